@@ -168,7 +168,8 @@ func (a *segmentMath) score(t *attentionTask, index int, scores []float32) {
 
 // scorePanel multiplies the queries by the keys of 32 positions.
 func (a *segmentMath) scorePanel(t *attentionTask, scores []float32, keys []byte) {
-	runs, whole := a.cache.keyWidth/panel.Run, stretch{keys, 0, a.cache.keyWidth}
+	runs, next := a.cache.keyWidth/panel.Run, keys[a.cache.keyBytes/segment*panel.Rows:]
+	whole := stretch{keys, 0, a.cache.keyWidth, next}
 	switch {
 	case a.keys.Format == nil:
 		a.halves(scores, scoreStride, t.q, a.stride, keys, a.cache.keyWidth, t.count, false)

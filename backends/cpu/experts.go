@@ -112,29 +112,33 @@ func (e *expertTiler[T]) tile(w *Worker, task int, buffer []float32) Tile {
 		held.stride, held.of = e.gather(w.Pass, x, t.visits), want
 	}
 	if s.packed != nil {
-		e.multiply(w, t.Sums, stretch{s.packed.panel(int(g.expert)*s.panels + index), 0, s.cols}, x, held.stride)
+		e.multiply(w, t.Sums, s.packed.whole(int(g.expert)*s.panels+index), x, held.stride)
 		return t
 	}
-	rows, ahead := s.stored(int(g.expert), index), e.ahead(held, task)
+	rows, ahead := s.stored(int(g.expert), index), e.ahead(held, task, 1)
 	if e.lone != nil && len(t.visits) == 1 && t.Cols == TileCols {
 		e.lone(w, t.Sums, rows, ahead, x)
 		return t
 	}
+	// Packing asks for the next task's rows in bursts, so the product before has them on their way.
+	later := e.ahead(held, task, 2)
 	for first := 0; first < s.cols; first += e.stretchCols {
-		e.multiply(w, t.Sums, s.packer.stretch(w.packed, rows, ahead, first, min(first+e.stretchCols, s.cols)), x, held.stride)
+		packed := s.packer.stretch(w.packed, rows, ahead, first, min(first+e.stretchCols, s.cols))
+		packed.ahead, later = later, later[min(len(packed.weights), len(later)):]
+		e.multiply(w, t.Sums, packed, x, held.stride)
 	}
 	return t
 }
 
-// ahead is the stored rows of the worker's likely next task. One that is helping with
-// another's share goes through it backwards.
-func (e *expertTiler[T]) ahead(held *gathered, task int) []byte {
+// ahead is the stored rows of the task that the worker is likely to reach after so many. One
+// that is helping with another's share goes through it backwards.
+func (e *expertTiler[T]) ahead(held *gathered, task, after int) []byte {
 	if task != held.task {
 		held.task, held.step = task, task-held.task
 	}
-	next, panels := task+1, e.stack.panels
+	next, panels := task+after, e.stack.panels
 	if held.step == -1 {
-		next = task - 1
+		next = task - after
 	}
 	next = max(0, min(next, len(e.itinerary.groups)*panels-1))
 	return e.stack.stored(int(e.itinerary.groups[next/panels].expert), next%panels)

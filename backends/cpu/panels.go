@@ -20,6 +20,8 @@ const (
 type stretch struct {
 	weights    []byte
 	first, end int
+	// ahead is memory that the worker will soon want. As much is prefetched as there are weights.
+	ahead []byte
 }
 
 // panelFunc multiplies a stretch by the same columns of some rows, which lie in x as
@@ -89,8 +91,10 @@ func (c *Compiler) integerMethod(format *panel.Format, direct bool) method {
 		for run := first; run < end; run += unpackRuns {
 			tiles := w.tiles[:min(unpackRuns, end-run)]
 			unpack(tiles, s.weights, book)
-			s.weights = s.weights[panel.Rows*format.Bytes(len(tiles)*panel.Run):]
-			multiply(sums, tiles, x[run*stride:], stride, s.weights)
+			size := panel.Rows * format.Bytes(len(tiles)*panel.Run)
+			due := min(size, len(s.ahead))
+			multiply(sums, tiles, x[run*stride:], stride, s.ahead[:due])
+			s.weights, s.ahead = s.weights[size:], s.ahead[due:]
 		}
 	}
 	c.methods[key] = m

@@ -176,6 +176,6 @@ func (d *denseTiler) tile(w *Worker, task int, buffer []float32) Tile {
 	}
 	t.Col = index * TileCols
 	t.Cols = min(TileCols, weight.Rows()-t.Col)
-	d.compute(w, t.Sums, stretch{d.matrix.panel(index), 0, weight.Cols()}, t.Row)
+	d.compute(w, t.Sums, d.matrix.whole(index), t.Row)
 	return t
 }

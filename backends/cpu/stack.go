@@ -86,5 +86,5 @@ func (p *packer) stretch(buffer, rows, ahead []byte, first, end int) stretch {
 		clear(dst)
 		p.layout.PackStretch(dst, rows[from:], p.rowBytes, len(rows)/p.rowBytes)
 	}
-	return stretch{dst, first, end}
+	return stretch{weights: dst, first: first, end: end}
 }

@@ -20,6 +20,8 @@ const (
 	loadTaskBytes = 1 << 20
 	// loadCols is how many columns are packed at once: whole blocks that stay in the first-level cache.
 	loadCols = 256
+	// leadBytes is how far a product prefetches: beyond what the next unpacking will ask for in a burst.
+	leadBytes = 12 << 10
 )
 
 // matrix is a weight, packed into panels. The last is filled up with zeros, and so
@@ -43,6 +45,11 @@ func (c *Compiler) matrix(w *graph.Weight) *matrix {
 }
 
 func (m *matrix) panel(i int) []byte { return m.data[i*m.panelBytes:][:m.panelBytes] }
+
+// whole is the stretch of all a panel's columns.
+func (m *matrix) whole(i int) stretch {
+	return stretch{m.panel(i), 0, m.weight.Cols(), m.data[min(i*m.panelBytes+leadBytes, len(m.data)):]}
+}
 
 // firstRow is the row of the weight that panel i starts with.
 func (m *matrix) firstRow(i int) int {

@@ -23,8 +23,10 @@ type Tile struct {
 	Codes [Groups][Rows][4]uint8
 	// A scale has at most 22 significant bits, which the AVX-512 products rely on.
 	Scales, Mins [2][Rows]float32
-	// Spare is room for a kernel that wants the codes in a second form.
+	// Spare is room for a kernel that wants the codes in a second form, and Wide
+	// for one that wants a few tokens' activations as 16-bit integers.
 	Spare [Groups][Rows][4]uint8
+	Wide  [6][Run]int16
 }
 
 // The methods below read one row of a block of a panel.

@@ -18,6 +18,7 @@ const (
 	tileScales = int(unsafe.Offsetof(panel.Tile{}.Scales))
 	tileMins   = int(unsafe.Offsetof(panel.Tile{}.Mins))
 	tileSpare  = int(unsafe.Offsetof(panel.Tile{}.Spare))
+	tileWide   = int(unsafe.Offsetof(panel.Tile{}.Wide))
 	bookStep   = int(unsafe.Offsetof(panel.Codebook{}.Step))
 	// wordRun is the size of one four-byte field for all of a panel's rows.
 	wordRun   = 4 * panel.Rows
@@ -33,8 +34,9 @@ const everyByte = 0x01010101
 type decoder struct {
 	*asm
 	format *panel.Format
-	// block points at the block, and row is the first row of the vector.
+	// block points at the block, and row plus skip is the first row of the vector.
 	block, row register
+	skip       int
 	// codes and step hold the codebook, where the format has one.
 	codes, step reg.VecPhysical
 	points
@@ -72,13 +74,13 @@ func (d *decoder) loadCodebook() {
 }
 
 // eachBlock loops over blocks until runs is used up, and within each over the
-// vectors of rows. Every pass prefetches its share of a later block.
-func (d *decoder) eachBlock(runs register, distance int, body func(prefetch func(run int)), next func()) {
-	size, passes := d.format.BlockBytes*panel.Rows, panel.Rows/d.lanes
+// rows, some vectors at a time. Every pass prefetches its share of a later block.
+func (d *decoder) eachBlock(runs register, vectors, distance int, body func(prefetch func(run int)), next func()) {
+	size, passes := d.format.BlockBytes*panel.Rows, panel.Rows/(vectors*d.lanes)
 	lines := (size/cacheLine + passes - 1) / passes
 	d.while(runs, len(d.format.Runs), func() {
 		ahead := d.copyOf(d.block)
-		d.upTo(imm(panel.Rows), d.lanes, func(row register) {
+		d.upTo(imm(panel.Rows), vectors*d.lanes, func(row register) {
 			d.row = row
 			body(func(run int) {
 				for line := run * lines / len(d.format.Runs); line < (run+1)*lines/len(d.format.Runs); line++ {
@@ -93,7 +95,14 @@ func (d *decoder) eachBlock(runs register, distance int, body func(prefetch func
 }
 
 func (d *decoder) field(offset, size int) memory {
-	return indexed(d.block, d.row, size, offset*panel.Rows)
+	return indexed(d.block, d.row, size, offset*panel.Rows+d.skip*size)
+}
+
+// vector returns the decoder of the rows that lie v vectors further on.
+func (d *decoder) vector(v int) *decoder {
+	next := *d
+	next.skip += v * d.lanes
+	return &next
 }
 
 // shifted returns a field moved left by some bits, or right if they are negative.
@@ -229,7 +238,7 @@ func emitUnpack(a *asm, f *panel.Format) {
 	a.function("unpack"+f.Name, unpackSignature, func() {
 		d, tiles, scratch := newDecoder(a, f, "weights"), a.pointer("tiles"), a.take()
 		d.loadCodebook()
-		d.eachBlock(a.length("tiles"), prefetchDistance, func(prefetch func(int)) {
+		d.eachBlock(a.length("tiles"), 1, prefetchDistance, func(prefetch func(int)) {
 			halves := d.halves()
 			for r := range f.Runs {
 				run := &f.Runs[r]
@@ -261,7 +270,7 @@ func emitExpand(a *asm, f *panel.Format) {
 		}
 		stored, scale, value, upper, choice := a.take(), a.take(), a.take(), a.take(), a.take()
 		run := &f.Runs[0]
-		d.eachBlock(runs, prefetchDistance, func(prefetch func(int)) {
+		d.eachBlock(runs, 1, prefetchDistance, func(prefetch func(int)) {
 			prefetch(0)
 			for g := range panel.Groups {
 				if g == 0 || run.Part(g) != run.Part(g-1) {

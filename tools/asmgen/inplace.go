@@ -30,8 +30,8 @@ func nibblesOf(d dots, f *panel.Format) (offset int, ok bool) {
 }
 
 // nibbleSums is for the formats that nibblesOf accepts.
-func (s stored) nibbleSums(run *panel.RunFormat, x memory, _ int, dst reg.VecPhysical) {
-	low, high, back := run.Codes[0][0], run.Codes[panel.Groups/2][0], s.decoder.format.BlockBytes
+func (s stored) nibbleSums(run *panel.RunFormat, x memory, _ int, sums []reg.VecPhysical) {
+	dst, low, high, back := sums[0], run.Codes[0][0], run.Codes[panel.Groups/2][0], s.decoder.format.BlockBytes
 	activations, rows, t := s.halvesOf(x), s.takeN(4), s.take()
 	defer s.release(slices.Concat(activations, rows, []reg.VecPhysical{t})...)
 	for row, r := range rows {
@@ -60,7 +60,7 @@ func (s stored) nibbleSums(run *panel.RunFormat, x memory, _ int, dst reg.VecPhy
 	s.fold(rows[2], rows[3], t, s.VPADDW)
 	s.VPUNPCKHQDQ(rows[2], rows[0], t)
 	s.VPUNPCKLQDQ(rows[2], rows[0], dst)
-	if s.dots.chain() == panel.Groups {
+	if s.lone.chain() == panel.Groups {
 		s.VPADDW(t, dst, dst)
 		s.VPMADDWD(s.splat(ones), dst, dst)
 		return
@@ -90,7 +90,8 @@ func (s stored) fold(a, b, scratch reg.VecPhysical, add func(...op)) {
 // panel, so the sums are of levels. Bits has a different bit in each byte of a point.
 func (s stored) pointSums(bits reg.VecPhysical) partFunc {
 	d := s.decoder
-	return func(run *panel.RunFormat, x memory, _ int, dst reg.VecPhysical) {
+	return func(run *panel.RunFormat, x memory, _ int, sums []reg.VecPhysical) {
+		dst := sums[0]
 		activations, rows, t := s.halvesOf(x), append([]reg.VecPhysical{dst}, s.takeN(2)...), s.take()
 		defer s.release(slices.Concat(activations, rows[1:], []reg.VecPhysical{t})...)
 		d.spreadSigns(d.field(run.Points+4, 4), t)

@@ -20,6 +20,8 @@ type multiplier struct {
 	dots
 	// tile points at the rows in hand, and x and sums at the first token's.
 	tile, x, sums register
+	// whole points at the start of the tile, for dotsWide.
+	whole register
 }
 
 // grid has a register for each token and vector of rows.
@@ -48,32 +50,38 @@ func emitMultiply(a *asm, class panel.Class) {
 		switch {
 		case a.tier == avx512:
 			m.pinConstants()
-		case m.chain() > 1 && m.chain() < m.groups(): // two integer sums each
+		case m.needsShorts():
 			heights = []int{3, 2, 1}
-		default:
-			heights = []int{4, 2, 1}
 		}
-		if m.bySign() {
-			m.splitSigns()
+		if m.saturates() {
+			m.widenCodes()
 		}
-		sums, x, ahead := a.pointer("sums"), a.pointer("x"), a.pointer("ahead")
+		sums, x := a.pointer("sums"), a.pointer("x")
 		tokens, stride := a.length("sums"), a.integer("stride")
 		a.SHRQ(imm8(5), tokens)
 		a.IMUL3Q(imm(blockSize), stride, stride)
+		prefetch := m.prefetcher(tokens)
 		for _, height := range heights {
 			a.while(tokens, height, func() {
+				if m.saturates() {
+					m.widenTokens(height, x, stride)
+				}
 				a.upTo(imm(wordRun), width*a.bytes(), func(offset register) {
 					m.tile, m.x, m.sums = a.pointer("tiles"), a.copyOf(x), a.copyOf(sums)
+					if m.saturates() {
+						m.whole = a.copyOf(m.tile)
+					}
 					a.ADDQ(offset, m.tile)
 					a.ADDQ(offset, m.sums)
 					m.allRuns(height, func() {
-						// Spread thin, since a burst of misses would stall the loads behind it.
-						a.PREFETCHT1(at(ahead, 0))
-						a.advance(ahead, height*a.lanes/2)
+						prefetch(height)
 						for line := 0; line < height*blockSize; line += cacheLine {
 							a.PREFETCHT0(at(m.x, height*blockSize+line))
 						}
 						a.advance(m.tile, tileSize)
+						if m.saturates() {
+							a.advance(m.whole, tileSize)
+						}
 						a.ADDQ(stride, m.x)
 					})
 				})
@@ -84,23 +92,31 @@ func emitMultiply(a *asm, class panel.Class) {
 	})
 }
 
-// splitSigns turns the tiles' codes into magnitudes, and puts the signed levels in their spare room.
-func (m *multiplier) splitSigns() {
-	tile, v := m.pointer("tiles"), m.take()
-	defer m.release(v)
-	m.while(m.length("tiles"), 1, func() {
-		m.upTo(imm(panel.Groups*wordRun), wordRun, func(group register) {
-			for offset := 0; offset < wordRun; offset += m.bytes() {
-				codes := indexed(tile, group, 1, offset)
-				m.VMOVUPS(codes, v)
-				m.VXORPS(m.splat(0x80*everyByte), v, v)
-				m.VMOVUPS(v, codes.Offset(tileSpare))
-				m.VPABSB(v, v)
-				m.VMOVUPS(v, codes)
-			}
-		})
-		m.advance(tile, tileSize)
-	})
+// prefetcher returns the step that asks for some tokens' share of the weights ahead, for one pass over
+// one tile. Spread so, the wait for memory hides behind the arithmetic, where a burst of misses would stall it.
+func (m *multiplier) prefetcher(tokens register) func(height int) {
+	ahead := m.pointer("ahead")
+	if m.tier == avx512 { // a line for each token, in all
+		return func(height int) {
+			m.PREFETCHT1(at(ahead, 0))
+			m.advance(ahead, height*m.lanes/2)
+		}
+	}
+	passes, share := m.length("tiles"), m.GP64()
+	m.IMULQ(tokens, passes)
+	m.IMUL3Q(imm(panel.Rows/(width*m.lanes)), passes, passes)
+	m.ORQ(imm(1), passes) // never 0
+	m.Load(m.Param("ahead").Len(), reg.RAX)
+	m.ADDQ(passes, reg.RAX)
+	m.XORL(reg.EDX, reg.EDX)
+	m.DIVL(passes.(reg.GPVirtual).As32())
+	m.MOVQ(reg.RAX, share)
+	return func(height int) {
+		bytes := m.GP64()
+		m.IMUL3Q(imm(height), share, bytes)
+		m.upTo(bytes, cacheLine, func(line register) { m.PREFETCHT1(indexed(ahead, line, 1, 0)) })
+		m.ADDQ(bytes, ahead)
+	}
 }
 
 func (m *multiplier) sumOf(token, v int) memory { return at(m.sums, token*wordRun+v*m.bytes()) }
@@ -117,9 +133,12 @@ func (m *multiplier) allRuns(tokens int, next func()) {
 	held.each(func(token, v int, sum reg.VecPhysical) { m.VMOVUPS(m.sumOf(token, v), sum) })
 	m.while(m.length("tiles"), 1, func() {
 		for part := range m.class.Parts {
-			if m.tier == avx512 {
+			switch {
+			case m.tier == avx512:
 				m.dotsAVX512(integers, part)
-			} else {
+			case m.saturates():
+				m.dotsWide(integers, part)
+			default:
 				m.dotsAVX2(integers, part)
 			}
 			m.accumulate(integers, part, held)
@@ -129,13 +148,21 @@ func (m *multiplier) allRuns(tokens int, next func()) {
 	held.each(func(token, v int, sum reg.VecPhysical) { m.VMOVUPS(sum, m.sumOf(token, v)) })
 }
 
-// eachProduct calls do with each token's activations and each vector's codes, for a group.
-func (m *multiplier) eachProduct(tokens, group int, do func(token, v int, codes, activations reg.VecPhysical)) {
+// productFunc gets a token's activations and a vector's codes.
+type productFunc func(token, v int, codes, activations reg.VecPhysical)
+
+// eachProduct calls do for each token and vector, for a group.
+func (m *multiplier) eachProduct(tokens, group int, do productFunc) {
+	m.eachPair(tokens, group*wordRun, func(token int) memory { return m.blockOf(token).Offset(4 * group) }, do)
+}
+
+// eachPair is eachProduct for the codes at an offset in the tile, and a word of each token.
+func (m *multiplier) eachPair(tokens, offset int, word func(token int) memory, do productFunc) {
 	codes, activations := m.takeN(width), m.take()
 	defer m.release(append(codes, activations)...)
-	m.loadRows(codes, group*wordRun)
+	m.loadRows(codes, offset)
 	for token := range tokens {
-		m.VPBROADCASTD(m.blockOf(token).Offset(4*group), activations)
+		m.VPBROADCASTD(word(token), activations)
 		for v := range codes {
 			do(token, v, codes[v], activations)
 		}
@@ -162,18 +189,14 @@ func (m *multiplier) dotsAVX512(integers grid, part int) {
 func (m *multiplier) dotsAVX2(integers grid, part int) {
 	shorts, product := integers, m.take()
 	defer m.release(product)
-	if m.chain() > 1 && m.chain() < m.groups() {
+	if m.needsShorts() {
 		shorts = m.takeGrid(len(integers))
 		defer m.release(slices.Concat(shorts...)...)
-	} else if m.chain() == 1 {
-		m.pin(ones)
-		defer m.unpin(ones)
 	}
 	for i := range m.groups() {
 		group := part*m.groups() + i
 		m.eachProduct(len(integers), group, func(token, v int, codes, activations reg.VecPhysical) {
-			levels := at(m.tile, tileSpare+group*wordRun+v*m.bytes())
-			m.addGroup(i, sumsAVX2{integers[token][v], shorts[token][v], product}, codes, levels, activations)
+			m.addGroup(i, sumsAVX2{integers[token][v], shorts[token][v], product}, codes, activations)
 		})
 	}
 }

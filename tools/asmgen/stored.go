@@ -18,7 +18,7 @@ type stored struct {
 	*asm
 	packer  *packer
 	decoder *decoder
-	dots    dots
+	lone    *lone
 	// ahead is the next byte to prefetch.
 	ahead register
 	// fields are those that integers needs transposed, and then their end.
@@ -28,8 +28,8 @@ type stored struct {
 
 func emitStored(a *asm, f *panel.Format) {
 	a.function("stored"+f.Name, storedSignature, func() {
-		s := stored{asm: a, decoder: newDecoder(a, f, "scratch"), dots: dots{a, f.Class()}, ahead: a.length("rows")}
-		s.dots.prepare(s.decoder)
+		s := stored{asm: a, decoder: newDecoder(a, f, "scratch"), ahead: a.length("rows")}
+		s.lone = newLone(s.decoder)
 		p := &packer{asm: a, dst: s.decoder.block, stride: a.length("rows"), triple: a.GP64(), upper: a.pointer("rows"), lower: a.GP64(), first: a.GP64()}
 		s.packer, s.decoder.row = p, p.first
 		s.choose(f)
@@ -40,6 +40,7 @@ func emitStored(a *asm, f *panel.Format) {
 		a.SHRQ(imm8(1), s.ahead)
 		a.ADDQ(p.upper, s.ahead)
 		sum := a.take()
+		s.lone.decoders, s.lone.sums = []*decoder{s.decoder}, []reg.VecPhysical{sum}
 		a.upTo(imm(wordRun), a.bytes(), func(offset register) {
 			onward := a.label()
 			a.CMPQ(offset, imm(wordRun/2))
@@ -56,9 +57,9 @@ func emitStored(a *asm, f *panel.Format) {
 
 // choose sets how the integer sums are made, and loads what that needs.
 func (s *stored) choose(f *panel.Format) {
-	s.fields, s.integers = f.Layout().Fields(), s.dots.decoded(s.decoder)
+	s.fields, s.integers = f.Layout().Fields(), s.lone.decoded
 	if f.Runs[0].Points != 0 {
-		s.dots.class.MaxCode = math.MaxUint8 // as with any codes whose signs move, no zero point is left to take off
+		s.lone.class.MaxCode = math.MaxUint8 // as with any codes whose signs move, no zero point is left to take off
 		s.unpin(signBits[0])
 		s.unpin(signBits[1])
 		bits := s.take()
@@ -69,7 +70,7 @@ func (s *stored) choose(f *panel.Format) {
 	if integer := f.Runs[0].Scales[0].Integer; integer != nil { // loads are what it waits for
 		s.pin(integer[0].Mask())
 	}
-	if offset, ok := nibblesOf(s.dots, f); ok {
+	if offset, ok := nibblesOf(s.lone.dots, f); ok {
 		s.fields, s.integers = s.fields[:slices.Index(s.fields, offset)+1], s.nibbleSums
 	}
 }
@@ -93,7 +94,7 @@ func (s stored) eightRows(sum reg.VecPhysical) {
 		for line := r * lines / len(f.Runs); line < (r+1)*lines/len(f.Runs); line++ {
 			s.PREFETCHT0(at(s.ahead, line*cacheLine))
 		}
-		vectorRun(s.decoder, s.dots, s.integers, &f.Runs[r], at(x, r*blockSize), halves, sum)
+		s.lone.run(s.integers, &f.Runs[r], at(x, r*blockSize), []map[int]reg.VecPhysical{halves})
 	}
 	s.advance(s.ahead, s.lanes*f.BlockBytes)
 	s.advance(x, len(f.Runs)*blockSize)

@@ -42,7 +42,7 @@ func BenchmarkMultiply(b *testing.B) {
 	for _, f := range formats {
 		benchmarkTiers(b, Multiply(f.Class()), tokens*runs*panel.Run*panel.Rows, func(multiply MultiplyFunc, t *Trial) func() {
 			sums, tiles, x := t.Floats(tokens*panel.Rows, 1), trialTiles(f.Class(), t, runs), trialBlocks(t, runs*tokens)
-			ahead := View[byte](t.Floats(1<<13, 1))
+			ahead := buffer[byte](t, panel.Rows*f.Bytes(runs*panel.Run))
 			return func() { multiply(sums, tiles, x, tokens, ahead) }
 		})
 	}

@@ -233,7 +233,7 @@ l1:
 	WORD $0xad05304b // stp q11, q12, [x2, #160]
 	WORD $0xad06384d // stp q13, q14, [x2, #192]
 	WORD $0xad07404f // stp q15, q16, [x2, #224]
-	ADD $2560, R0
+	ADD $2944, R0
 	SUB $1, R1
 	CMP $1, R1
 	BGE l1
@@ -308,7 +308,7 @@ l5:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8038c8 // str q8, [x6, #224]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l5
@@ -457,9 +457,9 @@ l8:
 	WORD $0x4e3ecea9 // fmla v9.4s, v21.4s, v30.4s
 	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
 	WORD $0x4e3eceeb // fmla v11.4s, v23.4s, v30.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l8
@@ -535,7 +535,7 @@ l12:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8024c8 // str q8, [x6, #144]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l12
@@ -643,9 +643,9 @@ l15:
 	WORD $0x4e35cda5 // fmla v5.4s, v13.4s, v21.4s
 	WORD $0x4e35cdc6 // fmla v6.4s, v14.4s, v21.4s
 	WORD $0x4e35cde7 // fmla v7.4s, v15.4s, v21.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l15
@@ -699,7 +699,7 @@ l19:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8010c8 // str q8, [x6, #64]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l19
@@ -771,9 +771,9 @@ l22:
 	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l22
@@ -821,7 +821,7 @@ l26:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8010c8 // str q8, [x6, #64]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l26
@@ -893,9 +893,9 @@ l29:
 	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l29
@@ -1117,7 +1117,7 @@ l1:
 	WORD $0xad15304b // stp q11, q12, [x2, #672]
 	WORD $0xad16384d // stp q13, q14, [x2, #704]
 	WORD $0xad17404f // stp q15, q16, [x2, #736]
-	ADD $2560, R0
+	ADD $2944, R0
 	SUB $1, R1
 	CMP $1, R1
 	BGE l1
@@ -1198,7 +1198,7 @@ l5:
 	WORD $0x4e8678c8 // zip2 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8044c8 // str q8, [x6, #272]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l5
@@ -1363,9 +1363,9 @@ l8:
 	WORD $0x4e3ecea9 // fmla v9.4s, v21.4s, v30.4s
 	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
 	WORD $0x4e3eceeb // fmla v11.4s, v23.4s, v30.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l8
@@ -1445,7 +1445,7 @@ l12:
 	WORD $0x4e8678c8 // zip2 v8.4s, v6.4s, v6.4s
 	WORD $0x3d802cc8 // str q8, [x6, #176]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l12
@@ -1564,9 +1564,9 @@ l15:
 	WORD $0x4e35cda5 // fmla v5.4s, v13.4s, v21.4s
 	WORD $0x4e35cdc6 // fmla v6.4s, v14.4s, v21.4s
 	WORD $0x4e35cde7 // fmla v7.4s, v15.4s, v21.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l15
@@ -1622,7 +1622,7 @@ l19:
 	WORD $0x4e8678c8 // zip2 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8014c8 // str q8, [x6, #80]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l19
@@ -1701,9 +1701,9 @@ l22:
 	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l22
@@ -1753,7 +1753,7 @@ l26:
 	WORD $0x4e8678c8 // zip2 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8014c8 // str q8, [x6, #80]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l26
@@ -1832,9 +1832,9 @@ l29:
 	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l29
@@ -2092,7 +2092,7 @@ l1:
 	WORD $0xad05304b // stp q11, q12, [x2, #160]
 	WORD $0xad06384d // stp q13, q14, [x2, #192]
 	WORD $0xad07404f // stp q15, q16, [x2, #224]
-	ADD $2560, R0
+	ADD $2944, R0
 	SUB $1, R1
 	CMP $1, R1
 	BGE l1
@@ -2167,7 +2167,7 @@ l5:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8038c8 // str q8, [x6, #224]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l5
@@ -2316,9 +2316,9 @@ l8:
 	WORD $0x4e3ecea9 // fmla v9.4s, v21.4s, v30.4s
 	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
 	WORD $0x4e3eceeb // fmla v11.4s, v23.4s, v30.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l8
@@ -2394,7 +2394,7 @@ l12:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8024c8 // str q8, [x6, #144]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l12
@@ -2502,9 +2502,9 @@ l15:
 	WORD $0x4e35cda5 // fmla v5.4s, v13.4s, v21.4s
 	WORD $0x4e35cdc6 // fmla v6.4s, v14.4s, v21.4s
 	WORD $0x4e35cde7 // fmla v7.4s, v15.4s, v21.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l15
@@ -2558,7 +2558,7 @@ l19:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8010c8 // str q8, [x6, #64]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l19
@@ -2630,9 +2630,9 @@ l22:
 	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l22
@@ -2680,7 +2680,7 @@ l26:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8010c8 // str q8, [x6, #64]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l26
@@ -2752,9 +2752,9 @@ l29:
 	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l29
@@ -2976,7 +2976,7 @@ l1:
 	WORD $0xad15304b // stp q11, q12, [x2, #672]
 	WORD $0xad16384d // stp q13, q14, [x2, #704]
 	WORD $0xad17404f // stp q15, q16, [x2, #736]
-	ADD $2560, R0
+	ADD $2944, R0
 	SUB $1, R1
 	CMP $1, R1
 	BGE l1
@@ -3057,7 +3057,7 @@ l5:
 	WORD $0x4e8678c8 // zip2 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8044c8 // str q8, [x6, #272]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l5
@@ -3222,9 +3222,9 @@ l8:
 	WORD $0x4e3ecea9 // fmla v9.4s, v21.4s, v30.4s
 	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
 	WORD $0x4e3eceeb // fmla v11.4s, v23.4s, v30.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l8
@@ -3304,7 +3304,7 @@ l12:
 	WORD $0x4e8678c8 // zip2 v8.4s, v6.4s, v6.4s
 	WORD $0x3d802cc8 // str q8, [x6, #176]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l12
@@ -3423,9 +3423,9 @@ l15:
 	WORD $0x4e35cda5 // fmla v5.4s, v13.4s, v21.4s
 	WORD $0x4e35cdc6 // fmla v6.4s, v14.4s, v21.4s
 	WORD $0x4e35cde7 // fmla v7.4s, v15.4s, v21.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l15
@@ -3481,7 +3481,7 @@ l19:
 	WORD $0x4e8678c8 // zip2 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8014c8 // str q8, [x6, #80]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l19
@@ -3560,9 +3560,9 @@ l22:
 	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l22
@@ -3612,7 +3612,7 @@ l26:
 	WORD $0x4e8678c8 // zip2 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8014c8 // str q8, [x6, #80]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l26
@@ -3691,9 +3691,9 @@ l29:
 	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l29
@@ -3951,7 +3951,7 @@ l1:
 	WORD $0xad05304b // stp q11, q12, [x2, #160]
 	WORD $0xad06384d // stp q13, q14, [x2, #192]
 	WORD $0xad07404f // stp q15, q16, [x2, #224]
-	ADD $2560, R0
+	ADD $2944, R0
 	SUB $1, R1
 	CMP $1, R1
 	BGE l1
@@ -4026,7 +4026,7 @@ l5:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8038c8 // str q8, [x6, #224]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l5
@@ -4175,9 +4175,9 @@ l8:
 	WORD $0x4e3ecea9 // fmla v9.4s, v21.4s, v30.4s
 	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
 	WORD $0x4e3eceeb // fmla v11.4s, v23.4s, v30.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l8
@@ -4253,7 +4253,7 @@ l12:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8024c8 // str q8, [x6, #144]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l12
@@ -4361,9 +4361,9 @@ l15:
 	WORD $0x4e35cda5 // fmla v5.4s, v13.4s, v21.4s
 	WORD $0x4e35cdc6 // fmla v6.4s, v14.4s, v21.4s
 	WORD $0x4e35cde7 // fmla v7.4s, v15.4s, v21.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l15
@@ -4417,7 +4417,7 @@ l19:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8010c8 // str q8, [x6, #64]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l19
@@ -4489,9 +4489,9 @@ l22:
 	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l22
@@ -4539,7 +4539,7 @@ l26:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8010c8 // str q8, [x6, #64]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l26
@@ -4611,9 +4611,9 @@ l29:
 	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l29
@@ -4891,7 +4891,7 @@ l1:
 	WORD $0xad1d304b // stp q11, q12, [x2, #928]
 	WORD $0xad1e384d // stp q13, q14, [x2, #960]
 	WORD $0xad1f404f // stp q15, q16, [x2, #992]
-	ADD $2560, R0
+	ADD $2944, R0
 	SUB $1, R1
 	CMP $1, R1
 	BGE l1
@@ -4978,7 +4978,7 @@ l5:
 	WORD $0x4e8778e8 // zip2 v8.4s, v7.4s, v7.4s
 	WORD $0x3d8050c8 // str q8, [x6, #320]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l5
@@ -5205,9 +5205,9 @@ l8:
 	WORD $0x4e3ecea9 // fmla v9.4s, v21.4s, v30.4s
 	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
 	WORD $0x4e3eceeb // fmla v11.4s, v23.4s, v30.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l8
@@ -5291,7 +5291,7 @@ l12:
 	WORD $0x4e8778e8 // zip2 v8.4s, v7.4s, v7.4s
 	WORD $0x3d8034c8 // str q8, [x6, #208]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l12
@@ -5452,9 +5452,9 @@ l15:
 	WORD $0x4e35cda5 // fmla v5.4s, v13.4s, v21.4s
 	WORD $0x4e35cdc6 // fmla v6.4s, v14.4s, v21.4s
 	WORD $0x4e35cde7 // fmla v7.4s, v15.4s, v21.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l15
@@ -5512,7 +5512,7 @@ l19:
 	WORD $0x4e8778e8 // zip2 v8.4s, v7.4s, v7.4s
 	WORD $0x3d8018c8 // str q8, [x6, #96]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l19
@@ -5615,9 +5615,9 @@ l22:
 	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l22
@@ -5669,7 +5669,7 @@ l26:
 	WORD $0x4e8778e8 // zip2 v8.4s, v7.4s, v7.4s
 	WORD $0x3d8018c8 // str q8, [x6, #96]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l26
@@ -5772,9 +5772,9 @@ l29:
 	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l29
@@ -6060,7 +6060,7 @@ l1:
 	WORD $0xad0d304b // stp q11, q12, [x2, #416]
 	WORD $0xad0e384d // stp q13, q14, [x2, #448]
 	WORD $0xad0f404f // stp q15, q16, [x2, #480]
-	ADD $2560, R0
+	ADD $2944, R0
 	SUB $1, R1
 	CMP $1, R1
 	BGE l1
@@ -6135,7 +6135,7 @@ l5:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8038c8 // str q8, [x6, #224]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l5
@@ -6330,9 +6330,9 @@ l8:
 	WORD $0x4e3ecea9 // fmla v9.4s, v21.4s, v30.4s
 	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
 	WORD $0x4e3eceeb // fmla v11.4s, v23.4s, v30.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l8
@@ -6408,7 +6408,7 @@ l12:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8024c8 // str q8, [x6, #144]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l12
@@ -6547,9 +6547,9 @@ l15:
 	WORD $0x4e35cda5 // fmla v5.4s, v13.4s, v21.4s
 	WORD $0x4e35cdc6 // fmla v6.4s, v14.4s, v21.4s
 	WORD $0x4e35cde7 // fmla v7.4s, v15.4s, v21.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l15
@@ -6603,7 +6603,7 @@ l19:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8010c8 // str q8, [x6, #64]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l19
@@ -6692,9 +6692,9 @@ l22:
 	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l22
@@ -6742,7 +6742,7 @@ l26:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8010c8 // str q8, [x6, #64]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l26
@@ -6831,9 +6831,9 @@ l29:
 	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l29
@@ -7119,7 +7119,7 @@ l1:
 	WORD $0xad0d304b // stp q11, q12, [x2, #416]
 	WORD $0xad0e384d // stp q13, q14, [x2, #448]
 	WORD $0xad0f404f // stp q15, q16, [x2, #480]
-	ADD $2560, R0
+	ADD $2944, R0
 	SUB $1, R1
 	CMP $1, R1
 	BGE l1
@@ -7194,7 +7194,7 @@ l5:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8038c8 // str q8, [x6, #224]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l5
@@ -7389,9 +7389,9 @@ l8:
 	WORD $0x4e3ecea9 // fmla v9.4s, v21.4s, v30.4s
 	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
 	WORD $0x4e3eceeb // fmla v11.4s, v23.4s, v30.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l8
@@ -7467,7 +7467,7 @@ l12:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8024c8 // str q8, [x6, #144]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l12
@@ -7606,9 +7606,9 @@ l15:
 	WORD $0x4e35cda5 // fmla v5.4s, v13.4s, v21.4s
 	WORD $0x4e35cdc6 // fmla v6.4s, v14.4s, v21.4s
 	WORD $0x4e35cde7 // fmla v7.4s, v15.4s, v21.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l15
@@ -7662,7 +7662,7 @@ l19:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8010c8 // str q8, [x6, #64]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l19
@@ -7751,9 +7751,9 @@ l22:
 	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l22
@@ -7801,7 +7801,7 @@ l26:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8010c8 // str q8, [x6, #64]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l26
@@ -7890,9 +7890,9 @@ l29:
 	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l29
@@ -8150,7 +8150,7 @@ l1:
 	WORD $0xad05304b // stp q11, q12, [x2, #160]
 	WORD $0xad06384d // stp q13, q14, [x2, #192]
 	WORD $0xad07404f // stp q15, q16, [x2, #224]
-	ADD $2560, R0
+	ADD $2944, R0
 	SUB $1, R1
 	CMP $1, R1
 	BGE l1
@@ -8225,7 +8225,7 @@ l5:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8038c8 // str q8, [x6, #224]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l5
@@ -8374,9 +8374,9 @@ l8:
 	WORD $0x4e3ecea9 // fmla v9.4s, v21.4s, v30.4s
 	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
 	WORD $0x4e3eceeb // fmla v11.4s, v23.4s, v30.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l8
@@ -8452,7 +8452,7 @@ l12:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8024c8 // str q8, [x6, #144]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l12
@@ -8560,9 +8560,9 @@ l15:
 	WORD $0x4e35cda5 // fmla v5.4s, v13.4s, v21.4s
 	WORD $0x4e35cdc6 // fmla v6.4s, v14.4s, v21.4s
 	WORD $0x4e35cde7 // fmla v7.4s, v15.4s, v21.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l15
@@ -8616,7 +8616,7 @@ l19:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8010c8 // str q8, [x6, #64]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l19
@@ -8688,9 +8688,9 @@ l22:
 	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l22
@@ -8738,7 +8738,7 @@ l26:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8010c8 // str q8, [x6, #64]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l26
@@ -8810,9 +8810,9 @@ l29:
 	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l29
@@ -9098,7 +9098,7 @@ l1:
 	WORD $0xad0d304b // stp q11, q12, [x2, #416]
 	WORD $0xad0e384d // stp q13, q14, [x2, #448]
 	WORD $0xad0f404f // stp q15, q16, [x2, #480]
-	ADD $2560, R0
+	ADD $2944, R0
 	SUB $1, R1
 	CMP $1, R1
 	BGE l1
@@ -9173,7 +9173,7 @@ l5:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8038c8 // str q8, [x6, #224]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l5
@@ -9368,9 +9368,9 @@ l8:
 	WORD $0x4e3ecea9 // fmla v9.4s, v21.4s, v30.4s
 	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
 	WORD $0x4e3eceeb // fmla v11.4s, v23.4s, v30.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l8
@@ -9446,7 +9446,7 @@ l12:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8024c8 // str q8, [x6, #144]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l12
@@ -9585,9 +9585,9 @@ l15:
 	WORD $0x4e35cda5 // fmla v5.4s, v13.4s, v21.4s
 	WORD $0x4e35cdc6 // fmla v6.4s, v14.4s, v21.4s
 	WORD $0x4e35cde7 // fmla v7.4s, v15.4s, v21.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l15
@@ -9641,7 +9641,7 @@ l19:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8010c8 // str q8, [x6, #64]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l19
@@ -9730,9 +9730,9 @@ l22:
 	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l22
@@ -9780,7 +9780,7 @@ l26:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8010c8 // str q8, [x6, #64]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l26
@@ -9869,9 +9869,9 @@ l29:
 	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l29
@@ -10157,7 +10157,7 @@ l1:
 	WORD $0xad0d304b // stp q11, q12, [x2, #416]
 	WORD $0xad0e384d // stp q13, q14, [x2, #448]
 	WORD $0xad0f404f // stp q15, q16, [x2, #480]
-	ADD $2560, R0
+	ADD $2944, R0
 	SUB $1, R1
 	CMP $1, R1
 	BGE l1
@@ -10232,7 +10232,7 @@ l5:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8038c8 // str q8, [x6, #224]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l5
@@ -10427,9 +10427,9 @@ l8:
 	WORD $0x4e3ecea9 // fmla v9.4s, v21.4s, v30.4s
 	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
 	WORD $0x4e3eceeb // fmla v11.4s, v23.4s, v30.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l8
@@ -10505,7 +10505,7 @@ l12:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8024c8 // str q8, [x6, #144]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l12
@@ -10644,9 +10644,9 @@ l15:
 	WORD $0x4e35cda5 // fmla v5.4s, v13.4s, v21.4s
 	WORD $0x4e35cdc6 // fmla v6.4s, v14.4s, v21.4s
 	WORD $0x4e35cde7 // fmla v7.4s, v15.4s, v21.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l15
@@ -10700,7 +10700,7 @@ l19:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8010c8 // str q8, [x6, #64]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l19
@@ -10789,9 +10789,9 @@ l22:
 	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l22
@@ -10839,7 +10839,7 @@ l26:
 	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
 	WORD $0x3d8010c8 // str q8, [x6, #64]
 	ADD R2, R7
-	ADD $2560, R6
+	ADD $2944, R6
 	SUB $1, R8
 	CMP $1, R8
 	BGE l26
@@ -10928,9 +10928,9 @@ l29:
 	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
 	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
 	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2560, R9
-	ADD $2560, R10
-	ADD $2560, R11
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
 	SUB $1, R12
 	CMP $1, R12
 	BGE l29

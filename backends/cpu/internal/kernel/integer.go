@@ -22,8 +22,8 @@ type (
 	// UnpackFunc fills tiles from whole blocks of a panel.
 	UnpackFunc = func(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 	// MultiplyFunc adds to each token's 32 sums its products with tiles. Tile i
-	// meets x[i*stride + token]. It may overwrite the tiles. It prefetches from
-	// ahead, and never reads it.
+	// meets x[i*stride + token]. It may overwrite the tiles. It prefetches ahead
+	// as it goes, and never reads it.
 	MultiplyFunc = func(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
 )
 

@@ -5127,7 +5127,7 @@ l3:
 	ADD $64, R4
 	SUBS $1, R5
 	BGT l3
-	ADD $2432, R0
+	ADD $2816, R0
 	ADD $512, R3
 	ADD $448, R4
 	SUB $1, R1
@@ -5666,7 +5666,7 @@ l3:
 	ADD $64, R4
 	SUBS $1, R5
 	BGT l3
-	ADD $2432, R0
+	ADD $2816, R0
 	ADD $576, R3
 	ADD $512, R4
 	SUB $1, R1
@@ -6408,7 +6408,7 @@ l3:
 	ADD $64, R4
 	SUBS $1, R5
 	BGT l3
-	ADD $2432, R0
+	ADD $2816, R0
 	ADD $640, R3
 	ADD $576, R4
 	SUB $1, R1
@@ -7289,7 +7289,7 @@ l3:
 	ADD $64, R4
 	SUBS $1, R5
 	BGT l3
-	ADD $2432, R0
+	ADD $2816, R0
 	ADD $704, R3
 	ADD $640, R4
 	SUB $1, R1
@@ -7949,7 +7949,7 @@ l3:
 	ADD $64, R4
 	SUBS $1, R5
 	BGT l3
-	ADD $2432, R0
+	ADD $2816, R0
 	ADD $1024, R3
 	ADD $960, R4
 	SUB $1, R1
@@ -9407,7 +9407,7 @@ l3:
 	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
 	WORD $0xad0c0cc2 // stp q2, q3, [x6, #384]
 	PRFM 4160(R2), PLDL1KEEP
-	ADD $3584, R0, R6
+	ADD $3968, R0, R6
 	WORD $0xad500460 // ldp q0, q1, [x3, #512]
 	WORD $0x6f0e0402 // ushr v2.16b, v0.16b, #2
 	WORD $0x6f0e0423 // ushr v3.16b, v1.16b, #2
@@ -9500,7 +9500,7 @@ l3:
 	WORD $0xad0c0cc2 // stp q2, q3, [x6, #384]
 	PRFM 4224(R2), PLDL1KEEP
 	PRFM 4288(R2), PLDL1KEEP
-	ADD $6144, R0, R6
+	ADD $6912, R0, R6
 	WORD $0xad500460 // ldp q0, q1, [x3, #512]
 	WORD $0x6f0c0402 // ushr v2.16b, v0.16b, #4
 	WORD $0x6f0c0423 // ushr v3.16b, v1.16b, #4
@@ -9592,7 +9592,7 @@ l3:
 	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
 	WORD $0xad0c0cc2 // stp q2, q3, [x6, #384]
 	PRFM 4352(R2), PLDL1KEEP
-	ADD $8704, R0, R6
+	ADD $9856, R0, R6
 	WORD $0xad500460 // ldp q0, q1, [x3, #512]
 	WORD $0x6f0a0402 // ushr v2.16b, v0.16b, #6
 	WORD $0x6f0a0423 // ushr v3.16b, v1.16b, #6
@@ -9668,7 +9668,7 @@ l3:
 	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
 	WORD $0xad0c0cc2 // stp q2, q3, [x6, #384]
 	PRFM 4416(R2), PLDL1KEEP
-	ADD $11264, R0, R6
+	ADD $12800, R0, R6
 	WORD $0x3dc18060 // ldr q0, [x3, #1536]
 	WORD $0x3dc18461 // ldr q1, [x3, #1552]
 	WORD $0x4e3e1c02 // and v2.16b, v0.16b, v30.16b
@@ -9749,7 +9749,7 @@ l3:
 	WORD $0xad0c0cc2 // stp q2, q3, [x6, #384]
 	PRFM 4480(R2), PLDL1KEEP
 	PRFM 4544(R2), PLDL1KEEP
-	ADD $13824, R0, R6
+	ADD $15744, R0, R6
 	WORD $0x3dc18060 // ldr q0, [x3, #1536]
 	WORD $0x3dc18461 // ldr q1, [x3, #1552]
 	WORD $0x6f0e0402 // ushr v2.16b, v0.16b, #2
@@ -9845,7 +9845,7 @@ l3:
 	WORD $0x6e27dc63 // fmul v3.4s, v3.4s, v7.4s
 	WORD $0xad0c0cc2 // stp q2, q3, [x6, #384]
 	PRFM 4608(R2), PLDL1KEEP
-	ADD $16384, R0, R6
+	ADD $18688, R0, R6
 	WORD $0x3dc18060 // ldr q0, [x3, #1536]
 	WORD $0x3dc18461 // ldr q1, [x3, #1552]
 	WORD $0x6f0c0402 // ushr v2.16b, v0.16b, #4
@@ -9942,7 +9942,7 @@ l3:
 	WORD $0xad0c0cc2 // stp q2, q3, [x6, #384]
 	PRFM 4672(R2), PLDL1KEEP
 	PRFM 4736(R2), PLDL1KEEP
-	ADD $18944, R0, R6
+	ADD $21632, R0, R6
 	WORD $0x3dc18060 // ldr q0, [x3, #1536]
 	WORD $0x3dc18461 // ldr q1, [x3, #1552]
 	WORD $0x6f0a0402 // ushr v2.16b, v0.16b, #6
@@ -10027,7 +10027,7 @@ l3:
 	ADD $32, R3
 	SUBS $1, R5
 	BGT l3
-	ADD $20352, R0
+	ADD $23424, R0
 	ADD $2624, R4
 	ADD $2560, R3
 	SUB $8, R1
@@ -12873,7 +12873,7 @@ l3:
 	WORD $0xad0414c4 // stp q4, q5, [x6, #128]
 	PRFM 4160(R2), PLDL1KEEP
 	PRFM 4224(R2), PLDL1KEEP
-	ADD $3584, R0, R6
+	ADD $3968, R0, R6
 	WORD $0xad400c62 // ldp q2, q3, [x3, #0]
 	WORD $0x4f095444 // shl v4.16b, v2.16b, #1
 	WORD $0x4f095465 // shl v5.16b, v3.16b, #1
@@ -13010,7 +13010,7 @@ l3:
 	WORD $0xad0414c4 // stp q4, q5, [x6, #128]
 	PRFM 4288(R2), PLDL1KEEP
 	PRFM 4352(R2), PLDL1KEEP
-	ADD $6144, R0, R6
+	ADD $6912, R0, R6
 	WORD $0xad400c62 // ldp q2, q3, [x3, #0]
 	WORD $0x4e3f1c44 // and v4.16b, v2.16b, v31.16b
 	WORD $0x4e3f1c65 // and v5.16b, v3.16b, v31.16b
@@ -13129,7 +13129,7 @@ l3:
 	WORD $0xad0414c4 // stp q4, q5, [x6, #128]
 	PRFM 4416(R2), PLDL1KEEP
 	PRFM 4480(R2), PLDL1KEEP
-	ADD $8704, R0, R6
+	ADD $9856, R0, R6
 	WORD $0xad400c62 // ldp q2, q3, [x3, #0]
 	WORD $0x6f0f0444 // ushr v4.16b, v2.16b, #1
 	WORD $0x6f0f0465 // ushr v5.16b, v3.16b, #1
@@ -13249,7 +13249,7 @@ l3:
 	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
 	WORD $0xad0414c4 // stp q4, q5, [x6, #128]
 	PRFM 4544(R2), PLDL1KEEP
-	ADD $11264, R0, R6
+	ADD $12800, R0, R6
 	WORD $0xad400c62 // ldp q2, q3, [x3, #0]
 	WORD $0x6f0e0444 // ushr v4.16b, v2.16b, #2
 	WORD $0x6f0e0465 // ushr v5.16b, v3.16b, #2
@@ -13368,7 +13368,7 @@ l3:
 	WORD $0xad0414c4 // stp q4, q5, [x6, #128]
 	PRFM 4608(R2), PLDL1KEEP
 	PRFM 4672(R2), PLDL1KEEP
-	ADD $13824, R0, R6
+	ADD $15744, R0, R6
 	WORD $0xad400c62 // ldp q2, q3, [x3, #0]
 	WORD $0x6f0d0444 // ushr v4.16b, v2.16b, #3
 	WORD $0x6f0d0465 // ushr v5.16b, v3.16b, #3
@@ -13503,7 +13503,7 @@ l3:
 	WORD $0xad0414c4 // stp q4, q5, [x6, #128]
 	PRFM 4736(R2), PLDL1KEEP
 	PRFM 4800(R2), PLDL1KEEP
-	ADD $16384, R0, R6
+	ADD $18688, R0, R6
 	WORD $0xad400c62 // ldp q2, q3, [x3, #0]
 	WORD $0x6f0c0444 // ushr v4.16b, v2.16b, #4
 	WORD $0x6f0c0465 // ushr v5.16b, v3.16b, #4
@@ -13640,7 +13640,7 @@ l3:
 	WORD $0xad0414c4 // stp q4, q5, [x6, #128]
 	PRFM 4864(R2), PLDL1KEEP
 	PRFM 4928(R2), PLDL1KEEP
-	ADD $18944, R0, R6
+	ADD $21632, R0, R6
 	WORD $0xad400c62 // ldp q2, q3, [x3, #0]
 	WORD $0x6f0b0444 // ushr v4.16b, v2.16b, #5
 	WORD $0x6f0b0465 // ushr v5.16b, v3.16b, #5
@@ -13763,7 +13763,7 @@ l3:
 	ADD $32, R3
 	SUBS $1, R5
 	BGT l3
-	ADD $20352, R0
+	ADD $23424, R0
 	ADD $3456, R4
 	ADD $3392, R3
 	SUB $8, R1
@@ -16476,7 +16476,7 @@ l3:
 	WORD $0xad080cc2 // stp q2, q3, [x6, #256]
 	PRFM 4736(R2), PLDL1KEEP
 	PRFM 4800(R2), PLDL1KEEP
-	ADD $3584, R0, R6
+	ADD $3968, R0, R6
 	WORD $0xad500480 // ldp q0, q1, [x4, #512]
 	WORD $0x6f0c0402 // ushr v2.16b, v0.16b, #4
 	WORD $0x6f0c0423 // ushr v3.16b, v1.16b, #4
@@ -16535,7 +16535,7 @@ l3:
 	WORD $0xad080cc2 // stp q2, q3, [x6, #256]
 	PRFM 4864(R2), PLDL1KEEP
 	PRFM 4928(R2), PLDL1KEEP
-	ADD $6144, R0, R6
+	ADD $6912, R0, R6
 	WORD $0x3dc18080 // ldr q0, [x4, #1536]
 	WORD $0x3dc18481 // ldr q1, [x4, #1552]
 	WORD $0x4e3e1c02 // and v2.16b, v0.16b, v30.16b
@@ -16599,7 +16599,7 @@ l3:
 	PRFM 4992(R2), PLDL1KEEP
 	PRFM 5056(R2), PLDL1KEEP
 	PRFM 5120(R2), PLDL1KEEP
-	ADD $8704, R0, R6
+	ADD $9856, R0, R6
 	WORD $0x3dc18080 // ldr q0, [x4, #1536]
 	WORD $0x3dc18481 // ldr q1, [x4, #1552]
 	WORD $0x6f0c0402 // ushr v2.16b, v0.16b, #4
@@ -16662,7 +16662,7 @@ l3:
 	WORD $0xad080cc2 // stp q2, q3, [x6, #256]
 	PRFM 5184(R2), PLDL1KEEP
 	PRFM 5248(R2), PLDL1KEEP
-	ADD $11264, R0, R6
+	ADD $12800, R0, R6
 	WORD $0x3dc28080 // ldr q0, [x4, #2560]
 	WORD $0x3dc28481 // ldr q1, [x4, #2576]
 	WORD $0x4e3e1c02 // and v2.16b, v0.16b, v30.16b
@@ -16733,7 +16733,7 @@ l3:
 	WORD $0xad080cc2 // stp q2, q3, [x6, #256]
 	PRFM 5312(R2), PLDL1KEEP
 	PRFM 5376(R2), PLDL1KEEP
-	ADD $13824, R0, R6
+	ADD $15744, R0, R6
 	WORD $0x3dc28080 // ldr q0, [x4, #2560]
 	WORD $0x3dc28481 // ldr q1, [x4, #2576]
 	WORD $0x6f0c0402 // ushr v2.16b, v0.16b, #4
@@ -16806,7 +16806,7 @@ l3:
 	WORD $0xad080cc2 // stp q2, q3, [x6, #256]
 	PRFM 5440(R2), PLDL1KEEP
 	PRFM 5504(R2), PLDL1KEEP
-	ADD $16384, R0, R6
+	ADD $18688, R0, R6
 	WORD $0x3dc38080 // ldr q0, [x4, #3584]
 	WORD $0x3dc38481 // ldr q1, [x4, #3600]
 	WORD $0x4e3e1c02 // and v2.16b, v0.16b, v30.16b
@@ -16880,7 +16880,7 @@ l3:
 	PRFM 5568(R2), PLDL1KEEP
 	PRFM 5632(R2), PLDL1KEEP
 	PRFM 5696(R2), PLDL1KEEP
-	ADD $18944, R0, R6
+	ADD $21632, R0, R6
 	WORD $0x3dc38080 // ldr q0, [x4, #3584]
 	WORD $0x3dc38481 // ldr q1, [x4, #3600]
 	WORD $0x6f0c0402 // ushr v2.16b, v0.16b, #4
@@ -16955,7 +16955,7 @@ l3:
 	ADD $32, R4
 	SUBS $1, R5
 	BGT l3
-	ADD $20352, R0
+	ADD $23424, R0
 	ADD $4544, R3
 	ADD $4480, R4
 	SUB $8, R1
@@ -19675,7 +19675,7 @@ l3:
 	PRFM 5760(R2), PLDL1KEEP
 	PRFM 5824(R2), PLDL1KEEP
 	PRFM 5888(R2), PLDL1KEEP
-	ADD $3584, R0, R6
+	ADD $3968, R0, R6
 	WORD $0xad500c82 // ldp q2, q3, [x4, #512]
 	WORD $0x4f0b5444 // shl v4.16b, v2.16b, #3
 	WORD $0x4f0b5465 // shl v5.16b, v3.16b, #3
@@ -19783,7 +19783,7 @@ l3:
 	PRFM 5952(R2), PLDL1KEEP
 	PRFM 6016(R2), PLDL1KEEP
 	PRFM 6080(R2), PLDL1KEEP
-	ADD $6144, R0, R6
+	ADD $6912, R0, R6
 	WORD $0xad500c82 // ldp q2, q3, [x4, #512]
 	WORD $0x4f0a5444 // shl v4.16b, v2.16b, #2
 	WORD $0x4f0a5465 // shl v5.16b, v3.16b, #2
@@ -19891,7 +19891,7 @@ l3:
 	PRFM 6144(R2), PLDL1KEEP
 	PRFM 6208(R2), PLDL1KEEP
 	PRFM 6272(R2), PLDL1KEEP
-	ADD $8704, R0, R6
+	ADD $9856, R0, R6
 	WORD $0xad500c82 // ldp q2, q3, [x4, #512]
 	WORD $0x4f095444 // shl v4.16b, v2.16b, #1
 	WORD $0x4f095465 // shl v5.16b, v3.16b, #1
@@ -19998,7 +19998,7 @@ l3:
 	WORD $0xad0814c4 // stp q4, q5, [x6, #256]
 	PRFM 6336(R2), PLDL1KEEP
 	PRFM 6400(R2), PLDL1KEEP
-	ADD $11264, R0, R6
+	ADD $12800, R0, R6
 	WORD $0xad500c82 // ldp q2, q3, [x4, #512]
 	WORD $0x4e3e1c44 // and v4.16b, v2.16b, v30.16b
 	WORD $0x4e3e1c65 // and v5.16b, v3.16b, v30.16b
@@ -20098,7 +20098,7 @@ l3:
 	PRFM 6464(R2), PLDL1KEEP
 	PRFM 6528(R2), PLDL1KEEP
 	PRFM 6592(R2), PLDL1KEEP
-	ADD $13824, R0, R6
+	ADD $15744, R0, R6
 	WORD $0xad500c82 // ldp q2, q3, [x4, #512]
 	WORD $0x6f0f0444 // ushr v4.16b, v2.16b, #1
 	WORD $0x6f0f0465 // ushr v5.16b, v3.16b, #1
@@ -20216,7 +20216,7 @@ l3:
 	PRFM 6656(R2), PLDL1KEEP
 	PRFM 6720(R2), PLDL1KEEP
 	PRFM 6784(R2), PLDL1KEEP
-	ADD $16384, R0, R6
+	ADD $18688, R0, R6
 	WORD $0xad500c82 // ldp q2, q3, [x4, #512]
 	WORD $0x6f0e0444 // ushr v4.16b, v2.16b, #2
 	WORD $0x6f0e0465 // ushr v5.16b, v3.16b, #2
@@ -20334,7 +20334,7 @@ l3:
 	PRFM 6848(R2), PLDL1KEEP
 	PRFM 6912(R2), PLDL1KEEP
 	PRFM 6976(R2), PLDL1KEEP
-	ADD $18944, R0, R6
+	ADD $21632, R0, R6
 	WORD $0xad500c82 // ldp q2, q3, [x4, #512]
 	WORD $0x6f0d0444 // ushr v4.16b, v2.16b, #3
 	WORD $0x6f0d0465 // ushr v5.16b, v3.16b, #3
@@ -20453,7 +20453,7 @@ l3:
 	ADD $32, R4
 	SUBS $1, R5
 	BGT l3
-	ADD $20352, R0
+	ADD $23424, R0
 	ADD $5568, R3
 	ADD $5504, R4
 	SUB $8, R1
@@ -23675,7 +23675,7 @@ l3:
 	PRFM 6912(R2), PLDL1KEEP
 	PRFM 6976(R2), PLDL1KEEP
 	PRFM 7040(R2), PLDL1KEEP
-	ADD $3584, R0, R6
+	ADD $3968, R0, R6
 	WORD $0x3dc40062 // ldr q2, [x3, #4096]
 	WORD $0x3dc40463 // ldr q3, [x3, #4112]
 	WORD $0x4f0a5444 // shl v4.16b, v2.16b, #2
@@ -23788,7 +23788,7 @@ l3:
 	PRFM 7168(R2), PLDL1KEEP
 	PRFM 7232(R2), PLDL1KEEP
 	PRFM 7296(R2), PLDL1KEEP
-	ADD $6144, R0, R6
+	ADD $6912, R0, R6
 	WORD $0x3dc40062 // ldr q2, [x3, #4096]
 	WORD $0x3dc40463 // ldr q3, [x3, #4112]
 	WORD $0x4e3f1c44 // and v4.16b, v2.16b, v31.16b
@@ -23878,7 +23878,7 @@ l3:
 	PRFM 7360(R2), PLDL1KEEP
 	PRFM 7424(R2), PLDL1KEEP
 	PRFM 7488(R2), PLDL1KEEP
-	ADD $8704, R0, R6
+	ADD $9856, R0, R6
 	WORD $0x3dc40062 // ldr q2, [x3, #4096]
 	WORD $0x3dc40463 // ldr q3, [x3, #4112]
 	WORD $0x6f0e0444 // ushr v4.16b, v2.16b, #2
@@ -23990,7 +23990,7 @@ l3:
 	PRFM 7552(R2), PLDL1KEEP
 	PRFM 7616(R2), PLDL1KEEP
 	PRFM 7680(R2), PLDL1KEEP
-	ADD $11264, R0, R6
+	ADD $12800, R0, R6
 	WORD $0x3dc50062 // ldr q2, [x3, #5120]
 	WORD $0x3dc50463 // ldr q3, [x3, #5136]
 	WORD $0x4f0c5444 // shl v4.16b, v2.16b, #4
@@ -24105,7 +24105,7 @@ l3:
 	PRFM 7808(R2), PLDL1KEEP
 	PRFM 7872(R2), PLDL1KEEP
 	PRFM 7936(R2), PLDL1KEEP
-	ADD $13824, R0, R6
+	ADD $15744, R0, R6
 	WORD $0x3dc50062 // ldr q2, [x3, #5120]
 	WORD $0x3dc50463 // ldr q3, [x3, #5136]
 	WORD $0x4f0a5444 // shl v4.16b, v2.16b, #2
@@ -24217,7 +24217,7 @@ l3:
 	PRFM 8000(R2), PLDL1KEEP
 	PRFM 8064(R2), PLDL1KEEP
 	PRFM 8128(R2), PLDL1KEEP
-	ADD $16384, R0, R6
+	ADD $18688, R0, R6
 	WORD $0x3dc50062 // ldr q2, [x3, #5120]
 	WORD $0x3dc50463 // ldr q3, [x3, #5136]
 	WORD $0x4e3f1c44 // and v4.16b, v2.16b, v31.16b
@@ -24316,7 +24316,7 @@ l3:
 	PRFM 8256(R2), PLDL1KEEP
 	PRFM 8320(R2), PLDL1KEEP
 	PRFM 8384(R2), PLDL1KEEP
-	ADD $18944, R0, R6
+	ADD $21632, R0, R6
 	WORD $0x3dc50062 // ldr q2, [x3, #5120]
 	WORD $0x3dc50463 // ldr q3, [x3, #5136]
 	WORD $0x6f0e0444 // ushr v4.16b, v2.16b, #2
@@ -24431,7 +24431,7 @@ l3:
 	ADD $32, R3
 	SUBS $1, R5
 	BGT l3
-	ADD $20352, R0
+	ADD $23424, R0
 	ADD $6656, R4
 	ADD $6592, R3
 	SUB $8, R1
@@ -28473,7 +28473,7 @@ l3:
 	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
 	WORD $0xad0014e4 // stp q4, q5, [x7, #0]
 	PRFM 4160(R3), PLDL1KEEP
-	ADD $3584, R1, R7
+	ADD $3968, R1, R7
 	WORD $0xad4e04a0 // ldp q0, q1, [x5, #448]
 	WORD $0x6f320404 // ushr v4.4s, v0.4s, #14
 	WORD $0x6f320425 // ushr v5.4s, v1.4s, #14
@@ -28686,7 +28686,7 @@ l3:
 	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
 	WORD $0xad0014e4 // stp q4, q5, [x7, #0]
 	PRFM 4224(R3), PLDL1KEEP
-	ADD $6144, R1, R7
+	ADD $6912, R1, R7
 	WORD $0xad5604a0 // ldp q0, q1, [x5, #704]
 	WORD $0x6f320404 // ushr v4.4s, v0.4s, #14
 	WORD $0x6f320425 // ushr v5.4s, v1.4s, #14
@@ -28899,7 +28899,7 @@ l3:
 	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
 	WORD $0xad0014e4 // stp q4, q5, [x7, #0]
 	PRFM 4288(R3), PLDL1KEEP
-	ADD $8704, R1, R7
+	ADD $9856, R1, R7
 	WORD $0xad5e04a0 // ldp q0, q1, [x5, #960]
 	WORD $0x6f320404 // ushr v4.4s, v0.4s, #14
 	WORD $0x6f320425 // ushr v5.4s, v1.4s, #14
@@ -29112,7 +29112,7 @@ l3:
 	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
 	WORD $0xad0014e4 // stp q4, q5, [x7, #0]
 	PRFM 4352(R3), PLDL1KEEP
-	ADD $11264, R1, R7
+	ADD $12800, R1, R7
 	WORD $0x3dc130a0 // ldr q0, [x5, #1216]
 	WORD $0x3dc134a1 // ldr q1, [x5, #1232]
 	WORD $0x6f320404 // ushr v4.4s, v0.4s, #14
@@ -29327,7 +29327,7 @@ l3:
 	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
 	WORD $0xad0014e4 // stp q4, q5, [x7, #0]
 	PRFM 4416(R3), PLDL1KEEP
-	ADD $13824, R1, R7
+	ADD $15744, R1, R7
 	WORD $0x3dc170a0 // ldr q0, [x5, #1472]
 	WORD $0x3dc174a1 // ldr q1, [x5, #1488]
 	WORD $0x6f320404 // ushr v4.4s, v0.4s, #14
@@ -29542,7 +29542,7 @@ l3:
 	WORD $0x6e27dca5 // fmul v5.4s, v5.4s, v7.4s
 	WORD $0xad0014e4 // stp q4, q5, [x7, #0]
 	PRFM 4480(R3), PLDL1KEEP
-	ADD $16384, R1, R7
+	ADD $18688, R1, R7
 	WORD $0x3dc1b0a0 // ldr q0, [x5, #1728]
 	WORD $0x3dc1b4a1 // ldr q1, [x5, #1744]
 	WORD $0x6f320404 // ushr v4.4s, v0.4s, #14
@@ -29758,7 +29758,7 @@ l3:
 	WORD $0xad0014e4 // stp q4, q5, [x7, #0]
 	PRFM 4544(R3), PLDL1KEEP
 	PRFM 4608(R3), PLDL1KEEP
-	ADD $18944, R1, R7
+	ADD $21632, R1, R7
 	WORD $0x3dc1f0a0 // ldr q0, [x5, #1984]
 	WORD $0x3dc1f4a1 // ldr q1, [x5, #2000]
 	WORD $0x6f320404 // ushr v4.4s, v0.4s, #14
@@ -29978,7 +29978,7 @@ l3:
 	ADD $32, R5
 	SUBS $1, R6
 	BGT l3
-	ADD $20352, R1
+	ADD $23424, R1
 	ADD $2048, R4
 	ADD $1984, R5
 	SUB $8, R2
@@ -32860,7 +32860,7 @@ l3:
 	ADD $64, R5
 	SUBS $1, R6
 	BGT l3
-	ADD $2432, R0
+	ADD $2816, R0
 	ADD $512, R4
 	ADD $448, R5
 	SUB $1, R2
@@ -34246,7 +34246,7 @@ l3:
 	WORD $0xad000ce2 // stp q2, q3, [x7, #0]
 	PRFM 4480(R3), PLDL1KEEP
 	PRFM 4544(R3), PLDL1KEEP
-	ADD $3584, R0, R7
+	ADD $3968, R0, R7
 	WORD $0xad5804a0 // ldp q0, q1, [x5, #768]
 	WORD $0x4e3f1c02 // and v2.16b, v0.16b, v31.16b
 	WORD $0x4e3f1c23 // and v3.16b, v1.16b, v31.16b
@@ -34315,7 +34315,7 @@ l3:
 	WORD $0xad000ce2 // stp q2, q3, [x7, #0]
 	PRFM 4608(R3), PLDL1KEEP
 	PRFM 4672(R3), PLDL1KEEP
-	ADD $6144, R0, R7
+	ADD $6912, R0, R7
 	WORD $0x3dc140a0 // ldr q0, [x5, #1280]
 	WORD $0x3dc144a1 // ldr q1, [x5, #1296]
 	WORD $0x4e3f1c02 // and v2.16b, v0.16b, v31.16b
@@ -34384,7 +34384,7 @@ l3:
 	WORD $0xad000ce2 // stp q2, q3, [x7, #0]
 	PRFM 4736(R3), PLDL1KEEP
 	PRFM 4800(R3), PLDL1KEEP
-	ADD $8704, R0, R7
+	ADD $9856, R0, R7
 	WORD $0x3dc1c0a0 // ldr q0, [x5, #1792]
 	WORD $0x3dc1c4a1 // ldr q1, [x5, #1808]
 	WORD $0x4e3f1c02 // and v2.16b, v0.16b, v31.16b
@@ -34455,7 +34455,7 @@ l3:
 	WORD $0xad000ce2 // stp q2, q3, [x7, #0]
 	PRFM 4864(R3), PLDL1KEEP
 	PRFM 4928(R3), PLDL1KEEP
-	ADD $11264, R0, R7
+	ADD $12800, R0, R7
 	WORD $0x3dc240a0 // ldr q0, [x5, #2304]
 	WORD $0x3dc244a1 // ldr q1, [x5, #2320]
 	WORD $0x4e3f1c02 // and v2.16b, v0.16b, v31.16b
@@ -34526,7 +34526,7 @@ l3:
 	WORD $0xad000ce2 // stp q2, q3, [x7, #0]
 	PRFM 4992(R3), PLDL1KEEP
 	PRFM 5056(R3), PLDL1KEEP
-	ADD $13824, R0, R7
+	ADD $15744, R0, R7
 	WORD $0x3dc2c0a0 // ldr q0, [x5, #2816]
 	WORD $0x3dc2c4a1 // ldr q1, [x5, #2832]
 	WORD $0x4e3f1c02 // and v2.16b, v0.16b, v31.16b
@@ -34597,7 +34597,7 @@ l3:
 	WORD $0xad000ce2 // stp q2, q3, [x7, #0]
 	PRFM 5120(R3), PLDL1KEEP
 	PRFM 5184(R3), PLDL1KEEP
-	ADD $16384, R0, R7
+	ADD $18688, R0, R7
 	WORD $0x3dc340a0 // ldr q0, [x5, #3328]
 	WORD $0x3dc344a1 // ldr q1, [x5, #3344]
 	WORD $0x4e3f1c02 // and v2.16b, v0.16b, v31.16b
@@ -34669,7 +34669,7 @@ l3:
 	PRFM 5248(R3), PLDL1KEEP
 	PRFM 5312(R3), PLDL1KEEP
 	PRFM 5376(R3), PLDL1KEEP
-	ADD $18944, R0, R7
+	ADD $21632, R0, R7
 	WORD $0x3dc3c0a0 // ldr q0, [x5, #3840]
 	WORD $0x3dc3c4a1 // ldr q1, [x5, #3856]
 	WORD $0x4e3f1c02 // and v2.16b, v0.16b, v31.16b
@@ -34742,7 +34742,7 @@ l3:
 	ADD $32, R5
 	SUBS $1, R6
 	BGT l3
-	ADD $20352, R0
+	ADD $23424, R0
 	ADD $4288, R4
 	ADD $4224, R5
 	SUB $8, R2
@@ -37349,7 +37349,7 @@ l3:
 	ADD $64, R5
 	SUBS $1, R6
 	BGT l3
-	ADD $2432, R0
+	ADD $2816, R0
 	ADD $512, R4
 	ADD $416, R5
 	SUB $1, R2
@@ -38537,7 +38537,7 @@ l3:
 	ADD $64, R5
 	SUBS $1, R6
 	BGT l3
-	ADD $2432, R0
+	ADD $2816, R0
 	ADD $448, R4
 	ADD $384, R5
 	SUB $1, R2
@@ -40055,7 +40055,7 @@ l3:
 	ADD $64, R5
 	SUBS $1, R6
 	BGT l3
-	ADD $2432, R0
+	ADD $2816, R0
 	ADD $576, R4
 	ADD $512, R5
 	SUB $1, R2
@@ -44426,7 +44426,7 @@ l3:
 	WORD $0xad3c0ce2 // stp q2, q3, [x7, #-128]
 	WORD $0xad001ce6 // stp q6, q7, [x7, #0]
 	PRFM 4160(R3), PLDL1KEEP
-	ADD $3584, R0, R7
+	ADD $3968, R0, R7
 	WORD $0xad4204a0 // ldp q0, q1, [x5, #64]
 	WORD $0x6f0e0402 // ushr v2.16b, v0.16b, #2
 	WORD $0x6f0e0423 // ushr v3.16b, v1.16b, #2
@@ -44493,7 +44493,7 @@ l3:
 	WORD $0xad3c0ce2 // stp q2, q3, [x7, #-128]
 	WORD $0xad001ce6 // stp q6, q7, [x7, #0]
 	PRFM 4224(R3), PLDL1KEEP
-	ADD $6144, R0, R7
+	ADD $6912, R0, R7
 	WORD $0xad4204a0 // ldp q0, q1, [x5, #64]
 	WORD $0x6f0c0402 // ushr v2.16b, v0.16b, #4
 	WORD $0x6f0c0423 // ushr v3.16b, v1.16b, #4
@@ -44561,7 +44561,7 @@ l3:
 	WORD $0xad001ce6 // stp q6, q7, [x7, #0]
 	PRFM 4288(R3), PLDL1KEEP
 	PRFM 4352(R3), PLDL1KEEP
-	ADD $8704, R0, R7
+	ADD $9856, R0, R7
 	WORD $0xad4204a0 // ldp q0, q1, [x5, #64]
 	WORD $0x6f0a0402 // ushr v2.16b, v0.16b, #6
 	WORD $0x6f0a0423 // ushr v3.16b, v1.16b, #6
@@ -44617,7 +44617,7 @@ l3:
 	ADD $32, R5
 	SUBS $1, R6
 	BGT l3
-	ADD $10112, R0
+	ADD $11648, R0
 	ADD $1024, R4
 	ADD $960, R5
 	SUB $4, R2
@@ -47473,7 +47473,7 @@ l3:
 	WORD $0xad0024e8 // stp q8, q9, [x7, #0]
 	PRFM 4160(R3), PLDL1KEEP
 	PRFM 4224(R3), PLDL1KEEP
-	ADD $3584, R0, R7
+	ADD $3968, R0, R7
 	WORD $0x3dc110a2 // ldr q2, [x5, #1088]
 	WORD $0x3dc114a3 // ldr q3, [x5, #1104]
 	WORD $0x4e3f1c44 // and v4.16b, v2.16b, v31.16b
@@ -47581,7 +47581,7 @@ l3:
 	WORD $0xad0024e8 // stp q8, q9, [x7, #0]
 	PRFM 4288(R3), PLDL1KEEP
 	PRFM 4352(R3), PLDL1KEEP
-	ADD $6144, R0, R7
+	ADD $6912, R0, R7
 	WORD $0x3dc110a2 // ldr q2, [x5, #1088]
 	WORD $0x3dc114a3 // ldr q3, [x5, #1104]
 	WORD $0x6f0e0444 // ushr v4.16b, v2.16b, #2
@@ -47697,7 +47697,7 @@ l3:
 	WORD $0xad0024e8 // stp q8, q9, [x7, #0]
 	PRFM 4416(R3), PLDL1KEEP
 	PRFM 4480(R3), PLDL1KEEP
-	ADD $8704, R0, R7
+	ADD $9856, R0, R7
 	WORD $0x3dc110a2 // ldr q2, [x5, #1088]
 	WORD $0x3dc114a3 // ldr q3, [x5, #1104]
 	WORD $0x6f0c0444 // ushr v4.16b, v2.16b, #4
@@ -47801,7 +47801,7 @@ l3:
 	ADD $32, R5
 	SUBS $1, R6
 	BGT l3
-	ADD $10112, R0
+	ADD $11648, R0
 	ADD $1536, R4
 	ADD $1472, R5
 	SUB $4, R2
@@ -50241,7 +50241,7 @@ l3:
 	WORD $0xad001ce6 // stp q6, q7, [x7, #0]
 	PRFM 4224(R3), PLDL1KEEP
 	PRFM 4288(R3), PLDL1KEEP
-	ADD $3584, R0, R7
+	ADD $3968, R0, R7
 	WORD $0xad5204a0 // ldp q0, q1, [x5, #576]
 	WORD $0x4e3f1c02 // and v2.16b, v0.16b, v31.16b
 	WORD $0x4e3f1c23 // and v3.16b, v1.16b, v31.16b
@@ -50289,7 +50289,7 @@ l3:
 	WORD $0xad001ce6 // stp q6, q7, [x7, #0]
 	PRFM 4352(R3), PLDL1KEEP
 	PRFM 4416(R3), PLDL1KEEP
-	ADD $6144, R0, R7
+	ADD $6912, R0, R7
 	WORD $0x3dc110a0 // ldr q0, [x5, #1088]
 	WORD $0x3dc114a1 // ldr q1, [x5, #1104]
 	WORD $0x4e3f1c02 // and v2.16b, v0.16b, v31.16b
@@ -50342,7 +50342,7 @@ l3:
 	PRFM 4480(R3), PLDL1KEEP
 	PRFM 4544(R3), PLDL1KEEP
 	PRFM 4608(R3), PLDL1KEEP
-	ADD $8704, R0, R7
+	ADD $9856, R0, R7
 	WORD $0x3dc190a0 // ldr q0, [x5, #1600]
 	WORD $0x3dc194a1 // ldr q1, [x5, #1616]
 	WORD $0x4e3f1c02 // and v2.16b, v0.16b, v31.16b
@@ -50398,7 +50398,7 @@ l3:
 	ADD $32, R5
 	SUBS $1, R6
 	BGT l3
-	ADD $10112, R0
+	ADD $11648, R0
 	ADD $2048, R4
 	ADD $1984, R5
 	SUB $4, R2
@@ -50620,7 +50620,7 @@ l4:
 	WORD $0x4f9e12ca // fmla v10.4s, v22.4s, v30.s[0]
 	WORD $0x4f9e12eb // fmla v11.4s, v23.4s, v30.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l4
@@ -50783,7 +50783,7 @@ l9:
 	WORD $0x4f9511c6 // fmla v6.4s, v14.4s, v21.s[0]
 	WORD $0x4f9511e7 // fmla v7.4s, v15.4s, v21.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l9
@@ -50891,7 +50891,7 @@ l14:
 	WORD $0x4f8c10c2 // fmla v2.4s, v6.4s, v12.s[0]
 	WORD $0x4f8c10e3 // fmla v3.4s, v7.4s, v12.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l14
@@ -51135,7 +51135,7 @@ l4:
 	WORD $0x4f9e12ca // fmla v10.4s, v22.4s, v30.s[0]
 	WORD $0x4f9e12eb // fmla v11.4s, v23.4s, v30.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l4
@@ -51305,7 +51305,7 @@ l9:
 	WORD $0x4f9511c6 // fmla v6.4s, v14.4s, v21.s[0]
 	WORD $0x4f9511e7 // fmla v7.4s, v15.4s, v21.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l9
@@ -51418,7 +51418,7 @@ l14:
 	WORD $0x4f8c10c2 // fmla v2.4s, v6.4s, v12.s[0]
 	WORD $0x4f8c10e3 // fmla v3.4s, v7.4s, v12.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l14
@@ -51652,7 +51652,7 @@ l4:
 	WORD $0x4f9e12ca // fmla v10.4s, v22.4s, v30.s[0]
 	WORD $0x4f9e12eb // fmla v11.4s, v23.4s, v30.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l4
@@ -51815,7 +51815,7 @@ l9:
 	WORD $0x4f9511c6 // fmla v6.4s, v14.4s, v21.s[0]
 	WORD $0x4f9511e7 // fmla v7.4s, v15.4s, v21.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l9
@@ -51923,7 +51923,7 @@ l14:
 	WORD $0x4f8c10c2 // fmla v2.4s, v6.4s, v12.s[0]
 	WORD $0x4f8c10e3 // fmla v3.4s, v7.4s, v12.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l14
@@ -52167,7 +52167,7 @@ l4:
 	WORD $0x4f9e12ca // fmla v10.4s, v22.4s, v30.s[0]
 	WORD $0x4f9e12eb // fmla v11.4s, v23.4s, v30.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l4
@@ -52337,7 +52337,7 @@ l9:
 	WORD $0x4f9511c6 // fmla v6.4s, v14.4s, v21.s[0]
 	WORD $0x4f9511e7 // fmla v7.4s, v15.4s, v21.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l9
@@ -52450,7 +52450,7 @@ l14:
 	WORD $0x4f8c10c2 // fmla v2.4s, v6.4s, v12.s[0]
 	WORD $0x4f8c10e3 // fmla v3.4s, v7.4s, v12.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l14
@@ -52611,7 +52611,7 @@ l1:
 	WORD $0xad1d1003 // stp q3, q4, [x0, #928]
 	WORD $0xad1e1805 // stp q5, q6, [x0, #960]
 	WORD $0xad1f2007 // stp q7, q8, [x0, #992]
-	ADD $2560, R0
+	ADD $2944, R0
 	SUB $1, R1
 	CMP $1, R1
 	BGE l1
@@ -52817,7 +52817,7 @@ l6:
 	WORD $0x4f9e12ca // fmla v10.4s, v22.4s, v30.s[0]
 	WORD $0x4f9e12eb // fmla v11.4s, v23.4s, v30.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l6
@@ -52977,7 +52977,7 @@ l11:
 	WORD $0x4f9511c6 // fmla v6.4s, v14.4s, v21.s[0]
 	WORD $0x4f9511e7 // fmla v7.4s, v15.4s, v21.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l11
@@ -53084,7 +53084,7 @@ l16:
 	WORD $0x4f8c10c2 // fmla v2.4s, v6.4s, v12.s[0]
 	WORD $0x4f8c10e3 // fmla v3.4s, v7.4s, v12.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l16
@@ -53390,7 +53390,7 @@ l4:
 	WORD $0x4f9e12ca // fmla v10.4s, v22.4s, v30.s[0]
 	WORD $0x4f9e12eb // fmla v11.4s, v23.4s, v30.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l4
@@ -53603,7 +53603,7 @@ l9:
 	WORD $0x4f9511c6 // fmla v6.4s, v14.4s, v21.s[0]
 	WORD $0x4f9511e7 // fmla v7.4s, v15.4s, v21.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l9
@@ -53740,7 +53740,7 @@ l14:
 	WORD $0x4f8c10c2 // fmla v2.4s, v6.4s, v12.s[0]
 	WORD $0x4f8c10e3 // fmla v3.4s, v7.4s, v12.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l14
@@ -54027,7 +54027,7 @@ l4:
 	WORD $0x4f9e12ca // fmla v10.4s, v22.4s, v30.s[0]
 	WORD $0x4f9e12eb // fmla v11.4s, v23.4s, v30.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l4
@@ -54226,7 +54226,7 @@ l9:
 	WORD $0x4f9511c6 // fmla v6.4s, v14.4s, v21.s[0]
 	WORD $0x4f9511e7 // fmla v7.4s, v15.4s, v21.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l9
@@ -54353,7 +54353,7 @@ l14:
 	WORD $0x4f8c10c2 // fmla v2.4s, v6.4s, v12.s[0]
 	WORD $0x4f8c10e3 // fmla v3.4s, v7.4s, v12.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l14
@@ -54642,7 +54642,7 @@ l4:
 	WORD $0x4f9e12ca // fmla v10.4s, v22.4s, v30.s[0]
 	WORD $0x4f9e12eb // fmla v11.4s, v23.4s, v30.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l4
@@ -54841,7 +54841,7 @@ l9:
 	WORD $0x4f9511c6 // fmla v6.4s, v14.4s, v21.s[0]
 	WORD $0x4f9511e7 // fmla v7.4s, v15.4s, v21.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l9
@@ -54968,7 +54968,7 @@ l14:
 	WORD $0x4f8c10c2 // fmla v2.4s, v6.4s, v12.s[0]
 	WORD $0x4f8c10e3 // fmla v3.4s, v7.4s, v12.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l14
@@ -55204,7 +55204,7 @@ l4:
 	WORD $0x4f9e12ca // fmla v10.4s, v22.4s, v30.s[0]
 	WORD $0x4f9e12eb // fmla v11.4s, v23.4s, v30.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l4
@@ -55367,7 +55367,7 @@ l9:
 	WORD $0x4f9511c6 // fmla v6.4s, v14.4s, v21.s[0]
 	WORD $0x4f9511e7 // fmla v7.4s, v15.4s, v21.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l9
@@ -55475,7 +55475,7 @@ l14:
 	WORD $0x4f8c10c2 // fmla v2.4s, v6.4s, v12.s[0]
 	WORD $0x4f8c10e3 // fmla v3.4s, v7.4s, v12.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l14
@@ -55638,7 +55638,7 @@ l1:
 	WORD $0xad1d1003 // stp q3, q4, [x0, #928]
 	WORD $0xad1e1805 // stp q5, q6, [x0, #960]
 	WORD $0xad1f2007 // stp q7, q8, [x0, #992]
-	ADD $2560, R0
+	ADD $2944, R0
 	SUB $1, R1
 	CMP $1, R1
 	BGE l1
@@ -55892,7 +55892,7 @@ l6:
 	WORD $0x4f9e12ca // fmla v10.4s, v22.4s, v30.s[0]
 	WORD $0x4f9e12eb // fmla v11.4s, v23.4s, v30.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l6
@@ -56085,7 +56085,7 @@ l11:
 	WORD $0x4f9511c6 // fmla v6.4s, v14.4s, v21.s[0]
 	WORD $0x4f9511e7 // fmla v7.4s, v15.4s, v21.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l11
@@ -56210,7 +56210,7 @@ l16:
 	WORD $0x4f8c10c2 // fmla v2.4s, v6.4s, v12.s[0]
 	WORD $0x4f8c10e3 // fmla v3.4s, v7.4s, v12.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l16
@@ -56499,7 +56499,7 @@ l4:
 	WORD $0x4f9e12ca // fmla v10.4s, v22.4s, v30.s[0]
 	WORD $0x4f9e12eb // fmla v11.4s, v23.4s, v30.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l4
@@ -56698,7 +56698,7 @@ l9:
 	WORD $0x4f9511c6 // fmla v6.4s, v14.4s, v21.s[0]
 	WORD $0x4f9511e7 // fmla v7.4s, v15.4s, v21.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l9
@@ -56825,7 +56825,7 @@ l14:
 	WORD $0x4f8c10c2 // fmla v2.4s, v6.4s, v12.s[0]
 	WORD $0x4f8c10e3 // fmla v3.4s, v7.4s, v12.s[0]
 	ADD R2, R10
-	ADD $2560, R9
+	ADD $2944, R9
 	SUB $1, R11
 	CMP $1, R11
 	BGE l14
