@@ -348,6 +348,22 @@ feature "tq4_mmq" {
       figures = { decode_ratio = 1.016, kl_divergence = 0.0016, prefill_ratio = 1.111 }
     }
   }
+  rule "avx512_cpu_llama_dense_tq4_f16_f16" {
+    devices  = ["avx512"]
+    backends = ["cpu"]
+    models   = ["tq4"]
+    when     = model.architecture == "llama" && run.cache_type_k == "f16" && run.cache_type_v == "f16" && model.experts == 0
+    enabled  = true
+    status   = "verified"
+    evidence = {
+      verdict = "faster", revision = 1, date = "2026-12-29", family = "avx512", backend = "cpu", model_type = "tq4"
+      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
+      model   = "hf:HuggingFaceTB/SmolLM2-135M-Instruct", model_sha256 = "5af571cbf074e6d21a03528d2330792e532ca608f24ac70a143f6b369968ab8c"
+      command = "jacquard qualify -m hf:HuggingFaceTB/SmolLM2-135M-Instruct --quant tq4_1s tq4_mmq"
+      result  = "KL 0.0016, same top token 96.9%, perplexity -0.7%, 5 of 5 needles kept; decode -0.3% (-6.9% to +1.8%), prefill +78% (+55% to +217%), 205 to 203 MiB"
+      figures = { decode_ratio = 0.9968, kl_divergence = 0.0016, prefill_ratio = 1.78 }
+    }
+  }
   rule "cpu" {
     devices = ["cpu"]
     enabled = true
@@ -455,6 +471,23 @@ feature "exact_prefill_batch" {
       figures = { decode_ratio = 0.9493, prefill_ratio = 1.41 }
     }
   }
+  rule "avx512_cpu_llama_dense" {
+    devices  = ["avx512"]
+    backends = ["cpu"]
+    models   = ["dense"]
+    when     = model.architecture == "llama"
+    enabled  = true
+    status   = "verified"
+    params   = { width = 4096 }
+    evidence = {
+      verdict = "faster", revision = 1, date = "2026-12-29", family = "avx512", backend = "cpu", model_type = "dense"
+      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
+      model   = "SmolLM2-135M-Instruct.Q4_1.gguf", model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
+      command = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf exact_prefill_batch"
+      result  = "bit for bit at 1198 positions; decode -1.5% (-8.7% to +3.4%), prefill +302% (+264% to +348%), 178 to 199 MiB"
+      figures = { decode_ratio = 0.9848, prefill_ratio = 4.023 }
+    }
+  }
   rule "cpu" {
     devices = ["cpu"]
     enabled = true
@@ -481,6 +514,74 @@ feature "exact_prefill_batch" {
       result   = "64 tokens in 3341.6 to 2776.9 ms, and 128 in 6710.7 to 5602.6 ms; widths 1 and 4 byte-equal in routes, state and logits"
       figures  = { prefill_ratio = 1.2 }
     }
+  }
+}
+
+feature "far_prefetch" {
+  summary     = "Bring weights into the second-level cache well before decode reads them"
+  disable_env = "JACQUARD_DISABLE_FAR_PREFETCH"
+
+  param "distance" {
+    summary = "How many bytes ahead, in a dense matrix"
+    default = 16384
+    min     = 64
+    max     = 1048576
+  }
+
+  rule "avx512_cpu_qwen3_dense" {
+    devices  = ["avx512"]
+    backends = ["cpu"]
+    models   = ["dense"]
+    when     = model.architecture == "qwen3"
+    enabled  = true
+    status   = "verified"
+    params   = { distance = 32768 }
+    evidence = {
+      verdict = "faster", revision = 1, date = "2026-12-29", family = "avx512", backend = "cpu", model_type = "dense"
+      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
+      model   = "qwen3-0.6b-random-Q4_K_M.gguf", model_sha256 = "8720ecd750a6fe01d0f93754da3e490ffc76785cc14d394b0e8f91dd4ec055a9"
+      command = "jacquard qualify -m qwen3-0.6b-random-Q4_K_M.gguf -d 160 -p 16 --set far_prefetch.distance=32768 far_prefetch"
+      result  = "bit for bit at 206 positions; decode +34% (+28% to +40%), prefill +1.3% (-2.9% to +3.9%), 567 to 571 MiB"
+      figures = { decode_ratio = 1.342, prefill_ratio = 1.013 }
+    }
+  }
+  rule "avx512_cpu_qwen3moe_moe" {
+    devices  = ["avx512"]
+    backends = ["cpu"]
+    models   = ["moe"]
+    when     = model.architecture == "qwen3moe"
+    enabled  = true
+    status   = "verified"
+    evidence = {
+      verdict = "faster", revision = 1, date = "2026-12-29", family = "avx512", backend = "cpu", model_type = "moe"
+      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
+      model   = "qwen3-30b-a3b-cut-random-Q4_K.gguf", model_sha256 = "ad9d4c8fb160052a61ec71d9e0a5427ebd3d3fa48bbf539a3972271ac53c583e"
+      command = "jacquard qualify -m qwen3-30b-a3b-cut-random-Q4_K.gguf -d 160 -p 16 far_prefetch"
+      result  = "bit for bit at 206 positions; decode +24% (+15% to +30%), prefill +1.0% (-0.6% to +2.2%), 1404 to 1402 MiB"
+      figures = { decode_ratio = 1.242, prefill_ratio = 1.01 }
+    }
+  }
+  rule "avx512_cpu_llama_dense" {
+    devices  = ["avx512"]
+    backends = ["cpu"]
+    models   = ["dense"]
+    when     = model.architecture == "llama"
+    enabled  = true
+    status   = "verified"
+    evidence = {
+      verdict = "faster", revision = 1, date = "2026-12-29", family = "avx512", backend = "cpu", model_type = "dense"
+      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
+      model   = "SmolLM2-135M-Instruct.Q4_1.gguf", model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
+      command = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf far_prefetch"
+      result  = "bit for bit at 1198 positions; decode +8.4% (+2.0% to +26%), prefill +0.3% (-1.1% to +1.8%), 197 to 194 MiB"
+      figures = { decode_ratio = 1.084, prefill_ratio = 1.003 }
+    }
+  }
+  rule "avx512" {
+    devices = ["avx512"]
+    enabled = true
+    status  = "untested"
+    reason  = "keeps more reads of memory in flight than a prefetch to the first-level cache can"
   }
 }
 
@@ -685,6 +786,22 @@ feature "fuse_norm_quantize" {
       figures = { decode_ratio = 1.023, prefill_ratio = 1.004 }
     }
   }
+  rule "avx512_cpu_llama_dense" {
+    devices  = ["avx512"]
+    backends = ["cpu"]
+    models   = ["dense"]
+    when     = model.architecture == "llama"
+    enabled  = true
+    status   = "untested"
+    evidence = {
+      verdict = "exact", revision = 1, date = "2026-12-29", family = "avx512", backend = "cpu", model_type = "dense"
+      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
+      model   = "SmolLM2-135M-Instruct.Q4_1.gguf", model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
+      command = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf fuse_norm_quantize"
+      result  = "bit for bit at 1198 positions; decode -0.6% (-5.6% to +1.4%), prefill -0.2% (-2.4% to +1.3%), 197 to 199 MiB"
+      figures = { decode_ratio = 0.994, prefill_ratio = 0.998 }
+    }
+  }
   rule "cpu" {
     devices = ["cpu"]
     enabled = true
@@ -726,6 +843,22 @@ feature "fuse_qkv" {
       command = "jacquard qualify -m deepseek4-flash-cut-random-q4_0.gguf -d 160 -p 16 fuse_qkv"
       result  = "bit for bit at 206 positions; decode -2.0% (too few rounds), prefill +2.1% (-4.6% to +8.4%), 2206 to 2233 MiB"
       figures = { decode_ratio = 0.9797, prefill_ratio = 1.021 }
+    }
+  }
+  rule "avx512_cpu_llama_dense" {
+    devices  = ["avx512"]
+    backends = ["cpu"]
+    models   = ["dense"]
+    when     = model.architecture == "llama"
+    enabled  = true
+    status   = "untested"
+    evidence = {
+      verdict = "exact", revision = 1, date = "2026-12-29", family = "avx512", backend = "cpu", model_type = "dense"
+      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
+      model   = "SmolLM2-135M-Instruct.Q4_1.gguf", model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
+      command = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf fuse_qkv"
+      result  = "bit for bit at 1198 positions; decode -0.3% (-1.6% to +1.1%), prefill +0.5% (-0.7% to +1.5%), 197 to 194 MiB"
+      figures = { decode_ratio = 0.9973, prefill_ratio = 1.005 }
     }
   }
   rule "cpu" {
@@ -771,6 +904,23 @@ feature "fuse_gate_up" {
       figures = { decode_ratio = 0.9748, prefill_ratio = 0.9896 }
     }
   }
+  rule "avx512_cpu_llama_dense" {
+    devices  = ["avx512"]
+    backends = ["cpu"]
+    models   = ["dense"]
+    when     = model.architecture == "llama"
+    enabled  = false
+    status   = "regressed"
+    reason   = "slower on SmolLM2-135M-Instruct.Q4_1.gguf"
+    evidence = {
+      verdict = "slower", revision = 1, date = "2026-12-29", family = "avx512", backend = "cpu", model_type = "dense"
+      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
+      model   = "SmolLM2-135M-Instruct.Q4_1.gguf", model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
+      command = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf fuse_gate_up"
+      result  = "bit for bit at 1198 positions; decode -9.6% (-14% to -1.5%), prefill +4.6% (+1.0% to +6.9%), 197 to 197 MiB"
+      figures = { decode_ratio = 0.9042, prefill_ratio = 1.046 }
+    }
+  }
   rule "cpu" {
     devices = ["cpu"]
     enabled = true
@@ -813,6 +963,22 @@ feature "fuse_residual" {
       command = "jacquard qualify -m deepseek4-flash-cut-random-q4_0.gguf -d 160 -p 16 fuse_residual"
       result  = "bit for bit at 206 positions; decode -5.3% (too few rounds), prefill -0.9% (-6.6% to +3.5%), 2206 to 2209 MiB"
       figures = { decode_ratio = 0.9469, prefill_ratio = 0.9906 }
+    }
+  }
+  rule "avx512_cpu_llama_dense" {
+    devices  = ["avx512"]
+    backends = ["cpu"]
+    models   = ["dense"]
+    when     = model.architecture == "llama"
+    enabled  = true
+    status   = "untested"
+    evidence = {
+      verdict = "exact", revision = 1, date = "2026-12-29", family = "avx512", backend = "cpu", model_type = "dense"
+      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
+      model   = "SmolLM2-135M-Instruct.Q4_1.gguf", model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
+      command = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf fuse_residual"
+      result  = "bit for bit at 1198 positions; decode +0.2% (-2.8% to +4.4%), prefill -0.2% (-3.3% to +2.3%), 197 to 197 MiB"
+      figures = { decode_ratio = 1.002, prefill_ratio = 0.9977 }
     }
   }
   rule "cpu" {

@@ -4,6 +4,7 @@ import (
 	"github.com/jacquard/jacquard/backends/cpu"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/features/exactprefill"
+	"github.com/jacquard/jacquard/features/farprefetch"
 	"github.com/jacquard/jacquard/features/fusions"
 	"github.com/jacquard/jacquard/features/sparsev"
 	"github.com/jacquard/jacquard/features/tq4mmq"
@@ -34,6 +35,7 @@ func (c *config) registry() (*plugin.Registry, error) {
 		qwen35.New(),
 		qwen35.NewExperts(),
 		tq4mmq.New(),
+		farprefetch.New(),
 	}
 	plugins = append(plugins, sparsev.New()...)
 	plugins = append(plugins, fusions.New()...)

@@ -51,7 +51,7 @@ func TestAProfileCountsWhatTheFileImplies(t *testing.T) {
 				bytes, multiplyAdds = bytes+int64(rows*w.RowBytes()), multiplyAdds+tokens*int64(rows*w.Cols())
 			}
 		}
-		head := profile["matmul (logits)"]
+		head := totalOf(lo.PickBy(profile, func(kind string, _ plugin.Work) bool { return strings.HasSuffix(kind, " (logits)") }))
 		assert.Equal(t, tokens*int64(facts.Vocabulary*file.Weights[0].Cols()), head.Integers, name)
 		layers := totalOf(profile).Minus(head)
 		assert.Equal(t, [2]int64{bytes, multiplyAdds}, [2]int64{layers.Bytes, layers.Integers + layers.Floats}, name)

@@ -169,7 +169,7 @@ func (a *segmentMath) score(t *attentionTask, index int, scores []float32) {
 // scorePanel multiplies the queries by the keys of 32 positions.
 func (a *segmentMath) scorePanel(t *attentionTask, scores []float32, keys []byte) {
 	runs, next := a.cache.keyWidth/panel.Run, keys[a.cache.keyBytes/segment*panel.Rows:]
-	whole := stretch{keys, 0, a.cache.keyWidth, next}
+	whole := stretch{weights: keys, end: a.cache.keyWidth, ahead: next}
 	switch {
 	case a.keys.Format == nil:
 		a.halves(scores, scoreStride, t.q, a.stride, keys, a.cache.keyWidth, t.count, false)

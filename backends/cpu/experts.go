@@ -55,7 +55,7 @@ func (c *Compiler) expertTiler(weight *graph.Weight, m method, in, choices *grap
 	if m.direct != nil {
 		stored, book := Pick(c, kernel.Stored(m.direct)), m.direct.Codebook()
 		e.lone = func(w *Worker, sums []float32, rows, ahead []byte, x []panel.Block) {
-			stored((*[TileCols]float32)(sums), rows, book, x[:cols/panel.Run], w.packed, ahead)
+			stored((*[TileCols]float32)(sums), rows, book, x[:cols/panel.Run], w.packed, ahead, m.far > 0)
 		}
 	}
 	return e

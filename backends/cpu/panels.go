@@ -22,6 +22,8 @@ type stretch struct {
 	first, end int
 	// ahead is memory that the worker will soon want. As much is prefetched as there are weights.
 	ahead []byte
+	// far is how many bytes ahead a lone token prefetches besides, or 0.
+	far int
 }
 
 // panelFunc multiplies a stretch by the same columns of some rows, which lie in x as
@@ -36,6 +38,8 @@ type method struct {
 	cols int
 	// direct is the format that a lone token multiplies as it is stored, if there is one.
 	direct *panel.Format
+	// far is the distance of [Compiler.PrefetchingProduct], or 0.
+	far int
 }
 
 // plainMethod is the plain graph's.
@@ -85,7 +89,7 @@ func (c *Compiler) integerMethod(format *panel.Format, direct bool) method {
 			clear(sums)
 		}
 		if direct && stride == 1 {
-			vector((*[TileCols]float32)(sums), s.weights, book, x[first:end])
+			vector((*[TileCols]float32)(sums), s.weights, book, x[first:end], s.far)
 			return
 		}
 		for run := first; run < end; run += unpackRuns {

@@ -101,6 +101,15 @@ func (c *Compiler) RoundedProduct(weight *graph.Weight, step float32, in ...*gra
 	return c.newProduct(weight, c.roundedMethod(weight, step), in)
 }
 
+// PrefetchingProduct is the plain product of Int8 rows and a weight. On x86, a lone row asks the
+// second-level cache for the weights that lie distance bytes ahead. A second input chooses among
+// the weight's experts, whose distance is always 16 of their rows.
+func (c *Compiler) PrefetchingProduct(weight *graph.Weight, distance int, in ...*graph.Value) *Product {
+	m := c.plainMethod(weight, in[0].Format)
+	m.far = distance
+	return c.newProduct(weight, m, in)
+}
+
 func (c *Compiler) newProduct(weight *graph.Weight, m method, in []*graph.Value) *Product {
 	c.Reserve(TileFloats)
 	if len(in) == 2 {
@@ -140,6 +149,7 @@ func (c *Compiler) denseTiler(weight *graph.Weight, m method, in *graph.Value) *
 	if m.blocks != nil {
 		x := c.blocksOf(in)
 		d.compute = func(w *Worker, sums []float32, s stretch, first int) {
+			s.far = m.far
 			m.blocks(w, sums, s, x.data[first:], x.stride(w.Pass))
 		}
 	} else {

@@ -48,7 +48,7 @@ func (m *matrix) panel(i int) []byte { return m.data[i*m.panelBytes:][:m.panelBy
 
 // whole is the stretch of all a panel's columns.
 func (m *matrix) whole(i int) stretch {
-	return stretch{m.panel(i), 0, m.weight.Cols(), m.data[min(i*m.panelBytes+leadBytes, len(m.data)):]}
+	return stretch{weights: m.panel(i), end: m.weight.Cols(), ahead: m.data[min(i*m.panelBytes+leadBytes, len(m.data)):]}
 }
 
 // firstRow is the row of the weight that panel i starts with.

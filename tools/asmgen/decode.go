@@ -3,6 +3,7 @@ package main
 import (
 	"unsafe"
 
+	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 
 	"github.com/jacquard/jacquard/internal/panel"
@@ -39,6 +40,8 @@ type decoder struct {
 	skip       int
 	// codes and step hold the codebook, where the format has one.
 	codes, step reg.VecPhysical
+	// far, in a routine that has it, is the distance of a second prefetch, or 0 for none.
+	far register
 	points
 }
 
@@ -83,7 +86,9 @@ func (d *decoder) eachBlock(runs register, vectors, distance int, body func(pref
 		d.upTo(imm(panel.Rows), vectors*d.lanes, func(row register) {
 			d.row = row
 			body(func(run int) {
-				for line := run * lines / len(d.format.Runs); line < (run+1)*lines/len(d.format.Runs); line++ {
+				first, end := run*lines/len(d.format.Runs), (run+1)*lines/len(d.format.Runs)
+				d.prefetchFar(ahead, first, end)
+				for line := first; line < end; line++ {
 					d.PREFETCHT0(at(ahead, max(distance, size)+line*cacheLine))
 				}
 			})
@@ -92,6 +97,20 @@ func (d *decoder) eachBlock(runs register, vectors, distance int, body func(pref
 		d.advance(d.block, size)
 		next()
 	})
+}
+
+// prefetchFar brings some lines as far as the second-level cache, for the nearer prefetch to find there.
+func (d *decoder) prefetchFar(from register, first, end int) {
+	if d.far == nil {
+		return
+	}
+	none := d.label()
+	d.TESTQ(d.far, d.far)
+	d.JE(operand.LabelRef(none))
+	for line := first; line < end; line++ {
+		d.PREFETCHT1(indexed(from, d.far, 1, line*cacheLine))
+	}
+	d.Label(none)
 }
 
 func (d *decoder) field(offset, size int) memory {

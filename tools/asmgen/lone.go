@@ -33,6 +33,7 @@ func emitVector(a *asm, f *panel.Format) {
 			// A block's fields are not read in order, so all of it must have been asked for when it starts.
 			vectors, distance = width, f.BlockBytes*panel.Rows+8*cacheLine
 		}
+		dec.far = a.integer("far")
 		l := newLone(dec)
 		sums, x := a.integer("sums"), a.pointer("x")
 		l.sums = a.takeN(vectors)

@@ -96,12 +96,6 @@ func emitMultiply(a *asm, class panel.Class) {
 // one tile. Spread so, the wait for memory hides behind the arithmetic, where a burst of misses would stall it.
 func (m *multiplier) prefetcher(tokens register) func(height int) {
 	ahead := m.pointer("ahead")
-	if m.tier == avx512 { // a line for each token, in all
-		return func(height int) {
-			m.PREFETCHT1(at(ahead, 0))
-			m.advance(ahead, height*m.lanes/2)
-		}
-	}
 	passes, share := m.length("tiles"), m.GP64()
 	m.IMULQ(tokens, passes)
 	m.IMUL3Q(imm(panel.Rows/(width*m.lanes)), passes, passes)

@@ -6,10 +6,10 @@ const (
 	floatSignature    = "(sums []float32, sumStride int, x []float32, xStride int, weights []byte, cols, rows int, add bool)"
 	multiplySignature = "(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)"
 	packSignature     = "(dst, rows []byte, stride int, ahead []byte)"
-	storedSignature   = "(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)"
+	storedSignature   = "(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)"
 	unpackSignature   = "(tiles []panel.Tile, weights []byte, book *panel.Codebook)"
 	valuesSignature   = "(dst []float32, rows []byte, rowBytes int, picked []uint16, count, runs int)"
-	vectorSignature   = "(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)"
+	vectorSignature   = "(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)"
 	weighSignature    = "(sums []float32, sumStride int, weights []float32, weightStride, queries int, " +
 		"rows []byte, rowBytes int, picked []uint16, count, runs int)"
 )

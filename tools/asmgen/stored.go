@@ -91,9 +91,7 @@ func (s stored) eightRows(sum reg.VecPhysical) {
 	s.JE(operand.LabelRef(next))
 	halves, lines := s.decoder.halves(), (s.lanes*f.BlockBytes+cacheLine-1)/cacheLine
 	for r := range f.Runs {
-		for line := r * lines / len(f.Runs); line < (r+1)*lines/len(f.Runs); line++ {
-			s.PREFETCHT0(at(s.ahead, line*cacheLine))
-		}
+		s.prefetch(r*lines/len(f.Runs), (r+1)*lines/len(f.Runs))
 		s.lone.run(s.integers, &f.Runs[r], at(x, r*blockSize), []map[int]reg.VecPhysical{halves})
 	}
 	s.advance(s.ahead, s.lanes*f.BlockBytes)
@@ -105,4 +103,20 @@ func (s stored) eightRows(sum reg.VecPhysical) {
 	s.SUBQ(imm(len(f.Runs)), left)
 	s.JG(operand.LabelRef(transpose))
 	s.JE(operand.LabelRef(multiply))
+}
+
+// prefetch brings some lines to the first-level cache, or with the parameter far only to the second.
+func (s stored) prefetch(first, end int) {
+	far, done := s.label(), s.label()
+	s.CMPB(s.address(s.Param("far")), imm8(0))
+	s.JNE(operand.LabelRef(far))
+	for line := first; line < end; line++ {
+		s.PREFETCHT0(at(s.ahead, line*cacheLine))
+	}
+	s.JMP(operand.LabelRef(done))
+	s.Label(far)
+	for line := first; line < end; line++ {
+		s.PREFETCHT1(at(s.ahead, line*cacheLine))
+	}
+	s.Label(done)
 }

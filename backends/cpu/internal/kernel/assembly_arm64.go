@@ -355,157 +355,157 @@ func floatF16NEON(sums []float32, sumStride int, x []float32, xStride int, weigh
 func packQ40NEON(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
-func vectorQ40NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
+func vectorQ40NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
 
 //go:noescape
 func unpackQ40NEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func storedQ40NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
+func storedQ40NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
 
 //go:noescape
 func packQ41NEON(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
-func vectorQ41NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
+func vectorQ41NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
 
 //go:noescape
 func unpackQ41NEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func storedQ41NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
+func storedQ41NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
 
 //go:noescape
 func packQ50NEON(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
-func vectorQ50NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
+func vectorQ50NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
 
 //go:noescape
 func unpackQ50NEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func storedQ50NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
+func storedQ50NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
 
 //go:noescape
 func packQ51NEON(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
-func vectorQ51NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
+func vectorQ51NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
 
 //go:noescape
 func unpackQ51NEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func storedQ51NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
+func storedQ51NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
 
 //go:noescape
 func packQ80NEON(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
-func vectorQ80NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
+func vectorQ80NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
 
 //go:noescape
 func unpackQ80NEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func storedQ80NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
+func storedQ80NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
 
 //go:noescape
 func packQ2KNEON(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
-func vectorQ2KNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
+func vectorQ2KNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
 
 //go:noescape
 func unpackQ2KNEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func storedQ2KNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
+func storedQ2KNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
 
 //go:noescape
 func packQ3KNEON(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
-func vectorQ3KNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
+func vectorQ3KNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
 
 //go:noescape
 func unpackQ3KNEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func storedQ3KNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
+func storedQ3KNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
 
 //go:noescape
 func packQ4KNEON(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
-func vectorQ4KNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
+func vectorQ4KNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
 
 //go:noescape
 func unpackQ4KNEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func storedQ4KNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
+func storedQ4KNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
 
 //go:noescape
 func packQ5KNEON(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
-func vectorQ5KNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
+func vectorQ5KNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
 
 //go:noescape
 func unpackQ5KNEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func storedQ5KNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
+func storedQ5KNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
 
 //go:noescape
 func packQ6KNEON(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
-func vectorQ6KNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
+func vectorQ6KNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
 
 //go:noescape
 func unpackQ6KNEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func storedQ6KNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
+func storedQ6KNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
 
 //go:noescape
 func packIQ2XXSNEON(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
-func vectorIQ2XXSNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
+func vectorIQ2XXSNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
 
 //go:noescape
 func unpackIQ2XXSNEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func storedIQ2XXSNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
+func storedIQ2XXSNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
 
 //go:noescape
 func packIQ4NLNEON(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
-func vectorIQ4NLNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
+func vectorIQ4NLNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
 
 //go:noescape
 func unpackIQ4NLNEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func storedIQ4NLNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
+func storedIQ4NLNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
 
 //go:noescape
 func packIQ4XSNEON(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
-func vectorIQ4XSNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
+func vectorIQ4XSNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
 
 //go:noescape
 func unpackIQ4XSNEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func storedIQ4XSNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
+func storedIQ4XSNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
 
 //go:noescape
 func packBF16NEON(dst, rows []byte, stride int, ahead []byte)
@@ -517,25 +517,25 @@ func floatBF16NEON(sums []float32, sumStride int, x []float32, xStride int, weig
 func packMXFP4NEON(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
-func vectorMXFP4NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
+func vectorMXFP4NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
 
 //go:noescape
 func unpackMXFP4NEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func storedMXFP4NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
+func storedMXFP4NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
 
 //go:noescape
 func packTQ31SNEON(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
-func vectorTQ31SNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
+func vectorTQ31SNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
 
 //go:noescape
 func unpackTQ31SNEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func storedTQ31SNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
+func storedTQ31SNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
 
 //go:noescape
 func expandTQ31SNEON(dst []float32, weights []byte)
@@ -544,13 +544,13 @@ func expandTQ31SNEON(dst []float32, weights []byte)
 func packTQ41SNEON(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
-func vectorTQ41SNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
+func vectorTQ41SNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
 
 //go:noescape
 func unpackTQ41SNEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func storedTQ41SNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
+func storedTQ41SNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
 
 //go:noescape
 func expandTQ41SNEON(dst []float32, weights []byte)
@@ -574,7 +574,7 @@ func valuesTurbo2NEON(dst []float32, rows []byte, rowBytes int, picked []uint16,
 func weighTurbo2NEON(sums []float32, sumStride int, weights []float32, weightStride, queries int, rows []byte, rowBytes int, picked []uint16, count, runs int)
 
 //go:noescape
-func vectorTurbo2NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
+func vectorTurbo2NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
 
 //go:noescape
 func unpackTurbo2NEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
@@ -586,7 +586,7 @@ func valuesTurbo3NEON(dst []float32, rows []byte, rowBytes int, picked []uint16,
 func weighTurbo3NEON(sums []float32, sumStride int, weights []float32, weightStride, queries int, rows []byte, rowBytes int, picked []uint16, count, runs int)
 
 //go:noescape
-func vectorTurbo3NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
+func vectorTurbo3NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
 
 //go:noescape
 func unpackTurbo3NEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
@@ -598,7 +598,7 @@ func valuesTurbo4NEON(dst []float32, rows []byte, rowBytes int, picked []uint16,
 func weighTurbo4NEON(sums []float32, sumStride int, weights []float32, weightStride, queries int, rows []byte, rowBytes int, picked []uint16, count, runs int)
 
 //go:noescape
-func vectorTurbo4NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
+func vectorTurbo4NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
 
 //go:noescape
 func unpackTurbo4NEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)

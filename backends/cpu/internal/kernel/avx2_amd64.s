@@ -3998,9 +3998,9 @@ l3:
 	VZEROUPPER
 	RET
 
-// func storedQ40AVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte)
+// func storedQ40AVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte, far bool)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·storedQ40AVX2(SB), NOSPLIT, $0-112
+TEXT ·storedQ40AVX2(SB), NOSPLIT, $0-113
 	MOVQ    scratch_base+64(FP), AX
 	VMOVUPS constant43<>+0(SB), Y0
 	MOVQ    rows_len+16(FP), CX
@@ -4037,13 +4037,23 @@ l3:
 	VMOVUPS  X3, (AX)(R8*2)
 
 l4:
-	XORQ           $0x08, R8
-	CMPQ           R11, x_len+48(FP)
-	JE             l5
-	VCVTPH2PS      (AX)(R8*2), Y3
-	PREFETCHT0     (CX)
-	PREFETCHT0     64(CX)
-	PREFETCHT0     128(CX)
+	XORQ       $0x08, R8
+	CMPQ       R11, x_len+48(FP)
+	JE         l5
+	VCVTPH2PS  (AX)(R8*2), Y3
+	CMPB       far+112(FP), $0x00
+	JNE        l6
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	JMP        l7
+
+l6:
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+
+l7:
 	VBROADCASTI128 (R10), Y5
 	VBROADCASTI128 16(R10), Y6
 	VMOVUPS        -16(SI), X7
@@ -4130,125 +4140,135 @@ DATA constant45<>+16(SB)/8, $0x4100000041000000
 DATA constant45<>+24(SB)/8, $0x4100000041000000
 GLOBL constant45<>(SB), RODATA|NOPTR, $32
 
-// func vectorQ40AVX2(sums *[32]float32, weights []byte, book *byte, x []byte)
+// func vectorQ40AVX2(sums *[32]float32, weights []byte, book *byte, x []byte, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·vectorQ40AVX2(SB), NOSPLIT, $0-64
+TEXT ·vectorQ40AVX2(SB), NOSPLIT, $0-72
 	MOVQ    weights_base+8(FP), AX
 	VMOVUPS constant43<>+0(SB), Y0
+	MOVQ    far+64(FP), CX
 	VMOVUPS constant44<>+0(SB), Y1
-	MOVQ    sums+0(FP), CX
-	MOVQ    x_base+40(FP), DX
-	MOVQ    x_len+48(FP), BX
-	CMPQ    BX, $0x01
+	MOVQ    sums+0(FP), DX
+	MOVQ    x_base+40(FP), BX
+	MOVQ    x_len+48(FP), SI
+	CMPQ    SI, $0x01
 	JL      l2
 
 l1:
-	MOVQ AX, SI
-	XORQ DI, DI
+	MOVQ AX, DI
+	XORQ R8, R8
 
 l3:
-	VCVTPH2PS    (AX)(DI*2), Y4
-	VMOVUPS      (CX)(DI*4), Y2
-	VCVTPH2PS    16(AX)(DI*2), Y5
-	VMOVUPS      32(CX)(DI*4), Y3
-	PREFETCHT0   1088(SI)
-	PREFETCHT0   1152(SI)
-	PREFETCHT0   1216(SI)
-	PREFETCHT0   1280(SI)
-	PREFETCHT0   1344(SI)
-	VPBROADCASTD (DX), Y9
-	VANDPS       64(AX)(DI*4), Y0, Y8
+	VCVTPH2PS  (AX)(R8*2), Y4
+	VMOVUPS    (DX)(R8*4), Y2
+	VCVTPH2PS  16(AX)(R8*2), Y5
+	VMOVUPS    32(DX)(R8*4), Y3
+	TESTQ      CX, CX
+	JE         l4
+	PREFETCHT1 (DI)(CX*1)
+	PREFETCHT1 64(DI)(CX*1)
+	PREFETCHT1 128(DI)(CX*1)
+	PREFETCHT1 192(DI)(CX*1)
+	PREFETCHT1 256(DI)(CX*1)
+
+l4:
+	PREFETCHT0   1088(DI)
+	PREFETCHT0   1152(DI)
+	PREFETCHT0   1216(DI)
+	PREFETCHT0   1280(DI)
+	PREFETCHT0   1344(DI)
+	VPBROADCASTD (BX), Y9
+	VANDPS       64(AX)(R8*4), Y0, Y8
 	VPMADDUBSW   Y9, Y8, Y6
-	VANDPS       96(AX)(DI*4), Y0, Y8
+	VANDPS       96(AX)(R8*4), Y0, Y8
 	VPMADDUBSW   Y9, Y8, Y7
-	VPBROADCASTD 4(DX), Y9
-	VANDPS       192(AX)(DI*4), Y0, Y8
+	VPBROADCASTD 4(BX), Y9
+	VANDPS       192(AX)(R8*4), Y0, Y8
 	VPMADDUBSW   Y9, Y8, Y8
 	VPADDW       Y8, Y6, Y6
-	VANDPS       224(AX)(DI*4), Y0, Y8
+	VANDPS       224(AX)(R8*4), Y0, Y8
 	VPMADDUBSW   Y9, Y8, Y8
 	VPADDW       Y8, Y7, Y7
-	VPBROADCASTD 8(DX), Y9
-	VANDPS       320(AX)(DI*4), Y0, Y8
+	VPBROADCASTD 8(BX), Y9
+	VANDPS       320(AX)(R8*4), Y0, Y8
 	VPMADDUBSW   Y9, Y8, Y8
 	VPADDW       Y8, Y6, Y6
-	VANDPS       352(AX)(DI*4), Y0, Y8
+	VANDPS       352(AX)(R8*4), Y0, Y8
 	VPMADDUBSW   Y9, Y8, Y8
 	VPADDW       Y8, Y7, Y7
-	VPBROADCASTD 12(DX), Y9
-	VANDPS       448(AX)(DI*4), Y0, Y8
+	VPBROADCASTD 12(BX), Y9
+	VANDPS       448(AX)(R8*4), Y0, Y8
 	VPMADDUBSW   Y9, Y8, Y8
 	VPADDW       Y8, Y6, Y6
-	VANDPS       480(AX)(DI*4), Y0, Y8
+	VANDPS       480(AX)(R8*4), Y0, Y8
 	VPMADDUBSW   Y9, Y8, Y8
 	VPADDW       Y8, Y7, Y7
-	VPBROADCASTD 16(DX), Y9
-	VMOVUPS      64(AX)(DI*4), Y8
+	VPBROADCASTD 16(BX), Y9
+	VMOVUPS      64(AX)(R8*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
 	VPMADDUBSW   Y9, Y8, Y8
 	VPADDW       Y8, Y6, Y6
-	VMOVUPS      96(AX)(DI*4), Y8
+	VMOVUPS      96(AX)(R8*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
 	VPMADDUBSW   Y9, Y8, Y8
 	VPADDW       Y8, Y7, Y7
-	VPBROADCASTD 20(DX), Y9
-	VMOVUPS      192(AX)(DI*4), Y8
+	VPBROADCASTD 20(BX), Y9
+	VMOVUPS      192(AX)(R8*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
 	VPMADDUBSW   Y9, Y8, Y8
 	VPADDW       Y8, Y6, Y6
-	VMOVUPS      224(AX)(DI*4), Y8
+	VMOVUPS      224(AX)(R8*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
 	VPMADDUBSW   Y9, Y8, Y8
 	VPADDW       Y8, Y7, Y7
-	VPBROADCASTD 24(DX), Y9
-	VMOVUPS      320(AX)(DI*4), Y8
+	VPBROADCASTD 24(BX), Y9
+	VMOVUPS      320(AX)(R8*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
 	VPMADDUBSW   Y9, Y8, Y8
 	VPADDW       Y8, Y6, Y6
-	VMOVUPS      352(AX)(DI*4), Y8
+	VMOVUPS      352(AX)(R8*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
 	VPMADDUBSW   Y9, Y8, Y8
 	VPADDW       Y8, Y7, Y7
-	VPBROADCASTD 28(DX), Y9
-	VMOVUPS      448(AX)(DI*4), Y8
+	VPBROADCASTD 28(BX), Y9
+	VMOVUPS      448(AX)(R8*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
 	VPMADDUBSW   Y9, Y8, Y8
 	VPADDW       Y8, Y6, Y6
 	VPMADDWD     Y1, Y6, Y6
-	VMOVUPS      480(AX)(DI*4), Y8
+	VMOVUPS      480(AX)(R8*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
 	VPMADDUBSW   Y9, Y8, Y8
 	VPADDW       Y8, Y7, Y7
 	VPMADDWD     Y1, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 36(DX), Y9
+	VBROADCASTSS 36(BX), Y9
 	VFNMADD231PS constant45<>+0(SB), Y9, Y6
 	VMULPS       Y4, Y6, Y6
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 36(DX), Y9
+	VBROADCASTSS 36(BX), Y9
 	VFNMADD231PS constant45<>+0(SB), Y9, Y7
 	VMULPS       Y5, Y7, Y7
-	VBROADCASTSS 32(DX), Y9
+	VBROADCASTSS 32(BX), Y9
 	VFMADD231PS  Y9, Y6, Y2
 	VFMADD231PS  Y9, Y7, Y3
-	VMOVUPS      Y2, (CX)(DI*4)
-	VMOVUPS      Y3, 32(CX)(DI*4)
-	ADDQ         $+320, SI
-	ADDQ         $0x10, DI
-	CMPQ         DI, $0x20
+	VMOVUPS      Y2, (DX)(R8*4)
+	VMOVUPS      Y3, 32(DX)(R8*4)
+	ADDQ         $+320, DI
+	ADDQ         $0x10, R8
+	CMPQ         R8, $0x20
 	JL           l3
 	ADDQ         $+576, AX
-	ADDQ         $0x30, DX
-	SUBQ         $0x01, BX
-	CMPQ         BX, $0x01
+	ADDQ         $0x30, BX
+	SUBQ         $0x01, SI
+	CMPQ         SI, $0x01
 	JGE          l1
 
 l2:
@@ -4389,9 +4409,9 @@ l3:
 	VZEROUPPER
 	RET
 
-// func storedQ41AVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte)
+// func storedQ41AVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte, far bool)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·storedQ41AVX2(SB), NOSPLIT, $0-112
+TEXT ·storedQ41AVX2(SB), NOSPLIT, $0-113
 	MOVQ    scratch_base+64(FP), AX
 	VMOVUPS constant43<>+0(SB), Y0
 	MOVQ    rows_len+16(FP), CX
@@ -4437,14 +4457,24 @@ l3:
 	VMOVUPS  X3, 64(AX)(R8*2)
 
 l4:
-	XORQ           $0x08, R8
-	CMPQ           R11, x_len+48(FP)
-	JE             l5
-	VCVTPH2PS      (AX)(R8*2), Y3
-	VCVTPH2PS      64(AX)(R8*2), Y4
-	PREFETCHT0     (CX)
-	PREFETCHT0     64(CX)
-	PREFETCHT0     128(CX)
+	XORQ       $0x08, R8
+	CMPQ       R11, x_len+48(FP)
+	JE         l5
+	VCVTPH2PS  (AX)(R8*2), Y3
+	VCVTPH2PS  64(AX)(R8*2), Y4
+	CMPB       far+112(FP), $0x00
+	JNE        l6
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	JMP        l7
+
+l6:
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+
+l7:
 	VBROADCASTI128 (R10), Y6
 	VBROADCASTI128 16(R10), Y7
 	VMOVUPS        -16(SI), X8
@@ -4513,101 +4543,111 @@ l5:
 	VZEROUPPER
 	RET
 
-// func vectorQ41AVX2(sums *[32]float32, weights []byte, book *byte, x []byte)
+// func vectorQ41AVX2(sums *[32]float32, weights []byte, book *byte, x []byte, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·vectorQ41AVX2(SB), NOSPLIT, $0-64
+TEXT ·vectorQ41AVX2(SB), NOSPLIT, $0-72
 	MOVQ    weights_base+8(FP), AX
 	VMOVUPS constant43<>+0(SB), Y0
+	MOVQ    far+64(FP), CX
 	VMOVUPS constant44<>+0(SB), Y1
-	MOVQ    sums+0(FP), CX
-	MOVQ    x_base+40(FP), DX
-	MOVQ    x_len+48(FP), BX
-	CMPQ    BX, $0x01
+	MOVQ    sums+0(FP), DX
+	MOVQ    x_base+40(FP), BX
+	MOVQ    x_len+48(FP), SI
+	CMPQ    SI, $0x01
 	JL      l2
 
 l1:
-	MOVQ AX, SI
-	XORQ DI, DI
+	MOVQ AX, DI
+	XORQ R8, R8
 
 l3:
-	VCVTPH2PS    (AX)(DI*2), Y4
-	VCVTPH2PS    64(AX)(DI*2), Y5
-	VMOVUPS      (CX)(DI*4), Y2
-	VCVTPH2PS    16(AX)(DI*2), Y6
-	VCVTPH2PS    80(AX)(DI*2), Y7
-	VMOVUPS      32(CX)(DI*4), Y3
-	PREFETCHT0   1152(SI)
-	PREFETCHT0   1216(SI)
-	PREFETCHT0   1280(SI)
-	PREFETCHT0   1344(SI)
-	PREFETCHT0   1408(SI)
-	VPBROADCASTD (DX), Y11
-	VANDPS       128(AX)(DI*4), Y0, Y10
+	VCVTPH2PS  (AX)(R8*2), Y4
+	VCVTPH2PS  64(AX)(R8*2), Y5
+	VMOVUPS    (DX)(R8*4), Y2
+	VCVTPH2PS  16(AX)(R8*2), Y6
+	VCVTPH2PS  80(AX)(R8*2), Y7
+	VMOVUPS    32(DX)(R8*4), Y3
+	TESTQ      CX, CX
+	JE         l4
+	PREFETCHT1 (DI)(CX*1)
+	PREFETCHT1 64(DI)(CX*1)
+	PREFETCHT1 128(DI)(CX*1)
+	PREFETCHT1 192(DI)(CX*1)
+	PREFETCHT1 256(DI)(CX*1)
+
+l4:
+	PREFETCHT0   1152(DI)
+	PREFETCHT0   1216(DI)
+	PREFETCHT0   1280(DI)
+	PREFETCHT0   1344(DI)
+	PREFETCHT0   1408(DI)
+	VPBROADCASTD (BX), Y11
+	VANDPS       128(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VANDPS       160(AX)(DI*4), Y0, Y10
+	VANDPS       160(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 4(DX), Y11
-	VANDPS       256(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 4(BX), Y11
+	VANDPS       256(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       288(AX)(DI*4), Y0, Y10
+	VANDPS       288(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 8(DX), Y11
-	VANDPS       384(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 8(BX), Y11
+	VANDPS       384(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       416(AX)(DI*4), Y0, Y10
+	VANDPS       416(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 12(DX), Y11
-	VANDPS       512(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 12(BX), Y11
+	VANDPS       512(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       544(AX)(DI*4), Y0, Y10
+	VANDPS       544(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 16(DX), Y11
-	VMOVUPS      128(AX)(DI*4), Y10
+	VPBROADCASTD 16(BX), Y11
+	VMOVUPS      128(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      160(AX)(DI*4), Y10
+	VMOVUPS      160(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 20(DX), Y11
-	VMOVUPS      256(AX)(DI*4), Y10
+	VPBROADCASTD 20(BX), Y11
+	VMOVUPS      256(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      288(AX)(DI*4), Y10
+	VMOVUPS      288(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 24(DX), Y11
-	VMOVUPS      384(AX)(DI*4), Y10
+	VPBROADCASTD 24(BX), Y11
+	VMOVUPS      384(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      416(AX)(DI*4), Y10
+	VMOVUPS      416(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 28(DX), Y11
-	VMOVUPS      512(AX)(DI*4), Y10
+	VPBROADCASTD 28(BX), Y11
+	VMOVUPS      512(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VMOVUPS      544(AX)(DI*4), Y10
+	VMOVUPS      544(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
@@ -4617,22 +4657,22 @@ l3:
 	VMULPS       Y4, Y8, Y8
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
-	VBROADCASTSS 36(DX), Y11
+	VBROADCASTSS 36(BX), Y11
 	VFMADD231PS  Y5, Y11, Y8
 	VFMADD231PS  Y7, Y11, Y9
-	VBROADCASTSS 32(DX), Y11
+	VBROADCASTSS 32(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	VMOVUPS      Y2, (CX)(DI*4)
-	VMOVUPS      Y3, 32(CX)(DI*4)
-	ADDQ         $+320, SI
-	ADDQ         $0x10, DI
-	CMPQ         DI, $0x20
+	VMOVUPS      Y2, (DX)(R8*4)
+	VMOVUPS      Y3, 32(DX)(R8*4)
+	ADDQ         $+320, DI
+	ADDQ         $0x10, R8
+	CMPQ         R8, $0x20
 	JL           l3
 	ADDQ         $+640, AX
-	ADDQ         $0x30, DX
-	SUBQ         $0x01, BX
-	CMPQ         BX, $0x01
+	ADDQ         $0x30, BX
+	SUBQ         $0x01, SI
+	CMPQ         SI, $0x01
 	JGE          l1
 
 l2:
@@ -4828,9 +4868,9 @@ DATA constant49<>+16(SB)/8, $0x0a0a0a0a0a0a0a0a
 DATA constant49<>+24(SB)/8, $0x0a0a0a0a0a0a0a0a
 GLOBL constant49<>(SB), RODATA|NOPTR, $32
 
-// func storedQ50AVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte)
+// func storedQ50AVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte, far bool)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·storedQ50AVX2(SB), NOSPLIT, $0-112
+TEXT ·storedQ50AVX2(SB), NOSPLIT, $0-113
 	MOVQ    scratch_base+64(FP), AX
 	VMOVUPS constant43<>+0(SB), Y0
 	VMOVUPS constant50<>+0(SB), Y1
@@ -4926,13 +4966,23 @@ l3:
 	VMOVUPS     Y4, 64(AX)(R8*4)
 
 l4:
-	XORQ         $0x08, R8
-	CMPQ         R11, x_len+48(FP)
-	JE           l5
-	VCVTPH2PS    (AX)(R8*2), Y4
-	PREFETCHT0   (CX)
-	PREFETCHT0   64(CX)
-	PREFETCHT0   128(CX)
+	XORQ       $0x08, R8
+	CMPQ       R11, x_len+48(FP)
+	JE         l5
+	VCVTPH2PS  (AX)(R8*2), Y4
+	CMPB       far+112(FP), $0x00
+	JNE        l6
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	JMP        l7
+
+l6:
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+
+l7:
 	VPBROADCASTD (R10), Y7
 	VANDPS       192(AX)(R8*4), Y0, Y6
 	VMOVUPS      64(AX)(R8*4), Y9
@@ -5040,150 +5090,161 @@ DATA constant51<>+16(SB)/8, $0x4180000041800000
 DATA constant51<>+24(SB)/8, $0x4180000041800000
 GLOBL constant51<>(SB), RODATA|NOPTR, $32
 
-// func vectorQ50AVX2(sums *[32]float32, weights []byte, book *byte, x []byte)
+// func vectorQ50AVX2(sums *[32]float32, weights []byte, book *byte, x []byte, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·vectorQ50AVX2(SB), NOSPLIT, $0-64
+TEXT ·vectorQ50AVX2(SB), NOSPLIT, $0-72
 	MOVQ    weights_base+8(FP), AX
 	VMOVUPS constant43<>+0(SB), Y0
 	VMOVUPS constant50<>+0(SB), Y1
+	MOVQ    far+64(FP), CX
 	VMOVUPS constant44<>+0(SB), Y2
-	MOVQ    sums+0(FP), CX
-	MOVQ    x_base+40(FP), DX
-	MOVQ    x_len+48(FP), BX
-	CMPQ    BX, $0x01
+	MOVQ    sums+0(FP), DX
+	MOVQ    x_base+40(FP), BX
+	MOVQ    x_len+48(FP), SI
+	CMPQ    SI, $0x01
 	JL      l2
 
 l1:
-	MOVQ AX, SI
-	XORQ DI, DI
+	MOVQ AX, DI
+	XORQ R8, R8
 
 l3:
-	VCVTPH2PS    (AX)(DI*2), Y5
-	VMOVUPS      (CX)(DI*4), Y3
-	VCVTPH2PS    16(AX)(DI*2), Y6
-	VMOVUPS      32(CX)(DI*4), Y4
-	PREFETCHT0   1216(SI)
-	PREFETCHT0   1280(SI)
-	PREFETCHT0   1344(SI)
-	PREFETCHT0   1408(SI)
-	PREFETCHT0   1472(SI)
-	PREFETCHT0   1536(SI)
-	VPBROADCASTD (DX), Y10
-	VANDPS       192(AX)(DI*4), Y0, Y9
-	VMOVUPS      64(AX)(DI*4), Y13
+	VCVTPH2PS  (AX)(R8*2), Y5
+	VMOVUPS    (DX)(R8*4), Y3
+	VCVTPH2PS  16(AX)(R8*2), Y6
+	VMOVUPS    32(DX)(R8*4), Y4
+	TESTQ      CX, CX
+	JE         l4
+	PREFETCHT1 (DI)(CX*1)
+	PREFETCHT1 64(DI)(CX*1)
+	PREFETCHT1 128(DI)(CX*1)
+	PREFETCHT1 192(DI)(CX*1)
+	PREFETCHT1 256(DI)(CX*1)
+	PREFETCHT1 320(DI)(CX*1)
+
+l4:
+	PREFETCHT0   1216(DI)
+	PREFETCHT0   1280(DI)
+	PREFETCHT0   1344(DI)
+	PREFETCHT0   1408(DI)
+	PREFETCHT0   1472(DI)
+	PREFETCHT0   1536(DI)
+	VPBROADCASTD (BX), Y10
+	VANDPS       192(AX)(R8*4), Y0, Y9
+	VMOVUPS      64(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VANDPS       224(AX)(DI*4), Y0, Y9
-	VMOVUPS      96(AX)(DI*4), Y13
+	VANDPS       224(AX)(R8*4), Y0, Y9
+	VMOVUPS      96(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 4(DX), Y10
-	VANDPS       320(AX)(DI*4), Y0, Y9
-	VMOVUPS      64(AX)(DI*4), Y13
+	VPBROADCASTD 4(BX), Y10
+	VANDPS       320(AX)(R8*4), Y0, Y9
+	VMOVUPS      64(AX)(R8*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
-	VANDPS       352(AX)(DI*4), Y0, Y9
-	VMOVUPS      96(AX)(DI*4), Y13
+	VANDPS       352(AX)(R8*4), Y0, Y9
+	VMOVUPS      96(AX)(R8*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
-	VPBROADCASTD 8(DX), Y10
-	VANDPS       448(AX)(DI*4), Y0, Y9
-	VMOVUPS      64(AX)(DI*4), Y13
+	VPBROADCASTD 8(BX), Y10
+	VANDPS       448(AX)(R8*4), Y0, Y9
+	VMOVUPS      64(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
-	VANDPS       480(AX)(DI*4), Y0, Y9
-	VMOVUPS      96(AX)(DI*4), Y13
+	VANDPS       480(AX)(R8*4), Y0, Y9
+	VMOVUPS      96(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
-	VPBROADCASTD 12(DX), Y10
-	VANDPS       576(AX)(DI*4), Y0, Y9
-	VMOVUPS      64(AX)(DI*4), Y13
+	VPBROADCASTD 12(BX), Y10
+	VANDPS       576(AX)(R8*4), Y0, Y9
+	VMOVUPS      64(AX)(R8*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y7
-	VANDPS       608(AX)(DI*4), Y0, Y9
-	VMOVUPS      96(AX)(DI*4), Y13
+	VANDPS       608(AX)(R8*4), Y0, Y9
+	VMOVUPS      96(AX)(R8*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y8
-	VPBROADCASTD 16(DX), Y10
-	VMOVUPS      192(AX)(DI*4), Y9
+	VPBROADCASTD 16(BX), Y10
+	VMOVUPS      192(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       64(AX)(DI*4), Y1, Y13
+	VANDPS       64(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VMOVUPS      224(AX)(DI*4), Y9
+	VMOVUPS      224(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       96(AX)(DI*4), Y1, Y13
+	VANDPS       96(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 20(DX), Y10
-	VMOVUPS      320(AX)(DI*4), Y9
+	VPBROADCASTD 20(BX), Y10
+	VMOVUPS      320(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      64(AX)(DI*4), Y13
+	VMOVUPS      64(AX)(R8*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
-	VMOVUPS      352(AX)(DI*4), Y9
+	VMOVUPS      352(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      96(AX)(DI*4), Y13
+	VMOVUPS      96(AX)(R8*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
-	VPBROADCASTD 24(DX), Y10
-	VMOVUPS      448(AX)(DI*4), Y9
+	VPBROADCASTD 24(BX), Y10
+	VMOVUPS      448(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      64(AX)(DI*4), Y13
+	VMOVUPS      64(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
-	VMOVUPS      480(AX)(DI*4), Y9
+	VMOVUPS      480(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      96(AX)(DI*4), Y13
+	VMOVUPS      96(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
-	VPBROADCASTD 28(DX), Y10
-	VMOVUPS      576(AX)(DI*4), Y9
+	VPBROADCASTD 28(BX), Y10
+	VMOVUPS      576(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      64(AX)(DI*4), Y13
+	VMOVUPS      64(AX)(R8*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -5191,10 +5252,10 @@ l3:
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y11
 	VPADDD       Y11, Y7, Y7
-	VMOVUPS      608(AX)(DI*4), Y9
+	VMOVUPS      608(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      96(AX)(DI*4), Y13
+	VMOVUPS      96(AX)(R8*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -5203,26 +5264,26 @@ l3:
 	VPMADDWD     Y2, Y12, Y12
 	VPADDD       Y12, Y8, Y8
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 36(DX), Y10
+	VBROADCASTSS 36(BX), Y10
 	VFNMADD231PS constant51<>+0(SB), Y10, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 36(DX), Y10
+	VBROADCASTSS 36(BX), Y10
 	VFNMADD231PS constant51<>+0(SB), Y10, Y8
 	VMULPS       Y6, Y8, Y8
-	VBROADCASTSS 32(DX), Y10
+	VBROADCASTSS 32(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	VMOVUPS      Y3, (CX)(DI*4)
-	VMOVUPS      Y4, 32(CX)(DI*4)
-	ADDQ         $+384, SI
-	ADDQ         $0x10, DI
-	CMPQ         DI, $0x20
+	VMOVUPS      Y3, (DX)(R8*4)
+	VMOVUPS      Y4, 32(DX)(R8*4)
+	ADDQ         $+384, DI
+	ADDQ         $0x10, R8
+	CMPQ         R8, $0x20
 	JL           l3
 	ADDQ         $+704, AX
-	ADDQ         $0x30, DX
-	SUBQ         $0x01, BX
-	CMPQ         BX, $0x01
+	ADDQ         $0x30, BX
+	SUBQ         $0x01, SI
+	CMPQ         SI, $0x01
 	JGE          l1
 
 l2:
@@ -5432,9 +5493,9 @@ l3:
 	VZEROUPPER
 	RET
 
-// func storedQ51AVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte)
+// func storedQ51AVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte, far bool)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·storedQ51AVX2(SB), NOSPLIT, $0-112
+TEXT ·storedQ51AVX2(SB), NOSPLIT, $0-113
 	MOVQ    scratch_base+64(FP), AX
 	VMOVUPS constant43<>+0(SB), Y0
 	VMOVUPS constant50<>+0(SB), Y1
@@ -5539,14 +5600,24 @@ l3:
 	VMOVUPS     Y4, 128(AX)(R8*4)
 
 l4:
-	XORQ         $0x08, R8
-	CMPQ         R11, x_len+48(FP)
-	JE           l5
-	VCVTPH2PS    (AX)(R8*2), Y4
-	VCVTPH2PS    64(AX)(R8*2), Y5
-	PREFETCHT0   (CX)
-	PREFETCHT0   64(CX)
-	PREFETCHT0   128(CX)
+	XORQ       $0x08, R8
+	CMPQ       R11, x_len+48(FP)
+	JE         l5
+	VCVTPH2PS  (AX)(R8*2), Y4
+	VCVTPH2PS  64(AX)(R8*2), Y5
+	CMPB       far+112(FP), $0x00
+	JNE        l6
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	JMP        l7
+
+l6:
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+
+l7:
 	VPBROADCASTD (R10), Y8
 	VANDPS       256(AX)(R8*4), Y0, Y7
 	VMOVUPS      128(AX)(R8*4), Y10
@@ -5642,152 +5713,163 @@ l5:
 	VZEROUPPER
 	RET
 
-// func vectorQ51AVX2(sums *[32]float32, weights []byte, book *byte, x []byte)
+// func vectorQ51AVX2(sums *[32]float32, weights []byte, book *byte, x []byte, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·vectorQ51AVX2(SB), NOSPLIT, $0-64
+TEXT ·vectorQ51AVX2(SB), NOSPLIT, $0-72
 	MOVQ    weights_base+8(FP), AX
 	VMOVUPS constant43<>+0(SB), Y0
 	VMOVUPS constant50<>+0(SB), Y1
+	MOVQ    far+64(FP), CX
 	VMOVUPS constant44<>+0(SB), Y2
-	MOVQ    sums+0(FP), CX
-	MOVQ    x_base+40(FP), DX
-	MOVQ    x_len+48(FP), BX
-	CMPQ    BX, $0x01
+	MOVQ    sums+0(FP), DX
+	MOVQ    x_base+40(FP), BX
+	MOVQ    x_len+48(FP), SI
+	CMPQ    SI, $0x01
 	JL      l2
 
 l1:
-	MOVQ AX, SI
-	XORQ DI, DI
+	MOVQ AX, DI
+	XORQ R8, R8
 
 l3:
-	VCVTPH2PS    (AX)(DI*2), Y5
-	VCVTPH2PS    64(AX)(DI*2), Y6
-	VMOVUPS      (CX)(DI*4), Y3
-	VCVTPH2PS    16(AX)(DI*2), Y7
-	VCVTPH2PS    80(AX)(DI*2), Y8
-	VMOVUPS      32(CX)(DI*4), Y4
-	PREFETCHT0   1280(SI)
-	PREFETCHT0   1344(SI)
-	PREFETCHT0   1408(SI)
-	PREFETCHT0   1472(SI)
-	PREFETCHT0   1536(SI)
-	PREFETCHT0   1600(SI)
-	VPBROADCASTD (DX), Y12
-	VANDPS       256(AX)(DI*4), Y0, Y11
-	VMOVUPS      128(AX)(DI*4), Y15
+	VCVTPH2PS  (AX)(R8*2), Y5
+	VCVTPH2PS  64(AX)(R8*2), Y6
+	VMOVUPS    (DX)(R8*4), Y3
+	VCVTPH2PS  16(AX)(R8*2), Y7
+	VCVTPH2PS  80(AX)(R8*2), Y8
+	VMOVUPS    32(DX)(R8*4), Y4
+	TESTQ      CX, CX
+	JE         l4
+	PREFETCHT1 (DI)(CX*1)
+	PREFETCHT1 64(DI)(CX*1)
+	PREFETCHT1 128(DI)(CX*1)
+	PREFETCHT1 192(DI)(CX*1)
+	PREFETCHT1 256(DI)(CX*1)
+	PREFETCHT1 320(DI)(CX*1)
+
+l4:
+	PREFETCHT0   1280(DI)
+	PREFETCHT0   1344(DI)
+	PREFETCHT0   1408(DI)
+	PREFETCHT0   1472(DI)
+	PREFETCHT0   1536(DI)
+	PREFETCHT0   1600(DI)
+	VPBROADCASTD (BX), Y12
+	VANDPS       256(AX)(R8*4), Y0, Y11
+	VMOVUPS      128(AX)(R8*4), Y15
 	VPSLLD       $0x04, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y13
-	VANDPS       288(AX)(DI*4), Y0, Y11
-	VMOVUPS      160(AX)(DI*4), Y15
+	VANDPS       288(AX)(R8*4), Y0, Y11
+	VMOVUPS      160(AX)(R8*4), Y15
 	VPSLLD       $0x04, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y14
-	VPBROADCASTD 4(DX), Y12
-	VANDPS       384(AX)(DI*4), Y0, Y11
-	VMOVUPS      128(AX)(DI*4), Y15
+	VPBROADCASTD 4(BX), Y12
+	VANDPS       384(AX)(R8*4), Y0, Y11
+	VMOVUPS      128(AX)(R8*4), Y15
 	VPSLLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VANDPS       416(AX)(DI*4), Y0, Y11
-	VMOVUPS      160(AX)(DI*4), Y15
+	VANDPS       416(AX)(R8*4), Y0, Y11
+	VMOVUPS      160(AX)(R8*4), Y15
 	VPSLLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 8(DX), Y12
-	VANDPS       512(AX)(DI*4), Y0, Y11
-	VMOVUPS      128(AX)(DI*4), Y15
+	VPBROADCASTD 8(BX), Y12
+	VANDPS       512(AX)(R8*4), Y0, Y11
+	VMOVUPS      128(AX)(R8*4), Y15
 	VPSLLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VANDPS       544(AX)(DI*4), Y0, Y11
-	VMOVUPS      160(AX)(DI*4), Y15
+	VANDPS       544(AX)(R8*4), Y0, Y11
+	VMOVUPS      160(AX)(R8*4), Y15
 	VPSLLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 12(DX), Y12
-	VANDPS       640(AX)(DI*4), Y0, Y11
-	VMOVUPS      128(AX)(DI*4), Y15
+	VPBROADCASTD 12(BX), Y12
+	VANDPS       640(AX)(R8*4), Y0, Y11
+	VMOVUPS      128(AX)(R8*4), Y15
 	VPSLLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
 	VPMADDWD     Y2, Y13, Y9
-	VANDPS       672(AX)(DI*4), Y0, Y11
-	VMOVUPS      160(AX)(DI*4), Y15
+	VANDPS       672(AX)(R8*4), Y0, Y11
+	VMOVUPS      160(AX)(R8*4), Y15
 	VPSLLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
 	VPMADDWD     Y2, Y14, Y10
-	VPBROADCASTD 16(DX), Y12
-	VMOVUPS      256(AX)(DI*4), Y11
+	VPBROADCASTD 16(BX), Y12
+	VMOVUPS      256(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       128(AX)(DI*4), Y1, Y15
+	VANDPS       128(AX)(R8*4), Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y13
-	VMOVUPS      288(AX)(DI*4), Y11
+	VMOVUPS      288(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       160(AX)(DI*4), Y1, Y15
+	VANDPS       160(AX)(R8*4), Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y14
-	VPBROADCASTD 20(DX), Y12
-	VMOVUPS      384(AX)(DI*4), Y11
+	VPBROADCASTD 20(BX), Y12
+	VMOVUPS      384(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      128(AX)(DI*4), Y15
+	VMOVUPS      128(AX)(R8*4), Y15
 	VPSRLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VMOVUPS      416(AX)(DI*4), Y11
+	VMOVUPS      416(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      160(AX)(DI*4), Y15
+	VMOVUPS      160(AX)(R8*4), Y15
 	VPSRLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 24(DX), Y12
-	VMOVUPS      512(AX)(DI*4), Y11
+	VPBROADCASTD 24(BX), Y12
+	VMOVUPS      512(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      128(AX)(DI*4), Y15
+	VMOVUPS      128(AX)(R8*4), Y15
 	VPSRLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VMOVUPS      544(AX)(DI*4), Y11
+	VMOVUPS      544(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      160(AX)(DI*4), Y15
+	VMOVUPS      160(AX)(R8*4), Y15
 	VPSRLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 28(DX), Y12
-	VMOVUPS      640(AX)(DI*4), Y11
+	VPBROADCASTD 28(BX), Y12
+	VMOVUPS      640(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      128(AX)(DI*4), Y15
+	VMOVUPS      128(AX)(R8*4), Y15
 	VPSRLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
@@ -5795,10 +5877,10 @@ l3:
 	VPADDW       Y11, Y13, Y13
 	VPMADDWD     Y2, Y13, Y13
 	VPADDD       Y13, Y9, Y9
-	VMOVUPS      672(AX)(DI*4), Y11
+	VMOVUPS      672(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      160(AX)(DI*4), Y15
+	VMOVUPS      160(AX)(R8*4), Y15
 	VPSRLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
@@ -5810,22 +5892,22 @@ l3:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
-	VBROADCASTSS 36(DX), Y12
+	VBROADCASTSS 36(BX), Y12
 	VFMADD231PS  Y6, Y12, Y9
 	VFMADD231PS  Y8, Y12, Y10
-	VBROADCASTSS 32(DX), Y12
+	VBROADCASTSS 32(BX), Y12
 	VFMADD231PS  Y12, Y9, Y3
 	VFMADD231PS  Y12, Y10, Y4
-	VMOVUPS      Y3, (CX)(DI*4)
-	VMOVUPS      Y4, 32(CX)(DI*4)
-	ADDQ         $+384, SI
-	ADDQ         $0x10, DI
-	CMPQ         DI, $0x20
+	VMOVUPS      Y3, (DX)(R8*4)
+	VMOVUPS      Y4, 32(DX)(R8*4)
+	ADDQ         $+384, DI
+	ADDQ         $0x10, R8
+	CMPQ         R8, $0x20
 	JL           l3
 	ADDQ         $+768, AX
-	ADDQ         $0x30, DX
-	SUBQ         $0x01, BX
-	CMPQ         BX, $0x01
+	ADDQ         $0x30, BX
+	SUBQ         $0x01, SI
+	CMPQ         SI, $0x01
 	JGE          l1
 
 l2:
@@ -6012,9 +6094,9 @@ l3:
 	VZEROUPPER
 	RET
 
-// func storedQ80AVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte)
+// func storedQ80AVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte, far bool)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·storedQ80AVX2(SB), NOSPLIT, $0-112
+TEXT ·storedQ80AVX2(SB), NOSPLIT, $0-113
 	MOVQ    scratch_base+64(FP), AX
 	MOVQ    rows_len+16(FP), CX
 	VMOVUPS constant44<>+0(SB), Y0
@@ -6090,15 +6172,27 @@ l3:
 	VMOVUPS     Y8, 960(AX)(R8*4)
 
 l4:
-	XORQ         $0x08, R8
-	CMPQ         R11, x_len+48(FP)
-	JE           l5
-	VCVTPH2PS    (AX)(R8*2), Y2
-	PREFETCHT0   (CX)
-	PREFETCHT0   64(CX)
-	PREFETCHT0   128(CX)
-	PREFETCHT0   192(CX)
-	PREFETCHT0   256(CX)
+	XORQ       $0x08, R8
+	CMPQ       R11, x_len+48(FP)
+	JE         l5
+	VCVTPH2PS  (AX)(R8*2), Y2
+	CMPB       far+112(FP), $0x00
+	JNE        l6
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	PREFETCHT0 192(CX)
+	PREFETCHT0 256(CX)
+	JMP        l7
+
+l6:
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	PREFETCHT1 256(CX)
+
+l7:
 	VPBROADCASTD (R10), Y5
 	VMOVUPS      64(AX)(R8*4), Y4
 	VPABSB       Y4, Y6
@@ -6176,132 +6270,146 @@ l5:
 	VZEROUPPER
 	RET
 
-// func vectorQ80AVX2(sums *[32]float32, weights []byte, book *byte, x []byte)
+// func vectorQ80AVX2(sums *[32]float32, weights []byte, book *byte, x []byte, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·vectorQ80AVX2(SB), NOSPLIT, $0-64
+TEXT ·vectorQ80AVX2(SB), NOSPLIT, $0-72
 	MOVQ    weights_base+8(FP), AX
+	MOVQ    far+64(FP), CX
 	VMOVUPS constant44<>+0(SB), Y0
-	MOVQ    sums+0(FP), CX
-	MOVQ    x_base+40(FP), DX
-	MOVQ    x_len+48(FP), BX
-	CMPQ    BX, $0x01
+	MOVQ    sums+0(FP), DX
+	MOVQ    x_base+40(FP), BX
+	MOVQ    x_len+48(FP), SI
+	CMPQ    SI, $0x01
 	JL      l2
 
 l1:
-	MOVQ AX, SI
-	XORQ DI, DI
+	MOVQ AX, DI
+	XORQ R8, R8
 
 l3:
-	VCVTPH2PS    (AX)(DI*2), Y3
-	VMOVUPS      (CX)(DI*4), Y1
-	VCVTPH2PS    16(AX)(DI*2), Y4
-	VMOVUPS      32(CX)(DI*4), Y2
-	PREFETCHT0   1600(SI)
-	PREFETCHT0   1664(SI)
-	PREFETCHT0   1728(SI)
-	PREFETCHT0   1792(SI)
-	PREFETCHT0   1856(SI)
-	PREFETCHT0   1920(SI)
-	PREFETCHT0   1984(SI)
-	PREFETCHT0   2048(SI)
-	PREFETCHT0   2112(SI)
-	VPBROADCASTD (DX), Y8
-	VMOVUPS      64(AX)(DI*4), Y7
+	VCVTPH2PS  (AX)(R8*2), Y3
+	VMOVUPS    (DX)(R8*4), Y1
+	VCVTPH2PS  16(AX)(R8*2), Y4
+	VMOVUPS    32(DX)(R8*4), Y2
+	TESTQ      CX, CX
+	JE         l4
+	PREFETCHT1 (DI)(CX*1)
+	PREFETCHT1 64(DI)(CX*1)
+	PREFETCHT1 128(DI)(CX*1)
+	PREFETCHT1 192(DI)(CX*1)
+	PREFETCHT1 256(DI)(CX*1)
+	PREFETCHT1 320(DI)(CX*1)
+	PREFETCHT1 384(DI)(CX*1)
+	PREFETCHT1 448(DI)(CX*1)
+	PREFETCHT1 512(DI)(CX*1)
+
+l4:
+	PREFETCHT0   1600(DI)
+	PREFETCHT0   1664(DI)
+	PREFETCHT0   1728(DI)
+	PREFETCHT0   1792(DI)
+	PREFETCHT0   1856(DI)
+	PREFETCHT0   1920(DI)
+	PREFETCHT0   1984(DI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	VPBROADCASTD (BX), Y8
+	VMOVUPS      64(AX)(R8*4), Y7
 	VPABSB       Y7, Y9
 	VPSIGNB      Y7, Y8, Y7
 	VPMADDUBSW   Y7, Y9, Y7
 	VPMADDWD     Y0, Y7, Y5
-	VMOVUPS      96(AX)(DI*4), Y7
+	VMOVUPS      96(AX)(R8*4), Y7
 	VPABSB       Y7, Y9
 	VPSIGNB      Y7, Y8, Y7
 	VPMADDUBSW   Y7, Y9, Y7
 	VPMADDWD     Y0, Y7, Y6
-	VPBROADCASTD 4(DX), Y8
-	VMOVUPS      192(AX)(DI*4), Y7
+	VPBROADCASTD 4(BX), Y8
+	VMOVUPS      192(AX)(R8*4), Y7
 	VPABSB       Y7, Y9
 	VPSIGNB      Y7, Y8, Y7
 	VPMADDUBSW   Y7, Y9, Y7
 	VPMADDWD     Y0, Y7, Y7
 	VPADDD       Y7, Y5, Y5
-	VMOVUPS      224(AX)(DI*4), Y7
+	VMOVUPS      224(AX)(R8*4), Y7
 	VPABSB       Y7, Y9
 	VPSIGNB      Y7, Y8, Y7
 	VPMADDUBSW   Y7, Y9, Y7
 	VPMADDWD     Y0, Y7, Y7
 	VPADDD       Y7, Y6, Y6
-	VPBROADCASTD 8(DX), Y8
-	VMOVUPS      320(AX)(DI*4), Y7
+	VPBROADCASTD 8(BX), Y8
+	VMOVUPS      320(AX)(R8*4), Y7
 	VPABSB       Y7, Y9
 	VPSIGNB      Y7, Y8, Y7
 	VPMADDUBSW   Y7, Y9, Y7
 	VPMADDWD     Y0, Y7, Y7
 	VPADDD       Y7, Y5, Y5
-	VMOVUPS      352(AX)(DI*4), Y7
+	VMOVUPS      352(AX)(R8*4), Y7
 	VPABSB       Y7, Y9
 	VPSIGNB      Y7, Y8, Y7
 	VPMADDUBSW   Y7, Y9, Y7
 	VPMADDWD     Y0, Y7, Y7
 	VPADDD       Y7, Y6, Y6
-	VPBROADCASTD 12(DX), Y8
-	VMOVUPS      448(AX)(DI*4), Y7
+	VPBROADCASTD 12(BX), Y8
+	VMOVUPS      448(AX)(R8*4), Y7
 	VPABSB       Y7, Y9
 	VPSIGNB      Y7, Y8, Y7
 	VPMADDUBSW   Y7, Y9, Y7
 	VPMADDWD     Y0, Y7, Y7
 	VPADDD       Y7, Y5, Y5
-	VMOVUPS      480(AX)(DI*4), Y7
+	VMOVUPS      480(AX)(R8*4), Y7
 	VPABSB       Y7, Y9
 	VPSIGNB      Y7, Y8, Y7
 	VPMADDUBSW   Y7, Y9, Y7
 	VPMADDWD     Y0, Y7, Y7
 	VPADDD       Y7, Y6, Y6
-	VPBROADCASTD 16(DX), Y8
-	VMOVUPS      576(AX)(DI*4), Y7
+	VPBROADCASTD 16(BX), Y8
+	VMOVUPS      576(AX)(R8*4), Y7
 	VPABSB       Y7, Y9
 	VPSIGNB      Y7, Y8, Y7
 	VPMADDUBSW   Y7, Y9, Y7
 	VPMADDWD     Y0, Y7, Y7
 	VPADDD       Y7, Y5, Y5
-	VMOVUPS      608(AX)(DI*4), Y7
+	VMOVUPS      608(AX)(R8*4), Y7
 	VPABSB       Y7, Y9
 	VPSIGNB      Y7, Y8, Y7
 	VPMADDUBSW   Y7, Y9, Y7
 	VPMADDWD     Y0, Y7, Y7
 	VPADDD       Y7, Y6, Y6
-	VPBROADCASTD 20(DX), Y8
-	VMOVUPS      704(AX)(DI*4), Y7
+	VPBROADCASTD 20(BX), Y8
+	VMOVUPS      704(AX)(R8*4), Y7
 	VPABSB       Y7, Y9
 	VPSIGNB      Y7, Y8, Y7
 	VPMADDUBSW   Y7, Y9, Y7
 	VPMADDWD     Y0, Y7, Y7
 	VPADDD       Y7, Y5, Y5
-	VMOVUPS      736(AX)(DI*4), Y7
+	VMOVUPS      736(AX)(R8*4), Y7
 	VPABSB       Y7, Y9
 	VPSIGNB      Y7, Y8, Y7
 	VPMADDUBSW   Y7, Y9, Y7
 	VPMADDWD     Y0, Y7, Y7
 	VPADDD       Y7, Y6, Y6
-	VPBROADCASTD 24(DX), Y8
-	VMOVUPS      832(AX)(DI*4), Y7
+	VPBROADCASTD 24(BX), Y8
+	VMOVUPS      832(AX)(R8*4), Y7
 	VPABSB       Y7, Y9
 	VPSIGNB      Y7, Y8, Y7
 	VPMADDUBSW   Y7, Y9, Y7
 	VPMADDWD     Y0, Y7, Y7
 	VPADDD       Y7, Y5, Y5
-	VMOVUPS      864(AX)(DI*4), Y7
+	VMOVUPS      864(AX)(R8*4), Y7
 	VPABSB       Y7, Y9
 	VPSIGNB      Y7, Y8, Y7
 	VPMADDUBSW   Y7, Y9, Y7
 	VPMADDWD     Y0, Y7, Y7
 	VPADDD       Y7, Y6, Y6
-	VPBROADCASTD 28(DX), Y8
-	VMOVUPS      960(AX)(DI*4), Y7
+	VPBROADCASTD 28(BX), Y8
+	VMOVUPS      960(AX)(R8*4), Y7
 	VPABSB       Y7, Y9
 	VPSIGNB      Y7, Y8, Y7
 	VPMADDUBSW   Y7, Y9, Y7
 	VPMADDWD     Y0, Y7, Y7
 	VPADDD       Y7, Y5, Y5
-	VMOVUPS      992(AX)(DI*4), Y7
+	VMOVUPS      992(AX)(R8*4), Y7
 	VPABSB       Y7, Y9
 	VPSIGNB      Y7, Y8, Y7
 	VPMADDUBSW   Y7, Y9, Y7
@@ -6311,19 +6419,19 @@ l3:
 	VMULPS       Y3, Y5, Y5
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       Y4, Y6, Y6
-	VBROADCASTSS 32(DX), Y8
+	VBROADCASTSS 32(BX), Y8
 	VFMADD231PS  Y8, Y5, Y1
 	VFMADD231PS  Y8, Y6, Y2
-	VMOVUPS      Y1, (CX)(DI*4)
-	VMOVUPS      Y2, 32(CX)(DI*4)
-	ADDQ         $+576, SI
-	ADDQ         $0x10, DI
-	CMPQ         DI, $0x20
+	VMOVUPS      Y1, (DX)(R8*4)
+	VMOVUPS      Y2, 32(DX)(R8*4)
+	ADDQ         $+576, DI
+	ADDQ         $0x10, R8
+	CMPQ         R8, $0x20
 	JL           l3
 	ADDQ         $+1088, AX
-	ADDQ         $0x30, DX
-	SUBQ         $0x01, BX
-	CMPQ         BX, $0x01
+	ADDQ         $0x30, BX
+	SUBQ         $0x01, SI
+	CMPQ         SI, $0x01
 	JGE          l1
 
 l2:
@@ -6559,9 +6667,9 @@ l3:
 	VZEROUPPER
 	RET
 
-// func storedQ2KAVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte)
+// func storedQ2KAVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte, far bool)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·storedQ2KAVX2(SB), NOSPLIT, $0-112
+TEXT ·storedQ2KAVX2(SB), NOSPLIT, $0-113
 	MOVQ    scratch_base+64(FP), AX
 	VMOVUPS constant53<>+0(SB), Y0
 	MOVQ    rows_len+16(FP), CX
@@ -6708,13 +6816,21 @@ l3:
 	VMOVUPS     X4, 2624(AX)(R8*2)
 
 l4:
-	XORQ         $0x08, R8
-	CMPQ         R11, x_len+48(FP)
-	JE           l5
-	VCVTPH2PS    2560(AX)(R8*2), Y4
-	VCVTPH2PS    2624(AX)(R8*2), Y5
-	VMULPS       constant55<>+0(SB), Y5, Y5
-	PREFETCHT0   (CX)
+	XORQ       $0x08, R8
+	CMPQ       R11, x_len+48(FP)
+	JE         l5
+	VCVTPH2PS  2560(AX)(R8*2), Y4
+	VCVTPH2PS  2624(AX)(R8*2), Y5
+	VMULPS     constant55<>+0(SB), Y5, Y5
+	CMPB       far+112(FP), $0x00
+	JNE        l6
+	PREFETCHT0 (CX)
+	JMP        l7
+
+l6:
+	PREFETCHT1 (CX)
+
+l7:
 	VPBROADCASTD (R10), Y8
 	VANDPS       512(AX)(R8*4), Y0, Y7
 	VPMADDUBSW   Y8, Y7, Y6
@@ -6777,7 +6893,15 @@ l4:
 	VFMADD231PS  Y7, Y8, Y6
 	VBROADCASTSS 32(R10), Y8
 	VFMADD231PS  Y8, Y6, Y3
+	CMPB         far+112(FP), $0x00
+	JNE          l8
 	PREFETCHT0   64(CX)
+	JMP          l9
+
+l8:
+	PREFETCHT1 64(CX)
+
+l9:
 	VPBROADCASTD 48(R10), Y8
 	VMOVUPS      512(AX)(R8*4), Y7
 	VPSRLD       $0x02, Y7, Y7
@@ -6858,8 +6982,17 @@ l4:
 	VFMADD231PS  Y7, Y8, Y6
 	VBROADCASTSS 80(R10), Y8
 	VFMADD231PS  Y8, Y6, Y3
+	CMPB         far+112(FP), $0x00
+	JNE          l10
 	PREFETCHT0   128(CX)
 	PREFETCHT0   192(CX)
+	JMP          l11
+
+l10:
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+
+l11:
 	VPBROADCASTD 96(R10), Y8
 	VMOVUPS      512(AX)(R8*4), Y7
 	VPSRLD       $0x04, Y7, Y7
@@ -6938,7 +7071,15 @@ l4:
 	VFMADD231PS  Y7, Y8, Y6
 	VBROADCASTSS 128(R10), Y8
 	VFMADD231PS  Y8, Y6, Y3
+	CMPB         far+112(FP), $0x00
+	JNE          l12
 	PREFETCHT0   256(CX)
+	JMP          l13
+
+l12:
+	PREFETCHT1 256(CX)
+
+l13:
 	VPBROADCASTD 144(R10), Y8
 	VMOVUPS      512(AX)(R8*4), Y7
 	VPSRLD       $0x06, Y7, Y7
@@ -7019,7 +7160,15 @@ l4:
 	VFMADD231PS  Y7, Y8, Y6
 	VBROADCASTSS 176(R10), Y8
 	VFMADD231PS  Y8, Y6, Y3
+	CMPB         far+112(FP), $0x00
+	JNE          l14
 	PREFETCHT0   320(CX)
+	JMP          l15
+
+l14:
+	PREFETCHT1 320(CX)
+
+l15:
 	VPBROADCASTD 192(R10), Y8
 	VANDPS       1536(AX)(R8*4), Y0, Y7
 	VPMADDUBSW   Y8, Y7, Y6
@@ -7082,8 +7231,17 @@ l4:
 	VFMADD231PS  Y7, Y8, Y6
 	VBROADCASTSS 224(R10), Y8
 	VFMADD231PS  Y8, Y6, Y3
+	CMPB         far+112(FP), $0x00
+	JNE          l16
 	PREFETCHT0   384(CX)
 	PREFETCHT0   448(CX)
+	JMP          l17
+
+l16:
+	PREFETCHT1 384(CX)
+	PREFETCHT1 448(CX)
+
+l17:
 	VPBROADCASTD 240(R10), Y8
 	VMOVUPS      1536(AX)(R8*4), Y7
 	VPSRLD       $0x02, Y7, Y7
@@ -7164,7 +7322,15 @@ l4:
 	VFMADD231PS  Y7, Y8, Y6
 	VBROADCASTSS 272(R10), Y8
 	VFMADD231PS  Y8, Y6, Y3
+	CMPB         far+112(FP), $0x00
+	JNE          l18
 	PREFETCHT0   512(CX)
+	JMP          l19
+
+l18:
+	PREFETCHT1 512(CX)
+
+l19:
 	VPBROADCASTD 288(R10), Y8
 	VMOVUPS      1536(AX)(R8*4), Y7
 	VPSRLD       $0x04, Y7, Y7
@@ -7243,8 +7409,17 @@ l4:
 	VFMADD231PS  Y7, Y8, Y6
 	VBROADCASTSS 320(R10), Y8
 	VFMADD231PS  Y8, Y6, Y3
+	CMPB         far+112(FP), $0x00
+	JNE          l20
 	PREFETCHT0   576(CX)
 	PREFETCHT0   640(CX)
+	JMP          l21
+
+l20:
+	PREFETCHT1 576(CX)
+	PREFETCHT1 640(CX)
+
+l21:
 	VPBROADCASTD 336(R10), Y8
 	VMOVUPS      1536(AX)(R8*4), Y7
 	VPSRLD       $0x06, Y7, Y7
@@ -7361,1174 +7536,1228 @@ DATA constant55<>+16(SB)/8, $0xbf800000bf800000
 DATA constant55<>+24(SB)/8, $0xbf800000bf800000
 GLOBL constant55<>(SB), RODATA|NOPTR, $32
 
-// func vectorQ2KAVX2(sums *[32]float32, weights []byte, book *byte, x []byte)
+// func vectorQ2KAVX2(sums *[32]float32, weights []byte, book *byte, x []byte, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·vectorQ2KAVX2(SB), NOSPLIT, $0-64
+TEXT ·vectorQ2KAVX2(SB), NOSPLIT, $0-72
 	MOVQ    weights_base+8(FP), AX
 	VMOVUPS constant53<>+0(SB), Y0
+	MOVQ    far+64(FP), CX
 	VMOVUPS constant44<>+0(SB), Y1
-	MOVQ    sums+0(FP), CX
-	MOVQ    x_base+40(FP), DX
-	MOVQ    x_len+48(FP), BX
-	CMPQ    BX, $0x08
+	MOVQ    sums+0(FP), DX
+	MOVQ    x_base+40(FP), BX
+	MOVQ    x_len+48(FP), SI
+	CMPQ    SI, $0x08
 	JL      l2
 
 l1:
-	MOVQ AX, SI
-	XORQ DI, DI
+	MOVQ AX, DI
+	XORQ R8, R8
 
 l3:
-	VCVTPH2PS    2560(AX)(DI*2), Y4
-	VCVTPH2PS    2624(AX)(DI*2), Y5
-	VMULPS       constant55<>+0(SB), Y5, Y5
-	VMOVUPS      (CX)(DI*4), Y2
-	VCVTPH2PS    2576(AX)(DI*2), Y6
-	VCVTPH2PS    2640(AX)(DI*2), Y7
-	VMULPS       constant55<>+0(SB), Y7, Y7
-	VMOVUPS      32(CX)(DI*4), Y3
-	PREFETCHT0   3200(SI)
-	PREFETCHT0   3264(SI)
-	VPBROADCASTD (DX), Y11
-	VANDPS       512(AX)(DI*4), Y0, Y10
+	VCVTPH2PS  2560(AX)(R8*2), Y4
+	VCVTPH2PS  2624(AX)(R8*2), Y5
+	VMULPS     constant55<>+0(SB), Y5, Y5
+	VMOVUPS    (DX)(R8*4), Y2
+	VCVTPH2PS  2576(AX)(R8*2), Y6
+	VCVTPH2PS  2640(AX)(R8*2), Y7
+	VMULPS     constant55<>+0(SB), Y7, Y7
+	VMOVUPS    32(DX)(R8*4), Y3
+	TESTQ      CX, CX
+	JE         l4
+	PREFETCHT1 (DI)(CX*1)
+	PREFETCHT1 64(DI)(CX*1)
+
+l4:
+	PREFETCHT0   3200(DI)
+	PREFETCHT0   3264(DI)
+	VPBROADCASTD (BX), Y11
+	VANDPS       512(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VANDPS       544(AX)(DI*4), Y0, Y10
+	VANDPS       544(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 4(DX), Y11
-	VANDPS       640(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 4(BX), Y11
+	VANDPS       640(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       672(AX)(DI*4), Y0, Y10
+	VANDPS       672(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 8(DX), Y11
-	VANDPS       768(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 8(BX), Y11
+	VANDPS       768(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       800(AX)(DI*4), Y0, Y10
+	VANDPS       800(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 12(DX), Y11
-	VANDPS       896(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 12(BX), Y11
+	VANDPS       896(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VANDPS       928(AX)(DI*4), Y0, Y10
+	VANDPS       928(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      (AX)(DI*4), Y10
+	VMOVUPS      (AX)(R8*4), Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      32(AX)(DI*4), Y10
+	VMOVUPS      32(AX)(R8*4), Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 40(DX), Y11
-	VMOVUPS      (AX)(DI*4), Y10
+	VBROADCASTSS 40(BX), Y11
+	VMOVUPS      (AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      32(AX)(DI*4), Y10
+	VMOVUPS      32(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 32(DX), Y11
+	VBROADCASTSS 32(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	VPBROADCASTD 16(DX), Y11
-	VANDPS       1024(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 16(BX), Y11
+	VANDPS       1024(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VANDPS       1056(AX)(DI*4), Y0, Y10
+	VANDPS       1056(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 20(DX), Y11
-	VANDPS       1152(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 20(BX), Y11
+	VANDPS       1152(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       1184(AX)(DI*4), Y0, Y10
+	VANDPS       1184(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 24(DX), Y11
-	VANDPS       1280(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 24(BX), Y11
+	VANDPS       1280(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       1312(AX)(DI*4), Y0, Y10
+	VANDPS       1312(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 28(DX), Y11
-	VANDPS       1408(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 28(BX), Y11
+	VANDPS       1408(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VANDPS       1440(AX)(DI*4), Y0, Y10
+	VANDPS       1440(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      (AX)(DI*4), Y10
+	VMOVUPS      (AX)(R8*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      32(AX)(DI*4), Y10
+	VMOVUPS      32(AX)(R8*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 44(DX), Y11
-	VMOVUPS      (AX)(DI*4), Y10
+	VBROADCASTSS 44(BX), Y11
+	VMOVUPS      (AX)(R8*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      32(AX)(DI*4), Y10
+	VMOVUPS      32(AX)(R8*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 32(DX), Y11
+	VBROADCASTSS 32(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	PREFETCHT0   3328(SI)
-	PREFETCHT0   3392(SI)
-	PREFETCHT0   3456(SI)
-	VPBROADCASTD 48(DX), Y11
-	VMOVUPS      512(AX)(DI*4), Y10
+	TESTQ        CX, CX
+	JE           l5
+	PREFETCHT1   128(DI)(CX*1)
+	PREFETCHT1   192(DI)(CX*1)
+	PREFETCHT1   256(DI)(CX*1)
+
+l5:
+	PREFETCHT0   3328(DI)
+	PREFETCHT0   3392(DI)
+	PREFETCHT0   3456(DI)
+	VPBROADCASTD 48(BX), Y11
+	VMOVUPS      512(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VMOVUPS      544(AX)(DI*4), Y10
+	VMOVUPS      544(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 52(DX), Y11
-	VMOVUPS      640(AX)(DI*4), Y10
+	VPBROADCASTD 52(BX), Y11
+	VMOVUPS      640(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      672(AX)(DI*4), Y10
+	VMOVUPS      672(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 56(DX), Y11
-	VMOVUPS      768(AX)(DI*4), Y10
+	VPBROADCASTD 56(BX), Y11
+	VMOVUPS      768(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      800(AX)(DI*4), Y10
+	VMOVUPS      800(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 60(DX), Y11
-	VMOVUPS      896(AX)(DI*4), Y10
+	VPBROADCASTD 60(BX), Y11
+	VMOVUPS      896(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VMOVUPS      928(AX)(DI*4), Y10
+	VMOVUPS      928(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      (AX)(DI*4), Y10
+	VMOVUPS      (AX)(R8*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      32(AX)(DI*4), Y10
+	VMOVUPS      32(AX)(R8*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 88(DX), Y11
-	VMOVUPS      (AX)(DI*4), Y10
+	VBROADCASTSS 88(BX), Y11
+	VMOVUPS      (AX)(R8*4), Y10
 	VPSRLD       $0x14, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      32(AX)(DI*4), Y10
+	VMOVUPS      32(AX)(R8*4), Y10
 	VPSRLD       $0x14, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 80(DX), Y11
+	VBROADCASTSS 80(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	VPBROADCASTD 64(DX), Y11
-	VMOVUPS      1024(AX)(DI*4), Y10
+	VPBROADCASTD 64(BX), Y11
+	VMOVUPS      1024(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VMOVUPS      1056(AX)(DI*4), Y10
+	VMOVUPS      1056(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 68(DX), Y11
-	VMOVUPS      1152(AX)(DI*4), Y10
+	VPBROADCASTD 68(BX), Y11
+	VMOVUPS      1152(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      1184(AX)(DI*4), Y10
+	VMOVUPS      1184(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 72(DX), Y11
-	VMOVUPS      1280(AX)(DI*4), Y10
+	VPBROADCASTD 72(BX), Y11
+	VMOVUPS      1280(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      1312(AX)(DI*4), Y10
+	VMOVUPS      1312(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 76(DX), Y11
-	VMOVUPS      1408(AX)(DI*4), Y10
+	VPBROADCASTD 76(BX), Y11
+	VMOVUPS      1408(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VMOVUPS      1440(AX)(DI*4), Y10
+	VMOVUPS      1440(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      (AX)(DI*4), Y10
+	VMOVUPS      (AX)(R8*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      32(AX)(DI*4), Y10
+	VMOVUPS      32(AX)(R8*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 92(DX), Y11
-	VMOVUPS      (AX)(DI*4), Y10
+	VBROADCASTSS 92(BX), Y11
+	VMOVUPS      (AX)(R8*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      32(AX)(DI*4), Y10
+	VMOVUPS      32(AX)(R8*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 80(DX), Y11
+	VBROADCASTSS 80(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	PREFETCHT0   3520(SI)
-	PREFETCHT0   3584(SI)
-	VPBROADCASTD 96(DX), Y11
-	VMOVUPS      512(AX)(DI*4), Y10
+	TESTQ        CX, CX
+	JE           l6
+	PREFETCHT1   320(DI)(CX*1)
+	PREFETCHT1   384(DI)(CX*1)
+
+l6:
+	PREFETCHT0   3520(DI)
+	PREFETCHT0   3584(DI)
+	VPBROADCASTD 96(BX), Y11
+	VMOVUPS      512(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VMOVUPS      544(AX)(DI*4), Y10
+	VMOVUPS      544(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 100(DX), Y11
-	VMOVUPS      640(AX)(DI*4), Y10
+	VPBROADCASTD 100(BX), Y11
+	VMOVUPS      640(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      672(AX)(DI*4), Y10
+	VMOVUPS      672(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 104(DX), Y11
-	VMOVUPS      768(AX)(DI*4), Y10
+	VPBROADCASTD 104(BX), Y11
+	VMOVUPS      768(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      800(AX)(DI*4), Y10
+	VMOVUPS      800(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 108(DX), Y11
-	VMOVUPS      896(AX)(DI*4), Y10
+	VPBROADCASTD 108(BX), Y11
+	VMOVUPS      896(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VMOVUPS      928(AX)(DI*4), Y10
+	VMOVUPS      928(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      128(AX)(DI*4), Y10
+	VMOVUPS      128(AX)(R8*4), Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      160(AX)(DI*4), Y10
+	VMOVUPS      160(AX)(R8*4), Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 136(DX), Y11
-	VMOVUPS      128(AX)(DI*4), Y10
+	VBROADCASTSS 136(BX), Y11
+	VMOVUPS      128(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      160(AX)(DI*4), Y10
+	VMOVUPS      160(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 128(DX), Y11
+	VBROADCASTSS 128(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	VPBROADCASTD 112(DX), Y11
-	VMOVUPS      1024(AX)(DI*4), Y10
+	VPBROADCASTD 112(BX), Y11
+	VMOVUPS      1024(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VMOVUPS      1056(AX)(DI*4), Y10
+	VMOVUPS      1056(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 116(DX), Y11
-	VMOVUPS      1152(AX)(DI*4), Y10
+	VPBROADCASTD 116(BX), Y11
+	VMOVUPS      1152(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      1184(AX)(DI*4), Y10
+	VMOVUPS      1184(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 120(DX), Y11
-	VMOVUPS      1280(AX)(DI*4), Y10
+	VPBROADCASTD 120(BX), Y11
+	VMOVUPS      1280(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      1312(AX)(DI*4), Y10
+	VMOVUPS      1312(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 124(DX), Y11
-	VMOVUPS      1408(AX)(DI*4), Y10
+	VPBROADCASTD 124(BX), Y11
+	VMOVUPS      1408(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VMOVUPS      1440(AX)(DI*4), Y10
+	VMOVUPS      1440(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      128(AX)(DI*4), Y10
+	VMOVUPS      128(AX)(R8*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      160(AX)(DI*4), Y10
+	VMOVUPS      160(AX)(R8*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 140(DX), Y11
-	VMOVUPS      128(AX)(DI*4), Y10
+	VBROADCASTSS 140(BX), Y11
+	VMOVUPS      128(AX)(R8*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      160(AX)(DI*4), Y10
+	VMOVUPS      160(AX)(R8*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 128(DX), Y11
+	VBROADCASTSS 128(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	PREFETCHT0   3648(SI)
-	PREFETCHT0   3712(SI)
-	PREFETCHT0   3776(SI)
-	VPBROADCASTD 144(DX), Y11
-	VMOVUPS      512(AX)(DI*4), Y10
+	TESTQ        CX, CX
+	JE           l7
+	PREFETCHT1   448(DI)(CX*1)
+	PREFETCHT1   512(DI)(CX*1)
+	PREFETCHT1   576(DI)(CX*1)
+
+l7:
+	PREFETCHT0   3648(DI)
+	PREFETCHT0   3712(DI)
+	PREFETCHT0   3776(DI)
+	VPBROADCASTD 144(BX), Y11
+	VMOVUPS      512(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VMOVUPS      544(AX)(DI*4), Y10
+	VMOVUPS      544(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 148(DX), Y11
-	VMOVUPS      640(AX)(DI*4), Y10
+	VPBROADCASTD 148(BX), Y11
+	VMOVUPS      640(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      672(AX)(DI*4), Y10
+	VMOVUPS      672(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 152(DX), Y11
-	VMOVUPS      768(AX)(DI*4), Y10
+	VPBROADCASTD 152(BX), Y11
+	VMOVUPS      768(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      800(AX)(DI*4), Y10
+	VMOVUPS      800(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 156(DX), Y11
-	VMOVUPS      896(AX)(DI*4), Y10
+	VPBROADCASTD 156(BX), Y11
+	VMOVUPS      896(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VMOVUPS      928(AX)(DI*4), Y10
+	VMOVUPS      928(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      128(AX)(DI*4), Y10
+	VMOVUPS      128(AX)(R8*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      160(AX)(DI*4), Y10
+	VMOVUPS      160(AX)(R8*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 184(DX), Y11
-	VMOVUPS      128(AX)(DI*4), Y10
+	VBROADCASTSS 184(BX), Y11
+	VMOVUPS      128(AX)(R8*4), Y10
 	VPSRLD       $0x14, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      160(AX)(DI*4), Y10
+	VMOVUPS      160(AX)(R8*4), Y10
 	VPSRLD       $0x14, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 176(DX), Y11
+	VBROADCASTSS 176(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	VPBROADCASTD 160(DX), Y11
-	VMOVUPS      1024(AX)(DI*4), Y10
+	VPBROADCASTD 160(BX), Y11
+	VMOVUPS      1024(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VMOVUPS      1056(AX)(DI*4), Y10
+	VMOVUPS      1056(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 164(DX), Y11
-	VMOVUPS      1152(AX)(DI*4), Y10
+	VPBROADCASTD 164(BX), Y11
+	VMOVUPS      1152(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      1184(AX)(DI*4), Y10
+	VMOVUPS      1184(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 168(DX), Y11
-	VMOVUPS      1280(AX)(DI*4), Y10
+	VPBROADCASTD 168(BX), Y11
+	VMOVUPS      1280(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      1312(AX)(DI*4), Y10
+	VMOVUPS      1312(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 172(DX), Y11
-	VMOVUPS      1408(AX)(DI*4), Y10
+	VPBROADCASTD 172(BX), Y11
+	VMOVUPS      1408(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VMOVUPS      1440(AX)(DI*4), Y10
+	VMOVUPS      1440(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      128(AX)(DI*4), Y10
+	VMOVUPS      128(AX)(R8*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      160(AX)(DI*4), Y10
+	VMOVUPS      160(AX)(R8*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 188(DX), Y11
-	VMOVUPS      128(AX)(DI*4), Y10
+	VBROADCASTSS 188(BX), Y11
+	VMOVUPS      128(AX)(R8*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      160(AX)(DI*4), Y10
+	VMOVUPS      160(AX)(R8*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 176(DX), Y11
+	VBROADCASTSS 176(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	PREFETCHT0   3840(SI)
-	PREFETCHT0   3904(SI)
-	PREFETCHT0   3968(SI)
-	VPBROADCASTD 192(DX), Y11
-	VANDPS       1536(AX)(DI*4), Y0, Y10
+	TESTQ        CX, CX
+	JE           l8
+	PREFETCHT1   640(DI)(CX*1)
+	PREFETCHT1   704(DI)(CX*1)
+	PREFETCHT1   768(DI)(CX*1)
+
+l8:
+	PREFETCHT0   3840(DI)
+	PREFETCHT0   3904(DI)
+	PREFETCHT0   3968(DI)
+	VPBROADCASTD 192(BX), Y11
+	VANDPS       1536(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VANDPS       1568(AX)(DI*4), Y0, Y10
+	VANDPS       1568(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 196(DX), Y11
-	VANDPS       1664(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 196(BX), Y11
+	VANDPS       1664(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       1696(AX)(DI*4), Y0, Y10
+	VANDPS       1696(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 200(DX), Y11
-	VANDPS       1792(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 200(BX), Y11
+	VANDPS       1792(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       1824(AX)(DI*4), Y0, Y10
+	VANDPS       1824(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 204(DX), Y11
-	VANDPS       1920(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 204(BX), Y11
+	VANDPS       1920(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VANDPS       1952(AX)(DI*4), Y0, Y10
+	VANDPS       1952(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      256(AX)(DI*4), Y10
+	VMOVUPS      256(AX)(R8*4), Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      288(AX)(DI*4), Y10
+	VMOVUPS      288(AX)(R8*4), Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 232(DX), Y11
-	VMOVUPS      256(AX)(DI*4), Y10
+	VBROADCASTSS 232(BX), Y11
+	VMOVUPS      256(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      288(AX)(DI*4), Y10
+	VMOVUPS      288(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 224(DX), Y11
+	VBROADCASTSS 224(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	VPBROADCASTD 208(DX), Y11
-	VANDPS       2048(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 208(BX), Y11
+	VANDPS       2048(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VANDPS       2080(AX)(DI*4), Y0, Y10
+	VANDPS       2080(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 212(DX), Y11
-	VANDPS       2176(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 212(BX), Y11
+	VANDPS       2176(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       2208(AX)(DI*4), Y0, Y10
+	VANDPS       2208(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 216(DX), Y11
-	VANDPS       2304(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 216(BX), Y11
+	VANDPS       2304(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       2336(AX)(DI*4), Y0, Y10
+	VANDPS       2336(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 220(DX), Y11
-	VANDPS       2432(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 220(BX), Y11
+	VANDPS       2432(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VANDPS       2464(AX)(DI*4), Y0, Y10
+	VANDPS       2464(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      256(AX)(DI*4), Y10
+	VMOVUPS      256(AX)(R8*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      288(AX)(DI*4), Y10
+	VMOVUPS      288(AX)(R8*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 236(DX), Y11
-	VMOVUPS      256(AX)(DI*4), Y10
+	VBROADCASTSS 236(BX), Y11
+	VMOVUPS      256(AX)(R8*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      288(AX)(DI*4), Y10
+	VMOVUPS      288(AX)(R8*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 224(DX), Y11
+	VBROADCASTSS 224(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	PREFETCHT0   4032(SI)
-	PREFETCHT0   4096(SI)
-	VPBROADCASTD 240(DX), Y11
-	VMOVUPS      1536(AX)(DI*4), Y10
+	TESTQ        CX, CX
+	JE           l9
+	PREFETCHT1   832(DI)(CX*1)
+	PREFETCHT1   896(DI)(CX*1)
+
+l9:
+	PREFETCHT0   4032(DI)
+	PREFETCHT0   4096(DI)
+	VPBROADCASTD 240(BX), Y11
+	VMOVUPS      1536(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VMOVUPS      1568(AX)(DI*4), Y10
+	VMOVUPS      1568(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 244(DX), Y11
-	VMOVUPS      1664(AX)(DI*4), Y10
+	VPBROADCASTD 244(BX), Y11
+	VMOVUPS      1664(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      1696(AX)(DI*4), Y10
+	VMOVUPS      1696(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 248(DX), Y11
-	VMOVUPS      1792(AX)(DI*4), Y10
+	VPBROADCASTD 248(BX), Y11
+	VMOVUPS      1792(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      1824(AX)(DI*4), Y10
+	VMOVUPS      1824(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 252(DX), Y11
-	VMOVUPS      1920(AX)(DI*4), Y10
+	VPBROADCASTD 252(BX), Y11
+	VMOVUPS      1920(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VMOVUPS      1952(AX)(DI*4), Y10
+	VMOVUPS      1952(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      256(AX)(DI*4), Y10
+	VMOVUPS      256(AX)(R8*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      288(AX)(DI*4), Y10
+	VMOVUPS      288(AX)(R8*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 280(DX), Y11
-	VMOVUPS      256(AX)(DI*4), Y10
+	VBROADCASTSS 280(BX), Y11
+	VMOVUPS      256(AX)(R8*4), Y10
 	VPSRLD       $0x14, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      288(AX)(DI*4), Y10
+	VMOVUPS      288(AX)(R8*4), Y10
 	VPSRLD       $0x14, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 272(DX), Y11
+	VBROADCASTSS 272(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	VPBROADCASTD 256(DX), Y11
-	VMOVUPS      2048(AX)(DI*4), Y10
+	VPBROADCASTD 256(BX), Y11
+	VMOVUPS      2048(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VMOVUPS      2080(AX)(DI*4), Y10
+	VMOVUPS      2080(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 260(DX), Y11
-	VMOVUPS      2176(AX)(DI*4), Y10
+	VPBROADCASTD 260(BX), Y11
+	VMOVUPS      2176(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      2208(AX)(DI*4), Y10
+	VMOVUPS      2208(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 264(DX), Y11
-	VMOVUPS      2304(AX)(DI*4), Y10
+	VPBROADCASTD 264(BX), Y11
+	VMOVUPS      2304(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      2336(AX)(DI*4), Y10
+	VMOVUPS      2336(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 268(DX), Y11
-	VMOVUPS      2432(AX)(DI*4), Y10
+	VPBROADCASTD 268(BX), Y11
+	VMOVUPS      2432(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VMOVUPS      2464(AX)(DI*4), Y10
+	VMOVUPS      2464(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      256(AX)(DI*4), Y10
+	VMOVUPS      256(AX)(R8*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      288(AX)(DI*4), Y10
+	VMOVUPS      288(AX)(R8*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 284(DX), Y11
-	VMOVUPS      256(AX)(DI*4), Y10
+	VBROADCASTSS 284(BX), Y11
+	VMOVUPS      256(AX)(R8*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      288(AX)(DI*4), Y10
+	VMOVUPS      288(AX)(R8*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 272(DX), Y11
+	VBROADCASTSS 272(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	PREFETCHT0   4160(SI)
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4288(SI)
-	VPBROADCASTD 288(DX), Y11
-	VMOVUPS      1536(AX)(DI*4), Y10
+	TESTQ        CX, CX
+	JE           l10
+	PREFETCHT1   960(DI)(CX*1)
+	PREFETCHT1   1024(DI)(CX*1)
+	PREFETCHT1   1088(DI)(CX*1)
+
+l10:
+	PREFETCHT0   4160(DI)
+	PREFETCHT0   4224(DI)
+	PREFETCHT0   4288(DI)
+	VPBROADCASTD 288(BX), Y11
+	VMOVUPS      1536(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VMOVUPS      1568(AX)(DI*4), Y10
+	VMOVUPS      1568(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 292(DX), Y11
-	VMOVUPS      1664(AX)(DI*4), Y10
+	VPBROADCASTD 292(BX), Y11
+	VMOVUPS      1664(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      1696(AX)(DI*4), Y10
+	VMOVUPS      1696(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 296(DX), Y11
-	VMOVUPS      1792(AX)(DI*4), Y10
+	VPBROADCASTD 296(BX), Y11
+	VMOVUPS      1792(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      1824(AX)(DI*4), Y10
+	VMOVUPS      1824(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 300(DX), Y11
-	VMOVUPS      1920(AX)(DI*4), Y10
+	VPBROADCASTD 300(BX), Y11
+	VMOVUPS      1920(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VMOVUPS      1952(AX)(DI*4), Y10
+	VMOVUPS      1952(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      384(AX)(DI*4), Y10
+	VMOVUPS      384(AX)(R8*4), Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      416(AX)(DI*4), Y10
+	VMOVUPS      416(AX)(R8*4), Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 328(DX), Y11
-	VMOVUPS      384(AX)(DI*4), Y10
+	VBROADCASTSS 328(BX), Y11
+	VMOVUPS      384(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      416(AX)(DI*4), Y10
+	VMOVUPS      416(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 320(DX), Y11
+	VBROADCASTSS 320(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	VPBROADCASTD 304(DX), Y11
-	VMOVUPS      2048(AX)(DI*4), Y10
+	VPBROADCASTD 304(BX), Y11
+	VMOVUPS      2048(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VMOVUPS      2080(AX)(DI*4), Y10
+	VMOVUPS      2080(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 308(DX), Y11
-	VMOVUPS      2176(AX)(DI*4), Y10
+	VPBROADCASTD 308(BX), Y11
+	VMOVUPS      2176(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      2208(AX)(DI*4), Y10
+	VMOVUPS      2208(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 312(DX), Y11
-	VMOVUPS      2304(AX)(DI*4), Y10
+	VPBROADCASTD 312(BX), Y11
+	VMOVUPS      2304(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      2336(AX)(DI*4), Y10
+	VMOVUPS      2336(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 316(DX), Y11
-	VMOVUPS      2432(AX)(DI*4), Y10
+	VPBROADCASTD 316(BX), Y11
+	VMOVUPS      2432(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VMOVUPS      2464(AX)(DI*4), Y10
+	VMOVUPS      2464(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      384(AX)(DI*4), Y10
+	VMOVUPS      384(AX)(R8*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      416(AX)(DI*4), Y10
+	VMOVUPS      416(AX)(R8*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 332(DX), Y11
-	VMOVUPS      384(AX)(DI*4), Y10
+	VBROADCASTSS 332(BX), Y11
+	VMOVUPS      384(AX)(R8*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      416(AX)(DI*4), Y10
+	VMOVUPS      416(AX)(R8*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 320(DX), Y11
+	VBROADCASTSS 320(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	PREFETCHT0   4352(SI)
-	PREFETCHT0   4416(SI)
-	PREFETCHT0   4480(SI)
-	VPBROADCASTD 336(DX), Y11
-	VMOVUPS      1536(AX)(DI*4), Y10
+	TESTQ        CX, CX
+	JE           l11
+	PREFETCHT1   1152(DI)(CX*1)
+	PREFETCHT1   1216(DI)(CX*1)
+	PREFETCHT1   1280(DI)(CX*1)
+
+l11:
+	PREFETCHT0   4352(DI)
+	PREFETCHT0   4416(DI)
+	PREFETCHT0   4480(DI)
+	VPBROADCASTD 336(BX), Y11
+	VMOVUPS      1536(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VMOVUPS      1568(AX)(DI*4), Y10
+	VMOVUPS      1568(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 340(DX), Y11
-	VMOVUPS      1664(AX)(DI*4), Y10
+	VPBROADCASTD 340(BX), Y11
+	VMOVUPS      1664(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      1696(AX)(DI*4), Y10
+	VMOVUPS      1696(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 344(DX), Y11
-	VMOVUPS      1792(AX)(DI*4), Y10
+	VPBROADCASTD 344(BX), Y11
+	VMOVUPS      1792(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      1824(AX)(DI*4), Y10
+	VMOVUPS      1824(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 348(DX), Y11
-	VMOVUPS      1920(AX)(DI*4), Y10
+	VPBROADCASTD 348(BX), Y11
+	VMOVUPS      1920(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VMOVUPS      1952(AX)(DI*4), Y10
+	VMOVUPS      1952(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      384(AX)(DI*4), Y10
+	VMOVUPS      384(AX)(R8*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      416(AX)(DI*4), Y10
+	VMOVUPS      416(AX)(R8*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 376(DX), Y11
-	VMOVUPS      384(AX)(DI*4), Y10
+	VBROADCASTSS 376(BX), Y11
+	VMOVUPS      384(AX)(R8*4), Y10
 	VPSRLD       $0x14, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      416(AX)(DI*4), Y10
+	VMOVUPS      416(AX)(R8*4), Y10
 	VPSRLD       $0x14, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 368(DX), Y11
+	VBROADCASTSS 368(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	VPBROADCASTD 352(DX), Y11
-	VMOVUPS      2048(AX)(DI*4), Y10
+	VPBROADCASTD 352(BX), Y11
+	VMOVUPS      2048(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VMOVUPS      2080(AX)(DI*4), Y10
+	VMOVUPS      2080(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 356(DX), Y11
-	VMOVUPS      2176(AX)(DI*4), Y10
+	VPBROADCASTD 356(BX), Y11
+	VMOVUPS      2176(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      2208(AX)(DI*4), Y10
+	VMOVUPS      2208(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 360(DX), Y11
-	VMOVUPS      2304(AX)(DI*4), Y10
+	VPBROADCASTD 360(BX), Y11
+	VMOVUPS      2304(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      2336(AX)(DI*4), Y10
+	VMOVUPS      2336(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 364(DX), Y11
-	VMOVUPS      2432(AX)(DI*4), Y10
+	VPBROADCASTD 364(BX), Y11
+	VMOVUPS      2432(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VMOVUPS      2464(AX)(DI*4), Y10
+	VMOVUPS      2464(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      384(AX)(DI*4), Y10
+	VMOVUPS      384(AX)(R8*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      416(AX)(DI*4), Y10
+	VMOVUPS      416(AX)(R8*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 380(DX), Y11
-	VMOVUPS      384(AX)(DI*4), Y10
+	VBROADCASTSS 380(BX), Y11
+	VMOVUPS      384(AX)(R8*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      416(AX)(DI*4), Y10
+	VMOVUPS      416(AX)(R8*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 368(DX), Y11
+	VBROADCASTSS 368(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	VMOVUPS      Y2, (CX)(DI*4)
-	VMOVUPS      Y3, 32(CX)(DI*4)
-	ADDQ         $+1344, SI
-	ADDQ         $0x10, DI
-	CMPQ         DI, $0x20
+	VMOVUPS      Y2, (DX)(R8*4)
+	VMOVUPS      Y3, 32(DX)(R8*4)
+	ADDQ         $+1344, DI
+	ADDQ         $0x10, R8
+	CMPQ         R8, $0x20
 	JL           l3
 	ADDQ         $+2688, AX
-	ADDQ         $+384, DX
-	SUBQ         $0x08, BX
-	CMPQ         BX, $0x08
+	ADDQ         $+384, BX
+	SUBQ         $0x08, SI
+	CMPQ         SI, $0x08
 	JGE          l1
 
 l2:
@@ -9186,9 +9415,9 @@ l3:
 	VZEROUPPER
 	RET
 
-// func storedQ3KAVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte)
+// func storedQ3KAVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte, far bool)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·storedQ3KAVX2(SB), NOSPLIT, $0-112
+TEXT ·storedQ3KAVX2(SB), NOSPLIT, $0-113
 	MOVQ    scratch_base+64(FP), AX
 	VMOVUPS constant53<>+0(SB), Y0
 	VMOVUPS constant56<>+0(SB), Y1
@@ -9365,11 +9594,19 @@ l3:
 	VMOVUPS     X5, 3456(AX)(R8*2)
 
 l4:
-	XORQ         $0x08, R8
-	CMPQ         R11, x_len+48(FP)
-	JE           l5
-	VCVTPH2PS    3456(AX)(R8*2), Y5
-	PREFETCHT0   (CX)
+	XORQ       $0x08, R8
+	CMPQ       R11, x_len+48(FP)
+	JE         l5
+	VCVTPH2PS  3456(AX)(R8*2), Y5
+	CMPB       far+112(FP), $0x00
+	JNE        l6
+	PREFETCHT0 (CX)
+	JMP        l7
+
+l6:
+	PREFETCHT1 (CX)
+
+l7:
 	VPBROADCASTD (R10), Y8
 	VANDPS       1024(AX)(R8*4), Y0, Y7
 	VMOVUPS      (AX)(R8*4), Y9
@@ -9464,8 +9701,17 @@ l4:
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 32(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l8
 	PREFETCHT0   64(CX)
 	PREFETCHT0   128(CX)
+	JMP          l9
+
+l8:
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+
+l9:
 	VPBROADCASTD 48(R10), Y8
 	VMOVUPS      1024(AX)(R8*4), Y7
 	VPSRLD       $0x02, Y7, Y7
@@ -9578,8 +9824,17 @@ l4:
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 80(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l10
 	PREFETCHT0   192(CX)
 	PREFETCHT0   256(CX)
+	JMP          l11
+
+l10:
+	PREFETCHT1 192(CX)
+	PREFETCHT1 256(CX)
+
+l11:
 	VPBROADCASTD 96(R10), Y8
 	VMOVUPS      1024(AX)(R8*4), Y7
 	VPSRLD       $0x04, Y7, Y7
@@ -9674,8 +9929,17 @@ l4:
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 128(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l12
 	PREFETCHT0   320(CX)
 	PREFETCHT0   384(CX)
+	JMP          l13
+
+l12:
+	PREFETCHT1 320(CX)
+	PREFETCHT1 384(CX)
+
+l13:
 	VPBROADCASTD 144(R10), Y8
 	VMOVUPS      1024(AX)(R8*4), Y7
 	VPSRLD       $0x06, Y7, Y7
@@ -9788,7 +10052,15 @@ l4:
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 176(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l14
 	PREFETCHT0   448(CX)
+	JMP          l15
+
+l14:
+	PREFETCHT1 448(CX)
+
+l15:
 	VPBROADCASTD 192(R10), Y8
 	VANDPS       2048(AX)(R8*4), Y0, Y7
 	VMOVUPS      (AX)(R8*4), Y9
@@ -9884,8 +10156,17 @@ l4:
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 224(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l16
 	PREFETCHT0   512(CX)
 	PREFETCHT0   576(CX)
+	JMP          l17
+
+l16:
+	PREFETCHT1 512(CX)
+	PREFETCHT1 576(CX)
+
+l17:
 	VPBROADCASTD 240(R10), Y8
 	VMOVUPS      2048(AX)(R8*4), Y7
 	VPSRLD       $0x02, Y7, Y7
@@ -9998,8 +10279,17 @@ l4:
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 272(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l18
 	PREFETCHT0   640(CX)
 	PREFETCHT0   704(CX)
+	JMP          l19
+
+l18:
+	PREFETCHT1 640(CX)
+	PREFETCHT1 704(CX)
+
+l19:
 	VPBROADCASTD 288(R10), Y8
 	VMOVUPS      2048(AX)(R8*4), Y7
 	VPSRLD       $0x04, Y7, Y7
@@ -10112,8 +10402,17 @@ l4:
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 320(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l20
 	PREFETCHT0   768(CX)
 	PREFETCHT0   832(CX)
+	JMP          l21
+
+l20:
+	PREFETCHT1 768(CX)
+	PREFETCHT1 832(CX)
+
+l21:
 	VPBROADCASTD 336(R10), Y8
 	VMOVUPS      2048(AX)(R8*4), Y7
 	VPSRLD       $0x06, Y7, Y7
@@ -10268,94 +10567,102 @@ DATA constant59<>+16(SB)/8, $0x4080000040800000
 DATA constant59<>+24(SB)/8, $0x4080000040800000
 GLOBL constant59<>(SB), RODATA|NOPTR, $32
 
-// func vectorQ3KAVX2(sums *[32]float32, weights []byte, book *byte, x []byte)
+// func vectorQ3KAVX2(sums *[32]float32, weights []byte, book *byte, x []byte, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·vectorQ3KAVX2(SB), NOSPLIT, $0-64
+TEXT ·vectorQ3KAVX2(SB), NOSPLIT, $0-72
 	MOVQ    weights_base+8(FP), AX
 	VMOVUPS constant53<>+0(SB), Y0
 	VMOVUPS constant56<>+0(SB), Y1
+	MOVQ    far+64(FP), CX
 	VMOVUPS constant44<>+0(SB), Y2
-	MOVQ    sums+0(FP), CX
-	MOVQ    x_base+40(FP), DX
-	MOVQ    x_len+48(FP), BX
-	CMPQ    BX, $0x08
+	MOVQ    sums+0(FP), DX
+	MOVQ    x_base+40(FP), BX
+	MOVQ    x_len+48(FP), SI
+	CMPQ    SI, $0x08
 	JL      l2
 
 l1:
-	MOVQ AX, SI
-	XORQ DI, DI
+	MOVQ AX, DI
+	XORQ R8, R8
 
 l3:
-	VCVTPH2PS    3456(AX)(DI*2), Y5
-	VMOVUPS      (CX)(DI*4), Y3
-	VCVTPH2PS    3472(AX)(DI*2), Y6
-	VMOVUPS      32(CX)(DI*4), Y4
-	PREFETCHT0   4032(SI)
-	PREFETCHT0   4096(SI)
-	PREFETCHT0   4160(SI)
-	VPBROADCASTD (DX), Y10
-	VANDPS       1024(AX)(DI*4), Y0, Y9
-	VMOVUPS      (AX)(DI*4), Y11
+	VCVTPH2PS  3456(AX)(R8*2), Y5
+	VMOVUPS    (DX)(R8*4), Y3
+	VCVTPH2PS  3472(AX)(R8*2), Y6
+	VMOVUPS    32(DX)(R8*4), Y4
+	TESTQ      CX, CX
+	JE         l4
+	PREFETCHT1 (DI)(CX*1)
+	PREFETCHT1 64(DI)(CX*1)
+	PREFETCHT1 128(DI)(CX*1)
+
+l4:
+	PREFETCHT0   4032(DI)
+	PREFETCHT0   4096(DI)
+	PREFETCHT0   4160(DI)
+	VPBROADCASTD (BX), Y10
+	VANDPS       1024(AX)(R8*4), Y0, Y9
+	VMOVUPS      (AX)(R8*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y7
-	VANDPS       1056(AX)(DI*4), Y0, Y9
-	VMOVUPS      32(AX)(DI*4), Y11
+	VANDPS       1056(AX)(R8*4), Y0, Y9
+	VMOVUPS      32(AX)(R8*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y8
-	VPBROADCASTD 4(DX), Y10
-	VANDPS       1152(AX)(DI*4), Y0, Y9
-	VMOVUPS      128(AX)(DI*4), Y11
+	VPBROADCASTD 4(BX), Y10
+	VANDPS       1152(AX)(R8*4), Y0, Y9
+	VMOVUPS      128(AX)(R8*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VANDPS       1184(AX)(DI*4), Y0, Y9
-	VMOVUPS      160(AX)(DI*4), Y11
+	VANDPS       1184(AX)(R8*4), Y0, Y9
+	VMOVUPS      160(AX)(R8*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 8(DX), Y10
-	VANDPS       1280(AX)(DI*4), Y0, Y9
-	VMOVUPS      256(AX)(DI*4), Y11
+	VPBROADCASTD 8(BX), Y10
+	VANDPS       1280(AX)(R8*4), Y0, Y9
+	VMOVUPS      256(AX)(R8*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VANDPS       1312(AX)(DI*4), Y0, Y9
-	VMOVUPS      288(AX)(DI*4), Y11
+	VANDPS       1312(AX)(R8*4), Y0, Y9
+	VMOVUPS      288(AX)(R8*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 12(DX), Y10
-	VANDPS       1408(AX)(DI*4), Y0, Y9
-	VMOVUPS      384(AX)(DI*4), Y11
+	VPBROADCASTD 12(BX), Y10
+	VANDPS       1408(AX)(R8*4), Y0, Y9
+	VMOVUPS      384(AX)(R8*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
 	VPMADDWD     Y2, Y7, Y7
-	VANDPS       1440(AX)(DI*4), Y0, Y9
-	VMOVUPS      416(AX)(DI*4), Y11
+	VANDPS       1440(AX)(R8*4), Y0, Y9
+	VMOVUPS      416(AX)(R8*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
 	VPMADDWD     Y2, Y8, Y8
-	VMOVUPS      3072(AX)(DI*4), Y9
+	VMOVUPS      3072(AX)(R8*4), Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3328(AX)(DI*4), Y10
+	VMOVUPS      3328(AX)(R8*4), Y10
 	VPSLLD       $0x04, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -10363,12 +10670,12 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 40(DX), Y10
+	VBROADCASTSS 40(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      3104(AX)(DI*4), Y9
+	VMOVUPS      3104(AX)(R8*4), Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3360(AX)(DI*4), Y10
+	VMOVUPS      3360(AX)(R8*4), Y10
 	VPSLLD       $0x04, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -10376,76 +10683,76 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 40(DX), Y10
+	VBROADCASTSS 40(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 32(DX), Y10
+	VBROADCASTSS 32(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	VPBROADCASTD 16(DX), Y10
-	VANDPS       1536(AX)(DI*4), Y0, Y9
-	VMOVUPS      512(AX)(DI*4), Y11
+	VPBROADCASTD 16(BX), Y10
+	VANDPS       1536(AX)(R8*4), Y0, Y9
+	VMOVUPS      512(AX)(R8*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y7
-	VANDPS       1568(AX)(DI*4), Y0, Y9
-	VMOVUPS      544(AX)(DI*4), Y11
+	VANDPS       1568(AX)(R8*4), Y0, Y9
+	VMOVUPS      544(AX)(R8*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y8
-	VPBROADCASTD 20(DX), Y10
-	VANDPS       1664(AX)(DI*4), Y0, Y9
-	VMOVUPS      640(AX)(DI*4), Y11
+	VPBROADCASTD 20(BX), Y10
+	VANDPS       1664(AX)(R8*4), Y0, Y9
+	VMOVUPS      640(AX)(R8*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VANDPS       1696(AX)(DI*4), Y0, Y9
-	VMOVUPS      672(AX)(DI*4), Y11
+	VANDPS       1696(AX)(R8*4), Y0, Y9
+	VMOVUPS      672(AX)(R8*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 24(DX), Y10
-	VANDPS       1792(AX)(DI*4), Y0, Y9
-	VMOVUPS      768(AX)(DI*4), Y11
+	VPBROADCASTD 24(BX), Y10
+	VANDPS       1792(AX)(R8*4), Y0, Y9
+	VMOVUPS      768(AX)(R8*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VANDPS       1824(AX)(DI*4), Y0, Y9
-	VMOVUPS      800(AX)(DI*4), Y11
+	VANDPS       1824(AX)(R8*4), Y0, Y9
+	VMOVUPS      800(AX)(R8*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 28(DX), Y10
-	VANDPS       1920(AX)(DI*4), Y0, Y9
-	VMOVUPS      896(AX)(DI*4), Y11
+	VPBROADCASTD 28(BX), Y10
+	VANDPS       1920(AX)(R8*4), Y0, Y9
+	VMOVUPS      896(AX)(R8*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
 	VPMADDWD     Y2, Y7, Y7
-	VANDPS       1952(AX)(DI*4), Y0, Y9
-	VMOVUPS      928(AX)(DI*4), Y11
+	VANDPS       1952(AX)(R8*4), Y0, Y9
+	VMOVUPS      928(AX)(R8*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
 	VPMADDWD     Y2, Y8, Y8
-	VMOVUPS      3072(AX)(DI*4), Y9
+	VMOVUPS      3072(AX)(R8*4), Y9
 	VPSRLD       $0x08, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3328(AX)(DI*4), Y10
+	VMOVUPS      3328(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -10453,13 +10760,13 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 44(DX), Y10
+	VBROADCASTSS 44(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      3104(AX)(DI*4), Y9
+	VMOVUPS      3104(AX)(R8*4), Y9
 	VPSRLD       $0x08, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3360(AX)(DI*4), Y10
+	VMOVUPS      3360(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -10467,96 +10774,104 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 44(DX), Y10
+	VBROADCASTSS 44(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 32(DX), Y10
+	VBROADCASTSS 32(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	PREFETCHT0   4224(SI)
-	PREFETCHT0   4288(SI)
-	PREFETCHT0   4352(SI)
-	PREFETCHT0   4416(SI)
-	VPBROADCASTD 48(DX), Y10
-	VMOVUPS      1024(AX)(DI*4), Y9
+	TESTQ        CX, CX
+	JE           l5
+	PREFETCHT1   192(DI)(CX*1)
+	PREFETCHT1   256(DI)(CX*1)
+	PREFETCHT1   320(DI)(CX*1)
+	PREFETCHT1   384(DI)(CX*1)
+
+l5:
+	PREFETCHT0   4224(DI)
+	PREFETCHT0   4288(DI)
+	PREFETCHT0   4352(DI)
+	PREFETCHT0   4416(DI)
+	VPBROADCASTD 48(BX), Y10
+	VMOVUPS      1024(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      (AX)(DI*4), Y11
+	VMOVUPS      (AX)(R8*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y7
-	VMOVUPS      1056(AX)(DI*4), Y9
+	VMOVUPS      1056(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      32(AX)(DI*4), Y11
+	VMOVUPS      32(AX)(R8*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y8
-	VPBROADCASTD 52(DX), Y10
-	VMOVUPS      1152(AX)(DI*4), Y9
+	VPBROADCASTD 52(BX), Y10
+	VMOVUPS      1152(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      128(AX)(DI*4), Y11
+	VMOVUPS      128(AX)(R8*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      1184(AX)(DI*4), Y9
+	VMOVUPS      1184(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      160(AX)(DI*4), Y11
+	VMOVUPS      160(AX)(R8*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 56(DX), Y10
-	VMOVUPS      1280(AX)(DI*4), Y9
+	VPBROADCASTD 56(BX), Y10
+	VMOVUPS      1280(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      256(AX)(DI*4), Y11
+	VMOVUPS      256(AX)(R8*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      1312(AX)(DI*4), Y9
+	VMOVUPS      1312(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      288(AX)(DI*4), Y11
+	VMOVUPS      288(AX)(R8*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 60(DX), Y10
-	VMOVUPS      1408(AX)(DI*4), Y9
+	VPBROADCASTD 60(BX), Y10
+	VMOVUPS      1408(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      384(AX)(DI*4), Y11
+	VMOVUPS      384(AX)(R8*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
 	VPMADDWD     Y2, Y7, Y7
-	VMOVUPS      1440(AX)(DI*4), Y9
+	VMOVUPS      1440(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      416(AX)(DI*4), Y11
+	VMOVUPS      416(AX)(R8*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
 	VPMADDWD     Y2, Y8, Y8
-	VMOVUPS      3072(AX)(DI*4), Y9
+	VMOVUPS      3072(AX)(R8*4), Y9
 	VPSRLD       $0x10, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3328(AX)(DI*4), Y10
+	VMOVUPS      3328(AX)(R8*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -10564,13 +10879,13 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 88(DX), Y10
+	VBROADCASTSS 88(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      3104(AX)(DI*4), Y9
+	VMOVUPS      3104(AX)(R8*4), Y9
 	VPSRLD       $0x10, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3360(AX)(DI*4), Y10
+	VMOVUPS      3360(AX)(R8*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -10578,92 +10893,92 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 88(DX), Y10
+	VBROADCASTSS 88(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 80(DX), Y10
+	VBROADCASTSS 80(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	VPBROADCASTD 64(DX), Y10
-	VMOVUPS      1536(AX)(DI*4), Y9
+	VPBROADCASTD 64(BX), Y10
+	VMOVUPS      1536(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      512(AX)(DI*4), Y11
+	VMOVUPS      512(AX)(R8*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y7
-	VMOVUPS      1568(AX)(DI*4), Y9
+	VMOVUPS      1568(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      544(AX)(DI*4), Y11
+	VMOVUPS      544(AX)(R8*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y8
-	VPBROADCASTD 68(DX), Y10
-	VMOVUPS      1664(AX)(DI*4), Y9
+	VPBROADCASTD 68(BX), Y10
+	VMOVUPS      1664(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      640(AX)(DI*4), Y11
+	VMOVUPS      640(AX)(R8*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      1696(AX)(DI*4), Y9
+	VMOVUPS      1696(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      672(AX)(DI*4), Y11
+	VMOVUPS      672(AX)(R8*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 72(DX), Y10
-	VMOVUPS      1792(AX)(DI*4), Y9
+	VPBROADCASTD 72(BX), Y10
+	VMOVUPS      1792(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      768(AX)(DI*4), Y11
+	VMOVUPS      768(AX)(R8*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      1824(AX)(DI*4), Y9
+	VMOVUPS      1824(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      800(AX)(DI*4), Y11
+	VMOVUPS      800(AX)(R8*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 76(DX), Y10
-	VMOVUPS      1920(AX)(DI*4), Y9
+	VPBROADCASTD 76(BX), Y10
+	VMOVUPS      1920(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      896(AX)(DI*4), Y11
+	VMOVUPS      896(AX)(R8*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
 	VPMADDWD     Y2, Y7, Y7
-	VMOVUPS      1952(AX)(DI*4), Y9
+	VMOVUPS      1952(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      928(AX)(DI*4), Y11
+	VMOVUPS      928(AX)(R8*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
 	VPMADDWD     Y2, Y8, Y8
-	VMOVUPS      3072(AX)(DI*4), Y9
+	VMOVUPS      3072(AX)(R8*4), Y9
 	VPSRLD       $0x18, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3328(AX)(DI*4), Y10
+	VMOVUPS      3328(AX)(R8*4), Y10
 	VPSRLD       $0x14, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -10671,13 +10986,13 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 92(DX), Y10
+	VBROADCASTSS 92(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      3104(AX)(DI*4), Y9
+	VMOVUPS      3104(AX)(R8*4), Y9
 	VPSRLD       $0x18, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3360(AX)(DI*4), Y10
+	VMOVUPS      3360(AX)(R8*4), Y10
 	VPSRLD       $0x14, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -10685,78 +11000,85 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 92(DX), Y10
+	VBROADCASTSS 92(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 80(DX), Y10
+	VBROADCASTSS 80(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	PREFETCHT0   4480(SI)
-	PREFETCHT0   4544(SI)
-	PREFETCHT0   4608(SI)
-	VPBROADCASTD 96(DX), Y10
-	VMOVUPS      1024(AX)(DI*4), Y9
+	TESTQ        CX, CX
+	JE           l6
+	PREFETCHT1   448(DI)(CX*1)
+	PREFETCHT1   512(DI)(CX*1)
+	PREFETCHT1   576(DI)(CX*1)
+
+l6:
+	PREFETCHT0   4480(DI)
+	PREFETCHT0   4544(DI)
+	PREFETCHT0   4608(DI)
+	VPBROADCASTD 96(BX), Y10
+	VMOVUPS      1024(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       (AX)(DI*4), Y1, Y11
+	VANDPS       (AX)(R8*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y7
-	VMOVUPS      1056(AX)(DI*4), Y9
+	VMOVUPS      1056(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       32(AX)(DI*4), Y1, Y11
+	VANDPS       32(AX)(R8*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y8
-	VPBROADCASTD 100(DX), Y10
-	VMOVUPS      1152(AX)(DI*4), Y9
+	VPBROADCASTD 100(BX), Y10
+	VMOVUPS      1152(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       128(AX)(DI*4), Y1, Y11
+	VANDPS       128(AX)(R8*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      1184(AX)(DI*4), Y9
+	VMOVUPS      1184(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       160(AX)(DI*4), Y1, Y11
+	VANDPS       160(AX)(R8*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 104(DX), Y10
-	VMOVUPS      1280(AX)(DI*4), Y9
+	VPBROADCASTD 104(BX), Y10
+	VMOVUPS      1280(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       256(AX)(DI*4), Y1, Y11
+	VANDPS       256(AX)(R8*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      1312(AX)(DI*4), Y9
+	VMOVUPS      1312(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       288(AX)(DI*4), Y1, Y11
+	VANDPS       288(AX)(R8*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 108(DX), Y10
-	VMOVUPS      1408(AX)(DI*4), Y9
+	VPBROADCASTD 108(BX), Y10
+	VMOVUPS      1408(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       384(AX)(DI*4), Y1, Y11
+	VANDPS       384(AX)(R8*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
 	VPMADDWD     Y2, Y7, Y7
-	VMOVUPS      1440(AX)(DI*4), Y9
+	VMOVUPS      1440(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       416(AX)(DI*4), Y1, Y11
+	VANDPS       416(AX)(R8*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
 	VPMADDWD     Y2, Y8, Y8
-	VMOVUPS      3200(AX)(DI*4), Y9
+	VMOVUPS      3200(AX)(R8*4), Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3328(AX)(DI*4), Y10
+	VMOVUPS      3328(AX)(R8*4), Y10
 	VPSLLD       $0x02, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -10764,12 +11086,12 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 136(DX), Y10
+	VBROADCASTSS 136(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      3232(AX)(DI*4), Y9
+	VMOVUPS      3232(AX)(R8*4), Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3360(AX)(DI*4), Y10
+	VMOVUPS      3360(AX)(R8*4), Y10
 	VPSLLD       $0x02, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -10777,76 +11099,76 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 136(DX), Y10
+	VBROADCASTSS 136(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 128(DX), Y10
+	VBROADCASTSS 128(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	VPBROADCASTD 112(DX), Y10
-	VMOVUPS      1536(AX)(DI*4), Y9
+	VPBROADCASTD 112(BX), Y10
+	VMOVUPS      1536(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       512(AX)(DI*4), Y1, Y11
+	VANDPS       512(AX)(R8*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y7
-	VMOVUPS      1568(AX)(DI*4), Y9
+	VMOVUPS      1568(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       544(AX)(DI*4), Y1, Y11
+	VANDPS       544(AX)(R8*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y8
-	VPBROADCASTD 116(DX), Y10
-	VMOVUPS      1664(AX)(DI*4), Y9
+	VPBROADCASTD 116(BX), Y10
+	VMOVUPS      1664(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       640(AX)(DI*4), Y1, Y11
+	VANDPS       640(AX)(R8*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      1696(AX)(DI*4), Y9
+	VMOVUPS      1696(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       672(AX)(DI*4), Y1, Y11
+	VANDPS       672(AX)(R8*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 120(DX), Y10
-	VMOVUPS      1792(AX)(DI*4), Y9
+	VPBROADCASTD 120(BX), Y10
+	VMOVUPS      1792(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       768(AX)(DI*4), Y1, Y11
+	VANDPS       768(AX)(R8*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      1824(AX)(DI*4), Y9
+	VMOVUPS      1824(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       800(AX)(DI*4), Y1, Y11
+	VANDPS       800(AX)(R8*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 124(DX), Y10
-	VMOVUPS      1920(AX)(DI*4), Y9
+	VPBROADCASTD 124(BX), Y10
+	VMOVUPS      1920(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       896(AX)(DI*4), Y1, Y11
+	VANDPS       896(AX)(R8*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
 	VPMADDWD     Y2, Y7, Y7
-	VMOVUPS      1952(AX)(DI*4), Y9
+	VMOVUPS      1952(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       928(AX)(DI*4), Y1, Y11
+	VANDPS       928(AX)(R8*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
 	VPMADDWD     Y2, Y8, Y8
-	VMOVUPS      3200(AX)(DI*4), Y9
+	VMOVUPS      3200(AX)(R8*4), Y9
 	VPSRLD       $0x08, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3328(AX)(DI*4), Y10
+	VMOVUPS      3328(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -10854,13 +11176,13 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 140(DX), Y10
+	VBROADCASTSS 140(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      3232(AX)(DI*4), Y9
+	VMOVUPS      3232(AX)(R8*4), Y9
 	VPSRLD       $0x08, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3360(AX)(DI*4), Y10
+	VMOVUPS      3360(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -10868,96 +11190,104 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 140(DX), Y10
+	VBROADCASTSS 140(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 128(DX), Y10
+	VBROADCASTSS 128(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	PREFETCHT0   4672(SI)
-	PREFETCHT0   4736(SI)
-	PREFETCHT0   4800(SI)
-	PREFETCHT0   4864(SI)
-	VPBROADCASTD 144(DX), Y10
-	VMOVUPS      1024(AX)(DI*4), Y9
+	TESTQ        CX, CX
+	JE           l7
+	PREFETCHT1   640(DI)(CX*1)
+	PREFETCHT1   704(DI)(CX*1)
+	PREFETCHT1   768(DI)(CX*1)
+	PREFETCHT1   832(DI)(CX*1)
+
+l7:
+	PREFETCHT0   4672(DI)
+	PREFETCHT0   4736(DI)
+	PREFETCHT0   4800(DI)
+	PREFETCHT0   4864(DI)
+	VPBROADCASTD 144(BX), Y10
+	VMOVUPS      1024(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      (AX)(DI*4), Y11
+	VMOVUPS      (AX)(R8*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y7
-	VMOVUPS      1056(AX)(DI*4), Y9
+	VMOVUPS      1056(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      32(AX)(DI*4), Y11
+	VMOVUPS      32(AX)(R8*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y8
-	VPBROADCASTD 148(DX), Y10
-	VMOVUPS      1152(AX)(DI*4), Y9
+	VPBROADCASTD 148(BX), Y10
+	VMOVUPS      1152(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      128(AX)(DI*4), Y11
+	VMOVUPS      128(AX)(R8*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      1184(AX)(DI*4), Y9
+	VMOVUPS      1184(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      160(AX)(DI*4), Y11
+	VMOVUPS      160(AX)(R8*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 152(DX), Y10
-	VMOVUPS      1280(AX)(DI*4), Y9
+	VPBROADCASTD 152(BX), Y10
+	VMOVUPS      1280(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      256(AX)(DI*4), Y11
+	VMOVUPS      256(AX)(R8*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      1312(AX)(DI*4), Y9
+	VMOVUPS      1312(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      288(AX)(DI*4), Y11
+	VMOVUPS      288(AX)(R8*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 156(DX), Y10
-	VMOVUPS      1408(AX)(DI*4), Y9
+	VPBROADCASTD 156(BX), Y10
+	VMOVUPS      1408(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      384(AX)(DI*4), Y11
+	VMOVUPS      384(AX)(R8*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
 	VPMADDWD     Y2, Y7, Y7
-	VMOVUPS      1440(AX)(DI*4), Y9
+	VMOVUPS      1440(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      416(AX)(DI*4), Y11
+	VMOVUPS      416(AX)(R8*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
 	VPMADDWD     Y2, Y8, Y8
-	VMOVUPS      3200(AX)(DI*4), Y9
+	VMOVUPS      3200(AX)(R8*4), Y9
 	VPSRLD       $0x10, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3328(AX)(DI*4), Y10
+	VMOVUPS      3328(AX)(R8*4), Y10
 	VPSRLD       $0x0e, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -10965,13 +11295,13 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 184(DX), Y10
+	VBROADCASTSS 184(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      3232(AX)(DI*4), Y9
+	VMOVUPS      3232(AX)(R8*4), Y9
 	VPSRLD       $0x10, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3360(AX)(DI*4), Y10
+	VMOVUPS      3360(AX)(R8*4), Y10
 	VPSRLD       $0x0e, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -10979,92 +11309,92 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 184(DX), Y10
+	VBROADCASTSS 184(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 176(DX), Y10
+	VBROADCASTSS 176(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	VPBROADCASTD 160(DX), Y10
-	VMOVUPS      1536(AX)(DI*4), Y9
+	VPBROADCASTD 160(BX), Y10
+	VMOVUPS      1536(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      512(AX)(DI*4), Y11
+	VMOVUPS      512(AX)(R8*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y7
-	VMOVUPS      1568(AX)(DI*4), Y9
+	VMOVUPS      1568(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      544(AX)(DI*4), Y11
+	VMOVUPS      544(AX)(R8*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y8
-	VPBROADCASTD 164(DX), Y10
-	VMOVUPS      1664(AX)(DI*4), Y9
+	VPBROADCASTD 164(BX), Y10
+	VMOVUPS      1664(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      640(AX)(DI*4), Y11
+	VMOVUPS      640(AX)(R8*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      1696(AX)(DI*4), Y9
+	VMOVUPS      1696(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      672(AX)(DI*4), Y11
+	VMOVUPS      672(AX)(R8*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 168(DX), Y10
-	VMOVUPS      1792(AX)(DI*4), Y9
+	VPBROADCASTD 168(BX), Y10
+	VMOVUPS      1792(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      768(AX)(DI*4), Y11
+	VMOVUPS      768(AX)(R8*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      1824(AX)(DI*4), Y9
+	VMOVUPS      1824(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      800(AX)(DI*4), Y11
+	VMOVUPS      800(AX)(R8*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 172(DX), Y10
-	VMOVUPS      1920(AX)(DI*4), Y9
+	VPBROADCASTD 172(BX), Y10
+	VMOVUPS      1920(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      896(AX)(DI*4), Y11
+	VMOVUPS      896(AX)(R8*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
 	VPMADDWD     Y2, Y7, Y7
-	VMOVUPS      1952(AX)(DI*4), Y9
+	VMOVUPS      1952(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      928(AX)(DI*4), Y11
+	VMOVUPS      928(AX)(R8*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
 	VPMADDWD     Y2, Y8, Y8
-	VMOVUPS      3200(AX)(DI*4), Y9
+	VMOVUPS      3200(AX)(R8*4), Y9
 	VPSRLD       $0x18, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3328(AX)(DI*4), Y10
+	VMOVUPS      3328(AX)(R8*4), Y10
 	VPSRLD       $0x16, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -11072,13 +11402,13 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 188(DX), Y10
+	VBROADCASTSS 188(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      3232(AX)(DI*4), Y9
+	VMOVUPS      3232(AX)(R8*4), Y9
 	VPSRLD       $0x18, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3360(AX)(DI*4), Y10
+	VMOVUPS      3360(AX)(R8*4), Y10
 	VPSRLD       $0x16, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -11086,168 +11416,175 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 188(DX), Y10
+	VBROADCASTSS 188(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 176(DX), Y10
+	VBROADCASTSS 176(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	PREFETCHT0   4928(SI)
-	PREFETCHT0   4992(SI)
-	PREFETCHT0   5056(SI)
-	VPBROADCASTD 192(DX), Y10
-	VANDPS       2048(AX)(DI*4), Y0, Y9
-	VMOVUPS      (AX)(DI*4), Y11
+	TESTQ        CX, CX
+	JE           l8
+	PREFETCHT1   896(DI)(CX*1)
+	PREFETCHT1   960(DI)(CX*1)
+	PREFETCHT1   1024(DI)(CX*1)
+
+l8:
+	PREFETCHT0   4928(DI)
+	PREFETCHT0   4992(DI)
+	PREFETCHT0   5056(DI)
+	VPBROADCASTD 192(BX), Y10
+	VANDPS       2048(AX)(R8*4), Y0, Y9
+	VMOVUPS      (AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y7
-	VANDPS       2080(AX)(DI*4), Y0, Y9
-	VMOVUPS      32(AX)(DI*4), Y11
+	VANDPS       2080(AX)(R8*4), Y0, Y9
+	VMOVUPS      32(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y8
-	VPBROADCASTD 196(DX), Y10
-	VANDPS       2176(AX)(DI*4), Y0, Y9
-	VMOVUPS      128(AX)(DI*4), Y11
+	VPBROADCASTD 196(BX), Y10
+	VANDPS       2176(AX)(R8*4), Y0, Y9
+	VMOVUPS      128(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VANDPS       2208(AX)(DI*4), Y0, Y9
-	VMOVUPS      160(AX)(DI*4), Y11
+	VANDPS       2208(AX)(R8*4), Y0, Y9
+	VMOVUPS      160(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 200(DX), Y10
-	VANDPS       2304(AX)(DI*4), Y0, Y9
-	VMOVUPS      256(AX)(DI*4), Y11
+	VPBROADCASTD 200(BX), Y10
+	VANDPS       2304(AX)(R8*4), Y0, Y9
+	VMOVUPS      256(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VANDPS       2336(AX)(DI*4), Y0, Y9
-	VMOVUPS      288(AX)(DI*4), Y11
+	VANDPS       2336(AX)(R8*4), Y0, Y9
+	VMOVUPS      288(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 204(DX), Y10
-	VANDPS       2432(AX)(DI*4), Y0, Y9
-	VMOVUPS      384(AX)(DI*4), Y11
+	VPBROADCASTD 204(BX), Y10
+	VANDPS       2432(AX)(R8*4), Y0, Y9
+	VMOVUPS      384(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
 	VPMADDWD     Y2, Y7, Y7
-	VANDPS       2464(AX)(DI*4), Y0, Y9
-	VMOVUPS      416(AX)(DI*4), Y11
+	VANDPS       2464(AX)(R8*4), Y0, Y9
+	VMOVUPS      416(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
 	VPMADDWD     Y2, Y8, Y8
-	VMOVUPS      3072(AX)(DI*4), Y9
+	VMOVUPS      3072(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3328(AX)(DI*4), Y10
+	VMOVUPS      3328(AX)(R8*4), Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
 	VPSUBD       constant58<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 232(DX), Y10
+	VBROADCASTSS 232(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      3104(AX)(DI*4), Y9
+	VMOVUPS      3104(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3360(AX)(DI*4), Y10
+	VMOVUPS      3360(AX)(R8*4), Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
 	VPSUBD       constant58<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 232(DX), Y10
+	VBROADCASTSS 232(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 224(DX), Y10
+	VBROADCASTSS 224(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	VPBROADCASTD 208(DX), Y10
-	VANDPS       2560(AX)(DI*4), Y0, Y9
-	VMOVUPS      512(AX)(DI*4), Y11
+	VPBROADCASTD 208(BX), Y10
+	VANDPS       2560(AX)(R8*4), Y0, Y9
+	VMOVUPS      512(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y7
-	VANDPS       2592(AX)(DI*4), Y0, Y9
-	VMOVUPS      544(AX)(DI*4), Y11
+	VANDPS       2592(AX)(R8*4), Y0, Y9
+	VMOVUPS      544(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y8
-	VPBROADCASTD 212(DX), Y10
-	VANDPS       2688(AX)(DI*4), Y0, Y9
-	VMOVUPS      640(AX)(DI*4), Y11
+	VPBROADCASTD 212(BX), Y10
+	VANDPS       2688(AX)(R8*4), Y0, Y9
+	VMOVUPS      640(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VANDPS       2720(AX)(DI*4), Y0, Y9
-	VMOVUPS      672(AX)(DI*4), Y11
+	VANDPS       2720(AX)(R8*4), Y0, Y9
+	VMOVUPS      672(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 216(DX), Y10
-	VANDPS       2816(AX)(DI*4), Y0, Y9
-	VMOVUPS      768(AX)(DI*4), Y11
+	VPBROADCASTD 216(BX), Y10
+	VANDPS       2816(AX)(R8*4), Y0, Y9
+	VMOVUPS      768(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VANDPS       2848(AX)(DI*4), Y0, Y9
-	VMOVUPS      800(AX)(DI*4), Y11
+	VANDPS       2848(AX)(R8*4), Y0, Y9
+	VMOVUPS      800(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 220(DX), Y10
-	VANDPS       2944(AX)(DI*4), Y0, Y9
-	VMOVUPS      896(AX)(DI*4), Y11
+	VPBROADCASTD 220(BX), Y10
+	VANDPS       2944(AX)(R8*4), Y0, Y9
+	VMOVUPS      896(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
 	VPMADDWD     Y2, Y7, Y7
-	VANDPS       2976(AX)(DI*4), Y0, Y9
-	VMOVUPS      928(AX)(DI*4), Y11
+	VANDPS       2976(AX)(R8*4), Y0, Y9
+	VMOVUPS      928(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
 	VPMADDWD     Y2, Y8, Y8
-	VMOVUPS      3072(AX)(DI*4), Y9
+	VMOVUPS      3072(AX)(R8*4), Y9
 	VPSRLD       $0x0c, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3328(AX)(DI*4), Y10
+	VMOVUPS      3328(AX)(R8*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -11255,13 +11592,13 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 236(DX), Y10
+	VBROADCASTSS 236(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      3104(AX)(DI*4), Y9
+	VMOVUPS      3104(AX)(R8*4), Y9
 	VPSRLD       $0x0c, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3360(AX)(DI*4), Y10
+	VMOVUPS      3360(AX)(R8*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -11269,96 +11606,104 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 236(DX), Y10
+	VBROADCASTSS 236(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 224(DX), Y10
+	VBROADCASTSS 224(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	PREFETCHT0   5120(SI)
-	PREFETCHT0   5184(SI)
-	PREFETCHT0   5248(SI)
-	PREFETCHT0   5312(SI)
-	VPBROADCASTD 240(DX), Y10
-	VMOVUPS      2048(AX)(DI*4), Y9
+	TESTQ        CX, CX
+	JE           l9
+	PREFETCHT1   1088(DI)(CX*1)
+	PREFETCHT1   1152(DI)(CX*1)
+	PREFETCHT1   1216(DI)(CX*1)
+	PREFETCHT1   1280(DI)(CX*1)
+
+l9:
+	PREFETCHT0   5120(DI)
+	PREFETCHT0   5184(DI)
+	PREFETCHT0   5248(DI)
+	PREFETCHT0   5312(DI)
+	VPBROADCASTD 240(BX), Y10
+	VMOVUPS      2048(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      (AX)(DI*4), Y11
+	VMOVUPS      (AX)(R8*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y7
-	VMOVUPS      2080(AX)(DI*4), Y9
+	VMOVUPS      2080(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      32(AX)(DI*4), Y11
+	VMOVUPS      32(AX)(R8*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y8
-	VPBROADCASTD 244(DX), Y10
-	VMOVUPS      2176(AX)(DI*4), Y9
+	VPBROADCASTD 244(BX), Y10
+	VMOVUPS      2176(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      128(AX)(DI*4), Y11
+	VMOVUPS      128(AX)(R8*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      2208(AX)(DI*4), Y9
+	VMOVUPS      2208(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      160(AX)(DI*4), Y11
+	VMOVUPS      160(AX)(R8*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 248(DX), Y10
-	VMOVUPS      2304(AX)(DI*4), Y9
+	VPBROADCASTD 248(BX), Y10
+	VMOVUPS      2304(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      256(AX)(DI*4), Y11
+	VMOVUPS      256(AX)(R8*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      2336(AX)(DI*4), Y9
+	VMOVUPS      2336(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      288(AX)(DI*4), Y11
+	VMOVUPS      288(AX)(R8*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 252(DX), Y10
-	VMOVUPS      2432(AX)(DI*4), Y9
+	VPBROADCASTD 252(BX), Y10
+	VMOVUPS      2432(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      384(AX)(DI*4), Y11
+	VMOVUPS      384(AX)(R8*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
 	VPMADDWD     Y2, Y7, Y7
-	VMOVUPS      2464(AX)(DI*4), Y9
+	VMOVUPS      2464(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      416(AX)(DI*4), Y11
+	VMOVUPS      416(AX)(R8*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
 	VPMADDWD     Y2, Y8, Y8
-	VMOVUPS      3072(AX)(DI*4), Y9
+	VMOVUPS      3072(AX)(R8*4), Y9
 	VPSRLD       $0x14, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3328(AX)(DI*4), Y10
+	VMOVUPS      3328(AX)(R8*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -11366,13 +11711,13 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 280(DX), Y10
+	VBROADCASTSS 280(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      3104(AX)(DI*4), Y9
+	VMOVUPS      3104(AX)(R8*4), Y9
 	VPSRLD       $0x14, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3360(AX)(DI*4), Y10
+	VMOVUPS      3360(AX)(R8*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -11380,92 +11725,92 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 280(DX), Y10
+	VBROADCASTSS 280(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 272(DX), Y10
+	VBROADCASTSS 272(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	VPBROADCASTD 256(DX), Y10
-	VMOVUPS      2560(AX)(DI*4), Y9
+	VPBROADCASTD 256(BX), Y10
+	VMOVUPS      2560(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      512(AX)(DI*4), Y11
+	VMOVUPS      512(AX)(R8*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y7
-	VMOVUPS      2592(AX)(DI*4), Y9
+	VMOVUPS      2592(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      544(AX)(DI*4), Y11
+	VMOVUPS      544(AX)(R8*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y8
-	VPBROADCASTD 260(DX), Y10
-	VMOVUPS      2688(AX)(DI*4), Y9
+	VPBROADCASTD 260(BX), Y10
+	VMOVUPS      2688(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      640(AX)(DI*4), Y11
+	VMOVUPS      640(AX)(R8*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      2720(AX)(DI*4), Y9
+	VMOVUPS      2720(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      672(AX)(DI*4), Y11
+	VMOVUPS      672(AX)(R8*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 264(DX), Y10
-	VMOVUPS      2816(AX)(DI*4), Y9
+	VPBROADCASTD 264(BX), Y10
+	VMOVUPS      2816(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      768(AX)(DI*4), Y11
+	VMOVUPS      768(AX)(R8*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      2848(AX)(DI*4), Y9
+	VMOVUPS      2848(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      800(AX)(DI*4), Y11
+	VMOVUPS      800(AX)(R8*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 268(DX), Y10
-	VMOVUPS      2944(AX)(DI*4), Y9
+	VPBROADCASTD 268(BX), Y10
+	VMOVUPS      2944(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      896(AX)(DI*4), Y11
+	VMOVUPS      896(AX)(R8*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
 	VPMADDWD     Y2, Y7, Y7
-	VMOVUPS      2976(AX)(DI*4), Y9
+	VMOVUPS      2976(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      928(AX)(DI*4), Y11
+	VMOVUPS      928(AX)(R8*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
 	VPMADDWD     Y2, Y8, Y8
-	VMOVUPS      3072(AX)(DI*4), Y9
+	VMOVUPS      3072(AX)(R8*4), Y9
 	VPSRLD       $0x1c, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3328(AX)(DI*4), Y10
+	VMOVUPS      3328(AX)(R8*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -11473,13 +11818,13 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 284(DX), Y10
+	VBROADCASTSS 284(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      3104(AX)(DI*4), Y9
+	VMOVUPS      3104(AX)(R8*4), Y9
 	VPSRLD       $0x1c, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3360(AX)(DI*4), Y10
+	VMOVUPS      3360(AX)(R8*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -11487,95 +11832,102 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 284(DX), Y10
+	VBROADCASTSS 284(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 272(DX), Y10
+	VBROADCASTSS 272(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	PREFETCHT0   5376(SI)
-	PREFETCHT0   5440(SI)
-	PREFETCHT0   5504(SI)
-	VPBROADCASTD 288(DX), Y10
-	VMOVUPS      2048(AX)(DI*4), Y9
+	TESTQ        CX, CX
+	JE           l10
+	PREFETCHT1   1344(DI)(CX*1)
+	PREFETCHT1   1408(DI)(CX*1)
+	PREFETCHT1   1472(DI)(CX*1)
+
+l10:
+	PREFETCHT0   5376(DI)
+	PREFETCHT0   5440(DI)
+	PREFETCHT0   5504(DI)
+	VPBROADCASTD 288(BX), Y10
+	VMOVUPS      2048(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      (AX)(DI*4), Y11
+	VMOVUPS      (AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y7
-	VMOVUPS      2080(AX)(DI*4), Y9
+	VMOVUPS      2080(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      32(AX)(DI*4), Y11
+	VMOVUPS      32(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y8
-	VPBROADCASTD 292(DX), Y10
-	VMOVUPS      2176(AX)(DI*4), Y9
+	VPBROADCASTD 292(BX), Y10
+	VMOVUPS      2176(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      128(AX)(DI*4), Y11
+	VMOVUPS      128(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      2208(AX)(DI*4), Y9
+	VMOVUPS      2208(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      160(AX)(DI*4), Y11
+	VMOVUPS      160(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 296(DX), Y10
-	VMOVUPS      2304(AX)(DI*4), Y9
+	VPBROADCASTD 296(BX), Y10
+	VMOVUPS      2304(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      256(AX)(DI*4), Y11
+	VMOVUPS      256(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      2336(AX)(DI*4), Y9
+	VMOVUPS      2336(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      288(AX)(DI*4), Y11
+	VMOVUPS      288(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 300(DX), Y10
-	VMOVUPS      2432(AX)(DI*4), Y9
+	VPBROADCASTD 300(BX), Y10
+	VMOVUPS      2432(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      384(AX)(DI*4), Y11
+	VMOVUPS      384(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
 	VPMADDWD     Y2, Y7, Y7
-	VMOVUPS      2464(AX)(DI*4), Y9
+	VMOVUPS      2464(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      416(AX)(DI*4), Y11
+	VMOVUPS      416(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
 	VPMADDWD     Y2, Y8, Y8
-	VMOVUPS      3200(AX)(DI*4), Y9
+	VMOVUPS      3200(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3328(AX)(DI*4), Y10
+	VMOVUPS      3328(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -11583,13 +11935,13 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 328(DX), Y10
+	VBROADCASTSS 328(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      3232(AX)(DI*4), Y9
+	VMOVUPS      3232(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3360(AX)(DI*4), Y10
+	VMOVUPS      3360(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -11597,92 +11949,92 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 328(DX), Y10
+	VBROADCASTSS 328(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 320(DX), Y10
+	VBROADCASTSS 320(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	VPBROADCASTD 304(DX), Y10
-	VMOVUPS      2560(AX)(DI*4), Y9
+	VPBROADCASTD 304(BX), Y10
+	VMOVUPS      2560(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      512(AX)(DI*4), Y11
+	VMOVUPS      512(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y7
-	VMOVUPS      2592(AX)(DI*4), Y9
+	VMOVUPS      2592(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      544(AX)(DI*4), Y11
+	VMOVUPS      544(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y8
-	VPBROADCASTD 308(DX), Y10
-	VMOVUPS      2688(AX)(DI*4), Y9
+	VPBROADCASTD 308(BX), Y10
+	VMOVUPS      2688(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      640(AX)(DI*4), Y11
+	VMOVUPS      640(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      2720(AX)(DI*4), Y9
+	VMOVUPS      2720(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      672(AX)(DI*4), Y11
+	VMOVUPS      672(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 312(DX), Y10
-	VMOVUPS      2816(AX)(DI*4), Y9
+	VPBROADCASTD 312(BX), Y10
+	VMOVUPS      2816(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      768(AX)(DI*4), Y11
+	VMOVUPS      768(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      2848(AX)(DI*4), Y9
+	VMOVUPS      2848(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      800(AX)(DI*4), Y11
+	VMOVUPS      800(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 316(DX), Y10
-	VMOVUPS      2944(AX)(DI*4), Y9
+	VPBROADCASTD 316(BX), Y10
+	VMOVUPS      2944(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      896(AX)(DI*4), Y11
+	VMOVUPS      896(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
 	VPMADDWD     Y2, Y7, Y7
-	VMOVUPS      2976(AX)(DI*4), Y9
+	VMOVUPS      2976(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      928(AX)(DI*4), Y11
+	VMOVUPS      928(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
 	VPMADDWD     Y2, Y8, Y8
-	VMOVUPS      3200(AX)(DI*4), Y9
+	VMOVUPS      3200(AX)(R8*4), Y9
 	VPSRLD       $0x0c, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3328(AX)(DI*4), Y10
+	VMOVUPS      3328(AX)(R8*4), Y10
 	VPSRLD       $0x0a, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -11690,13 +12042,13 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 332(DX), Y10
+	VBROADCASTSS 332(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      3232(AX)(DI*4), Y9
+	VMOVUPS      3232(AX)(R8*4), Y9
 	VPSRLD       $0x0c, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3360(AX)(DI*4), Y10
+	VMOVUPS      3360(AX)(R8*4), Y10
 	VPSRLD       $0x0a, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -11704,96 +12056,104 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 332(DX), Y10
+	VBROADCASTSS 332(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 320(DX), Y10
+	VBROADCASTSS 320(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	PREFETCHT0   5568(SI)
-	PREFETCHT0   5632(SI)
-	PREFETCHT0   5696(SI)
-	PREFETCHT0   5760(SI)
-	VPBROADCASTD 336(DX), Y10
-	VMOVUPS      2048(AX)(DI*4), Y9
+	TESTQ        CX, CX
+	JE           l11
+	PREFETCHT1   1536(DI)(CX*1)
+	PREFETCHT1   1600(DI)(CX*1)
+	PREFETCHT1   1664(DI)(CX*1)
+	PREFETCHT1   1728(DI)(CX*1)
+
+l11:
+	PREFETCHT0   5568(DI)
+	PREFETCHT0   5632(DI)
+	PREFETCHT0   5696(DI)
+	PREFETCHT0   5760(DI)
+	VPBROADCASTD 336(BX), Y10
+	VMOVUPS      2048(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      (AX)(DI*4), Y11
+	VMOVUPS      (AX)(R8*4), Y11
 	VPSRLD       $0x05, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y7
-	VMOVUPS      2080(AX)(DI*4), Y9
+	VMOVUPS      2080(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      32(AX)(DI*4), Y11
+	VMOVUPS      32(AX)(R8*4), Y11
 	VPSRLD       $0x05, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y8
-	VPBROADCASTD 340(DX), Y10
-	VMOVUPS      2176(AX)(DI*4), Y9
+	VPBROADCASTD 340(BX), Y10
+	VMOVUPS      2176(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      128(AX)(DI*4), Y11
+	VMOVUPS      128(AX)(R8*4), Y11
 	VPSRLD       $0x05, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      2208(AX)(DI*4), Y9
+	VMOVUPS      2208(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      160(AX)(DI*4), Y11
+	VMOVUPS      160(AX)(R8*4), Y11
 	VPSRLD       $0x05, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 344(DX), Y10
-	VMOVUPS      2304(AX)(DI*4), Y9
+	VPBROADCASTD 344(BX), Y10
+	VMOVUPS      2304(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      256(AX)(DI*4), Y11
+	VMOVUPS      256(AX)(R8*4), Y11
 	VPSRLD       $0x05, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      2336(AX)(DI*4), Y9
+	VMOVUPS      2336(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      288(AX)(DI*4), Y11
+	VMOVUPS      288(AX)(R8*4), Y11
 	VPSRLD       $0x05, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 348(DX), Y10
-	VMOVUPS      2432(AX)(DI*4), Y9
+	VPBROADCASTD 348(BX), Y10
+	VMOVUPS      2432(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      384(AX)(DI*4), Y11
+	VMOVUPS      384(AX)(R8*4), Y11
 	VPSRLD       $0x05, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
 	VPMADDWD     Y2, Y7, Y7
-	VMOVUPS      2464(AX)(DI*4), Y9
+	VMOVUPS      2464(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      416(AX)(DI*4), Y11
+	VMOVUPS      416(AX)(R8*4), Y11
 	VPSRLD       $0x05, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
 	VPMADDWD     Y2, Y8, Y8
-	VMOVUPS      3200(AX)(DI*4), Y9
+	VMOVUPS      3200(AX)(R8*4), Y9
 	VPSRLD       $0x14, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3328(AX)(DI*4), Y10
+	VMOVUPS      3328(AX)(R8*4), Y10
 	VPSRLD       $0x12, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -11801,13 +12161,13 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 376(DX), Y10
+	VBROADCASTSS 376(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      3232(AX)(DI*4), Y9
+	VMOVUPS      3232(AX)(R8*4), Y9
 	VPSRLD       $0x14, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3360(AX)(DI*4), Y10
+	VMOVUPS      3360(AX)(R8*4), Y10
 	VPSRLD       $0x12, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -11815,92 +12175,92 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 376(DX), Y10
+	VBROADCASTSS 376(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 368(DX), Y10
+	VBROADCASTSS 368(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	VPBROADCASTD 352(DX), Y10
-	VMOVUPS      2560(AX)(DI*4), Y9
+	VPBROADCASTD 352(BX), Y10
+	VMOVUPS      2560(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      512(AX)(DI*4), Y11
+	VMOVUPS      512(AX)(R8*4), Y11
 	VPSRLD       $0x05, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y7
-	VMOVUPS      2592(AX)(DI*4), Y9
+	VMOVUPS      2592(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      544(AX)(DI*4), Y11
+	VMOVUPS      544(AX)(R8*4), Y11
 	VPSRLD       $0x05, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y8
-	VPBROADCASTD 356(DX), Y10
-	VMOVUPS      2688(AX)(DI*4), Y9
+	VPBROADCASTD 356(BX), Y10
+	VMOVUPS      2688(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      640(AX)(DI*4), Y11
+	VMOVUPS      640(AX)(R8*4), Y11
 	VPSRLD       $0x05, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      2720(AX)(DI*4), Y9
+	VMOVUPS      2720(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      672(AX)(DI*4), Y11
+	VMOVUPS      672(AX)(R8*4), Y11
 	VPSRLD       $0x05, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 360(DX), Y10
-	VMOVUPS      2816(AX)(DI*4), Y9
+	VPBROADCASTD 360(BX), Y10
+	VMOVUPS      2816(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      768(AX)(DI*4), Y11
+	VMOVUPS      768(AX)(R8*4), Y11
 	VPSRLD       $0x05, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
-	VMOVUPS      2848(AX)(DI*4), Y9
+	VMOVUPS      2848(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      800(AX)(DI*4), Y11
+	VMOVUPS      800(AX)(R8*4), Y11
 	VPSRLD       $0x05, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
-	VPBROADCASTD 364(DX), Y10
-	VMOVUPS      2944(AX)(DI*4), Y9
+	VPBROADCASTD 364(BX), Y10
+	VMOVUPS      2944(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      896(AX)(DI*4), Y11
+	VMOVUPS      896(AX)(R8*4), Y11
 	VPSRLD       $0x05, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y7, Y7
 	VPMADDWD     Y2, Y7, Y7
-	VMOVUPS      2976(AX)(DI*4), Y9
+	VMOVUPS      2976(AX)(R8*4), Y9
 	VPSRLD       $0x06, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      928(AX)(DI*4), Y11
+	VMOVUPS      928(AX)(R8*4), Y11
 	VPSRLD       $0x05, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y8, Y8
 	VPMADDWD     Y2, Y8, Y8
-	VMOVUPS      3200(AX)(DI*4), Y9
+	VMOVUPS      3200(AX)(R8*4), Y9
 	VPSRLD       $0x1c, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3328(AX)(DI*4), Y10
+	VMOVUPS      3328(AX)(R8*4), Y10
 	VPSRLD       $0x1a, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -11908,13 +12268,13 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 380(DX), Y10
+	VBROADCASTSS 380(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      3232(AX)(DI*4), Y9
+	VMOVUPS      3232(AX)(R8*4), Y9
 	VPSRLD       $0x1c, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VMOVUPS      3360(AX)(DI*4), Y10
+	VMOVUPS      3360(AX)(R8*4), Y10
 	VPSRLD       $0x1a, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -11922,22 +12282,22 @@ l3:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 380(DX), Y10
+	VBROADCASTSS 380(BX), Y10
 	VFNMADD231PS constant59<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 368(DX), Y10
+	VBROADCASTSS 368(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	VMOVUPS      Y3, (CX)(DI*4)
-	VMOVUPS      Y4, 32(CX)(DI*4)
-	ADDQ         $+1792, SI
-	ADDQ         $0x10, DI
-	CMPQ         DI, $0x20
+	VMOVUPS      Y3, (DX)(R8*4)
+	VMOVUPS      Y4, 32(DX)(R8*4)
+	ADDQ         $+1792, DI
+	ADDQ         $0x10, R8
+	CMPQ         R8, $0x20
 	JL           l3
 	ADDQ         $+3520, AX
-	ADDQ         $+384, DX
-	SUBQ         $0x08, BX
-	CMPQ         BX, $0x08
+	ADDQ         $+384, BX
+	SUBQ         $0x08, SI
+	CMPQ         SI, $0x08
 	JGE          l1
 
 l2:
@@ -12875,9 +13235,9 @@ l3:
 	VZEROUPPER
 	RET
 
-// func storedQ4KAVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte)
+// func storedQ4KAVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte, far bool)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·storedQ4KAVX2(SB), NOSPLIT, $0-112
+TEXT ·storedQ4KAVX2(SB), NOSPLIT, $0-113
 	MOVQ    scratch_base+64(FP), AX
 	VMOVUPS constant43<>+0(SB), Y0
 	MOVQ    rows_len+16(FP), CX
@@ -12942,14 +13302,23 @@ l3:
 	VMOVUPS     Y10, 384(AX)(R8*4)
 
 l4:
-	XORQ           $0x08, R8
-	CMPQ           R11, x_len+48(FP)
-	JE             l5
-	VCVTPH2PS      (AX)(R8*2), Y4
-	VCVTPH2PS      64(AX)(R8*2), Y5
-	VMULPS         constant55<>+0(SB), Y5, Y5
-	PREFETCHT0     (CX)
-	PREFETCHT0     64(CX)
+	XORQ       $0x08, R8
+	CMPQ       R11, x_len+48(FP)
+	JE         l5
+	VCVTPH2PS  (AX)(R8*2), Y4
+	VCVTPH2PS  64(AX)(R8*2), Y5
+	VMULPS     constant55<>+0(SB), Y5, Y5
+	CMPB       far+112(FP), $0x00
+	JNE        l6
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	JMP        l7
+
+l6:
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+
+l7:
 	VBROADCASTI128 (R10), Y7
 	VBROADCASTI128 16(R10), Y8
 	VMOVUPS        -128(SI), X9
@@ -13010,8 +13379,17 @@ l4:
 	VFMADD231PS    Y7, Y8, Y6
 	VBROADCASTSS   32(R10), Y8
 	VFMADD231PS    Y8, Y6, Y3
+	CMPB           far+112(FP), $0x00
+	JNE            l8
 	PREFETCHT0     128(CX)
 	PREFETCHT0     192(CX)
+	JMP            l9
+
+l8:
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+
+l9:
 	VBROADCASTI128 48(R10), Y7
 	VBROADCASTI128 64(R10), Y8
 	VMOVUPS        -128(SI), X9
@@ -13084,8 +13462,17 @@ l4:
 	VFMADD231PS    Y7, Y8, Y6
 	VBROADCASTSS   80(R10), Y8
 	VFMADD231PS    Y8, Y6, Y3
+	CMPB           far+112(FP), $0x00
+	JNE            l10
 	PREFETCHT0     256(CX)
 	PREFETCHT0     320(CX)
+	JMP            l11
+
+l10:
+	PREFETCHT1 256(CX)
+	PREFETCHT1 320(CX)
+
+l11:
 	VBROADCASTI128 96(R10), Y7
 	VBROADCASTI128 112(R10), Y8
 	VMOVUPS        -96(SI), X9
@@ -13150,9 +13537,19 @@ l4:
 	VFMADD231PS    Y7, Y8, Y6
 	VBROADCASTSS   128(R10), Y8
 	VFMADD231PS    Y8, Y6, Y3
+	CMPB           far+112(FP), $0x00
+	JNE            l12
 	PREFETCHT0     384(CX)
 	PREFETCHT0     448(CX)
 	PREFETCHT0     512(CX)
+	JMP            l13
+
+l12:
+	PREFETCHT1 384(CX)
+	PREFETCHT1 448(CX)
+	PREFETCHT1 512(CX)
+
+l13:
 	VBROADCASTI128 144(R10), Y7
 	VBROADCASTI128 160(R10), Y8
 	VMOVUPS        -96(SI), X9
@@ -13225,8 +13622,17 @@ l4:
 	VFMADD231PS    Y7, Y8, Y6
 	VBROADCASTSS   176(R10), Y8
 	VFMADD231PS    Y8, Y6, Y3
+	CMPB           far+112(FP), $0x00
+	JNE            l14
 	PREFETCHT0     576(CX)
 	PREFETCHT0     640(CX)
+	JMP            l15
+
+l14:
+	PREFETCHT1 576(CX)
+	PREFETCHT1 640(CX)
+
+l15:
 	VBROADCASTI128 192(R10), Y7
 	VBROADCASTI128 208(R10), Y8
 	VMOVUPS        -64(SI), X9
@@ -13298,8 +13704,17 @@ l4:
 	VFMADD231PS    Y7, Y8, Y6
 	VBROADCASTSS   224(R10), Y8
 	VFMADD231PS    Y8, Y6, Y3
+	CMPB           far+112(FP), $0x00
+	JNE            l16
 	PREFETCHT0     704(CX)
 	PREFETCHT0     768(CX)
+	JMP            l17
+
+l16:
+	PREFETCHT1 704(CX)
+	PREFETCHT1 768(CX)
+
+l17:
 	VBROADCASTI128 240(R10), Y7
 	VBROADCASTI128 256(R10), Y8
 	VMOVUPS        -64(SI), X9
@@ -13380,8 +13795,17 @@ l4:
 	VFMADD231PS    Y7, Y8, Y6
 	VBROADCASTSS   272(R10), Y8
 	VFMADD231PS    Y8, Y6, Y3
+	CMPB           far+112(FP), $0x00
+	JNE            l18
 	PREFETCHT0     832(CX)
 	PREFETCHT0     896(CX)
+	JMP            l19
+
+l18:
+	PREFETCHT1 832(CX)
+	PREFETCHT1 896(CX)
+
+l19:
 	VBROADCASTI128 288(R10), Y7
 	VBROADCASTI128 304(R10), Y8
 	VMOVUPS        -32(SI), X9
@@ -13454,9 +13878,19 @@ l4:
 	VFMADD231PS    Y7, Y8, Y6
 	VBROADCASTSS   320(R10), Y8
 	VFMADD231PS    Y8, Y6, Y3
+	CMPB           far+112(FP), $0x00
+	JNE            l20
 	PREFETCHT0     960(CX)
 	PREFETCHT0     1024(CX)
 	PREFETCHT0     1088(CX)
+	JMP            l21
+
+l20:
+	PREFETCHT1 960(CX)
+	PREFETCHT1 1024(CX)
+	PREFETCHT1 1088(CX)
+
+l21:
 	VBROADCASTI128 336(R10), Y7
 	VBROADCASTI128 352(R10), Y8
 	VMOVUPS        -32(SI), X9
@@ -13561,516 +13995,559 @@ DATA constant60<>+16(SB)/8, $0x0000003f0000003f
 DATA constant60<>+24(SB)/8, $0x0000003f0000003f
 GLOBL constant60<>(SB), RODATA|NOPTR, $32
 
-// func vectorQ4KAVX2(sums *[32]float32, weights []byte, book *byte, x []byte)
+// func vectorQ4KAVX2(sums *[32]float32, weights []byte, book *byte, x []byte, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·vectorQ4KAVX2(SB), NOSPLIT, $0-64
+TEXT ·vectorQ4KAVX2(SB), NOSPLIT, $0-72
 	MOVQ    weights_base+8(FP), AX
 	VMOVUPS constant43<>+0(SB), Y0
+	MOVQ    far+64(FP), CX
 	VMOVUPS constant44<>+0(SB), Y1
-	MOVQ    sums+0(FP), CX
-	MOVQ    x_base+40(FP), DX
-	MOVQ    x_len+48(FP), BX
-	CMPQ    BX, $0x08
+	MOVQ    sums+0(FP), DX
+	MOVQ    x_base+40(FP), BX
+	MOVQ    x_len+48(FP), SI
+	CMPQ    SI, $0x08
 	JL      l2
 
 l1:
-	MOVQ AX, SI
-	XORQ DI, DI
+	MOVQ AX, DI
+	XORQ R8, R8
 
 l3:
-	VCVTPH2PS    (AX)(DI*2), Y4
-	VCVTPH2PS    64(AX)(DI*2), Y5
-	VMULPS       constant55<>+0(SB), Y5, Y5
-	VMOVUPS      (CX)(DI*4), Y2
-	VCVTPH2PS    16(AX)(DI*2), Y6
-	VCVTPH2PS    80(AX)(DI*2), Y7
-	VMULPS       constant55<>+0(SB), Y7, Y7
-	VMOVUPS      32(CX)(DI*4), Y3
-	PREFETCHT0   5120(SI)
-	PREFETCHT0   5184(SI)
-	PREFETCHT0   5248(SI)
-	PREFETCHT0   5312(SI)
-	VPBROADCASTD (DX), Y11
-	VANDPS       512(AX)(DI*4), Y0, Y10
+	VCVTPH2PS  (AX)(R8*2), Y4
+	VCVTPH2PS  64(AX)(R8*2), Y5
+	VMULPS     constant55<>+0(SB), Y5, Y5
+	VMOVUPS    (DX)(R8*4), Y2
+	VCVTPH2PS  16(AX)(R8*2), Y6
+	VCVTPH2PS  80(AX)(R8*2), Y7
+	VMULPS     constant55<>+0(SB), Y7, Y7
+	VMOVUPS    32(DX)(R8*4), Y3
+	TESTQ      CX, CX
+	JE         l4
+	PREFETCHT1 (DI)(CX*1)
+	PREFETCHT1 64(DI)(CX*1)
+	PREFETCHT1 128(DI)(CX*1)
+	PREFETCHT1 192(DI)(CX*1)
+
+l4:
+	PREFETCHT0   5120(DI)
+	PREFETCHT0   5184(DI)
+	PREFETCHT0   5248(DI)
+	PREFETCHT0   5312(DI)
+	VPBROADCASTD (BX), Y11
+	VANDPS       512(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VANDPS       544(AX)(DI*4), Y0, Y10
+	VANDPS       544(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 4(DX), Y11
-	VANDPS       640(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 4(BX), Y11
+	VANDPS       640(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       672(AX)(DI*4), Y0, Y10
+	VANDPS       672(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 8(DX), Y11
-	VANDPS       768(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 8(BX), Y11
+	VANDPS       768(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       800(AX)(DI*4), Y0, Y10
+	VANDPS       800(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 12(DX), Y11
-	VANDPS       896(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 12(BX), Y11
+	VANDPS       896(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       928(AX)(DI*4), Y0, Y10
+	VANDPS       928(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 16(DX), Y11
-	VANDPS       1024(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 16(BX), Y11
+	VANDPS       1024(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       1056(AX)(DI*4), Y0, Y10
+	VANDPS       1056(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 20(DX), Y11
-	VANDPS       1152(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 20(BX), Y11
+	VANDPS       1152(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       1184(AX)(DI*4), Y0, Y10
+	VANDPS       1184(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 24(DX), Y11
-	VANDPS       1280(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 24(BX), Y11
+	VANDPS       1280(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       1312(AX)(DI*4), Y0, Y10
+	VANDPS       1312(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 28(DX), Y11
-	VANDPS       1408(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 28(BX), Y11
+	VANDPS       1408(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VANDPS       1440(AX)(DI*4), Y0, Y10
+	VANDPS       1440(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      128(AX)(DI*4), Y10
+	VMOVUPS      128(AX)(R8*4), Y10
 	VANDPS       constant60<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      160(AX)(DI*4), Y10
+	VMOVUPS      160(AX)(R8*4), Y10
 	VANDPS       constant60<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 36(DX), Y11
-	VMOVUPS      256(AX)(DI*4), Y10
+	VBROADCASTSS 36(BX), Y11
+	VMOVUPS      256(AX)(R8*4), Y10
 	VANDPS       constant60<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      288(AX)(DI*4), Y10
+	VMOVUPS      288(AX)(R8*4), Y10
 	VANDPS       constant60<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 32(DX), Y11
+	VBROADCASTSS 32(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	PREFETCHT0   5376(SI)
-	PREFETCHT0   5440(SI)
-	PREFETCHT0   5504(SI)
-	PREFETCHT0   5568(SI)
-	PREFETCHT0   5632(SI)
-	VPBROADCASTD 48(DX), Y11
-	VMOVUPS      512(AX)(DI*4), Y10
+	TESTQ        CX, CX
+	JE           l5
+	PREFETCHT1   256(DI)(CX*1)
+	PREFETCHT1   320(DI)(CX*1)
+	PREFETCHT1   384(DI)(CX*1)
+	PREFETCHT1   448(DI)(CX*1)
+	PREFETCHT1   512(DI)(CX*1)
+
+l5:
+	PREFETCHT0   5376(DI)
+	PREFETCHT0   5440(DI)
+	PREFETCHT0   5504(DI)
+	PREFETCHT0   5568(DI)
+	PREFETCHT0   5632(DI)
+	VPBROADCASTD 48(BX), Y11
+	VMOVUPS      512(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VMOVUPS      544(AX)(DI*4), Y10
+	VMOVUPS      544(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 52(DX), Y11
-	VMOVUPS      640(AX)(DI*4), Y10
+	VPBROADCASTD 52(BX), Y11
+	VMOVUPS      640(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      672(AX)(DI*4), Y10
+	VMOVUPS      672(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 56(DX), Y11
-	VMOVUPS      768(AX)(DI*4), Y10
+	VPBROADCASTD 56(BX), Y11
+	VMOVUPS      768(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      800(AX)(DI*4), Y10
+	VMOVUPS      800(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 60(DX), Y11
-	VMOVUPS      896(AX)(DI*4), Y10
+	VPBROADCASTD 60(BX), Y11
+	VMOVUPS      896(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      928(AX)(DI*4), Y10
+	VMOVUPS      928(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 64(DX), Y11
-	VMOVUPS      1024(AX)(DI*4), Y10
+	VPBROADCASTD 64(BX), Y11
+	VMOVUPS      1024(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      1056(AX)(DI*4), Y10
+	VMOVUPS      1056(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 68(DX), Y11
-	VMOVUPS      1152(AX)(DI*4), Y10
+	VPBROADCASTD 68(BX), Y11
+	VMOVUPS      1152(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      1184(AX)(DI*4), Y10
+	VMOVUPS      1184(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 72(DX), Y11
-	VMOVUPS      1280(AX)(DI*4), Y10
+	VPBROADCASTD 72(BX), Y11
+	VMOVUPS      1280(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      1312(AX)(DI*4), Y10
+	VMOVUPS      1312(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 76(DX), Y11
-	VMOVUPS      1408(AX)(DI*4), Y10
+	VPBROADCASTD 76(BX), Y11
+	VMOVUPS      1408(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VMOVUPS      1440(AX)(DI*4), Y10
+	VMOVUPS      1440(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      128(AX)(DI*4), Y10
+	VMOVUPS      128(AX)(R8*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant60<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      160(AX)(DI*4), Y10
+	VMOVUPS      160(AX)(R8*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant60<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 84(DX), Y11
-	VMOVUPS      256(AX)(DI*4), Y10
+	VBROADCASTSS 84(BX), Y11
+	VMOVUPS      256(AX)(R8*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant60<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      288(AX)(DI*4), Y10
+	VMOVUPS      288(AX)(R8*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant60<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 80(DX), Y11
+	VBROADCASTSS 80(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	PREFETCHT0   5696(SI)
-	PREFETCHT0   5760(SI)
-	PREFETCHT0   5824(SI)
-	PREFETCHT0   5888(SI)
-	VPBROADCASTD 96(DX), Y11
-	VANDPS       1536(AX)(DI*4), Y0, Y10
+	TESTQ        CX, CX
+	JE           l6
+	PREFETCHT1   576(DI)(CX*1)
+	PREFETCHT1   640(DI)(CX*1)
+	PREFETCHT1   704(DI)(CX*1)
+	PREFETCHT1   768(DI)(CX*1)
+
+l6:
+	PREFETCHT0   5696(DI)
+	PREFETCHT0   5760(DI)
+	PREFETCHT0   5824(DI)
+	PREFETCHT0   5888(DI)
+	VPBROADCASTD 96(BX), Y11
+	VANDPS       1536(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VANDPS       1568(AX)(DI*4), Y0, Y10
+	VANDPS       1568(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 100(DX), Y11
-	VANDPS       1664(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 100(BX), Y11
+	VANDPS       1664(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       1696(AX)(DI*4), Y0, Y10
+	VANDPS       1696(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 104(DX), Y11
-	VANDPS       1792(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 104(BX), Y11
+	VANDPS       1792(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       1824(AX)(DI*4), Y0, Y10
+	VANDPS       1824(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 108(DX), Y11
-	VANDPS       1920(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 108(BX), Y11
+	VANDPS       1920(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       1952(AX)(DI*4), Y0, Y10
+	VANDPS       1952(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 112(DX), Y11
-	VANDPS       2048(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 112(BX), Y11
+	VANDPS       2048(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       2080(AX)(DI*4), Y0, Y10
+	VANDPS       2080(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 116(DX), Y11
-	VANDPS       2176(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 116(BX), Y11
+	VANDPS       2176(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       2208(AX)(DI*4), Y0, Y10
+	VANDPS       2208(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 120(DX), Y11
-	VANDPS       2304(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 120(BX), Y11
+	VANDPS       2304(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       2336(AX)(DI*4), Y0, Y10
+	VANDPS       2336(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 124(DX), Y11
-	VANDPS       2432(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 124(BX), Y11
+	VANDPS       2432(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VANDPS       2464(AX)(DI*4), Y0, Y10
+	VANDPS       2464(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      128(AX)(DI*4), Y10
+	VMOVUPS      128(AX)(R8*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant60<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      160(AX)(DI*4), Y10
+	VMOVUPS      160(AX)(R8*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant60<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 132(DX), Y11
-	VMOVUPS      256(AX)(DI*4), Y10
+	VBROADCASTSS 132(BX), Y11
+	VMOVUPS      256(AX)(R8*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant60<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      288(AX)(DI*4), Y10
+	VMOVUPS      288(AX)(R8*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant60<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 128(DX), Y11
+	VBROADCASTSS 128(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	PREFETCHT0   5952(SI)
-	PREFETCHT0   6016(SI)
-	PREFETCHT0   6080(SI)
-	PREFETCHT0   6144(SI)
-	PREFETCHT0   6208(SI)
-	VPBROADCASTD 144(DX), Y11
-	VMOVUPS      1536(AX)(DI*4), Y10
+	TESTQ        CX, CX
+	JE           l7
+	PREFETCHT1   832(DI)(CX*1)
+	PREFETCHT1   896(DI)(CX*1)
+	PREFETCHT1   960(DI)(CX*1)
+	PREFETCHT1   1024(DI)(CX*1)
+	PREFETCHT1   1088(DI)(CX*1)
+
+l7:
+	PREFETCHT0   5952(DI)
+	PREFETCHT0   6016(DI)
+	PREFETCHT0   6080(DI)
+	PREFETCHT0   6144(DI)
+	PREFETCHT0   6208(DI)
+	VPBROADCASTD 144(BX), Y11
+	VMOVUPS      1536(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VMOVUPS      1568(AX)(DI*4), Y10
+	VMOVUPS      1568(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 148(DX), Y11
-	VMOVUPS      1664(AX)(DI*4), Y10
+	VPBROADCASTD 148(BX), Y11
+	VMOVUPS      1664(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      1696(AX)(DI*4), Y10
+	VMOVUPS      1696(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 152(DX), Y11
-	VMOVUPS      1792(AX)(DI*4), Y10
+	VPBROADCASTD 152(BX), Y11
+	VMOVUPS      1792(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      1824(AX)(DI*4), Y10
+	VMOVUPS      1824(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 156(DX), Y11
-	VMOVUPS      1920(AX)(DI*4), Y10
+	VPBROADCASTD 156(BX), Y11
+	VMOVUPS      1920(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      1952(AX)(DI*4), Y10
+	VMOVUPS      1952(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 160(DX), Y11
-	VMOVUPS      2048(AX)(DI*4), Y10
+	VPBROADCASTD 160(BX), Y11
+	VMOVUPS      2048(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      2080(AX)(DI*4), Y10
+	VMOVUPS      2080(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 164(DX), Y11
-	VMOVUPS      2176(AX)(DI*4), Y10
+	VPBROADCASTD 164(BX), Y11
+	VMOVUPS      2176(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      2208(AX)(DI*4), Y10
+	VMOVUPS      2208(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 168(DX), Y11
-	VMOVUPS      2304(AX)(DI*4), Y10
+	VPBROADCASTD 168(BX), Y11
+	VMOVUPS      2304(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      2336(AX)(DI*4), Y10
+	VMOVUPS      2336(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 172(DX), Y11
-	VMOVUPS      2432(AX)(DI*4), Y10
+	VPBROADCASTD 172(BX), Y11
+	VMOVUPS      2432(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VMOVUPS      2464(AX)(DI*4), Y10
+	VMOVUPS      2464(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      128(AX)(DI*4), Y10
+	VMOVUPS      128(AX)(R8*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant60<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      160(AX)(DI*4), Y10
+	VMOVUPS      160(AX)(R8*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant60<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 180(DX), Y11
-	VMOVUPS      256(AX)(DI*4), Y10
+	VBROADCASTSS 180(BX), Y11
+	VMOVUPS      256(AX)(R8*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant60<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      288(AX)(DI*4), Y10
+	VMOVUPS      288(AX)(R8*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant60<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 176(DX), Y11
+	VBROADCASTSS 176(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	PREFETCHT0   6272(SI)
-	PREFETCHT0   6336(SI)
-	PREFETCHT0   6400(SI)
-	PREFETCHT0   6464(SI)
-	VPBROADCASTD 192(DX), Y11
-	VANDPS       2560(AX)(DI*4), Y0, Y10
+	TESTQ        CX, CX
+	JE           l8
+	PREFETCHT1   1152(DI)(CX*1)
+	PREFETCHT1   1216(DI)(CX*1)
+	PREFETCHT1   1280(DI)(CX*1)
+	PREFETCHT1   1344(DI)(CX*1)
+
+l8:
+	PREFETCHT0   6272(DI)
+	PREFETCHT0   6336(DI)
+	PREFETCHT0   6400(DI)
+	PREFETCHT0   6464(DI)
+	VPBROADCASTD 192(BX), Y11
+	VANDPS       2560(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VANDPS       2592(AX)(DI*4), Y0, Y10
+	VANDPS       2592(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 196(DX), Y11
-	VANDPS       2688(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 196(BX), Y11
+	VANDPS       2688(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       2720(AX)(DI*4), Y0, Y10
+	VANDPS       2720(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 200(DX), Y11
-	VANDPS       2816(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 200(BX), Y11
+	VANDPS       2816(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       2848(AX)(DI*4), Y0, Y10
+	VANDPS       2848(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 204(DX), Y11
-	VANDPS       2944(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 204(BX), Y11
+	VANDPS       2944(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       2976(AX)(DI*4), Y0, Y10
+	VANDPS       2976(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 208(DX), Y11
-	VANDPS       3072(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 208(BX), Y11
+	VANDPS       3072(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       3104(AX)(DI*4), Y0, Y10
+	VANDPS       3104(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 212(DX), Y11
-	VANDPS       3200(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 212(BX), Y11
+	VANDPS       3200(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       3232(AX)(DI*4), Y0, Y10
+	VANDPS       3232(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 216(DX), Y11
-	VANDPS       3328(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 216(BX), Y11
+	VANDPS       3328(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       3360(AX)(DI*4), Y0, Y10
+	VANDPS       3360(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 220(DX), Y11
-	VANDPS       3456(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 220(BX), Y11
+	VANDPS       3456(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VANDPS       3488(AX)(DI*4), Y0, Y10
+	VANDPS       3488(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      384(AX)(DI*4), Y10
+	VMOVUPS      384(AX)(R8*4), Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
-	VMOVUPS      128(AX)(DI*4), Y11
+	VMOVUPS      128(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       constant57<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
@@ -14078,9 +14555,9 @@ l3:
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      416(AX)(DI*4), Y10
+	VMOVUPS      416(AX)(R8*4), Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
-	VMOVUPS      160(AX)(DI*4), Y11
+	VMOVUPS      160(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       constant57<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
@@ -14088,127 +14565,136 @@ l3:
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 228(DX), Y11
-	VMOVUPS      384(AX)(DI*4), Y10
+	VBROADCASTSS 228(BX), Y11
+	VMOVUPS      384(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
-	VMOVUPS      256(AX)(DI*4), Y12
+	VMOVUPS      256(AX)(R8*4), Y12
 	VPSRLD       $0x02, Y12, Y12
 	VANDPS       constant57<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      416(AX)(DI*4), Y10
+	VMOVUPS      416(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
-	VMOVUPS      288(AX)(DI*4), Y12
+	VMOVUPS      288(AX)(R8*4), Y12
 	VPSRLD       $0x02, Y12, Y12
 	VANDPS       constant57<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 224(DX), Y11
+	VBROADCASTSS 224(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	PREFETCHT0   6528(SI)
-	PREFETCHT0   6592(SI)
-	PREFETCHT0   6656(SI)
-	PREFETCHT0   6720(SI)
-	PREFETCHT0   6784(SI)
-	VPBROADCASTD 240(DX), Y11
-	VMOVUPS      2560(AX)(DI*4), Y10
+	TESTQ        CX, CX
+	JE           l9
+	PREFETCHT1   1408(DI)(CX*1)
+	PREFETCHT1   1472(DI)(CX*1)
+	PREFETCHT1   1536(DI)(CX*1)
+	PREFETCHT1   1600(DI)(CX*1)
+	PREFETCHT1   1664(DI)(CX*1)
+
+l9:
+	PREFETCHT0   6528(DI)
+	PREFETCHT0   6592(DI)
+	PREFETCHT0   6656(DI)
+	PREFETCHT0   6720(DI)
+	PREFETCHT0   6784(DI)
+	VPBROADCASTD 240(BX), Y11
+	VMOVUPS      2560(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VMOVUPS      2592(AX)(DI*4), Y10
+	VMOVUPS      2592(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 244(DX), Y11
-	VMOVUPS      2688(AX)(DI*4), Y10
+	VPBROADCASTD 244(BX), Y11
+	VMOVUPS      2688(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      2720(AX)(DI*4), Y10
+	VMOVUPS      2720(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 248(DX), Y11
-	VMOVUPS      2816(AX)(DI*4), Y10
+	VPBROADCASTD 248(BX), Y11
+	VMOVUPS      2816(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      2848(AX)(DI*4), Y10
+	VMOVUPS      2848(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 252(DX), Y11
-	VMOVUPS      2944(AX)(DI*4), Y10
+	VPBROADCASTD 252(BX), Y11
+	VMOVUPS      2944(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      2976(AX)(DI*4), Y10
+	VMOVUPS      2976(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 256(DX), Y11
-	VMOVUPS      3072(AX)(DI*4), Y10
+	VPBROADCASTD 256(BX), Y11
+	VMOVUPS      3072(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      3104(AX)(DI*4), Y10
+	VMOVUPS      3104(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 260(DX), Y11
-	VMOVUPS      3200(AX)(DI*4), Y10
+	VPBROADCASTD 260(BX), Y11
+	VMOVUPS      3200(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      3232(AX)(DI*4), Y10
+	VMOVUPS      3232(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 264(DX), Y11
-	VMOVUPS      3328(AX)(DI*4), Y10
+	VPBROADCASTD 264(BX), Y11
+	VMOVUPS      3328(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      3360(AX)(DI*4), Y10
+	VMOVUPS      3360(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 268(DX), Y11
-	VMOVUPS      3456(AX)(DI*4), Y10
+	VPBROADCASTD 268(BX), Y11
+	VMOVUPS      3456(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VMOVUPS      3488(AX)(DI*4), Y10
+	VMOVUPS      3488(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      384(AX)(DI*4), Y10
+	VMOVUPS      384(AX)(R8*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
-	VMOVUPS      128(AX)(DI*4), Y11
+	VMOVUPS      128(AX)(R8*4), Y11
 	VPSRLD       $0x0a, Y11, Y11
 	VANDPS       constant57<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
@@ -14216,10 +14702,10 @@ l3:
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      416(AX)(DI*4), Y10
+	VMOVUPS      416(AX)(R8*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
-	VMOVUPS      160(AX)(DI*4), Y11
+	VMOVUPS      160(AX)(R8*4), Y11
 	VPSRLD       $0x0a, Y11, Y11
 	VANDPS       constant57<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
@@ -14227,94 +14713,102 @@ l3:
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 276(DX), Y11
-	VMOVUPS      384(AX)(DI*4), Y10
+	VBROADCASTSS 276(BX), Y11
+	VMOVUPS      384(AX)(R8*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
-	VMOVUPS      256(AX)(DI*4), Y12
+	VMOVUPS      256(AX)(R8*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
 	VANDPS       constant57<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      416(AX)(DI*4), Y10
+	VMOVUPS      416(AX)(R8*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
-	VMOVUPS      288(AX)(DI*4), Y12
+	VMOVUPS      288(AX)(R8*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
 	VANDPS       constant57<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 272(DX), Y11
+	VBROADCASTSS 272(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	PREFETCHT0   6848(SI)
-	PREFETCHT0   6912(SI)
-	PREFETCHT0   6976(SI)
-	PREFETCHT0   7040(SI)
-	VPBROADCASTD 288(DX), Y11
-	VANDPS       3584(AX)(DI*4), Y0, Y10
+	TESTQ        CX, CX
+	JE           l10
+	PREFETCHT1   1728(DI)(CX*1)
+	PREFETCHT1   1792(DI)(CX*1)
+	PREFETCHT1   1856(DI)(CX*1)
+	PREFETCHT1   1920(DI)(CX*1)
+
+l10:
+	PREFETCHT0   6848(DI)
+	PREFETCHT0   6912(DI)
+	PREFETCHT0   6976(DI)
+	PREFETCHT0   7040(DI)
+	VPBROADCASTD 288(BX), Y11
+	VANDPS       3584(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VANDPS       3616(AX)(DI*4), Y0, Y10
+	VANDPS       3616(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 292(DX), Y11
-	VANDPS       3712(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 292(BX), Y11
+	VANDPS       3712(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       3744(AX)(DI*4), Y0, Y10
+	VANDPS       3744(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 296(DX), Y11
-	VANDPS       3840(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 296(BX), Y11
+	VANDPS       3840(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       3872(AX)(DI*4), Y0, Y10
+	VANDPS       3872(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 300(DX), Y11
-	VANDPS       3968(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 300(BX), Y11
+	VANDPS       3968(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       4000(AX)(DI*4), Y0, Y10
+	VANDPS       4000(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 304(DX), Y11
-	VANDPS       4096(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 304(BX), Y11
+	VANDPS       4096(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       4128(AX)(DI*4), Y0, Y10
+	VANDPS       4128(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 308(DX), Y11
-	VANDPS       4224(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 308(BX), Y11
+	VANDPS       4224(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       4256(AX)(DI*4), Y0, Y10
+	VANDPS       4256(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 312(DX), Y11
-	VANDPS       4352(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 312(BX), Y11
+	VANDPS       4352(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VANDPS       4384(AX)(DI*4), Y0, Y10
+	VANDPS       4384(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 316(DX), Y11
-	VANDPS       4480(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 316(BX), Y11
+	VANDPS       4480(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VANDPS       4512(AX)(DI*4), Y0, Y10
+	VANDPS       4512(AX)(R8*4), Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      384(AX)(DI*4), Y10
+	VMOVUPS      384(AX)(R8*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
-	VMOVUPS      128(AX)(DI*4), Y11
+	VMOVUPS      128(AX)(R8*4), Y11
 	VPSRLD       $0x12, Y11, Y11
 	VANDPS       constant57<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
@@ -14322,10 +14816,10 @@ l3:
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      416(AX)(DI*4), Y10
+	VMOVUPS      416(AX)(R8*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
-	VMOVUPS      160(AX)(DI*4), Y11
+	VMOVUPS      160(AX)(R8*4), Y11
 	VPSRLD       $0x12, Y11, Y11
 	VANDPS       constant57<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
@@ -14333,127 +14827,136 @@ l3:
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 324(DX), Y11
-	VMOVUPS      384(AX)(DI*4), Y10
+	VBROADCASTSS 324(BX), Y11
+	VMOVUPS      384(AX)(R8*4), Y10
 	VPSRLD       $0x14, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
-	VMOVUPS      256(AX)(DI*4), Y12
+	VMOVUPS      256(AX)(R8*4), Y12
 	VPSRLD       $0x12, Y12, Y12
 	VANDPS       constant57<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      416(AX)(DI*4), Y10
+	VMOVUPS      416(AX)(R8*4), Y10
 	VPSRLD       $0x14, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
-	VMOVUPS      288(AX)(DI*4), Y12
+	VMOVUPS      288(AX)(R8*4), Y12
 	VPSRLD       $0x12, Y12, Y12
 	VANDPS       constant57<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 320(DX), Y11
+	VBROADCASTSS 320(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	PREFETCHT0   7104(SI)
-	PREFETCHT0   7168(SI)
-	PREFETCHT0   7232(SI)
-	PREFETCHT0   7296(SI)
-	PREFETCHT0   7360(SI)
-	VPBROADCASTD 336(DX), Y11
-	VMOVUPS      3584(AX)(DI*4), Y10
+	TESTQ        CX, CX
+	JE           l11
+	PREFETCHT1   1984(DI)(CX*1)
+	PREFETCHT1   2048(DI)(CX*1)
+	PREFETCHT1   2112(DI)(CX*1)
+	PREFETCHT1   2176(DI)(CX*1)
+	PREFETCHT1   2240(DI)(CX*1)
+
+l11:
+	PREFETCHT0   7104(DI)
+	PREFETCHT0   7168(DI)
+	PREFETCHT0   7232(DI)
+	PREFETCHT0   7296(DI)
+	PREFETCHT0   7360(DI)
+	VPBROADCASTD 336(BX), Y11
+	VMOVUPS      3584(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y8
-	VMOVUPS      3616(AX)(DI*4), Y10
+	VMOVUPS      3616(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y9
-	VPBROADCASTD 340(DX), Y11
-	VMOVUPS      3712(AX)(DI*4), Y10
+	VPBROADCASTD 340(BX), Y11
+	VMOVUPS      3712(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      3744(AX)(DI*4), Y10
+	VMOVUPS      3744(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 344(DX), Y11
-	VMOVUPS      3840(AX)(DI*4), Y10
+	VPBROADCASTD 344(BX), Y11
+	VMOVUPS      3840(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      3872(AX)(DI*4), Y10
+	VMOVUPS      3872(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 348(DX), Y11
-	VMOVUPS      3968(AX)(DI*4), Y10
+	VPBROADCASTD 348(BX), Y11
+	VMOVUPS      3968(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      4000(AX)(DI*4), Y10
+	VMOVUPS      4000(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 352(DX), Y11
-	VMOVUPS      4096(AX)(DI*4), Y10
+	VPBROADCASTD 352(BX), Y11
+	VMOVUPS      4096(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      4128(AX)(DI*4), Y10
+	VMOVUPS      4128(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 356(DX), Y11
-	VMOVUPS      4224(AX)(DI*4), Y10
+	VPBROADCASTD 356(BX), Y11
+	VMOVUPS      4224(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      4256(AX)(DI*4), Y10
+	VMOVUPS      4256(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 360(DX), Y11
-	VMOVUPS      4352(AX)(DI*4), Y10
+	VPBROADCASTD 360(BX), Y11
+	VMOVUPS      4352(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
-	VMOVUPS      4384(AX)(DI*4), Y10
+	VMOVUPS      4384(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
-	VPBROADCASTD 364(DX), Y11
-	VMOVUPS      4480(AX)(DI*4), Y10
+	VPBROADCASTD 364(BX), Y11
+	VMOVUPS      4480(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y8, Y8
 	VPMADDWD     Y1, Y8, Y8
-	VMOVUPS      4512(AX)(DI*4), Y10
+	VMOVUPS      4512(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPMADDUBSW   Y11, Y10, Y10
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
-	VMOVUPS      384(AX)(DI*4), Y10
+	VMOVUPS      384(AX)(R8*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
-	VMOVUPS      128(AX)(DI*4), Y11
+	VMOVUPS      128(AX)(R8*4), Y11
 	VPSRLD       $0x1a, Y11, Y11
 	VANDPS       constant57<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
@@ -14461,10 +14964,10 @@ l3:
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
-	VMOVUPS      416(AX)(DI*4), Y10
+	VMOVUPS      416(AX)(R8*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
-	VMOVUPS      160(AX)(DI*4), Y11
+	VMOVUPS      160(AX)(R8*4), Y11
 	VPSRLD       $0x1a, Y11, Y11
 	VANDPS       constant57<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
@@ -14472,40 +14975,40 @@ l3:
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
-	VBROADCASTSS 372(DX), Y11
-	VMOVUPS      384(AX)(DI*4), Y10
+	VBROADCASTSS 372(BX), Y11
+	VMOVUPS      384(AX)(R8*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
-	VMOVUPS      256(AX)(DI*4), Y12
+	VMOVUPS      256(AX)(R8*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
 	VANDPS       constant57<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
-	VMOVUPS      416(AX)(DI*4), Y10
+	VMOVUPS      416(AX)(R8*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
 	VANDPS       constant54<>+0(SB), Y10, Y10
-	VMOVUPS      288(AX)(DI*4), Y12
+	VMOVUPS      288(AX)(R8*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
 	VANDPS       constant57<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
-	VBROADCASTSS 368(DX), Y11
+	VBROADCASTSS 368(BX), Y11
 	VFMADD231PS  Y11, Y8, Y2
 	VFMADD231PS  Y11, Y9, Y3
-	VMOVUPS      Y2, (CX)(DI*4)
-	VMOVUPS      Y3, 32(CX)(DI*4)
-	ADDQ         $+2304, SI
-	ADDQ         $0x10, DI
-	CMPQ         DI, $0x20
+	VMOVUPS      Y2, (DX)(R8*4)
+	VMOVUPS      Y3, 32(DX)(R8*4)
+	ADDQ         $+2304, DI
+	ADDQ         $0x10, R8
+	CMPQ         R8, $0x20
 	JL           l3
 	ADDQ         $+4608, AX
-	ADDQ         $+384, DX
-	SUBQ         $0x08, BX
-	CMPQ         BX, $0x08
+	ADDQ         $+384, BX
+	SUBQ         $0x08, SI
+	CMPQ         SI, $0x08
 	JGE          l1
 
 l2:
@@ -15172,9 +15675,9 @@ l3:
 	VZEROUPPER
 	RET
 
-// func storedQ5KAVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte)
+// func storedQ5KAVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte, far bool)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·storedQ5KAVX2(SB), NOSPLIT, $0-112
+TEXT ·storedQ5KAVX2(SB), NOSPLIT, $0-113
 	MOVQ    scratch_base+64(FP), AX
 	VMOVUPS constant43<>+0(SB), Y0
 	VMOVUPS constant50<>+0(SB), Y1
@@ -15440,14 +15943,23 @@ l3:
 	VMOVUPS     Y11, 5504(AX)(R8*4)
 
 l4:
-	XORQ         $0x08, R8
-	CMPQ         R11, x_len+48(FP)
-	JE           l5
-	VCVTPH2PS    (AX)(R8*2), Y5
-	VCVTPH2PS    64(AX)(R8*2), Y6
-	VMULPS       constant55<>+0(SB), Y6, Y6
-	PREFETCHT0   (CX)
-	PREFETCHT0   64(CX)
+	XORQ       $0x08, R8
+	CMPQ       R11, x_len+48(FP)
+	JE         l5
+	VCVTPH2PS  (AX)(R8*2), Y5
+	VCVTPH2PS  64(AX)(R8*2), Y6
+	VMULPS     constant55<>+0(SB), Y6, Y6
+	CMPB       far+112(FP), $0x00
+	JNE        l6
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	JMP        l7
+
+l6:
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+
+l7:
 	VPBROADCASTD (R10), Y9
 	VANDPS       1536(AX)(R8*4), Y0, Y8
 	VMOVUPS      512(AX)(R8*4), Y11
@@ -15525,9 +16037,19 @@ l4:
 	VFMADD231PS  Y8, Y9, Y7
 	VBROADCASTSS 32(R10), Y9
 	VFMADD231PS  Y9, Y7, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l8
 	PREFETCHT0   128(CX)
 	PREFETCHT0   192(CX)
 	PREFETCHT0   256(CX)
+	JMP          l9
+
+l8:
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+	PREFETCHT1 256(CX)
+
+l9:
 	VPBROADCASTD 48(R10), Y9
 	VMOVUPS      1536(AX)(R8*4), Y8
 	VPSRLD       $0x04, Y8, Y8
@@ -15625,9 +16147,19 @@ l4:
 	VFMADD231PS  Y8, Y9, Y7
 	VBROADCASTSS 80(R10), Y9
 	VFMADD231PS  Y9, Y7, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l10
 	PREFETCHT0   320(CX)
 	PREFETCHT0   384(CX)
 	PREFETCHT0   448(CX)
+	JMP          l11
+
+l10:
+	PREFETCHT1 320(CX)
+	PREFETCHT1 384(CX)
+	PREFETCHT1 448(CX)
+
+l11:
 	VPBROADCASTD 96(R10), Y9
 	VANDPS       2560(AX)(R8*4), Y0, Y8
 	VMOVUPS      512(AX)(R8*4), Y11
@@ -15709,9 +16241,19 @@ l4:
 	VFMADD231PS  Y8, Y9, Y7
 	VBROADCASTSS 128(R10), Y9
 	VFMADD231PS  Y9, Y7, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l12
 	PREFETCHT0   512(CX)
 	PREFETCHT0   576(CX)
 	PREFETCHT0   640(CX)
+	JMP          l13
+
+l12:
+	PREFETCHT1 512(CX)
+	PREFETCHT1 576(CX)
+	PREFETCHT1 640(CX)
+
+l13:
 	VPBROADCASTD 144(R10), Y9
 	VMOVUPS      2560(AX)(R8*4), Y8
 	VPSRLD       $0x04, Y8, Y8
@@ -15809,8 +16351,17 @@ l4:
 	VFMADD231PS  Y8, Y9, Y7
 	VBROADCASTSS 176(R10), Y9
 	VFMADD231PS  Y9, Y7, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l14
 	PREFETCHT0   704(CX)
 	PREFETCHT0   768(CX)
+	JMP          l15
+
+l14:
+	PREFETCHT1 704(CX)
+	PREFETCHT1 768(CX)
+
+l15:
 	VPBROADCASTD 192(R10), Y9
 	VANDPS       3584(AX)(R8*4), Y0, Y8
 	VANDPS       512(AX)(R8*4), Y1, Y11
@@ -15883,9 +16434,19 @@ l4:
 	VFMADD231PS  Y8, Y9, Y7
 	VBROADCASTSS 224(R10), Y9
 	VFMADD231PS  Y9, Y7, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l16
 	PREFETCHT0   832(CX)
 	PREFETCHT0   896(CX)
 	PREFETCHT0   960(CX)
+	JMP          l17
+
+l16:
+	PREFETCHT1 832(CX)
+	PREFETCHT1 896(CX)
+	PREFETCHT1 960(CX)
+
+l17:
 	VPBROADCASTD 240(R10), Y9
 	VMOVUPS      3584(AX)(R8*4), Y8
 	VPSRLD       $0x04, Y8, Y8
@@ -15991,9 +16552,19 @@ l4:
 	VFMADD231PS  Y8, Y9, Y7
 	VBROADCASTSS 272(R10), Y9
 	VFMADD231PS  Y9, Y7, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l18
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1152(CX)
+	JMP          l19
+
+l18:
+	PREFETCHT1 1024(CX)
+	PREFETCHT1 1088(CX)
+	PREFETCHT1 1152(CX)
+
+l19:
 	VPBROADCASTD 288(R10), Y9
 	VANDPS       4608(AX)(R8*4), Y0, Y8
 	VMOVUPS      512(AX)(R8*4), Y11
@@ -16083,9 +16654,19 @@ l4:
 	VFMADD231PS  Y8, Y9, Y7
 	VBROADCASTSS 320(R10), Y9
 	VFMADD231PS  Y9, Y7, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l20
 	PREFETCHT0   1216(CX)
 	PREFETCHT0   1280(CX)
 	PREFETCHT0   1344(CX)
+	JMP          l21
+
+l20:
+	PREFETCHT1 1216(CX)
+	PREFETCHT1 1280(CX)
+	PREFETCHT1 1344(CX)
+
+l21:
 	VPBROADCASTD 336(R10), Y9
 	VMOVUPS      4608(AX)(R8*4), Y8
 	VPSRLD       $0x04, Y8, Y8
@@ -16209,143 +16790,153 @@ l5:
 	VZEROUPPER
 	RET
 
-// func vectorQ5KAVX2(sums *[32]float32, weights []byte, book *byte, x []byte)
+// func vectorQ5KAVX2(sums *[32]float32, weights []byte, book *byte, x []byte, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·vectorQ5KAVX2(SB), NOSPLIT, $0-64
+TEXT ·vectorQ5KAVX2(SB), NOSPLIT, $0-72
 	MOVQ    weights_base+8(FP), AX
 	VMOVUPS constant43<>+0(SB), Y0
 	VMOVUPS constant50<>+0(SB), Y1
+	MOVQ    far+64(FP), CX
 	VMOVUPS constant44<>+0(SB), Y2
-	MOVQ    sums+0(FP), CX
-	MOVQ    x_base+40(FP), DX
-	MOVQ    x_len+48(FP), BX
-	CMPQ    BX, $0x08
+	MOVQ    sums+0(FP), DX
+	MOVQ    x_base+40(FP), BX
+	MOVQ    x_len+48(FP), SI
+	CMPQ    SI, $0x08
 	JL      l2
 
 l1:
-	MOVQ AX, SI
-	XORQ DI, DI
+	MOVQ AX, DI
+	XORQ R8, R8
 
 l3:
-	VCVTPH2PS    (AX)(DI*2), Y5
-	VCVTPH2PS    64(AX)(DI*2), Y6
-	VMULPS       constant55<>+0(SB), Y6, Y6
-	VMOVUPS      (CX)(DI*4), Y3
-	VCVTPH2PS    16(AX)(DI*2), Y7
-	VCVTPH2PS    80(AX)(DI*2), Y8
-	VMULPS       constant55<>+0(SB), Y8, Y8
-	VMOVUPS      32(CX)(DI*4), Y4
-	PREFETCHT0   6144(SI)
-	PREFETCHT0   6208(SI)
-	PREFETCHT0   6272(SI)
-	PREFETCHT0   6336(SI)
-	PREFETCHT0   6400(SI)
-	VPBROADCASTD (DX), Y12
-	VANDPS       1536(AX)(DI*4), Y0, Y11
-	VMOVUPS      512(AX)(DI*4), Y15
+	VCVTPH2PS  (AX)(R8*2), Y5
+	VCVTPH2PS  64(AX)(R8*2), Y6
+	VMULPS     constant55<>+0(SB), Y6, Y6
+	VMOVUPS    (DX)(R8*4), Y3
+	VCVTPH2PS  16(AX)(R8*2), Y7
+	VCVTPH2PS  80(AX)(R8*2), Y8
+	VMULPS     constant55<>+0(SB), Y8, Y8
+	VMOVUPS    32(DX)(R8*4), Y4
+	TESTQ      CX, CX
+	JE         l4
+	PREFETCHT1 (DI)(CX*1)
+	PREFETCHT1 64(DI)(CX*1)
+	PREFETCHT1 128(DI)(CX*1)
+	PREFETCHT1 192(DI)(CX*1)
+	PREFETCHT1 256(DI)(CX*1)
+
+l4:
+	PREFETCHT0   6144(DI)
+	PREFETCHT0   6208(DI)
+	PREFETCHT0   6272(DI)
+	PREFETCHT0   6336(DI)
+	PREFETCHT0   6400(DI)
+	VPBROADCASTD (BX), Y12
+	VANDPS       1536(AX)(R8*4), Y0, Y11
+	VMOVUPS      512(AX)(R8*4), Y15
 	VPSLLD       $0x04, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y13
-	VANDPS       1568(AX)(DI*4), Y0, Y11
-	VMOVUPS      544(AX)(DI*4), Y15
+	VANDPS       1568(AX)(R8*4), Y0, Y11
+	VMOVUPS      544(AX)(R8*4), Y15
 	VPSLLD       $0x04, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y14
-	VPBROADCASTD 4(DX), Y12
-	VANDPS       1664(AX)(DI*4), Y0, Y11
-	VMOVUPS      640(AX)(DI*4), Y15
+	VPBROADCASTD 4(BX), Y12
+	VANDPS       1664(AX)(R8*4), Y0, Y11
+	VMOVUPS      640(AX)(R8*4), Y15
 	VPSLLD       $0x04, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VANDPS       1696(AX)(DI*4), Y0, Y11
-	VMOVUPS      672(AX)(DI*4), Y15
+	VANDPS       1696(AX)(R8*4), Y0, Y11
+	VMOVUPS      672(AX)(R8*4), Y15
 	VPSLLD       $0x04, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 8(DX), Y12
-	VANDPS       1792(AX)(DI*4), Y0, Y11
-	VMOVUPS      768(AX)(DI*4), Y15
+	VPBROADCASTD 8(BX), Y12
+	VANDPS       1792(AX)(R8*4), Y0, Y11
+	VMOVUPS      768(AX)(R8*4), Y15
 	VPSLLD       $0x04, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VANDPS       1824(AX)(DI*4), Y0, Y11
-	VMOVUPS      800(AX)(DI*4), Y15
+	VANDPS       1824(AX)(R8*4), Y0, Y11
+	VMOVUPS      800(AX)(R8*4), Y15
 	VPSLLD       $0x04, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 12(DX), Y12
-	VANDPS       1920(AX)(DI*4), Y0, Y11
-	VMOVUPS      896(AX)(DI*4), Y15
+	VPBROADCASTD 12(BX), Y12
+	VANDPS       1920(AX)(R8*4), Y0, Y11
+	VMOVUPS      896(AX)(R8*4), Y15
 	VPSLLD       $0x04, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
 	VPMADDWD     Y2, Y13, Y9
-	VANDPS       1952(AX)(DI*4), Y0, Y11
-	VMOVUPS      928(AX)(DI*4), Y15
+	VANDPS       1952(AX)(R8*4), Y0, Y11
+	VMOVUPS      928(AX)(R8*4), Y15
 	VPSLLD       $0x04, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
 	VPMADDWD     Y2, Y14, Y10
-	VPBROADCASTD 16(DX), Y12
-	VANDPS       2048(AX)(DI*4), Y0, Y11
-	VMOVUPS      1024(AX)(DI*4), Y15
+	VPBROADCASTD 16(BX), Y12
+	VANDPS       2048(AX)(R8*4), Y0, Y11
+	VMOVUPS      1024(AX)(R8*4), Y15
 	VPSLLD       $0x04, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y13
-	VANDPS       2080(AX)(DI*4), Y0, Y11
-	VMOVUPS      1056(AX)(DI*4), Y15
+	VANDPS       2080(AX)(R8*4), Y0, Y11
+	VMOVUPS      1056(AX)(R8*4), Y15
 	VPSLLD       $0x04, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y14
-	VPBROADCASTD 20(DX), Y12
-	VANDPS       2176(AX)(DI*4), Y0, Y11
-	VMOVUPS      1152(AX)(DI*4), Y15
+	VPBROADCASTD 20(BX), Y12
+	VANDPS       2176(AX)(R8*4), Y0, Y11
+	VMOVUPS      1152(AX)(R8*4), Y15
 	VPSLLD       $0x04, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VANDPS       2208(AX)(DI*4), Y0, Y11
-	VMOVUPS      1184(AX)(DI*4), Y15
+	VANDPS       2208(AX)(R8*4), Y0, Y11
+	VMOVUPS      1184(AX)(R8*4), Y15
 	VPSLLD       $0x04, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 24(DX), Y12
-	VANDPS       2304(AX)(DI*4), Y0, Y11
-	VMOVUPS      1280(AX)(DI*4), Y15
+	VPBROADCASTD 24(BX), Y12
+	VANDPS       2304(AX)(R8*4), Y0, Y11
+	VMOVUPS      1280(AX)(R8*4), Y15
 	VPSLLD       $0x04, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VANDPS       2336(AX)(DI*4), Y0, Y11
-	VMOVUPS      1312(AX)(DI*4), Y15
+	VANDPS       2336(AX)(R8*4), Y0, Y11
+	VMOVUPS      1312(AX)(R8*4), Y15
 	VPSLLD       $0x04, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 28(DX), Y12
-	VANDPS       2432(AX)(DI*4), Y0, Y11
-	VMOVUPS      1408(AX)(DI*4), Y15
+	VPBROADCASTD 28(BX), Y12
+	VANDPS       2432(AX)(R8*4), Y0, Y11
+	VMOVUPS      1408(AX)(R8*4), Y15
 	VPSLLD       $0x04, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
@@ -16353,8 +16944,8 @@ l3:
 	VPADDW       Y11, Y13, Y13
 	VPMADDWD     Y2, Y13, Y13
 	VPADDD       Y13, Y9, Y9
-	VANDPS       2464(AX)(DI*4), Y0, Y11
-	VMOVUPS      1440(AX)(DI*4), Y15
+	VANDPS       2464(AX)(R8*4), Y0, Y11
+	VMOVUPS      1440(AX)(R8*4), Y15
 	VPSLLD       $0x04, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
@@ -16362,174 +16953,184 @@ l3:
 	VPADDW       Y11, Y14, Y14
 	VPMADDWD     Y2, Y14, Y14
 	VPADDD       Y14, Y10, Y10
-	VMOVUPS      128(AX)(DI*4), Y11
+	VMOVUPS      128(AX)(R8*4), Y11
 	VANDPS       constant60<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      160(AX)(DI*4), Y11
+	VMOVUPS      160(AX)(R8*4), Y11
 	VANDPS       constant60<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y7, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 36(DX), Y12
-	VMOVUPS      256(AX)(DI*4), Y11
+	VBROADCASTSS 36(BX), Y12
+	VMOVUPS      256(AX)(R8*4), Y11
 	VANDPS       constant60<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y6, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y9
-	VMOVUPS      288(AX)(DI*4), Y11
+	VMOVUPS      288(AX)(R8*4), Y11
 	VANDPS       constant60<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y8, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y10
-	VBROADCASTSS 32(DX), Y12
+	VBROADCASTSS 32(BX), Y12
 	VFMADD231PS  Y12, Y9, Y3
 	VFMADD231PS  Y12, Y10, Y4
-	PREFETCHT0   6464(SI)
-	PREFETCHT0   6528(SI)
-	PREFETCHT0   6592(SI)
-	PREFETCHT0   6656(SI)
-	PREFETCHT0   6720(SI)
-	PREFETCHT0   6784(SI)
-	VPBROADCASTD 48(DX), Y12
-	VMOVUPS      1536(AX)(DI*4), Y11
+	TESTQ        CX, CX
+	JE           l5
+	PREFETCHT1   320(DI)(CX*1)
+	PREFETCHT1   384(DI)(CX*1)
+	PREFETCHT1   448(DI)(CX*1)
+	PREFETCHT1   512(DI)(CX*1)
+	PREFETCHT1   576(DI)(CX*1)
+	PREFETCHT1   640(DI)(CX*1)
+
+l5:
+	PREFETCHT0   6464(DI)
+	PREFETCHT0   6528(DI)
+	PREFETCHT0   6592(DI)
+	PREFETCHT0   6656(DI)
+	PREFETCHT0   6720(DI)
+	PREFETCHT0   6784(DI)
+	VPBROADCASTD 48(BX), Y12
+	VMOVUPS      1536(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      512(AX)(DI*4), Y15
+	VMOVUPS      512(AX)(R8*4), Y15
 	VPSLLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y13
-	VMOVUPS      1568(AX)(DI*4), Y11
+	VMOVUPS      1568(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      544(AX)(DI*4), Y15
+	VMOVUPS      544(AX)(R8*4), Y15
 	VPSLLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y14
-	VPBROADCASTD 52(DX), Y12
-	VMOVUPS      1664(AX)(DI*4), Y11
+	VPBROADCASTD 52(BX), Y12
+	VMOVUPS      1664(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      640(AX)(DI*4), Y15
+	VMOVUPS      640(AX)(R8*4), Y15
 	VPSLLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VMOVUPS      1696(AX)(DI*4), Y11
+	VMOVUPS      1696(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      672(AX)(DI*4), Y15
+	VMOVUPS      672(AX)(R8*4), Y15
 	VPSLLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 56(DX), Y12
-	VMOVUPS      1792(AX)(DI*4), Y11
+	VPBROADCASTD 56(BX), Y12
+	VMOVUPS      1792(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      768(AX)(DI*4), Y15
+	VMOVUPS      768(AX)(R8*4), Y15
 	VPSLLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VMOVUPS      1824(AX)(DI*4), Y11
+	VMOVUPS      1824(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      800(AX)(DI*4), Y15
+	VMOVUPS      800(AX)(R8*4), Y15
 	VPSLLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 60(DX), Y12
-	VMOVUPS      1920(AX)(DI*4), Y11
+	VPBROADCASTD 60(BX), Y12
+	VMOVUPS      1920(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      896(AX)(DI*4), Y15
+	VMOVUPS      896(AX)(R8*4), Y15
 	VPSLLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
 	VPMADDWD     Y2, Y13, Y9
-	VMOVUPS      1952(AX)(DI*4), Y11
+	VMOVUPS      1952(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      928(AX)(DI*4), Y15
+	VMOVUPS      928(AX)(R8*4), Y15
 	VPSLLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
 	VPMADDWD     Y2, Y14, Y10
-	VPBROADCASTD 64(DX), Y12
-	VMOVUPS      2048(AX)(DI*4), Y11
+	VPBROADCASTD 64(BX), Y12
+	VMOVUPS      2048(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1024(AX)(DI*4), Y15
+	VMOVUPS      1024(AX)(R8*4), Y15
 	VPSLLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y13
-	VMOVUPS      2080(AX)(DI*4), Y11
+	VMOVUPS      2080(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1056(AX)(DI*4), Y15
+	VMOVUPS      1056(AX)(R8*4), Y15
 	VPSLLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y14
-	VPBROADCASTD 68(DX), Y12
-	VMOVUPS      2176(AX)(DI*4), Y11
+	VPBROADCASTD 68(BX), Y12
+	VMOVUPS      2176(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1152(AX)(DI*4), Y15
+	VMOVUPS      1152(AX)(R8*4), Y15
 	VPSLLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VMOVUPS      2208(AX)(DI*4), Y11
+	VMOVUPS      2208(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1184(AX)(DI*4), Y15
+	VMOVUPS      1184(AX)(R8*4), Y15
 	VPSLLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 72(DX), Y12
-	VMOVUPS      2304(AX)(DI*4), Y11
+	VPBROADCASTD 72(BX), Y12
+	VMOVUPS      2304(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1280(AX)(DI*4), Y15
+	VMOVUPS      1280(AX)(R8*4), Y15
 	VPSLLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VMOVUPS      2336(AX)(DI*4), Y11
+	VMOVUPS      2336(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1312(AX)(DI*4), Y15
+	VMOVUPS      1312(AX)(R8*4), Y15
 	VPSLLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 76(DX), Y12
-	VMOVUPS      2432(AX)(DI*4), Y11
+	VPBROADCASTD 76(BX), Y12
+	VMOVUPS      2432(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1408(AX)(DI*4), Y15
+	VMOVUPS      1408(AX)(R8*4), Y15
 	VPSLLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
@@ -16537,10 +17138,10 @@ l3:
 	VPADDW       Y11, Y13, Y13
 	VPMADDWD     Y2, Y13, Y13
 	VPADDD       Y13, Y9, Y9
-	VMOVUPS      2464(AX)(DI*4), Y11
+	VMOVUPS      2464(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1440(AX)(DI*4), Y15
+	VMOVUPS      1440(AX)(R8*4), Y15
 	VPSLLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
@@ -16548,147 +17149,156 @@ l3:
 	VPADDW       Y11, Y14, Y14
 	VPMADDWD     Y2, Y14, Y14
 	VPADDD       Y14, Y10, Y10
-	VMOVUPS      128(AX)(DI*4), Y11
+	VMOVUPS      128(AX)(R8*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant60<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      160(AX)(DI*4), Y11
+	VMOVUPS      160(AX)(R8*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant60<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y7, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 84(DX), Y12
-	VMOVUPS      256(AX)(DI*4), Y11
+	VBROADCASTSS 84(BX), Y12
+	VMOVUPS      256(AX)(R8*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant60<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y6, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y9
-	VMOVUPS      288(AX)(DI*4), Y11
+	VMOVUPS      288(AX)(R8*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant60<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y8, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y10
-	VBROADCASTSS 80(DX), Y12
+	VBROADCASTSS 80(BX), Y12
 	VFMADD231PS  Y12, Y9, Y3
 	VFMADD231PS  Y12, Y10, Y4
-	PREFETCHT0   6848(SI)
-	PREFETCHT0   6912(SI)
-	PREFETCHT0   6976(SI)
-	PREFETCHT0   7040(SI)
-	PREFETCHT0   7104(SI)
-	VPBROADCASTD 96(DX), Y12
-	VANDPS       2560(AX)(DI*4), Y0, Y11
-	VMOVUPS      512(AX)(DI*4), Y15
+	TESTQ        CX, CX
+	JE           l6
+	PREFETCHT1   704(DI)(CX*1)
+	PREFETCHT1   768(DI)(CX*1)
+	PREFETCHT1   832(DI)(CX*1)
+	PREFETCHT1   896(DI)(CX*1)
+	PREFETCHT1   960(DI)(CX*1)
+
+l6:
+	PREFETCHT0   6848(DI)
+	PREFETCHT0   6912(DI)
+	PREFETCHT0   6976(DI)
+	PREFETCHT0   7040(DI)
+	PREFETCHT0   7104(DI)
+	VPBROADCASTD 96(BX), Y12
+	VANDPS       2560(AX)(R8*4), Y0, Y11
+	VMOVUPS      512(AX)(R8*4), Y15
 	VPSLLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y13
-	VANDPS       2592(AX)(DI*4), Y0, Y11
-	VMOVUPS      544(AX)(DI*4), Y15
+	VANDPS       2592(AX)(R8*4), Y0, Y11
+	VMOVUPS      544(AX)(R8*4), Y15
 	VPSLLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y14
-	VPBROADCASTD 100(DX), Y12
-	VANDPS       2688(AX)(DI*4), Y0, Y11
-	VMOVUPS      640(AX)(DI*4), Y15
+	VPBROADCASTD 100(BX), Y12
+	VANDPS       2688(AX)(R8*4), Y0, Y11
+	VMOVUPS      640(AX)(R8*4), Y15
 	VPSLLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VANDPS       2720(AX)(DI*4), Y0, Y11
-	VMOVUPS      672(AX)(DI*4), Y15
+	VANDPS       2720(AX)(R8*4), Y0, Y11
+	VMOVUPS      672(AX)(R8*4), Y15
 	VPSLLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 104(DX), Y12
-	VANDPS       2816(AX)(DI*4), Y0, Y11
-	VMOVUPS      768(AX)(DI*4), Y15
+	VPBROADCASTD 104(BX), Y12
+	VANDPS       2816(AX)(R8*4), Y0, Y11
+	VMOVUPS      768(AX)(R8*4), Y15
 	VPSLLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VANDPS       2848(AX)(DI*4), Y0, Y11
-	VMOVUPS      800(AX)(DI*4), Y15
+	VANDPS       2848(AX)(R8*4), Y0, Y11
+	VMOVUPS      800(AX)(R8*4), Y15
 	VPSLLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 108(DX), Y12
-	VANDPS       2944(AX)(DI*4), Y0, Y11
-	VMOVUPS      896(AX)(DI*4), Y15
+	VPBROADCASTD 108(BX), Y12
+	VANDPS       2944(AX)(R8*4), Y0, Y11
+	VMOVUPS      896(AX)(R8*4), Y15
 	VPSLLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
 	VPMADDWD     Y2, Y13, Y9
-	VANDPS       2976(AX)(DI*4), Y0, Y11
-	VMOVUPS      928(AX)(DI*4), Y15
+	VANDPS       2976(AX)(R8*4), Y0, Y11
+	VMOVUPS      928(AX)(R8*4), Y15
 	VPSLLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
 	VPMADDWD     Y2, Y14, Y10
-	VPBROADCASTD 112(DX), Y12
-	VANDPS       3072(AX)(DI*4), Y0, Y11
-	VMOVUPS      1024(AX)(DI*4), Y15
+	VPBROADCASTD 112(BX), Y12
+	VANDPS       3072(AX)(R8*4), Y0, Y11
+	VMOVUPS      1024(AX)(R8*4), Y15
 	VPSLLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y13
-	VANDPS       3104(AX)(DI*4), Y0, Y11
-	VMOVUPS      1056(AX)(DI*4), Y15
+	VANDPS       3104(AX)(R8*4), Y0, Y11
+	VMOVUPS      1056(AX)(R8*4), Y15
 	VPSLLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y14
-	VPBROADCASTD 116(DX), Y12
-	VANDPS       3200(AX)(DI*4), Y0, Y11
-	VMOVUPS      1152(AX)(DI*4), Y15
+	VPBROADCASTD 116(BX), Y12
+	VANDPS       3200(AX)(R8*4), Y0, Y11
+	VMOVUPS      1152(AX)(R8*4), Y15
 	VPSLLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VANDPS       3232(AX)(DI*4), Y0, Y11
-	VMOVUPS      1184(AX)(DI*4), Y15
+	VANDPS       3232(AX)(R8*4), Y0, Y11
+	VMOVUPS      1184(AX)(R8*4), Y15
 	VPSLLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 120(DX), Y12
-	VANDPS       3328(AX)(DI*4), Y0, Y11
-	VMOVUPS      1280(AX)(DI*4), Y15
+	VPBROADCASTD 120(BX), Y12
+	VANDPS       3328(AX)(R8*4), Y0, Y11
+	VMOVUPS      1280(AX)(R8*4), Y15
 	VPSLLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VANDPS       3360(AX)(DI*4), Y0, Y11
-	VMOVUPS      1312(AX)(DI*4), Y15
+	VANDPS       3360(AX)(R8*4), Y0, Y11
+	VMOVUPS      1312(AX)(R8*4), Y15
 	VPSLLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 124(DX), Y12
-	VANDPS       3456(AX)(DI*4), Y0, Y11
-	VMOVUPS      1408(AX)(DI*4), Y15
+	VPBROADCASTD 124(BX), Y12
+	VANDPS       3456(AX)(R8*4), Y0, Y11
+	VMOVUPS      1408(AX)(R8*4), Y15
 	VPSLLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
@@ -16696,8 +17306,8 @@ l3:
 	VPADDW       Y11, Y13, Y13
 	VPMADDWD     Y2, Y13, Y13
 	VPADDD       Y13, Y9, Y9
-	VANDPS       3488(AX)(DI*4), Y0, Y11
-	VMOVUPS      1440(AX)(DI*4), Y15
+	VANDPS       3488(AX)(R8*4), Y0, Y11
+	VMOVUPS      1440(AX)(R8*4), Y15
 	VPSLLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
@@ -16705,178 +17315,188 @@ l3:
 	VPADDW       Y11, Y14, Y14
 	VPMADDWD     Y2, Y14, Y14
 	VPADDD       Y14, Y10, Y10
-	VMOVUPS      128(AX)(DI*4), Y11
+	VMOVUPS      128(AX)(R8*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant60<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      160(AX)(DI*4), Y11
+	VMOVUPS      160(AX)(R8*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant60<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y7, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 132(DX), Y12
-	VMOVUPS      256(AX)(DI*4), Y11
+	VBROADCASTSS 132(BX), Y12
+	VMOVUPS      256(AX)(R8*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant60<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y6, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y9
-	VMOVUPS      288(AX)(DI*4), Y11
+	VMOVUPS      288(AX)(R8*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant60<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y8, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y10
-	VBROADCASTSS 128(DX), Y12
+	VBROADCASTSS 128(BX), Y12
 	VFMADD231PS  Y12, Y9, Y3
 	VFMADD231PS  Y12, Y10, Y4
-	PREFETCHT0   7168(SI)
-	PREFETCHT0   7232(SI)
-	PREFETCHT0   7296(SI)
-	PREFETCHT0   7360(SI)
-	PREFETCHT0   7424(SI)
-	PREFETCHT0   7488(SI)
-	VPBROADCASTD 144(DX), Y12
-	VMOVUPS      2560(AX)(DI*4), Y11
+	TESTQ        CX, CX
+	JE           l7
+	PREFETCHT1   1024(DI)(CX*1)
+	PREFETCHT1   1088(DI)(CX*1)
+	PREFETCHT1   1152(DI)(CX*1)
+	PREFETCHT1   1216(DI)(CX*1)
+	PREFETCHT1   1280(DI)(CX*1)
+	PREFETCHT1   1344(DI)(CX*1)
+
+l7:
+	PREFETCHT0   7168(DI)
+	PREFETCHT0   7232(DI)
+	PREFETCHT0   7296(DI)
+	PREFETCHT0   7360(DI)
+	PREFETCHT0   7424(DI)
+	PREFETCHT0   7488(DI)
+	VPBROADCASTD 144(BX), Y12
+	VMOVUPS      2560(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      512(AX)(DI*4), Y15
+	VMOVUPS      512(AX)(R8*4), Y15
 	VPSLLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y13
-	VMOVUPS      2592(AX)(DI*4), Y11
+	VMOVUPS      2592(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      544(AX)(DI*4), Y15
+	VMOVUPS      544(AX)(R8*4), Y15
 	VPSLLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y14
-	VPBROADCASTD 148(DX), Y12
-	VMOVUPS      2688(AX)(DI*4), Y11
+	VPBROADCASTD 148(BX), Y12
+	VMOVUPS      2688(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      640(AX)(DI*4), Y15
+	VMOVUPS      640(AX)(R8*4), Y15
 	VPSLLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VMOVUPS      2720(AX)(DI*4), Y11
+	VMOVUPS      2720(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      672(AX)(DI*4), Y15
+	VMOVUPS      672(AX)(R8*4), Y15
 	VPSLLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 152(DX), Y12
-	VMOVUPS      2816(AX)(DI*4), Y11
+	VPBROADCASTD 152(BX), Y12
+	VMOVUPS      2816(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      768(AX)(DI*4), Y15
+	VMOVUPS      768(AX)(R8*4), Y15
 	VPSLLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VMOVUPS      2848(AX)(DI*4), Y11
+	VMOVUPS      2848(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      800(AX)(DI*4), Y15
+	VMOVUPS      800(AX)(R8*4), Y15
 	VPSLLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 156(DX), Y12
-	VMOVUPS      2944(AX)(DI*4), Y11
+	VPBROADCASTD 156(BX), Y12
+	VMOVUPS      2944(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      896(AX)(DI*4), Y15
+	VMOVUPS      896(AX)(R8*4), Y15
 	VPSLLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
 	VPMADDWD     Y2, Y13, Y9
-	VMOVUPS      2976(AX)(DI*4), Y11
+	VMOVUPS      2976(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      928(AX)(DI*4), Y15
+	VMOVUPS      928(AX)(R8*4), Y15
 	VPSLLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
 	VPMADDWD     Y2, Y14, Y10
-	VPBROADCASTD 160(DX), Y12
-	VMOVUPS      3072(AX)(DI*4), Y11
+	VPBROADCASTD 160(BX), Y12
+	VMOVUPS      3072(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1024(AX)(DI*4), Y15
+	VMOVUPS      1024(AX)(R8*4), Y15
 	VPSLLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y13
-	VMOVUPS      3104(AX)(DI*4), Y11
+	VMOVUPS      3104(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1056(AX)(DI*4), Y15
+	VMOVUPS      1056(AX)(R8*4), Y15
 	VPSLLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y14
-	VPBROADCASTD 164(DX), Y12
-	VMOVUPS      3200(AX)(DI*4), Y11
+	VPBROADCASTD 164(BX), Y12
+	VMOVUPS      3200(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1152(AX)(DI*4), Y15
+	VMOVUPS      1152(AX)(R8*4), Y15
 	VPSLLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VMOVUPS      3232(AX)(DI*4), Y11
+	VMOVUPS      3232(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1184(AX)(DI*4), Y15
+	VMOVUPS      1184(AX)(R8*4), Y15
 	VPSLLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 168(DX), Y12
-	VMOVUPS      3328(AX)(DI*4), Y11
+	VPBROADCASTD 168(BX), Y12
+	VMOVUPS      3328(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1280(AX)(DI*4), Y15
+	VMOVUPS      1280(AX)(R8*4), Y15
 	VPSLLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VMOVUPS      3360(AX)(DI*4), Y11
+	VMOVUPS      3360(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1312(AX)(DI*4), Y15
+	VMOVUPS      1312(AX)(R8*4), Y15
 	VPSLLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 172(DX), Y12
-	VMOVUPS      3456(AX)(DI*4), Y11
+	VPBROADCASTD 172(BX), Y12
+	VMOVUPS      3456(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1408(AX)(DI*4), Y15
+	VMOVUPS      1408(AX)(R8*4), Y15
 	VPSLLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
@@ -16884,10 +17504,10 @@ l3:
 	VPADDW       Y11, Y13, Y13
 	VPMADDWD     Y2, Y13, Y13
 	VPADDD       Y13, Y9, Y9
-	VMOVUPS      3488(AX)(DI*4), Y11
+	VMOVUPS      3488(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1440(AX)(DI*4), Y15
+	VMOVUPS      1440(AX)(R8*4), Y15
 	VPSLLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
@@ -16895,134 +17515,143 @@ l3:
 	VPADDW       Y11, Y14, Y14
 	VPMADDWD     Y2, Y14, Y14
 	VPADDD       Y14, Y10, Y10
-	VMOVUPS      128(AX)(DI*4), Y11
+	VMOVUPS      128(AX)(R8*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant60<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      160(AX)(DI*4), Y11
+	VMOVUPS      160(AX)(R8*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant60<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y7, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 180(DX), Y12
-	VMOVUPS      256(AX)(DI*4), Y11
+	VBROADCASTSS 180(BX), Y12
+	VMOVUPS      256(AX)(R8*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant60<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y6, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y9
-	VMOVUPS      288(AX)(DI*4), Y11
+	VMOVUPS      288(AX)(R8*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant60<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y8, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y10
-	VBROADCASTSS 176(DX), Y12
+	VBROADCASTSS 176(BX), Y12
 	VFMADD231PS  Y12, Y9, Y3
 	VFMADD231PS  Y12, Y10, Y4
-	PREFETCHT0   7552(SI)
-	PREFETCHT0   7616(SI)
-	PREFETCHT0   7680(SI)
-	PREFETCHT0   7744(SI)
-	PREFETCHT0   7808(SI)
-	VPBROADCASTD 192(DX), Y12
-	VANDPS       3584(AX)(DI*4), Y0, Y11
-	VANDPS       512(AX)(DI*4), Y1, Y15
+	TESTQ        CX, CX
+	JE           l8
+	PREFETCHT1   1408(DI)(CX*1)
+	PREFETCHT1   1472(DI)(CX*1)
+	PREFETCHT1   1536(DI)(CX*1)
+	PREFETCHT1   1600(DI)(CX*1)
+	PREFETCHT1   1664(DI)(CX*1)
+
+l8:
+	PREFETCHT0   7552(DI)
+	PREFETCHT0   7616(DI)
+	PREFETCHT0   7680(DI)
+	PREFETCHT0   7744(DI)
+	PREFETCHT0   7808(DI)
+	VPBROADCASTD 192(BX), Y12
+	VANDPS       3584(AX)(R8*4), Y0, Y11
+	VANDPS       512(AX)(R8*4), Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y13
-	VANDPS       3616(AX)(DI*4), Y0, Y11
-	VANDPS       544(AX)(DI*4), Y1, Y15
+	VANDPS       3616(AX)(R8*4), Y0, Y11
+	VANDPS       544(AX)(R8*4), Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y14
-	VPBROADCASTD 196(DX), Y12
-	VANDPS       3712(AX)(DI*4), Y0, Y11
-	VANDPS       640(AX)(DI*4), Y1, Y15
+	VPBROADCASTD 196(BX), Y12
+	VANDPS       3712(AX)(R8*4), Y0, Y11
+	VANDPS       640(AX)(R8*4), Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VANDPS       3744(AX)(DI*4), Y0, Y11
-	VANDPS       672(AX)(DI*4), Y1, Y15
+	VANDPS       3744(AX)(R8*4), Y0, Y11
+	VANDPS       672(AX)(R8*4), Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 200(DX), Y12
-	VANDPS       3840(AX)(DI*4), Y0, Y11
-	VANDPS       768(AX)(DI*4), Y1, Y15
+	VPBROADCASTD 200(BX), Y12
+	VANDPS       3840(AX)(R8*4), Y0, Y11
+	VANDPS       768(AX)(R8*4), Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VANDPS       3872(AX)(DI*4), Y0, Y11
-	VANDPS       800(AX)(DI*4), Y1, Y15
+	VANDPS       3872(AX)(R8*4), Y0, Y11
+	VANDPS       800(AX)(R8*4), Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 204(DX), Y12
-	VANDPS       3968(AX)(DI*4), Y0, Y11
-	VANDPS       896(AX)(DI*4), Y1, Y15
+	VPBROADCASTD 204(BX), Y12
+	VANDPS       3968(AX)(R8*4), Y0, Y11
+	VANDPS       896(AX)(R8*4), Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
 	VPMADDWD     Y2, Y13, Y9
-	VANDPS       4000(AX)(DI*4), Y0, Y11
-	VANDPS       928(AX)(DI*4), Y1, Y15
+	VANDPS       4000(AX)(R8*4), Y0, Y11
+	VANDPS       928(AX)(R8*4), Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
 	VPMADDWD     Y2, Y14, Y10
-	VPBROADCASTD 208(DX), Y12
-	VANDPS       4096(AX)(DI*4), Y0, Y11
-	VANDPS       1024(AX)(DI*4), Y1, Y15
+	VPBROADCASTD 208(BX), Y12
+	VANDPS       4096(AX)(R8*4), Y0, Y11
+	VANDPS       1024(AX)(R8*4), Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y13
-	VANDPS       4128(AX)(DI*4), Y0, Y11
-	VANDPS       1056(AX)(DI*4), Y1, Y15
+	VANDPS       4128(AX)(R8*4), Y0, Y11
+	VANDPS       1056(AX)(R8*4), Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y14
-	VPBROADCASTD 212(DX), Y12
-	VANDPS       4224(AX)(DI*4), Y0, Y11
-	VANDPS       1152(AX)(DI*4), Y1, Y15
+	VPBROADCASTD 212(BX), Y12
+	VANDPS       4224(AX)(R8*4), Y0, Y11
+	VANDPS       1152(AX)(R8*4), Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VANDPS       4256(AX)(DI*4), Y0, Y11
-	VANDPS       1184(AX)(DI*4), Y1, Y15
+	VANDPS       4256(AX)(R8*4), Y0, Y11
+	VANDPS       1184(AX)(R8*4), Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 216(DX), Y12
-	VANDPS       4352(AX)(DI*4), Y0, Y11
-	VANDPS       1280(AX)(DI*4), Y1, Y15
+	VPBROADCASTD 216(BX), Y12
+	VANDPS       4352(AX)(R8*4), Y0, Y11
+	VANDPS       1280(AX)(R8*4), Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VANDPS       4384(AX)(DI*4), Y0, Y11
-	VANDPS       1312(AX)(DI*4), Y1, Y15
+	VANDPS       4384(AX)(R8*4), Y0, Y11
+	VANDPS       1312(AX)(R8*4), Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 220(DX), Y12
-	VANDPS       4480(AX)(DI*4), Y0, Y11
-	VANDPS       1408(AX)(DI*4), Y1, Y15
+	VPBROADCASTD 220(BX), Y12
+	VANDPS       4480(AX)(R8*4), Y0, Y11
+	VANDPS       1408(AX)(R8*4), Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
 	VPMADDWD     Y2, Y13, Y13
 	VPADDD       Y13, Y9, Y9
-	VANDPS       4512(AX)(DI*4), Y0, Y11
-	VANDPS       1440(AX)(DI*4), Y1, Y15
+	VANDPS       4512(AX)(R8*4), Y0, Y11
+	VANDPS       1440(AX)(R8*4), Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
 	VPMADDWD     Y2, Y14, Y14
 	VPADDD       Y14, Y10, Y10
-	VMOVUPS      384(AX)(DI*4), Y11
+	VMOVUPS      384(AX)(R8*4), Y11
 	VANDPS       constant54<>+0(SB), Y11, Y11
-	VMOVUPS      128(AX)(DI*4), Y12
+	VMOVUPS      128(AX)(R8*4), Y12
 	VPSRLD       $0x02, Y12, Y12
 	VANDPS       constant57<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
@@ -17030,9 +17659,9 @@ l3:
 	VMULPS       Y5, Y11, Y11
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      416(AX)(DI*4), Y11
+	VMOVUPS      416(AX)(R8*4), Y11
 	VANDPS       constant54<>+0(SB), Y11, Y11
-	VMOVUPS      160(AX)(DI*4), Y12
+	VMOVUPS      160(AX)(R8*4), Y12
 	VPSRLD       $0x02, Y12, Y12
 	VANDPS       constant57<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
@@ -17040,172 +17669,182 @@ l3:
 	VMULPS       Y7, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 228(DX), Y12
-	VMOVUPS      384(AX)(DI*4), Y11
+	VBROADCASTSS 228(BX), Y12
+	VMOVUPS      384(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       constant54<>+0(SB), Y11, Y11
-	VMOVUPS      256(AX)(DI*4), Y13
+	VMOVUPS      256(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       constant57<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y6, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y9
-	VMOVUPS      416(AX)(DI*4), Y11
+	VMOVUPS      416(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       constant54<>+0(SB), Y11, Y11
-	VMOVUPS      288(AX)(DI*4), Y13
+	VMOVUPS      288(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       constant57<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y8, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y10
-	VBROADCASTSS 224(DX), Y12
+	VBROADCASTSS 224(BX), Y12
 	VFMADD231PS  Y12, Y9, Y3
 	VFMADD231PS  Y12, Y10, Y4
-	PREFETCHT0   7872(SI)
-	PREFETCHT0   7936(SI)
-	PREFETCHT0   8000(SI)
-	PREFETCHT0   8064(SI)
-	PREFETCHT0   8128(SI)
-	PREFETCHT0   8192(SI)
-	VPBROADCASTD 240(DX), Y12
-	VMOVUPS      3584(AX)(DI*4), Y11
+	TESTQ        CX, CX
+	JE           l9
+	PREFETCHT1   1728(DI)(CX*1)
+	PREFETCHT1   1792(DI)(CX*1)
+	PREFETCHT1   1856(DI)(CX*1)
+	PREFETCHT1   1920(DI)(CX*1)
+	PREFETCHT1   1984(DI)(CX*1)
+	PREFETCHT1   2048(DI)(CX*1)
+
+l9:
+	PREFETCHT0   7872(DI)
+	PREFETCHT0   7936(DI)
+	PREFETCHT0   8000(DI)
+	PREFETCHT0   8064(DI)
+	PREFETCHT0   8128(DI)
+	PREFETCHT0   8192(DI)
+	VPBROADCASTD 240(BX), Y12
+	VMOVUPS      3584(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      512(AX)(DI*4), Y15
+	VMOVUPS      512(AX)(R8*4), Y15
 	VPSRLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y13
-	VMOVUPS      3616(AX)(DI*4), Y11
+	VMOVUPS      3616(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      544(AX)(DI*4), Y15
+	VMOVUPS      544(AX)(R8*4), Y15
 	VPSRLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y14
-	VPBROADCASTD 244(DX), Y12
-	VMOVUPS      3712(AX)(DI*4), Y11
+	VPBROADCASTD 244(BX), Y12
+	VMOVUPS      3712(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      640(AX)(DI*4), Y15
+	VMOVUPS      640(AX)(R8*4), Y15
 	VPSRLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VMOVUPS      3744(AX)(DI*4), Y11
+	VMOVUPS      3744(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      672(AX)(DI*4), Y15
+	VMOVUPS      672(AX)(R8*4), Y15
 	VPSRLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 248(DX), Y12
-	VMOVUPS      3840(AX)(DI*4), Y11
+	VPBROADCASTD 248(BX), Y12
+	VMOVUPS      3840(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      768(AX)(DI*4), Y15
+	VMOVUPS      768(AX)(R8*4), Y15
 	VPSRLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VMOVUPS      3872(AX)(DI*4), Y11
+	VMOVUPS      3872(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      800(AX)(DI*4), Y15
+	VMOVUPS      800(AX)(R8*4), Y15
 	VPSRLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 252(DX), Y12
-	VMOVUPS      3968(AX)(DI*4), Y11
+	VPBROADCASTD 252(BX), Y12
+	VMOVUPS      3968(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      896(AX)(DI*4), Y15
+	VMOVUPS      896(AX)(R8*4), Y15
 	VPSRLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
 	VPMADDWD     Y2, Y13, Y9
-	VMOVUPS      4000(AX)(DI*4), Y11
+	VMOVUPS      4000(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      928(AX)(DI*4), Y15
+	VMOVUPS      928(AX)(R8*4), Y15
 	VPSRLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
 	VPMADDWD     Y2, Y14, Y10
-	VPBROADCASTD 256(DX), Y12
-	VMOVUPS      4096(AX)(DI*4), Y11
+	VPBROADCASTD 256(BX), Y12
+	VMOVUPS      4096(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1024(AX)(DI*4), Y15
+	VMOVUPS      1024(AX)(R8*4), Y15
 	VPSRLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y13
-	VMOVUPS      4128(AX)(DI*4), Y11
+	VMOVUPS      4128(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1056(AX)(DI*4), Y15
+	VMOVUPS      1056(AX)(R8*4), Y15
 	VPSRLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y14
-	VPBROADCASTD 260(DX), Y12
-	VMOVUPS      4224(AX)(DI*4), Y11
+	VPBROADCASTD 260(BX), Y12
+	VMOVUPS      4224(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1152(AX)(DI*4), Y15
+	VMOVUPS      1152(AX)(R8*4), Y15
 	VPSRLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VMOVUPS      4256(AX)(DI*4), Y11
+	VMOVUPS      4256(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1184(AX)(DI*4), Y15
+	VMOVUPS      1184(AX)(R8*4), Y15
 	VPSRLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 264(DX), Y12
-	VMOVUPS      4352(AX)(DI*4), Y11
+	VPBROADCASTD 264(BX), Y12
+	VMOVUPS      4352(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1280(AX)(DI*4), Y15
+	VMOVUPS      1280(AX)(R8*4), Y15
 	VPSRLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VMOVUPS      4384(AX)(DI*4), Y11
+	VMOVUPS      4384(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1312(AX)(DI*4), Y15
+	VMOVUPS      1312(AX)(R8*4), Y15
 	VPSRLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 268(DX), Y12
-	VMOVUPS      4480(AX)(DI*4), Y11
+	VPBROADCASTD 268(BX), Y12
+	VMOVUPS      4480(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1408(AX)(DI*4), Y15
+	VMOVUPS      1408(AX)(R8*4), Y15
 	VPSRLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
@@ -17213,10 +17852,10 @@ l3:
 	VPADDW       Y11, Y13, Y13
 	VPMADDWD     Y2, Y13, Y13
 	VPADDD       Y13, Y9, Y9
-	VMOVUPS      4512(AX)(DI*4), Y11
+	VMOVUPS      4512(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1440(AX)(DI*4), Y15
+	VMOVUPS      1440(AX)(R8*4), Y15
 	VPSRLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
@@ -17224,10 +17863,10 @@ l3:
 	VPADDW       Y11, Y14, Y14
 	VPMADDWD     Y2, Y14, Y14
 	VPADDD       Y14, Y10, Y10
-	VMOVUPS      384(AX)(DI*4), Y11
+	VMOVUPS      384(AX)(R8*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant54<>+0(SB), Y11, Y11
-	VMOVUPS      128(AX)(DI*4), Y12
+	VMOVUPS      128(AX)(R8*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
 	VANDPS       constant57<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
@@ -17235,10 +17874,10 @@ l3:
 	VMULPS       Y5, Y11, Y11
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      416(AX)(DI*4), Y11
+	VMOVUPS      416(AX)(R8*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant54<>+0(SB), Y11, Y11
-	VMOVUPS      160(AX)(DI*4), Y12
+	VMOVUPS      160(AX)(R8*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
 	VANDPS       constant57<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
@@ -17246,141 +17885,150 @@ l3:
 	VMULPS       Y7, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 276(DX), Y12
-	VMOVUPS      384(AX)(DI*4), Y11
+	VBROADCASTSS 276(BX), Y12
+	VMOVUPS      384(AX)(R8*4), Y11
 	VPSRLD       $0x0c, Y11, Y11
 	VANDPS       constant54<>+0(SB), Y11, Y11
-	VMOVUPS      256(AX)(DI*4), Y13
+	VMOVUPS      256(AX)(R8*4), Y13
 	VPSRLD       $0x0a, Y13, Y13
 	VANDPS       constant57<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y6, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y9
-	VMOVUPS      416(AX)(DI*4), Y11
+	VMOVUPS      416(AX)(R8*4), Y11
 	VPSRLD       $0x0c, Y11, Y11
 	VANDPS       constant54<>+0(SB), Y11, Y11
-	VMOVUPS      288(AX)(DI*4), Y13
+	VMOVUPS      288(AX)(R8*4), Y13
 	VPSRLD       $0x0a, Y13, Y13
 	VANDPS       constant57<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y8, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y10
-	VBROADCASTSS 272(DX), Y12
+	VBROADCASTSS 272(BX), Y12
 	VFMADD231PS  Y12, Y9, Y3
 	VFMADD231PS  Y12, Y10, Y4
-	PREFETCHT0   8256(SI)
-	PREFETCHT0   8320(SI)
-	PREFETCHT0   8384(SI)
-	PREFETCHT0   8448(SI)
-	PREFETCHT0   8512(SI)
-	VPBROADCASTD 288(DX), Y12
-	VANDPS       4608(AX)(DI*4), Y0, Y11
-	VMOVUPS      512(AX)(DI*4), Y15
+	TESTQ        CX, CX
+	JE           l10
+	PREFETCHT1   2112(DI)(CX*1)
+	PREFETCHT1   2176(DI)(CX*1)
+	PREFETCHT1   2240(DI)(CX*1)
+	PREFETCHT1   2304(DI)(CX*1)
+	PREFETCHT1   2368(DI)(CX*1)
+
+l10:
+	PREFETCHT0   8256(DI)
+	PREFETCHT0   8320(DI)
+	PREFETCHT0   8384(DI)
+	PREFETCHT0   8448(DI)
+	PREFETCHT0   8512(DI)
+	VPBROADCASTD 288(BX), Y12
+	VANDPS       4608(AX)(R8*4), Y0, Y11
+	VMOVUPS      512(AX)(R8*4), Y15
 	VPSRLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y13
-	VANDPS       4640(AX)(DI*4), Y0, Y11
-	VMOVUPS      544(AX)(DI*4), Y15
+	VANDPS       4640(AX)(R8*4), Y0, Y11
+	VMOVUPS      544(AX)(R8*4), Y15
 	VPSRLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y14
-	VPBROADCASTD 292(DX), Y12
-	VANDPS       4736(AX)(DI*4), Y0, Y11
-	VMOVUPS      640(AX)(DI*4), Y15
+	VPBROADCASTD 292(BX), Y12
+	VANDPS       4736(AX)(R8*4), Y0, Y11
+	VMOVUPS      640(AX)(R8*4), Y15
 	VPSRLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VANDPS       4768(AX)(DI*4), Y0, Y11
-	VMOVUPS      672(AX)(DI*4), Y15
+	VANDPS       4768(AX)(R8*4), Y0, Y11
+	VMOVUPS      672(AX)(R8*4), Y15
 	VPSRLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 296(DX), Y12
-	VANDPS       4864(AX)(DI*4), Y0, Y11
-	VMOVUPS      768(AX)(DI*4), Y15
+	VPBROADCASTD 296(BX), Y12
+	VANDPS       4864(AX)(R8*4), Y0, Y11
+	VMOVUPS      768(AX)(R8*4), Y15
 	VPSRLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VANDPS       4896(AX)(DI*4), Y0, Y11
-	VMOVUPS      800(AX)(DI*4), Y15
+	VANDPS       4896(AX)(R8*4), Y0, Y11
+	VMOVUPS      800(AX)(R8*4), Y15
 	VPSRLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 300(DX), Y12
-	VANDPS       4992(AX)(DI*4), Y0, Y11
-	VMOVUPS      896(AX)(DI*4), Y15
+	VPBROADCASTD 300(BX), Y12
+	VANDPS       4992(AX)(R8*4), Y0, Y11
+	VMOVUPS      896(AX)(R8*4), Y15
 	VPSRLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
 	VPMADDWD     Y2, Y13, Y9
-	VANDPS       5024(AX)(DI*4), Y0, Y11
-	VMOVUPS      928(AX)(DI*4), Y15
+	VANDPS       5024(AX)(R8*4), Y0, Y11
+	VMOVUPS      928(AX)(R8*4), Y15
 	VPSRLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
 	VPMADDWD     Y2, Y14, Y10
-	VPBROADCASTD 304(DX), Y12
-	VANDPS       5120(AX)(DI*4), Y0, Y11
-	VMOVUPS      1024(AX)(DI*4), Y15
+	VPBROADCASTD 304(BX), Y12
+	VANDPS       5120(AX)(R8*4), Y0, Y11
+	VMOVUPS      1024(AX)(R8*4), Y15
 	VPSRLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y13
-	VANDPS       5152(AX)(DI*4), Y0, Y11
-	VMOVUPS      1056(AX)(DI*4), Y15
+	VANDPS       5152(AX)(R8*4), Y0, Y11
+	VMOVUPS      1056(AX)(R8*4), Y15
 	VPSRLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y14
-	VPBROADCASTD 308(DX), Y12
-	VANDPS       5248(AX)(DI*4), Y0, Y11
-	VMOVUPS      1152(AX)(DI*4), Y15
+	VPBROADCASTD 308(BX), Y12
+	VANDPS       5248(AX)(R8*4), Y0, Y11
+	VMOVUPS      1152(AX)(R8*4), Y15
 	VPSRLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VANDPS       5280(AX)(DI*4), Y0, Y11
-	VMOVUPS      1184(AX)(DI*4), Y15
+	VANDPS       5280(AX)(R8*4), Y0, Y11
+	VMOVUPS      1184(AX)(R8*4), Y15
 	VPSRLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 312(DX), Y12
-	VANDPS       5376(AX)(DI*4), Y0, Y11
-	VMOVUPS      1280(AX)(DI*4), Y15
+	VPBROADCASTD 312(BX), Y12
+	VANDPS       5376(AX)(R8*4), Y0, Y11
+	VMOVUPS      1280(AX)(R8*4), Y15
 	VPSRLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VANDPS       5408(AX)(DI*4), Y0, Y11
-	VMOVUPS      1312(AX)(DI*4), Y15
+	VANDPS       5408(AX)(R8*4), Y0, Y11
+	VMOVUPS      1312(AX)(R8*4), Y15
 	VPSRLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 316(DX), Y12
-	VANDPS       5504(AX)(DI*4), Y0, Y11
-	VMOVUPS      1408(AX)(DI*4), Y15
+	VPBROADCASTD 316(BX), Y12
+	VANDPS       5504(AX)(R8*4), Y0, Y11
+	VMOVUPS      1408(AX)(R8*4), Y15
 	VPSRLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
@@ -17388,8 +18036,8 @@ l3:
 	VPADDW       Y11, Y13, Y13
 	VPMADDWD     Y2, Y13, Y13
 	VPADDD       Y13, Y9, Y9
-	VANDPS       5536(AX)(DI*4), Y0, Y11
-	VMOVUPS      1440(AX)(DI*4), Y15
+	VANDPS       5536(AX)(R8*4), Y0, Y11
+	VMOVUPS      1440(AX)(R8*4), Y15
 	VPSRLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
@@ -17397,10 +18045,10 @@ l3:
 	VPADDW       Y11, Y14, Y14
 	VPMADDWD     Y2, Y14, Y14
 	VPADDD       Y14, Y10, Y10
-	VMOVUPS      384(AX)(DI*4), Y11
+	VMOVUPS      384(AX)(R8*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant54<>+0(SB), Y11, Y11
-	VMOVUPS      128(AX)(DI*4), Y12
+	VMOVUPS      128(AX)(R8*4), Y12
 	VPSRLD       $0x12, Y12, Y12
 	VANDPS       constant57<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
@@ -17408,10 +18056,10 @@ l3:
 	VMULPS       Y5, Y11, Y11
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      416(AX)(DI*4), Y11
+	VMOVUPS      416(AX)(R8*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant54<>+0(SB), Y11, Y11
-	VMOVUPS      160(AX)(DI*4), Y12
+	VMOVUPS      160(AX)(R8*4), Y12
 	VPSRLD       $0x12, Y12, Y12
 	VANDPS       constant57<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
@@ -17419,172 +18067,182 @@ l3:
 	VMULPS       Y7, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 324(DX), Y12
-	VMOVUPS      384(AX)(DI*4), Y11
+	VBROADCASTSS 324(BX), Y12
+	VMOVUPS      384(AX)(R8*4), Y11
 	VPSRLD       $0x14, Y11, Y11
 	VANDPS       constant54<>+0(SB), Y11, Y11
-	VMOVUPS      256(AX)(DI*4), Y13
+	VMOVUPS      256(AX)(R8*4), Y13
 	VPSRLD       $0x12, Y13, Y13
 	VANDPS       constant57<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y6, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y9
-	VMOVUPS      416(AX)(DI*4), Y11
+	VMOVUPS      416(AX)(R8*4), Y11
 	VPSRLD       $0x14, Y11, Y11
 	VANDPS       constant54<>+0(SB), Y11, Y11
-	VMOVUPS      288(AX)(DI*4), Y13
+	VMOVUPS      288(AX)(R8*4), Y13
 	VPSRLD       $0x12, Y13, Y13
 	VANDPS       constant57<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y8, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y10
-	VBROADCASTSS 320(DX), Y12
+	VBROADCASTSS 320(BX), Y12
 	VFMADD231PS  Y12, Y9, Y3
 	VFMADD231PS  Y12, Y10, Y4
-	PREFETCHT0   8576(SI)
-	PREFETCHT0   8640(SI)
-	PREFETCHT0   8704(SI)
-	PREFETCHT0   8768(SI)
-	PREFETCHT0   8832(SI)
-	PREFETCHT0   8896(SI)
-	VPBROADCASTD 336(DX), Y12
-	VMOVUPS      4608(AX)(DI*4), Y11
+	TESTQ        CX, CX
+	JE           l11
+	PREFETCHT1   2432(DI)(CX*1)
+	PREFETCHT1   2496(DI)(CX*1)
+	PREFETCHT1   2560(DI)(CX*1)
+	PREFETCHT1   2624(DI)(CX*1)
+	PREFETCHT1   2688(DI)(CX*1)
+	PREFETCHT1   2752(DI)(CX*1)
+
+l11:
+	PREFETCHT0   8576(DI)
+	PREFETCHT0   8640(DI)
+	PREFETCHT0   8704(DI)
+	PREFETCHT0   8768(DI)
+	PREFETCHT0   8832(DI)
+	PREFETCHT0   8896(DI)
+	VPBROADCASTD 336(BX), Y12
+	VMOVUPS      4608(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      512(AX)(DI*4), Y15
+	VMOVUPS      512(AX)(R8*4), Y15
 	VPSRLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y13
-	VMOVUPS      4640(AX)(DI*4), Y11
+	VMOVUPS      4640(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      544(AX)(DI*4), Y15
+	VMOVUPS      544(AX)(R8*4), Y15
 	VPSRLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y14
-	VPBROADCASTD 340(DX), Y12
-	VMOVUPS      4736(AX)(DI*4), Y11
+	VPBROADCASTD 340(BX), Y12
+	VMOVUPS      4736(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      640(AX)(DI*4), Y15
+	VMOVUPS      640(AX)(R8*4), Y15
 	VPSRLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VMOVUPS      4768(AX)(DI*4), Y11
+	VMOVUPS      4768(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      672(AX)(DI*4), Y15
+	VMOVUPS      672(AX)(R8*4), Y15
 	VPSRLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 344(DX), Y12
-	VMOVUPS      4864(AX)(DI*4), Y11
+	VPBROADCASTD 344(BX), Y12
+	VMOVUPS      4864(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      768(AX)(DI*4), Y15
+	VMOVUPS      768(AX)(R8*4), Y15
 	VPSRLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VMOVUPS      4896(AX)(DI*4), Y11
+	VMOVUPS      4896(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      800(AX)(DI*4), Y15
+	VMOVUPS      800(AX)(R8*4), Y15
 	VPSRLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 348(DX), Y12
-	VMOVUPS      4992(AX)(DI*4), Y11
+	VPBROADCASTD 348(BX), Y12
+	VMOVUPS      4992(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      896(AX)(DI*4), Y15
+	VMOVUPS      896(AX)(R8*4), Y15
 	VPSRLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
 	VPMADDWD     Y2, Y13, Y9
-	VMOVUPS      5024(AX)(DI*4), Y11
+	VMOVUPS      5024(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      928(AX)(DI*4), Y15
+	VMOVUPS      928(AX)(R8*4), Y15
 	VPSRLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
 	VPMADDWD     Y2, Y14, Y10
-	VPBROADCASTD 352(DX), Y12
-	VMOVUPS      5120(AX)(DI*4), Y11
+	VPBROADCASTD 352(BX), Y12
+	VMOVUPS      5120(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1024(AX)(DI*4), Y15
+	VMOVUPS      1024(AX)(R8*4), Y15
 	VPSRLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y13
-	VMOVUPS      5152(AX)(DI*4), Y11
+	VMOVUPS      5152(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1056(AX)(DI*4), Y15
+	VMOVUPS      1056(AX)(R8*4), Y15
 	VPSRLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y14
-	VPBROADCASTD 356(DX), Y12
-	VMOVUPS      5248(AX)(DI*4), Y11
+	VPBROADCASTD 356(BX), Y12
+	VMOVUPS      5248(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1152(AX)(DI*4), Y15
+	VMOVUPS      1152(AX)(R8*4), Y15
 	VPSRLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VMOVUPS      5280(AX)(DI*4), Y11
+	VMOVUPS      5280(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1184(AX)(DI*4), Y15
+	VMOVUPS      1184(AX)(R8*4), Y15
 	VPSRLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 360(DX), Y12
-	VMOVUPS      5376(AX)(DI*4), Y11
+	VPBROADCASTD 360(BX), Y12
+	VMOVUPS      5376(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1280(AX)(DI*4), Y15
+	VMOVUPS      1280(AX)(R8*4), Y15
 	VPSRLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y13, Y13
-	VMOVUPS      5408(AX)(DI*4), Y11
+	VMOVUPS      5408(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1312(AX)(DI*4), Y15
+	VMOVUPS      1312(AX)(R8*4), Y15
 	VPSRLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPADDW       Y11, Y14, Y14
-	VPBROADCASTD 364(DX), Y12
-	VMOVUPS      5504(AX)(DI*4), Y11
+	VPBROADCASTD 364(BX), Y12
+	VMOVUPS      5504(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1408(AX)(DI*4), Y15
+	VMOVUPS      1408(AX)(R8*4), Y15
 	VPSRLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
@@ -17592,10 +18250,10 @@ l3:
 	VPADDW       Y11, Y13, Y13
 	VPMADDWD     Y2, Y13, Y13
 	VPADDD       Y13, Y9, Y9
-	VMOVUPS      5536(AX)(DI*4), Y11
+	VMOVUPS      5536(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1440(AX)(DI*4), Y15
+	VMOVUPS      1440(AX)(R8*4), Y15
 	VPSRLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y11, Y11
@@ -17603,10 +18261,10 @@ l3:
 	VPADDW       Y11, Y14, Y14
 	VPMADDWD     Y2, Y14, Y14
 	VPADDD       Y14, Y10, Y10
-	VMOVUPS      384(AX)(DI*4), Y11
+	VMOVUPS      384(AX)(R8*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant54<>+0(SB), Y11, Y11
-	VMOVUPS      128(AX)(DI*4), Y12
+	VMOVUPS      128(AX)(R8*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
 	VANDPS       constant57<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
@@ -17614,10 +18272,10 @@ l3:
 	VMULPS       Y5, Y11, Y11
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      416(AX)(DI*4), Y11
+	VMOVUPS      416(AX)(R8*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant54<>+0(SB), Y11, Y11
-	VMOVUPS      160(AX)(DI*4), Y12
+	VMOVUPS      160(AX)(R8*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
 	VANDPS       constant57<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
@@ -17625,40 +18283,40 @@ l3:
 	VMULPS       Y7, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 372(DX), Y12
-	VMOVUPS      384(AX)(DI*4), Y11
+	VBROADCASTSS 372(BX), Y12
+	VMOVUPS      384(AX)(R8*4), Y11
 	VPSRLD       $0x1c, Y11, Y11
 	VANDPS       constant54<>+0(SB), Y11, Y11
-	VMOVUPS      256(AX)(DI*4), Y13
+	VMOVUPS      256(AX)(R8*4), Y13
 	VPSRLD       $0x1a, Y13, Y13
 	VANDPS       constant57<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y6, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y9
-	VMOVUPS      416(AX)(DI*4), Y11
+	VMOVUPS      416(AX)(R8*4), Y11
 	VPSRLD       $0x1c, Y11, Y11
 	VANDPS       constant54<>+0(SB), Y11, Y11
-	VMOVUPS      288(AX)(DI*4), Y13
+	VMOVUPS      288(AX)(R8*4), Y13
 	VPSRLD       $0x1a, Y13, Y13
 	VANDPS       constant57<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y8, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y10
-	VBROADCASTSS 368(DX), Y12
+	VBROADCASTSS 368(BX), Y12
 	VFMADD231PS  Y12, Y9, Y3
 	VFMADD231PS  Y12, Y10, Y4
-	VMOVUPS      Y3, (CX)(DI*4)
-	VMOVUPS      Y4, 32(CX)(DI*4)
-	ADDQ         $+2816, SI
-	ADDQ         $0x10, DI
-	CMPQ         DI, $0x20
+	VMOVUPS      Y3, (DX)(R8*4)
+	VMOVUPS      Y4, 32(DX)(R8*4)
+	ADDQ         $+2816, DI
+	ADDQ         $0x10, R8
+	CMPQ         R8, $0x20
 	JL           l3
 	ADDQ         $+5632, AX
-	ADDQ         $+384, DX
-	SUBQ         $0x08, BX
-	CMPQ         BX, $0x08
+	ADDQ         $+384, BX
+	SUBQ         $0x08, SI
+	CMPQ         SI, $0x08
 	JGE          l1
 
 l2:
@@ -18608,9 +19266,9 @@ l3:
 	VZEROUPPER
 	RET
 
-// func storedQ6KAVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte)
+// func storedQ6KAVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte, far bool)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·storedQ6KAVX2(SB), NOSPLIT, $0-112
+TEXT ·storedQ6KAVX2(SB), NOSPLIT, $0-113
 	MOVQ    scratch_base+64(FP), AX
 	VMOVUPS constant43<>+0(SB), Y0
 	VMOVUPS constant61<>+0(SB), Y1
@@ -18909,13 +19567,23 @@ l3:
 	VMOVUPS     X5, 6656(AX)(R8*2)
 
 l4:
-	XORQ         $0x08, R8
-	CMPQ         R11, x_len+48(FP)
-	JE           l5
-	VCVTPH2PS    6656(AX)(R8*2), Y5
-	PREFETCHT0   (CX)
-	PREFETCHT0   64(CX)
-	PREFETCHT0   128(CX)
+	XORQ       $0x08, R8
+	CMPQ       R11, x_len+48(FP)
+	JE         l5
+	VCVTPH2PS  6656(AX)(R8*2), Y5
+	CMPB       far+112(FP), $0x00
+	JNE        l6
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	JMP        l7
+
+l6:
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+
+l7:
 	VPBROADCASTD (R10), Y8
 	VANDPS       (AX)(R8*4), Y0, Y7
 	VMOVUPS      4096(AX)(R8*4), Y10
@@ -19004,9 +19672,19 @@ l4:
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 32(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l8
 	PREFETCHT0   192(CX)
 	PREFETCHT0   256(CX)
 	PREFETCHT0   320(CX)
+	JMP          l9
+
+l8:
+	PREFETCHT1 192(CX)
+	PREFETCHT1 256(CX)
+	PREFETCHT1 320(CX)
+
+l9:
 	VPBROADCASTD 48(R10), Y8
 	VANDPS       1024(AX)(R8*4), Y0, Y7
 	VMOVUPS      4096(AX)(R8*4), Y10
@@ -19094,10 +19772,21 @@ l4:
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 80(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l10
 	PREFETCHT0   384(CX)
 	PREFETCHT0   448(CX)
 	PREFETCHT0   512(CX)
 	PREFETCHT0   576(CX)
+	JMP          l11
+
+l10:
+	PREFETCHT1 384(CX)
+	PREFETCHT1 448(CX)
+	PREFETCHT1 512(CX)
+	PREFETCHT1 576(CX)
+
+l11:
 	VPBROADCASTD 96(R10), Y8
 	VMOVUPS      (AX)(R8*4), Y7
 	VPSRLD       $0x04, Y7, Y7
@@ -19186,9 +19875,19 @@ l4:
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 128(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l12
 	PREFETCHT0   640(CX)
 	PREFETCHT0   704(CX)
 	PREFETCHT0   768(CX)
+	JMP          l13
+
+l12:
+	PREFETCHT1 640(CX)
+	PREFETCHT1 704(CX)
+	PREFETCHT1 768(CX)
+
+l13:
 	VPBROADCASTD 144(R10), Y8
 	VMOVUPS      1024(AX)(R8*4), Y7
 	VPSRLD       $0x04, Y7, Y7
@@ -19292,9 +19991,19 @@ l4:
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 176(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l14
 	PREFETCHT0   832(CX)
 	PREFETCHT0   896(CX)
 	PREFETCHT0   960(CX)
+	JMP          l15
+
+l14:
+	PREFETCHT1 832(CX)
+	PREFETCHT1 896(CX)
+	PREFETCHT1 960(CX)
+
+l15:
 	VPBROADCASTD 192(R10), Y8
 	VANDPS       2048(AX)(R8*4), Y0, Y7
 	VMOVUPS      5120(AX)(R8*4), Y10
@@ -19383,10 +20092,21 @@ l4:
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 224(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l16
 	PREFETCHT0   1024(CX)
 	PREFETCHT0   1088(CX)
 	PREFETCHT0   1152(CX)
 	PREFETCHT0   1216(CX)
+	JMP          l17
+
+l16:
+	PREFETCHT1 1024(CX)
+	PREFETCHT1 1088(CX)
+	PREFETCHT1 1152(CX)
+	PREFETCHT1 1216(CX)
+
+l17:
 	VPBROADCASTD 240(R10), Y8
 	VANDPS       3072(AX)(R8*4), Y0, Y7
 	VMOVUPS      5120(AX)(R8*4), Y10
@@ -19474,9 +20194,19 @@ l4:
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 272(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l18
 	PREFETCHT0   1280(CX)
 	PREFETCHT0   1344(CX)
 	PREFETCHT0   1408(CX)
+	JMP          l19
+
+l18:
+	PREFETCHT1 1280(CX)
+	PREFETCHT1 1344(CX)
+	PREFETCHT1 1408(CX)
+
+l19:
 	VPBROADCASTD 288(R10), Y8
 	VMOVUPS      2048(AX)(R8*4), Y7
 	VPSRLD       $0x04, Y7, Y7
@@ -19565,10 +20295,21 @@ l4:
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 320(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l20
 	PREFETCHT0   1472(CX)
 	PREFETCHT0   1536(CX)
 	PREFETCHT0   1600(CX)
 	PREFETCHT0   1664(CX)
+	JMP          l21
+
+l20:
+	PREFETCHT1 1472(CX)
+	PREFETCHT1 1536(CX)
+	PREFETCHT1 1600(CX)
+	PREFETCHT1 1664(CX)
+
+l21:
 	VPBROADCASTD 336(R10), Y8
 	VMOVUPS      3072(AX)(R8*4), Y7
 	VPSRLD       $0x04, Y7, Y7
@@ -19708,80 +20449,91 @@ DATA constant63<>+16(SB)/8, $0x4200000042000000
 DATA constant63<>+24(SB)/8, $0x4200000042000000
 GLOBL constant63<>(SB), RODATA|NOPTR, $32
 
-// func vectorQ6KAVX2(sums *[32]float32, weights []byte, book *byte, x []byte)
+// func vectorQ6KAVX2(sums *[32]float32, weights []byte, book *byte, x []byte, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·vectorQ6KAVX2(SB), NOSPLIT, $0-64
+TEXT ·vectorQ6KAVX2(SB), NOSPLIT, $0-72
 	MOVQ    weights_base+8(FP), AX
 	VMOVUPS constant43<>+0(SB), Y0
 	VMOVUPS constant61<>+0(SB), Y1
+	MOVQ    far+64(FP), CX
 	VMOVUPS constant44<>+0(SB), Y2
-	MOVQ    sums+0(FP), CX
-	MOVQ    x_base+40(FP), DX
-	MOVQ    x_len+48(FP), BX
-	CMPQ    BX, $0x08
+	MOVQ    sums+0(FP), DX
+	MOVQ    x_base+40(FP), BX
+	MOVQ    x_len+48(FP), SI
+	CMPQ    SI, $0x08
 	JL      l2
 
 l1:
-	MOVQ AX, SI
-	XORQ DI, DI
+	MOVQ AX, DI
+	XORQ R8, R8
 
 l3:
-	VCVTPH2PS    6656(AX)(DI*2), Y5
-	VMOVUPS      (CX)(DI*4), Y3
-	VCVTPH2PS    6672(AX)(DI*2), Y6
-	VMOVUPS      32(CX)(DI*4), Y4
-	PREFETCHT0   7232(SI)
-	PREFETCHT0   7296(SI)
-	PREFETCHT0   7360(SI)
-	PREFETCHT0   7424(SI)
-	PREFETCHT0   7488(SI)
-	PREFETCHT0   7552(SI)
-	VPBROADCASTD (DX), Y10
-	VANDPS       (AX)(DI*4), Y0, Y9
-	VMOVUPS      4096(AX)(DI*4), Y13
+	VCVTPH2PS  6656(AX)(R8*2), Y5
+	VMOVUPS    (DX)(R8*4), Y3
+	VCVTPH2PS  6672(AX)(R8*2), Y6
+	VMOVUPS    32(DX)(R8*4), Y4
+	TESTQ      CX, CX
+	JE         l4
+	PREFETCHT1 (DI)(CX*1)
+	PREFETCHT1 64(DI)(CX*1)
+	PREFETCHT1 128(DI)(CX*1)
+	PREFETCHT1 192(DI)(CX*1)
+	PREFETCHT1 256(DI)(CX*1)
+	PREFETCHT1 320(DI)(CX*1)
+
+l4:
+	PREFETCHT0   7232(DI)
+	PREFETCHT0   7296(DI)
+	PREFETCHT0   7360(DI)
+	PREFETCHT0   7424(DI)
+	PREFETCHT0   7488(DI)
+	PREFETCHT0   7552(DI)
+	VPBROADCASTD (BX), Y10
+	VANDPS       (AX)(R8*4), Y0, Y9
+	VMOVUPS      4096(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VANDPS       32(AX)(DI*4), Y0, Y9
-	VMOVUPS      4128(AX)(DI*4), Y13
+	VANDPS       32(AX)(R8*4), Y0, Y9
+	VMOVUPS      4128(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 4(DX), Y10
-	VANDPS       128(AX)(DI*4), Y0, Y9
-	VMOVUPS      4224(AX)(DI*4), Y13
+	VPBROADCASTD 4(BX), Y10
+	VANDPS       128(AX)(R8*4), Y0, Y9
+	VMOVUPS      4224(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y7
-	VANDPS       160(AX)(DI*4), Y0, Y9
-	VMOVUPS      4256(AX)(DI*4), Y13
+	VANDPS       160(AX)(R8*4), Y0, Y9
+	VMOVUPS      4256(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y8
-	VPBROADCASTD 8(DX), Y10
-	VANDPS       256(AX)(DI*4), Y0, Y9
-	VMOVUPS      4352(AX)(DI*4), Y13
+	VPBROADCASTD 8(BX), Y10
+	VANDPS       256(AX)(R8*4), Y0, Y9
+	VMOVUPS      4352(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VANDPS       288(AX)(DI*4), Y0, Y9
-	VMOVUPS      4384(AX)(DI*4), Y13
+	VANDPS       288(AX)(R8*4), Y0, Y9
+	VMOVUPS      4384(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 12(DX), Y10
-	VANDPS       384(AX)(DI*4), Y0, Y9
-	VMOVUPS      4480(AX)(DI*4), Y13
+	VPBROADCASTD 12(BX), Y10
+	VANDPS       384(AX)(R8*4), Y0, Y9
+	VMOVUPS      4480(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -19789,8 +20541,8 @@ l3:
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y11
 	VPADDD       Y11, Y7, Y7
-	VANDPS       416(AX)(DI*4), Y0, Y9
-	VMOVUPS      4512(AX)(DI*4), Y13
+	VANDPS       416(AX)(R8*4), Y0, Y9
+	VMOVUPS      4512(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -19798,73 +20550,73 @@ l3:
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y12
 	VPADDD       Y12, Y8, Y8
-	VMOVUPS      6144(AX)(DI*4), Y9
+	VMOVUPS      6144(AX)(R8*4), Y9
 	VPSLLD       $0x18, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 40(DX), Y10
+	VBROADCASTSS 40(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      6176(AX)(DI*4), Y9
+	VMOVUPS      6176(AX)(R8*4), Y9
 	VPSLLD       $0x18, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 40(DX), Y10
+	VBROADCASTSS 40(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 32(DX), Y10
+	VBROADCASTSS 32(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	VPBROADCASTD 16(DX), Y10
-	VANDPS       512(AX)(DI*4), Y0, Y9
-	VMOVUPS      4608(AX)(DI*4), Y13
+	VPBROADCASTD 16(BX), Y10
+	VANDPS       512(AX)(R8*4), Y0, Y9
+	VMOVUPS      4608(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VANDPS       544(AX)(DI*4), Y0, Y9
-	VMOVUPS      4640(AX)(DI*4), Y13
+	VANDPS       544(AX)(R8*4), Y0, Y9
+	VMOVUPS      4640(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 20(DX), Y10
-	VANDPS       640(AX)(DI*4), Y0, Y9
-	VMOVUPS      4736(AX)(DI*4), Y13
+	VPBROADCASTD 20(BX), Y10
+	VANDPS       640(AX)(R8*4), Y0, Y9
+	VMOVUPS      4736(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y7
-	VANDPS       672(AX)(DI*4), Y0, Y9
-	VMOVUPS      4768(AX)(DI*4), Y13
+	VANDPS       672(AX)(R8*4), Y0, Y9
+	VMOVUPS      4768(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y8
-	VPBROADCASTD 24(DX), Y10
-	VANDPS       768(AX)(DI*4), Y0, Y9
-	VMOVUPS      4864(AX)(DI*4), Y13
+	VPBROADCASTD 24(BX), Y10
+	VANDPS       768(AX)(R8*4), Y0, Y9
+	VMOVUPS      4864(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VANDPS       800(AX)(DI*4), Y0, Y9
-	VMOVUPS      4896(AX)(DI*4), Y13
+	VANDPS       800(AX)(R8*4), Y0, Y9
+	VMOVUPS      4896(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 28(DX), Y10
-	VANDPS       896(AX)(DI*4), Y0, Y9
-	VMOVUPS      4992(AX)(DI*4), Y13
+	VPBROADCASTD 28(BX), Y10
+	VANDPS       896(AX)(R8*4), Y0, Y9
+	VMOVUPS      4992(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -19872,8 +20624,8 @@ l3:
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y11
 	VPADDD       Y11, Y7, Y7
-	VANDPS       928(AX)(DI*4), Y0, Y9
-	VMOVUPS      5024(AX)(DI*4), Y13
+	VANDPS       928(AX)(R8*4), Y0, Y9
+	VMOVUPS      5024(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -19881,80 +20633,91 @@ l3:
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y12
 	VPADDD       Y12, Y8, Y8
-	VMOVUPS      6144(AX)(DI*4), Y9
+	VMOVUPS      6144(AX)(R8*4), Y9
 	VPSLLD       $0x10, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 44(DX), Y10
+	VBROADCASTSS 44(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      6176(AX)(DI*4), Y9
+	VMOVUPS      6176(AX)(R8*4), Y9
 	VPSLLD       $0x10, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 44(DX), Y10
+	VBROADCASTSS 44(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 32(DX), Y10
+	VBROADCASTSS 32(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	PREFETCHT0   7616(SI)
-	PREFETCHT0   7680(SI)
-	PREFETCHT0   7744(SI)
-	PREFETCHT0   7808(SI)
-	PREFETCHT0   7872(SI)
-	PREFETCHT0   7936(SI)
-	PREFETCHT0   8000(SI)
-	VPBROADCASTD 48(DX), Y10
-	VANDPS       1024(AX)(DI*4), Y0, Y9
-	VMOVUPS      4096(AX)(DI*4), Y13
+	TESTQ        CX, CX
+	JE           l5
+	PREFETCHT1   384(DI)(CX*1)
+	PREFETCHT1   448(DI)(CX*1)
+	PREFETCHT1   512(DI)(CX*1)
+	PREFETCHT1   576(DI)(CX*1)
+	PREFETCHT1   640(DI)(CX*1)
+	PREFETCHT1   704(DI)(CX*1)
+	PREFETCHT1   768(DI)(CX*1)
+
+l5:
+	PREFETCHT0   7616(DI)
+	PREFETCHT0   7680(DI)
+	PREFETCHT0   7744(DI)
+	PREFETCHT0   7808(DI)
+	PREFETCHT0   7872(DI)
+	PREFETCHT0   7936(DI)
+	PREFETCHT0   8000(DI)
+	VPBROADCASTD 48(BX), Y10
+	VANDPS       1024(AX)(R8*4), Y0, Y9
+	VMOVUPS      4096(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VANDPS       1056(AX)(DI*4), Y0, Y9
-	VMOVUPS      4128(AX)(DI*4), Y13
+	VANDPS       1056(AX)(R8*4), Y0, Y9
+	VMOVUPS      4128(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 52(DX), Y10
-	VANDPS       1152(AX)(DI*4), Y0, Y9
-	VMOVUPS      4224(AX)(DI*4), Y13
+	VPBROADCASTD 52(BX), Y10
+	VANDPS       1152(AX)(R8*4), Y0, Y9
+	VMOVUPS      4224(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y7
-	VANDPS       1184(AX)(DI*4), Y0, Y9
-	VMOVUPS      4256(AX)(DI*4), Y13
+	VANDPS       1184(AX)(R8*4), Y0, Y9
+	VMOVUPS      4256(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y8
-	VPBROADCASTD 56(DX), Y10
-	VANDPS       1280(AX)(DI*4), Y0, Y9
-	VMOVUPS      4352(AX)(DI*4), Y13
+	VPBROADCASTD 56(BX), Y10
+	VANDPS       1280(AX)(R8*4), Y0, Y9
+	VMOVUPS      4352(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VANDPS       1312(AX)(DI*4), Y0, Y9
-	VMOVUPS      4384(AX)(DI*4), Y13
+	VANDPS       1312(AX)(R8*4), Y0, Y9
+	VMOVUPS      4384(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 60(DX), Y10
-	VANDPS       1408(AX)(DI*4), Y0, Y9
-	VMOVUPS      4480(AX)(DI*4), Y13
+	VPBROADCASTD 60(BX), Y10
+	VANDPS       1408(AX)(R8*4), Y0, Y9
+	VMOVUPS      4480(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -19962,8 +20725,8 @@ l3:
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y11
 	VPADDD       Y11, Y7, Y7
-	VANDPS       1440(AX)(DI*4), Y0, Y9
-	VMOVUPS      4512(AX)(DI*4), Y13
+	VANDPS       1440(AX)(R8*4), Y0, Y9
+	VMOVUPS      4512(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -19971,73 +20734,73 @@ l3:
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y12
 	VPADDD       Y12, Y8, Y8
-	VMOVUPS      6144(AX)(DI*4), Y9
+	VMOVUPS      6144(AX)(R8*4), Y9
 	VPSLLD       $0x08, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 88(DX), Y10
+	VBROADCASTSS 88(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      6176(AX)(DI*4), Y9
+	VMOVUPS      6176(AX)(R8*4), Y9
 	VPSLLD       $0x08, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 88(DX), Y10
+	VBROADCASTSS 88(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 80(DX), Y10
+	VBROADCASTSS 80(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	VPBROADCASTD 64(DX), Y10
-	VANDPS       1536(AX)(DI*4), Y0, Y9
-	VMOVUPS      4608(AX)(DI*4), Y13
+	VPBROADCASTD 64(BX), Y10
+	VANDPS       1536(AX)(R8*4), Y0, Y9
+	VMOVUPS      4608(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VANDPS       1568(AX)(DI*4), Y0, Y9
-	VMOVUPS      4640(AX)(DI*4), Y13
+	VANDPS       1568(AX)(R8*4), Y0, Y9
+	VMOVUPS      4640(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 68(DX), Y10
-	VANDPS       1664(AX)(DI*4), Y0, Y9
-	VMOVUPS      4736(AX)(DI*4), Y13
+	VPBROADCASTD 68(BX), Y10
+	VANDPS       1664(AX)(R8*4), Y0, Y9
+	VMOVUPS      4736(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y7
-	VANDPS       1696(AX)(DI*4), Y0, Y9
-	VMOVUPS      4768(AX)(DI*4), Y13
+	VANDPS       1696(AX)(R8*4), Y0, Y9
+	VMOVUPS      4768(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y8
-	VPBROADCASTD 72(DX), Y10
-	VANDPS       1792(AX)(DI*4), Y0, Y9
-	VMOVUPS      4864(AX)(DI*4), Y13
+	VPBROADCASTD 72(BX), Y10
+	VANDPS       1792(AX)(R8*4), Y0, Y9
+	VMOVUPS      4864(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VANDPS       1824(AX)(DI*4), Y0, Y9
-	VMOVUPS      4896(AX)(DI*4), Y13
+	VANDPS       1824(AX)(R8*4), Y0, Y9
+	VMOVUPS      4896(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 76(DX), Y10
-	VANDPS       1920(AX)(DI*4), Y0, Y9
-	VMOVUPS      4992(AX)(DI*4), Y13
+	VPBROADCASTD 76(BX), Y10
+	VANDPS       1920(AX)(R8*4), Y0, Y9
+	VMOVUPS      4992(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -20045,8 +20808,8 @@ l3:
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y11
 	VPADDD       Y11, Y7, Y7
-	VANDPS       1952(AX)(DI*4), Y0, Y9
-	VMOVUPS      5024(AX)(DI*4), Y13
+	VANDPS       1952(AX)(R8*4), Y0, Y9
+	VMOVUPS      5024(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -20054,264 +20817,285 @@ l3:
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y12
 	VPADDD       Y12, Y8, Y8
-	VMOVUPS      6144(AX)(DI*4), Y9
+	VMOVUPS      6144(AX)(R8*4), Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 92(DX), Y10
+	VBROADCASTSS 92(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      6176(AX)(DI*4), Y9
+	VMOVUPS      6176(AX)(R8*4), Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 92(DX), Y10
+	VBROADCASTSS 92(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 80(DX), Y10
+	VBROADCASTSS 80(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	PREFETCHT0   8064(SI)
-	PREFETCHT0   8128(SI)
-	PREFETCHT0   8192(SI)
-	PREFETCHT0   8256(SI)
-	PREFETCHT0   8320(SI)
-	PREFETCHT0   8384(SI)
-	VPBROADCASTD 96(DX), Y10
-	VMOVUPS      (AX)(DI*4), Y9
+	TESTQ        CX, CX
+	JE           l6
+	PREFETCHT1   832(DI)(CX*1)
+	PREFETCHT1   896(DI)(CX*1)
+	PREFETCHT1   960(DI)(CX*1)
+	PREFETCHT1   1024(DI)(CX*1)
+	PREFETCHT1   1088(DI)(CX*1)
+	PREFETCHT1   1152(DI)(CX*1)
+
+l6:
+	PREFETCHT0   8064(DI)
+	PREFETCHT0   8128(DI)
+	PREFETCHT0   8192(DI)
+	PREFETCHT0   8256(DI)
+	PREFETCHT0   8320(DI)
+	PREFETCHT0   8384(DI)
+	VPBROADCASTD 96(BX), Y10
+	VMOVUPS      (AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4096(AX)(DI*4), Y1, Y13
+	VANDPS       4096(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VMOVUPS      32(AX)(DI*4), Y9
+	VMOVUPS      32(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4128(AX)(DI*4), Y1, Y13
+	VANDPS       4128(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 100(DX), Y10
-	VMOVUPS      128(AX)(DI*4), Y9
+	VPBROADCASTD 100(BX), Y10
+	VMOVUPS      128(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4224(AX)(DI*4), Y1, Y13
+	VANDPS       4224(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y7
-	VMOVUPS      160(AX)(DI*4), Y9
+	VMOVUPS      160(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4256(AX)(DI*4), Y1, Y13
+	VANDPS       4256(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y8
-	VPBROADCASTD 104(DX), Y10
-	VMOVUPS      256(AX)(DI*4), Y9
+	VPBROADCASTD 104(BX), Y10
+	VMOVUPS      256(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4352(AX)(DI*4), Y1, Y13
+	VANDPS       4352(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VMOVUPS      288(AX)(DI*4), Y9
+	VMOVUPS      288(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4384(AX)(DI*4), Y1, Y13
+	VANDPS       4384(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 108(DX), Y10
-	VMOVUPS      384(AX)(DI*4), Y9
+	VPBROADCASTD 108(BX), Y10
+	VMOVUPS      384(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4480(AX)(DI*4), Y1, Y13
+	VANDPS       4480(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y11
 	VPADDD       Y11, Y7, Y7
-	VMOVUPS      416(AX)(DI*4), Y9
+	VMOVUPS      416(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4512(AX)(DI*4), Y1, Y13
+	VANDPS       4512(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y12
 	VPADDD       Y12, Y8, Y8
-	VMOVUPS      6272(AX)(DI*4), Y9
+	VMOVUPS      6272(AX)(R8*4), Y9
 	VPSLLD       $0x18, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 136(DX), Y10
+	VBROADCASTSS 136(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      6304(AX)(DI*4), Y9
+	VMOVUPS      6304(AX)(R8*4), Y9
 	VPSLLD       $0x18, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 136(DX), Y10
+	VBROADCASTSS 136(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 128(DX), Y10
+	VBROADCASTSS 128(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	VPBROADCASTD 112(DX), Y10
-	VMOVUPS      512(AX)(DI*4), Y9
+	VPBROADCASTD 112(BX), Y10
+	VMOVUPS      512(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4608(AX)(DI*4), Y1, Y13
+	VANDPS       4608(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VMOVUPS      544(AX)(DI*4), Y9
+	VMOVUPS      544(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4640(AX)(DI*4), Y1, Y13
+	VANDPS       4640(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 116(DX), Y10
-	VMOVUPS      640(AX)(DI*4), Y9
+	VPBROADCASTD 116(BX), Y10
+	VMOVUPS      640(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4736(AX)(DI*4), Y1, Y13
+	VANDPS       4736(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y7
-	VMOVUPS      672(AX)(DI*4), Y9
+	VMOVUPS      672(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4768(AX)(DI*4), Y1, Y13
+	VANDPS       4768(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y8
-	VPBROADCASTD 120(DX), Y10
-	VMOVUPS      768(AX)(DI*4), Y9
+	VPBROADCASTD 120(BX), Y10
+	VMOVUPS      768(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4864(AX)(DI*4), Y1, Y13
+	VANDPS       4864(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VMOVUPS      800(AX)(DI*4), Y9
+	VMOVUPS      800(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4896(AX)(DI*4), Y1, Y13
+	VANDPS       4896(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 124(DX), Y10
-	VMOVUPS      896(AX)(DI*4), Y9
+	VPBROADCASTD 124(BX), Y10
+	VMOVUPS      896(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4992(AX)(DI*4), Y1, Y13
+	VANDPS       4992(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y11
 	VPADDD       Y11, Y7, Y7
-	VMOVUPS      928(AX)(DI*4), Y9
+	VMOVUPS      928(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5024(AX)(DI*4), Y1, Y13
+	VANDPS       5024(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y12
 	VPADDD       Y12, Y8, Y8
-	VMOVUPS      6272(AX)(DI*4), Y9
+	VMOVUPS      6272(AX)(R8*4), Y9
 	VPSLLD       $0x10, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 140(DX), Y10
+	VBROADCASTSS 140(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      6304(AX)(DI*4), Y9
+	VMOVUPS      6304(AX)(R8*4), Y9
 	VPSLLD       $0x10, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 140(DX), Y10
+	VBROADCASTSS 140(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 128(DX), Y10
+	VBROADCASTSS 128(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	PREFETCHT0   8448(SI)
-	PREFETCHT0   8512(SI)
-	PREFETCHT0   8576(SI)
-	PREFETCHT0   8640(SI)
-	PREFETCHT0   8704(SI)
-	PREFETCHT0   8768(SI)
-	PREFETCHT0   8832(SI)
-	VPBROADCASTD 144(DX), Y10
-	VMOVUPS      1024(AX)(DI*4), Y9
+	TESTQ        CX, CX
+	JE           l7
+	PREFETCHT1   1216(DI)(CX*1)
+	PREFETCHT1   1280(DI)(CX*1)
+	PREFETCHT1   1344(DI)(CX*1)
+	PREFETCHT1   1408(DI)(CX*1)
+	PREFETCHT1   1472(DI)(CX*1)
+	PREFETCHT1   1536(DI)(CX*1)
+	PREFETCHT1   1600(DI)(CX*1)
+
+l7:
+	PREFETCHT0   8448(DI)
+	PREFETCHT0   8512(DI)
+	PREFETCHT0   8576(DI)
+	PREFETCHT0   8640(DI)
+	PREFETCHT0   8704(DI)
+	PREFETCHT0   8768(DI)
+	PREFETCHT0   8832(DI)
+	VPBROADCASTD 144(BX), Y10
+	VMOVUPS      1024(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4096(AX)(DI*4), Y13
+	VMOVUPS      4096(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VMOVUPS      1056(AX)(DI*4), Y9
+	VMOVUPS      1056(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4128(AX)(DI*4), Y13
+	VMOVUPS      4128(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 148(DX), Y10
-	VMOVUPS      1152(AX)(DI*4), Y9
+	VPBROADCASTD 148(BX), Y10
+	VMOVUPS      1152(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4224(AX)(DI*4), Y13
+	VMOVUPS      4224(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y7
-	VMOVUPS      1184(AX)(DI*4), Y9
+	VMOVUPS      1184(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4256(AX)(DI*4), Y13
+	VMOVUPS      4256(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y8
-	VPBROADCASTD 152(DX), Y10
-	VMOVUPS      1280(AX)(DI*4), Y9
+	VPBROADCASTD 152(BX), Y10
+	VMOVUPS      1280(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4352(AX)(DI*4), Y13
+	VMOVUPS      4352(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VMOVUPS      1312(AX)(DI*4), Y9
+	VMOVUPS      1312(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4384(AX)(DI*4), Y13
+	VMOVUPS      4384(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 156(DX), Y10
-	VMOVUPS      1408(AX)(DI*4), Y9
+	VPBROADCASTD 156(BX), Y10
+	VMOVUPS      1408(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4480(AX)(DI*4), Y13
+	VMOVUPS      4480(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -20319,10 +21103,10 @@ l3:
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y11
 	VPADDD       Y11, Y7, Y7
-	VMOVUPS      1440(AX)(DI*4), Y9
+	VMOVUPS      1440(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4512(AX)(DI*4), Y13
+	VMOVUPS      4512(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -20330,87 +21114,87 @@ l3:
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y12
 	VPADDD       Y12, Y8, Y8
-	VMOVUPS      6272(AX)(DI*4), Y9
+	VMOVUPS      6272(AX)(R8*4), Y9
 	VPSLLD       $0x08, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 184(DX), Y10
+	VBROADCASTSS 184(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      6304(AX)(DI*4), Y9
+	VMOVUPS      6304(AX)(R8*4), Y9
 	VPSLLD       $0x08, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 184(DX), Y10
+	VBROADCASTSS 184(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 176(DX), Y10
+	VBROADCASTSS 176(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	VPBROADCASTD 160(DX), Y10
-	VMOVUPS      1536(AX)(DI*4), Y9
+	VPBROADCASTD 160(BX), Y10
+	VMOVUPS      1536(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4608(AX)(DI*4), Y13
+	VMOVUPS      4608(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VMOVUPS      1568(AX)(DI*4), Y9
+	VMOVUPS      1568(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4640(AX)(DI*4), Y13
+	VMOVUPS      4640(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 164(DX), Y10
-	VMOVUPS      1664(AX)(DI*4), Y9
+	VPBROADCASTD 164(BX), Y10
+	VMOVUPS      1664(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4736(AX)(DI*4), Y13
+	VMOVUPS      4736(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y7
-	VMOVUPS      1696(AX)(DI*4), Y9
+	VMOVUPS      1696(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4768(AX)(DI*4), Y13
+	VMOVUPS      4768(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y8
-	VPBROADCASTD 168(DX), Y10
-	VMOVUPS      1792(AX)(DI*4), Y9
+	VPBROADCASTD 168(BX), Y10
+	VMOVUPS      1792(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4864(AX)(DI*4), Y13
+	VMOVUPS      4864(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VMOVUPS      1824(AX)(DI*4), Y9
+	VMOVUPS      1824(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4896(AX)(DI*4), Y13
+	VMOVUPS      4896(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 172(DX), Y10
-	VMOVUPS      1920(AX)(DI*4), Y9
+	VPBROADCASTD 172(BX), Y10
+	VMOVUPS      1920(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4992(AX)(DI*4), Y13
+	VMOVUPS      4992(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -20418,10 +21202,10 @@ l3:
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y11
 	VPADDD       Y11, Y7, Y7
-	VMOVUPS      1952(AX)(DI*4), Y9
+	VMOVUPS      1952(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5024(AX)(DI*4), Y13
+	VMOVUPS      5024(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -20429,78 +21213,89 @@ l3:
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y12
 	VPADDD       Y12, Y8, Y8
-	VMOVUPS      6272(AX)(DI*4), Y9
+	VMOVUPS      6272(AX)(R8*4), Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 188(DX), Y10
+	VBROADCASTSS 188(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      6304(AX)(DI*4), Y9
+	VMOVUPS      6304(AX)(R8*4), Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 188(DX), Y10
+	VBROADCASTSS 188(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 176(DX), Y10
+	VBROADCASTSS 176(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	PREFETCHT0   8896(SI)
-	PREFETCHT0   8960(SI)
-	PREFETCHT0   9024(SI)
-	PREFETCHT0   9088(SI)
-	PREFETCHT0   9152(SI)
-	PREFETCHT0   9216(SI)
-	PREFETCHT0   9280(SI)
-	VPBROADCASTD 192(DX), Y10
-	VANDPS       2048(AX)(DI*4), Y0, Y9
-	VMOVUPS      5120(AX)(DI*4), Y13
+	TESTQ        CX, CX
+	JE           l8
+	PREFETCHT1   1664(DI)(CX*1)
+	PREFETCHT1   1728(DI)(CX*1)
+	PREFETCHT1   1792(DI)(CX*1)
+	PREFETCHT1   1856(DI)(CX*1)
+	PREFETCHT1   1920(DI)(CX*1)
+	PREFETCHT1   1984(DI)(CX*1)
+	PREFETCHT1   2048(DI)(CX*1)
+
+l8:
+	PREFETCHT0   8896(DI)
+	PREFETCHT0   8960(DI)
+	PREFETCHT0   9024(DI)
+	PREFETCHT0   9088(DI)
+	PREFETCHT0   9152(DI)
+	PREFETCHT0   9216(DI)
+	PREFETCHT0   9280(DI)
+	VPBROADCASTD 192(BX), Y10
+	VANDPS       2048(AX)(R8*4), Y0, Y9
+	VMOVUPS      5120(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VANDPS       2080(AX)(DI*4), Y0, Y9
-	VMOVUPS      5152(AX)(DI*4), Y13
+	VANDPS       2080(AX)(R8*4), Y0, Y9
+	VMOVUPS      5152(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 196(DX), Y10
-	VANDPS       2176(AX)(DI*4), Y0, Y9
-	VMOVUPS      5248(AX)(DI*4), Y13
+	VPBROADCASTD 196(BX), Y10
+	VANDPS       2176(AX)(R8*4), Y0, Y9
+	VMOVUPS      5248(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y7
-	VANDPS       2208(AX)(DI*4), Y0, Y9
-	VMOVUPS      5280(AX)(DI*4), Y13
+	VANDPS       2208(AX)(R8*4), Y0, Y9
+	VMOVUPS      5280(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y8
-	VPBROADCASTD 200(DX), Y10
-	VANDPS       2304(AX)(DI*4), Y0, Y9
-	VMOVUPS      5376(AX)(DI*4), Y13
+	VPBROADCASTD 200(BX), Y10
+	VANDPS       2304(AX)(R8*4), Y0, Y9
+	VMOVUPS      5376(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VANDPS       2336(AX)(DI*4), Y0, Y9
-	VMOVUPS      5408(AX)(DI*4), Y13
+	VANDPS       2336(AX)(R8*4), Y0, Y9
+	VMOVUPS      5408(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 204(DX), Y10
-	VANDPS       2432(AX)(DI*4), Y0, Y9
-	VMOVUPS      5504(AX)(DI*4), Y13
+	VPBROADCASTD 204(BX), Y10
+	VANDPS       2432(AX)(R8*4), Y0, Y9
+	VMOVUPS      5504(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -20508,8 +21303,8 @@ l3:
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y11
 	VPADDD       Y11, Y7, Y7
-	VANDPS       2464(AX)(DI*4), Y0, Y9
-	VMOVUPS      5536(AX)(DI*4), Y13
+	VANDPS       2464(AX)(R8*4), Y0, Y9
+	VMOVUPS      5536(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -20517,73 +21312,73 @@ l3:
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y12
 	VPADDD       Y12, Y8, Y8
-	VMOVUPS      6400(AX)(DI*4), Y9
+	VMOVUPS      6400(AX)(R8*4), Y9
 	VPSLLD       $0x18, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 232(DX), Y10
+	VBROADCASTSS 232(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      6432(AX)(DI*4), Y9
+	VMOVUPS      6432(AX)(R8*4), Y9
 	VPSLLD       $0x18, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 232(DX), Y10
+	VBROADCASTSS 232(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 224(DX), Y10
+	VBROADCASTSS 224(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	VPBROADCASTD 208(DX), Y10
-	VANDPS       2560(AX)(DI*4), Y0, Y9
-	VMOVUPS      5632(AX)(DI*4), Y13
+	VPBROADCASTD 208(BX), Y10
+	VANDPS       2560(AX)(R8*4), Y0, Y9
+	VMOVUPS      5632(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VANDPS       2592(AX)(DI*4), Y0, Y9
-	VMOVUPS      5664(AX)(DI*4), Y13
+	VANDPS       2592(AX)(R8*4), Y0, Y9
+	VMOVUPS      5664(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 212(DX), Y10
-	VANDPS       2688(AX)(DI*4), Y0, Y9
-	VMOVUPS      5760(AX)(DI*4), Y13
+	VPBROADCASTD 212(BX), Y10
+	VANDPS       2688(AX)(R8*4), Y0, Y9
+	VMOVUPS      5760(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y7
-	VANDPS       2720(AX)(DI*4), Y0, Y9
-	VMOVUPS      5792(AX)(DI*4), Y13
+	VANDPS       2720(AX)(R8*4), Y0, Y9
+	VMOVUPS      5792(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y8
-	VPBROADCASTD 216(DX), Y10
-	VANDPS       2816(AX)(DI*4), Y0, Y9
-	VMOVUPS      5888(AX)(DI*4), Y13
+	VPBROADCASTD 216(BX), Y10
+	VANDPS       2816(AX)(R8*4), Y0, Y9
+	VMOVUPS      5888(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VANDPS       2848(AX)(DI*4), Y0, Y9
-	VMOVUPS      5920(AX)(DI*4), Y13
+	VANDPS       2848(AX)(R8*4), Y0, Y9
+	VMOVUPS      5920(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 220(DX), Y10
-	VANDPS       2944(AX)(DI*4), Y0, Y9
-	VMOVUPS      6016(AX)(DI*4), Y13
+	VPBROADCASTD 220(BX), Y10
+	VANDPS       2944(AX)(R8*4), Y0, Y9
+	VMOVUPS      6016(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -20591,8 +21386,8 @@ l3:
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y11
 	VPADDD       Y11, Y7, Y7
-	VANDPS       2976(AX)(DI*4), Y0, Y9
-	VMOVUPS      6048(AX)(DI*4), Y13
+	VANDPS       2976(AX)(R8*4), Y0, Y9
+	VMOVUPS      6048(AX)(R8*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -20600,79 +21395,89 @@ l3:
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y12
 	VPADDD       Y12, Y8, Y8
-	VMOVUPS      6400(AX)(DI*4), Y9
+	VMOVUPS      6400(AX)(R8*4), Y9
 	VPSLLD       $0x10, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 236(DX), Y10
+	VBROADCASTSS 236(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      6432(AX)(DI*4), Y9
+	VMOVUPS      6432(AX)(R8*4), Y9
 	VPSLLD       $0x10, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 236(DX), Y10
+	VBROADCASTSS 236(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 224(DX), Y10
+	VBROADCASTSS 224(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	PREFETCHT0   9344(SI)
-	PREFETCHT0   9408(SI)
-	PREFETCHT0   9472(SI)
-	PREFETCHT0   9536(SI)
-	PREFETCHT0   9600(SI)
-	PREFETCHT0   9664(SI)
-	VPBROADCASTD 240(DX), Y10
-	VANDPS       3072(AX)(DI*4), Y0, Y9
-	VMOVUPS      5120(AX)(DI*4), Y13
+	TESTQ        CX, CX
+	JE           l9
+	PREFETCHT1   2112(DI)(CX*1)
+	PREFETCHT1   2176(DI)(CX*1)
+	PREFETCHT1   2240(DI)(CX*1)
+	PREFETCHT1   2304(DI)(CX*1)
+	PREFETCHT1   2368(DI)(CX*1)
+	PREFETCHT1   2432(DI)(CX*1)
+
+l9:
+	PREFETCHT0   9344(DI)
+	PREFETCHT0   9408(DI)
+	PREFETCHT0   9472(DI)
+	PREFETCHT0   9536(DI)
+	PREFETCHT0   9600(DI)
+	PREFETCHT0   9664(DI)
+	VPBROADCASTD 240(BX), Y10
+	VANDPS       3072(AX)(R8*4), Y0, Y9
+	VMOVUPS      5120(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VANDPS       3104(AX)(DI*4), Y0, Y9
-	VMOVUPS      5152(AX)(DI*4), Y13
+	VANDPS       3104(AX)(R8*4), Y0, Y9
+	VMOVUPS      5152(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 244(DX), Y10
-	VANDPS       3200(AX)(DI*4), Y0, Y9
-	VMOVUPS      5248(AX)(DI*4), Y13
+	VPBROADCASTD 244(BX), Y10
+	VANDPS       3200(AX)(R8*4), Y0, Y9
+	VMOVUPS      5248(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y7
-	VANDPS       3232(AX)(DI*4), Y0, Y9
-	VMOVUPS      5280(AX)(DI*4), Y13
+	VANDPS       3232(AX)(R8*4), Y0, Y9
+	VMOVUPS      5280(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y8
-	VPBROADCASTD 248(DX), Y10
-	VANDPS       3328(AX)(DI*4), Y0, Y9
-	VMOVUPS      5376(AX)(DI*4), Y13
+	VPBROADCASTD 248(BX), Y10
+	VANDPS       3328(AX)(R8*4), Y0, Y9
+	VMOVUPS      5376(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VANDPS       3360(AX)(DI*4), Y0, Y9
-	VMOVUPS      5408(AX)(DI*4), Y13
+	VANDPS       3360(AX)(R8*4), Y0, Y9
+	VMOVUPS      5408(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 252(DX), Y10
-	VANDPS       3456(AX)(DI*4), Y0, Y9
-	VMOVUPS      5504(AX)(DI*4), Y13
+	VPBROADCASTD 252(BX), Y10
+	VANDPS       3456(AX)(R8*4), Y0, Y9
+	VMOVUPS      5504(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -20680,8 +21485,8 @@ l3:
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y11
 	VPADDD       Y11, Y7, Y7
-	VANDPS       3488(AX)(DI*4), Y0, Y9
-	VMOVUPS      5536(AX)(DI*4), Y13
+	VANDPS       3488(AX)(R8*4), Y0, Y9
+	VMOVUPS      5536(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -20689,73 +21494,73 @@ l3:
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y12
 	VPADDD       Y12, Y8, Y8
-	VMOVUPS      6400(AX)(DI*4), Y9
+	VMOVUPS      6400(AX)(R8*4), Y9
 	VPSLLD       $0x08, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 280(DX), Y10
+	VBROADCASTSS 280(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      6432(AX)(DI*4), Y9
+	VMOVUPS      6432(AX)(R8*4), Y9
 	VPSLLD       $0x08, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 280(DX), Y10
+	VBROADCASTSS 280(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 272(DX), Y10
+	VBROADCASTSS 272(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	VPBROADCASTD 256(DX), Y10
-	VANDPS       3584(AX)(DI*4), Y0, Y9
-	VMOVUPS      5632(AX)(DI*4), Y13
+	VPBROADCASTD 256(BX), Y10
+	VANDPS       3584(AX)(R8*4), Y0, Y9
+	VMOVUPS      5632(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VANDPS       3616(AX)(DI*4), Y0, Y9
-	VMOVUPS      5664(AX)(DI*4), Y13
+	VANDPS       3616(AX)(R8*4), Y0, Y9
+	VMOVUPS      5664(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 260(DX), Y10
-	VANDPS       3712(AX)(DI*4), Y0, Y9
-	VMOVUPS      5760(AX)(DI*4), Y13
+	VPBROADCASTD 260(BX), Y10
+	VANDPS       3712(AX)(R8*4), Y0, Y9
+	VMOVUPS      5760(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y7
-	VANDPS       3744(AX)(DI*4), Y0, Y9
-	VMOVUPS      5792(AX)(DI*4), Y13
+	VANDPS       3744(AX)(R8*4), Y0, Y9
+	VMOVUPS      5792(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y8
-	VPBROADCASTD 264(DX), Y10
-	VANDPS       3840(AX)(DI*4), Y0, Y9
-	VMOVUPS      5888(AX)(DI*4), Y13
+	VPBROADCASTD 264(BX), Y10
+	VANDPS       3840(AX)(R8*4), Y0, Y9
+	VMOVUPS      5888(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VANDPS       3872(AX)(DI*4), Y0, Y9
-	VMOVUPS      5920(AX)(DI*4), Y13
+	VANDPS       3872(AX)(R8*4), Y0, Y9
+	VMOVUPS      5920(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 268(DX), Y10
-	VANDPS       3968(AX)(DI*4), Y0, Y9
-	VMOVUPS      6016(AX)(DI*4), Y13
+	VPBROADCASTD 268(BX), Y10
+	VANDPS       3968(AX)(R8*4), Y0, Y9
+	VMOVUPS      6016(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -20763,8 +21568,8 @@ l3:
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y11
 	VPADDD       Y11, Y7, Y7
-	VANDPS       4000(AX)(DI*4), Y0, Y9
-	VMOVUPS      6048(AX)(DI*4), Y13
+	VANDPS       4000(AX)(R8*4), Y0, Y9
+	VMOVUPS      6048(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -20772,265 +21577,287 @@ l3:
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y12
 	VPADDD       Y12, Y8, Y8
-	VMOVUPS      6400(AX)(DI*4), Y9
+	VMOVUPS      6400(AX)(R8*4), Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 284(DX), Y10
+	VBROADCASTSS 284(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      6432(AX)(DI*4), Y9
+	VMOVUPS      6432(AX)(R8*4), Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 284(DX), Y10
+	VBROADCASTSS 284(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 272(DX), Y10
+	VBROADCASTSS 272(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	PREFETCHT0   9728(SI)
-	PREFETCHT0   9792(SI)
-	PREFETCHT0   9856(SI)
-	PREFETCHT0   9920(SI)
-	PREFETCHT0   9984(SI)
-	PREFETCHT0   10048(SI)
-	PREFETCHT0   10112(SI)
-	VPBROADCASTD 288(DX), Y10
-	VMOVUPS      2048(AX)(DI*4), Y9
+	TESTQ        CX, CX
+	JE           l10
+	PREFETCHT1   2496(DI)(CX*1)
+	PREFETCHT1   2560(DI)(CX*1)
+	PREFETCHT1   2624(DI)(CX*1)
+	PREFETCHT1   2688(DI)(CX*1)
+	PREFETCHT1   2752(DI)(CX*1)
+	PREFETCHT1   2816(DI)(CX*1)
+	PREFETCHT1   2880(DI)(CX*1)
+
+l10:
+	PREFETCHT0   9728(DI)
+	PREFETCHT0   9792(DI)
+	PREFETCHT0   9856(DI)
+	PREFETCHT0   9920(DI)
+	PREFETCHT0   9984(DI)
+	PREFETCHT0   10048(DI)
+	PREFETCHT0   10112(DI)
+	VPBROADCASTD 288(BX), Y10
+	VMOVUPS      2048(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5120(AX)(DI*4), Y1, Y13
+	VANDPS       5120(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VMOVUPS      2080(AX)(DI*4), Y9
+	VMOVUPS      2080(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5152(AX)(DI*4), Y1, Y13
+	VANDPS       5152(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 292(DX), Y10
-	VMOVUPS      2176(AX)(DI*4), Y9
+	VPBROADCASTD 292(BX), Y10
+	VMOVUPS      2176(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5248(AX)(DI*4), Y1, Y13
+	VANDPS       5248(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y7
-	VMOVUPS      2208(AX)(DI*4), Y9
+	VMOVUPS      2208(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5280(AX)(DI*4), Y1, Y13
+	VANDPS       5280(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y8
-	VPBROADCASTD 296(DX), Y10
-	VMOVUPS      2304(AX)(DI*4), Y9
+	VPBROADCASTD 296(BX), Y10
+	VMOVUPS      2304(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5376(AX)(DI*4), Y1, Y13
+	VANDPS       5376(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VMOVUPS      2336(AX)(DI*4), Y9
+	VMOVUPS      2336(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5408(AX)(DI*4), Y1, Y13
+	VANDPS       5408(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 300(DX), Y10
-	VMOVUPS      2432(AX)(DI*4), Y9
+	VPBROADCASTD 300(BX), Y10
+	VMOVUPS      2432(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5504(AX)(DI*4), Y1, Y13
+	VANDPS       5504(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y11
 	VPADDD       Y11, Y7, Y7
-	VMOVUPS      2464(AX)(DI*4), Y9
+	VMOVUPS      2464(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5536(AX)(DI*4), Y1, Y13
+	VANDPS       5536(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y12
 	VPADDD       Y12, Y8, Y8
-	VMOVUPS      6528(AX)(DI*4), Y9
+	VMOVUPS      6528(AX)(R8*4), Y9
 	VPSLLD       $0x18, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 328(DX), Y10
+	VBROADCASTSS 328(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      6560(AX)(DI*4), Y9
+	VMOVUPS      6560(AX)(R8*4), Y9
 	VPSLLD       $0x18, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 328(DX), Y10
+	VBROADCASTSS 328(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 320(DX), Y10
+	VBROADCASTSS 320(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	VPBROADCASTD 304(DX), Y10
-	VMOVUPS      2560(AX)(DI*4), Y9
+	VPBROADCASTD 304(BX), Y10
+	VMOVUPS      2560(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5632(AX)(DI*4), Y1, Y13
+	VANDPS       5632(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VMOVUPS      2592(AX)(DI*4), Y9
+	VMOVUPS      2592(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5664(AX)(DI*4), Y1, Y13
+	VANDPS       5664(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 308(DX), Y10
-	VMOVUPS      2688(AX)(DI*4), Y9
+	VPBROADCASTD 308(BX), Y10
+	VMOVUPS      2688(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5760(AX)(DI*4), Y1, Y13
+	VANDPS       5760(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y7
-	VMOVUPS      2720(AX)(DI*4), Y9
+	VMOVUPS      2720(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5792(AX)(DI*4), Y1, Y13
+	VANDPS       5792(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y8
-	VPBROADCASTD 312(DX), Y10
-	VMOVUPS      2816(AX)(DI*4), Y9
+	VPBROADCASTD 312(BX), Y10
+	VMOVUPS      2816(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5888(AX)(DI*4), Y1, Y13
+	VANDPS       5888(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VMOVUPS      2848(AX)(DI*4), Y9
+	VMOVUPS      2848(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5920(AX)(DI*4), Y1, Y13
+	VANDPS       5920(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 316(DX), Y10
-	VMOVUPS      2944(AX)(DI*4), Y9
+	VPBROADCASTD 316(BX), Y10
+	VMOVUPS      2944(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       6016(AX)(DI*4), Y1, Y13
+	VANDPS       6016(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y11
 	VPADDD       Y11, Y7, Y7
-	VMOVUPS      2976(AX)(DI*4), Y9
+	VMOVUPS      2976(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       6048(AX)(DI*4), Y1, Y13
+	VANDPS       6048(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y12
 	VPADDD       Y12, Y8, Y8
-	VMOVUPS      6528(AX)(DI*4), Y9
+	VMOVUPS      6528(AX)(R8*4), Y9
 	VPSLLD       $0x10, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 332(DX), Y10
+	VBROADCASTSS 332(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      6560(AX)(DI*4), Y9
+	VMOVUPS      6560(AX)(R8*4), Y9
 	VPSLLD       $0x10, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 332(DX), Y10
+	VBROADCASTSS 332(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 320(DX), Y10
+	VBROADCASTSS 320(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	PREFETCHT0   10176(SI)
-	PREFETCHT0   10240(SI)
-	PREFETCHT0   10304(SI)
-	PREFETCHT0   10368(SI)
-	PREFETCHT0   10432(SI)
-	PREFETCHT0   10496(SI)
-	PREFETCHT0   10560(SI)
-	VPBROADCASTD 336(DX), Y10
-	VMOVUPS      3072(AX)(DI*4), Y9
+	TESTQ        CX, CX
+	JE           l11
+	PREFETCHT1   2944(DI)(CX*1)
+	PREFETCHT1   3008(DI)(CX*1)
+	PREFETCHT1   3072(DI)(CX*1)
+	PREFETCHT1   3136(DI)(CX*1)
+	PREFETCHT1   3200(DI)(CX*1)
+	PREFETCHT1   3264(DI)(CX*1)
+	PREFETCHT1   3328(DI)(CX*1)
+
+l11:
+	PREFETCHT0   10176(DI)
+	PREFETCHT0   10240(DI)
+	PREFETCHT0   10304(DI)
+	PREFETCHT0   10368(DI)
+	PREFETCHT0   10432(DI)
+	PREFETCHT0   10496(DI)
+	PREFETCHT0   10560(DI)
+	VPBROADCASTD 336(BX), Y10
+	VMOVUPS      3072(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5120(AX)(DI*4), Y13
+	VMOVUPS      5120(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VMOVUPS      3104(AX)(DI*4), Y9
+	VMOVUPS      3104(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5152(AX)(DI*4), Y13
+	VMOVUPS      5152(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 340(DX), Y10
-	VMOVUPS      3200(AX)(DI*4), Y9
+	VPBROADCASTD 340(BX), Y10
+	VMOVUPS      3200(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5248(AX)(DI*4), Y13
+	VMOVUPS      5248(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y7
-	VMOVUPS      3232(AX)(DI*4), Y9
+	VMOVUPS      3232(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5280(AX)(DI*4), Y13
+	VMOVUPS      5280(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y8
-	VPBROADCASTD 344(DX), Y10
-	VMOVUPS      3328(AX)(DI*4), Y9
+	VPBROADCASTD 344(BX), Y10
+	VMOVUPS      3328(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5376(AX)(DI*4), Y13
+	VMOVUPS      5376(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VMOVUPS      3360(AX)(DI*4), Y9
+	VMOVUPS      3360(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5408(AX)(DI*4), Y13
+	VMOVUPS      5408(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 348(DX), Y10
-	VMOVUPS      3456(AX)(DI*4), Y9
+	VPBROADCASTD 348(BX), Y10
+	VMOVUPS      3456(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5504(AX)(DI*4), Y13
+	VMOVUPS      5504(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -21038,10 +21865,10 @@ l3:
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y11
 	VPADDD       Y11, Y7, Y7
-	VMOVUPS      3488(AX)(DI*4), Y9
+	VMOVUPS      3488(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5536(AX)(DI*4), Y13
+	VMOVUPS      5536(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -21049,87 +21876,87 @@ l3:
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y12
 	VPADDD       Y12, Y8, Y8
-	VMOVUPS      6528(AX)(DI*4), Y9
+	VMOVUPS      6528(AX)(R8*4), Y9
 	VPSLLD       $0x08, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 376(DX), Y10
+	VBROADCASTSS 376(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      6560(AX)(DI*4), Y9
+	VMOVUPS      6560(AX)(R8*4), Y9
 	VPSLLD       $0x08, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 376(DX), Y10
+	VBROADCASTSS 376(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 368(DX), Y10
+	VBROADCASTSS 368(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	VPBROADCASTD 352(DX), Y10
-	VMOVUPS      3584(AX)(DI*4), Y9
+	VPBROADCASTD 352(BX), Y10
+	VMOVUPS      3584(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5632(AX)(DI*4), Y13
+	VMOVUPS      5632(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VMOVUPS      3616(AX)(DI*4), Y9
+	VMOVUPS      3616(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5664(AX)(DI*4), Y13
+	VMOVUPS      5664(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 356(DX), Y10
-	VMOVUPS      3712(AX)(DI*4), Y9
+	VPBROADCASTD 356(BX), Y10
+	VMOVUPS      3712(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5760(AX)(DI*4), Y13
+	VMOVUPS      5760(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y7
-	VMOVUPS      3744(AX)(DI*4), Y9
+	VMOVUPS      3744(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5792(AX)(DI*4), Y13
+	VMOVUPS      5792(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y8
-	VPBROADCASTD 360(DX), Y10
-	VMOVUPS      3840(AX)(DI*4), Y9
+	VPBROADCASTD 360(BX), Y10
+	VMOVUPS      3840(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5888(AX)(DI*4), Y13
+	VMOVUPS      5888(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VMOVUPS      3872(AX)(DI*4), Y9
+	VMOVUPS      3872(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5920(AX)(DI*4), Y13
+	VMOVUPS      5920(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 364(DX), Y10
-	VMOVUPS      3968(AX)(DI*4), Y9
+	VPBROADCASTD 364(BX), Y10
+	VMOVUPS      3968(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      6016(AX)(DI*4), Y13
+	VMOVUPS      6016(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -21137,10 +21964,10 @@ l3:
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y11
 	VPADDD       Y11, Y7, Y7
-	VMOVUPS      4000(AX)(DI*4), Y9
+	VMOVUPS      4000(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      6048(AX)(DI*4), Y13
+	VMOVUPS      6048(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y9, Y9
@@ -21148,35 +21975,35 @@ l3:
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y12
 	VPADDD       Y12, Y8, Y8
-	VMOVUPS      6528(AX)(DI*4), Y9
+	VMOVUPS      6528(AX)(R8*4), Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 380(DX), Y10
+	VBROADCASTSS 380(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      6560(AX)(DI*4), Y9
+	VMOVUPS      6560(AX)(R8*4), Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 380(DX), Y10
+	VBROADCASTSS 380(BX), Y10
 	VFNMADD231PS constant63<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 368(DX), Y10
+	VBROADCASTSS 368(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	VMOVUPS      Y3, (CX)(DI*4)
-	VMOVUPS      Y4, 32(CX)(DI*4)
-	ADDQ         $+3392, SI
-	ADDQ         $0x10, DI
-	CMPQ         DI, $0x20
+	VMOVUPS      Y3, (DX)(R8*4)
+	VMOVUPS      Y4, 32(DX)(R8*4)
+	ADDQ         $+3392, DI
+	ADDQ         $0x10, R8
+	CMPQ         R8, $0x20
 	JL           l3
 	ADDQ         $+6720, AX
-	ADDQ         $+384, DX
-	SUBQ         $0x08, BX
-	CMPQ         BX, $0x08
+	ADDQ         $+384, BX
+	SUBQ         $0x08, SI
+	CMPQ         SI, $0x08
 	JGE          l1
 
 l2:
@@ -21882,9 +22709,9 @@ l3:
 	VZEROUPPER
 	RET
 
-// func storedIQ2XXSAVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte)
+// func storedIQ2XXSAVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte, far bool)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·storedIQ2XXSAVX2(SB), NOSPLIT, $0-112
+TEXT ·storedIQ2XXSAVX2(SB), NOSPLIT, $0-113
 	MOVQ    scratch_base+64(FP), AX
 	VMOVUPS constant64<>+0(SB), Y0
 	VMOVUPS constant65<>+0(SB), Y1
@@ -22006,12 +22833,20 @@ l3:
 	VMOVUPS     Y14, 1984(AX)(R9*4)
 
 l4:
-	XORQ           $0x08, R9
-	CMPQ           R12, x_len+48(FP)
-	JE             l5
-	VCVTPH2PS      (AX)(R9*2), Y8
-	VMULPS         constant70<>+0(SB), Y8, Y8
-	PREFETCHT0     (DX)
+	XORQ       $0x08, R9
+	CMPQ       R12, x_len+48(FP)
+	JE         l5
+	VCVTPH2PS  (AX)(R9*2), Y8
+	VMULPS     constant70<>+0(SB), Y8, Y8
+	CMPB       far+112(FP), $0x00
+	JNE        l6
+	PREFETCHT0 (DX)
+	JMP        l7
+
+l6:
+	PREFETCHT1 (DX)
+
+l7:
 	VBROADCASTI128 (R11), Y10
 	VBROADCASTI128 16(R11), Y11
 	VMOVUPS        192(AX)(R9*4), Y4
@@ -22168,7 +23003,15 @@ l4:
 	VMULPS         Y10, Y9, Y9
 	VBROADCASTSS   32(R11), Y11
 	VFMADD231PS    Y11, Y9, Y1
+	CMPB           far+112(FP), $0x00
+	JNE            l8
 	PREFETCHT0     64(DX)
+	JMP            l9
+
+l8:
+	PREFETCHT1 64(DX)
+
+l9:
 	VBROADCASTI128 48(R11), Y10
 	VBROADCASTI128 64(R11), Y11
 	VMOVUPS        448(AX)(R9*4), Y4
@@ -22325,7 +23168,15 @@ l4:
 	VMULPS         Y10, Y9, Y9
 	VBROADCASTSS   80(R11), Y11
 	VFMADD231PS    Y11, Y9, Y1
+	CMPB           far+112(FP), $0x00
+	JNE            l10
 	PREFETCHT0     128(DX)
+	JMP            l11
+
+l10:
+	PREFETCHT1 128(DX)
+
+l11:
 	VBROADCASTI128 96(R11), Y10
 	VBROADCASTI128 112(R11), Y11
 	VMOVUPS        704(AX)(R9*4), Y4
@@ -22482,7 +23333,15 @@ l4:
 	VMULPS         Y10, Y9, Y9
 	VBROADCASTSS   128(R11), Y11
 	VFMADD231PS    Y11, Y9, Y1
+	CMPB           far+112(FP), $0x00
+	JNE            l12
 	PREFETCHT0     192(DX)
+	JMP            l13
+
+l12:
+	PREFETCHT1 192(DX)
+
+l13:
 	VBROADCASTI128 144(R11), Y10
 	VBROADCASTI128 160(R11), Y11
 	VMOVUPS        960(AX)(R9*4), Y4
@@ -22639,7 +23498,15 @@ l4:
 	VMULPS         Y10, Y9, Y9
 	VBROADCASTSS   176(R11), Y11
 	VFMADD231PS    Y11, Y9, Y1
+	CMPB           far+112(FP), $0x00
+	JNE            l14
 	PREFETCHT0     256(DX)
+	JMP            l15
+
+l14:
+	PREFETCHT1 256(DX)
+
+l15:
 	VBROADCASTI128 192(R11), Y10
 	VBROADCASTI128 208(R11), Y11
 	VMOVUPS        1216(AX)(R9*4), Y4
@@ -22796,7 +23663,15 @@ l4:
 	VMULPS         Y10, Y9, Y9
 	VBROADCASTSS   224(R11), Y11
 	VFMADD231PS    Y11, Y9, Y1
+	CMPB           far+112(FP), $0x00
+	JNE            l16
 	PREFETCHT0     320(DX)
+	JMP            l17
+
+l16:
+	PREFETCHT1 320(DX)
+
+l17:
 	VBROADCASTI128 240(R11), Y10
 	VBROADCASTI128 256(R11), Y11
 	VMOVUPS        1472(AX)(R9*4), Y4
@@ -22953,7 +23828,15 @@ l4:
 	VMULPS         Y10, Y9, Y9
 	VBROADCASTSS   272(R11), Y11
 	VFMADD231PS    Y11, Y9, Y1
+	CMPB           far+112(FP), $0x00
+	JNE            l18
 	PREFETCHT0     384(DX)
+	JMP            l19
+
+l18:
+	PREFETCHT1 384(DX)
+
+l19:
 	VBROADCASTI128 288(R11), Y10
 	VBROADCASTI128 304(R11), Y11
 	VMOVUPS        1728(AX)(R9*4), Y4
@@ -23110,8 +23993,17 @@ l4:
 	VMULPS         Y10, Y9, Y9
 	VBROADCASTSS   320(R11), Y11
 	VFMADD231PS    Y11, Y9, Y1
+	CMPB           far+112(FP), $0x00
+	JNE            l20
 	PREFETCHT0     448(DX)
 	PREFETCHT0     512(DX)
+	JMP            l21
+
+l20:
+	PREFETCHT1 448(DX)
+	PREFETCHT1 512(DX)
+
+l21:
 	VBROADCASTI128 336(R11), Y10
 	VBROADCASTI128 352(R11), Y11
 	VMOVUPS        1984(AX)(R9*4), Y4
@@ -23652,33 +24544,39 @@ DATA constant82<>+16(SB)/8, $0xffffffffffffffff
 DATA constant82<>+24(SB)/8, $0xffffffffffffffff
 GLOBL constant82<>(SB), RODATA|NOPTR, $32
 
-// func vectorIQ2XXSAVX2(sums *[32]float32, weights []byte, book *byte, x []byte)
+// func vectorIQ2XXSAVX2(sums *[32]float32, weights []byte, book *byte, x []byte, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·vectorIQ2XXSAVX2(SB), NOSPLIT, $0-64
+TEXT ·vectorIQ2XXSAVX2(SB), NOSPLIT, $0-72
 	MOVQ    weights_base+8(FP), AX
 	VMOVUPS constant64<>+0(SB), Y0
 	VMOVUPS constant65<>+0(SB), Y1
 	VMOVUPS constant66<>+0(SB), Y2
 	VMOVUPS constant67<>+0(SB), Y3
 	LEAQ    constant68<>+0(SB), CX
+	MOVQ    far+64(FP), DX
 	VMOVUPS constant44<>+0(SB), Y7
-	MOVQ    sums+0(FP), DX
-	MOVQ    x_base+40(FP), BX
-	MOVQ    x_len+48(FP), SI
-	CMPQ    SI, $0x08
+	MOVQ    sums+0(FP), BX
+	MOVQ    x_base+40(FP), SI
+	MOVQ    x_len+48(FP), DI
+	CMPQ    DI, $0x08
 	JL      l2
 
 l1:
-	MOVQ AX, DI
-	XORQ R8, R8
+	MOVQ AX, R8
+	XORQ R9, R9
 
 l3:
-	VCVTPH2PS    (AX)(R8*2), Y9
-	VMULPS       constant70<>+0(SB), Y9, Y9
-	VMOVUPS      (DX)(R8*4), Y8
-	PREFETCHT0   4096(DI)
-	VPBROADCASTD (BX), Y12
-	VMOVUPS      192(AX)(R8*4), Y4
+	VCVTPH2PS  (AX)(R9*2), Y9
+	VMULPS     constant70<>+0(SB), Y9, Y9
+	VMOVUPS    (BX)(R9*4), Y8
+	TESTQ      DX, DX
+	JE         l4
+	PREFETCHT1 (R8)(DX*1)
+
+l4:
+	PREFETCHT0   4096(R8)
+	VPBROADCASTD (SI), Y12
+	VMOVUPS      192(AX)(R9*4), Y4
 	VPSLLD       $0x02, Y4, Y13
 	VPBLENDW     $0xaa, Y13, Y4, Y4
 	VPADDW       Y4, Y4, Y13
@@ -23693,23 +24591,23 @@ l3:
 	VXORPS       Y5, Y13, Y13
 	VANDPS       constant52<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
-	MOVBLZX      64(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      68(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      80(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      84(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      64(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      68(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      80(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      84(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      72(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      76(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      88(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      92(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      72(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      76(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      88(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      92(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -23720,7 +24618,7 @@ l3:
 	VPADDB       Y3, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y10
-	VPBROADCASTD 4(BX), Y12
+	VPBROADCASTD 4(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -23728,24 +24626,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 8(BX), Y12
-	MOVBLZX      65(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      69(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      81(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      85(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 8(SI), Y12
+	MOVBLZX      65(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      69(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      81(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      85(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      73(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      77(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      89(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      93(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      73(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      77(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      89(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      93(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -23757,7 +24655,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 12(BX), Y12
+	VPBROADCASTD 12(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -23765,24 +24663,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 16(BX), Y12
-	MOVBLZX      66(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      70(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      82(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      86(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 16(SI), Y12
+	MOVBLZX      66(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      70(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      82(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      86(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      74(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      78(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      90(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      94(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      74(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      78(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      90(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      94(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -23794,7 +24692,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 20(BX), Y12
+	VPBROADCASTD 20(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -23802,24 +24700,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 24(BX), Y12
-	MOVBLZX      67(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      71(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      83(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      87(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 24(SI), Y12
+	MOVBLZX      67(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      71(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      83(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      87(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      75(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      79(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      91(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      95(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      75(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      79(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      91(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      95(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -23831,7 +24729,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 28(BX), Y12
+	VPBROADCASTD 28(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -23839,21 +24737,26 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VMOVUPS      192(AX)(R8*4), Y11
+	VMOVUPS      192(AX)(R9*4), Y11
 	VPSRLD       $0x1b, Y11, Y11
 	VANDPS       constant81<>+0(SB), Y11, Y11
 	VPSUBD       constant82<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y9, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
-	VBROADCASTSS 36(BX), Y12
+	VBROADCASTSS 36(SI), Y12
 	VFNMADD231PS constant87<>+0(SB), Y12, Y10
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 32(BX), Y12
+	VBROADCASTSS 32(SI), Y12
 	VFMADD231PS  Y12, Y10, Y8
-	PREFETCHT0   4160(DI)
-	VPBROADCASTD 48(BX), Y12
-	VMOVUPS      448(AX)(R8*4), Y4
+	TESTQ        DX, DX
+	JE           l5
+	PREFETCHT1   64(R8)(DX*1)
+
+l5:
+	PREFETCHT0   4160(R8)
+	VPBROADCASTD 48(SI), Y12
+	VMOVUPS      448(AX)(R9*4), Y4
 	VPSLLD       $0x02, Y4, Y13
 	VPBLENDW     $0xaa, Y13, Y4, Y4
 	VPADDW       Y4, Y4, Y13
@@ -23868,23 +24771,23 @@ l3:
 	VXORPS       Y5, Y13, Y13
 	VANDPS       constant52<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
-	MOVBLZX      320(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      324(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      336(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      340(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      320(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      324(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      336(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      340(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      328(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      332(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      344(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      348(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      328(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      332(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      344(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      348(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -23895,7 +24798,7 @@ l3:
 	VPADDB       Y3, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y10
-	VPBROADCASTD 52(BX), Y12
+	VPBROADCASTD 52(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -23903,24 +24806,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 56(BX), Y12
-	MOVBLZX      321(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      325(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      337(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      341(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 56(SI), Y12
+	MOVBLZX      321(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      325(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      337(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      341(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      329(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      333(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      345(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      349(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      329(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      333(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      345(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      349(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -23932,7 +24835,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 60(BX), Y12
+	VPBROADCASTD 60(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -23940,24 +24843,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 64(BX), Y12
-	MOVBLZX      322(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      326(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      338(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      342(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 64(SI), Y12
+	MOVBLZX      322(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      326(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      338(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      342(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      330(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      334(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      346(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      350(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      330(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      334(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      346(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      350(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -23969,7 +24872,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 68(BX), Y12
+	VPBROADCASTD 68(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -23977,24 +24880,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 72(BX), Y12
-	MOVBLZX      323(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      327(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      339(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      343(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 72(SI), Y12
+	MOVBLZX      323(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      327(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      339(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      343(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      331(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      335(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      347(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      351(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      331(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      335(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      347(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      351(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -24006,7 +24909,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 76(BX), Y12
+	VPBROADCASTD 76(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -24014,21 +24917,26 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VMOVUPS      448(AX)(R8*4), Y11
+	VMOVUPS      448(AX)(R9*4), Y11
 	VPSRLD       $0x1b, Y11, Y11
 	VANDPS       constant81<>+0(SB), Y11, Y11
 	VPSUBD       constant82<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y9, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
-	VBROADCASTSS 84(BX), Y12
+	VBROADCASTSS 84(SI), Y12
 	VFNMADD231PS constant87<>+0(SB), Y12, Y10
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 80(BX), Y12
+	VBROADCASTSS 80(SI), Y12
 	VFMADD231PS  Y12, Y10, Y8
-	PREFETCHT0   4224(DI)
-	VPBROADCASTD 96(BX), Y12
-	VMOVUPS      704(AX)(R8*4), Y4
+	TESTQ        DX, DX
+	JE           l6
+	PREFETCHT1   128(R8)(DX*1)
+
+l6:
+	PREFETCHT0   4224(R8)
+	VPBROADCASTD 96(SI), Y12
+	VMOVUPS      704(AX)(R9*4), Y4
 	VPSLLD       $0x02, Y4, Y13
 	VPBLENDW     $0xaa, Y13, Y4, Y4
 	VPADDW       Y4, Y4, Y13
@@ -24043,23 +24951,23 @@ l3:
 	VXORPS       Y5, Y13, Y13
 	VANDPS       constant52<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
-	MOVBLZX      576(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      580(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      592(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      596(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      576(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      580(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      592(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      596(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      584(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      588(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      600(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      604(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      584(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      588(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      600(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      604(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -24070,7 +24978,7 @@ l3:
 	VPADDB       Y3, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y10
-	VPBROADCASTD 100(BX), Y12
+	VPBROADCASTD 100(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -24078,24 +24986,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 104(BX), Y12
-	MOVBLZX      577(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      581(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      593(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      597(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 104(SI), Y12
+	MOVBLZX      577(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      581(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      593(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      597(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      585(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      589(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      601(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      605(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      585(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      589(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      601(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      605(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -24107,7 +25015,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 108(BX), Y12
+	VPBROADCASTD 108(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -24115,24 +25023,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 112(BX), Y12
-	MOVBLZX      578(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      582(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      594(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      598(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 112(SI), Y12
+	MOVBLZX      578(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      582(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      594(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      598(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      586(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      590(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      602(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      606(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      586(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      590(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      602(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      606(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -24144,7 +25052,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 116(BX), Y12
+	VPBROADCASTD 116(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -24152,24 +25060,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 120(BX), Y12
-	MOVBLZX      579(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      583(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      595(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      599(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 120(SI), Y12
+	MOVBLZX      579(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      583(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      595(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      599(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      587(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      591(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      603(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      607(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      587(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      591(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      603(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      607(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -24181,7 +25089,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 124(BX), Y12
+	VPBROADCASTD 124(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -24189,21 +25097,26 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VMOVUPS      704(AX)(R8*4), Y11
+	VMOVUPS      704(AX)(R9*4), Y11
 	VPSRLD       $0x1b, Y11, Y11
 	VANDPS       constant81<>+0(SB), Y11, Y11
 	VPSUBD       constant82<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y9, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
-	VBROADCASTSS 132(BX), Y12
+	VBROADCASTSS 132(SI), Y12
 	VFNMADD231PS constant87<>+0(SB), Y12, Y10
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 128(BX), Y12
+	VBROADCASTSS 128(SI), Y12
 	VFMADD231PS  Y12, Y10, Y8
-	PREFETCHT0   4288(DI)
-	VPBROADCASTD 144(BX), Y12
-	VMOVUPS      960(AX)(R8*4), Y4
+	TESTQ        DX, DX
+	JE           l7
+	PREFETCHT1   192(R8)(DX*1)
+
+l7:
+	PREFETCHT0   4288(R8)
+	VPBROADCASTD 144(SI), Y12
+	VMOVUPS      960(AX)(R9*4), Y4
 	VPSLLD       $0x02, Y4, Y13
 	VPBLENDW     $0xaa, Y13, Y4, Y4
 	VPADDW       Y4, Y4, Y13
@@ -24218,23 +25131,23 @@ l3:
 	VXORPS       Y5, Y13, Y13
 	VANDPS       constant52<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
-	MOVBLZX      832(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      836(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      848(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      852(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      832(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      836(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      848(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      852(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      840(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      844(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      856(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      860(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      840(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      844(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      856(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      860(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -24245,7 +25158,7 @@ l3:
 	VPADDB       Y3, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y10
-	VPBROADCASTD 148(BX), Y12
+	VPBROADCASTD 148(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -24253,24 +25166,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 152(BX), Y12
-	MOVBLZX      833(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      837(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      849(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      853(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 152(SI), Y12
+	MOVBLZX      833(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      837(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      849(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      853(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      841(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      845(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      857(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      861(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      841(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      845(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      857(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      861(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -24282,7 +25195,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 156(BX), Y12
+	VPBROADCASTD 156(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -24290,24 +25203,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 160(BX), Y12
-	MOVBLZX      834(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      838(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      850(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      854(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 160(SI), Y12
+	MOVBLZX      834(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      838(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      850(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      854(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      842(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      846(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      858(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      862(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      842(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      846(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      858(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      862(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -24319,7 +25232,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 164(BX), Y12
+	VPBROADCASTD 164(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -24327,24 +25240,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 168(BX), Y12
-	MOVBLZX      835(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      839(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      851(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      855(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 168(SI), Y12
+	MOVBLZX      835(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      839(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      851(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      855(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      843(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      847(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      859(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      863(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      843(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      847(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      859(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      863(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -24356,7 +25269,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 172(BX), Y12
+	VPBROADCASTD 172(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -24364,21 +25277,26 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VMOVUPS      960(AX)(R8*4), Y11
+	VMOVUPS      960(AX)(R9*4), Y11
 	VPSRLD       $0x1b, Y11, Y11
 	VANDPS       constant81<>+0(SB), Y11, Y11
 	VPSUBD       constant82<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y9, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
-	VBROADCASTSS 180(BX), Y12
+	VBROADCASTSS 180(SI), Y12
 	VFNMADD231PS constant87<>+0(SB), Y12, Y10
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 176(BX), Y12
+	VBROADCASTSS 176(SI), Y12
 	VFMADD231PS  Y12, Y10, Y8
-	PREFETCHT0   4352(DI)
-	VPBROADCASTD 192(BX), Y12
-	VMOVUPS      1216(AX)(R8*4), Y4
+	TESTQ        DX, DX
+	JE           l8
+	PREFETCHT1   256(R8)(DX*1)
+
+l8:
+	PREFETCHT0   4352(R8)
+	VPBROADCASTD 192(SI), Y12
+	VMOVUPS      1216(AX)(R9*4), Y4
 	VPSLLD       $0x02, Y4, Y13
 	VPBLENDW     $0xaa, Y13, Y4, Y4
 	VPADDW       Y4, Y4, Y13
@@ -24393,23 +25311,23 @@ l3:
 	VXORPS       Y5, Y13, Y13
 	VANDPS       constant52<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
-	MOVBLZX      1088(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      1092(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      1104(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1108(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      1088(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      1092(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      1104(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1108(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      1096(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      1100(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      1112(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1116(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      1096(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      1100(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      1112(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1116(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -24420,7 +25338,7 @@ l3:
 	VPADDB       Y3, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y10
-	VPBROADCASTD 196(BX), Y12
+	VPBROADCASTD 196(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -24428,24 +25346,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 200(BX), Y12
-	MOVBLZX      1089(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      1093(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      1105(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1109(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 200(SI), Y12
+	MOVBLZX      1089(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      1093(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      1105(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1109(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      1097(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      1101(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      1113(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1117(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      1097(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      1101(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      1113(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1117(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -24457,7 +25375,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 204(BX), Y12
+	VPBROADCASTD 204(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -24465,24 +25383,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 208(BX), Y12
-	MOVBLZX      1090(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      1094(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      1106(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1110(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 208(SI), Y12
+	MOVBLZX      1090(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      1094(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      1106(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1110(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      1098(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      1102(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      1114(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1118(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      1098(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      1102(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      1114(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1118(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -24494,7 +25412,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 212(BX), Y12
+	VPBROADCASTD 212(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -24502,24 +25420,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 216(BX), Y12
-	MOVBLZX      1091(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      1095(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      1107(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1111(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 216(SI), Y12
+	MOVBLZX      1091(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      1095(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      1107(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1111(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      1099(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      1103(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      1115(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1119(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      1099(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      1103(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      1115(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1119(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -24531,7 +25449,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 220(BX), Y12
+	VPBROADCASTD 220(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -24539,21 +25457,26 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VMOVUPS      1216(AX)(R8*4), Y11
+	VMOVUPS      1216(AX)(R9*4), Y11
 	VPSRLD       $0x1b, Y11, Y11
 	VANDPS       constant81<>+0(SB), Y11, Y11
 	VPSUBD       constant82<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y9, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
-	VBROADCASTSS 228(BX), Y12
+	VBROADCASTSS 228(SI), Y12
 	VFNMADD231PS constant87<>+0(SB), Y12, Y10
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 224(BX), Y12
+	VBROADCASTSS 224(SI), Y12
 	VFMADD231PS  Y12, Y10, Y8
-	PREFETCHT0   4416(DI)
-	VPBROADCASTD 240(BX), Y12
-	VMOVUPS      1472(AX)(R8*4), Y4
+	TESTQ        DX, DX
+	JE           l9
+	PREFETCHT1   320(R8)(DX*1)
+
+l9:
+	PREFETCHT0   4416(R8)
+	VPBROADCASTD 240(SI), Y12
+	VMOVUPS      1472(AX)(R9*4), Y4
 	VPSLLD       $0x02, Y4, Y13
 	VPBLENDW     $0xaa, Y13, Y4, Y4
 	VPADDW       Y4, Y4, Y13
@@ -24568,23 +25491,23 @@ l3:
 	VXORPS       Y5, Y13, Y13
 	VANDPS       constant52<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
-	MOVBLZX      1344(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      1348(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      1360(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1364(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      1344(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      1348(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      1360(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1364(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      1352(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      1356(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      1368(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1372(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      1352(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      1356(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      1368(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1372(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -24595,7 +25518,7 @@ l3:
 	VPADDB       Y3, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y10
-	VPBROADCASTD 244(BX), Y12
+	VPBROADCASTD 244(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -24603,24 +25526,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 248(BX), Y12
-	MOVBLZX      1345(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      1349(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      1361(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1365(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 248(SI), Y12
+	MOVBLZX      1345(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      1349(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      1361(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1365(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      1353(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      1357(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      1369(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1373(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      1353(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      1357(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      1369(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1373(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -24632,7 +25555,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 252(BX), Y12
+	VPBROADCASTD 252(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -24640,24 +25563,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 256(BX), Y12
-	MOVBLZX      1346(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      1350(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      1362(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1366(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 256(SI), Y12
+	MOVBLZX      1346(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      1350(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      1362(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1366(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      1354(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      1358(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      1370(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1374(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      1354(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      1358(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      1370(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1374(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -24669,7 +25592,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 260(BX), Y12
+	VPBROADCASTD 260(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -24677,24 +25600,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 264(BX), Y12
-	MOVBLZX      1347(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      1351(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      1363(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1367(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 264(SI), Y12
+	MOVBLZX      1347(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      1351(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      1363(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1367(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      1355(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      1359(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      1371(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1375(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      1355(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      1359(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      1371(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1375(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -24706,7 +25629,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 268(BX), Y12
+	VPBROADCASTD 268(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -24714,21 +25637,26 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VMOVUPS      1472(AX)(R8*4), Y11
+	VMOVUPS      1472(AX)(R9*4), Y11
 	VPSRLD       $0x1b, Y11, Y11
 	VANDPS       constant81<>+0(SB), Y11, Y11
 	VPSUBD       constant82<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y9, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
-	VBROADCASTSS 276(BX), Y12
+	VBROADCASTSS 276(SI), Y12
 	VFNMADD231PS constant87<>+0(SB), Y12, Y10
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 272(BX), Y12
+	VBROADCASTSS 272(SI), Y12
 	VFMADD231PS  Y12, Y10, Y8
-	PREFETCHT0   4480(DI)
-	VPBROADCASTD 288(BX), Y12
-	VMOVUPS      1728(AX)(R8*4), Y4
+	TESTQ        DX, DX
+	JE           l10
+	PREFETCHT1   384(R8)(DX*1)
+
+l10:
+	PREFETCHT0   4480(R8)
+	VPBROADCASTD 288(SI), Y12
+	VMOVUPS      1728(AX)(R9*4), Y4
 	VPSLLD       $0x02, Y4, Y13
 	VPBLENDW     $0xaa, Y13, Y4, Y4
 	VPADDW       Y4, Y4, Y13
@@ -24743,23 +25671,23 @@ l3:
 	VXORPS       Y5, Y13, Y13
 	VANDPS       constant52<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
-	MOVBLZX      1600(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      1604(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      1616(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1620(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      1600(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      1604(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      1616(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1620(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      1608(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      1612(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      1624(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1628(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      1608(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      1612(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      1624(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1628(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -24770,7 +25698,7 @@ l3:
 	VPADDB       Y3, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y10
-	VPBROADCASTD 292(BX), Y12
+	VPBROADCASTD 292(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -24778,24 +25706,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 296(BX), Y12
-	MOVBLZX      1601(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      1605(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      1617(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1621(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 296(SI), Y12
+	MOVBLZX      1601(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      1605(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      1617(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1621(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      1609(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      1613(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      1625(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1629(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      1609(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      1613(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      1625(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1629(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -24807,7 +25735,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 300(BX), Y12
+	VPBROADCASTD 300(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -24815,24 +25743,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 304(BX), Y12
-	MOVBLZX      1602(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      1606(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      1618(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1622(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 304(SI), Y12
+	MOVBLZX      1602(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      1606(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      1618(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1622(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      1610(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      1614(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      1626(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1630(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      1610(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      1614(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      1626(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1630(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -24844,7 +25772,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 308(BX), Y12
+	VPBROADCASTD 308(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -24852,24 +25780,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 312(BX), Y12
-	MOVBLZX      1603(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      1607(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      1619(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1623(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 312(SI), Y12
+	MOVBLZX      1603(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      1607(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      1619(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1623(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      1611(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      1615(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      1627(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1631(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      1611(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      1615(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      1627(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1631(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -24881,7 +25809,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 316(BX), Y12
+	VPBROADCASTD 316(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -24889,22 +25817,28 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VMOVUPS      1728(AX)(R8*4), Y11
+	VMOVUPS      1728(AX)(R9*4), Y11
 	VPSRLD       $0x1b, Y11, Y11
 	VANDPS       constant81<>+0(SB), Y11, Y11
 	VPSUBD       constant82<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y9, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
-	VBROADCASTSS 324(BX), Y12
+	VBROADCASTSS 324(SI), Y12
 	VFNMADD231PS constant87<>+0(SB), Y12, Y10
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 320(BX), Y12
+	VBROADCASTSS 320(SI), Y12
 	VFMADD231PS  Y12, Y10, Y8
-	PREFETCHT0   4544(DI)
-	PREFETCHT0   4608(DI)
-	VPBROADCASTD 336(BX), Y12
-	VMOVUPS      1984(AX)(R8*4), Y4
+	TESTQ        DX, DX
+	JE           l11
+	PREFETCHT1   448(R8)(DX*1)
+	PREFETCHT1   512(R8)(DX*1)
+
+l11:
+	PREFETCHT0   4544(R8)
+	PREFETCHT0   4608(R8)
+	VPBROADCASTD 336(SI), Y12
+	VMOVUPS      1984(AX)(R9*4), Y4
 	VPSLLD       $0x02, Y4, Y13
 	VPBLENDW     $0xaa, Y13, Y4, Y4
 	VPADDW       Y4, Y4, Y13
@@ -24919,23 +25853,23 @@ l3:
 	VXORPS       Y5, Y13, Y13
 	VANDPS       constant52<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
-	MOVBLZX      1856(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      1860(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      1872(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1876(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      1856(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      1860(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      1872(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1876(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      1864(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      1868(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      1880(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1884(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      1864(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      1868(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      1880(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1884(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -24946,7 +25880,7 @@ l3:
 	VPADDB       Y3, Y11, Y11
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y10
-	VPBROADCASTD 340(BX), Y12
+	VPBROADCASTD 340(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -24954,24 +25888,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 344(BX), Y12
-	MOVBLZX      1857(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      1861(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      1873(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1877(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 344(SI), Y12
+	MOVBLZX      1857(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      1861(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      1873(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1877(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      1865(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      1869(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      1881(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1885(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      1865(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      1869(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      1881(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1885(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -24983,7 +25917,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 348(BX), Y12
+	VPBROADCASTD 348(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -24991,24 +25925,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 352(BX), Y12
-	MOVBLZX      1858(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      1862(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      1874(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1878(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 352(SI), Y12
+	MOVBLZX      1858(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      1862(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      1874(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1878(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      1866(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      1870(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      1882(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1886(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      1866(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      1870(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      1882(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1886(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -25020,7 +25954,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 356(BX), Y12
+	VPBROADCASTD 356(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -25028,24 +25962,24 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 360(BX), Y12
-	MOVBLZX      1859(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X13
-	MOVBLZX      1863(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X13, X13
-	MOVBLZX      1875(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1879(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	VPBROADCASTD 360(SI), Y12
+	MOVBLZX      1859(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X13
+	MOVBLZX      1863(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X13, X13
+	MOVBLZX      1875(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1879(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y13, Y13
-	MOVBLZX      1867(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X6
-	MOVBLZX      1871(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X6, X6
-	MOVBLZX      1883(AX)(R8*4), R9
-	VMOVQ        (CX)(R9*8), X11
-	MOVBLZX      1887(AX)(R8*4), R9
-	VMOVHPS      (CX)(R9*8), X11, X11
+	MOVBLZX      1867(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X6
+	MOVBLZX      1871(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X6, X6
+	MOVBLZX      1883(AX)(R9*4), R10
+	VMOVQ        (CX)(R10*8), X11
+	MOVBLZX      1887(AX)(R9*4), R10
+	VMOVHPS      (CX)(R10*8), X11, X11
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
@@ -25057,7 +25991,7 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 364(BX), Y12
+	VPBROADCASTD 364(SI), Y12
 	VANDPS       Y1, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y6, Y11
@@ -25065,27 +25999,27 @@ l3:
 	VPMADDUBSW   Y12, Y11, Y11
 	VPMADDWD     Y7, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VMOVUPS      1984(AX)(R8*4), Y11
+	VMOVUPS      1984(AX)(R9*4), Y11
 	VPSRLD       $0x1b, Y11, Y11
 	VANDPS       constant81<>+0(SB), Y11, Y11
 	VPSUBD       constant82<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y9, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
-	VBROADCASTSS 372(BX), Y12
+	VBROADCASTSS 372(SI), Y12
 	VFNMADD231PS constant87<>+0(SB), Y12, Y10
 	VMULPS       Y11, Y10, Y10
-	VBROADCASTSS 368(BX), Y12
+	VBROADCASTSS 368(SI), Y12
 	VFMADD231PS  Y12, Y10, Y8
-	VMOVUPS      Y8, (DX)(R8*4)
-	ADDQ         $+576, DI
-	ADDQ         $0x08, R8
-	CMPQ         R8, $0x20
+	VMOVUPS      Y8, (BX)(R9*4)
+	ADDQ         $+576, R8
+	ADDQ         $0x08, R9
+	CMPQ         R9, $0x20
 	JL           l3
 	ADDQ         $+2112, AX
-	ADDQ         $+384, BX
-	SUBQ         $0x08, SI
-	CMPQ         SI, $0x08
+	ADDQ         $+384, SI
+	SUBQ         $0x08, DI
+	CMPQ         DI, $0x08
 	JGE          l1
 
 l2:
@@ -26401,9 +27335,9 @@ l3:
 	VZEROUPPER
 	RET
 
-// func storedIQ4NLAVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte)
+// func storedIQ4NLAVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte, far bool)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·storedIQ4NLAVX2(SB), NOSPLIT, $0-112
+TEXT ·storedIQ4NLAVX2(SB), NOSPLIT, $0-113
 	MOVQ           scratch_base+64(FP), AX
 	VMOVUPS        constant43<>+0(SB), Y0
 	MOVQ           rows_len+16(FP), CX
@@ -26463,13 +27397,23 @@ l3:
 	VMOVUPS     Y10, 448(AX)(R8*4)
 
 l4:
-	XORQ         $0x08, R8
-	CMPQ         R11, x_len+48(FP)
-	JE           l5
-	VCVTPH2PS    (AX)(R8*2), Y4
-	PREFETCHT0   (CX)
-	PREFETCHT0   64(CX)
-	PREFETCHT0   128(CX)
+	XORQ       $0x08, R8
+	CMPQ       R11, x_len+48(FP)
+	JE         l5
+	VCVTPH2PS  (AX)(R8*2), Y4
+	CMPB       far+112(FP), $0x00
+	JNE        l6
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	JMP        l7
+
+l6:
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+
+l7:
 	VPBROADCASTD (R10), Y7
 	VANDPS       64(AX)(R8*4), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
@@ -26563,95 +27507,105 @@ l5:
 	VZEROUPPER
 	RET
 
-// func vectorIQ4NLAVX2(sums *[32]float32, weights []byte, book *byte, x []byte)
+// func vectorIQ4NLAVX2(sums *[32]float32, weights []byte, book *byte, x []byte, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·vectorIQ4NLAVX2(SB), NOSPLIT, $0-64
+TEXT ·vectorIQ4NLAVX2(SB), NOSPLIT, $0-72
 	MOVQ           weights_base+8(FP), AX
 	VMOVUPS        constant43<>+0(SB), Y0
-	MOVQ           book+32(FP), CX
-	VBROADCASTI128 (CX), Y1
+	MOVQ           far+64(FP), CX
+	MOVQ           book+32(FP), DX
+	VBROADCASTI128 (DX), Y1
 	VMOVUPS        constant44<>+0(SB), Y2
 	VXORPS         constant52<>+0(SB), Y1, Y1
-	MOVQ           sums+0(FP), CX
-	MOVQ           x_base+40(FP), DX
-	MOVQ           x_len+48(FP), BX
-	CMPQ           BX, $0x01
+	MOVQ           sums+0(FP), DX
+	MOVQ           x_base+40(FP), BX
+	MOVQ           x_len+48(FP), SI
+	CMPQ           SI, $0x01
 	JL             l2
 
 l1:
-	MOVQ AX, SI
-	XORQ DI, DI
+	MOVQ AX, DI
+	XORQ R8, R8
 
 l3:
-	VCVTPH2PS    (AX)(DI*2), Y5
-	VMOVUPS      (CX)(DI*4), Y3
-	VCVTPH2PS    16(AX)(DI*2), Y6
-	VMOVUPS      32(CX)(DI*4), Y4
-	PREFETCHT0   1088(SI)
-	PREFETCHT0   1152(SI)
-	PREFETCHT0   1216(SI)
-	PREFETCHT0   1280(SI)
-	PREFETCHT0   1344(SI)
-	VPBROADCASTD (DX), Y10
-	VANDPS       64(AX)(DI*4), Y0, Y9
+	VCVTPH2PS  (AX)(R8*2), Y5
+	VMOVUPS    (DX)(R8*4), Y3
+	VCVTPH2PS  16(AX)(R8*2), Y6
+	VMOVUPS    32(DX)(R8*4), Y4
+	TESTQ      CX, CX
+	JE         l4
+	PREFETCHT1 (DI)(CX*1)
+	PREFETCHT1 64(DI)(CX*1)
+	PREFETCHT1 128(DI)(CX*1)
+	PREFETCHT1 192(DI)(CX*1)
+	PREFETCHT1 256(DI)(CX*1)
+
+l4:
+	PREFETCHT0   1088(DI)
+	PREFETCHT0   1152(DI)
+	PREFETCHT0   1216(DI)
+	PREFETCHT0   1280(DI)
+	PREFETCHT0   1344(DI)
+	VPBROADCASTD (BX), Y10
+	VANDPS       64(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y7
-	VANDPS       96(AX)(DI*4), Y0, Y9
+	VANDPS       96(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y8
-	VPBROADCASTD 4(DX), Y10
-	VANDPS       192(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 4(BX), Y10
+	VANDPS       192(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       224(AX)(DI*4), Y0, Y9
+	VANDPS       224(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 8(DX), Y10
-	VANDPS       320(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 8(BX), Y10
+	VANDPS       320(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       352(AX)(DI*4), Y0, Y9
+	VANDPS       352(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 12(DX), Y10
-	VANDPS       448(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 12(BX), Y10
+	VANDPS       448(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       480(AX)(DI*4), Y0, Y9
+	VANDPS       480(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 16(DX), Y10
-	VMOVUPS      64(AX)(DI*4), Y9
+	VPBROADCASTD 16(BX), Y10
+	VMOVUPS      64(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -26660,26 +27614,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      96(AX)(DI*4), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VANDPS       Y9, Y0, Y9
-	VPSHUFB      Y9, Y1, Y9
-	VPABSB       Y9, Y11
-	VPSIGNB      Y9, Y10, Y9
-	VPMADDUBSW   Y9, Y11, Y9
-	VPMADDWD     Y2, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 20(DX), Y10
-	VMOVUPS      192(AX)(DI*4), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VANDPS       Y9, Y0, Y9
-	VPSHUFB      Y9, Y1, Y9
-	VPABSB       Y9, Y11
-	VPSIGNB      Y9, Y10, Y9
-	VPMADDUBSW   Y9, Y11, Y9
-	VPMADDWD     Y2, Y9, Y9
-	VPADDD       Y9, Y7, Y7
-	VMOVUPS      224(AX)(DI*4), Y9
+	VMOVUPS      96(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -26688,8 +27623,8 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 24(DX), Y10
-	VMOVUPS      320(AX)(DI*4), Y9
+	VPBROADCASTD 20(BX), Y10
+	VMOVUPS      192(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -26698,7 +27633,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      352(AX)(DI*4), Y9
+	VMOVUPS      224(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -26707,8 +27642,8 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 28(DX), Y10
-	VMOVUPS      448(AX)(DI*4), Y9
+	VPBROADCASTD 24(BX), Y10
+	VMOVUPS      320(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -26717,7 +27652,26 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      480(AX)(DI*4), Y9
+	VMOVUPS      352(AX)(R8*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VPABSB       Y9, Y11
+	VPSIGNB      Y9, Y10, Y9
+	VPMADDUBSW   Y9, Y11, Y9
+	VPMADDWD     Y2, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VPBROADCASTD 28(BX), Y10
+	VMOVUPS      448(AX)(R8*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VPABSB       Y9, Y11
+	VPSIGNB      Y9, Y10, Y9
+	VPMADDUBSW   Y9, Y11, Y9
+	VPMADDWD     Y2, Y9, Y9
+	VPADDD       Y9, Y7, Y7
+	VMOVUPS      480(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -26730,19 +27684,19 @@ l3:
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y6, Y8, Y8
-	VBROADCASTSS 32(DX), Y10
+	VBROADCASTSS 32(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	VMOVUPS      Y3, (CX)(DI*4)
-	VMOVUPS      Y4, 32(CX)(DI*4)
-	ADDQ         $+320, SI
-	ADDQ         $0x10, DI
-	CMPQ         DI, $0x20
+	VMOVUPS      Y3, (DX)(R8*4)
+	VMOVUPS      Y4, 32(DX)(R8*4)
+	ADDQ         $+320, DI
+	ADDQ         $0x10, R8
+	CMPQ         R8, $0x20
 	JL           l3
 	ADDQ         $+576, AX
-	ADDQ         $0x30, DX
-	SUBQ         $0x01, BX
-	CMPQ         BX, $0x01
+	ADDQ         $0x30, BX
+	SUBQ         $0x01, SI
+	CMPQ         SI, $0x01
 	JGE          l1
 
 l2:
@@ -27059,9 +28013,9 @@ l3:
 	VZEROUPPER
 	RET
 
-// func storedIQ4XSAVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte)
+// func storedIQ4XSAVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte, far bool)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·storedIQ4XSAVX2(SB), NOSPLIT, $0-112
+TEXT ·storedIQ4XSAVX2(SB), NOSPLIT, $0-113
 	MOVQ           scratch_base+64(FP), AX
 	VMOVUPS        constant43<>+0(SB), Y0
 	MOVQ           rows_len+16(FP), CX
@@ -27283,12 +28237,21 @@ l3:
 	VMOVUPS     Y11, 4224(AX)(R8*4)
 
 l4:
-	XORQ         $0x08, R8
-	CMPQ         R11, x_len+48(FP)
-	JE           l5
-	VCVTPH2PS    (AX)(R8*2), Y5
-	PREFETCHT0   (CX)
-	PREFETCHT0   64(CX)
+	XORQ       $0x08, R8
+	CMPQ       R11, x_len+48(FP)
+	JE         l5
+	VCVTPH2PS  (AX)(R8*2), Y5
+	CMPB       far+112(FP), $0x00
+	JNE        l6
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	JMP        l7
+
+l6:
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+
+l7:
 	VPBROADCASTD (R10), Y8
 	VANDPS       256(AX)(R8*4), Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
@@ -27372,8 +28335,17 @@ l4:
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 32(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l8
 	PREFETCHT0   128(CX)
 	PREFETCHT0   192(CX)
+	JMP          l9
+
+l8:
+	PREFETCHT1 128(CX)
+	PREFETCHT1 192(CX)
+
+l9:
 	VPBROADCASTD 48(R10), Y8
 	VANDPS       768(AX)(R8*4), Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
@@ -27459,8 +28431,17 @@ l4:
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 80(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l10
 	PREFETCHT0   256(CX)
 	PREFETCHT0   320(CX)
+	JMP          l11
+
+l10:
+	PREFETCHT1 256(CX)
+	PREFETCHT1 320(CX)
+
+l11:
 	VPBROADCASTD 96(R10), Y8
 	VANDPS       1280(AX)(R8*4), Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
@@ -27545,8 +28526,17 @@ l4:
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 128(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l12
 	PREFETCHT0   384(CX)
 	PREFETCHT0   448(CX)
+	JMP          l13
+
+l12:
+	PREFETCHT1 384(CX)
+	PREFETCHT1 448(CX)
+
+l13:
 	VPBROADCASTD 144(R10), Y8
 	VANDPS       1792(AX)(R8*4), Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
@@ -27632,8 +28622,17 @@ l4:
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 176(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l14
 	PREFETCHT0   512(CX)
 	PREFETCHT0   576(CX)
+	JMP          l15
+
+l14:
+	PREFETCHT1 512(CX)
+	PREFETCHT1 576(CX)
+
+l15:
 	VPBROADCASTD 192(R10), Y8
 	VANDPS       2304(AX)(R8*4), Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
@@ -27719,8 +28718,17 @@ l4:
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 224(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l16
 	PREFETCHT0   640(CX)
 	PREFETCHT0   704(CX)
+	JMP          l17
+
+l16:
+	PREFETCHT1 640(CX)
+	PREFETCHT1 704(CX)
+
+l17:
 	VPBROADCASTD 240(R10), Y8
 	VANDPS       2816(AX)(R8*4), Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
@@ -27806,8 +28814,17 @@ l4:
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 272(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l18
 	PREFETCHT0   768(CX)
 	PREFETCHT0   832(CX)
+	JMP          l19
+
+l18:
+	PREFETCHT1 768(CX)
+	PREFETCHT1 832(CX)
+
+l19:
 	VPBROADCASTD 288(R10), Y8
 	VANDPS       3328(AX)(R8*4), Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
@@ -27893,9 +28910,19 @@ l4:
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 320(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
+	CMPB         far+112(FP), $0x00
+	JNE          l20
 	PREFETCHT0   896(CX)
 	PREFETCHT0   960(CX)
 	PREFETCHT0   1024(CX)
+	JMP          l21
+
+l20:
+	PREFETCHT1 896(CX)
+	PREFETCHT1 960(CX)
+	PREFETCHT1 1024(CX)
+
+l21:
 	VPBROADCASTD 336(R10), Y8
 	VANDPS       3840(AX)(R8*4), Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
@@ -27999,113 +29026,103 @@ l5:
 	VZEROUPPER
 	RET
 
-// func vectorIQ4XSAVX2(sums *[32]float32, weights []byte, book *byte, x []byte)
+// func vectorIQ4XSAVX2(sums *[32]float32, weights []byte, book *byte, x []byte, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·vectorIQ4XSAVX2(SB), NOSPLIT, $0-64
+TEXT ·vectorIQ4XSAVX2(SB), NOSPLIT, $0-72
 	MOVQ           weights_base+8(FP), AX
 	VMOVUPS        constant43<>+0(SB), Y0
-	MOVQ           book+32(FP), CX
-	VBROADCASTI128 (CX), Y1
+	MOVQ           far+64(FP), CX
+	MOVQ           book+32(FP), DX
+	VBROADCASTI128 (DX), Y1
 	VMOVUPS        constant44<>+0(SB), Y2
 	VXORPS         constant52<>+0(SB), Y1, Y1
-	MOVQ           sums+0(FP), CX
-	MOVQ           x_base+40(FP), DX
-	MOVQ           x_len+48(FP), BX
-	CMPQ           BX, $0x08
+	MOVQ           sums+0(FP), DX
+	MOVQ           x_base+40(FP), BX
+	MOVQ           x_len+48(FP), SI
+	CMPQ           SI, $0x08
 	JL             l2
 
 l1:
-	MOVQ AX, SI
-	XORQ DI, DI
+	MOVQ AX, DI
+	XORQ R8, R8
 
 l3:
-	VCVTPH2PS    (AX)(DI*2), Y5
-	VMOVUPS      (CX)(DI*4), Y3
-	VCVTPH2PS    16(AX)(DI*2), Y6
-	VMOVUPS      32(CX)(DI*4), Y4
-	PREFETCHT0   4864(SI)
-	PREFETCHT0   4928(SI)
-	PREFETCHT0   4992(SI)
-	PREFETCHT0   5056(SI)
-	VPBROADCASTD (DX), Y10
-	VANDPS       256(AX)(DI*4), Y0, Y9
+	VCVTPH2PS  (AX)(R8*2), Y5
+	VMOVUPS    (DX)(R8*4), Y3
+	VCVTPH2PS  16(AX)(R8*2), Y6
+	VMOVUPS    32(DX)(R8*4), Y4
+	TESTQ      CX, CX
+	JE         l4
+	PREFETCHT1 (DI)(CX*1)
+	PREFETCHT1 64(DI)(CX*1)
+	PREFETCHT1 128(DI)(CX*1)
+	PREFETCHT1 192(DI)(CX*1)
+
+l4:
+	PREFETCHT0   4864(DI)
+	PREFETCHT0   4928(DI)
+	PREFETCHT0   4992(DI)
+	PREFETCHT0   5056(DI)
+	VPBROADCASTD (BX), Y10
+	VANDPS       256(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y7
-	VANDPS       288(AX)(DI*4), Y0, Y9
+	VANDPS       288(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y8
-	VPBROADCASTD 4(DX), Y10
-	VANDPS       384(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 4(BX), Y10
+	VANDPS       384(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       416(AX)(DI*4), Y0, Y9
+	VANDPS       416(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 8(DX), Y10
-	VANDPS       512(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 8(BX), Y10
+	VANDPS       512(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       544(AX)(DI*4), Y0, Y9
+	VANDPS       544(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 12(DX), Y10
-	VANDPS       640(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 12(BX), Y10
+	VANDPS       640(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       672(AX)(DI*4), Y0, Y9
+	VANDPS       672(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 16(DX), Y10
-	VMOVUPS      256(AX)(DI*4), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VANDPS       Y9, Y0, Y9
-	VPSHUFB      Y9, Y1, Y9
-	VPABSB       Y9, Y11
-	VPSIGNB      Y9, Y10, Y9
-	VPMADDUBSW   Y9, Y11, Y9
-	VPMADDWD     Y2, Y9, Y9
-	VPADDD       Y9, Y7, Y7
-	VMOVUPS      288(AX)(DI*4), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VANDPS       Y9, Y0, Y9
-	VPSHUFB      Y9, Y1, Y9
-	VPABSB       Y9, Y11
-	VPSIGNB      Y9, Y10, Y9
-	VPMADDUBSW   Y9, Y11, Y9
-	VPMADDWD     Y2, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 20(DX), Y10
-	VMOVUPS      384(AX)(DI*4), Y9
+	VPBROADCASTD 16(BX), Y10
+	VMOVUPS      256(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28114,7 +29131,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      416(AX)(DI*4), Y9
+	VMOVUPS      288(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28123,8 +29140,8 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 24(DX), Y10
-	VMOVUPS      512(AX)(DI*4), Y9
+	VPBROADCASTD 20(BX), Y10
+	VMOVUPS      384(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28133,7 +29150,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      544(AX)(DI*4), Y9
+	VMOVUPS      416(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28142,8 +29159,8 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 28(DX), Y10
-	VMOVUPS      640(AX)(DI*4), Y9
+	VPBROADCASTD 24(BX), Y10
+	VMOVUPS      512(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28152,7 +29169,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      672(AX)(DI*4), Y9
+	VMOVUPS      544(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28161,9 +29178,28 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VMOVUPS      128(AX)(DI*4), Y9
+	VPBROADCASTD 28(BX), Y10
+	VMOVUPS      640(AX)(R8*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VPABSB       Y9, Y11
+	VPSIGNB      Y9, Y10, Y9
+	VPMADDUBSW   Y9, Y11, Y9
+	VPMADDWD     Y2, Y9, Y9
+	VPADDD       Y9, Y7, Y7
+	VMOVUPS      672(AX)(R8*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VPABSB       Y9, Y11
+	VPSIGNB      Y9, Y10, Y9
+	VPMADDUBSW   Y9, Y11, Y9
+	VPMADDWD     Y2, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VMOVUPS      128(AX)(R8*4), Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VPMOVZXWD    64(AX)(DI*2), Y10
+	VPMOVZXWD    64(AX)(R8*2), Y10
 	VPSLLD       $0x04, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -28172,9 +29208,9 @@ l3:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      160(AX)(DI*4), Y9
+	VMOVUPS      160(AX)(R8*4), Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VPMOVZXWD    80(AX)(DI*2), Y10
+	VPMOVZXWD    80(AX)(R8*2), Y10
 	VPSLLD       $0x04, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -28183,92 +29219,81 @@ l3:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 32(DX), Y10
+	VBROADCASTSS 32(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	PREFETCHT0   5120(SI)
-	PREFETCHT0   5184(SI)
-	PREFETCHT0   5248(SI)
-	PREFETCHT0   5312(SI)
-	VPBROADCASTD 48(DX), Y10
-	VANDPS       768(AX)(DI*4), Y0, Y9
+	TESTQ        CX, CX
+	JE           l5
+	PREFETCHT1   256(DI)(CX*1)
+	PREFETCHT1   320(DI)(CX*1)
+	PREFETCHT1   384(DI)(CX*1)
+	PREFETCHT1   448(DI)(CX*1)
+
+l5:
+	PREFETCHT0   5120(DI)
+	PREFETCHT0   5184(DI)
+	PREFETCHT0   5248(DI)
+	PREFETCHT0   5312(DI)
+	VPBROADCASTD 48(BX), Y10
+	VANDPS       768(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y7
-	VANDPS       800(AX)(DI*4), Y0, Y9
+	VANDPS       800(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y8
-	VPBROADCASTD 52(DX), Y10
-	VANDPS       896(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 52(BX), Y10
+	VANDPS       896(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       928(AX)(DI*4), Y0, Y9
+	VANDPS       928(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 56(DX), Y10
-	VANDPS       1024(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 56(BX), Y10
+	VANDPS       1024(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       1056(AX)(DI*4), Y0, Y9
+	VANDPS       1056(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 60(DX), Y10
-	VANDPS       1152(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 60(BX), Y10
+	VANDPS       1152(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       1184(AX)(DI*4), Y0, Y9
+	VANDPS       1184(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 64(DX), Y10
-	VMOVUPS      768(AX)(DI*4), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VANDPS       Y9, Y0, Y9
-	VPSHUFB      Y9, Y1, Y9
-	VPABSB       Y9, Y11
-	VPSIGNB      Y9, Y10, Y9
-	VPMADDUBSW   Y9, Y11, Y9
-	VPMADDWD     Y2, Y9, Y9
-	VPADDD       Y9, Y7, Y7
-	VMOVUPS      800(AX)(DI*4), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VANDPS       Y9, Y0, Y9
-	VPSHUFB      Y9, Y1, Y9
-	VPABSB       Y9, Y11
-	VPSIGNB      Y9, Y10, Y9
-	VPMADDUBSW   Y9, Y11, Y9
-	VPMADDWD     Y2, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 68(DX), Y10
-	VMOVUPS      896(AX)(DI*4), Y9
+	VPBROADCASTD 64(BX), Y10
+	VMOVUPS      768(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28277,7 +29302,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      928(AX)(DI*4), Y9
+	VMOVUPS      800(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28286,8 +29311,8 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 72(DX), Y10
-	VMOVUPS      1024(AX)(DI*4), Y9
+	VPBROADCASTD 68(BX), Y10
+	VMOVUPS      896(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28296,7 +29321,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      1056(AX)(DI*4), Y9
+	VMOVUPS      928(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28305,8 +29330,8 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 76(DX), Y10
-	VMOVUPS      1152(AX)(DI*4), Y9
+	VPBROADCASTD 72(BX), Y10
+	VMOVUPS      1024(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28315,7 +29340,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      1184(AX)(DI*4), Y9
+	VMOVUPS      1056(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28324,10 +29349,29 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VMOVUPS      128(AX)(DI*4), Y9
+	VPBROADCASTD 76(BX), Y10
+	VMOVUPS      1152(AX)(R8*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VPABSB       Y9, Y11
+	VPSIGNB      Y9, Y10, Y9
+	VPMADDUBSW   Y9, Y11, Y9
+	VPMADDWD     Y2, Y9, Y9
+	VPADDD       Y9, Y7, Y7
+	VMOVUPS      1184(AX)(R8*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VPABSB       Y9, Y11
+	VPSIGNB      Y9, Y10, Y9
+	VPMADDUBSW   Y9, Y11, Y9
+	VPMADDWD     Y2, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VMOVUPS      128(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VPMOVZXWD    64(AX)(DI*2), Y10
+	VPMOVZXWD    64(AX)(R8*2), Y10
 	VPSLLD       $0x02, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -28336,10 +29380,10 @@ l3:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      160(AX)(DI*4), Y9
+	VMOVUPS      160(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VPMOVZXWD    80(AX)(DI*2), Y10
+	VPMOVZXWD    80(AX)(R8*2), Y10
 	VPSLLD       $0x02, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -28348,92 +29392,81 @@ l3:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 80(DX), Y10
+	VBROADCASTSS 80(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	PREFETCHT0   5376(SI)
-	PREFETCHT0   5440(SI)
-	PREFETCHT0   5504(SI)
-	PREFETCHT0   5568(SI)
-	VPBROADCASTD 96(DX), Y10
-	VANDPS       1280(AX)(DI*4), Y0, Y9
+	TESTQ        CX, CX
+	JE           l6
+	PREFETCHT1   512(DI)(CX*1)
+	PREFETCHT1   576(DI)(CX*1)
+	PREFETCHT1   640(DI)(CX*1)
+	PREFETCHT1   704(DI)(CX*1)
+
+l6:
+	PREFETCHT0   5376(DI)
+	PREFETCHT0   5440(DI)
+	PREFETCHT0   5504(DI)
+	PREFETCHT0   5568(DI)
+	VPBROADCASTD 96(BX), Y10
+	VANDPS       1280(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y7
-	VANDPS       1312(AX)(DI*4), Y0, Y9
+	VANDPS       1312(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y8
-	VPBROADCASTD 100(DX), Y10
-	VANDPS       1408(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 100(BX), Y10
+	VANDPS       1408(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       1440(AX)(DI*4), Y0, Y9
+	VANDPS       1440(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 104(DX), Y10
-	VANDPS       1536(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 104(BX), Y10
+	VANDPS       1536(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       1568(AX)(DI*4), Y0, Y9
+	VANDPS       1568(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 108(DX), Y10
-	VANDPS       1664(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 108(BX), Y10
+	VANDPS       1664(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       1696(AX)(DI*4), Y0, Y9
+	VANDPS       1696(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 112(DX), Y10
-	VMOVUPS      1280(AX)(DI*4), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VANDPS       Y9, Y0, Y9
-	VPSHUFB      Y9, Y1, Y9
-	VPABSB       Y9, Y11
-	VPSIGNB      Y9, Y10, Y9
-	VPMADDUBSW   Y9, Y11, Y9
-	VPMADDWD     Y2, Y9, Y9
-	VPADDD       Y9, Y7, Y7
-	VMOVUPS      1312(AX)(DI*4), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VANDPS       Y9, Y0, Y9
-	VPSHUFB      Y9, Y1, Y9
-	VPABSB       Y9, Y11
-	VPSIGNB      Y9, Y10, Y9
-	VPMADDUBSW   Y9, Y11, Y9
-	VPMADDWD     Y2, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 116(DX), Y10
-	VMOVUPS      1408(AX)(DI*4), Y9
+	VPBROADCASTD 112(BX), Y10
+	VMOVUPS      1280(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28442,7 +29475,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      1440(AX)(DI*4), Y9
+	VMOVUPS      1312(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28451,8 +29484,8 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 120(DX), Y10
-	VMOVUPS      1536(AX)(DI*4), Y9
+	VPBROADCASTD 116(BX), Y10
+	VMOVUPS      1408(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28461,7 +29494,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      1568(AX)(DI*4), Y9
+	VMOVUPS      1440(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28470,8 +29503,8 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 124(DX), Y10
-	VMOVUPS      1664(AX)(DI*4), Y9
+	VPBROADCASTD 120(BX), Y10
+	VMOVUPS      1536(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28480,7 +29513,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      1696(AX)(DI*4), Y9
+	VMOVUPS      1568(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28489,10 +29522,29 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VMOVUPS      128(AX)(DI*4), Y9
+	VPBROADCASTD 124(BX), Y10
+	VMOVUPS      1664(AX)(R8*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VPABSB       Y9, Y11
+	VPSIGNB      Y9, Y10, Y9
+	VPMADDUBSW   Y9, Y11, Y9
+	VPMADDWD     Y2, Y9, Y9
+	VPADDD       Y9, Y7, Y7
+	VMOVUPS      1696(AX)(R8*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VPABSB       Y9, Y11
+	VPSIGNB      Y9, Y10, Y9
+	VPMADDUBSW   Y9, Y11, Y9
+	VPMADDWD     Y2, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VMOVUPS      128(AX)(R8*4), Y9
 	VPSRLD       $0x08, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VPMOVZXWD    64(AX)(DI*2), Y10
+	VPMOVZXWD    64(AX)(R8*2), Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
 	VPSUBD       constant58<>+0(SB), Y9, Y9
@@ -28500,10 +29552,10 @@ l3:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      160(AX)(DI*4), Y9
+	VMOVUPS      160(AX)(R8*4), Y9
 	VPSRLD       $0x08, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VPMOVZXWD    80(AX)(DI*2), Y10
+	VPMOVZXWD    80(AX)(R8*2), Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
 	VPSUBD       constant58<>+0(SB), Y9, Y9
@@ -28511,93 +29563,83 @@ l3:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 128(DX), Y10
+	VBROADCASTSS 128(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	PREFETCHT0   5632(SI)
-	PREFETCHT0   5696(SI)
-	PREFETCHT0   5760(SI)
-	PREFETCHT0   5824(SI)
-	PREFETCHT0   5888(SI)
-	VPBROADCASTD 144(DX), Y10
-	VANDPS       1792(AX)(DI*4), Y0, Y9
+	TESTQ        CX, CX
+	JE           l7
+	PREFETCHT1   768(DI)(CX*1)
+	PREFETCHT1   832(DI)(CX*1)
+	PREFETCHT1   896(DI)(CX*1)
+	PREFETCHT1   960(DI)(CX*1)
+	PREFETCHT1   1024(DI)(CX*1)
+
+l7:
+	PREFETCHT0   5632(DI)
+	PREFETCHT0   5696(DI)
+	PREFETCHT0   5760(DI)
+	PREFETCHT0   5824(DI)
+	PREFETCHT0   5888(DI)
+	VPBROADCASTD 144(BX), Y10
+	VANDPS       1792(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y7
-	VANDPS       1824(AX)(DI*4), Y0, Y9
+	VANDPS       1824(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y8
-	VPBROADCASTD 148(DX), Y10
-	VANDPS       1920(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 148(BX), Y10
+	VANDPS       1920(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       1952(AX)(DI*4), Y0, Y9
+	VANDPS       1952(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 152(DX), Y10
-	VANDPS       2048(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 152(BX), Y10
+	VANDPS       2048(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       2080(AX)(DI*4), Y0, Y9
+	VANDPS       2080(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 156(DX), Y10
-	VANDPS       2176(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 156(BX), Y10
+	VANDPS       2176(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       2208(AX)(DI*4), Y0, Y9
+	VANDPS       2208(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 160(DX), Y10
-	VMOVUPS      1792(AX)(DI*4), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VANDPS       Y9, Y0, Y9
-	VPSHUFB      Y9, Y1, Y9
-	VPABSB       Y9, Y11
-	VPSIGNB      Y9, Y10, Y9
-	VPMADDUBSW   Y9, Y11, Y9
-	VPMADDWD     Y2, Y9, Y9
-	VPADDD       Y9, Y7, Y7
-	VMOVUPS      1824(AX)(DI*4), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VANDPS       Y9, Y0, Y9
-	VPSHUFB      Y9, Y1, Y9
-	VPABSB       Y9, Y11
-	VPSIGNB      Y9, Y10, Y9
-	VPMADDUBSW   Y9, Y11, Y9
-	VPMADDWD     Y2, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 164(DX), Y10
-	VMOVUPS      1920(AX)(DI*4), Y9
+	VPBROADCASTD 160(BX), Y10
+	VMOVUPS      1792(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28606,7 +29648,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      1952(AX)(DI*4), Y9
+	VMOVUPS      1824(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28615,8 +29657,8 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 168(DX), Y10
-	VMOVUPS      2048(AX)(DI*4), Y9
+	VPBROADCASTD 164(BX), Y10
+	VMOVUPS      1920(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28625,7 +29667,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      2080(AX)(DI*4), Y9
+	VMOVUPS      1952(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28634,8 +29676,8 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 172(DX), Y10
-	VMOVUPS      2176(AX)(DI*4), Y9
+	VPBROADCASTD 168(BX), Y10
+	VMOVUPS      2048(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28644,7 +29686,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      2208(AX)(DI*4), Y9
+	VMOVUPS      2080(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28653,10 +29695,29 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VMOVUPS      128(AX)(DI*4), Y9
+	VPBROADCASTD 172(BX), Y10
+	VMOVUPS      2176(AX)(R8*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VPABSB       Y9, Y11
+	VPSIGNB      Y9, Y10, Y9
+	VPMADDUBSW   Y9, Y11, Y9
+	VPMADDWD     Y2, Y9, Y9
+	VPADDD       Y9, Y7, Y7
+	VMOVUPS      2208(AX)(R8*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VPABSB       Y9, Y11
+	VPSIGNB      Y9, Y10, Y9
+	VPMADDUBSW   Y9, Y11, Y9
+	VPMADDWD     Y2, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VMOVUPS      128(AX)(R8*4), Y9
 	VPSRLD       $0x0c, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VPMOVZXWD    64(AX)(DI*2), Y10
+	VPMOVZXWD    64(AX)(R8*2), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -28665,10 +29726,10 @@ l3:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      160(AX)(DI*4), Y9
+	VMOVUPS      160(AX)(R8*4), Y9
 	VPSRLD       $0x0c, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VPMOVZXWD    80(AX)(DI*2), Y10
+	VPMOVZXWD    80(AX)(R8*2), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -28677,92 +29738,81 @@ l3:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 176(DX), Y10
+	VBROADCASTSS 176(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	PREFETCHT0   5952(SI)
-	PREFETCHT0   6016(SI)
-	PREFETCHT0   6080(SI)
-	PREFETCHT0   6144(SI)
-	VPBROADCASTD 192(DX), Y10
-	VANDPS       2304(AX)(DI*4), Y0, Y9
+	TESTQ        CX, CX
+	JE           l8
+	PREFETCHT1   1088(DI)(CX*1)
+	PREFETCHT1   1152(DI)(CX*1)
+	PREFETCHT1   1216(DI)(CX*1)
+	PREFETCHT1   1280(DI)(CX*1)
+
+l8:
+	PREFETCHT0   5952(DI)
+	PREFETCHT0   6016(DI)
+	PREFETCHT0   6080(DI)
+	PREFETCHT0   6144(DI)
+	VPBROADCASTD 192(BX), Y10
+	VANDPS       2304(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y7
-	VANDPS       2336(AX)(DI*4), Y0, Y9
+	VANDPS       2336(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y8
-	VPBROADCASTD 196(DX), Y10
-	VANDPS       2432(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 196(BX), Y10
+	VANDPS       2432(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       2464(AX)(DI*4), Y0, Y9
+	VANDPS       2464(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 200(DX), Y10
-	VANDPS       2560(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 200(BX), Y10
+	VANDPS       2560(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       2592(AX)(DI*4), Y0, Y9
+	VANDPS       2592(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 204(DX), Y10
-	VANDPS       2688(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 204(BX), Y10
+	VANDPS       2688(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       2720(AX)(DI*4), Y0, Y9
+	VANDPS       2720(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 208(DX), Y10
-	VMOVUPS      2304(AX)(DI*4), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VANDPS       Y9, Y0, Y9
-	VPSHUFB      Y9, Y1, Y9
-	VPABSB       Y9, Y11
-	VPSIGNB      Y9, Y10, Y9
-	VPMADDUBSW   Y9, Y11, Y9
-	VPMADDWD     Y2, Y9, Y9
-	VPADDD       Y9, Y7, Y7
-	VMOVUPS      2336(AX)(DI*4), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VANDPS       Y9, Y0, Y9
-	VPSHUFB      Y9, Y1, Y9
-	VPABSB       Y9, Y11
-	VPSIGNB      Y9, Y10, Y9
-	VPMADDUBSW   Y9, Y11, Y9
-	VPMADDWD     Y2, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 212(DX), Y10
-	VMOVUPS      2432(AX)(DI*4), Y9
+	VPBROADCASTD 208(BX), Y10
+	VMOVUPS      2304(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28771,7 +29821,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      2464(AX)(DI*4), Y9
+	VMOVUPS      2336(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28780,8 +29830,8 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 216(DX), Y10
-	VMOVUPS      2560(AX)(DI*4), Y9
+	VPBROADCASTD 212(BX), Y10
+	VMOVUPS      2432(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28790,7 +29840,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      2592(AX)(DI*4), Y9
+	VMOVUPS      2464(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28799,8 +29849,8 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 220(DX), Y10
-	VMOVUPS      2688(AX)(DI*4), Y9
+	VPBROADCASTD 216(BX), Y10
+	VMOVUPS      2560(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28809,7 +29859,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      2720(AX)(DI*4), Y9
+	VMOVUPS      2592(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28818,10 +29868,29 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VMOVUPS      128(AX)(DI*4), Y9
+	VPBROADCASTD 220(BX), Y10
+	VMOVUPS      2688(AX)(R8*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VPABSB       Y9, Y11
+	VPSIGNB      Y9, Y10, Y9
+	VPMADDUBSW   Y9, Y11, Y9
+	VPMADDWD     Y2, Y9, Y9
+	VPADDD       Y9, Y7, Y7
+	VMOVUPS      2720(AX)(R8*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VPABSB       Y9, Y11
+	VPSIGNB      Y9, Y10, Y9
+	VPMADDUBSW   Y9, Y11, Y9
+	VPMADDWD     Y2, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VMOVUPS      128(AX)(R8*4), Y9
 	VPSRLD       $0x10, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VPMOVZXWD    64(AX)(DI*2), Y10
+	VPMOVZXWD    64(AX)(R8*2), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -28830,10 +29899,10 @@ l3:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      160(AX)(DI*4), Y9
+	VMOVUPS      160(AX)(R8*4), Y9
 	VPSRLD       $0x10, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VPMOVZXWD    80(AX)(DI*2), Y10
+	VPMOVZXWD    80(AX)(R8*2), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -28842,92 +29911,81 @@ l3:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 224(DX), Y10
+	VBROADCASTSS 224(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	PREFETCHT0   6208(SI)
-	PREFETCHT0   6272(SI)
-	PREFETCHT0   6336(SI)
-	PREFETCHT0   6400(SI)
-	VPBROADCASTD 240(DX), Y10
-	VANDPS       2816(AX)(DI*4), Y0, Y9
+	TESTQ        CX, CX
+	JE           l9
+	PREFETCHT1   1344(DI)(CX*1)
+	PREFETCHT1   1408(DI)(CX*1)
+	PREFETCHT1   1472(DI)(CX*1)
+	PREFETCHT1   1536(DI)(CX*1)
+
+l9:
+	PREFETCHT0   6208(DI)
+	PREFETCHT0   6272(DI)
+	PREFETCHT0   6336(DI)
+	PREFETCHT0   6400(DI)
+	VPBROADCASTD 240(BX), Y10
+	VANDPS       2816(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y7
-	VANDPS       2848(AX)(DI*4), Y0, Y9
+	VANDPS       2848(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y8
-	VPBROADCASTD 244(DX), Y10
-	VANDPS       2944(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 244(BX), Y10
+	VANDPS       2944(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       2976(AX)(DI*4), Y0, Y9
+	VANDPS       2976(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 248(DX), Y10
-	VANDPS       3072(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 248(BX), Y10
+	VANDPS       3072(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       3104(AX)(DI*4), Y0, Y9
+	VANDPS       3104(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 252(DX), Y10
-	VANDPS       3200(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 252(BX), Y10
+	VANDPS       3200(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       3232(AX)(DI*4), Y0, Y9
+	VANDPS       3232(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 256(DX), Y10
-	VMOVUPS      2816(AX)(DI*4), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VANDPS       Y9, Y0, Y9
-	VPSHUFB      Y9, Y1, Y9
-	VPABSB       Y9, Y11
-	VPSIGNB      Y9, Y10, Y9
-	VPMADDUBSW   Y9, Y11, Y9
-	VPMADDWD     Y2, Y9, Y9
-	VPADDD       Y9, Y7, Y7
-	VMOVUPS      2848(AX)(DI*4), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VANDPS       Y9, Y0, Y9
-	VPSHUFB      Y9, Y1, Y9
-	VPABSB       Y9, Y11
-	VPSIGNB      Y9, Y10, Y9
-	VPMADDUBSW   Y9, Y11, Y9
-	VPMADDWD     Y2, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 260(DX), Y10
-	VMOVUPS      2944(AX)(DI*4), Y9
+	VPBROADCASTD 256(BX), Y10
+	VMOVUPS      2816(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28936,7 +29994,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      2976(AX)(DI*4), Y9
+	VMOVUPS      2848(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28945,8 +30003,8 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 264(DX), Y10
-	VMOVUPS      3072(AX)(DI*4), Y9
+	VPBROADCASTD 260(BX), Y10
+	VMOVUPS      2944(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28955,7 +30013,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      3104(AX)(DI*4), Y9
+	VMOVUPS      2976(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28964,8 +30022,8 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 268(DX), Y10
-	VMOVUPS      3200(AX)(DI*4), Y9
+	VPBROADCASTD 264(BX), Y10
+	VMOVUPS      3072(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28974,7 +30032,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      3232(AX)(DI*4), Y9
+	VMOVUPS      3104(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -28983,10 +30041,29 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VMOVUPS      128(AX)(DI*4), Y9
+	VPBROADCASTD 268(BX), Y10
+	VMOVUPS      3200(AX)(R8*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VPABSB       Y9, Y11
+	VPSIGNB      Y9, Y10, Y9
+	VPMADDUBSW   Y9, Y11, Y9
+	VPMADDWD     Y2, Y9, Y9
+	VPADDD       Y9, Y7, Y7
+	VMOVUPS      3232(AX)(R8*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VPABSB       Y9, Y11
+	VPSIGNB      Y9, Y10, Y9
+	VPMADDUBSW   Y9, Y11, Y9
+	VPMADDWD     Y2, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VMOVUPS      128(AX)(R8*4), Y9
 	VPSRLD       $0x14, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VPMOVZXWD    64(AX)(DI*2), Y10
+	VPMOVZXWD    64(AX)(R8*2), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -28995,10 +30072,10 @@ l3:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      160(AX)(DI*4), Y9
+	VMOVUPS      160(AX)(R8*4), Y9
 	VPSRLD       $0x14, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VPMOVZXWD    80(AX)(DI*2), Y10
+	VPMOVZXWD    80(AX)(R8*2), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -29007,92 +30084,81 @@ l3:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 272(DX), Y10
+	VBROADCASTSS 272(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	PREFETCHT0   6464(SI)
-	PREFETCHT0   6528(SI)
-	PREFETCHT0   6592(SI)
-	PREFETCHT0   6656(SI)
-	VPBROADCASTD 288(DX), Y10
-	VANDPS       3328(AX)(DI*4), Y0, Y9
+	TESTQ        CX, CX
+	JE           l10
+	PREFETCHT1   1600(DI)(CX*1)
+	PREFETCHT1   1664(DI)(CX*1)
+	PREFETCHT1   1728(DI)(CX*1)
+	PREFETCHT1   1792(DI)(CX*1)
+
+l10:
+	PREFETCHT0   6464(DI)
+	PREFETCHT0   6528(DI)
+	PREFETCHT0   6592(DI)
+	PREFETCHT0   6656(DI)
+	VPBROADCASTD 288(BX), Y10
+	VANDPS       3328(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y7
-	VANDPS       3360(AX)(DI*4), Y0, Y9
+	VANDPS       3360(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y8
-	VPBROADCASTD 292(DX), Y10
-	VANDPS       3456(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 292(BX), Y10
+	VANDPS       3456(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       3488(AX)(DI*4), Y0, Y9
+	VANDPS       3488(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 296(DX), Y10
-	VANDPS       3584(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 296(BX), Y10
+	VANDPS       3584(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       3616(AX)(DI*4), Y0, Y9
+	VANDPS       3616(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 300(DX), Y10
-	VANDPS       3712(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 300(BX), Y10
+	VANDPS       3712(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       3744(AX)(DI*4), Y0, Y9
+	VANDPS       3744(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 304(DX), Y10
-	VMOVUPS      3328(AX)(DI*4), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VANDPS       Y9, Y0, Y9
-	VPSHUFB      Y9, Y1, Y9
-	VPABSB       Y9, Y11
-	VPSIGNB      Y9, Y10, Y9
-	VPMADDUBSW   Y9, Y11, Y9
-	VPMADDWD     Y2, Y9, Y9
-	VPADDD       Y9, Y7, Y7
-	VMOVUPS      3360(AX)(DI*4), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VANDPS       Y9, Y0, Y9
-	VPSHUFB      Y9, Y1, Y9
-	VPABSB       Y9, Y11
-	VPSIGNB      Y9, Y10, Y9
-	VPMADDUBSW   Y9, Y11, Y9
-	VPMADDWD     Y2, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 308(DX), Y10
-	VMOVUPS      3456(AX)(DI*4), Y9
+	VPBROADCASTD 304(BX), Y10
+	VMOVUPS      3328(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -29101,7 +30167,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      3488(AX)(DI*4), Y9
+	VMOVUPS      3360(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -29110,8 +30176,8 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 312(DX), Y10
-	VMOVUPS      3584(AX)(DI*4), Y9
+	VPBROADCASTD 308(BX), Y10
+	VMOVUPS      3456(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -29120,7 +30186,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      3616(AX)(DI*4), Y9
+	VMOVUPS      3488(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -29129,8 +30195,8 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 316(DX), Y10
-	VMOVUPS      3712(AX)(DI*4), Y9
+	VPBROADCASTD 312(BX), Y10
+	VMOVUPS      3584(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -29139,7 +30205,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      3744(AX)(DI*4), Y9
+	VMOVUPS      3616(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -29148,10 +30214,29 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VMOVUPS      128(AX)(DI*4), Y9
+	VPBROADCASTD 316(BX), Y10
+	VMOVUPS      3712(AX)(R8*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VPABSB       Y9, Y11
+	VPSIGNB      Y9, Y10, Y9
+	VPMADDUBSW   Y9, Y11, Y9
+	VPMADDWD     Y2, Y9, Y9
+	VPADDD       Y9, Y7, Y7
+	VMOVUPS      3744(AX)(R8*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VPABSB       Y9, Y11
+	VPSIGNB      Y9, Y10, Y9
+	VPMADDUBSW   Y9, Y11, Y9
+	VPMADDWD     Y2, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VMOVUPS      128(AX)(R8*4), Y9
 	VPSRLD       $0x18, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VPMOVZXWD    64(AX)(DI*2), Y10
+	VPMOVZXWD    64(AX)(R8*2), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -29160,10 +30245,10 @@ l3:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      160(AX)(DI*4), Y9
+	VMOVUPS      160(AX)(R8*4), Y9
 	VPSRLD       $0x18, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VPMOVZXWD    80(AX)(DI*2), Y10
+	VPMOVZXWD    80(AX)(R8*2), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -29172,93 +30257,83 @@ l3:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 320(DX), Y10
+	VBROADCASTSS 320(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	PREFETCHT0   6720(SI)
-	PREFETCHT0   6784(SI)
-	PREFETCHT0   6848(SI)
-	PREFETCHT0   6912(SI)
-	PREFETCHT0   6976(SI)
-	VPBROADCASTD 336(DX), Y10
-	VANDPS       3840(AX)(DI*4), Y0, Y9
+	TESTQ        CX, CX
+	JE           l11
+	PREFETCHT1   1856(DI)(CX*1)
+	PREFETCHT1   1920(DI)(CX*1)
+	PREFETCHT1   1984(DI)(CX*1)
+	PREFETCHT1   2048(DI)(CX*1)
+	PREFETCHT1   2112(DI)(CX*1)
+
+l11:
+	PREFETCHT0   6720(DI)
+	PREFETCHT0   6784(DI)
+	PREFETCHT0   6848(DI)
+	PREFETCHT0   6912(DI)
+	PREFETCHT0   6976(DI)
+	VPBROADCASTD 336(BX), Y10
+	VANDPS       3840(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y7
-	VANDPS       3872(AX)(DI*4), Y0, Y9
+	VANDPS       3872(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y8
-	VPBROADCASTD 340(DX), Y10
-	VANDPS       3968(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 340(BX), Y10
+	VANDPS       3968(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       4000(AX)(DI*4), Y0, Y9
+	VANDPS       4000(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 344(DX), Y10
-	VANDPS       4096(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 344(BX), Y10
+	VANDPS       4096(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       4128(AX)(DI*4), Y0, Y9
+	VANDPS       4128(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 348(DX), Y10
-	VANDPS       4224(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 348(BX), Y10
+	VANDPS       4224(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VANDPS       4256(AX)(DI*4), Y0, Y9
+	VANDPS       4256(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPABSB       Y9, Y11
 	VPSIGNB      Y9, Y10, Y9
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 352(DX), Y10
-	VMOVUPS      3840(AX)(DI*4), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VANDPS       Y9, Y0, Y9
-	VPSHUFB      Y9, Y1, Y9
-	VPABSB       Y9, Y11
-	VPSIGNB      Y9, Y10, Y9
-	VPMADDUBSW   Y9, Y11, Y9
-	VPMADDWD     Y2, Y9, Y9
-	VPADDD       Y9, Y7, Y7
-	VMOVUPS      3872(AX)(DI*4), Y9
-	VPSRLD       $0x04, Y9, Y9
-	VANDPS       Y9, Y0, Y9
-	VPSHUFB      Y9, Y1, Y9
-	VPABSB       Y9, Y11
-	VPSIGNB      Y9, Y10, Y9
-	VPMADDUBSW   Y9, Y11, Y9
-	VPMADDWD     Y2, Y9, Y9
-	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 356(DX), Y10
-	VMOVUPS      3968(AX)(DI*4), Y9
+	VPBROADCASTD 352(BX), Y10
+	VMOVUPS      3840(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -29267,7 +30342,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      4000(AX)(DI*4), Y9
+	VMOVUPS      3872(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -29276,8 +30351,8 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 360(DX), Y10
-	VMOVUPS      4096(AX)(DI*4), Y9
+	VPBROADCASTD 356(BX), Y10
+	VMOVUPS      3968(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -29286,7 +30361,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      4128(AX)(DI*4), Y9
+	VMOVUPS      4000(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -29295,8 +30370,8 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VPBROADCASTD 364(DX), Y10
-	VMOVUPS      4224(AX)(DI*4), Y9
+	VPBROADCASTD 360(BX), Y10
+	VMOVUPS      4096(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -29305,7 +30380,7 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y7, Y7
-	VMOVUPS      4256(AX)(DI*4), Y9
+	VMOVUPS      4128(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -29314,10 +30389,29 @@ l3:
 	VPMADDUBSW   Y9, Y11, Y9
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
-	VMOVUPS      128(AX)(DI*4), Y9
+	VPBROADCASTD 364(BX), Y10
+	VMOVUPS      4224(AX)(R8*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VPABSB       Y9, Y11
+	VPSIGNB      Y9, Y10, Y9
+	VPMADDUBSW   Y9, Y11, Y9
+	VPMADDWD     Y2, Y9, Y9
+	VPADDD       Y9, Y7, Y7
+	VMOVUPS      4256(AX)(R8*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VPABSB       Y9, Y11
+	VPSIGNB      Y9, Y10, Y9
+	VPMADDUBSW   Y9, Y11, Y9
+	VPMADDWD     Y2, Y9, Y9
+	VPADDD       Y9, Y8, Y8
+	VMOVUPS      128(AX)(R8*4), Y9
 	VPSRLD       $0x1c, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VPMOVZXWD    64(AX)(DI*2), Y10
+	VPMOVZXWD    64(AX)(R8*2), Y10
 	VPSRLD       $0x0a, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -29326,10 +30420,10 @@ l3:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y9, Y7, Y7
-	VMOVUPS      160(AX)(DI*4), Y9
+	VMOVUPS      160(AX)(R8*4), Y9
 	VPSRLD       $0x1c, Y9, Y9
 	VANDPS       constant54<>+0(SB), Y9, Y9
-	VPMOVZXWD    80(AX)(DI*2), Y10
+	VPMOVZXWD    80(AX)(R8*2), Y10
 	VPSRLD       $0x0a, Y10, Y10
 	VANDPS       constant57<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
@@ -29338,19 +30432,19 @@ l3:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y9, Y8, Y8
-	VBROADCASTSS 368(DX), Y10
+	VBROADCASTSS 368(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	VMOVUPS      Y3, (CX)(DI*4)
-	VMOVUPS      Y4, 32(CX)(DI*4)
-	ADDQ         $+2176, SI
-	ADDQ         $0x10, DI
-	CMPQ         DI, $0x20
+	VMOVUPS      Y3, (DX)(R8*4)
+	VMOVUPS      Y4, 32(DX)(R8*4)
+	ADDQ         $+2176, DI
+	ADDQ         $0x10, R8
+	CMPQ         R8, $0x20
 	JL           l3
 	ADDQ         $+4352, AX
-	ADDQ         $+384, DX
-	SUBQ         $0x08, BX
-	CMPQ         BX, $0x08
+	ADDQ         $+384, BX
+	SUBQ         $0x08, SI
+	CMPQ         SI, $0x08
 	JGE          l1
 
 l2:
@@ -31148,9 +32242,9 @@ DATA constant89<>+0(SB)/8, $0x0e0c0a0806040200
 DATA constant89<>+8(SB)/8, $0x0000000000000000
 GLOBL constant89<>(SB), RODATA|NOPTR, $16
 
-// func storedMXFP4AVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte)
+// func storedMXFP4AVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte, far bool)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·storedMXFP4AVX2(SB), NOSPLIT, $0-112
+TEXT ·storedMXFP4AVX2(SB), NOSPLIT, $0-113
 	MOVQ           scratch_base+64(FP), AX
 	VMOVUPS        constant43<>+0(SB), Y0
 	MOVQ           rows_len+16(FP), CX
@@ -31190,18 +32284,28 @@ l3:
 	VMOVQ    X4, (AX)(R8*1)
 
 l4:
-	XORQ           $0x08, R8
-	CMPQ           R11, x_len+48(FP)
-	JE             l5
-	VPMOVZXBD      (AX)(R8*1), Y4
-	VPSLLD         $0x15, Y4, Y5
-	VPSLLD         $0x17, Y4, Y4
-	VPADDD         constant90<>+0(SB), Y5, Y5
-	VPSUBD         constant91<>+0(SB), Y4, Y4
-	VPMAXSD        Y5, Y4, Y4
-	PREFETCHT0     (CX)
-	PREFETCHT0     64(CX)
-	PREFETCHT0     128(CX)
+	XORQ       $0x08, R8
+	CMPQ       R11, x_len+48(FP)
+	JE         l5
+	VPMOVZXBD  (AX)(R8*1), Y4
+	VPSLLD     $0x15, Y4, Y5
+	VPSLLD     $0x17, Y4, Y4
+	VPADDD     constant90<>+0(SB), Y5, Y5
+	VPSUBD     constant91<>+0(SB), Y4, Y4
+	VPMAXSD    Y5, Y4, Y4
+	CMPB       far+112(FP), $0x00
+	JNE        l6
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	JMP        l7
+
+l6:
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+
+l7:
 	VBROADCASTI128 (R10), Y6
 	VBROADCASTI128 16(R10), Y7
 	VMOVUPS        -16(SI), X8
@@ -31291,118 +32395,127 @@ DATA constant91<>+16(SB)/8, $0x0080000000800000
 DATA constant91<>+24(SB)/8, $0x0080000000800000
 GLOBL constant91<>(SB), RODATA|NOPTR, $32
 
-// func vectorMXFP4AVX2(sums *[32]float32, weights []byte, book *byte, x []byte)
+// func vectorMXFP4AVX2(sums *[32]float32, weights []byte, book *byte, x []byte, far int)
 // Requires: AVX, AVX2, FMA3, MMX+
-TEXT ·vectorMXFP4AVX2(SB), NOSPLIT, $0-64
+TEXT ·vectorMXFP4AVX2(SB), NOSPLIT, $0-72
 	MOVQ           weights_base+8(FP), AX
 	VMOVUPS        constant43<>+0(SB), Y0
-	MOVQ           book+32(FP), CX
-	VBROADCASTI128 (CX), Y1
+	MOVQ           far+64(FP), CX
+	MOVQ           book+32(FP), DX
+	VBROADCASTI128 (DX), Y1
 	VMOVUPS        constant44<>+0(SB), Y2
-	MOVQ           sums+0(FP), CX
-	MOVQ           x_base+40(FP), DX
-	MOVQ           x_len+48(FP), BX
-	CMPQ           BX, $0x01
+	MOVQ           sums+0(FP), DX
+	MOVQ           x_base+40(FP), BX
+	MOVQ           x_len+48(FP), SI
+	CMPQ           SI, $0x01
 	JL             l2
 
 l1:
-	MOVQ AX, SI
-	XORQ DI, DI
+	MOVQ AX, DI
+	XORQ R8, R8
 
 l3:
-	VPMOVZXBD    (AX)(DI*1), Y5
-	VPSLLD       $0x15, Y5, Y6
-	VPSLLD       $0x17, Y5, Y5
-	VPADDD       constant90<>+0(SB), Y6, Y6
-	VPSUBD       constant91<>+0(SB), Y5, Y5
-	VPMAXSD      Y6, Y5, Y5
-	VMOVUPS      (CX)(DI*4), Y3
-	VPMOVZXBD    8(AX)(DI*1), Y6
-	VPSLLD       $0x15, Y6, Y7
-	VPSLLD       $0x17, Y6, Y6
-	VPADDD       constant90<>+0(SB), Y7, Y7
-	VPSUBD       constant91<>+0(SB), Y6, Y6
-	VPMAXSD      Y7, Y6, Y6
-	VMOVUPS      32(CX)(DI*4), Y4
-	PREFETCHT0   1056(SI)
-	PREFETCHT0   1120(SI)
-	PREFETCHT0   1184(SI)
-	PREFETCHT0   1248(SI)
-	VPBROADCASTD (DX), Y10
-	VANDPS       32(AX)(DI*4), Y0, Y9
+	VPMOVZXBD  (AX)(R8*1), Y5
+	VPSLLD     $0x15, Y5, Y6
+	VPSLLD     $0x17, Y5, Y5
+	VPADDD     constant90<>+0(SB), Y6, Y6
+	VPSUBD     constant91<>+0(SB), Y5, Y5
+	VPMAXSD    Y6, Y5, Y5
+	VMOVUPS    (DX)(R8*4), Y3
+	VPMOVZXBD  8(AX)(R8*1), Y6
+	VPSLLD     $0x15, Y6, Y7
+	VPSLLD     $0x17, Y6, Y6
+	VPADDD     constant90<>+0(SB), Y7, Y7
+	VPSUBD     constant91<>+0(SB), Y6, Y6
+	VPMAXSD    Y7, Y6, Y6
+	VMOVUPS    32(DX)(R8*4), Y4
+	TESTQ      CX, CX
+	JE         l4
+	PREFETCHT1 (DI)(CX*1)
+	PREFETCHT1 64(DI)(CX*1)
+	PREFETCHT1 128(DI)(CX*1)
+	PREFETCHT1 192(DI)(CX*1)
+
+l4:
+	PREFETCHT0   1056(DI)
+	PREFETCHT0   1120(DI)
+	PREFETCHT0   1184(DI)
+	PREFETCHT0   1248(DI)
+	VPBROADCASTD (BX), Y10
+	VANDPS       32(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VANDPS       64(AX)(DI*4), Y0, Y9
+	VANDPS       64(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 4(DX), Y10
-	VANDPS       160(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 4(BX), Y10
+	VANDPS       160(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
-	VANDPS       192(AX)(DI*4), Y0, Y9
+	VANDPS       192(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
-	VPBROADCASTD 8(DX), Y10
-	VANDPS       288(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 8(BX), Y10
+	VANDPS       288(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
-	VANDPS       320(AX)(DI*4), Y0, Y9
+	VANDPS       320(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
-	VPBROADCASTD 12(DX), Y10
-	VANDPS       416(AX)(DI*4), Y0, Y9
+	VPBROADCASTD 12(BX), Y10
+	VANDPS       416(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y7
-	VANDPS       448(AX)(DI*4), Y0, Y9
+	VANDPS       448(AX)(R8*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
 	VPMADDWD     Y2, Y12, Y8
-	VPBROADCASTD 16(DX), Y10
-	VMOVUPS      32(AX)(DI*4), Y9
+	VPBROADCASTD 16(BX), Y10
+	VMOVUPS      32(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPMADDUBSW   Y10, Y9, Y11
-	VMOVUPS      64(AX)(DI*4), Y9
+	VMOVUPS      64(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPMADDUBSW   Y10, Y9, Y12
-	VPBROADCASTD 20(DX), Y10
-	VMOVUPS      160(AX)(DI*4), Y9
+	VPBROADCASTD 20(BX), Y10
+	VMOVUPS      160(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
-	VMOVUPS      192(AX)(DI*4), Y9
+	VMOVUPS      192(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
-	VPBROADCASTD 24(DX), Y10
-	VMOVUPS      288(AX)(DI*4), Y9
+	VPBROADCASTD 24(BX), Y10
+	VMOVUPS      288(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y11, Y11
-	VMOVUPS      320(AX)(DI*4), Y9
+	VMOVUPS      320(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPMADDUBSW   Y10, Y9, Y9
 	VPADDW       Y9, Y12, Y12
-	VPBROADCASTD 28(DX), Y10
-	VMOVUPS      416(AX)(DI*4), Y9
+	VPBROADCASTD 28(BX), Y10
+	VMOVUPS      416(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -31410,7 +32523,7 @@ l3:
 	VPADDW       Y9, Y11, Y11
 	VPMADDWD     Y2, Y11, Y11
 	VPADDD       Y11, Y7, Y7
-	VMOVUPS      448(AX)(DI*4), Y9
+	VMOVUPS      448(AX)(R8*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -31419,26 +32532,26 @@ l3:
 	VPMADDWD     Y2, Y12, Y12
 	VPADDD       Y12, Y8, Y8
 	VCVTDQ2PS    Y7, Y7
-	VBROADCASTSS 36(DX), Y10
+	VBROADCASTSS 36(BX), Y10
 	VFNMADD231PS constant51<>+0(SB), Y10, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 36(DX), Y10
+	VBROADCASTSS 36(BX), Y10
 	VFNMADD231PS constant51<>+0(SB), Y10, Y8
 	VMULPS       Y6, Y8, Y8
-	VBROADCASTSS 32(DX), Y10
+	VBROADCASTSS 32(BX), Y10
 	VFMADD231PS  Y10, Y7, Y3
 	VFMADD231PS  Y10, Y8, Y4
-	VMOVUPS      Y3, (CX)(DI*4)
-	VMOVUPS      Y4, 32(CX)(DI*4)
-	ADDQ         $+256, SI
-	ADDQ         $0x10, DI
-	CMPQ         DI, $0x20
+	VMOVUPS      Y3, (DX)(R8*4)
+	VMOVUPS      Y4, 32(DX)(R8*4)
+	ADDQ         $+256, DI
+	ADDQ         $0x10, R8
+	CMPQ         R8, $0x20
 	JL           l3
 	ADDQ         $+544, AX
-	ADDQ         $0x30, DX
-	SUBQ         $0x01, BX
-	CMPQ         BX, $0x01
+	ADDQ         $0x30, BX
+	SUBQ         $0x01, SI
+	CMPQ         SI, $0x01
 	JGE          l1
 
 l2:
@@ -31989,9 +33102,9 @@ DATA constant128<>+16(SB)/8, $0x1000000010000000
 DATA constant128<>+24(SB)/8, $0x1000000010000000
 GLOBL constant128<>(SB), RODATA|NOPTR, $32
 
-// func storedTQ31SAVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte)
+// func storedTQ31SAVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte, far bool)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·storedTQ31SAVX2(SB), NOSPLIT, $0-112
+TEXT ·storedTQ31SAVX2(SB), NOSPLIT, $0-113
 	MOVQ           scratch_base+64(FP), AX
 	VMOVUPS        constant53<>+0(SB), Y0
 	VMOVUPS        constant56<>+0(SB), Y1
@@ -32237,15 +33350,24 @@ l3:
 	VMOVUPS     Y8, 384(AX)(R8*4)
 
 l4:
-	XORQ         $0x08, R8
-	CMPQ         R11, x_len+48(FP)
-	JE           l5
-	VCVTPH2PS    (AX)(R8*2), Y6
-	VMULPS       Y3, Y6, Y6
-	VCVTPH2PS    64(AX)(R8*2), Y7
-	VMULPS       Y3, Y7, Y7
-	PREFETCHT0   (CX)
-	PREFETCHT0   64(CX)
+	XORQ       $0x08, R8
+	CMPQ       R11, x_len+48(FP)
+	JE         l5
+	VCVTPH2PS  (AX)(R8*2), Y6
+	VMULPS     Y3, Y6, Y6
+	VCVTPH2PS  64(AX)(R8*2), Y7
+	VMULPS     Y3, Y7, Y7
+	CMPB       far+112(FP), $0x00
+	JNE        l6
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	JMP        l7
+
+l6:
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+
+l7:
 	VPBROADCASTD (R10), Y10
 	VANDPS       128(AX)(R8*4), Y0, Y9
 	VMOVUPS      384(AX)(R8*4), Y11
@@ -32376,45 +33498,54 @@ l5:
 	VZEROUPPER
 	RET
 
-// func vectorTQ31SAVX2(sums *[32]float32, weights []byte, book *byte, x []byte)
+// func vectorTQ31SAVX2(sums *[32]float32, weights []byte, book *byte, x []byte, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·vectorTQ31SAVX2(SB), NOSPLIT, $0-64
+TEXT ·vectorTQ31SAVX2(SB), NOSPLIT, $0-72
 	MOVQ           weights_base+8(FP), AX
 	VMOVUPS        constant53<>+0(SB), Y0
 	VMOVUPS        constant56<>+0(SB), Y1
-	MOVQ           book+32(FP), CX
-	VBROADCASTI128 (CX), Y2
-	VBROADCASTSS   16(CX), Y3
+	MOVQ           far+64(FP), CX
+	MOVQ           book+32(FP), DX
+	VBROADCASTI128 (DX), Y2
+	VBROADCASTSS   16(DX), Y3
 	VMOVUPS        constant44<>+0(SB), Y4
 	VXORPS         constant52<>+0(SB), Y2, Y2
-	MOVQ           sums+0(FP), CX
-	MOVQ           x_base+40(FP), DX
-	MOVQ           x_len+48(FP), BX
-	CMPQ           BX, $0x01
+	MOVQ           sums+0(FP), DX
+	MOVQ           x_base+40(FP), BX
+	MOVQ           x_len+48(FP), SI
+	CMPQ           SI, $0x01
 	JL             l2
 
 l1:
-	MOVQ AX, SI
-	XORQ DI, DI
+	MOVQ AX, DI
+	XORQ R8, R8
 
 l3:
-	VCVTPH2PS    (AX)(DI*2), Y7
-	VMULPS       Y3, Y7, Y7
-	VCVTPH2PS    64(AX)(DI*2), Y8
-	VMULPS       Y3, Y8, Y8
-	VMOVUPS      (CX)(DI*4), Y5
-	VCVTPH2PS    16(AX)(DI*2), Y9
-	VMULPS       Y3, Y9, Y9
-	VCVTPH2PS    80(AX)(DI*2), Y10
-	VMULPS       Y3, Y10, Y10
-	VMOVUPS      32(CX)(DI*4), Y6
-	PREFETCHT0   1024(SI)
-	PREFETCHT0   1088(SI)
-	PREFETCHT0   1152(SI)
-	PREFETCHT0   1216(SI)
-	VPBROADCASTD (DX), Y14
-	VANDPS       128(AX)(DI*4), Y0, Y13
-	VMOVUPS      384(AX)(DI*4), Y15
+	VCVTPH2PS  (AX)(R8*2), Y7
+	VMULPS     Y3, Y7, Y7
+	VCVTPH2PS  64(AX)(R8*2), Y8
+	VMULPS     Y3, Y8, Y8
+	VMOVUPS    (DX)(R8*4), Y5
+	VCVTPH2PS  16(AX)(R8*2), Y9
+	VMULPS     Y3, Y9, Y9
+	VCVTPH2PS  80(AX)(R8*2), Y10
+	VMULPS     Y3, Y10, Y10
+	VMOVUPS    32(DX)(R8*4), Y6
+	TESTQ      CX, CX
+	JE         l4
+	PREFETCHT1 (DI)(CX*1)
+	PREFETCHT1 64(DI)(CX*1)
+	PREFETCHT1 128(DI)(CX*1)
+	PREFETCHT1 192(DI)(CX*1)
+
+l4:
+	PREFETCHT0   1024(DI)
+	PREFETCHT0   1088(DI)
+	PREFETCHT0   1152(DI)
+	PREFETCHT0   1216(DI)
+	VPBROADCASTD (BX), Y14
+	VANDPS       128(AX)(R8*4), Y0, Y13
+	VMOVUPS      384(AX)(R8*4), Y15
 	VPSLLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y13, Y13
@@ -32423,8 +33554,8 @@ l3:
 	VPSIGNB      Y13, Y14, Y13
 	VPMADDUBSW   Y13, Y15, Y13
 	VPMADDWD     Y4, Y13, Y11
-	VANDPS       160(AX)(DI*4), Y0, Y13
-	VMOVUPS      416(AX)(DI*4), Y15
+	VANDPS       160(AX)(R8*4), Y0, Y13
+	VMOVUPS      416(AX)(R8*4), Y15
 	VPSLLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y13, Y13
@@ -32433,11 +33564,11 @@ l3:
 	VPSIGNB      Y13, Y14, Y13
 	VPMADDUBSW   Y13, Y15, Y13
 	VPMADDWD     Y4, Y13, Y12
-	VPBROADCASTD 4(DX), Y14
-	VMOVUPS      128(AX)(DI*4), Y13
+	VPBROADCASTD 4(BX), Y14
+	VMOVUPS      128(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y0, Y13
-	VMOVUPS      384(AX)(DI*4), Y15
+	VMOVUPS      384(AX)(R8*4), Y15
 	VPSLLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y13, Y13
@@ -32447,10 +33578,10 @@ l3:
 	VPMADDUBSW   Y13, Y15, Y13
 	VPMADDWD     Y4, Y13, Y13
 	VPADDD       Y13, Y11, Y11
-	VMOVUPS      160(AX)(DI*4), Y13
+	VMOVUPS      160(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y0, Y13
-	VMOVUPS      416(AX)(DI*4), Y15
+	VMOVUPS      416(AX)(R8*4), Y15
 	VPSLLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y13, Y13
@@ -32460,11 +33591,11 @@ l3:
 	VPMADDUBSW   Y13, Y15, Y13
 	VPMADDWD     Y4, Y13, Y13
 	VPADDD       Y13, Y12, Y12
-	VPBROADCASTD 8(DX), Y14
-	VMOVUPS      128(AX)(DI*4), Y13
+	VPBROADCASTD 8(BX), Y14
+	VMOVUPS      128(AX)(R8*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
-	VANDPS       384(AX)(DI*4), Y1, Y15
+	VANDPS       384(AX)(R8*4), Y1, Y15
 	VORPS        Y15, Y13, Y13
 	VPSHUFB      Y13, Y2, Y13
 	VPABSB       Y13, Y15
@@ -32472,10 +33603,10 @@ l3:
 	VPMADDUBSW   Y13, Y15, Y13
 	VPMADDWD     Y4, Y13, Y13
 	VPADDD       Y13, Y11, Y11
-	VMOVUPS      160(AX)(DI*4), Y13
+	VMOVUPS      160(AX)(R8*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
-	VANDPS       416(AX)(DI*4), Y1, Y15
+	VANDPS       416(AX)(R8*4), Y1, Y15
 	VORPS        Y15, Y13, Y13
 	VPSHUFB      Y13, Y2, Y13
 	VPABSB       Y13, Y15
@@ -32483,11 +33614,11 @@ l3:
 	VPMADDUBSW   Y13, Y15, Y13
 	VPMADDWD     Y4, Y13, Y13
 	VPADDD       Y13, Y12, Y12
-	VPBROADCASTD 12(DX), Y14
-	VMOVUPS      128(AX)(DI*4), Y13
+	VPBROADCASTD 12(BX), Y14
+	VMOVUPS      128(AX)(R8*4), Y13
 	VPSRLD       $0x06, Y13, Y13
 	VANDPS       Y13, Y0, Y13
-	VMOVUPS      384(AX)(DI*4), Y15
+	VMOVUPS      384(AX)(R8*4), Y15
 	VPSRLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y13, Y13
@@ -32497,10 +33628,10 @@ l3:
 	VPMADDUBSW   Y13, Y15, Y13
 	VPMADDWD     Y4, Y13, Y13
 	VPADDD       Y13, Y11, Y11
-	VMOVUPS      160(AX)(DI*4), Y13
+	VMOVUPS      160(AX)(R8*4), Y13
 	VPSRLD       $0x06, Y13, Y13
 	VANDPS       Y13, Y0, Y13
-	VMOVUPS      416(AX)(DI*4), Y15
+	VMOVUPS      416(AX)(R8*4), Y15
 	VPSRLD       $0x01, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y13, Y13
@@ -32514,12 +33645,12 @@ l3:
 	VMULPS       Y7, Y11, Y11
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y9, Y12, Y12
-	VBROADCASTSS 32(DX), Y14
+	VBROADCASTSS 32(BX), Y14
 	VFMADD231PS  Y14, Y11, Y5
 	VFMADD231PS  Y14, Y12, Y6
-	VPBROADCASTD 16(DX), Y14
-	VANDPS       256(AX)(DI*4), Y0, Y13
-	VMOVUPS      384(AX)(DI*4), Y15
+	VPBROADCASTD 16(BX), Y14
+	VANDPS       256(AX)(R8*4), Y0, Y13
+	VMOVUPS      384(AX)(R8*4), Y15
 	VPSRLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y13, Y13
@@ -32528,8 +33659,8 @@ l3:
 	VPSIGNB      Y13, Y14, Y13
 	VPMADDUBSW   Y13, Y15, Y13
 	VPMADDWD     Y4, Y13, Y11
-	VANDPS       288(AX)(DI*4), Y0, Y13
-	VMOVUPS      416(AX)(DI*4), Y15
+	VANDPS       288(AX)(R8*4), Y0, Y13
+	VMOVUPS      416(AX)(R8*4), Y15
 	VPSRLD       $0x02, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y13, Y13
@@ -32538,11 +33669,11 @@ l3:
 	VPSIGNB      Y13, Y14, Y13
 	VPMADDUBSW   Y13, Y15, Y13
 	VPMADDWD     Y4, Y13, Y12
-	VPBROADCASTD 20(DX), Y14
-	VMOVUPS      256(AX)(DI*4), Y13
+	VPBROADCASTD 20(BX), Y14
+	VMOVUPS      256(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y0, Y13
-	VMOVUPS      384(AX)(DI*4), Y15
+	VMOVUPS      384(AX)(R8*4), Y15
 	VPSRLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y13, Y13
@@ -32552,10 +33683,10 @@ l3:
 	VPMADDUBSW   Y13, Y15, Y13
 	VPMADDWD     Y4, Y13, Y13
 	VPADDD       Y13, Y11, Y11
-	VMOVUPS      288(AX)(DI*4), Y13
+	VMOVUPS      288(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y0, Y13
-	VMOVUPS      416(AX)(DI*4), Y15
+	VMOVUPS      416(AX)(R8*4), Y15
 	VPSRLD       $0x03, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y13, Y13
@@ -32565,11 +33696,11 @@ l3:
 	VPMADDUBSW   Y13, Y15, Y13
 	VPMADDWD     Y4, Y13, Y13
 	VPADDD       Y13, Y12, Y12
-	VPBROADCASTD 24(DX), Y14
-	VMOVUPS      256(AX)(DI*4), Y13
+	VPBROADCASTD 24(BX), Y14
+	VMOVUPS      256(AX)(R8*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
-	VMOVUPS      384(AX)(DI*4), Y15
+	VMOVUPS      384(AX)(R8*4), Y15
 	VPSRLD       $0x04, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y13, Y13
@@ -32579,10 +33710,10 @@ l3:
 	VPMADDUBSW   Y13, Y15, Y13
 	VPMADDWD     Y4, Y13, Y13
 	VPADDD       Y13, Y11, Y11
-	VMOVUPS      288(AX)(DI*4), Y13
+	VMOVUPS      288(AX)(R8*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
-	VMOVUPS      416(AX)(DI*4), Y15
+	VMOVUPS      416(AX)(R8*4), Y15
 	VPSRLD       $0x04, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y13, Y13
@@ -32592,11 +33723,11 @@ l3:
 	VPMADDUBSW   Y13, Y15, Y13
 	VPMADDWD     Y4, Y13, Y13
 	VPADDD       Y13, Y12, Y12
-	VPBROADCASTD 28(DX), Y14
-	VMOVUPS      256(AX)(DI*4), Y13
+	VPBROADCASTD 28(BX), Y14
+	VMOVUPS      256(AX)(R8*4), Y13
 	VPSRLD       $0x06, Y13, Y13
 	VANDPS       Y13, Y0, Y13
-	VMOVUPS      384(AX)(DI*4), Y15
+	VMOVUPS      384(AX)(R8*4), Y15
 	VPSRLD       $0x05, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y13, Y13
@@ -32606,10 +33737,10 @@ l3:
 	VPMADDUBSW   Y13, Y15, Y13
 	VPMADDWD     Y4, Y13, Y13
 	VPADDD       Y13, Y11, Y11
-	VMOVUPS      288(AX)(DI*4), Y13
+	VMOVUPS      288(AX)(R8*4), Y13
 	VPSRLD       $0x06, Y13, Y13
 	VANDPS       Y13, Y0, Y13
-	VMOVUPS      416(AX)(DI*4), Y15
+	VMOVUPS      416(AX)(R8*4), Y15
 	VPSRLD       $0x05, Y15, Y15
 	VANDPS       Y15, Y1, Y15
 	VORPS        Y15, Y13, Y13
@@ -32623,19 +33754,19 @@ l3:
 	VMULPS       Y8, Y11, Y11
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y10, Y12, Y12
-	VBROADCASTSS 32(DX), Y14
+	VBROADCASTSS 32(BX), Y14
 	VFMADD231PS  Y14, Y11, Y5
 	VFMADD231PS  Y14, Y12, Y6
-	VMOVUPS      Y5, (CX)(DI*4)
-	VMOVUPS      Y6, 32(CX)(DI*4)
-	ADDQ         $+256, SI
-	ADDQ         $0x10, DI
-	CMPQ         DI, $0x20
+	VMOVUPS      Y5, (DX)(R8*4)
+	VMOVUPS      Y6, 32(DX)(R8*4)
+	ADDQ         $+256, DI
+	ADDQ         $0x10, R8
+	CMPQ         R8, $0x20
 	JL           l3
 	ADDQ         $+512, AX
-	ADDQ         $0x30, DX
-	SUBQ         $0x01, BX
-	CMPQ         BX, $0x01
+	ADDQ         $0x30, BX
+	SUBQ         $0x01, SI
+	CMPQ         SI, $0x01
 	JGE          l1
 
 l2:
@@ -33041,9 +34172,9 @@ l3:
 	VZEROUPPER
 	RET
 
-// func storedTQ41SAVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte)
+// func storedTQ41SAVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte, far bool)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·storedTQ41SAVX2(SB), NOSPLIT, $0-112
+TEXT ·storedTQ41SAVX2(SB), NOSPLIT, $0-113
 	MOVQ           scratch_base+64(FP), AX
 	VMOVUPS        constant43<>+0(SB), Y0
 	MOVQ           rows_len+16(FP), CX
@@ -33113,16 +34244,26 @@ l3:
 	VMOVUPS     Y11, 512(AX)(R8*4)
 
 l4:
-	XORQ         $0x08, R8
-	CMPQ         R11, x_len+48(FP)
-	JE           l5
-	VCVTPH2PS    (AX)(R8*2), Y5
-	VMULPS       Y2, Y5, Y5
-	VCVTPH2PS    64(AX)(R8*2), Y6
-	VMULPS       Y2, Y6, Y6
-	PREFETCHT0   (CX)
-	PREFETCHT0   64(CX)
-	PREFETCHT0   128(CX)
+	XORQ       $0x08, R8
+	CMPQ       R11, x_len+48(FP)
+	JE         l5
+	VCVTPH2PS  (AX)(R8*2), Y5
+	VMULPS     Y2, Y5, Y5
+	VCVTPH2PS  64(AX)(R8*2), Y6
+	VMULPS     Y2, Y6, Y6
+	CMPB       far+112(FP), $0x00
+	JNE        l6
+	PREFETCHT0 (CX)
+	PREFETCHT0 64(CX)
+	PREFETCHT0 128(CX)
+	JMP        l7
+
+l6:
+	PREFETCHT1 (CX)
+	PREFETCHT1 64(CX)
+	PREFETCHT1 128(CX)
+
+l7:
 	VPBROADCASTD (R10), Y9
 	VANDPS       128(AX)(R8*4), Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
@@ -33219,57 +34360,67 @@ l5:
 	VZEROUPPER
 	RET
 
-// func vectorTQ41SAVX2(sums *[32]float32, weights []byte, book *byte, x []byte)
+// func vectorTQ41SAVX2(sums *[32]float32, weights []byte, book *byte, x []byte, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·vectorTQ41SAVX2(SB), NOSPLIT, $0-64
+TEXT ·vectorTQ41SAVX2(SB), NOSPLIT, $0-72
 	MOVQ           weights_base+8(FP), AX
 	VMOVUPS        constant43<>+0(SB), Y0
-	MOVQ           book+32(FP), CX
-	VBROADCASTI128 (CX), Y1
-	VBROADCASTSS   16(CX), Y2
+	MOVQ           far+64(FP), CX
+	MOVQ           book+32(FP), DX
+	VBROADCASTI128 (DX), Y1
+	VBROADCASTSS   16(DX), Y2
 	VMOVUPS        constant44<>+0(SB), Y3
 	VXORPS         constant52<>+0(SB), Y1, Y1
-	MOVQ           sums+0(FP), CX
-	MOVQ           x_base+40(FP), DX
-	MOVQ           x_len+48(FP), BX
-	CMPQ           BX, $0x01
+	MOVQ           sums+0(FP), DX
+	MOVQ           x_base+40(FP), BX
+	MOVQ           x_len+48(FP), SI
+	CMPQ           SI, $0x01
 	JL             l2
 
 l1:
-	MOVQ AX, SI
-	XORQ DI, DI
+	MOVQ AX, DI
+	XORQ R8, R8
 
 l3:
-	VCVTPH2PS    (AX)(DI*2), Y6
-	VMULPS       Y2, Y6, Y6
-	VCVTPH2PS    64(AX)(DI*2), Y7
-	VMULPS       Y2, Y7, Y7
-	VMOVUPS      (CX)(DI*4), Y4
-	VCVTPH2PS    16(AX)(DI*2), Y8
-	VMULPS       Y2, Y8, Y8
-	VCVTPH2PS    80(AX)(DI*2), Y9
-	VMULPS       Y2, Y9, Y9
-	VMOVUPS      32(CX)(DI*4), Y5
-	PREFETCHT0   1152(SI)
-	PREFETCHT0   1216(SI)
-	PREFETCHT0   1280(SI)
-	PREFETCHT0   1344(SI)
-	PREFETCHT0   1408(SI)
-	VPBROADCASTD (DX), Y13
-	VANDPS       128(AX)(DI*4), Y0, Y12
+	VCVTPH2PS  (AX)(R8*2), Y6
+	VMULPS     Y2, Y6, Y6
+	VCVTPH2PS  64(AX)(R8*2), Y7
+	VMULPS     Y2, Y7, Y7
+	VMOVUPS    (DX)(R8*4), Y4
+	VCVTPH2PS  16(AX)(R8*2), Y8
+	VMULPS     Y2, Y8, Y8
+	VCVTPH2PS  80(AX)(R8*2), Y9
+	VMULPS     Y2, Y9, Y9
+	VMOVUPS    32(DX)(R8*4), Y5
+	TESTQ      CX, CX
+	JE         l4
+	PREFETCHT1 (DI)(CX*1)
+	PREFETCHT1 64(DI)(CX*1)
+	PREFETCHT1 128(DI)(CX*1)
+	PREFETCHT1 192(DI)(CX*1)
+	PREFETCHT1 256(DI)(CX*1)
+
+l4:
+	PREFETCHT0   1152(DI)
+	PREFETCHT0   1216(DI)
+	PREFETCHT0   1280(DI)
+	PREFETCHT0   1344(DI)
+	PREFETCHT0   1408(DI)
+	VPBROADCASTD (BX), Y13
+	VANDPS       128(AX)(R8*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
 	VPABSB       Y12, Y14
 	VPSIGNB      Y12, Y13, Y12
 	VPMADDUBSW   Y12, Y14, Y12
 	VPMADDWD     Y3, Y12, Y10
-	VANDPS       160(AX)(DI*4), Y0, Y12
+	VANDPS       160(AX)(R8*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
 	VPABSB       Y12, Y14
 	VPSIGNB      Y12, Y13, Y12
 	VPMADDUBSW   Y12, Y14, Y12
 	VPMADDWD     Y3, Y12, Y11
-	VPBROADCASTD 4(DX), Y13
-	VMOVUPS      128(AX)(DI*4), Y12
+	VPBROADCASTD 4(BX), Y13
+	VMOVUPS      128(AX)(R8*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
@@ -33278,7 +34429,7 @@ l3:
 	VPMADDUBSW   Y12, Y14, Y12
 	VPMADDWD     Y3, Y12, Y12
 	VPADDD       Y12, Y10, Y10
-	VMOVUPS      160(AX)(DI*4), Y12
+	VMOVUPS      160(AX)(R8*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
@@ -33287,23 +34438,23 @@ l3:
 	VPMADDUBSW   Y12, Y14, Y12
 	VPMADDWD     Y3, Y12, Y12
 	VPADDD       Y12, Y11, Y11
-	VPBROADCASTD 8(DX), Y13
-	VANDPS       256(AX)(DI*4), Y0, Y12
+	VPBROADCASTD 8(BX), Y13
+	VANDPS       256(AX)(R8*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
 	VPABSB       Y12, Y14
 	VPSIGNB      Y12, Y13, Y12
 	VPMADDUBSW   Y12, Y14, Y12
 	VPMADDWD     Y3, Y12, Y12
 	VPADDD       Y12, Y10, Y10
-	VANDPS       288(AX)(DI*4), Y0, Y12
+	VANDPS       288(AX)(R8*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
 	VPABSB       Y12, Y14
 	VPSIGNB      Y12, Y13, Y12
 	VPMADDUBSW   Y12, Y14, Y12
 	VPMADDWD     Y3, Y12, Y12
 	VPADDD       Y12, Y11, Y11
-	VPBROADCASTD 12(DX), Y13
-	VMOVUPS      256(AX)(DI*4), Y12
+	VPBROADCASTD 12(BX), Y13
+	VMOVUPS      256(AX)(R8*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
@@ -33312,7 +34463,7 @@ l3:
 	VPMADDUBSW   Y12, Y14, Y12
 	VPMADDWD     Y3, Y12, Y12
 	VPADDD       Y12, Y10, Y10
-	VMOVUPS      288(AX)(DI*4), Y12
+	VMOVUPS      288(AX)(R8*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
@@ -33325,24 +34476,24 @@ l3:
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y8, Y11, Y11
-	VBROADCASTSS 32(DX), Y13
+	VBROADCASTSS 32(BX), Y13
 	VFMADD231PS  Y13, Y10, Y4
 	VFMADD231PS  Y13, Y11, Y5
-	VPBROADCASTD 16(DX), Y13
-	VANDPS       384(AX)(DI*4), Y0, Y12
+	VPBROADCASTD 16(BX), Y13
+	VANDPS       384(AX)(R8*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
 	VPABSB       Y12, Y14
 	VPSIGNB      Y12, Y13, Y12
 	VPMADDUBSW   Y12, Y14, Y12
 	VPMADDWD     Y3, Y12, Y10
-	VANDPS       416(AX)(DI*4), Y0, Y12
+	VANDPS       416(AX)(R8*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
 	VPABSB       Y12, Y14
 	VPSIGNB      Y12, Y13, Y12
 	VPMADDUBSW   Y12, Y14, Y12
 	VPMADDWD     Y3, Y12, Y11
-	VPBROADCASTD 20(DX), Y13
-	VMOVUPS      384(AX)(DI*4), Y12
+	VPBROADCASTD 20(BX), Y13
+	VMOVUPS      384(AX)(R8*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
@@ -33351,7 +34502,7 @@ l3:
 	VPMADDUBSW   Y12, Y14, Y12
 	VPMADDWD     Y3, Y12, Y12
 	VPADDD       Y12, Y10, Y10
-	VMOVUPS      416(AX)(DI*4), Y12
+	VMOVUPS      416(AX)(R8*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
@@ -33360,23 +34511,23 @@ l3:
 	VPMADDUBSW   Y12, Y14, Y12
 	VPMADDWD     Y3, Y12, Y12
 	VPADDD       Y12, Y11, Y11
-	VPBROADCASTD 24(DX), Y13
-	VANDPS       512(AX)(DI*4), Y0, Y12
+	VPBROADCASTD 24(BX), Y13
+	VANDPS       512(AX)(R8*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
 	VPABSB       Y12, Y14
 	VPSIGNB      Y12, Y13, Y12
 	VPMADDUBSW   Y12, Y14, Y12
 	VPMADDWD     Y3, Y12, Y12
 	VPADDD       Y12, Y10, Y10
-	VANDPS       544(AX)(DI*4), Y0, Y12
+	VANDPS       544(AX)(R8*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
 	VPABSB       Y12, Y14
 	VPSIGNB      Y12, Y13, Y12
 	VPMADDUBSW   Y12, Y14, Y12
 	VPMADDWD     Y3, Y12, Y12
 	VPADDD       Y12, Y11, Y11
-	VPBROADCASTD 28(DX), Y13
-	VMOVUPS      512(AX)(DI*4), Y12
+	VPBROADCASTD 28(BX), Y13
+	VMOVUPS      512(AX)(R8*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
@@ -33385,7 +34536,7 @@ l3:
 	VPMADDUBSW   Y12, Y14, Y12
 	VPMADDWD     Y3, Y12, Y12
 	VPADDD       Y12, Y10, Y10
-	VMOVUPS      544(AX)(DI*4), Y12
+	VMOVUPS      544(AX)(R8*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
@@ -33398,19 +34549,19 @@ l3:
 	VMULPS       Y7, Y10, Y10
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y9, Y11, Y11
-	VBROADCASTSS 32(DX), Y13
+	VBROADCASTSS 32(BX), Y13
 	VFMADD231PS  Y13, Y10, Y4
 	VFMADD231PS  Y13, Y11, Y5
-	VMOVUPS      Y4, (CX)(DI*4)
-	VMOVUPS      Y5, 32(CX)(DI*4)
-	ADDQ         $+320, SI
-	ADDQ         $0x10, DI
-	CMPQ         DI, $0x20
+	VMOVUPS      Y4, (DX)(R8*4)
+	VMOVUPS      Y5, 32(DX)(R8*4)
+	ADDQ         $+320, DI
+	ADDQ         $0x10, R8
+	CMPQ         R8, $0x20
 	JL           l3
 	ADDQ         $+640, AX
-	ADDQ         $0x30, DX
-	SUBQ         $0x01, BX
-	CMPQ         BX, $0x01
+	ADDQ         $0x30, BX
+	SUBQ         $0x01, SI
+	CMPQ         SI, $0x01
 	JGE          l1
 
 l2:
@@ -36949,147 +38100,154 @@ l14:
 	VZEROUPPER
 	RET
 
-// func vectorTurbo2AVX2(sums *[32]float32, weights []byte, book *byte, x []byte)
+// func vectorTurbo2AVX2(sums *[32]float32, weights []byte, book *byte, x []byte, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·vectorTurbo2AVX2(SB), NOSPLIT, $0-64
+TEXT ·vectorTurbo2AVX2(SB), NOSPLIT, $0-72
 	MOVQ           weights_base+8(FP), AX
 	VMOVUPS        constant53<>+0(SB), Y0
-	MOVQ           book+32(FP), CX
-	VBROADCASTI128 (CX), Y1
-	VBROADCASTSS   16(CX), Y2
+	MOVQ           far+64(FP), CX
+	MOVQ           book+32(FP), DX
+	VBROADCASTI128 (DX), Y1
+	VBROADCASTSS   16(DX), Y2
 	VMOVUPS        constant44<>+0(SB), Y3
 	VXORPS         constant52<>+0(SB), Y1, Y1
-	MOVQ           sums+0(FP), CX
-	MOVQ           x_base+40(FP), DX
-	MOVQ           x_len+48(FP), BX
-	CMPQ           BX, $0x04
+	MOVQ           sums+0(FP), DX
+	MOVQ           x_base+40(FP), BX
+	MOVQ           x_len+48(FP), SI
+	CMPQ           SI, $0x04
 	JL             l2
 
 l1:
-	MOVQ AX, SI
-	XORQ DI, DI
+	MOVQ AX, DI
+	XORQ R8, R8
 
 l3:
-	VCVTPH2PS    (AX)(DI*2), Y6
-	VMULPS       Y2, Y6, Y6
-	VMOVUPS      (CX)(DI*4), Y4
-	VCVTPH2PS    16(AX)(DI*2), Y7
-	VMULPS       Y2, Y7, Y7
-	VMOVUPS      32(CX)(DI*4), Y5
-	PREFETCHT0   1600(SI)
-	PREFETCHT0   1664(SI)
-	VPBROADCASTD (DX), Y11
-	VANDPS       64(AX)(DI*4), Y0, Y10
+	VCVTPH2PS  (AX)(R8*2), Y6
+	VMULPS     Y2, Y6, Y6
+	VMOVUPS    (DX)(R8*4), Y4
+	VCVTPH2PS  16(AX)(R8*2), Y7
+	VMULPS     Y2, Y7, Y7
+	VMOVUPS    32(DX)(R8*4), Y5
+	TESTQ      CX, CX
+	JE         l4
+	PREFETCHT1 (DI)(CX*1)
+	PREFETCHT1 64(DI)(CX*1)
+
+l4:
+	PREFETCHT0   1600(DI)
+	PREFETCHT0   1664(DI)
+	VPBROADCASTD (BX), Y11
+	VANDPS       64(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y8
-	VANDPS       96(AX)(DI*4), Y0, Y10
+	VANDPS       96(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y9
-	VPBROADCASTD 4(DX), Y11
-	VANDPS       192(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 4(BX), Y11
+	VANDPS       192(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VANDPS       224(AX)(DI*4), Y0, Y10
+	VANDPS       224(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 8(DX), Y11
-	VANDPS       320(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 8(BX), Y11
+	VANDPS       320(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VANDPS       352(AX)(DI*4), Y0, Y10
+	VANDPS       352(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 12(DX), Y11
-	VANDPS       448(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 12(BX), Y11
+	VANDPS       448(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VANDPS       480(AX)(DI*4), Y0, Y10
+	VANDPS       480(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 16(DX), Y11
-	VANDPS       576(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 16(BX), Y11
+	VANDPS       576(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VANDPS       608(AX)(DI*4), Y0, Y10
+	VANDPS       608(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 20(DX), Y11
-	VANDPS       704(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 20(BX), Y11
+	VANDPS       704(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VANDPS       736(AX)(DI*4), Y0, Y10
+	VANDPS       736(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 24(DX), Y11
-	VANDPS       832(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 24(BX), Y11
+	VANDPS       832(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VANDPS       864(AX)(DI*4), Y0, Y10
+	VANDPS       864(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 28(DX), Y11
-	VANDPS       960(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 28(BX), Y11
+	VANDPS       960(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VANDPS       992(AX)(DI*4), Y0, Y10
+	VANDPS       992(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
@@ -37100,13 +38258,19 @@ l3:
 	VMULPS       Y6, Y8, Y8
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y7, Y9, Y9
-	VBROADCASTSS 32(DX), Y11
+	VBROADCASTSS 32(BX), Y11
 	VFMADD231PS  Y11, Y8, Y4
 	VFMADD231PS  Y11, Y9, Y5
-	PREFETCHT0   1728(SI)
-	PREFETCHT0   1792(SI)
-	VPBROADCASTD 48(DX), Y11
-	VMOVUPS      64(AX)(DI*4), Y10
+	TESTQ        CX, CX
+	JE           l5
+	PREFETCHT1   128(DI)(CX*1)
+	PREFETCHT1   192(DI)(CX*1)
+
+l5:
+	PREFETCHT0   1728(DI)
+	PREFETCHT0   1792(DI)
+	VPBROADCASTD 48(BX), Y11
+	VMOVUPS      64(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37114,7 +38278,7 @@ l3:
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y8
-	VMOVUPS      96(AX)(DI*4), Y10
+	VMOVUPS      96(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37122,8 +38286,8 @@ l3:
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y9
-	VPBROADCASTD 52(DX), Y11
-	VMOVUPS      192(AX)(DI*4), Y10
+	VPBROADCASTD 52(BX), Y11
+	VMOVUPS      192(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37132,26 +38296,7 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      224(AX)(DI*4), Y10
-	VPSRLD       $0x02, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y10
-	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 56(DX), Y11
-	VMOVUPS      320(AX)(DI*4), Y10
-	VPSRLD       $0x02, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y10
-	VPADDD       Y10, Y8, Y8
-	VMOVUPS      352(AX)(DI*4), Y10
+	VMOVUPS      224(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37160,8 +38305,8 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 60(DX), Y11
-	VMOVUPS      448(AX)(DI*4), Y10
+	VPBROADCASTD 56(BX), Y11
+	VMOVUPS      320(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37170,7 +38315,7 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      480(AX)(DI*4), Y10
+	VMOVUPS      352(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37179,8 +38324,8 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 64(DX), Y11
-	VMOVUPS      576(AX)(DI*4), Y10
+	VPBROADCASTD 60(BX), Y11
+	VMOVUPS      448(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37189,7 +38334,7 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      608(AX)(DI*4), Y10
+	VMOVUPS      480(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37198,8 +38343,8 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 68(DX), Y11
-	VMOVUPS      704(AX)(DI*4), Y10
+	VPBROADCASTD 64(BX), Y11
+	VMOVUPS      576(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37208,7 +38353,7 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      736(AX)(DI*4), Y10
+	VMOVUPS      608(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37217,8 +38362,8 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 72(DX), Y11
-	VMOVUPS      832(AX)(DI*4), Y10
+	VPBROADCASTD 68(BX), Y11
+	VMOVUPS      704(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37227,7 +38372,7 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      864(AX)(DI*4), Y10
+	VMOVUPS      736(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37236,8 +38381,8 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 76(DX), Y11
-	VMOVUPS      960(AX)(DI*4), Y10
+	VPBROADCASTD 72(BX), Y11
+	VMOVUPS      832(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37246,7 +38391,7 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      992(AX)(DI*4), Y10
+	VMOVUPS      864(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37255,35 +38400,9 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VCVTDQ2PS    Y8, Y8
-	VMULPS       Y6, Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VMULPS       Y7, Y9, Y9
-	VBROADCASTSS 80(DX), Y11
-	VFMADD231PS  Y11, Y8, Y4
-	VFMADD231PS  Y11, Y9, Y5
-	PREFETCHT0   1856(SI)
-	PREFETCHT0   1920(SI)
-	VPBROADCASTD 96(DX), Y11
-	VMOVUPS      64(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y8
-	VMOVUPS      96(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y9
-	VPBROADCASTD 100(DX), Y11
-	VMOVUPS      192(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
+	VPBROADCASTD 76(BX), Y11
+	VMOVUPS      960(AX)(R8*4), Y10
+	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
@@ -37291,122 +38410,8 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      224(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y10
-	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 104(DX), Y11
-	VMOVUPS      320(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y10
-	VPADDD       Y10, Y8, Y8
-	VMOVUPS      352(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y10
-	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 108(DX), Y11
-	VMOVUPS      448(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y10
-	VPADDD       Y10, Y8, Y8
-	VMOVUPS      480(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y10
-	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 112(DX), Y11
-	VMOVUPS      576(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y10
-	VPADDD       Y10, Y8, Y8
-	VMOVUPS      608(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y10
-	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 116(DX), Y11
-	VMOVUPS      704(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y10
-	VPADDD       Y10, Y8, Y8
-	VMOVUPS      736(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y10
-	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 120(DX), Y11
-	VMOVUPS      832(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y10
-	VPADDD       Y10, Y8, Y8
-	VMOVUPS      864(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y10
-	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 124(DX), Y11
-	VMOVUPS      960(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y10
-	VPADDD       Y10, Y8, Y8
-	VMOVUPS      992(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
+	VMOVUPS      992(AX)(R8*4), Y10
+	VPSRLD       $0x02, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
@@ -37418,14 +38423,186 @@ l3:
 	VMULPS       Y6, Y8, Y8
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y7, Y9, Y9
-	VBROADCASTSS 128(DX), Y11
+	VBROADCASTSS 80(BX), Y11
 	VFMADD231PS  Y11, Y8, Y4
 	VFMADD231PS  Y11, Y9, Y5
-	PREFETCHT0   1984(SI)
-	PREFETCHT0   2048(SI)
-	PREFETCHT0   2112(SI)
-	VPBROADCASTD 144(DX), Y11
-	VMOVUPS      64(AX)(DI*4), Y10
+	TESTQ        CX, CX
+	JE           l6
+	PREFETCHT1   256(DI)(CX*1)
+	PREFETCHT1   320(DI)(CX*1)
+
+l6:
+	PREFETCHT0   1856(DI)
+	PREFETCHT0   1920(DI)
+	VPBROADCASTD 96(BX), Y11
+	VMOVUPS      64(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y8
+	VMOVUPS      96(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y9
+	VPBROADCASTD 100(BX), Y11
+	VMOVUPS      192(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	VMOVUPS      224(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y10
+	VPADDD       Y10, Y9, Y9
+	VPBROADCASTD 104(BX), Y11
+	VMOVUPS      320(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	VMOVUPS      352(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y10
+	VPADDD       Y10, Y9, Y9
+	VPBROADCASTD 108(BX), Y11
+	VMOVUPS      448(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	VMOVUPS      480(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y10
+	VPADDD       Y10, Y9, Y9
+	VPBROADCASTD 112(BX), Y11
+	VMOVUPS      576(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	VMOVUPS      608(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y10
+	VPADDD       Y10, Y9, Y9
+	VPBROADCASTD 116(BX), Y11
+	VMOVUPS      704(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	VMOVUPS      736(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y10
+	VPADDD       Y10, Y9, Y9
+	VPBROADCASTD 120(BX), Y11
+	VMOVUPS      832(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	VMOVUPS      864(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y10
+	VPADDD       Y10, Y9, Y9
+	VPBROADCASTD 124(BX), Y11
+	VMOVUPS      960(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	VMOVUPS      992(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y10
+	VPADDD       Y10, Y9, Y9
+	VCVTDQ2PS    Y8, Y8
+	VMULPS       Y6, Y8, Y8
+	VCVTDQ2PS    Y9, Y9
+	VMULPS       Y7, Y9, Y9
+	VBROADCASTSS 128(BX), Y11
+	VFMADD231PS  Y11, Y8, Y4
+	VFMADD231PS  Y11, Y9, Y5
+	TESTQ        CX, CX
+	JE           l7
+	PREFETCHT1   384(DI)(CX*1)
+	PREFETCHT1   448(DI)(CX*1)
+	PREFETCHT1   512(DI)(CX*1)
+
+l7:
+	PREFETCHT0   1984(DI)
+	PREFETCHT0   2048(DI)
+	PREFETCHT0   2112(DI)
+	VPBROADCASTD 144(BX), Y11
+	VMOVUPS      64(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37433,7 +38610,7 @@ l3:
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y8
-	VMOVUPS      96(AX)(DI*4), Y10
+	VMOVUPS      96(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37441,8 +38618,8 @@ l3:
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y9
-	VPBROADCASTD 148(DX), Y11
-	VMOVUPS      192(AX)(DI*4), Y10
+	VPBROADCASTD 148(BX), Y11
+	VMOVUPS      192(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37451,7 +38628,7 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      224(AX)(DI*4), Y10
+	VMOVUPS      224(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37460,8 +38637,8 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 152(DX), Y11
-	VMOVUPS      320(AX)(DI*4), Y10
+	VPBROADCASTD 152(BX), Y11
+	VMOVUPS      320(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37470,7 +38647,7 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      352(AX)(DI*4), Y10
+	VMOVUPS      352(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37479,8 +38656,8 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 156(DX), Y11
-	VMOVUPS      448(AX)(DI*4), Y10
+	VPBROADCASTD 156(BX), Y11
+	VMOVUPS      448(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37489,7 +38666,7 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      480(AX)(DI*4), Y10
+	VMOVUPS      480(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37498,8 +38675,8 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 160(DX), Y11
-	VMOVUPS      576(AX)(DI*4), Y10
+	VPBROADCASTD 160(BX), Y11
+	VMOVUPS      576(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37508,7 +38685,7 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      608(AX)(DI*4), Y10
+	VMOVUPS      608(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37517,8 +38694,8 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 164(DX), Y11
-	VMOVUPS      704(AX)(DI*4), Y10
+	VPBROADCASTD 164(BX), Y11
+	VMOVUPS      704(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37527,7 +38704,7 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      736(AX)(DI*4), Y10
+	VMOVUPS      736(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37536,8 +38713,8 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 168(DX), Y11
-	VMOVUPS      832(AX)(DI*4), Y10
+	VPBROADCASTD 168(BX), Y11
+	VMOVUPS      832(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37546,7 +38723,7 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      864(AX)(DI*4), Y10
+	VMOVUPS      864(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37555,8 +38732,8 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 172(DX), Y11
-	VMOVUPS      960(AX)(DI*4), Y10
+	VPBROADCASTD 172(BX), Y11
+	VMOVUPS      960(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37565,7 +38742,7 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      992(AX)(DI*4), Y10
+	VMOVUPS      992(AX)(R8*4), Y10
 	VPSRLD       $0x06, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -37578,19 +38755,19 @@ l3:
 	VMULPS       Y6, Y8, Y8
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y7, Y9, Y9
-	VBROADCASTSS 176(DX), Y11
+	VBROADCASTSS 176(BX), Y11
 	VFMADD231PS  Y11, Y8, Y4
 	VFMADD231PS  Y11, Y9, Y5
-	VMOVUPS      Y4, (CX)(DI*4)
-	VMOVUPS      Y5, 32(CX)(DI*4)
-	ADDQ         $+576, SI
-	ADDQ         $0x10, DI
-	CMPQ         DI, $0x20
+	VMOVUPS      Y4, (DX)(R8*4)
+	VMOVUPS      Y5, 32(DX)(R8*4)
+	ADDQ         $+576, DI
+	ADDQ         $0x10, R8
+	CMPQ         R8, $0x20
 	JL           l3
 	ADDQ         $+1088, AX
-	ADDQ         $+192, DX
-	SUBQ         $0x04, BX
-	CMPQ         BX, $0x04
+	ADDQ         $+192, BX
+	SUBQ         $0x04, SI
+	CMPQ         SI, $0x04
 	JGE          l1
 
 l2:
@@ -38669,40 +39846,48 @@ l14:
 	VZEROUPPER
 	RET
 
-// func vectorTurbo3AVX2(sums *[32]float32, weights []byte, book *byte, x []byte)
+// func vectorTurbo3AVX2(sums *[32]float32, weights []byte, book *byte, x []byte, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·vectorTurbo3AVX2(SB), NOSPLIT, $0-64
+TEXT ·vectorTurbo3AVX2(SB), NOSPLIT, $0-72
 	MOVQ           weights_base+8(FP), AX
 	VMOVUPS        constant53<>+0(SB), Y0
 	VMOVUPS        constant56<>+0(SB), Y1
-	MOVQ           book+32(FP), CX
-	VBROADCASTI128 (CX), Y2
-	VBROADCASTSS   16(CX), Y3
+	MOVQ           far+64(FP), CX
+	MOVQ           book+32(FP), DX
+	VBROADCASTI128 (DX), Y2
+	VBROADCASTSS   16(DX), Y3
 	VMOVUPS        constant44<>+0(SB), Y4
 	VXORPS         constant52<>+0(SB), Y2, Y2
-	MOVQ           sums+0(FP), CX
-	MOVQ           x_base+40(FP), DX
-	MOVQ           x_len+48(FP), BX
-	CMPQ           BX, $0x04
+	MOVQ           sums+0(FP), DX
+	MOVQ           x_base+40(FP), BX
+	MOVQ           x_len+48(FP), SI
+	CMPQ           SI, $0x04
 	JL             l2
 
 l1:
-	MOVQ AX, SI
-	XORQ DI, DI
+	MOVQ AX, DI
+	XORQ R8, R8
 
 l3:
-	VCVTPH2PS    (AX)(DI*2), Y7
-	VMULPS       Y3, Y7, Y7
-	VMOVUPS      (CX)(DI*4), Y5
-	VCVTPH2PS    16(AX)(DI*2), Y8
-	VMULPS       Y3, Y8, Y8
-	VMOVUPS      32(CX)(DI*4), Y6
-	PREFETCHT0   2112(SI)
-	PREFETCHT0   2176(SI)
-	PREFETCHT0   2240(SI)
-	VPBROADCASTD (DX), Y12
-	VANDPS       64(AX)(DI*4), Y0, Y11
-	VMOVUPS      1088(AX)(DI*4), Y13
+	VCVTPH2PS  (AX)(R8*2), Y7
+	VMULPS     Y3, Y7, Y7
+	VMOVUPS    (DX)(R8*4), Y5
+	VCVTPH2PS  16(AX)(R8*2), Y8
+	VMULPS     Y3, Y8, Y8
+	VMOVUPS    32(DX)(R8*4), Y6
+	TESTQ      CX, CX
+	JE         l4
+	PREFETCHT1 (DI)(CX*1)
+	PREFETCHT1 64(DI)(CX*1)
+	PREFETCHT1 128(DI)(CX*1)
+
+l4:
+	PREFETCHT0   2112(DI)
+	PREFETCHT0   2176(DI)
+	PREFETCHT0   2240(DI)
+	VPBROADCASTD (BX), Y12
+	VANDPS       64(AX)(R8*4), Y0, Y11
+	VMOVUPS      1088(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -38711,8 +39896,8 @@ l3:
 	VPSIGNB      Y11, Y12, Y11
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y9
-	VANDPS       96(AX)(DI*4), Y0, Y11
-	VMOVUPS      1120(AX)(DI*4), Y13
+	VANDPS       96(AX)(R8*4), Y0, Y11
+	VMOVUPS      1120(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -38721,9 +39906,9 @@ l3:
 	VPSIGNB      Y11, Y12, Y11
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y10
-	VPBROADCASTD 4(DX), Y12
-	VANDPS       192(AX)(DI*4), Y0, Y11
-	VMOVUPS      1216(AX)(DI*4), Y13
+	VPBROADCASTD 4(BX), Y12
+	VANDPS       192(AX)(R8*4), Y0, Y11
+	VMOVUPS      1216(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -38733,8 +39918,8 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VANDPS       224(AX)(DI*4), Y0, Y11
-	VMOVUPS      1248(AX)(DI*4), Y13
+	VANDPS       224(AX)(R8*4), Y0, Y11
+	VMOVUPS      1248(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -38744,9 +39929,9 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 8(DX), Y12
-	VANDPS       320(AX)(DI*4), Y0, Y11
-	VMOVUPS      1344(AX)(DI*4), Y13
+	VPBROADCASTD 8(BX), Y12
+	VANDPS       320(AX)(R8*4), Y0, Y11
+	VMOVUPS      1344(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -38756,8 +39941,8 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VANDPS       352(AX)(DI*4), Y0, Y11
-	VMOVUPS      1376(AX)(DI*4), Y13
+	VANDPS       352(AX)(R8*4), Y0, Y11
+	VMOVUPS      1376(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -38767,9 +39952,9 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 12(DX), Y12
-	VANDPS       448(AX)(DI*4), Y0, Y11
-	VMOVUPS      1472(AX)(DI*4), Y13
+	VPBROADCASTD 12(BX), Y12
+	VANDPS       448(AX)(R8*4), Y0, Y11
+	VMOVUPS      1472(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -38779,8 +39964,8 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VANDPS       480(AX)(DI*4), Y0, Y11
-	VMOVUPS      1504(AX)(DI*4), Y13
+	VANDPS       480(AX)(R8*4), Y0, Y11
+	VMOVUPS      1504(AX)(R8*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -38790,9 +39975,9 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 16(DX), Y12
-	VANDPS       576(AX)(DI*4), Y0, Y11
-	VMOVUPS      1088(AX)(DI*4), Y13
+	VPBROADCASTD 16(BX), Y12
+	VANDPS       576(AX)(R8*4), Y0, Y11
+	VMOVUPS      1088(AX)(R8*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -38802,8 +39987,8 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VANDPS       608(AX)(DI*4), Y0, Y11
-	VMOVUPS      1120(AX)(DI*4), Y13
+	VANDPS       608(AX)(R8*4), Y0, Y11
+	VMOVUPS      1120(AX)(R8*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -38813,9 +39998,9 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 20(DX), Y12
-	VANDPS       704(AX)(DI*4), Y0, Y11
-	VMOVUPS      1216(AX)(DI*4), Y13
+	VPBROADCASTD 20(BX), Y12
+	VANDPS       704(AX)(R8*4), Y0, Y11
+	VMOVUPS      1216(AX)(R8*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -38825,8 +40010,8 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VANDPS       736(AX)(DI*4), Y0, Y11
-	VMOVUPS      1248(AX)(DI*4), Y13
+	VANDPS       736(AX)(R8*4), Y0, Y11
+	VMOVUPS      1248(AX)(R8*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -38836,9 +40021,9 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 24(DX), Y12
-	VANDPS       832(AX)(DI*4), Y0, Y11
-	VMOVUPS      1344(AX)(DI*4), Y13
+	VPBROADCASTD 24(BX), Y12
+	VANDPS       832(AX)(R8*4), Y0, Y11
+	VMOVUPS      1344(AX)(R8*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -38848,8 +40033,8 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VANDPS       864(AX)(DI*4), Y0, Y11
-	VMOVUPS      1376(AX)(DI*4), Y13
+	VANDPS       864(AX)(R8*4), Y0, Y11
+	VMOVUPS      1376(AX)(R8*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -38859,9 +40044,9 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 28(DX), Y12
-	VANDPS       960(AX)(DI*4), Y0, Y11
-	VMOVUPS      1472(AX)(DI*4), Y13
+	VPBROADCASTD 28(BX), Y12
+	VANDPS       960(AX)(R8*4), Y0, Y11
+	VMOVUPS      1472(AX)(R8*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -38871,8 +40056,8 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VANDPS       992(AX)(DI*4), Y0, Y11
-	VMOVUPS      1504(AX)(DI*4), Y13
+	VANDPS       992(AX)(R8*4), Y0, Y11
+	VMOVUPS      1504(AX)(R8*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -38886,38 +40071,45 @@ l3:
 	VMULPS       Y7, Y9, Y9
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y8, Y10, Y10
-	VBROADCASTSS 32(DX), Y12
+	VBROADCASTSS 32(BX), Y12
 	VFMADD231PS  Y12, Y9, Y5
 	VFMADD231PS  Y12, Y10, Y6
-	PREFETCHT0   2304(SI)
-	PREFETCHT0   2368(SI)
-	PREFETCHT0   2432(SI)
-	VPBROADCASTD 48(DX), Y12
-	VMOVUPS      64(AX)(DI*4), Y11
+	TESTQ        CX, CX
+	JE           l5
+	PREFETCHT1   192(DI)(CX*1)
+	PREFETCHT1   256(DI)(CX*1)
+	PREFETCHT1   320(DI)(CX*1)
+
+l5:
+	PREFETCHT0   2304(DI)
+	PREFETCHT0   2368(DI)
+	PREFETCHT0   2432(DI)
+	VPBROADCASTD 48(BX), Y12
+	VMOVUPS      64(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       1088(AX)(DI*4), Y1, Y13
+	VANDPS       1088(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
 	VPSHUFB      Y11, Y2, Y11
 	VPABSB       Y11, Y13
 	VPSIGNB      Y11, Y12, Y11
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y9
-	VMOVUPS      96(AX)(DI*4), Y11
+	VMOVUPS      96(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       1120(AX)(DI*4), Y1, Y13
+	VANDPS       1120(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
 	VPSHUFB      Y11, Y2, Y11
 	VPABSB       Y11, Y13
 	VPSIGNB      Y11, Y12, Y11
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y10
-	VPBROADCASTD 52(DX), Y12
-	VMOVUPS      192(AX)(DI*4), Y11
+	VPBROADCASTD 52(BX), Y12
+	VMOVUPS      192(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       1216(AX)(DI*4), Y1, Y13
+	VANDPS       1216(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
 	VPSHUFB      Y11, Y2, Y11
 	VPABSB       Y11, Y13
@@ -38925,10 +40117,10 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VMOVUPS      224(AX)(DI*4), Y11
+	VMOVUPS      224(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       1248(AX)(DI*4), Y1, Y13
+	VANDPS       1248(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
 	VPSHUFB      Y11, Y2, Y11
 	VPABSB       Y11, Y13
@@ -38936,11 +40128,11 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 56(DX), Y12
-	VMOVUPS      320(AX)(DI*4), Y11
+	VPBROADCASTD 56(BX), Y12
+	VMOVUPS      320(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       1344(AX)(DI*4), Y1, Y13
+	VANDPS       1344(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
 	VPSHUFB      Y11, Y2, Y11
 	VPABSB       Y11, Y13
@@ -38948,10 +40140,10 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VMOVUPS      352(AX)(DI*4), Y11
+	VMOVUPS      352(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       1376(AX)(DI*4), Y1, Y13
+	VANDPS       1376(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
 	VPSHUFB      Y11, Y2, Y11
 	VPABSB       Y11, Y13
@@ -38959,11 +40151,11 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 60(DX), Y12
-	VMOVUPS      448(AX)(DI*4), Y11
+	VPBROADCASTD 60(BX), Y12
+	VMOVUPS      448(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       1472(AX)(DI*4), Y1, Y13
+	VANDPS       1472(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
 	VPSHUFB      Y11, Y2, Y11
 	VPABSB       Y11, Y13
@@ -38971,10 +40163,10 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VMOVUPS      480(AX)(DI*4), Y11
+	VMOVUPS      480(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       1504(AX)(DI*4), Y1, Y13
+	VANDPS       1504(AX)(R8*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
 	VPSHUFB      Y11, Y2, Y11
 	VPABSB       Y11, Y13
@@ -38982,11 +40174,11 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 64(DX), Y12
-	VMOVUPS      576(AX)(DI*4), Y11
+	VPBROADCASTD 64(BX), Y12
+	VMOVUPS      576(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1088(AX)(DI*4), Y13
+	VMOVUPS      1088(AX)(R8*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -38996,37 +40188,10 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VMOVUPS      608(AX)(DI*4), Y11
+	VMOVUPS      608(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1120(AX)(DI*4), Y13
-	VPSRLD       $0x01, Y13, Y13
-	VANDPS       Y13, Y1, Y13
-	VORPS        Y13, Y11, Y11
-	VPSHUFB      Y11, Y2, Y11
-	VPABSB       Y11, Y13
-	VPSIGNB      Y11, Y12, Y11
-	VPMADDUBSW   Y11, Y13, Y11
-	VPMADDWD     Y4, Y11, Y11
-	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 68(DX), Y12
-	VMOVUPS      704(AX)(DI*4), Y11
-	VPSRLD       $0x02, Y11, Y11
-	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1216(AX)(DI*4), Y13
-	VPSRLD       $0x01, Y13, Y13
-	VANDPS       Y13, Y1, Y13
-	VORPS        Y13, Y11, Y11
-	VPSHUFB      Y11, Y2, Y11
-	VPABSB       Y11, Y13
-	VPSIGNB      Y11, Y12, Y11
-	VPMADDUBSW   Y11, Y13, Y11
-	VPMADDWD     Y4, Y11, Y11
-	VPADDD       Y11, Y9, Y9
-	VMOVUPS      736(AX)(DI*4), Y11
-	VPSRLD       $0x02, Y11, Y11
-	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1248(AX)(DI*4), Y13
+	VMOVUPS      1120(AX)(R8*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39036,11 +40201,11 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 72(DX), Y12
-	VMOVUPS      832(AX)(DI*4), Y11
+	VPBROADCASTD 68(BX), Y12
+	VMOVUPS      704(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1344(AX)(DI*4), Y13
+	VMOVUPS      1216(AX)(R8*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39050,10 +40215,10 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VMOVUPS      864(AX)(DI*4), Y11
+	VMOVUPS      736(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1376(AX)(DI*4), Y13
+	VMOVUPS      1248(AX)(R8*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39063,11 +40228,11 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 76(DX), Y12
-	VMOVUPS      960(AX)(DI*4), Y11
+	VPBROADCASTD 72(BX), Y12
+	VMOVUPS      832(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1472(AX)(DI*4), Y13
+	VMOVUPS      1344(AX)(R8*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39077,10 +40242,37 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VMOVUPS      992(AX)(DI*4), Y11
+	VMOVUPS      864(AX)(R8*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1504(AX)(DI*4), Y13
+	VMOVUPS      1376(AX)(R8*4), Y13
+	VPSRLD       $0x01, Y13, Y13
+	VANDPS       Y13, Y1, Y13
+	VORPS        Y13, Y11, Y11
+	VPSHUFB      Y11, Y2, Y11
+	VPABSB       Y11, Y13
+	VPSIGNB      Y11, Y12, Y11
+	VPMADDUBSW   Y11, Y13, Y11
+	VPMADDWD     Y4, Y11, Y11
+	VPADDD       Y11, Y10, Y10
+	VPBROADCASTD 76(BX), Y12
+	VMOVUPS      960(AX)(R8*4), Y11
+	VPSRLD       $0x02, Y11, Y11
+	VANDPS       Y11, Y0, Y11
+	VMOVUPS      1472(AX)(R8*4), Y13
+	VPSRLD       $0x01, Y13, Y13
+	VANDPS       Y13, Y1, Y13
+	VORPS        Y13, Y11, Y11
+	VPSHUFB      Y11, Y2, Y11
+	VPABSB       Y11, Y13
+	VPSIGNB      Y11, Y12, Y11
+	VPMADDUBSW   Y11, Y13, Y11
+	VPMADDWD     Y4, Y11, Y11
+	VPADDD       Y11, Y9, Y9
+	VMOVUPS      992(AX)(R8*4), Y11
+	VPSRLD       $0x02, Y11, Y11
+	VANDPS       Y11, Y0, Y11
+	VMOVUPS      1504(AX)(R8*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39094,17 +40286,24 @@ l3:
 	VMULPS       Y7, Y9, Y9
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y8, Y10, Y10
-	VBROADCASTSS 80(DX), Y12
+	VBROADCASTSS 80(BX), Y12
 	VFMADD231PS  Y12, Y9, Y5
 	VFMADD231PS  Y12, Y10, Y6
-	PREFETCHT0   2496(SI)
-	PREFETCHT0   2560(SI)
-	PREFETCHT0   2624(SI)
-	VPBROADCASTD 96(DX), Y12
-	VMOVUPS      64(AX)(DI*4), Y11
+	TESTQ        CX, CX
+	JE           l6
+	PREFETCHT1   384(DI)(CX*1)
+	PREFETCHT1   448(DI)(CX*1)
+	PREFETCHT1   512(DI)(CX*1)
+
+l6:
+	PREFETCHT0   2496(DI)
+	PREFETCHT0   2560(DI)
+	PREFETCHT0   2624(DI)
+	VPBROADCASTD 96(BX), Y12
+	VMOVUPS      64(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1088(AX)(DI*4), Y13
+	VMOVUPS      1088(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39113,10 +40312,10 @@ l3:
 	VPSIGNB      Y11, Y12, Y11
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y9
-	VMOVUPS      96(AX)(DI*4), Y11
+	VMOVUPS      96(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1120(AX)(DI*4), Y13
+	VMOVUPS      1120(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39125,11 +40324,11 @@ l3:
 	VPSIGNB      Y11, Y12, Y11
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y10
-	VPBROADCASTD 100(DX), Y12
-	VMOVUPS      192(AX)(DI*4), Y11
+	VPBROADCASTD 100(BX), Y12
+	VMOVUPS      192(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1216(AX)(DI*4), Y13
+	VMOVUPS      1216(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39139,10 +40338,10 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VMOVUPS      224(AX)(DI*4), Y11
+	VMOVUPS      224(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1248(AX)(DI*4), Y13
+	VMOVUPS      1248(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39152,11 +40351,11 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 104(DX), Y12
-	VMOVUPS      320(AX)(DI*4), Y11
+	VPBROADCASTD 104(BX), Y12
+	VMOVUPS      320(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1344(AX)(DI*4), Y13
+	VMOVUPS      1344(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39166,10 +40365,10 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VMOVUPS      352(AX)(DI*4), Y11
+	VMOVUPS      352(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1376(AX)(DI*4), Y13
+	VMOVUPS      1376(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39179,11 +40378,11 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 108(DX), Y12
-	VMOVUPS      448(AX)(DI*4), Y11
+	VPBROADCASTD 108(BX), Y12
+	VMOVUPS      448(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1472(AX)(DI*4), Y13
+	VMOVUPS      1472(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39193,10 +40392,10 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VMOVUPS      480(AX)(DI*4), Y11
+	VMOVUPS      480(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1504(AX)(DI*4), Y13
+	VMOVUPS      1504(AX)(R8*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39206,11 +40405,11 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 112(DX), Y12
-	VMOVUPS      576(AX)(DI*4), Y11
+	VPBROADCASTD 112(BX), Y12
+	VMOVUPS      576(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1088(AX)(DI*4), Y13
+	VMOVUPS      1088(AX)(R8*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39220,10 +40419,10 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VMOVUPS      608(AX)(DI*4), Y11
+	VMOVUPS      608(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1120(AX)(DI*4), Y13
+	VMOVUPS      1120(AX)(R8*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39233,11 +40432,11 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 116(DX), Y12
-	VMOVUPS      704(AX)(DI*4), Y11
+	VPBROADCASTD 116(BX), Y12
+	VMOVUPS      704(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1216(AX)(DI*4), Y13
+	VMOVUPS      1216(AX)(R8*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39247,10 +40446,10 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VMOVUPS      736(AX)(DI*4), Y11
+	VMOVUPS      736(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1248(AX)(DI*4), Y13
+	VMOVUPS      1248(AX)(R8*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39260,11 +40459,11 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 120(DX), Y12
-	VMOVUPS      832(AX)(DI*4), Y11
+	VPBROADCASTD 120(BX), Y12
+	VMOVUPS      832(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1344(AX)(DI*4), Y13
+	VMOVUPS      1344(AX)(R8*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39274,10 +40473,10 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VMOVUPS      864(AX)(DI*4), Y11
+	VMOVUPS      864(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1376(AX)(DI*4), Y13
+	VMOVUPS      1376(AX)(R8*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39287,11 +40486,11 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 124(DX), Y12
-	VMOVUPS      960(AX)(DI*4), Y11
+	VPBROADCASTD 124(BX), Y12
+	VMOVUPS      960(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1472(AX)(DI*4), Y13
+	VMOVUPS      1472(AX)(R8*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39301,10 +40500,10 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VMOVUPS      992(AX)(DI*4), Y11
+	VMOVUPS      992(AX)(R8*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1504(AX)(DI*4), Y13
+	VMOVUPS      1504(AX)(R8*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39318,18 +40517,26 @@ l3:
 	VMULPS       Y7, Y9, Y9
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y8, Y10, Y10
-	VBROADCASTSS 128(DX), Y12
+	VBROADCASTSS 128(BX), Y12
 	VFMADD231PS  Y12, Y9, Y5
 	VFMADD231PS  Y12, Y10, Y6
-	PREFETCHT0   2688(SI)
-	PREFETCHT0   2752(SI)
-	PREFETCHT0   2816(SI)
-	PREFETCHT0   2880(SI)
-	VPBROADCASTD 144(DX), Y12
-	VMOVUPS      64(AX)(DI*4), Y11
+	TESTQ        CX, CX
+	JE           l7
+	PREFETCHT1   576(DI)(CX*1)
+	PREFETCHT1   640(DI)(CX*1)
+	PREFETCHT1   704(DI)(CX*1)
+	PREFETCHT1   768(DI)(CX*1)
+
+l7:
+	PREFETCHT0   2688(DI)
+	PREFETCHT0   2752(DI)
+	PREFETCHT0   2816(DI)
+	PREFETCHT0   2880(DI)
+	VPBROADCASTD 144(BX), Y12
+	VMOVUPS      64(AX)(R8*4), Y11
 	VPSRLD       $0x06, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1088(AX)(DI*4), Y13
+	VMOVUPS      1088(AX)(R8*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39338,10 +40545,10 @@ l3:
 	VPSIGNB      Y11, Y12, Y11
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y9
-	VMOVUPS      96(AX)(DI*4), Y11
+	VMOVUPS      96(AX)(R8*4), Y11
 	VPSRLD       $0x06, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1120(AX)(DI*4), Y13
+	VMOVUPS      1120(AX)(R8*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39350,11 +40557,11 @@ l3:
 	VPSIGNB      Y11, Y12, Y11
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y10
-	VPBROADCASTD 148(DX), Y12
-	VMOVUPS      192(AX)(DI*4), Y11
+	VPBROADCASTD 148(BX), Y12
+	VMOVUPS      192(AX)(R8*4), Y11
 	VPSRLD       $0x06, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1216(AX)(DI*4), Y13
+	VMOVUPS      1216(AX)(R8*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39364,10 +40571,10 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VMOVUPS      224(AX)(DI*4), Y11
+	VMOVUPS      224(AX)(R8*4), Y11
 	VPSRLD       $0x06, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1248(AX)(DI*4), Y13
+	VMOVUPS      1248(AX)(R8*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39377,11 +40584,11 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 152(DX), Y12
-	VMOVUPS      320(AX)(DI*4), Y11
+	VPBROADCASTD 152(BX), Y12
+	VMOVUPS      320(AX)(R8*4), Y11
 	VPSRLD       $0x06, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1344(AX)(DI*4), Y13
+	VMOVUPS      1344(AX)(R8*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39391,10 +40598,10 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VMOVUPS      352(AX)(DI*4), Y11
+	VMOVUPS      352(AX)(R8*4), Y11
 	VPSRLD       $0x06, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1376(AX)(DI*4), Y13
+	VMOVUPS      1376(AX)(R8*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39404,11 +40611,11 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 156(DX), Y12
-	VMOVUPS      448(AX)(DI*4), Y11
+	VPBROADCASTD 156(BX), Y12
+	VMOVUPS      448(AX)(R8*4), Y11
 	VPSRLD       $0x06, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1472(AX)(DI*4), Y13
+	VMOVUPS      1472(AX)(R8*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39418,10 +40625,10 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VMOVUPS      480(AX)(DI*4), Y11
+	VMOVUPS      480(AX)(R8*4), Y11
 	VPSRLD       $0x06, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1504(AX)(DI*4), Y13
+	VMOVUPS      1504(AX)(R8*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39431,11 +40638,11 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 160(DX), Y12
-	VMOVUPS      576(AX)(DI*4), Y11
+	VPBROADCASTD 160(BX), Y12
+	VMOVUPS      576(AX)(R8*4), Y11
 	VPSRLD       $0x06, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1088(AX)(DI*4), Y13
+	VMOVUPS      1088(AX)(R8*4), Y13
 	VPSRLD       $0x05, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39445,10 +40652,10 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VMOVUPS      608(AX)(DI*4), Y11
+	VMOVUPS      608(AX)(R8*4), Y11
 	VPSRLD       $0x06, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1120(AX)(DI*4), Y13
+	VMOVUPS      1120(AX)(R8*4), Y13
 	VPSRLD       $0x05, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39458,11 +40665,11 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 164(DX), Y12
-	VMOVUPS      704(AX)(DI*4), Y11
+	VPBROADCASTD 164(BX), Y12
+	VMOVUPS      704(AX)(R8*4), Y11
 	VPSRLD       $0x06, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1216(AX)(DI*4), Y13
+	VMOVUPS      1216(AX)(R8*4), Y13
 	VPSRLD       $0x05, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39472,10 +40679,10 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VMOVUPS      736(AX)(DI*4), Y11
+	VMOVUPS      736(AX)(R8*4), Y11
 	VPSRLD       $0x06, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1248(AX)(DI*4), Y13
+	VMOVUPS      1248(AX)(R8*4), Y13
 	VPSRLD       $0x05, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39485,11 +40692,11 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 168(DX), Y12
-	VMOVUPS      832(AX)(DI*4), Y11
+	VPBROADCASTD 168(BX), Y12
+	VMOVUPS      832(AX)(R8*4), Y11
 	VPSRLD       $0x06, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1344(AX)(DI*4), Y13
+	VMOVUPS      1344(AX)(R8*4), Y13
 	VPSRLD       $0x05, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39499,10 +40706,10 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VMOVUPS      864(AX)(DI*4), Y11
+	VMOVUPS      864(AX)(R8*4), Y11
 	VPSRLD       $0x06, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1376(AX)(DI*4), Y13
+	VMOVUPS      1376(AX)(R8*4), Y13
 	VPSRLD       $0x05, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39512,11 +40719,11 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y10, Y10
-	VPBROADCASTD 172(DX), Y12
-	VMOVUPS      960(AX)(DI*4), Y11
+	VPBROADCASTD 172(BX), Y12
+	VMOVUPS      960(AX)(R8*4), Y11
 	VPSRLD       $0x06, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1472(AX)(DI*4), Y13
+	VMOVUPS      1472(AX)(R8*4), Y13
 	VPSRLD       $0x05, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39526,10 +40733,10 @@ l3:
 	VPMADDUBSW   Y11, Y13, Y11
 	VPMADDWD     Y4, Y11, Y11
 	VPADDD       Y11, Y9, Y9
-	VMOVUPS      992(AX)(DI*4), Y11
+	VMOVUPS      992(AX)(R8*4), Y11
 	VPSRLD       $0x06, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1504(AX)(DI*4), Y13
+	VMOVUPS      1504(AX)(R8*4), Y13
 	VPSRLD       $0x05, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
@@ -39543,19 +40750,19 @@ l3:
 	VMULPS       Y7, Y9, Y9
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y8, Y10, Y10
-	VBROADCASTSS 176(DX), Y12
+	VBROADCASTSS 176(BX), Y12
 	VFMADD231PS  Y12, Y9, Y5
 	VFMADD231PS  Y12, Y10, Y6
-	VMOVUPS      Y5, (CX)(DI*4)
-	VMOVUPS      Y6, 32(CX)(DI*4)
-	ADDQ         $+832, SI
-	ADDQ         $0x10, DI
-	CMPQ         DI, $0x20
+	VMOVUPS      Y5, (DX)(R8*4)
+	VMOVUPS      Y6, 32(DX)(R8*4)
+	ADDQ         $+832, DI
+	ADDQ         $0x10, R8
+	CMPQ         R8, $0x20
 	JL           l3
 	ADDQ         $+1600, AX
-	ADDQ         $+192, DX
-	SUBQ         $0x04, BX
-	CMPQ         BX, $0x04
+	ADDQ         $+192, BX
+	SUBQ         $0x04, SI
+	CMPQ         SI, $0x04
 	JGE          l1
 
 l2:
@@ -40686,97 +41893,106 @@ l14:
 	VZEROUPPER
 	RET
 
-// func vectorTurbo4AVX2(sums *[32]float32, weights []byte, book *byte, x []byte)
+// func vectorTurbo4AVX2(sums *[32]float32, weights []byte, book *byte, x []byte, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
-TEXT ·vectorTurbo4AVX2(SB), NOSPLIT, $0-64
+TEXT ·vectorTurbo4AVX2(SB), NOSPLIT, $0-72
 	MOVQ           weights_base+8(FP), AX
 	VMOVUPS        constant43<>+0(SB), Y0
-	MOVQ           book+32(FP), CX
-	VBROADCASTI128 (CX), Y1
-	VBROADCASTSS   16(CX), Y2
+	MOVQ           far+64(FP), CX
+	MOVQ           book+32(FP), DX
+	VBROADCASTI128 (DX), Y1
+	VBROADCASTSS   16(DX), Y2
 	VMOVUPS        constant44<>+0(SB), Y3
 	VXORPS         constant52<>+0(SB), Y1, Y1
-	MOVQ           sums+0(FP), CX
-	MOVQ           x_base+40(FP), DX
-	MOVQ           x_len+48(FP), BX
-	CMPQ           BX, $0x04
+	MOVQ           sums+0(FP), DX
+	MOVQ           x_base+40(FP), BX
+	MOVQ           x_len+48(FP), SI
+	CMPQ           SI, $0x04
 	JL             l2
 
 l1:
-	MOVQ AX, SI
-	XORQ DI, DI
+	MOVQ AX, DI
+	XORQ R8, R8
 
 l3:
-	VCVTPH2PS    (AX)(DI*2), Y6
-	VMULPS       Y2, Y6, Y6
-	VMOVUPS      (CX)(DI*4), Y4
-	VCVTPH2PS    16(AX)(DI*2), Y7
-	VMULPS       Y2, Y7, Y7
-	VMOVUPS      32(CX)(DI*4), Y5
-	PREFETCHT0   2624(SI)
-	PREFETCHT0   2688(SI)
-	PREFETCHT0   2752(SI)
-	PREFETCHT0   2816(SI)
-	VPBROADCASTD (DX), Y11
-	VANDPS       64(AX)(DI*4), Y0, Y10
+	VCVTPH2PS  (AX)(R8*2), Y6
+	VMULPS     Y2, Y6, Y6
+	VMOVUPS    (DX)(R8*4), Y4
+	VCVTPH2PS  16(AX)(R8*2), Y7
+	VMULPS     Y2, Y7, Y7
+	VMOVUPS    32(DX)(R8*4), Y5
+	TESTQ      CX, CX
+	JE         l4
+	PREFETCHT1 (DI)(CX*1)
+	PREFETCHT1 64(DI)(CX*1)
+	PREFETCHT1 128(DI)(CX*1)
+	PREFETCHT1 192(DI)(CX*1)
+
+l4:
+	PREFETCHT0   2624(DI)
+	PREFETCHT0   2688(DI)
+	PREFETCHT0   2752(DI)
+	PREFETCHT0   2816(DI)
+	VPBROADCASTD (BX), Y11
+	VANDPS       64(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y8
-	VANDPS       96(AX)(DI*4), Y0, Y10
+	VANDPS       96(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y9
-	VPBROADCASTD 4(DX), Y11
-	VANDPS       192(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 4(BX), Y11
+	VANDPS       192(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VANDPS       224(AX)(DI*4), Y0, Y10
+	VANDPS       224(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 8(DX), Y11
-	VANDPS       320(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 8(BX), Y11
+	VANDPS       320(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VANDPS       352(AX)(DI*4), Y0, Y10
+	VANDPS       352(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 12(DX), Y11
-	VANDPS       448(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 12(BX), Y11
+	VANDPS       448(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VANDPS       480(AX)(DI*4), Y0, Y10
+	VANDPS       480(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 16(DX), Y11
-	VMOVUPS      64(AX)(DI*4), Y10
+	VPBROADCASTD 16(BX), Y11
+	VMOVUPS      64(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -40785,26 +42001,7 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      96(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y10
-	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 20(DX), Y11
-	VMOVUPS      192(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y10
-	VPADDD       Y10, Y8, Y8
-	VMOVUPS      224(AX)(DI*4), Y10
+	VMOVUPS      96(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -40813,8 +42010,8 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 24(DX), Y11
-	VMOVUPS      320(AX)(DI*4), Y10
+	VPBROADCASTD 20(BX), Y11
+	VMOVUPS      192(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -40823,7 +42020,7 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      352(AX)(DI*4), Y10
+	VMOVUPS      224(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -40832,8 +42029,8 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 28(DX), Y11
-	VMOVUPS      448(AX)(DI*4), Y10
+	VPBROADCASTD 24(BX), Y11
+	VMOVUPS      320(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -40842,7 +42039,26 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      480(AX)(DI*4), Y10
+	VMOVUPS      352(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y10
+	VPADDD       Y10, Y9, Y9
+	VPBROADCASTD 28(BX), Y11
+	VMOVUPS      448(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	VMOVUPS      480(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -40855,73 +42071,81 @@ l3:
 	VMULPS       Y6, Y8, Y8
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y7, Y9, Y9
-	VBROADCASTSS 32(DX), Y11
+	VBROADCASTSS 32(BX), Y11
 	VFMADD231PS  Y11, Y8, Y4
 	VFMADD231PS  Y11, Y9, Y5
-	PREFETCHT0   2880(SI)
-	PREFETCHT0   2944(SI)
-	PREFETCHT0   3008(SI)
-	PREFETCHT0   3072(SI)
-	VPBROADCASTD 48(DX), Y11
-	VANDPS       576(AX)(DI*4), Y0, Y10
+	TESTQ        CX, CX
+	JE           l5
+	PREFETCHT1   256(DI)(CX*1)
+	PREFETCHT1   320(DI)(CX*1)
+	PREFETCHT1   384(DI)(CX*1)
+	PREFETCHT1   448(DI)(CX*1)
+
+l5:
+	PREFETCHT0   2880(DI)
+	PREFETCHT0   2944(DI)
+	PREFETCHT0   3008(DI)
+	PREFETCHT0   3072(DI)
+	VPBROADCASTD 48(BX), Y11
+	VANDPS       576(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y8
-	VANDPS       608(AX)(DI*4), Y0, Y10
+	VANDPS       608(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y9
-	VPBROADCASTD 52(DX), Y11
-	VANDPS       704(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 52(BX), Y11
+	VANDPS       704(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VANDPS       736(AX)(DI*4), Y0, Y10
+	VANDPS       736(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 56(DX), Y11
-	VANDPS       832(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 56(BX), Y11
+	VANDPS       832(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VANDPS       864(AX)(DI*4), Y0, Y10
+	VANDPS       864(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 60(DX), Y11
-	VANDPS       960(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 60(BX), Y11
+	VANDPS       960(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VANDPS       992(AX)(DI*4), Y0, Y10
+	VANDPS       992(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 64(DX), Y11
-	VMOVUPS      576(AX)(DI*4), Y10
+	VPBROADCASTD 64(BX), Y11
+	VMOVUPS      576(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -40930,26 +42154,7 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      608(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y10
-	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 68(DX), Y11
-	VMOVUPS      704(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y10
-	VPADDD       Y10, Y8, Y8
-	VMOVUPS      736(AX)(DI*4), Y10
+	VMOVUPS      608(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -40958,8 +42163,8 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 72(DX), Y11
-	VMOVUPS      832(AX)(DI*4), Y10
+	VPBROADCASTD 68(BX), Y11
+	VMOVUPS      704(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -40968,7 +42173,7 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      864(AX)(DI*4), Y10
+	VMOVUPS      736(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -40977,8 +42182,8 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 76(DX), Y11
-	VMOVUPS      960(AX)(DI*4), Y10
+	VPBROADCASTD 72(BX), Y11
+	VMOVUPS      832(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -40987,7 +42192,26 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      992(AX)(DI*4), Y10
+	VMOVUPS      864(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y10
+	VPADDD       Y10, Y9, Y9
+	VPBROADCASTD 76(BX), Y11
+	VMOVUPS      960(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	VMOVUPS      992(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -41000,73 +42224,81 @@ l3:
 	VMULPS       Y6, Y8, Y8
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y7, Y9, Y9
-	VBROADCASTSS 80(DX), Y11
+	VBROADCASTSS 80(BX), Y11
 	VFMADD231PS  Y11, Y8, Y4
 	VFMADD231PS  Y11, Y9, Y5
-	PREFETCHT0   3136(SI)
-	PREFETCHT0   3200(SI)
-	PREFETCHT0   3264(SI)
-	PREFETCHT0   3328(SI)
-	VPBROADCASTD 96(DX), Y11
-	VANDPS       1088(AX)(DI*4), Y0, Y10
+	TESTQ        CX, CX
+	JE           l6
+	PREFETCHT1   512(DI)(CX*1)
+	PREFETCHT1   576(DI)(CX*1)
+	PREFETCHT1   640(DI)(CX*1)
+	PREFETCHT1   704(DI)(CX*1)
+
+l6:
+	PREFETCHT0   3136(DI)
+	PREFETCHT0   3200(DI)
+	PREFETCHT0   3264(DI)
+	PREFETCHT0   3328(DI)
+	VPBROADCASTD 96(BX), Y11
+	VANDPS       1088(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y8
-	VANDPS       1120(AX)(DI*4), Y0, Y10
+	VANDPS       1120(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y9
-	VPBROADCASTD 100(DX), Y11
-	VANDPS       1216(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 100(BX), Y11
+	VANDPS       1216(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VANDPS       1248(AX)(DI*4), Y0, Y10
+	VANDPS       1248(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 104(DX), Y11
-	VANDPS       1344(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 104(BX), Y11
+	VANDPS       1344(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VANDPS       1376(AX)(DI*4), Y0, Y10
+	VANDPS       1376(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 108(DX), Y11
-	VANDPS       1472(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 108(BX), Y11
+	VANDPS       1472(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VANDPS       1504(AX)(DI*4), Y0, Y10
+	VANDPS       1504(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 112(DX), Y11
-	VMOVUPS      1088(AX)(DI*4), Y10
+	VPBROADCASTD 112(BX), Y11
+	VMOVUPS      1088(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -41075,26 +42307,7 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      1120(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y10
-	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 116(DX), Y11
-	VMOVUPS      1216(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y10
-	VPADDD       Y10, Y8, Y8
-	VMOVUPS      1248(AX)(DI*4), Y10
+	VMOVUPS      1120(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -41103,8 +42316,8 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 120(DX), Y11
-	VMOVUPS      1344(AX)(DI*4), Y10
+	VPBROADCASTD 116(BX), Y11
+	VMOVUPS      1216(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -41113,7 +42326,7 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      1376(AX)(DI*4), Y10
+	VMOVUPS      1248(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -41122,8 +42335,8 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 124(DX), Y11
-	VMOVUPS      1472(AX)(DI*4), Y10
+	VPBROADCASTD 120(BX), Y11
+	VMOVUPS      1344(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -41132,7 +42345,26 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      1504(AX)(DI*4), Y10
+	VMOVUPS      1376(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y10
+	VPADDD       Y10, Y9, Y9
+	VPBROADCASTD 124(BX), Y11
+	VMOVUPS      1472(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	VMOVUPS      1504(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -41145,74 +42377,83 @@ l3:
 	VMULPS       Y6, Y8, Y8
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y7, Y9, Y9
-	VBROADCASTSS 128(DX), Y11
+	VBROADCASTSS 128(BX), Y11
 	VFMADD231PS  Y11, Y8, Y4
 	VFMADD231PS  Y11, Y9, Y5
-	PREFETCHT0   3392(SI)
-	PREFETCHT0   3456(SI)
-	PREFETCHT0   3520(SI)
-	PREFETCHT0   3584(SI)
-	PREFETCHT0   3648(SI)
-	VPBROADCASTD 144(DX), Y11
-	VANDPS       1600(AX)(DI*4), Y0, Y10
+	TESTQ        CX, CX
+	JE           l7
+	PREFETCHT1   768(DI)(CX*1)
+	PREFETCHT1   832(DI)(CX*1)
+	PREFETCHT1   896(DI)(CX*1)
+	PREFETCHT1   960(DI)(CX*1)
+	PREFETCHT1   1024(DI)(CX*1)
+
+l7:
+	PREFETCHT0   3392(DI)
+	PREFETCHT0   3456(DI)
+	PREFETCHT0   3520(DI)
+	PREFETCHT0   3584(DI)
+	PREFETCHT0   3648(DI)
+	VPBROADCASTD 144(BX), Y11
+	VANDPS       1600(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y8
-	VANDPS       1632(AX)(DI*4), Y0, Y10
+	VANDPS       1632(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y9
-	VPBROADCASTD 148(DX), Y11
-	VANDPS       1728(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 148(BX), Y11
+	VANDPS       1728(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VANDPS       1760(AX)(DI*4), Y0, Y10
+	VANDPS       1760(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 152(DX), Y11
-	VANDPS       1856(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 152(BX), Y11
+	VANDPS       1856(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VANDPS       1888(AX)(DI*4), Y0, Y10
+	VANDPS       1888(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 156(DX), Y11
-	VANDPS       1984(AX)(DI*4), Y0, Y10
+	VPBROADCASTD 156(BX), Y11
+	VANDPS       1984(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VANDPS       2016(AX)(DI*4), Y0, Y10
+	VANDPS       2016(AX)(R8*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPABSB       Y10, Y12
 	VPSIGNB      Y10, Y11, Y10
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 160(DX), Y11
-	VMOVUPS      1600(AX)(DI*4), Y10
+	VPBROADCASTD 160(BX), Y11
+	VMOVUPS      1600(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -41221,26 +42462,7 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      1632(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y10
-	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 164(DX), Y11
-	VMOVUPS      1728(AX)(DI*4), Y10
-	VPSRLD       $0x04, Y10, Y10
-	VANDPS       Y10, Y0, Y10
-	VPSHUFB      Y10, Y1, Y10
-	VPABSB       Y10, Y12
-	VPSIGNB      Y10, Y11, Y10
-	VPMADDUBSW   Y10, Y12, Y10
-	VPMADDWD     Y3, Y10, Y10
-	VPADDD       Y10, Y8, Y8
-	VMOVUPS      1760(AX)(DI*4), Y10
+	VMOVUPS      1632(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -41249,8 +42471,8 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 168(DX), Y11
-	VMOVUPS      1856(AX)(DI*4), Y10
+	VPBROADCASTD 164(BX), Y11
+	VMOVUPS      1728(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -41259,7 +42481,7 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      1888(AX)(DI*4), Y10
+	VMOVUPS      1760(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -41268,8 +42490,8 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y9, Y9
-	VPBROADCASTD 172(DX), Y11
-	VMOVUPS      1984(AX)(DI*4), Y10
+	VPBROADCASTD 168(BX), Y11
+	VMOVUPS      1856(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -41278,7 +42500,26 @@ l3:
 	VPMADDUBSW   Y10, Y12, Y10
 	VPMADDWD     Y3, Y10, Y10
 	VPADDD       Y10, Y8, Y8
-	VMOVUPS      2016(AX)(DI*4), Y10
+	VMOVUPS      1888(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y10
+	VPADDD       Y10, Y9, Y9
+	VPBROADCASTD 172(BX), Y11
+	VMOVUPS      1984(AX)(R8*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPABSB       Y10, Y12
+	VPSIGNB      Y10, Y11, Y10
+	VPMADDUBSW   Y10, Y12, Y10
+	VPMADDWD     Y3, Y10, Y10
+	VPADDD       Y10, Y8, Y8
+	VMOVUPS      2016(AX)(R8*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -41291,19 +42532,19 @@ l3:
 	VMULPS       Y6, Y8, Y8
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y7, Y9, Y9
-	VBROADCASTSS 176(DX), Y11
+	VBROADCASTSS 176(BX), Y11
 	VFMADD231PS  Y11, Y8, Y4
 	VFMADD231PS  Y11, Y9, Y5
-	VMOVUPS      Y4, (CX)(DI*4)
-	VMOVUPS      Y5, 32(CX)(DI*4)
-	ADDQ         $+1088, SI
-	ADDQ         $0x10, DI
-	CMPQ         DI, $0x20
+	VMOVUPS      Y4, (DX)(R8*4)
+	VMOVUPS      Y5, 32(DX)(R8*4)
+	ADDQ         $+1088, DI
+	ADDQ         $0x10, R8
+	CMPQ         R8, $0x20
 	JL           l3
 	ADDQ         $+2112, AX
-	ADDQ         $+192, DX
-	SUBQ         $0x04, BX
-	CMPQ         BX, $0x04
+	ADDQ         $+192, BX
+	SUBQ         $0x04, SI
+	CMPQ         SI, $0x04
 	JGE          l1
 
 l2:

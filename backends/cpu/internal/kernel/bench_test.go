@@ -68,7 +68,7 @@ func BenchmarkVector(b *testing.B) {
 		benchmarkTiers(b, Vector(f), cols*panel.Rows, func(vector VectorFunc, t *Trial) func() {
 			sums, x, book := t.Floats(panel.Rows, 1), trialBlocks(t, cols/panel.Run), f.Codebook()
 			weights := trialPanel(panel.LayoutOf(typ), t, 2*cols)
-			return func() { vector((*[panel.Rows]float32)(sums), weights, book, x) }
+			return func() { vector((*[panel.Rows]float32)(sums), weights, book, x, 0) }
 		})
 	}
 }
@@ -94,7 +94,7 @@ func BenchmarkStored(b *testing.B) {
 		benchmarkTiers(b, Stored(f), cols*panel.Rows, func(stored StoredFunc, t *Trial) func() {
 			sums, x, book := t.Floats(panel.Rows, 1), trialBlocks(t, cols/panel.Run), f.Codebook()
 			rows, scratch := f.Layout().Random(t.Random, panel.Rows*cols, false), buffer[byte](t, panel.Rows*f.BlockBytes)
-			return func() { stored((*[panel.Rows]float32)(sums), rows, book, x, scratch, rows) }
+			return func() { stored((*[panel.Rows]float32)(sums), rows, book, x, scratch, rows, false) }
 		})
 	}
 }

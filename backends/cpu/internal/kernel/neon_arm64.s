@@ -4886,8 +4886,8 @@ l3:
 	BGT l1
 	RET
 
-// func vectorQ40NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
-TEXT ·vectorQ40NEON(SB), NOSPLIT, $0-64
+// func vectorQ40NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
+TEXT ·vectorQ40NEON(SB), NOSPLIT, $0-72
 	MOVD $vectorQ40NEONPool<>(SB), R26
 	WORD $0x3dc00b5f // ldr q31, [x26, #32]
 	WORD $0x3dc0035e // ldr q30, [x26, #0]
@@ -5139,8 +5139,8 @@ DATA unpackQ40NEONPool<>+0(SB)/8, $0x0f0f0f0f0f0f0f0f
 DATA unpackQ40NEONPool<>+8(SB)/8, $0x0f0f0f0f0f0f0f0f
 GLOBL unpackQ40NEONPool<>(SB), RODATA|NOPTR, $16
 
-// func storedQ40NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
-TEXT ·storedQ40NEON(SB), NOSPLIT, $0-112
+// func storedQ40NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+TEXT ·storedQ40NEON(SB), NOSPLIT, $0-113
 	MOVD $storedQ40NEONPool<>(SB), R26
 	WORD $0x3dc00b5f // ldr q31, [x26, #32]
 	WORD $0x3dc0035e // ldr q30, [x26, #0]
@@ -5408,8 +5408,8 @@ l3:
 	BGT l1
 	RET
 
-// func vectorQ41NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
-TEXT ·vectorQ41NEON(SB), NOSPLIT, $0-64
+// func vectorQ41NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
+TEXT ·vectorQ41NEON(SB), NOSPLIT, $0-72
 	MOVD $vectorQ41NEONPool<>(SB), R26
 	WORD $0x3dc00b5f // ldr q31, [x26, #32]
 	WORD $0x3dc0035e // ldr q30, [x26, #0]
@@ -5678,8 +5678,8 @@ DATA unpackQ41NEONPool<>+0(SB)/8, $0x0f0f0f0f0f0f0f0f
 DATA unpackQ41NEONPool<>+8(SB)/8, $0x0f0f0f0f0f0f0f0f
 GLOBL unpackQ41NEONPool<>(SB), RODATA|NOPTR, $16
 
-// func storedQ41NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
-TEXT ·storedQ41NEON(SB), NOSPLIT, $0-112
+// func storedQ41NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+TEXT ·storedQ41NEON(SB), NOSPLIT, $0-113
 	MOVD $storedQ41NEONPool<>(SB), R26
 	WORD $0x3dc00b5f // ldr q31, [x26, #32]
 	WORD $0x3dc0035e // ldr q30, [x26, #0]
@@ -6037,8 +6037,8 @@ DATA packQ50NEONPool<>+48(SB)/8, $0x0a0a0a0a0a0a0a0a
 DATA packQ50NEONPool<>+56(SB)/8, $0x0a0a0a0a0a0a0a0a
 GLOBL packQ50NEONPool<>(SB), RODATA|NOPTR, $64
 
-// func vectorQ50NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
-TEXT ·vectorQ50NEON(SB), NOSPLIT, $0-64
+// func vectorQ50NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
+TEXT ·vectorQ50NEON(SB), NOSPLIT, $0-72
 	MOVD $vectorQ50NEONPool<>(SB), R26
 	WORD $0x3dc00b5f // ldr q31, [x26, #32]
 	WORD $0x3dc00f5e // ldr q30, [x26, #48]
@@ -6422,8 +6422,8 @@ DATA unpackQ50NEONPool<>+16(SB)/8, $0x0f0f0f0f0f0f0f0f
 DATA unpackQ50NEONPool<>+24(SB)/8, $0x0f0f0f0f0f0f0f0f
 GLOBL unpackQ50NEONPool<>(SB), RODATA|NOPTR, $32
 
-// func storedQ50NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
-TEXT ·storedQ50NEON(SB), NOSPLIT, $0-112
+// func storedQ50NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+TEXT ·storedQ50NEON(SB), NOSPLIT, $0-113
 	MOVD $storedQ50NEONPool<>(SB), R26
 	WORD $0x3dc01b5f // ldr q31, [x26, #96]
 	WORD $0x3dc01f5e // ldr q30, [x26, #112]
@@ -6901,8 +6901,8 @@ DATA packQ51NEONPool<>+48(SB)/8, $0x0a0a0a0a0a0a0a0a
 DATA packQ51NEONPool<>+56(SB)/8, $0x0a0a0a0a0a0a0a0a
 GLOBL packQ51NEONPool<>(SB), RODATA|NOPTR, $64
 
-// func vectorQ51NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
-TEXT ·vectorQ51NEON(SB), NOSPLIT, $0-64
+// func vectorQ51NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
+TEXT ·vectorQ51NEON(SB), NOSPLIT, $0-72
 	MOVD $vectorQ51NEONPool<>(SB), R26
 	WORD $0x3dc00b5f // ldr q31, [x26, #32]
 	WORD $0x3dc00f5e // ldr q30, [x26, #48]
@@ -7303,8 +7303,8 @@ DATA unpackQ51NEONPool<>+16(SB)/8, $0x0f0f0f0f0f0f0f0f
 DATA unpackQ51NEONPool<>+24(SB)/8, $0x0f0f0f0f0f0f0f0f
 GLOBL unpackQ51NEONPool<>(SB), RODATA|NOPTR, $32
 
-// func storedQ51NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
-TEXT ·storedQ51NEON(SB), NOSPLIT, $0-112
+// func storedQ51NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+TEXT ·storedQ51NEON(SB), NOSPLIT, $0-113
 	MOVD $storedQ51NEONPool<>(SB), R26
 	WORD $0x3dc01b5f // ldr q31, [x26, #96]
 	WORD $0x3dc01f5e // ldr q30, [x26, #112]
@@ -7724,8 +7724,8 @@ l3:
 	BGT l1
 	RET
 
-// func vectorQ80NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
-TEXT ·vectorQ80NEON(SB), NOSPLIT, $0-64
+// func vectorQ80NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
+TEXT ·vectorQ80NEON(SB), NOSPLIT, $0-72
 	MOVD $vectorQ80NEONPool<>(SB), R26
 	WORD $0x3dc0035f // ldr q31, [x26, #0]
 	MOVD sums+0(FP), R0
@@ -7961,8 +7961,8 @@ DATA unpackQ80NEONPool<>+0(SB)/8, $0x8080808080808080
 DATA unpackQ80NEONPool<>+8(SB)/8, $0x8080808080808080
 GLOBL unpackQ80NEONPool<>(SB), RODATA|NOPTR, $16
 
-// func storedQ80NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
-TEXT ·storedQ80NEON(SB), NOSPLIT, $0-112
+// func storedQ80NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+TEXT ·storedQ80NEON(SB), NOSPLIT, $0-113
 	MOVD $storedQ80NEONPool<>(SB), R26
 	WORD $0x3dc0035f // ldr q31, [x26, #0]
 	MOVD scratch_base+64(FP), R0
@@ -8372,8 +8372,8 @@ l3:
 	BGT l1
 	RET
 
-// func vectorQ2KNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
-TEXT ·vectorQ2KNEON(SB), NOSPLIT, $0-64
+// func vectorQ2KNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
+TEXT ·vectorQ2KNEON(SB), NOSPLIT, $0-72
 	MOVD $vectorQ2KNEONPool<>(SB), R26
 	WORD $0x3dc0035f // ldr q31, [x26, #0]
 	WORD $0x3dc00f5e // ldr q30, [x26, #48]
@@ -10043,8 +10043,8 @@ DATA unpackQ2KNEONPool<>+32(SB)/8, $0x0000000f0000000f
 DATA unpackQ2KNEONPool<>+40(SB)/8, $0x0000000f0000000f
 GLOBL unpackQ2KNEONPool<>(SB), RODATA|NOPTR, $48
 
-// func storedQ2KNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
-TEXT ·storedQ2KNEON(SB), NOSPLIT, $0-112
+// func storedQ2KNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+TEXT ·storedQ2KNEON(SB), NOSPLIT, $0-113
 	MOVD $storedQ2KNEONPool<>(SB), R26
 	WORD $0x3dc0035f // ldr q31, [x26, #0]
 	WORD $0x3dc00f5e // ldr q30, [x26, #48]
@@ -11467,8 +11467,8 @@ l3:
 	BGT l1
 	RET
 
-// func vectorQ3KNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
-TEXT ·vectorQ3KNEON(SB), NOSPLIT, $0-64
+// func vectorQ3KNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
+TEXT ·vectorQ3KNEON(SB), NOSPLIT, $0-72
 	MOVD $vectorQ3KNEONPool<>(SB), R26
 	WORD $0x3dc00b5f // ldr q31, [x26, #32]
 	WORD $0x3dc00f5e // ldr q30, [x26, #48]
@@ -13783,8 +13783,8 @@ DATA unpackQ3KNEONPool<>+64(SB)/8, $0x0000002000000020
 DATA unpackQ3KNEONPool<>+72(SB)/8, $0x0000002000000020
 GLOBL unpackQ3KNEONPool<>(SB), RODATA|NOPTR, $80
 
-// func storedQ3KNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
-TEXT ·storedQ3KNEON(SB), NOSPLIT, $0-112
+// func storedQ3KNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+TEXT ·storedQ3KNEON(SB), NOSPLIT, $0-113
 	MOVD $storedQ3KNEONPool<>(SB), R26
 	WORD $0x3dc00b5f // ldr q31, [x26, #32]
 	WORD $0x3dc00f5e // ldr q30, [x26, #48]
@@ -15670,8 +15670,8 @@ l3:
 	BGT l1
 	RET
 
-// func vectorQ4KNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
-TEXT ·vectorQ4KNEON(SB), NOSPLIT, $0-64
+// func vectorQ4KNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
+TEXT ·vectorQ4KNEON(SB), NOSPLIT, $0-72
 	MOVD $vectorQ4KNEONPool<>(SB), R26
 	WORD $0x3dc0035f // ldr q31, [x26, #0]
 	WORD $0x3dc00f5e // ldr q30, [x26, #48]
@@ -16975,8 +16975,8 @@ DATA unpackQ4KNEONPool<>+64(SB)/8, $0x0000000f0000000f
 DATA unpackQ4KNEONPool<>+72(SB)/8, $0x0000000f0000000f
 GLOBL unpackQ4KNEONPool<>(SB), RODATA|NOPTR, $80
 
-// func storedQ4KNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
-TEXT ·storedQ4KNEON(SB), NOSPLIT, $0-112
+// func storedQ4KNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+TEXT ·storedQ4KNEON(SB), NOSPLIT, $0-113
 	MOVD $storedQ4KNEONPool<>(SB), R26
 	WORD $0x3dc0035f // ldr q31, [x26, #0]
 	WORD $0x3dc00f5e // ldr q30, [x26, #48]
@@ -18468,8 +18468,8 @@ l3:
 	BGT l1
 	RET
 
-// func vectorQ5KNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
-TEXT ·vectorQ5KNEON(SB), NOSPLIT, $0-64
+// func vectorQ5KNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
+TEXT ·vectorQ5KNEON(SB), NOSPLIT, $0-72
 	MOVD $vectorQ5KNEONPool<>(SB), R26
 	WORD $0x3dc0035f // ldr q31, [x26, #0]
 	WORD $0x3dc00f5e // ldr q30, [x26, #48]
@@ -20475,8 +20475,8 @@ DATA unpackQ5KNEONPool<>+80(SB)/8, $0x0000000f0000000f
 DATA unpackQ5KNEONPool<>+88(SB)/8, $0x0000000f0000000f
 GLOBL unpackQ5KNEONPool<>(SB), RODATA|NOPTR, $96
 
-// func storedQ5KNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
-TEXT ·storedQ5KNEON(SB), NOSPLIT, $0-112
+// func storedQ5KNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+TEXT ·storedQ5KNEON(SB), NOSPLIT, $0-113
 	MOVD $storedQ5KNEONPool<>(SB), R26
 	WORD $0x3dc0035f // ldr q31, [x26, #0]
 	WORD $0x3dc00f5e // ldr q30, [x26, #48]
@@ -22437,8 +22437,8 @@ l3:
 	BGT l1
 	RET
 
-// func vectorQ6KNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
-TEXT ·vectorQ6KNEON(SB), NOSPLIT, $0-64
+// func vectorQ6KNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
+TEXT ·vectorQ6KNEON(SB), NOSPLIT, $0-72
 	MOVD $vectorQ6KNEONPool<>(SB), R26
 	WORD $0x3dc00b5f // ldr q31, [x26, #32]
 	WORD $0x3dc00f5e // ldr q30, [x26, #48]
@@ -24445,8 +24445,8 @@ DATA unpackQ6KNEONPool<>+16(SB)/8, $0x0f0f0f0f0f0f0f0f
 DATA unpackQ6KNEONPool<>+24(SB)/8, $0x0f0f0f0f0f0f0f0f
 GLOBL unpackQ6KNEONPool<>(SB), RODATA|NOPTR, $32
 
-// func storedQ6KNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
-TEXT ·storedQ6KNEON(SB), NOSPLIT, $0-112
+// func storedQ6KNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+TEXT ·storedQ6KNEON(SB), NOSPLIT, $0-113
 	MOVD $storedQ6KNEONPool<>(SB), R26
 	WORD $0x3dc00b5f // ldr q31, [x26, #32]
 	WORD $0x3dc00f5e // ldr q30, [x26, #48]
@@ -26188,8 +26188,8 @@ l3:
 	BGT l1
 	RET
 
-// func vectorIQ2XXSNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
-TEXT ·vectorIQ2XXSNEON(SB), NOSPLIT, $0-64
+// func vectorIQ2XXSNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
+TEXT ·vectorIQ2XXSNEON(SB), NOSPLIT, $0-72
 	MOVD $vectorIQ2XXSNEONPool<>(SB), R26
 	WORD $0x3dc2035f // ldr q31, [x26, #2048]
 	WORD $0x3dc20f5e // ldr q30, [x26, #2096]
@@ -30264,8 +30264,8 @@ DATA unpackIQ2XXSNEONPool<>+2192(SB)/8, $0xffffffffffffffff
 DATA unpackIQ2XXSNEONPool<>+2200(SB)/8, $0xffffffffffffffff
 GLOBL unpackIQ2XXSNEONPool<>(SB), RODATA|NOPTR, $2208
 
-// func storedIQ2XXSNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
-TEXT ·storedIQ2XXSNEON(SB), NOSPLIT, $0-112
+// func storedIQ2XXSNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+TEXT ·storedIQ2XXSNEON(SB), NOSPLIT, $0-113
 	MOVD $storedIQ2XXSNEONPool<>(SB), R26
 	WORD $0x3dc2035f // ldr q31, [x26, #2048]
 	WORD $0x3dc20f5e // ldr q30, [x26, #2096]
@@ -32552,8 +32552,8 @@ l3:
 	BGT l1
 	RET
 
-// func vectorIQ4NLNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
-TEXT ·vectorIQ4NLNEON(SB), NOSPLIT, $0-64
+// func vectorIQ4NLNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
+TEXT ·vectorIQ4NLNEON(SB), NOSPLIT, $0-72
 	MOVD $vectorIQ4NLNEONPool<>(SB), R26
 	WORD $0x3dc00f5f // ldr q31, [x26, #48]
 	WORD $0x3dc0075e // ldr q30, [x26, #16]
@@ -32872,8 +32872,8 @@ DATA unpackIQ4NLNEONPool<>+0(SB)/8, $0x0f0f0f0f0f0f0f0f
 DATA unpackIQ4NLNEONPool<>+8(SB)/8, $0x0f0f0f0f0f0f0f0f
 GLOBL unpackIQ4NLNEONPool<>(SB), RODATA|NOPTR, $16
 
-// func storedIQ4NLNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
-TEXT ·storedIQ4NLNEON(SB), NOSPLIT, $0-112
+// func storedIQ4NLNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+TEXT ·storedIQ4NLNEON(SB), NOSPLIT, $0-113
 	MOVD $storedIQ4NLNEONPool<>(SB), R26
 	WORD $0x3dc00f5f // ldr q31, [x26, #48]
 	WORD $0x3dc0075e // ldr q30, [x26, #16]
@@ -33419,8 +33419,8 @@ l3:
 	BGT l1
 	RET
 
-// func vectorIQ4XSNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
-TEXT ·vectorIQ4XSNEON(SB), NOSPLIT, $0-64
+// func vectorIQ4XSNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
+TEXT ·vectorIQ4XSNEON(SB), NOSPLIT, $0-72
 	MOVD $vectorIQ4XSNEONPool<>(SB), R26
 	WORD $0x3dc00f5f // ldr q31, [x26, #48]
 	WORD $0x3dc0075e // ldr q30, [x26, #16]
@@ -34760,8 +34760,8 @@ DATA unpackIQ4XSNEONPool<>+48(SB)/8, $0x0000002000000020
 DATA unpackIQ4XSNEONPool<>+56(SB)/8, $0x0000002000000020
 GLOBL unpackIQ4XSNEONPool<>(SB), RODATA|NOPTR, $64
 
-// func storedIQ4XSNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
-TEXT ·storedIQ4XSNEON(SB), NOSPLIT, $0-112
+// func storedIQ4XSNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+TEXT ·storedIQ4XSNEON(SB), NOSPLIT, $0-113
 	MOVD $storedIQ4XSNEONPool<>(SB), R26
 	WORD $0x3dc00f5f // ldr q31, [x26, #48]
 	WORD $0x3dc0075e // ldr q30, [x26, #16]
@@ -36985,8 +36985,8 @@ l3:
 	BGT l1
 	RET
 
-// func vectorMXFP4NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
-TEXT ·vectorMXFP4NEON(SB), NOSPLIT, $0-64
+// func vectorMXFP4NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
+TEXT ·vectorMXFP4NEON(SB), NOSPLIT, $0-72
 	MOVD $vectorMXFP4NEONPool<>(SB), R26
 	WORD $0x3dc00f5f // ldr q31, [x26, #48]
 	WORD $0x3dc0075e // ldr q30, [x26, #16]
@@ -37365,8 +37365,8 @@ DATA unpackMXFP4NEONPool<>+32(SB)/8, $0x0080000000800000
 DATA unpackMXFP4NEONPool<>+40(SB)/8, $0x0080000000800000
 GLOBL unpackMXFP4NEONPool<>(SB), RODATA|NOPTR, $48
 
-// func storedMXFP4NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
-TEXT ·storedMXFP4NEON(SB), NOSPLIT, $0-112
+// func storedMXFP4NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+TEXT ·storedMXFP4NEON(SB), NOSPLIT, $0-113
 	MOVD $storedMXFP4NEONPool<>(SB), R26
 	WORD $0x3dc00f5f // ldr q31, [x26, #48]
 	WORD $0x3dc0075e // ldr q30, [x26, #16]
@@ -38029,8 +38029,8 @@ DATA packTQ31SNEONPool<>+640(SB)/8, $0x1000000010000000
 DATA packTQ31SNEONPool<>+648(SB)/8, $0x1000000010000000
 GLOBL packTQ31SNEONPool<>(SB), RODATA|NOPTR, $656
 
-// func vectorTQ31SNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
-TEXT ·vectorTQ31SNEON(SB), NOSPLIT, $0-64
+// func vectorTQ31SNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
+TEXT ·vectorTQ31SNEON(SB), NOSPLIT, $0-72
 	MOVD $vectorTQ31SNEONPool<>(SB), R26
 	WORD $0x3dc00f5f // ldr q31, [x26, #48]
 	WORD $0x3dc0135e // ldr q30, [x26, #64]
@@ -38551,8 +38551,8 @@ DATA unpackTQ31SNEONPool<>+16(SB)/8, $0x0303030303030303
 DATA unpackTQ31SNEONPool<>+24(SB)/8, $0x0303030303030303
 GLOBL unpackTQ31SNEONPool<>(SB), RODATA|NOPTR, $32
 
-// func storedTQ31SNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
-TEXT ·storedTQ31SNEON(SB), NOSPLIT, $0-112
+// func storedTQ31SNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+TEXT ·storedTQ31SNEON(SB), NOSPLIT, $0-113
 	MOVD $storedTQ31SNEONPool<>(SB), R26
 	WORD $0x3dc0b35f // ldr q31, [x26, #704]
 	WORD $0x3dc0b75e // ldr q30, [x26, #720]
@@ -39697,8 +39697,8 @@ l3:
 	BGT l1
 	RET
 
-// func vectorTQ41SNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
-TEXT ·vectorTQ41SNEON(SB), NOSPLIT, $0-64
+// func vectorTQ41SNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
+TEXT ·vectorTQ41SNEON(SB), NOSPLIT, $0-72
 	MOVD $vectorTQ41SNEONPool<>(SB), R26
 	WORD $0x3dc00f5f // ldr q31, [x26, #48]
 	WORD $0x3dc0075e // ldr q30, [x26, #16]
@@ -40067,8 +40067,8 @@ DATA unpackTQ41SNEONPool<>+0(SB)/8, $0x0f0f0f0f0f0f0f0f
 DATA unpackTQ41SNEONPool<>+8(SB)/8, $0x0f0f0f0f0f0f0f0f
 GLOBL unpackTQ41SNEONPool<>(SB), RODATA|NOPTR, $16
 
-// func storedTQ41SNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
-TEXT ·storedTQ41SNEON(SB), NOSPLIT, $0-112
+// func storedTQ41SNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+TEXT ·storedTQ41SNEON(SB), NOSPLIT, $0-113
 	MOVD $storedTQ41SNEONPool<>(SB), R26
 	WORD $0x3dc00f5f // ldr q31, [x26, #48]
 	WORD $0x3dc0075e // ldr q30, [x26, #16]
@@ -44000,8 +44000,8 @@ DATA weighTurbo2NEONPool<>+64(SB)/8, $0x000000003e3dbdbe
 DATA weighTurbo2NEONPool<>+72(SB)/8, $0x0000000000000000
 GLOBL weighTurbo2NEONPool<>(SB), RODATA|NOPTR, $80
 
-// func vectorTurbo2NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
-TEXT ·vectorTurbo2NEON(SB), NOSPLIT, $0-64
+// func vectorTurbo2NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
+TEXT ·vectorTurbo2NEON(SB), NOSPLIT, $0-72
 	MOVD $vectorTurbo2NEONPool<>(SB), R26
 	WORD $0x3dc00f5f // ldr q31, [x26, #48]
 	WORD $0x3dc0075e // ldr q30, [x26, #16]
@@ -46808,8 +46808,8 @@ DATA weighTurbo3NEONPool<>+80(SB)/8, $0x3e3d3d3cbcbdbdbe
 DATA weighTurbo3NEONPool<>+88(SB)/8, $0x0000000000000000
 GLOBL weighTurbo3NEONPool<>(SB), RODATA|NOPTR, $96
 
-// func vectorTurbo3NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
-TEXT ·vectorTurbo3NEON(SB), NOSPLIT, $0-64
+// func vectorTurbo3NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
+TEXT ·vectorTurbo3NEON(SB), NOSPLIT, $0-72
 	MOVD $vectorTurbo3NEONPool<>(SB), R26
 	WORD $0x3dc00f5f // ldr q31, [x26, #48]
 	WORD $0x3dc0135e // ldr q30, [x26, #64]
@@ -49853,8 +49853,8 @@ DATA weighTurbo4NEONPool<>+64(SB)/8, $0xbcbdbdbdbdbebebe
 DATA weighTurbo4NEONPool<>+72(SB)/8, $0x3e3e3e3d3d3d3d3c
 GLOBL weighTurbo4NEONPool<>(SB), RODATA|NOPTR, $80
 
-// func vectorTurbo4NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block)
-TEXT ·vectorTurbo4NEON(SB), NOSPLIT, $0-64
+// func vectorTurbo4NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, far int)
+TEXT ·vectorTurbo4NEON(SB), NOSPLIT, $0-72
 	MOVD $vectorTurbo4NEONPool<>(SB), R26
 	WORD $0x3dc00f5f // ldr q31, [x26, #48]
 	WORD $0x3dc0075e // ldr q30, [x26, #16]

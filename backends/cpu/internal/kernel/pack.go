@@ -11,8 +11,9 @@ type (
 	// row's share is whole blocks, or of floats a multiple of panel.PackWindow bytes.
 	PackFunc = func(dst, rows []byte, stride int, ahead []byte)
 	// StoredFunc sets sums to one token's products with whole rows, as if they were packed
-	// for a VectorFunc. Scratch has room for one block of a panel.
-	StoredFunc = func(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte)
+	// for a VectorFunc. Scratch has room for one block of a panel. With far, the x86
+	// versions prefetch only as far as the second-level cache.
+	StoredFunc = func(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
 )
 
 // Pack is a type's way from a file's layout to a panel's.
@@ -35,17 +36,17 @@ func Pack(t dtype.Type) Routine[PackFunc] {
 // Stored is a format's product with one token, with no panel made first.
 func Stored(f *panel.Format) Routine[StoredFunc] {
 	layout, vector, runs := f.Layout(), Vector(f).Portable, len(f.Runs)
-	return builtin("stored"+f.Name, func(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, _ []byte) {
+	return builtin("stored"+f.Name, func(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, _ []byte, _ bool) {
 		clear(sums[:])
 		for block := range len(x) / runs {
 			layout.PackStretch(scratch[:panel.Rows*f.BlockBytes], rows[block*f.BlockBytes:], len(rows)/panel.Rows, panel.Rows)
-			vector(sums, scratch, book, x[block*runs:][:runs])
+			vector(sums, scratch, book, x[block*runs:][:runs], 0)
 		}
 	}, func(stored StoredFunc, t *Trial) {
 		sums, x := t.Floats(panel.Rows, 1), trialBlocks(t, trialRuns(f, t))
 		rows := buffer[byte](t, panel.Rows*f.Bytes(len(x)*panel.Run))
 		copy(rows, layout.Random(t.Random, panel.Rows*len(x)*panel.Run, t.Extreme))
-		stored((*[panel.Rows]float32)(sums), rows, f.Codebook(), x, buffer[byte](t, panel.Rows*f.BlockBytes), nil)
+		stored((*[panel.Rows]float32)(sums), rows, f.Codebook(), x, buffer[byte](t, panel.Rows*f.BlockBytes), nil, t.Size%2 == 1)
 		t.Record(sums...)
 	})
 }
