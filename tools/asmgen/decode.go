@@ -108,9 +108,16 @@ func (d *decoder) prefetchFar(from register, first, end int) {
 	d.TESTQ(d.far, d.far)
 	d.JE(operand.LabelRef(none))
 	for line := first; line < end; line++ {
-		d.PREFETCHT1(indexed(from, d.far, 1, line*cacheLine))
+		d.PREFETCHT1(indexed(from, d.far, 1, staggered(line, d.format.BlockBytes*panel.Rows)))
 	}
 	d.Label(none)
+}
+
+// staggered is the offset of a line in this block or a later one. Neighbouring lines are
+// asked for in different pages, since memory serves several streams faster than one.
+func staggered(line, blockBytes int) int {
+	const streams, pageBytes = 4, 4096
+	return line*cacheLine + line%streams*((pageBytes+blockBytes-1)/blockBytes*blockBytes)
 }
 
 func (d *decoder) field(offset, size int) memory {
