@@ -31,7 +31,8 @@ func totalOf(profile map[string]plugin.Work) plugin.Work {
 
 func TestAProfileCountsWhatTheFileImplies(t *testing.T) {
 	for name, tokens := range map[string]int64{"llama": 7, "qwen3moe": 1} {
-		model, profile := profileOf(t, name, int(tokens), jacquard.WithProfile())
+		// Where far_prefetch is on, the head's product bears its name.
+		model, profile := profileOf(t, name, int(tokens), jacquard.WithProfile(), jacquard.WithDisable("far_prefetch"))
 		facts, file := model.Facts(), lo.Must(testmodel.File(name, dtype.Q80))
 		const halfBytes = 2
 		attention := plugin.Work{
@@ -51,7 +52,7 @@ func TestAProfileCountsWhatTheFileImplies(t *testing.T) {
 				bytes, multiplyAdds = bytes+int64(rows*w.RowBytes()), multiplyAdds+tokens*int64(rows*w.Cols())
 			}
 		}
-		head := totalOf(lo.PickBy(profile, func(kind string, _ plugin.Work) bool { return strings.HasSuffix(kind, " (logits)") }))
+		head := profile["matmul (logits)"]
 		assert.Equal(t, tokens*int64(facts.Vocabulary*file.Weights[0].Cols()), head.Integers, name)
 		layers := totalOf(profile).Minus(head)
 		assert.Equal(t, [2]int64{bytes, multiplyAdds}, [2]int64{layers.Bytes, layers.Integers + layers.Floats}, name)
@@ -59,6 +60,8 @@ func TestAProfileCountsWhatTheFileImplies(t *testing.T) {
 		_, plain := profileOf(t, name, int(tokens), jacquard.WithProfile(), jacquard.WithDisable("all"))
 		assert.NotEqual(t, plain, profile)
 		assert.Equal(t, totalOf(plain), totalOf(profile), "fusing moves work, and neither makes nor loses any")
+		_, prefetching := profileOf(t, name, int(tokens), jacquard.WithProfile(), jacquard.WithEnable("far_prefetch"))
+		assert.Equal(t, totalOf(plain), totalOf(prefetching), name)
 	}
 }
 
