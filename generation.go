@@ -18,6 +18,12 @@ type Generation struct {
 	// an answer that is free text: not in reasoning, in a call of a tool, or under a Schema.
 	Stop []string
 
+	// CacheScope says whose call this is. A call reuses cached tokens only of calls with the same
+	// scope, so that neither its Usage nor its speed tells what callers in other scopes have sent.
+	CacheScope string
+	// NoCache reads the whole prompt afresh, and leaves nothing for a later call to reuse.
+	NoCache bool
+
 	// LogProbs asks for each token's log-probability, and TopLogProbs for those of up to 20 of the likeliest too.
 	LogProbs    bool
 	TopLogProbs int

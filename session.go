@@ -44,11 +44,12 @@ func (s *Session) Evaluate(ctx context.Context, tokens []int32, from int, visit 
 	if visit == nil {
 		from = len(tokens)
 	}
+	s.sequence.Enter("")
 	_, err := s.sequence.Evaluate(ctx, tokens, from, visit)
 	return err
 }
 
-func (s *Session) lend(context.Context, []int32) (*engine.Sequence, error) {
+func (s *Session) lend(context.Context, string, []int32) (*engine.Sequence, error) {
 	if !s.busy.CompareAndSwap(false, true) {
 		return nil, ErrBusy
 	}

@@ -9,6 +9,30 @@ import (
 	"github.com/jacquard/jacquard/internal/engine"
 )
 
+// lender has a sequence for a prompt, for the length of a reply.
+type lender interface {
+	lend(ctx context.Context, scope string, prompt []int32) (*engine.Sequence, error)
+	takeBack(sequence *engine.Sequence)
+}
+
+// borrow runs use on a sequence that holds only what the generation may reuse.
+func borrow(ctx context.Context, from lender, prompt []int32, g Generation, use func(*engine.Sequence) error) error {
+	if g.NoCache {
+		prompt = nil
+	}
+	sequence, err := from.lend(ctx, g.CacheScope, prompt)
+	if err != nil {
+		return err
+	}
+	defer from.takeBack(sequence)
+	sequence.Enter(g.CacheScope)
+	if g.NoCache {
+		sequence.Forget()
+		defer sequence.Forget()
+	}
+	return use(sequence)
+}
+
 // slots are the caches that a model lends to its own calls. They are allocated as calls need them.
 type slots struct {
 	engine *engine.Engine
@@ -26,7 +50,7 @@ func newSlots(e *engine.Engine, most int) *slots {
 	return &slots{engine: e, seats: make(chan struct{}, most), most: most}
 }
 
-func (s *slots) lend(ctx context.Context, prompt []int32) (*engine.Sequence, error) {
+func (s *slots) lend(ctx context.Context, scope string, prompt []int32) (*engine.Sequence, error) {
 	for {
 		select {
 		case s.seats <- struct{}{}:
@@ -35,7 +59,7 @@ func (s *slots) lend(ctx context.Context, prompt []int32) (*engine.Sequence, err
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
-		switch sequence, err := s.choose(prompt); {
+		switch sequence, err := s.choose(scope, prompt); {
 		case err != nil:
 			<-s.seats
 			return nil, err
@@ -48,12 +72,13 @@ func (s *slots) lend(ctx context.Context, prompt []int32) (*engine.Sequence, err
 
 // choose spares other conversations while it can. It takes a cache of which the prompt
 // keeps at least half, or else a new one, or else the one that has been idle longest.
-func (s *slots) choose(prompt []int32) (*engine.Sequence, error) {
+// It keeps nothing of another scope's, so what those hold has no bearing on the choice.
+func (s *slots) choose(scope string, prompt []int32) (*engine.Sequence, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	best, longest := -1, -1
 	for i, sequence := range s.idle {
-		if shared := sequence.Shared(prompt); shared > longest && 2*shared >= sequence.Len() {
+		if shared := sequence.Shared(scope, prompt); shared > longest && 2*shared >= sequence.Len() {
 			best, longest = i, shared
 		}
 	}

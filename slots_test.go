@@ -103,3 +103,70 @@ func TestAReplyWaitsForACache(t *testing.T) {
 		})
 	}
 }
+
+// cached is how many of a prompt's tokens a call found in a cache.
+func cached(t *testing.T, from completer, prompt string, g jacquard.Generation) int {
+	t.Helper()
+	g.MaxTokens = 2
+	reply, err := jacquard.Collect(from.Complete(t.Context(), prompt, g))
+	require.NoError(t, err)
+	return reply.Usage.CachedTokens
+}
+
+type completer interface {
+	Complete(ctx context.Context, prompt string, g jacquard.Generation) iter.Seq2[jacquard.Chunk, error]
+}
+
+const secret = "My locker's code is 5821"
+
+var ada, bob = jacquard.Generation{CacheScope: "ada"}, jacquard.Generation{CacheScope: "bob"}
+
+func TestACacheIsReusedOnlyWithinItsScope(t *testing.T) {
+	path := testmodel.GGUF(t, "llama", dtype.Q80)
+	roomy, session := modeltest.Open(t, path)
+	oneSlot, _ := modeltest.Open(t, path, jacquard.WithParallel(1))
+	for name, from := range map[string]completer{"many slots": roomy, "one slot": oneSlot, "a session": session} {
+		assert.Zero(t, cached(t, from, secret, ada), name)
+		assert.Positive(t, cached(t, from, secret, ada), name)
+		assert.Zero(t, cached(t, from, secret, bob), name)
+		assert.Zero(t, cached(t, from, secret, jacquard.Generation{}), name)
+		assert.Zero(t, cached(t, from, secret, jacquard.Generation{NoCache: true}), name)
+
+		assert.Zero(t, cached(t, from, secret, jacquard.Generation{CacheScope: "eve", NoCache: true}), name)
+		assert.Zero(t, cached(t, from, secret, jacquard.Generation{CacheScope: "eve"}), "%s: NoCache leaves nothing behind", name)
+	}
+	assert.Positive(t, cached(t, roomy, secret, ada), "the others did not take her cache")
+}
+
+// A caller sees its own cached tokens, the work behind its latency, and which of its own caches survive.
+func TestARightGuessAtAnothersPromptLooksLikeAWrongOne(t *testing.T) {
+	path := testmodel.GGUF(t, "llama", dtype.Q80)
+	observe := func(slots int, kept string) (seen []int64) {
+		model, _ := modeltest.Open(t, path, jacquard.WithParallel(slots))
+		cached(t, model, "A tale of his own.", bob)
+		cached(t, model, kept, ada)
+		for _, prompt := range []string{secret, "A tale of his own.", secret} {
+			before := model.Stats()
+			found := cached(t, model, prompt, bob)
+			after := model.Stats()
+			seen = append(seen, int64(found), after.Tokens-before.Tokens, after.Passes-before.Passes)
+		}
+		return seen
+	}
+	for slots := 1; slots <= 3; slots++ {
+		assert.Equal(t, observe(slots, "Nothing of the kind"), observe(slots, secret), "%d slots", slots)
+	}
+}
+
+func TestACacheThatChangesScopeGivesAColdRunsLogits(t *testing.T) {
+	for _, family := range []string{"llama", "qwen3-window", "qwen35"} {
+		model, _ := modeltest.Open(t, testmodel.GGUF(t, family, dtype.F16), jacquard.WithParallel(1))
+		reply := func(scope string) []jacquard.LogProb {
+			g := jacquard.Generation{CacheScope: scope, MaxTokens: 6, LogProbs: true}
+			whole, err := jacquard.Collect(model.Complete(t.Context(), secret+secret, g))
+			require.NoError(t, err)
+			return whole.LogProbs
+		}
+		assert.Equal(t, reply("ada"), reply("bob"), family)
+	}
+}

@@ -31,12 +31,6 @@ func (s *Session) Complete(ctx context.Context, prompt string, g Generation) ite
 	return stream(ctx, s, func() (*request, error) { return s.model.textRequest(prompt, g) })
 }
 
-// lender has a sequence for a prompt, for the length of a reply.
-type lender interface {
-	lend(ctx context.Context, prompt []int32) (*engine.Sequence, error)
-	takeBack(sequence *engine.Sequence)
-}
-
 // stream checks a request before it borrows anything, so that a bad one never waits.
 func stream(ctx context.Context, from lender, prepare func() (*request, error)) iter.Seq2[Chunk, error] {
 	reply := func(yield func(Chunk, error) bool) error {
@@ -44,12 +38,9 @@ func stream(ctx context.Context, from lender, prepare func() (*request, error)) 
 		if err != nil {
 			return err
 		}
-		sequence, err := from.lend(ctx, r.tokens)
-		if err != nil {
-			return err
-		}
-		defer from.takeBack(sequence)
-		return r.run(ctx, sequence, yield)
+		return borrow(ctx, from, r.tokens, r.generation, func(sequence *engine.Sequence) error {
+			return r.run(ctx, sequence, yield)
+		})
 	}
 	return func(yield func(Chunk, error) bool) {
 		if err := reply(yield); err != nil {

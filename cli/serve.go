@@ -45,7 +45,7 @@ func (a *app) serveCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			env := environ.Read()
-			if err := s.settle(env, cmd.Flags().Changed(keyFlag)); err != nil {
+			if err := s.settle(env); err != nil {
 				return usageError(err)
 			}
 			return s.serve(cmd.Context(), env)
@@ -54,7 +54,7 @@ func (a *app) serveCommand() *cobra.Command {
 	flags, c := cmd.Flags(), &s.config
 	flags.StringVar(&s.host, "host", "127.0.0.1", "listen on this `ADDRESS`; 0.0.0.0 is all of this machine's")
 	flags.Uint16Var(&s.port, "port", 8080, "listen on port `N`; 0 picks a free one")
-	flags.StringVar(&c.Key, keyFlag, "", "ask for this `KEY` everywhere but at /health (default: $"+keyEnv+")")
+	flags.StringArrayVar(&c.Keys, keyFlag, nil, "ask for one of these `KEYS`, separated by commas, everywhere but at /health (default: $"+keyEnv+")")
 	flags.IntVar(&c.Parallel, parallelFlag, 8, "make `N` replies at once, each with a context of -c tokens; also -np")
 	flags.IntVar(&c.Queue, "queue", 64, "let `N` more requests wait, and answer 429 to the rest")
 	flags.StringVarP(&c.Name, "alias", "a", "", "call the model `NAME`, and refuse requests for any other")
@@ -65,17 +65,17 @@ func (a *app) serveCommand() *cobra.Command {
 }
 
 // settle checks the flags, and fills in the rest of the config.
-func (s *serving) settle(env environ.Snapshot, keyGiven bool) error {
+func (s *serving) settle(env environ.Snapshot) error {
 	c := &s.config
-	if !keyGiven {
-		c.Key, keyGiven = env.Vars[keyEnv]
+	if list, set := env.Vars[keyEnv]; set && len(c.Keys) == 0 {
+		c.Keys = []string{list}
 	}
-	c.Key = strings.TrimSpace(c.Key)
+	c.Keys = splitKeys(c.Keys)
 	switch {
 	case s.model.model == "":
 		return errNoModel
-	case keyGiven && c.Key == "":
-		return errors.New("the API key is blank; give one, or leave --api-key and " + keyEnv + " out")
+	case slices.Contains(c.Keys, ""):
+		return errors.New("an API key is blank; give one, or leave --api-key and " + keyEnv + " out")
 	case s.host == "":
 		return errors.New("--host is empty; 0.0.0.0 is every address")
 	case c.Parallel < 1:
@@ -100,6 +100,15 @@ func (s *serving) settle(env environ.Snapshot, keyGiven bool) error {
 	c.Logger = newLogger(s.Err)
 	s.args = withoutKey(s.args)
 	return nil
+}
+
+func splitKeys(lists []string) (keys []string) {
+	for _, list := range lists {
+		for key := range strings.SplitSeq(list, ",") {
+			keys = append(keys, strings.TrimSpace(key))
+		}
+	}
+	return keys
 }
 
 // modelName tells clients nothing of where the file lies.
@@ -141,7 +150,7 @@ func (s *serving) serve(ctx context.Context, env environ.Snapshot) error {
 		return fmt.Errorf("%w; choose another --host or --port", err)
 	}
 	bound := listener.Addr().(*net.TCPAddr)
-	if !bound.IP.IsLoopback() && s.config.Key == "" {
+	if !bound.IP.IsLoopback() && len(s.config.Keys) == 0 {
 		s.config.Logger.Warn("anyone who can reach this machine can use the server; set " + keyEnv + " or --api-key")
 	}
 	// The address that is printed must be one that is let in.

@@ -27,6 +27,7 @@ func TestServeChecksItsFlagsBeforeItsModel(t *testing.T) {
 		"--drain -1s":                "--drain",
 		"--host=":                    "--host is empty",
 		"--api-key=":                 "key is blank",
+		"--api-key=a,,b":             "key is blank",
 		"--allow-host http://a":      "a name alone",
 		"--allow-origin app.example": "a scheme and a host",
 	} {

@@ -169,7 +169,7 @@ func TestASoakOfMixedRequestsLeaksNothing(t *testing.T) {
 	listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	var log strings.Builder
-	running := server.Start(listener, server.Config{Name: "tiny", Key: serverKey, Parallel: slots, Queue: 4, Logger: slog.New(slog.NewTextHandler(&log, nil))})
+	running := server.Start(listener, server.Config{Name: "tiny", Keys: []string{serverKey}, Parallel: slots, Queue: 4, Logger: slog.New(slog.NewTextHandler(&log, nil))})
 	defer running.Close()
 	running.Offer(model)
 	s := &soaker{replica: newReplica(t, "http://"+listener.Addr().String()), t: t, oversized: strings.Repeat(" ", 16<<20+1), statuses: map[int]int{}}

@@ -29,8 +29,10 @@ type Sequence struct {
 	// logits holds a copy of the last step's outputs, so that the caller reads
 	// them while other sequences run.
 	logits []float32
-	// failed says that a step has failed since the last rewind.
-	failed bool
+	// scope says whose tokens they are.
+	scope string
+	// stale says that the caches may hold more than tokens, until the next rewind.
+	stale bool
 
 	// From the queue's add until done has a value, the fields above and below belong to whoever has the turn.
 	job     job
@@ -77,8 +79,23 @@ func (s *Sequence) free() error {
 // Len is the number of tokens that the sequence holds.
 func (s *Sequence) Len() int { return len(s.tokens) }
 
-// Shared is the length of the prefix that tokens have in common with it.
-func (s *Sequence) Shared(tokens []int32) (n int) {
+// Forget empties the sequence.
+func (s *Sequence) Forget() { s.tokens, s.stale = s.tokens[:0], true }
+
+// Enter gives the sequence to a scope, and forgets the tokens of any other.
+func (s *Sequence) Enter(scope string) {
+	if scope != s.scope {
+		s.Forget()
+		s.scope = scope
+	}
+}
+
+// Shared is the length of the prefix that a scope's tokens have in common with it. Those
+// of another scope are not even compared, so that the time taken tells nothing of them.
+func (s *Sequence) Shared(scope string, tokens []int32) (n int) {
+	if scope != s.scope {
+		return 0
+	}
 	for n < min(len(tokens), len(s.tokens)) && tokens[n] == s.tokens[n] {
 		n++
 	}
@@ -97,14 +114,14 @@ func (s *Sequence) Evaluate(ctx context.Context, tokens []int32, from int, visit
 		return 0, &ContextError{len(tokens), e.run.Context}
 	}
 	from = max(0, min(from, len(tokens)))
-	reused = s.Shared(tokens[:from])
+	reused = s.Shared(s.scope, tokens[:from])
 	for i := reused; i < len(tokens); i++ {
 		if id := tokens[i]; id < 0 || int(id) >= e.vocabulary {
 			return 0, fmt.Errorf("token %d at position %d is outside the vocabulary of %d", id, i, e.vocabulary)
 		}
 	}
 	// One that just goes on must not wait for a turn here, or it would miss the step that others share.
-	if goesOn := reused == len(s.tokens) && reused < len(tokens) && !s.failed; !goesOn {
+	if goesOn := reused == len(s.tokens) && reused < len(tokens) && !s.stale; !goesOn {
 		if err := s.rewind(ctx, reused); err != nil {
 			return 0, err
 		}
@@ -118,7 +135,7 @@ func (s *Sequence) Evaluate(ctx context.Context, tokens []int32, from int, visit
 		first := max(start, from)
 		end := min(len(tokens), start+s.wired.cut.tokens(start), first+maxOutputs)
 		if err := s.step(job{ctx, phase, tokens[start:end], max(0, end-first)}); err != nil {
-			s.failed = true
+			s.stale = true
 			return reused, err
 		}
 		for position := first; position < len(s.tokens); position++ {
@@ -138,6 +155,6 @@ func (s *Sequence) rewind(ctx context.Context, position int) error {
 	if s.state == nil {
 		return ErrClosed
 	}
-	s.tokens, s.failed = s.tokens[:s.state.Rewind(position)], false
+	s.tokens, s.stale = s.tokens[:s.state.Rewind(position)], false
 	return nil
 }

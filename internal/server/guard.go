@@ -16,8 +16,8 @@ import (
 type guard struct {
 	// hosts and origins are let in beside the local ones.
 	hosts, origins []string
-	// key is a hash, so that comparing it takes the same time for a guess of any length. It is nil if there is none.
-	key []byte
+	// keys are hashes, so that comparing one takes the same time for a guess of any length.
+	keys [][]byte
 }
 
 func newGuard(config Config, address net.Addr) guard {
@@ -29,8 +29,8 @@ func newGuard(config Config, address net.Addr) guard {
 	if len(g.hosts) == 0 && !isLocal(hostname(address.String())) {
 		g.hosts = []string{"*"}
 	}
-	if config.Key != "" {
-		g.key = digest(config.Key)
+	for _, key := range config.Keys {
+		g.keys = append(g.keys, digest(key))
 	}
 	return g
 }
@@ -77,9 +77,21 @@ func (g guard) checkSite(answer http.Header, r *http.Request) error {
 	return nil
 }
 
-func (g guard) checkKey(r *http.Request) error {
+// bearer is the key that a request gives, or "".
+func bearer(r *http.Request) string {
 	scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if g.key == nil || strings.EqualFold(scheme, "Bearer") && subtle.ConstantTimeCompare(digest(strings.TrimSpace(key)), g.key) == 1 {
+	if !strings.EqualFold(scheme, "Bearer") {
+		return ""
+	}
+	return strings.TrimSpace(key)
+}
+
+func (g guard) checkKey(r *http.Request) error {
+	given, matches := digest(bearer(r)), 0
+	for _, key := range g.keys {
+		matches += subtle.ConstantTimeCompare(given, key)
+	}
+	if len(g.keys) == 0 || matches > 0 {
 		return nil
 	}
 	return refuse(http.StatusUnauthorized, "invalid_api_key", "the API key is missing or wrong; send it in the header Authorization: Bearer KEY")

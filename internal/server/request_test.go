@@ -28,7 +28,7 @@ func TestParametersReachTheGeneration(t *testing.T) {
 	type g = jacquard.Generation
 	a, b := jacquard.Tool{Name: "a", Description: "A", Parameters: json.RawMessage(`{"z":1,"b":2}`)}, jacquard.Tool{Name: "b"}
 	for fields, change := range map[string]func(*g){
-		`"user":"u","store":true,"temperature":null,"anything":null,"typical_p":1.0,"modalities":[ "text" ]`: func(*g) {},
+		`"user":"","store":true,"temperature":null,"anything":null,"typical_p":1.0,"modalities":[ "text" ]`: func(*g) {},
 
 		`"temperature":0,"top_k":5,"top_p":0.5,"min_p":0.25`: func(g *g) {
 			g.Sampling.Temperature, g.Sampling.TopK, g.Sampling.TopP, g.Sampling.MinP = 0, 5, 0.5, 0.25

@@ -43,9 +43,9 @@ func TestAServerIsHealthyOnceItsModelHasLoaded(t *testing.T) {
 
 func TestTheKeyGuardsEverythingButHealth(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := serve(t, says(), Config{Key: "secret"})
+		r := serve(t, says(), Config{Keys: []string{"other", "secret"}})
 		for _, path := range []string{chatPath, completionPath, modelsPath, modelsPath + "/org/tiny", "/metrics", "/plan", "/", "/health/../plan"} {
-			for _, wrong := range []string{"", "Bearer", "Bearer secre", "Bearer secrets", "Basic secret", "secret"} {
+			for _, wrong := range []string{"", "Bearer", "Bearer secre", "Bearer secrets", "Basic secret", "secret", "Bearer other,secret"} {
 				got := r.get(path, "Authorization", wrong)
 				assert.Equal(t, invalid(401, "", "invalid_api_key"), got.fault(t), "%s with %q", path, wrong)
 				assert.Equal(t, "Bearer", got.header.Get("WWW-Authenticate"))
@@ -98,7 +98,7 @@ func TestForeignHostsAndOriginsAreRefused(t *testing.T) {
 
 func TestAPreflightNeedsNoKeyAndTellsNothing(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		r := serve(t, says(), Config{Key: "secret"})
+		r := serve(t, says(), Config{Keys: []string{"other", "secret"}})
 		from := func(origin string) answer {
 			return r.send(t.Context(), http.MethodOptions, "/plan", nil,
 				"Origin", origin, "Access-Control-Request-Method", "GET", "Access-Control-Request-Headers", "authorization")

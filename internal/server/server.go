@@ -48,8 +48,8 @@ type Config struct {
 	// Name is the model's id. With OnlyName, a request for any other is refused.
 	Name     string
 	OnlyName bool
-	// Key, if not empty, guards everything but /health.
-	Key string
+	// Keys, if there are any, guard everything but /health. None is empty.
+	Keys []string
 	// Hosts and Origins are let in beside this machine's own. "*" is any.
 	Hosts, Origins []string
 	// Parallel is how many replies the model makes at once, and Queue how many more requests may wait.

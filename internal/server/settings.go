@@ -36,8 +36,8 @@ func readSettings(o *object, defaultTokens int) settings {
 	s.generation = jacquard.Generation{
 		Sampling: readSampling(o), MaxTokens: readMaxTokens(o, defaultTokens), Stop: readStop(o), Schema: readFormat(o),
 	}
-	o.ignore("user", "safety_identifier", "metadata", "store", "service_tier", "prediction",
-		"prompt_cache_key", "prompt_cache_retention", "prompt_cache_options", "cache_prompt", "id_slot")
+	o.ignore("metadata", "store", "service_tier", "prediction",
+		"prompt_cache_key", "prompt_cache_retention", "prompt_cache_options", "id_slot")
 	// Clients of llama.cpp send these at their defaults.
 	for _, p := range [][2]string{
 		{"typical_p", "1"}, {"mirostat", "0"}, {"dry_multiplier", "0"}, {"xtc_probability", "0"}, {"dynatemp_range", "0"},

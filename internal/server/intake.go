@@ -1,0 +1,52 @@
+package server
+
+import (
+	"crypto/rand"
+	"net/http"
+	"time"
+)
+
+func decode(body []byte, read func(*object) question) (question, error) {
+	o, err := parseBody(body)
+	if err != nil {
+		return nil, err
+	}
+	q := read(o)
+	readCaller(o, &q.outline().generation)
+	o.refuseRest()
+	return q, o.err()
+}
+
+// replier answers the requests that read understands. One takes its place only once it has arrived and is sound.
+func (s *Server) replier(read func(*object) question) func(*response, *http.Request, Model) error {
+	return func(w *response, r *http.Request, model Model) error {
+		body := &upload{gate: s.gate}
+		defer body.release()
+		if err := body.read(r); err != nil {
+			return err
+		}
+		w.unread = false
+		q, err := decode(body.data, read)
+		if err != nil {
+			return err
+		}
+		e := &exchange{question: q, outline: q.outline(), w: w, source: model, metrics: s.metrics, arrived: time.Now()}
+		// A key counts even if this server asks for none, since a proxy may have checked it.
+		e.generation.CacheScope = joinScope(bearer(r), e.generation.CacheScope)
+		if s.config.OnlyName && e.model != "" && e.model != s.config.Name {
+			return s.noSuchModel(e.model)
+		}
+		if err := s.gate.enter(); err != nil {
+			return err
+		}
+		defer s.gate.leave()
+		if err := q.check(model); err != nil {
+			return err
+		}
+		head := envelope{ID: e.idPrefix + rand.Text(), Object: e.object, Created: e.arrived.Unix(), Model: s.config.Name, Choices: []any{}}
+		if e.stream {
+			return e.sendStream(r.Context(), head)
+		}
+		return e.sendWhole(r.Context(), head)
+	}
+}
