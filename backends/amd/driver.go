@@ -7,8 +7,6 @@ import (
 	"strings"
 	"unsafe"
 
-	"github.com/samber/lo"
-
 	"github.com/jacquard/jacquard/backends/gpu"
 	"github.com/jacquard/jacquard/backends/internal/driver"
 	"github.com/jacquard/jacquard/backends/internal/dynlib"
@@ -32,11 +30,7 @@ func (h hip) Probe() ([]capabilities.Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	var version int32
-	if err := l.version.Call(uintptr(unsafe.Pointer(&version))); err != nil {
-		return nil, err
-	}
-	common := capabilities.Device{API: h.API(), Vendor: "amd", Driver: fmt.Sprintf("HIP %d.%d", version/1e7, version/1e5%100)}
+	common := capabilities.Device{API: h.API(), Vendor: "amd", Driver: l.version.String()}
 	return l.Probe(common, func(handle uintptr, facts *capabilities.Device) (err error) {
 		facts.Arch, err = l.arch(handle)
 		return err
@@ -68,9 +62,12 @@ func (h hip) Open(index int) (driver.Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	chips := lo.FilterMap(shader.Targets(), func(t shader.Target, _ int) (string, bool) { return string(t), strings.HasPrefix(string(t), "gfx") })
-	if !slices.Contains(chips, arch) {
-		return nil, fmt.Errorf("the HIP kernels are built for %s, and this GPU is a %s: use --device vulkan", strings.Join(chips, ", "), arch)
+	target := shader.ForChip(arch)
+	if target == "" {
+		return nil, fmt.Errorf("no HIP kernels are built for a %s: use --device vulkan", arch)
+	}
+	if target.Generic() && l.version < genericVersion {
+		return nil, fmt.Errorf("the kernels for a %s need %v or later, and this is %v: upgrade ROCm, or use --device vulkan", arch, genericVersion, l.version)
 	}
 	if err := l.setDevice.Call(uintptr(index)); err != nil {
 		return nil, err
@@ -78,7 +75,7 @@ func (h hip) Open(index int) (driver.Device, error) {
 	// The runtime may read a code object again for as long as it is loaded.
 	var objects [][]byte
 	return l.Open(stream.Context{
-		Target: shader.Target(arch),
+		Target: target,
 		LoadModule: func(object []byte) (module uintptr, err error) {
 			object = slices.Clone(object)
 			objects = append(objects, object)

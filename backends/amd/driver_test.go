@@ -1,9 +1,11 @@
 package amd
 
 import (
+	"bytes"
 	"fmt"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -29,11 +31,46 @@ func standIn(wave int) drivertest.StandIn {
 
 func TestEveryChipRunsTheProbe(t *testing.T) {
 	for arch, wave := range map[string]int{
-		"gfx90a:sramecc+:xnack-": 64, "gfx942:sramecc+:xnack-": 64, "gfx1030": 32, "gfx1100": 32, "gfx1151": 32, "gfx1201": 32,
+		"gfx90a:sramecc+:xnack-": 64, "gfx942:sramecc+:xnack-": 64, "gfx1030": 32, "gfx1100": 32, "gfx1151": 32,
 	} {
 		t.Run(arch, func(t *testing.T) {
 			drivertest.Run(t, hip{standin.HIP(t, wave, standin.Options{Archs: []string{arch}})})
 		})
+	}
+}
+
+func TestAGenericTargetRunsOnItsFamilyFromROCm64(t *testing.T) {
+	for _, arch := range []string{"gfx1031", "gfx1036", "gfx1101", "gfx1153", "gfx1200", "gfx1201"} {
+		t.Run(arch, func(t *testing.T) {
+			drivertest.Run(t, hip{standin.HIP(t, 32, standin.Options{Archs: []string{arch}, Version: 60443482})})
+			_, err := hip{standin.HIP(t, 32, standin.Options{Archs: []string{arch}, Version: 60342134})}.Open(0)
+			assert.ErrorContains(t, err, "need HIP 6.4 or later, and this is HIP 6.3: upgrade ROCm")
+		})
+	}
+}
+
+func TestTheStandInLoadsOnlyWhatROCmWould(t *testing.T) {
+	library := standin.HIP(t, 32, standin.Options{Archs: []string{"gfx1100"}})
+	device := drivertest.Open(t, hip{library})
+	program, image := drivertest.Image(t, "gfx1100")
+	refusal := func(image []byte) string {
+		_, err := device.Load(program, image)
+		require.Error(t, err)
+		return fmt.Sprint(err, standin.Complaints(t, library))
+	}
+
+	path := filepath.Join(t.TempDir(), "probe")
+	require.NoError(t, os.WriteFile(path, image, 0o644))
+	require.NoError(t, exec.CommandContext(t.Context(), testenv.LLVMTool(t, "llvm-strip"), path).Run())
+	stripped, err := os.ReadFile(path)
+	require.NoError(t, err)
+	assert.Contains(t, refusal(stripped), ".symtab has no kernel named probe")
+
+	shorter := bytes.Replace(image, []byte(".kernarg_segment_size\x28"), []byte(".kernarg_segment_size\x20"), 1)
+	assert.Contains(t, refusal(shorter), "takes other arguments")
+	for _, other := range []shader.Target{"gfx1151", "gfx12-generic", "gfx11-generic"} {
+		_, image := drivertest.Image(t, other)
+		assert.Contains(t, refusal(image), "error 209", other)
 	}
 }
 
@@ -46,11 +83,11 @@ func TestStandInCatchesPlantedBugs(t *testing.T) {
 }
 
 func TestOtherRadeonsAreListedAndSentToVulkan(t *testing.T) {
-	d := hip{standin.HIP(t, 64, standin.Options{Archs: []string{"gfx1036", "gfx90a:sramecc+:xnack-"}, Memory: 64 << 30})}
+	d := hip{standin.HIP(t, 64, standin.Options{Archs: []string{"gfx1010", "gfx90a:sramecc+:xnack-"}, Memory: 64 << 30})}
 	devices, err := d.Probe()
 	require.NoError(t, err)
 	require.Len(t, devices, 2)
-	assert.Equal(t, "gfx1036", devices[0].Arch)
+	assert.Equal(t, "gfx1010", devices[0].Arch)
 	assert.Equal(t, capabilities.Device{
 		API: "hip", Vendor: "amd", Name: "Stand-in for gfx90a:sramecc+:xnack-", Arch: "gfx90a", Driver: "HIP 6.3", Emulated: true,
 		Index: 1, Memory: 64 << 30,
@@ -59,7 +96,7 @@ func TestOtherRadeonsAreListedAndSentToVulkan(t *testing.T) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	_, err = d.Open(0)
-	assert.Regexp(t, `built for gfx90a, .*gfx1201, and this GPU is a gfx1036: use --device vulkan$`, err)
+	assert.Regexp(t, `built for a gfx1010: use --device vulkan$`, err)
 	device, err := d.Open(1)
 	require.NoError(t, err)
 	assert.EqualValues(t, "gfx90a", device.Limits().Target)

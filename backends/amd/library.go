@@ -4,14 +4,24 @@ import (
 	"cmp"
 	"fmt"
 	"runtime"
+	"unsafe"
 
 	"github.com/jacquard/jacquard/backends/internal/dynlib"
 	"github.com/jacquard/jacquard/backends/internal/stream"
 )
 
+// genericVersion is the first runtime that loads a code object for a generic target.
+const genericVersion version = 60400000
+
+type version int32
+
+func (v version) String() string { return fmt.Sprintf("HIP %d.%d", v/1e7, v/1e5%100) }
+
 type library struct {
 	stream.Library
-	initialise, version, properties, setDevice, loadModule stream.Function
+	version version
+
+	initialise, getVersion, properties, setDevice, loadModule stream.Function
 }
 
 // systemNames are those of HIP 7 and 6. ROCm's own installer leaves its folder off the library path.
@@ -36,13 +46,16 @@ func load(path string) (l *library, err error) {
 	if err != nil {
 		return nil, fmt.Errorf("the HIP runtime of ROCm 6 or later is needed: %w", err)
 	}
-	return l, l.initialise.Call(0)
+	if err := l.initialise.Call(0); err != nil {
+		return nil, err
+	}
+	return l, l.getVersion.Call(uintptr(unsafe.Pointer(&l.version)))
 }
 
 func (l *library) functions() map[string]*stream.Function {
 	return map[string]*stream.Function{
 		"hipInit":                     &l.initialise,
-		"hipRuntimeGetVersion":        &l.version,
+		"hipRuntimeGetVersion":        &l.getVersion,
 		"hipGetDeviceCount":           &l.DeviceCount,
 		"hipDeviceGet":                &l.Device,
 		"hipDeviceGetName":            &l.DeviceName,

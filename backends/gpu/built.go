@@ -25,7 +25,7 @@ func (p Program) BuiltFor(device capabilities.Device) error {
 		return err
 	}
 	chip, _, _ := strings.Cut(device.Arch, ":")
-	target := map[string]shader.Target{"cuda": shader.PTX, "hip": shader.Target(chip), "metal": shader.Metal, "vulkan": shader.SPIRV}[device.API]
+	target := map[string]shader.Target{"cuda": shader.PTX, "hip": shader.ForChip(chip), "metal": shader.Metal, "vulkan": shader.SPIRV}[device.API]
 	// Whether the back end serves the chip at all is its own to say.
 	targets := programs[0].Targets
 	everywhere := len(targets) == len(shader.Targets()) && slices.Contains(apis(), device.API)

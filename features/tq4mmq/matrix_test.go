@@ -50,7 +50,7 @@ func TestAVariantOrShapeWithNoKernelIsRefusedWhenResolving(t *testing.T) {
 		{"m3", "portable", 64, ""},
 		{"avx2", "portable", 256, ""},
 		{"rdna2", "portable", 256, "tile_rows=256 has no kernel here: mmq_portable is built as TQ4_1S_64 and TQ4_1S_128"},
-		{"rdna2", "wmma", 128, "mmq_wmma is built for gfx1100 and gfx1151, not for hip on gfx1030"},
+		{"rdna2", "wmma", 128, "mmq_wmma is built for gfx1100 and gfx1151 and gfx11-generic, not for hip on gfx1030"},
 		{"rdna4", "wmma", 128, "not for hip on gfx1201"},
 		{"rdna3", "mfma", 128, "mmq_mfma is built for gfx90a and gfx942, not for hip on gfx1100"},
 		{"cdna2", "wmma", 128, "not for hip on gfx90a"},

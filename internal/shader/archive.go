@@ -18,26 +18,20 @@ import (
 // and targets are much alike, so they are compressed together.
 type Archive map[string][]byte
 
-// HashEntry holds the [Hash] of what an archive was built from.
-const HashEntry = "sources.sha256"
-
 // ArchivePath is where a source file's archive lies, from the same folder.
 func ArchivePath(file string) string { return "built/" + file + ".tar.zst" }
 
 // Entry names a program's image.
 func (p *Program) Entry(target Target) string { return p.Name + "." + string(target) }
 
-// Hash changes whenever any compiler would be given other text.
-func Hash(programs []Program) []byte {
+// Hash changes whenever a target's compiler would be given other text or other flags.
+func Hash(programs []Program, target Target, flags []string) string {
 	h := sha256.New()
+	fmt.Fprintf(h, "%q\x00", flags)
 	for _, p := range programs {
-		for _, target := range p.Targets {
-			if target != Metal { // nothing is built of it
-				fmt.Fprintf(h, "%s\x00%s\x00", p.Entry(target), p.Source(target))
-			}
-		}
+		fmt.Fprintf(h, "%s\x00%s\x00", p.Entry(target), p.Source(target))
 	}
-	return fmt.Appendf(nil, "%x\n", h.Sum(nil))
+	return fmt.Sprintf("%x", h.Sum(nil))
 }
 
 // ReadArchive reads a source file's archive.

@@ -62,7 +62,7 @@ const Extension = ".k"
 var (
 	includeLine     = regexp.MustCompile(`^#include "([\w.]+)"$`)
 	declarationLine = regexp.MustCompile(`^(input|output|param|shared) (\w+) ([^;]+);$`)
-	directiveLine   = regexp.MustCompile(`^(threads|variants|targets) ([\w ]+);$`)
+	directiveLine   = regexp.MustCompile(`^(threads|variants|targets) ([\w -]+);$`)
 	sharedName      = regexp.MustCompile(`^(\w+)\[(.+)\]$`)
 )
 
@@ -177,6 +177,9 @@ func (p *parser) direct(kind string, words []string) (err error) {
 			return errors.New("threads must be a multiple of 64 up to 512, so that every subgroup is full")
 		}
 	case "variants":
+		if strings.Contains(strings.Join(words, ""), "-") {
+			return errors.New("a variant's name is part of an identifier, and cannot have a hyphen")
+		}
 		p.variants = append(p.variants, words...)
 	case "targets":
 		p.Targets = nil

@@ -41,6 +41,7 @@ func TestParseNamesTheLineThatIsWrong(t *testing.T) {
 		"param int n;":                        "must be a uint or a float",
 		"shared float x;":                     "has a size",
 		"input float x; input float y;":       "one whole line",
+		"variants a-b;":                       "cannot have a hyphen",
 		"targets gfx9;":                       "unknown target gfx9",
 		`#include "none.h"`:                   "none.h",
 		strings.Repeat("param uint n;\n", 33): "33 parameters",
@@ -51,20 +52,21 @@ func TestParseNamesTheLineThatIsWrong(t *testing.T) {
 }
 
 func TestHashFollowsCodeAndNotComments(t *testing.T) {
-	hash := func(text string) []byte {
+	hash := func(text string, flags ...string) string {
 		programs, err := parse(text)
 		require.NoError(t, err)
-		return Hash(programs)
+		return Hash(programs, PTX, flags)
 	}
 	assert.Equal(t, hash(example), hash("// a remark\n"+strings.TrimPrefix(example, "\ufeff")))
 	assert.NotEqual(t, hash(example), hash(strings.Replace(example, "{}", "{ y[0] = f; }", 1)))
-	assert.NotEqual(t, hash(example), hash(example+"targets ptx;"))
+	assert.NotEqual(t, hash(example), hash(example, "-O"))
+	assert.Equal(t, hash(example), hash(example+"targets ptx gfx11-generic;"))
 }
 
 func TestAnArchiveComesBackWhole(t *testing.T) {
 	programs, err := parse(example + "targets ptx spirv;")
 	require.NoError(t, err)
-	want := Archive{programs[0].Entry(PTX): []byte("text"), HashEntry: Hash(programs)}
+	want := Archive{programs[0].Entry(PTX): []byte("text"), "note": []byte("more")}
 	var packed bytes.Buffer
 	require.NoError(t, want.Write(&packed))
 	got, err := ReadArchive(folder(map[string]string{ArchivePath("k"): packed.String()}), "k")
@@ -76,6 +78,15 @@ func TestAnArchiveComesBackWhole(t *testing.T) {
 	}
 	_, err = ReadArchive(folder(map[string]string{ArchivePath("k"): packed.String()[:40]}), "k")
 	assert.Error(t, err)
+}
+
+func TestAChipTakesItsOwnTargetBeforeItsFamilys(t *testing.T) {
+	for chip, want := range map[string]Target{
+		"gfx90a": "gfx90a", "gfx1100": "gfx1100", "gfx1101": "gfx11-generic", "gfx1036": "gfx10-3-generic", "gfx1200": "gfx12-generic",
+		"gfx1250": "", "gfx1010": "", "gfx950": "", "gfx11-generic": "", "ptx": "", "": "",
+	} {
+		assert.Equal(t, want, ForChip(chip), chip)
+	}
 }
 
 func FuzzParse(f *testing.F) {

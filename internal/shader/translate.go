@@ -8,7 +8,7 @@ import (
 	"github.com/jacquard/jacquard/core/dtype"
 )
 
-// Target is a form that kernels are built in. Beside these there is one for each AMD chip, named as it is.
+// Target is a form that kernels are built in. Beside these there are AMD's, named as LLVM names them.
 type Target string
 
 // The targets that serve a whole API.
@@ -19,9 +19,10 @@ const (
 	Metal Target = "metal"
 )
 
-// Targets lists them all.
+// Targets lists them all. An RDNA chip has one of its own only where the generic one would cost it something:
+// gfx1030 the runtimes before ROCm 6.4, and gfx1100 and gfx1151 a third of their registers too.
 func Targets() []Target {
-	return []Target{SPIRV, PTX, Metal, "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1151", "gfx1201"}
+	return []Target{SPIRV, PTX, Metal, "gfx90a", "gfx942", "gfx1030", "gfx1100", "gfx1151", "gfx10-3-generic", "gfx11-generic", "gfx12-generic"}
 }
 
 //go:embed prelude

@@ -1,6 +1,6 @@
 // Package standin builds strict imitations of GPU drivers, so that a back end runs
-// unchanged where there is no GPU. A stand-in ignores the machine code that it is
-// given, and runs a host build of the same text, with one fiber for each GPU thread.
+// unchanged where there is no GPU. A stand-in checks the image that it is given as
+// a loader would, and then runs a host build of the same text, with one fiber for each GPU thread.
 // docs/testing.md says what that proves.
 package standin
 

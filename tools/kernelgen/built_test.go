@@ -90,7 +90,10 @@ func checkProgram(t *testing.T, p *shader.Program, archive shader.Archive, chips
 			for _, chip := range chips {
 				check(chip, assemble(t, image, chip), "IDP.4A")
 			}
-		case strings.HasPrefix(string(target), "gfx"):
+		case target == shader.SPIRV:
+			code := output(t, filepath.Join(testenv.VulkanPrefix(t), "bin", "spirv-dis"), tempFile(t, image))
+			assert.NotRegexp(t, `(Unp|P)ackHalf2x16|OpQuantizeToF16`, code, "a driver may flush subnormal halves there")
+		case target.AMD():
 			check(string(target), readCodeObject(t, p, image), amdProduct(p))
 		}
 	}
@@ -121,6 +124,7 @@ func assemble(t *testing.T, ptx []byte, chip string) inspection {
 func readCodeObject(t *testing.T, p *shader.Program, object []byte) inspection {
 	path := tempFile(t, object)
 	notes := output(t, testenv.LLVMTool(t, "llvm-readelf"), "--notes", "--dyn-syms", path)
+	assert.Regexp(t, `(?s)'\.symtab'.* `+p.Name+`\.kd\n`, output(t, testenv.LLVMTool(t, "llvm-readelf"), "--syms", path), "ROCm's loader looks there")
 	assert.NotRegexp(t, `UND \w`, notes, "no library of device functions is loaded with it")
 	assert.Equal(t, 8*(len(p.Buffers)+(len(p.Params)+1)/2), sum(t, notes, `\.kernarg_segment_size: +(\d+)`))
 	return inspection{

@@ -12,9 +12,52 @@ import (
 	"github.com/jacquard/jacquard/internal/shader"
 )
 
-// compilers says where they are. None may fuse a product and a sum unasked, or a
-// fused kernel and the plain ones would round differently.
+// compilers says where they are.
 type compilers struct{ vulkan, cuda, clang string }
+
+func (c compilers) glslc() string { return filepath.Join(c.vulkan, "bin", "glslc") }
+func (c compilers) nvrtc() string { return filepath.Join(c.cuda, "lib", "libnvrtc.so.12") }
+
+// flagsFor gives a compiler's flags. None may fuse a product and a sum unasked, or a
+// fused kernel and the plain ones would round differently.
+func flagsFor(target shader.Target) []string {
+	switch target {
+	case shader.PTX:
+		return []string{"--gpu-architecture=compute_61", "--fmad=false", "-default-device", "-w"}
+	case shader.SPIRV:
+		return []string{"-fshader-stage=compute", "--target-env=vulkan1.2", "-O", "-Werror"}
+	}
+	format := "-mcode-object-version=5"
+	if target.Generic() {
+		format = "-mcode-object-version=6"
+	}
+	// Only loops marked UNROLL are unrolled. The conditions of the others, once hoisted, overflow the scalar registers.
+	// Nothing may be stripped: ROCm's loader finds kernels in .symtab.
+	return []string{
+		"-x", "hip", "-std=c++17", "--offload-arch=" + string(target), "--cuda-device-only", "--no-gpu-bundle-output",
+		"-nogpuinc", "-nogpulib", "-O3", "-fno-unroll-loops", "-ffp-contract=off", format, "-fuse-cuid=none",
+	}
+}
+
+// edits names what is done to a compiler's output. It is hashed with the flags, so reword it when that changes.
+var edits = map[shader.Target]string{shader.PTX: ptxDeclared, shader.SPIRV: "NoContraction on all arithmetic"}
+
+// version returns the release of a target's compiler, or "" if it is not installed.
+func (c compilers) version(target shader.Target) string {
+	program := c.clang
+	switch target {
+	case shader.PTX:
+		return nvrtcVersion(c.nvrtc())
+	case shader.SPIRV:
+		program = c.glslc()
+	}
+	text, _ := exec.CommandContext(context.Background(), program, "--version").Output() // compiling reports the error
+	return release.FindString(string(text))
+}
+
+var release = regexp.MustCompile(`\d+(\.\d+)+`)
+
+const ptxDeclared = ".version 7.4"
 
 // NVRTC declares its own version of PTX whatever the code uses, and any older driver then refuses it. We declare
 // that of CUDA 11.4. ptxas holds code to its declared version, and the tests give it every kernel.
@@ -27,10 +70,10 @@ var (
 func (c compilers) compile(source string, target shader.Target) ([]byte, error) {
 	switch target {
 	case shader.PTX:
-		ptx, err := nvrtc(filepath.Join(c.cuda, "lib", "libnvrtc.so.12"), source, "--gpu-architecture=compute_61", "--fmad=false", "-default-device", "-w")
-		return ptxVersion.ReplaceAll(usedBytesHint.ReplaceAll(ptx, nil), []byte(".version 7.4")), err
+		ptx, err := nvrtc(c.nvrtc(), source, flagsFor(target)...)
+		return ptxVersion.ReplaceAll(usedBytesHint.ReplaceAll(ptx, nil), []byte(ptxDeclared)), err
 	case shader.SPIRV:
-		code, err := execute(source, filepath.Join(c.vulkan, "bin", "glslc"), "-fshader-stage=compute", "--target-env=vulkan1.2", "-O", "-Werror")
+		code, err := execute(source, c.glslc(), flagsFor(target)...)
 		if err != nil {
 			return nil, err
 		}
@@ -42,9 +85,7 @@ func (c compilers) compile(source string, target shader.Target) ([]byte, error) 
 		}
 		return code, nil
 	default:
-		// Only loops marked UNROLL are unrolled. The conditions of the others, once hoisted, overflow the scalar registers.
-		return execute(source, c.clang, "-x", "hip", "-std=c++17", "--offload-arch="+string(target), "--cuda-device-only", "--no-gpu-bundle-output",
-			"-nogpuinc", "-nogpulib", "-O3", "-fno-unroll-loops", "-ffp-contract=off", "-mcode-object-version=5", "-fuse-cuid=none", "-Xoffload-linker", "-s")
+		return execute(source, c.clang, flagsFor(target)...)
 	}
 }
 

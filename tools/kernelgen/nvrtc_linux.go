@@ -8,6 +8,18 @@ import (
 	"github.com/ebitengine/purego"
 )
 
+func nvrtcVersion(library string) string {
+	handle, err := purego.Dlopen(library, purego.RTLD_NOW)
+	if err != nil {
+		return ""
+	}
+	var version func(major, minor *int32) int32
+	purego.RegisterLibFunc(&version, handle, "nvrtcVersion")
+	var major, minor int32
+	version(&major, &minor)
+	return fmt.Sprintf("%d.%d", major, minor)
+}
+
 // nvrtc compiles CUDA to PTX, with no NUL at its end.
 func nvrtc(library, source string, options ...string) ([]byte, error) {
 	handle, err := purego.Dlopen(library, purego.RTLD_NOW)

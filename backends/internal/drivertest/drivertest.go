@@ -49,7 +49,8 @@ func Open(t *testing.T, d driver.Driver) driver.Device {
 	return device
 }
 
-func imageFor(t *testing.T, target shader.Target) (shader.Interface, []byte) {
+// Image returns the probe as it is built for a target.
+func Image(t *testing.T, target shader.Target) (shader.Interface, []byte) {
 	t.Helper()
 	folder, err := fs.Sub(files, "kernels")
 	require.NoError(t, err)
@@ -65,7 +66,7 @@ func imageFor(t *testing.T, target shader.Target) (shader.Interface, []byte) {
 // NewProbe loads the kernel.
 func NewProbe(t *testing.T, device driver.Device) *Probe {
 	t.Helper()
-	kernel, err := device.Load(imageFor(t, device.Limits().Target))
+	kernel, err := device.Load(Image(t, device.Limits().Target))
 	require.NoError(t, err)
 
 	// Each side has the inputs, the tally and the results, in that order.
@@ -99,6 +100,10 @@ func (p *Probe) Check(t *testing.T, recording driver.Recording, seed uint64) {
 		words[i] = [inWords]uint32{random.Uint32(), random.Uint32(), random.Uint32(), random.Uint32()}
 		tally += max(words[i][0]&3, 1)
 	}
+	// The halves at the edges: zeros, the least and greatest subnormals and normals, infinities and a NaN.
+	for i, half := range []uint32{0, 0x8000, 1, 0x83ff, 0x400, 0x7bff, 0x7c00, 0xfc00, 0x7e00} {
+		words[i][3] = words[i][3]<<16 | half
+	}
 	clear(p.in)
 	n, err := binary.Encode(p.in, binary.LittleEndian, words)
 	require.NoError(t, err)
@@ -108,9 +113,18 @@ func (p *Probe) Check(t *testing.T, recording driver.Recording, seed uint64) {
 	_, err = binary.Decode(p.out, binary.LittleEndian, got)
 	require.NoError(t, err)
 	for i := range got {
+		got[i][3] = oneNaN(got[i][3])
 		require.Equal(t, expected(words[i/groupThreads*groupThreads:][:groupThreads], i%groupThreads), got[i], "thread %d", i)
 	}
 	assert.Equal(t, tally, binary.LittleEndian.Uint32(p.in[n:]))
+}
+
+// oneNaN gives every NaN the same bits, since devices differ in what they keep of one.
+func oneNaN(float uint32) uint32 {
+	if float&0x7fffffff > 0x7f800000 {
+		return 0x7fc00000
+	}
+	return float
 }
 
 func expected(group [][inWords]uint32, thread int) [outWords]uint32 {
@@ -126,7 +140,7 @@ func expected(group [][inWords]uint32, thread int) [outWords]uint32 {
 	}
 	x := math.Float32frombits(w[2]>>9 | 0x3f800000)
 	return [...]uint32{
-		group[groupThreads-1-thread][0], uint32(dot), picked, math.Float32bits(quant.FromHalf(uint16(w[3]&0xbfff | 0x400))),
+		group[groupThreads-1-thread][0], uint32(dot), picked, oneNaN(math.Float32bits(quant.FromHalf(uint16(w[3])))),
 		math.Float32bits(sum), math.Float32bits(peak), math.Float32bits(float32(x*factor) - x), math.Float32bits(7) + uint32(bits.OnesCount32(w[3])),
 	}
 }

@@ -161,5 +161,5 @@ func probeImage(t *testing.T, d driver.Driver) (shader.Interface, []byte) {
 	require.NoError(t, err)
 	target := device.Limits().Target
 	require.NoError(t, device.Close())
-	return imageFor(t, target)
+	return Image(t, target)
 }

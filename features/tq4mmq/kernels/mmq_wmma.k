@@ -1,7 +1,7 @@
 // The product on RDNA 3's matrix unit, in waves of 32. V_WMMA_I32_16X16X16_IU8 multiplies half
 // a run of 16 items by that of 16 rows. Lanes n and n + 16 both hold all the bytes of item n and
 // of row n. Result i of a lane is for row lane % 16 and item 2 × i + lane / 16.
-targets gfx1100 gfx1151;
+targets gfx1100 gfx1151 gfx11-generic;
 variants TQ4_1S_64 TQ4_1S_128 TQ4_1S_256;
 #include "mmq_halves.h"
 

@@ -20,7 +20,12 @@
 #define float_of(x) uintBitsToFloat(x)
 #define afresh(x) (x)
 #define count_bits(x) uint(bitCount(x))
-float from_half(uint bits) { return unpackHalf2x16(bits).x; }
+// A driver's own conversion may flush a subnormal half to 0. This reads every half as a normal one, by way of the
+// top 32 exponents so that infinities last. For a subnormal that gives (x + 2^-14) / 2, and only then is x the lesser.
+float from_half(uint bits) {
+  float normal = float_of(bits << 13 & 0x0fffe000u | 0x70000000u) * float_of(0x07800000u);
+  return float_of(bits_of(min(normal, fma(normal, 2.0f, -6.103515625e-5f))) | bits << 16 & 0x80000000u);
+}
 int dot4(uint a, uint b, int sum) { return sum + dotPacked4x8EXT(int(a), int(b)); }
 uint pick_bytes(uint places, uint low, uint high) {
   uint picked = 0u;

@@ -17,7 +17,7 @@ void run() {
   results[8u * own] = passed[THREADS - 1u - thread_id()];
   results[8u * own + 1u] = uint(dot4(w.x, w.y, -7));
   results[8u * own + 2u] = pick_bytes(w.z & 0x07070707u, w.x, w.y);
-  results[8u * own + 3u] = bits_of(from_half(w.w & 0xbfffu | 0x04000400u));
+  results[8u * own + 3u] = bits_of(from_half(w.w));
   results[8u * own + 4u] = bits_of(group_sum(float(w.x & 255u)));
   results[8u * own + 5u] = bits_of(group_max(abs(float(w.y & 0xffffu) - 9.0f)));
   // Fused, this would keep bits that the product loses.

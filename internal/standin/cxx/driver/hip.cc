@@ -5,7 +5,8 @@
 #pragma GCC visibility push(default)
 #include <hip/hip_runtime_api.h>
 #pragma GCC visibility pop
-#include <elf.h>
+
+#include "code_object.h"
 
 using namespace standin;
 using Result = hipError_t;
@@ -53,23 +54,24 @@ hipError_t hipMemcpyDtoHAsync(void* to, hipDeviceptr_t from, size_t bytes, hipSt
 hipError_t hipMemcpyDtoDAsync(hipDeviceptr_t to, hipDeviceptr_t from, size_t bytes, hipStream_t stream)
     CALL(device, driver.copy(to, false, from, false, bytes, stream))
 
-// A code object ends with its section headers, and its notes name its chip.
-hipError_t hipModuleLoadData(hipModule_t* module, const void* object) CALL(device, {
-  Elf64_Ehdr header;
-  if (memcmp(object, ELFMAG, SELFMAG) != 0) throw Status(hipErrorInvalidImage);
-  memcpy(&header, object, sizeof header);
-  std::string bytes(static_cast<const char*>(object), header.e_shoff + header.e_shnum * header.e_shentsize);
+hipError_t hipModuleLoadData(hipModule_t* module, const void* bytes) CALL(device, {
+  if (!CodeObject::is_one(bytes)) throw Status(hipErrorInvalidImage);
+  CodeObject object(bytes);
   const std::string& arch = driver.arch(driver.current);
-  if (bytes.find("amdgcn-amd-amdhsa--" + arch.substr(0, arch.find(':'))) == bytes.npos) throw Status(hipErrorNoBinaryForGpu);
+  if (!object.runs_on(arch.substr(0, arch.find(':')), driver.machine.number("version"))) throw Status(hipErrorNoBinaryForGpu);
   Image* image = driver.create<Image>();
-  image->bytes = bytes;
+  image->bytes = object.bytes();
   *module = hipModule_t(image);
 })
 
-hipError_t hipModuleGetFunction(hipFunction_t* function, hipModule_t module, const char* name) CALL(device, {
-  const std::string& object = driver.get<Image>(module).bytes;
-  expect(object.find(name + std::string(".kd")) != object.npos, "the code object has no kernel named " + std::string(name));
-  *function = hipFunction_t(driver.function(module, name));
+hipError_t hipModuleGetFunction(hipFunction_t* handle, hipModule_t module, const char* name) CALL(device, {
+  CodeObject object(driver.get<Image>(module).bytes.data());
+  expect(object.defines(name, STT_FUNC) && object.defines(name + std::string(".kd"), STT_OBJECT), ".symtab has no kernel named " + std::string(name));
+  Function* function = driver.function(module, name);
+  expect(object.noted(".kernarg_segment_size") == long(function->kernel->module->argument_bytes), "the code object takes other arguments than its source");
+  expect(object.noted(".max_flat_workgroup_size") == function->kernel->threads, "the code object has another size of group than its source");
+  expect(object.noted(".wavefront_size") == driver.machine.number("wave"), "the code object has another size of wave than the stand-in");
+  *handle = hipFunction_t(function);
 })
 
 hipError_t hipModuleUnload(hipModule_t module) CALL(cleanup, driver.unload(module))
