@@ -142,19 +142,31 @@ func TestLlamaBatchedBenchIsUnderstood(t *testing.T) {
 	assert.ErrorContains(t, err, "should have reported a speed for 3 × decode 2 at depth 4")
 }
 
-func TestModelCommandWritesAMixture(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "model.gguf")
-	status, stderr := run(t, "model", "llama-wide", "q4_0", path)
-	require.Zero(t, status, stderr)
+func typesIn(t *testing.T, path string) map[string]dtype.Type {
 	file, err := gguf.Open(path)
 	require.NoError(t, err)
-	types := map[string]dtype.Type{}
-	for _, w := range file.Weights {
-		types[w.Name] = w.Type
-	}
-	require.NoError(t, file.Close())
+	defer func() { require.NoError(t, file.Close()) }()
+	return lo.SliceToMap(file.Weights, func(w *graph.Weight) (string, dtype.Type) { return w.Name, w.Type })
+}
+
+func writeModel(t *testing.T, shape, typ string) string {
+	path := filepath.Join(t.TempDir(), "model.gguf")
+	status, stderr := run(t, "model", shape, typ, path)
+	require.Zero(t, status, stderr)
+	return path
+}
+
+func TestModelCommandWritesAMixture(t *testing.T) {
+	types := typesIn(t, writeModel(t, "llama-wide", "q4_0"))
 	assert.Equal(t, dtype.Q40, types["blk.1.ffn_down.weight"])
 	assert.Equal(t, dtype.Q6K, types["output.weight"])
+}
+
+func TestQ4KMHasTheTypesThatLlamaQuantizeGives(t *testing.T) {
+	theirs := filepath.Join(t.TempDir(), "theirs.gguf")
+	report, err := exec.CommandContext(t.Context(), testenv.LlamaTool(t, "llama-quantize"), writeModel(t, "llama-wide", "f16"), theirs, "Q4_K_M").CombinedOutput()
+	require.NoError(t, err, "%s", report)
+	assert.Equal(t, typesIn(t, theirs), typesIn(t, writeModel(t, "llama-wide", "q4_k_m")))
 }
 
 func TestModelCommandDrawsExpertsOfAnyType(t *testing.T) {

@@ -247,6 +247,10 @@ var shapes = map[string]spec{
 		},
 		vocabulary: 8192, context: 1 << 20,
 	},
+	"llama3-8b": {
+		modelType: "llama", layers: 32, width: 4096, feedForward: 14336, heads: 32, kvHeads: 8, headSize: 128,
+		vocabulary: 128256, context: 8192, extra: config{"rope_theta": 500000.0},
+	},
 	"qwen3-0.6b": {
 		modelType: "qwen3", layers: 28, width: 1024, feedForward: 3072, heads: 16, kvHeads: 8, headSize: 128,
 		vocabulary: 151936, context: 40960, tied: true, extra: config{"rope_theta": 1000000.0},
