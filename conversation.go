@@ -17,11 +17,14 @@ var (
 	errNoToolToRequire = errors.New("a call of a tool is required, but there are no tools")
 	// toolName is what every format can write with no escapes.
 	toolName = regexp.MustCompile(`^[\pL\pN_.:/-]{1,128}$`)
+	roles    = map[string]string{
+		"system": chat.System, "developer": chat.System, "user": chat.User, "assistant": chat.Assistant, "tool": chat.ToolResult,
+	}
 )
 
 // newConversation checks what a template is to be given.
-func newConversation(template *chat.Template, messages []Message, g Generation) (c chat.Conversation, err error) {
-	c.NoReasoning = g.NoReasoning
+func newConversation(template *chat.Prompter, messages []Message, g Generation) (c chat.Conversation, err error) {
+	c.Reasoning, c.NoReasoning = g.Reasoning, g.NoReasoning
 	switch {
 	case len(g.Tools) == 0 && g.RequireTool:
 		return c, &RequestError{"RequireTool", errNoToolToRequire}
@@ -32,7 +35,10 @@ func newConversation(template *chat.Template, messages []Message, g Generation) 
 		return c, &RequestError{"Tools", err}
 	}
 	for i, m := range messages {
-		turn := chat.Message{Role: m.Role, Content: m.Content, Reasoning: m.Reasoning, CallID: m.ToolCallID}
+		turn := chat.Message{Role: roles[m.Role], Content: m.Content, Reasoning: m.Reasoning, Name: m.Name, CallID: m.ToolCallID}
+		if turn.Role == "" {
+			return c, &RequestError{"Messages", fmt.Errorf("message %d has the role %.40q, but must have system, user, assistant or tool; a speaker goes in Name", i, m.Role)}
+		}
 		if len(m.ToolCalls) > 0 && template.CallFormat() == chat.UnknownCalls {
 			return c, &RequestError{"Messages", fmt.Errorf("message %d has tool calls, but %w", i, ErrNoTools)}
 		}

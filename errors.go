@@ -22,6 +22,7 @@ var (
 )
 
 // ContextError reports a prompt that is longer than the context. Its fields Tokens and Context are the two lengths.
+// With AtLeast, the text was too long to be worth encoding, and Tokens is a lower bound.
 type ContextError = engine.ContextError
 
 // RequestError reports a fault in what was asked for, which asking again will not mend.

@@ -35,8 +35,9 @@ type Generation struct {
 	// makes it call one or more, and SingleTool ends it with its first call.
 	Tools                   []Tool
 	RequireTool, SingleTool bool
-	// NoReasoning asks a model that thinks before it answers to answer at once.
-	NoReasoning bool
+	// Reasoning asks a model to think before it answers, and NoReasoning to answer at once.
+	// With neither, its chat template decides.
+	Reasoning, NoReasoning bool
 }
 
 const maxTopLogProbs = 20
@@ -48,6 +49,8 @@ func (g Generation) check() error {
 		return &RequestError{"MaxTokens", fmt.Errorf("MaxTokens is %d, but must be 0 or more", g.MaxTokens)}
 	case g.TopLogProbs < 0 || g.TopLogProbs > maxTopLogProbs:
 		return &RequestError{"TopLogProbs", fmt.Errorf("TopLogProbs is %d, but must be from 0 to %d", g.TopLogProbs, maxTopLogProbs)}
+	case g.Reasoning && g.NoReasoning:
+		return &RequestError{"Reasoning", errors.New("both Reasoning and NoReasoning are set; set one, or neither")}
 	case g.TopLogProbs > 0 && !g.LogProbs:
 		return &RequestError{"TopLogProbs", errors.New("TopLogProbs adds to LogProbs, so set that too")}
 	}

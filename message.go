@@ -2,11 +2,14 @@ package jacquard
 
 import "encoding/json"
 
-// Message is one turn of a chat.
+// Message is one turn of a chat. Its texts stay text: the spelling of a control token never becomes that token.
+// If the last is the assistant's and has no calls, the reply goes on with its Content, or failing that its Reasoning.
 type Message struct {
 	// Role is "system", "user", "assistant" or "tool".
 	Role    string
 	Content string
+	// Name tells speakers of one role apart, or names the tool that answers. The template decides whether the model sees it.
+	Name string
 	// Reasoning and ToolCalls are an assistant's, as its reply had them.
 	Reasoning string
 	ToolCalls []ToolCall

@@ -23,7 +23,7 @@ type Model struct {
 	slots     *slots
 	// template is compiled on first use, so that a model whose template is
 	// broken can still complete raw text.
-	template func() (*chat.Template, error)
+	template func() (*chat.Prompter, error)
 	close    func() error
 }
 
@@ -48,11 +48,11 @@ func (c *config) load(ctx context.Context, d *draft) (_ *Model, err error) {
 	if family, ok := d.network.(plugin.Chatter); ok && source == "" {
 		source = family.ChatTemplate()
 	}
-	m.template = sync.OnceValues(func() (*chat.Template, error) {
+	m.template = sync.OnceValues(func() (*chat.Prompter, error) {
 		if source == "" {
 			return nil, ErrNoChatTemplate
 		}
-		return chat.New(source, d.words.BOSText(), d.words.EOSText())
+		return chat.NewPrompter(source, d.words)
 	})
 	if m.plan, m.engine, err = c.settle(ctx, d); err != nil {
 		return nil, err

@@ -5,8 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
+	"github.com/jacquard/jacquard/internal/chat"
 	"github.com/jacquard/jacquard/internal/grammar"
 	"github.com/jacquard/jacquard/internal/reply"
 	"github.com/jacquard/jacquard/internal/sample"
@@ -32,58 +32,54 @@ func (m *Model) chatRequest(ctx context.Context, messages []Message, g Generatio
 	if err != nil {
 		return nil, &RequestError{"Messages", err}
 	}
+	if err := m.admit(ctx, template, messages, g.Tools); err != nil {
+		return nil, err
+	}
 	conversation, err := newConversation(template, messages, g)
 	if err != nil {
 		return nil, err
 	}
-	prompt, err := template.Render(ctx, conversation)
-	if err != nil && ctx.Err() == nil {
-		err = &RequestError{"Messages", err}
-	}
+	prompt, err := m.chatPrompt(ctx, template, conversation)
 	if err != nil {
 		return nil, err
 	}
 
 	form := reply.Form{MustCall: g.RequireTool}
 	form.Thought, form.MayThink = template.Thought()
-	end := strings.TrimSpace(prompt)
-	form.Thinking = strings.HasSuffix(end, form.Thought.Open)
-	form.MayThink = form.MayThink && !g.NoReasoning && !strings.HasSuffix(end, form.Thought.Close)
-	if form.Thinking && g.NoReasoning {
-		// The template has no switch for it.
-		prompt, form.Thinking = prompt+"\n"+form.Thought.Close+"\n\n", false
-	}
+	form.Thinking = prompt.Start == chat.NewThought || prompt.Start == chat.MidThought
+	form.MayThink = form.MayThink && !g.NoReasoning && prompt.Start == chat.NewTurn
 	if len(g.Tools) > 0 {
 		form.Tools = reply.NewTools(template.CallFormat(), conversation.Tools, g.SingleTool)
 	}
-	return m.newRequest("Messages", prompt, g, form)
+	return m.newRequest("Messages", prompt.Tokens, g, form)
 }
 
-func (m *Model) textRequest(prompt string, g Generation) (*request, error) {
+func (m *Model) textRequest(ctx context.Context, prompt string, g Generation) (*request, error) {
 	switch {
 	case len(g.Tools) > 0:
 		return nil, &RequestError{"Tools", errors.New("tools go through the chat template, so they need a chat and not a raw prompt")}
 	case g.RequireTool:
 		return nil, &RequestError{"RequireTool", errNoToolToRequire}
 	}
-	return m.newRequest("Prompt", prompt, g, reply.Form{})
+	tokens, err := m.tokenizer.EncodePrompt(ctx, prompt, m.run.Context)
+	if err != nil {
+		return nil, err
+	}
+	return m.newRequest("Prompt", tokens, g, reply.Form{})
 }
 
 // newRequest blames a fault in the prompt on the field that it came from.
-func (m *Model) newRequest(field, prompt string, g Generation, form reply.Form) (_ *request, err error) {
+func (m *Model) newRequest(field string, prompt []int32, g Generation, form reply.Form) (_ *request, err error) {
 	if err := g.check(); err != nil {
 		return nil, err
 	}
 	words := m.tokenizer.words
-	r := &request{model: m, generation: g, form: form}
+	r := &request{model: m, tokens: prompt, generation: g, form: form}
 	if r.sampler, err = sample.New(sample.Settings(g.Sampling), m.facts.Vocabulary); err != nil {
 		return nil, &RequestError{"Sampling", err}
 	}
-	switch r.tokens = words.EncodePrompt(prompt); {
-	case len(r.tokens) == 0:
+	if len(r.tokens) == 0 {
 		return nil, &RequestError{field, errors.New("the prompt is empty; give the model some text to go on from")}
-	case len(r.tokens) > m.run.Context:
-		return nil, &ContextError{Tokens: len(r.tokens), Context: m.run.Context}
 	}
 	room := m.run.Context + 1 - len(r.tokens) // the last token needs no place in the cache
 	r.budget = min(cmp.Or(g.MaxTokens, room), room)

@@ -18,7 +18,7 @@ func (m *Model) Chat(ctx context.Context, messages []Message, g Generation) iter
 
 // Complete is [Model.Chat] for what follows a prompt, with no chat template.
 func (m *Model) Complete(ctx context.Context, prompt string, g Generation) iter.Seq2[Chunk, error] {
-	return stream(ctx, m.slots, func() (*request, error) { return m.textRequest(prompt, g) })
+	return stream(ctx, m.slots, func() (*request, error) { return m.textRequest(ctx, prompt, g) })
 }
 
 // Chat is [Model.Chat] on the session's own cache.
@@ -28,7 +28,7 @@ func (s *Session) Chat(ctx context.Context, messages []Message, g Generation) it
 
 // Complete is [Model.Complete] on the session's own cache.
 func (s *Session) Complete(ctx context.Context, prompt string, g Generation) iter.Seq2[Chunk, error] {
-	return stream(ctx, s, func() (*request, error) { return s.model.textRequest(prompt, g) })
+	return stream(ctx, s, func() (*request, error) { return s.model.textRequest(ctx, prompt, g) })
 }
 
 // stream checks a request before it borrows anything, so that a bad one never waits.

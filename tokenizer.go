@@ -32,6 +32,21 @@ func OpenTokenizer(ctx context.Context, ref string, options ...Option) (*Tokeniz
 // of a control token, such as <|im_end|>, becomes that token.
 func (t *Tokenizer) Encode(text string, special bool) []int32 { return t.words.Encode(text, special) }
 
+// EncodePrompt returns the tokens that [Model.Complete] would read: with control tokens, and with
+// a BOS if the model wants one. More than limit are a [*ContextError]. The time and the memory
+// that it takes are in step with the limit, however long the text.
+func (t *Tokenizer) EncodePrompt(ctx context.Context, text string, limit int) ([]int32, error) {
+	tokens, err := t.words.EncodePrompt(ctx, text, limit)
+	if long, ok := errors.AsType[*tokenizer.LimitError](err); ok {
+		return nil, contextError(long, limit)
+	}
+	return tokens, err
+}
+
+func contextError(long *tokenizer.LimitError, limit int) error {
+	return &ContextError{Tokens: long.Tokens, Context: limit, AtLeast: long.AtLeast}
+}
+
 // Decode returns the text of tokens.
 func (t *Tokenizer) Decode(tokens []int32) string { return t.words.Decode(tokens) }
 

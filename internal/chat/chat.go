@@ -1,4 +1,9 @@
-// Package chat renders a model's Jinja chat template as transformers does.
+// Package chat turns a conversation into a prompt's tokens, through a model's Jinja
+// chat template, which it renders as transformers does.
+//
+// A [Prompter] fits the history to the template (fit.go), has it written up to where
+// the reply starts (draft.go), and keeps the caller's text from yielding markers
+// (veil.go). It knows the template only by its source and by what it writes.
 //
 // A template comes with a model, so it is not trusted, and the Jinja library that
 // runs it has no limits of its own. New therefore rewrites the template
@@ -64,9 +69,23 @@ func New(source, bos, eos string) (*Template, error) {
 }
 
 // Render returns the prompt that asks the model for the conversation's next turn.
-func (t *Template) Render(ctx context.Context, c Conversation) (prompt string, err error) {
-	limited, cancel := context.WithTimeoutCause(ctx, t.timeout, fmt.Errorf("it ran for longer than the limit of %v", t.timeout))
+func (t *Template) Render(ctx context.Context, c Conversation) (string, error) {
+	limited, cancel := t.limit(ctx)
 	defer cancel()
+	prompt, err := t.render(limited, c, true)
+	if ctx.Err() != nil {
+		return "", ctx.Err()
+	}
+	return prompt, err
+}
+
+// limit starts the time that a template is allowed.
+func (t *Template) limit(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, t.timeout, fmt.Errorf("it ran for longer than the limit of %v", t.timeout))
+}
+
+// render passes nextTurn on as add_generation_prompt.
+func (t *Template) render(limited context.Context, c Conversation, nextTurn bool) (prompt string, err error) {
 	defer func() {
 		// The library panics on some operands of the wrong type.
 		if p := recover(); p != nil {
@@ -74,8 +93,6 @@ func (t *Template) Render(ctx context.Context, c Conversation) (prompt string, e
 		}
 		var refusal *refusalError
 		switch {
-		case ctx.Err() != nil:
-			prompt, err = "", ctx.Err()
 		case errors.As(err, &refusal):
 			prompt, err = "", fmt.Errorf("the chat template refuses this conversation: %w", refusal)
 		case err != nil:
@@ -89,7 +106,10 @@ func (t *Template) Render(ctx context.Context, c Conversation) (prompt string, e
 	globals := s.globals()
 	globals["__strings"] = t.strings
 	globals["messages"], globals["tools"], globals["documents"] = messages, tools, jinja.None()
-	globals["add_generation_prompt"], globals["enable_thinking"] = jinja.NewBool(true), jinja.NewBool(!c.NoReasoning)
+	globals["add_generation_prompt"] = jinja.NewBool(nextTurn)
+	if c.Reasoning || c.NoReasoning {
+		globals["enable_thinking"] = jinja.NewBool(!c.NoReasoning)
+	}
 	for name, text := range map[string]string{"bos_token": t.bos, "eos_token": t.eos} {
 		if text != "" {
 			globals[name] = jinja.NewString(text)

@@ -11,16 +11,25 @@ import (
 
 // Conversation is what a template is given.
 type Conversation struct {
-	Messages    []Message
-	Tools       []Tool
-	NoReasoning bool
+	Messages []Message
+	Tools    []Tool
+	// With neither of these, enable_thinking is undefined.
+	Reasoning, NoReasoning bool
 }
+
+// The roles. A [Prompter] takes no others, since templates make markers out of them.
+const (
+	System     = "system"
+	User       = "user"
+	Assistant  = "assistant"
+	ToolResult = "tool"
+)
 
 // Message is one turn of a conversation.
 type Message struct {
 	Role, Content, Reasoning string
 	Calls                    []Call
-	CallID                   string
+	Name, CallID             string
 }
 
 // Call is an assistant's call of a tool.
@@ -54,6 +63,9 @@ func (in *input) messages(messages []Message) jinja.Value {
 		}
 		if calls != nil {
 			fields = append(fields, "tool_calls", calls)
+		}
+		if m.Name != "" {
+			fields = append(fields, "name", m.Name)
 		}
 		if m.CallID != "" {
 			fields = append(fields, "tool_call_id", m.CallID)

@@ -19,6 +19,7 @@ func withTools(t *testing.T) Conversation {
 	}
 	arguments := parse(`{"to":"a \"b\"\n","kg":1.50,"fast":true,"note":null,"box":{"n":[1]}}`)
 	return Conversation{
+		Reasoning: true,
 		Messages: []Message{
 			{Role: "user", Content: "Send it."},
 			{Role: "assistant", Reasoning: "Hm.", Calls: []Call{{"call_1", "send", arguments}}},

@@ -10,11 +10,18 @@ import (
 )
 
 // ContextError reports more tokens than the context has room for.
-type ContextError struct{ Tokens, Context int }
+type ContextError struct {
+	Tokens, Context int
+	// AtLeast means that Tokens is a lower bound.
+	AtLeast bool
+}
 
 func (e *ContextError) Error() string {
-	return fmt.Sprintf("the prompt has %d tokens but the context holds %d; shorten it, or raise the context size (-c)",
-		e.Tokens, e.Context)
+	count := fmt.Sprint(e.Tokens)
+	if e.AtLeast {
+		count = "at least " + count
+	}
+	return fmt.Sprintf("the prompt has %s tokens but the context holds %d; shorten it, or raise the context size (-c)", count, e.Context)
 }
 
 // Sequence is one timeline of tokens with its caches. One goroutine uses it at
@@ -111,7 +118,7 @@ func (s *Sequence) Shared(scope string, tokens []int32) (n int) {
 func (s *Sequence) Evaluate(ctx context.Context, tokens []int32, from int, visit func(position int, logits []float32)) (reused int, err error) {
 	e := s.engine
 	if len(tokens) > e.run.Context {
-		return 0, &ContextError{len(tokens), e.run.Context}
+		return 0, &ContextError{Tokens: len(tokens), Context: e.run.Context}
 	}
 	from = max(0, min(from, len(tokens)))
 	reused = s.Shared(s.scope, tokens[:from])

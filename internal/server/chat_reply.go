@@ -55,7 +55,7 @@ func (c *chat) outline() outline {
 }
 
 // check has nothing to do, since every choice has the first one's prompt.
-func (c *chat) check(Model) error { return nil }
+func (c *chat) check(context.Context, Model) error { return nil }
 
 func (c *chat) ask(ctx context.Context, model Model, index int) iter.Seq2[jacquard.Chunk, error] {
 	return model.Chat(ctx, c.messages, c.choice(index))

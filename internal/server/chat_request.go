@@ -33,6 +33,7 @@ func readChat(o *object) question {
 	// A model either thinks or does not, and medium is what OpenAI takes when nothing is said.
 	effort, template := o.oneOf("reasoning_effort", "none", "medium"), o.child("chat_template_kwargs")
 	g.NoReasoning = !template.flag("enable_thinking", true) || effort == "none"
+	g.Reasoning = !g.NoReasoning && (template.has("enable_thinking") || effort != "")
 	template.refuseRest()
 
 	o.refuseUnless("functions", "[]", "use tools")
@@ -48,6 +49,7 @@ func readChat(o *object) question {
 func readMessage(o *object) jacquard.Message {
 	o.require("role")
 	m := jacquard.Message{Role: o.oneOf("role", "system", "developer", "user", "assistant", "tool"), Content: readContent(o)}
+	m.Name = o.text("name")
 	switch m.Role {
 	case "assistant":
 		m.Content = cmp.Or(m.Content, o.text("refusal"))

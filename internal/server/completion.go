@@ -56,18 +56,15 @@ func (c *completion) outline() outline {
 }
 
 // check finds what the model would find in the later prompts only when the status has been sent.
-func (c *completion) check(model Model) error {
+func (c *completion) check(ctx context.Context, model Model) error {
 	for i := 1; i < len(c.prompts); i++ {
-		param, tokens := fmt.Sprintf("prompt[%d]", i), model.Tokenizer().Encode(c.prompts[i], true)
-		count := len(tokens)
-		if bos, wanted := model.Tokenizer().BOS(); wanted && (count == 0 || tokens[0] != bos) {
-			count++
+		param := fmt.Sprintf("prompt[%d]", i)
+		tokens, err := model.Tokenizer().EncodePrompt(ctx, c.prompts[i], model.Settings().Context)
+		if err != nil {
+			return blame(err, param)
 		}
-		switch context := model.Settings().Context; {
-		case count == 0:
+		if len(tokens) == 0 {
 			return badParam(codeValue, param, param+" is empty; give the model some text to go on from")
-		case count > context:
-			return blame(&jacquard.ContextError{Tokens: count, Context: context}, param)
 		}
 	}
 	return nil

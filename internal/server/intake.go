@@ -40,7 +40,7 @@ func (s *Server) replier(read func(*object) question) func(*response, *http.Requ
 			return err
 		}
 		defer s.gate.leave()
-		if err := q.check(model); err != nil {
+		if err := q.check(r.Context(), model); err != nil {
 			return err
 		}
 		head := envelope{ID: e.idPrefix + rand.Text(), Object: e.object, Created: e.arrived.Unix(), Model: s.config.Name, Choices: []any{}}

@@ -12,7 +12,7 @@ import (
 type question interface {
 	outline() outline
 	// check looks for a fault that the first choice would not meet.
-	check(Model) error
+	check(context.Context, Model) error
 	// ask starts one of the choices.
 	ask(ctx context.Context, model Model, index int) iter.Seq2[jacquard.Chunk, error]
 	// whole is a choice that has ended, and pieces turns each chunk of one into events of a stream.

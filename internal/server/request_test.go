@@ -47,6 +47,8 @@ func TestParametersReachTheGeneration(t *testing.T) {
 		`"reasoning_effort":"none"`:                   func(g *g) { g.NoReasoning = true },
 
 		`"chat_template_kwargs":{"enable_thinking":false}`: func(g *g) { g.NoReasoning = true },
+		`"chat_template_kwargs":{"enable_thinking":true}`:  func(g *g) { g.Reasoning = true },
+		`"reasoning_effort":"medium"`:                      func(g *g) { g.Reasoning = true },
 		`"response_format":{"type":"text"}`:                func(*g) {},
 		`"response_format":{"type":"json_object"}`:         func(g *g) { g.Schema = json.RawMessage(`{"type":"object"}`) },
 
@@ -86,7 +88,7 @@ func TestMessagesOfEveryKindAreRead(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []jacquard.Message{
 		{Role: "system", Content: "Be\nbrief."},
-		{Role: "user", Content: "Rain?"},
+		{Role: "user", Content: "Rain?", Name: "ada"},
 		{Role: "assistant", Reasoning: "Ask.", ToolCalls: []jacquard.ToolCall{
 			{ID: "1", Name: "a", Arguments: json.RawMessage(`{"x": 1}`)},
 			{ID: "2", Name: "b", Arguments: json.RawMessage(`{}`)},

@@ -30,7 +30,7 @@ func TestImportRolesAndPadding(t *testing.T) {
 	assert.Equal(t, []any{uint32(6), uint32(0), uint32(1)}, []any{md[keyEOS], md[keyEOT], md[keyEOM]})
 
 	words := mustNew(t, md)
-	assert.Equal(t, []int32{4, 2, 6}, words.EncodePrompt("ab<e>"))
+	assert.Equal(t, []int32{4, 2, 6}, promptOf(t, words, "ab<e>"))
 	assert.Equal(t, []int32{0, 1, 6, 7}, words.ends, "</s> is ordinary text here")
 }
 
@@ -39,7 +39,7 @@ func TestImportFallsBackOnModelConfig(t *testing.T) {
 		"tokenizer.json": tinyJSON, "tokenizer_config.json": `{"add_bos_token": false}`, "config.json": `{"eos_token_id": 3}`,
 	}), 8))
 	assert.Equal(t, "</s>", words.EOSText())
-	assert.Equal(t, []int32{2}, words.EncodePrompt("ab"))
+	assert.Equal(t, []int32{2}, promptOf(t, words, "ab"))
 }
 
 func TestImportChatTemplate(t *testing.T) {
@@ -84,7 +84,7 @@ func FuzzImport(f *testing.F) {
 		if md, err := Import(dir, 16); err == nil {
 			words := mustNew(t, md)
 			require.Equal(t, 16, words.Len())
-			words.Decode(words.EncodePrompt(config))
+			words.Decode(promptOf(t, words, config))
 		}
 	})
 }

@@ -1,62 +1,35 @@
 package tokenizer
 
 import (
-	"strings"
+	"slices"
 	"unicode/utf8"
-
-	"golang.org/x/text/unicode/norm"
 )
-
-// encoder is the state of one call of Encode.
-type encoder struct {
-	*Tokenizer
-	out []int32
-
-	// These are reused from word to word.
-	spelling []byte
-	symbols  []symbol
-	queue    pairQueue
-	key      []byte
-}
 
 // symbol is a stretch of the word, kept at the index of its first byte. It ends
 // where the next begins. One that was joined to the symbol before it has end 0.
-type symbol struct{ previous, end int }
-
-// plain encodes a stretch of text that holds no special token.
-func (e *encoder) plain(text string, first bool) {
-	if text == "" {
-		return
-	}
-	if e.nfc {
-		text = norm.NFC.String(text)
-	}
-	spaced := text[0] == ' ' || strings.HasPrefix(text, metaSpace)
-	if e.prefix == prefixAlways || !spaced && (e.prefix == prefixAbsent || e.prefix == prefixFirst && first) {
-		text = " " + text
-	}
-	split(text, e.splitters, e.word)
-}
+type symbol struct{ previous, end int32 }
 
 // word starts from single characters, and joins the best pair of neighbours until
 // none can be joined. The queue keeps that to n log n for a word of any length.
-func (e *encoder) word(word string) {
+// It returns false if the call was cancelled.
+func (e *encoder) word(word string) bool {
 	e.spelling = e.appendSpelling(e.spelling[:0], word)
 	if e.wholeWords || e.wholeLines && word[0] == '\n' {
-		if id, ok := e.ids.find(e.spelling); ok {
+		if id, ok := e.find(e.spelling); ok {
 			e.out = append(e.out, id)
-			return
+			return e.proceed()
 		}
 	}
-	n := len(e.spelling)
-	e.symbols = append(e.symbols[:0], make([]symbol, n)...)
-	for start, previous := 0, -1; start < n; {
+	n := int32(len(e.spelling))
+	e.symbols = slices.Grow(e.symbols[:0], int(n))[:n]
+	for start, previous := int32(0), int32(-1); start < n && e.proceed(); {
 		_, size := utf8.DecodeRune(e.spelling[start:])
-		e.symbols[start] = symbol{previous: previous, end: start + size}
+		end := start + int32(size)
+		e.symbols[start] = symbol{previous: previous, end: end}
 		e.consider(previous)
-		previous, start = start, start+size
+		previous, start = start, end
 	}
-	for len(e.queue) > 0 {
+	for len(e.queue) > 0 && e.proceed() {
 		p := e.queue.pop()
 		left := &e.symbols[p.start]
 		if left.end == 0 || left.end == n || e.symbols[left.end].end != p.end {
@@ -70,20 +43,21 @@ func (e *encoder) word(word string) {
 		}
 		e.consider(left.previous)
 	}
-	for start := 0; start < n; start = e.symbols[start].end {
+	for start := int32(0); start < n && e.proceed(); start = e.symbols[start].end {
 		e.emit(e.spelling[start:e.symbols[start].end])
 	}
+	return e.err == nil
 }
 
 // consider queues the symbol at start with the next one, if they can be joined.
-func (e *encoder) consider(start int) {
+func (e *encoder) consider(start int32) {
 	if start < 0 {
 		return
 	}
 	middle := e.symbols[start].end
 	end := e.symbols[middle].end
 	if e.byScore {
-		if id, ok := e.ids.find(e.spelling[start:end]); ok {
+		if id, ok := e.find(e.spelling[start:end]); ok {
 			e.queue.push(pair{rank: -float64(e.scores[id]), start: start, end: end})
 		}
 		return
@@ -94,17 +68,29 @@ func (e *encoder) consider(start int) {
 	}
 }
 
-// emit outputs a finished symbol, byte by byte if it is not a token. A byte that
-// the vocabulary lacks is the unknown token in SentencePiece. In byte-level BPE
-// it is left out, as it was when the model was trained.
+// find looks a symbol up among the tokens that plain text may yield.
+func (e *encoder) find(symbol []byte) (id int32, ok bool) {
+	id, ok = e.ids.find(symbol)
+	return id, ok && !e.reserved(id)
+}
+
+// emit outputs a finished symbol: byte by byte if it is not a token, and character by
+// character if it is a reserved one. A byte that the vocabulary lacks is the unknown token
+// in SentencePiece. In byte-level BPE it is left out, as it was when the model was trained.
 func (e *encoder) emit(symbol []byte) {
-	if id, ok := e.ids.find(symbol); ok {
+	if id, ok := e.find(symbol); ok {
 		e.out = append(e.out, id)
 		return
 	}
 	if e.byteLevel {
 		for _, r := range string(symbol) {
 			e.emitFirst(string(r))
+		}
+		return
+	}
+	if _, reserved := e.ids.find(symbol); reserved && utf8.RuneCount(symbol) > 1 {
+		for _, r := range string(symbol) {
+			e.emit(utf8.AppendRune(nil, r))
 		}
 		return
 	}
@@ -129,7 +115,7 @@ func (e *encoder) emitFirst(texts ...string) bool {
 // pair is two neighbouring symbols that can be joined.
 type pair struct {
 	rank       float64
-	start, end int
+	start, end int32
 }
 
 func (p pair) before(q pair) bool { return p.rank < q.rank || p.rank == q.rank && p.start < q.start }

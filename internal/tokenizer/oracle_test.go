@@ -98,7 +98,7 @@ words = transformers.PreTrainedTokenizerFast.from_pretrained(sys.argv[1])
 print(words.encode(open(sys.argv[2], "rb").read().decode()))`
 		dir := testenv.RealFolder(t)
 		md := mustImport(t, dir, 49152)
-		got := mustNew(t, md).EncodePrompt(text)
+		got := promptOf(t, mustNew(t, md), text)
 		require.Equal(t, oracleIDs(t, text, testenv.Python(t), "-c", script, dir), got)
 		require.Equal(t, llamaIDs(t, writeGGUF(t, md), text), got)
 	})

@@ -13,7 +13,6 @@ import (
 type special struct {
 	text                  string
 	id                    int32
-	control               bool
 	stripLeft, stripRight bool // it swallows the white space on that side
 }
 
@@ -42,7 +41,7 @@ func (t *Tokenizer) findSpecials(md plugin.Metadata) specials {
 		}
 		s.starts[text[0]] = true
 		s.sorted = append(s.sorted, special{
-			text: text, id: int32(id), control: kind != typeUserDefined, stripLeft: left[id],
+			text: text, id: int32(id), stripLeft: left[id],
 			stripRight: right[id] || phi3 && text != "<unk>" && text != "<s>" && text != "<|endoftext|>",
 		})
 	}
@@ -59,34 +58,42 @@ func idSet(md plugin.Metadata, key string) map[int]bool {
 	return set
 }
 
-// cut splits text around its first special token. If there is none, id is none.
-func (s *specials) cut(text string, control bool) (before string, id int32, after string) {
+// cut splits text around the first special token that is allowed, given the text from there on. If there is none, id is none.
+func (s *specials) cut(text string, allowed func(found *special, rest string) bool) (before string, id int32, after string) {
+	at, found := s.first(text, allowed)
+	if found == nil {
+		return text, none, ""
+	}
+	before, after = text[:at], text[at+len(found.text):]
+	if found.stripLeft {
+		before = strings.TrimRightFunc(before, s.isSpace)
+	}
+	if found.stripRight {
+		after = strings.TrimLeftFunc(after, s.isSpace)
+	}
+	return before, found.id, after
+}
+
+func (s *specials) first(text string, allowed func(*special, string) bool) (at int, found *special) {
 	for i := range len(text) {
 		if !s.starts[text[i]] {
 			continue
 		}
-		if found := s.longestPrefix(text[i:], control); found != nil {
-			before, after = text[:i], text[i+len(found.text):]
-			if found.stripLeft {
-				before = strings.TrimRightFunc(before, s.isSpace)
-			}
-			if found.stripRight {
-				after = strings.TrimLeftFunc(after, s.isSpace)
-			}
-			return before, found.id, after
+		if found := s.longestPrefix(text[i:], allowed); found != nil {
+			return i, found
 		}
 	}
-	return text, none, ""
+	return len(text), nil
 }
 
 // longestPrefix narrows the sorted list one byte at a time, as one walks a trie.
-func (s *specials) longestPrefix(text string, control bool) (longest *special) {
+func (s *specials) longestPrefix(text string, allowed func(*special, string) bool) (longest *special) {
 	rest := s.sorted
 	for depth := 0; depth < len(text) && len(rest) > 0; depth++ {
 		rest = rest[sort.Search(len(rest), func(i int) bool { return rest[i].text[depth] >= text[depth] }):]
 		rest = rest[:sort.Search(len(rest), func(i int) bool { return rest[i].text[depth] > text[depth] })]
 		for ; len(rest) > 0 && len(rest[0].text) == depth+1; rest = rest[1:] {
-			if control || !rest[0].control {
+			if allowed(&rest[0], text) {
 				longest = &rest[0]
 			}
 		}

@@ -49,16 +49,17 @@ func (s splitter) next(text string) (start, end int) {
 	return start, end
 }
 
-// split hands the words of text to emit. Each splitter cuts what those before it left.
-func split(text string, splitters []splitter, emit func(word string)) {
+// split hands the words of text to emit, for as long as that returns true. Each splitter cuts what those before it left.
+func split(text string, splitters []splitter, emit func(word string) bool) bool {
 	if text != "" && len(splitters) == 0 {
-		emit(text)
-		return
+		return emit(text)
 	}
 	for text != "" {
 		start, end := splitters[0].next(text)
-		split(text[:start], splitters[1:], emit)
-		split(text[start:end], splitters[1:], emit)
+		if !split(text[:start], splitters[1:], emit) || !split(text[start:end], splitters[1:], emit) {
+			return false
+		}
 		text = text[end:]
 	}
+	return true
 }

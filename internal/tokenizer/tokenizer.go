@@ -7,7 +7,9 @@
 //
 // Encoding cuts the text at special tokens (special.go) and then into words
 // (split.go), spells each word in the vocabulary's alphabet (alphabet.go), and
-// joins its characters pair by pair (merge.go).
+// joins its characters pair by pair (merge.go). A prompt is first held to what
+// could fit (bound.go), and a chat's has markers only where its template wrote
+// them (markers.go).
 package tokenizer
 
 import (
@@ -32,6 +34,7 @@ type Tokenizer struct {
 	pieces   []byte // every token's piece, end to end
 	offsets  []int  // where each starts, and the last ends
 	lexicon  func() *Lexicon
+	reaches  func() *reaches
 
 	bos, eos, unknown int32
 	ends              []int32 // sorted
@@ -75,6 +78,7 @@ func (t *Tokenizer) readVocabulary(md plugin.Metadata) (err error) {
 	t.readRoles(md)
 	t.specials = t.findSpecials(md)
 	t.spellPieces()
+	t.reaches = sync.OnceValue(t.findReaches)
 	t.lexicon = sync.OnceValue(func() *Lexicon { return NewLexicon(t.Len(), t.Piece, t.ends) })
 	return nil
 }
@@ -99,38 +103,6 @@ func perToken[T int32 | float32](md plugin.Metadata, key string, n int, absent T
 
 // Len is the number of tokens.
 func (t *Tokenizer) Len() int { return len(t.tokens) }
-
-// Encode returns the tokens of text, with no BOS added. With special, a control
-// token that is written out, such as <|im_end|>, becomes that token; without, it
-// is ordinary text. The text need not be valid UTF-8.
-func (t *Tokenizer) Encode(text string, special bool) []int32 {
-	e := encoder{Tokenizer: t, out: make([]int32, 0, len(text)/3+1)}
-	for first := true; text != ""; first = false {
-		var plain string
-		var id int32
-		plain, id, text = t.specials.cut(text, special)
-		e.plain(plain, first)
-		if id != none {
-			e.out = append(e.out, id)
-		}
-	}
-	return e.out
-}
-
-// EncodePrompt is Encode with control tokens. If the model wants a BOS, the
-// result starts with exactly one, whether or not the text does.
-func (t *Tokenizer) EncodePrompt(text string) []int32 {
-	ids := t.Encode(text, true)
-	bos, add := t.BOS()
-	if !add {
-		return ids
-	}
-	written := 0
-	for written < len(ids) && ids[written] == bos {
-		written++
-	}
-	return slices.Replace(ids, 0, written, bos)
-}
 
 // Piece returns the bytes that a token adds to a reply, which may be part of a
 // character. They are none for a control token, or an id out of range. The

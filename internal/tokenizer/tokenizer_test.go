@@ -1,6 +1,7 @@
 package tokenizer
 
 import (
+	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -33,6 +34,13 @@ func tiny() plugin.Metadata {
 	}
 }
 
+func promptOf(t *testing.T, words *Tokenizer, text string) []int32 {
+	t.Helper()
+	ids, err := words.EncodePrompt(t.Context(), text, math.MaxInt)
+	require.NoError(t, err)
+	return ids
+}
+
 func TestSpecialTokens(t *testing.T) {
 	words := mustNew(t, tiny())
 	assert.Equal(t, []int32{4, 0, 10}, words.Encode("ab<b>é!!", true), "the longest wins")
@@ -44,16 +52,16 @@ func TestPromptHasExactlyOneBOS(t *testing.T) {
 	md := tiny()
 	words := mustNew(t, md)
 	for _, text := range []string{"ab<b>", "<b>ab<b>", "<b><b>ab<b>"} {
-		assert.Equal(t, []int32{0, 4, 0}, words.EncodePrompt(text), text)
+		assert.Equal(t, []int32{0, 4, 0}, promptOf(t, words, text), text)
 	}
-	assert.Equal(t, []int32{0}, words.EncodePrompt(""))
+	assert.Equal(t, []int32{0}, promptOf(t, words, ""))
 
 	md[keyAddBOS] = false
-	assert.Equal(t, []int32{4}, mustNew(t, md).EncodePrompt("ab"))
-	assert.Equal(t, []int32{0, 4}, mustNew(t, md).EncodePrompt("<b>ab"))
+	assert.Equal(t, []int32{4}, promptOf(t, mustNew(t, md), "ab"))
+	assert.Equal(t, []int32{0, 4}, promptOf(t, mustNew(t, md), "<b>ab"))
 
 	md[keyAddBOS], md[keyBOS] = true, uint32(1<<31)
-	assert.Equal(t, []int32{4}, mustNew(t, md).EncodePrompt("ab"), "the file names no real BOS")
+	assert.Equal(t, []int32{4}, promptOf(t, mustNew(t, md), "ab"), "the file names no real BOS")
 }
 
 func TestPiecesAndEnds(t *testing.T) {
@@ -76,7 +84,7 @@ func TestGemma4KeepsLinesWhole(t *testing.T) {
 		keyTokens: []string{"<bos>", "a", "▁", "▁a", "\n", "\n\n", "a\n", "<0x21>", "</s>", "<|tool_response>"},
 		keyTypes:  []int32{3, 1, 1, 1, 1, 1, 1, 6, 1, 3},
 	})
-	assert.Equal(t, []int32{0, 1, 3, 5, 7}, words.EncodePrompt("a a\n\n!"))
+	assert.Equal(t, []int32{0, 1, 3, 5, 7}, promptOf(t, words, "a a\n\n!"))
 	assert.False(t, words.EndsGeneration(8))
 }
 
@@ -147,7 +155,7 @@ func FuzzVocabulary(f *testing.F) {
 				keyModel: model, keyTokens: strings.Split(tokens, ","), keyMerges: strings.Split(merges, ","), keyTypes: types,
 			})
 			if err == nil {
-				ids := words.EncodePrompt(text)
+				ids := promptOf(t, words, text)
 				require.False(t, slices.ContainsFunc(ids, func(id int32) bool { return !words.has(int(id)) }))
 			}
 		}

@@ -1,0 +1,194 @@
+package chat
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// repairs each reshape a history and keep all of its text. They are listed from the
+// mildest to the most drastic, and applied in the opposite order.
+var repairs = []func([]Message) []Message{joinTurns, foldLateSystem, openWithUser, splitCalls, foldSystem, foldResults}
+
+// fit gives a conversation the mildest repairs with which the template takes it and writes every
+// message: for most, none. If no repairs do both, those that it takes at all will do.
+func (t *Template) fit(ctx context.Context, c Conversation) (Conversation, error) {
+	ctx, cancel := t.limit(ctx)
+	defer cancel()
+	trial, chosen := c, -1
+	outline, tags := outlineOf(c.Messages)
+	for set := range 1 << len(repairs) {
+		var useful bool
+		if trial.Messages, useful = repair(outline, set); !useful {
+			continue
+		}
+		d, err := t.write(ctx, trial, continuation(trial.Messages))
+		if err != nil && ctx.Err() != nil {
+			return c, err
+		}
+		if err == nil && hasAll(d.text, tags) {
+			chosen = set
+			break
+		}
+		if err == nil && chosen < 0 {
+			chosen = set
+		}
+	}
+	c.Messages, _ = repair(c.Messages, max(chosen, 0))
+	return c, nil
+}
+
+// repair applies those whose bits are set. It is not useful if one of them has nothing to do.
+func repair(messages []Message, set int) (_ []Message, useful bool) {
+	for i, apply := range slices.Backward(repairs) {
+		if set&(1<<i) == 0 {
+			continue
+		}
+		repaired := apply(messages)
+		if slices.EqualFunc(messages, repaired, func(a, b Message) bool { return a.Role == b.Role }) {
+			return nil, false
+		}
+		messages = repaired
+	}
+	return messages, true
+}
+
+// Tags are digits, which no filter changes.
+const tagFormat = "71828%08d"
+
+var tagPattern = regexp.MustCompile(`71828\d{8}`)
+
+// outlineOf has a tag in place of each message's text, so that trying a template is cheap and shows what it drops.
+// Reasoning and the text beside a call are the template's to drop, so their tags are not returned.
+func outlineOf(messages []Message) (outline []Message, tags []string) {
+	outline = slices.Clone(messages)
+	for i := range outline {
+		m, tag := &outline[i], fmt.Sprintf(tagFormat, i)
+		if m.Reasoning != "" {
+			m.Reasoning = "."
+		}
+		if m.Content == "" {
+			continue
+		}
+		if m.Content = tag; len(m.Calls) == 0 {
+			tags = append(tags, tag)
+		}
+	}
+	return outline, tags
+}
+
+func hasAll(text string, tags []string) bool {
+	written := map[string]bool{}
+	for _, tag := range tagPattern.FindAllString(text, -1) {
+		written[tag] = true
+	}
+	return !slices.ContainsFunc(tags, func(tag string) bool { return !written[tag] })
+}
+
+// joinTurns is for templates whose roles must alternate.
+func joinTurns(messages []Message) []Message {
+	return joinWhere(messages, func(i int) bool { return messages[i].Role != ToolResult && len(messages[i-1].Calls) == 0 })
+}
+
+// foldLateSystem is for templates that take one system message, first.
+func foldLateSystem(messages []Message) []Message {
+	leading := leadingSystem(messages)
+	return slices.Concat(joinTurns(messages[:leading]), fold(messages[leading:], System))
+}
+
+// openWithUser is for templates in which the user speaks first.
+func openWithUser(messages []Message) []Message {
+	first := leadingSystem(messages)
+	if first == len(messages) || messages[first].Role == User {
+		return messages
+	}
+	return slices.Concat(messages[:first], []Message{{Role: User}}, messages[first:])
+}
+
+// splitCalls is for templates that take one call in a turn. Each is followed by its result.
+func splitCalls(messages []Message) (split []Message) {
+	for i := 0; i < len(messages); i++ {
+		m := messages[i]
+		if len(m.Calls) < 2 {
+			split = append(split, m)
+			continue
+		}
+		numbers := map[string]int{}
+		for number, call := range m.Calls {
+			numbers[call.ID] = number
+		}
+		results := make([][]Message, len(m.Calls))
+		for n := 0; i+1 < len(messages) && messages[i+1].Role == ToolResult; n, i = n+1, i+1 {
+			result := messages[i+1]
+			number, named := numbers[result.CallID]
+			if !named || len(numbers) < len(m.Calls) {
+				number = min(n, len(m.Calls)-1) // the IDs do not tell, so the order does
+			}
+			results[number] = append(results[number], result)
+		}
+		turn := m
+		for number := range m.Calls {
+			turn.Calls = m.Calls[number : number+1]
+			split = append(append(split, turn), results[number]...)
+			turn.Content, turn.Reasoning = "", ""
+		}
+	}
+	return split
+}
+
+// foldSystem and foldResults are for templates that lack the role.
+func foldSystem(messages []Message) []Message  { return fold(messages, System) }
+func foldResults(messages []Message) []Message { return fold(messages, ToolResult) }
+
+// fold makes a role's messages the user's, where they stand, and joins them to the user's messages beside them.
+func fold(messages []Message, role string) []Message {
+	folded := slices.Clone(messages)
+	for i, m := range folded {
+		if m.Role == role {
+			folded[i].Role, folded[i].CallID = User, ""
+		}
+	}
+	return joinWhere(folded, func(i int) bool { return messages[i].Role == role || messages[i-1].Role == role })
+}
+
+func leadingSystem(messages []Message) (n int) {
+	for n < len(messages) && messages[n].Role == System {
+		n++
+	}
+	return n
+}
+
+// joinWhere joins message i to the one before it if the two have one role and may be joined.
+func joinWhere(messages []Message, may func(i int) bool) (joined []Message) {
+	start := 0
+	for i := 1; i <= len(messages); i++ {
+		if i == len(messages) || messages[i].Role != messages[i-1].Role || !may(i) {
+			joined, start = append(joined, join(messages[start:i])), i
+		}
+	}
+	return joined
+}
+
+// join makes each message a paragraph of one. If they are not all from one speaker, each paragraph starts with its name.
+func join(run []Message) Message {
+	joined := run[len(run)-1]
+	if slices.ContainsFunc(run, func(m Message) bool { return m.Name != joined.Name }) {
+		joined.Name = ""
+	}
+	var contents, thoughts []string
+	for _, m := range run {
+		if m.Name != joined.Name {
+			m.Content = m.Name + ": " + m.Content
+		}
+		if m.Content != "" {
+			contents = append(contents, m.Content)
+		}
+		if m.Reasoning != "" {
+			thoughts = append(thoughts, m.Reasoning)
+		}
+	}
+	joined.Content, joined.Reasoning = strings.Join(contents, "\n\n"), strings.Join(thoughts, "\n\n")
+	return joined
+}

@@ -1,0 +1,92 @@
+package chat
+
+import (
+	"cmp"
+	"context"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/jacquard/jacquard/internal/tokenizer"
+)
+
+// Prompter is a template with its model's vocabulary. It is safe for concurrent use.
+type Prompter struct {
+	*Template
+	words   *tokenizer.Tokenizer
+	markers *tokenizer.Markers
+	veils   []veil // from the lightest to the one that hides all that could matter
+	habits  func() thoughtHabits
+}
+
+// NewPrompter compiles a template.
+func NewPrompter(source string, words *tokenizer.Tokenizer) (*Prompter, error) {
+	template, err := New(source, words.BOSText(), words.EOSText())
+	if err != nil {
+		return nil, err
+	}
+	markers := words.Markers(source)
+	return &Prompter{
+		Template: template, words: words, markers: markers,
+		veils: veilsFor(source, markers.Texts()), habits: sync.OnceValue(template.findThoughtHabits),
+	}, nil
+}
+
+// Prompt is what a model goes on from.
+type Prompt struct {
+	Tokens []int32
+	Start  Start
+}
+
+// Prompt asks for the assistant's next turn, or for the rest of the last message if that is the assistant's.
+// More tokens than limit are a [*tokenizer.LimitError].
+func (p *Prompter) Prompt(ctx context.Context, c Conversation, limit int) (Prompt, error) {
+	d, err := p.choose(ctx, c, limit)
+	if err != nil {
+		return Prompt{}, cmp.Or(ctx.Err(), err)
+	}
+	tokens, err := p.markers.EncodePrompt(ctx, d.text, d.places, limit)
+	return Prompt{tokens, d.start}, err
+}
+
+// choose returns the most faithful draft that has the markers of the most heavily veiled one.
+// For an ordinary conversation that is the plain draft, which is what transformers gives.
+func (p *Prompter) choose(ctx context.Context, c Conversation, limit int) (draft, error) {
+	c, err := p.fit(ctx, withoutPlaceholder(c))
+	if err != nil {
+		return draft{}, err
+	}
+	start := continuation(c.Messages)
+	write := func(c Conversation) (draft, error) {
+		limited, cancel := p.limit(ctx)
+		defer cancel()
+		d, err := p.write(limited, c, start)
+		d.places = p.markers.Find(d.text)
+		return d, err
+	}
+
+	plain, plainErr := write(c)
+	if err := p.words.Admit(ctx, plain.text, limit); err != nil {
+		return draft{}, err
+	}
+	var drafts []draft
+	sorted, quoted := p.sortThoughts(c)
+	if plainErr == nil && !quoted {
+		drafts = append(drafts, plain)
+	}
+	trusted, err := plain, plainErr
+	for _, v := range p.veils {
+		veiled := v.conversation(sorted)
+		if reflect.DeepEqual(veiled, c) {
+			continue // there is nothing to hide
+		}
+		if trusted, err = write(veiled); err == nil {
+			trusted = trusted.unveiled()
+			drafts = append(drafts, trusted)
+		}
+	}
+	if err != nil {
+		return draft{}, cmp.Or(plainErr, err)
+	}
+	return drafts[slices.IndexFunc(drafts, trusted.agrees)], nil
+}

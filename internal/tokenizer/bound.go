@@ -1,0 +1,109 @@
+package tokenizer
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/unicode/norm"
+)
+
+// ShortText is the most bytes that are always encoded, so that a refusal can give the exact count.
+const ShortText = 256 << 10
+
+// LimitError reports a prompt with more tokens than its limit.
+type LimitError struct {
+	Tokens int
+	// AtLeast means that the text was not encoded, and Tokens is a lower bound.
+	AtLeast bool
+}
+
+func (e *LimitError) Error() string {
+	return fmt.Sprintf("the prompt's %d tokens are too many", e.Tokens)
+}
+
+// Admit returns a [*LimitError] for a long text that cannot have as few tokens as limit.
+func (t *Tokenizer) Admit(ctx context.Context, text string, limit int) error {
+	if len(text) <= ShortText {
+		return nil
+	}
+	fewest := t.Fewest(ctx, text)
+	if ctx.Err() == nil && fewest > limit {
+		return &LimitError{Tokens: fewest, AtLeast: true}
+	}
+	return ctx.Err()
+}
+
+// Fewest returns a lower bound on the tokens that text takes within any prompt, in one quick pass and with next to
+// no memory. What a tokenizer would drop, such as white space after some markers, counts too. It stops when ctx ends.
+func (t *Tokenizer) Fewest(ctx context.Context, text string) (fewest int) {
+	const (
+		part = 64 << 10
+		// slack is for each part's two ends, where a token or a character may reach across.
+		slack = 8
+	)
+	for text != "" && ctx.Err() == nil {
+		n := min(part, len(text))
+		fewest += max(t.reaches().cover(t.canonical(text[:n]))-slack, 0)
+		text = text[n:]
+	}
+	return fewest
+}
+
+// canonical gives one spelling to the texts that the tokenizer does not tell apart.
+func (t *Tokenizer) canonical(text string) string {
+	if t.nfc {
+		text = norm.NFC.String(text)
+	}
+	if !t.byteLevel {
+		text = strings.ReplaceAll(text, metaSpace, " ")
+	}
+	return text
+}
+
+// reaches has the length of the longest token that starts with any two bytes.
+type reaches [256][256]int32
+
+func (t *Tokenizer) findReaches() *reaches {
+	r := new(reaches)
+	for id, text := range t.tokens {
+		if piece := t.Piece(int32(id)); len(piece) > 0 {
+			text = string(piece)
+		}
+		text = t.canonical(text)
+		r.add(text)
+		if t.prefix != prefixNever {
+			r.add(strings.TrimPrefix(text, " ")) // that space need not be in the text
+		}
+	}
+	if !t.byteLevel {
+		// One unknown token stands for a whole character.
+		for lead := 0xc0; lead < len(r); lead++ {
+			for next, reach := range r[lead] {
+				r[lead][next] = max(reach, utf8.UTFMax)
+			}
+		}
+	}
+	return r
+}
+
+func (r *reaches) add(text string) {
+	if len(text) > 1 {
+		reach := &r[text[0]][text[1]]
+		*reach = max(*reach, int32(len(text)))
+	}
+}
+
+// cover counts the tokens that text would take if one could end anywhere within its reach.
+func (r *reaches) cover(text string) (tokens int) {
+	// That many tokens get as far as end, and one more as far as next.
+	end, next := 0, 0
+	for i := range len(text) - 1 {
+		next = max(next, i+1, i+int(r[text[i]][text[i+1]]))
+		if i == end {
+			tokens, end = tokens+1, next
+		}
+	}
+	return tokens
+}
