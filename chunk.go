@@ -22,7 +22,8 @@ type Chunk struct {
 // LogProb is how likely the model held a token to be, before any sampling or schema.
 type LogProb struct {
 	Token int32
-	// Piece is the token's bytes, which may be part of a character. One that ends the turn has none.
+	// Piece is the token's bytes, which may be part of a character. A control token, such as the
+	// one that ends the turn, adds none to a reply. In Top it has its name, such as <|im_end|>.
 	Piece string
 	// Value is the probability's natural logarithm.
 	Value float64
@@ -38,7 +39,7 @@ const (
 	// FinishStop means that the model ended its turn or wrote a stop string.
 	FinishStop Finish = "stop"
 	// FinishLength means that the reply reached MaxTokens or filled the context.
-	// A value or a call that was under way is still valid, but its end is not the model's.
+	// If a value or a call was under way, [ErrIncomplete] follows.
 	FinishLength Finish = "length"
 	// FinishToolCalls means that the model ended its turn to wait for tools.
 	FinishToolCalls Finish = "tool_calls"
@@ -55,7 +56,7 @@ type Usage struct {
 	Prefill, Decode time.Duration
 }
 
-// Collect joins a reply's chunks into one. With an error, it returns what came before.
+// Collect joins a reply's chunks into one. With an error, such as [ErrIncomplete], it returns what came before.
 func Collect(reply iter.Seq2[Chunk, error]) (whole Chunk, err error) {
 	var text, reasoning strings.Builder
 	for chunk, failure := range reply {

@@ -70,7 +70,7 @@ func readTools(tools []Tool) (read []chat.Tool, err error) {
 		if err != nil {
 			return nil, fmt.Errorf("the tool %q has a faulty schema for its parameters: %w", tool.Name, err)
 		}
-		taken[tool.Name], read = true, append(read, chat.Tool{Name: tool.Name, Description: tool.Description, Parameters: parameters})
+		taken[tool.Name], read = true, append(read, chat.Tool{Name: tool.Name, Description: tool.Description, Parameters: parameters, Strict: tool.Strict})
 	}
 	return read, nil
 }

@@ -13,6 +13,9 @@ var (
 	ErrClosed = engine.ErrClosed
 	// ErrBusy is returned for a call on a session that is in the middle of another.
 	ErrBusy = errors.New("the session is in use by another call; give each goroutine a session of its own, or call the model")
+	// ErrIncomplete follows the last chunk of a reply that ran out of tokens within a value or a call,
+	// or before one that was required. The text is as far as the model went, and a call that was cut is left out.
+	ErrIncomplete = errors.New("the reply ran out of tokens before its value or call was whole; give it more")
 	// ErrNoMemory is behind the refusal of a model or a session that does not fit.
 	ErrNoMemory = plugin.ErrNoMemory
 	// ErrNoChatTemplate is behind the refusal to chat with a model that was not made for it.

@@ -10,7 +10,7 @@ import (
 	"github.com/jacquard/jacquard"
 )
 
-// The reply satisfies the schema, however small the model and however few the tokens.
+// A reply with no error satisfies the schema, however small the model. One that runs out of tokens has [jacquard.ErrIncomplete].
 func ExampleGeneration_schema() {
 	ctx := context.Background()
 	model, err := jacquard.Open(ctx, "hf:HuggingFaceTB/SmolLM2-135M-Instruct")

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/jacquard/jacquard/internal/engine"
-	"github.com/jacquard/jacquard/internal/grammar"
 	"github.com/jacquard/jacquard/internal/reply"
 	"github.com/jacquard/jacquard/internal/sample"
 )
@@ -33,7 +32,9 @@ func (r *request) run(ctx context.Context, sequence *engine.Sequence, yield func
 			return err
 		}
 		if finish != "" {
-			yield(w.last(finish), nil)
+			if yield(w.last(finish), nil) && finish == FinishLength && w.incomplete() {
+				return ErrIncomplete
+			}
 			return nil
 		}
 		if chunk := w.chunk; chunk.Text != "" || chunk.Reasoning != "" || chunk.ToolCalls != nil {
@@ -62,51 +63,60 @@ func (w *writer) next(logits []float32) (_ Finish, err error) {
 			return "", err
 		}
 	}
-	token, ok, err := w.choose(logits)
-	if err != nil || !ok {
-		return FinishLength, err
+	token, err := w.choose(logits)
+	if err != nil {
+		return "", err
 	}
 	w.tokens = append(w.tokens, token)
 	w.usage.ReplyTokens++
 	if w.generation.LogProbs {
-		chosen := w.logProb(token)
-		for _, other := range top {
-			chosen.Top = append(chosen.Top, w.logProb(other))
-		}
-		w.chunk.LogProbs = append(w.chunk.LogProbs, chosen)
+		w.chunk.LogProbs = append(w.chunk.LogProbs, w.logProb(token, top))
 	}
-	if w.model.tokenizer.words.EndsGeneration(token) {
+	words := w.model.tokenizer.words
+	if words.EndsGeneration(token) {
 		return FinishStop, nil
 	}
-	parts := w.parser.Write(w.piece(token))
+	if w.guide != nil {
+		w.guide.Take(token)
+	}
+	parts := w.parser.Write(token, words.Piece(token))
 	w.add(parts)
-	switch done := w.guide != nil && w.guide.Done(); {
-	case parts.Stopped, done && !w.guide.Steered():
+	switch {
+	case parts.Stopped, w.guide != nil && w.guide.Done():
 		return FinishStop, nil
-	case done, w.usage.ReplyTokens == w.budget:
+	case w.usage.ReplyTokens == w.budget:
 		return FinishLength, nil
 	}
 	return "", nil
 }
 
-// choose is not ok if the model would start what the budget has no room to end.
-func (w *writer) choose(logits []float32) (token int32, ok bool, err error) {
+func (w *writer) choose(logits []float32) (int32, error) {
 	if w.guide == nil {
-		token, err = w.sampler.Next(logits, w.tokens, nil)
-		return token, true, err
+		return w.sampler.Next(logits, w.tokens, nil)
 	}
-	if token, err = w.sampler.Next(logits, w.tokens, w.guide); err != nil {
-		return 0, false, cmp.Or(w.guide.Err(), err)
+	token, err := w.sampler.Next(logits, w.tokens, w.guide)
+	if err != nil {
+		return 0, cmp.Or(w.guide.Err(), err)
 	}
-	return w.guide.Take(token)
+	return token, nil
 }
 
-func (w *writer) piece(token int32) []byte {
-	return grammar.Piece(w.model.tokenizer.words.Piece(token), token, w.markers)
+// incomplete reports whether a reply that ran out of tokens lacks part of a value or a call.
+// A value that could end here counts too: 12 may have been the start of 125.
+func (w *writer) incomplete() bool {
+	return w.guide != nil && (!w.guide.MayEnd() || w.form.Answer != nil && !w.called)
 }
 
-func (w *writer) logProb(token int32) LogProb {
-	return LogProb{Token: token, Piece: string(w.piece(token)), Value: w.odds.Of(token)}
+func (w *writer) logProb(token int32, top []int32) LogProb {
+	words := w.model.tokenizer.words
+	chosen := LogProb{Token: token, Piece: string(words.Piece(token)), Value: w.odds.Of(token)}
+	if w.form.Markers.Find(token) >= 0 {
+		chosen.Piece = words.Name(token)
+	}
+	for _, other := range top {
+		chosen.Top = append(chosen.Top, LogProb{Token: other, Piece: words.Name(other), Value: w.odds.Of(other)})
+	}
+	return chosen
 }
 
 func (w *writer) add(parts reply.Parts) {
@@ -122,7 +132,11 @@ func (w *writer) add(parts reply.Parts) {
 }
 
 func (w *writer) last(finish Finish) Chunk {
-	w.add(w.parser.Flush())
+	if finish == FinishLength {
+		w.add(w.parser.Cut())
+	} else {
+		w.add(w.parser.Flush())
+	}
 	if finish == FinishStop && w.called {
 		finish = FinishToolCalls
 	}

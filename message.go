@@ -22,8 +22,10 @@ type Tool struct {
 	// Name is up to 128 letters, digits or any of _.:/-
 	Name, Description string
 	// Parameters is a JSON Schema for the object of arguments. Empty means that there are none.
-	// A call is held to as much of it as can be enforced.
 	Parameters json.RawMessage
+	// Strict holds a call to all of that schema, and refuses the request if some keyword cannot be enforced.
+	// Otherwise such a keyword only guides the model.
+	Strict bool
 }
 
 // ToolCall is the model's request to call a [Tool].

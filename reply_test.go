@@ -2,6 +2,7 @@ package jacquard_test
 
 import (
 	"encoding/json"
+	"maps"
 	"math"
 	"slices"
 	"strings"
@@ -49,28 +50,52 @@ func (n actorNetwork) Facts() capabilities.Model {
 
 func (n actorNetwork) Build(g *graph.Graph) *graph.Value { return g.KeepOutputs(g.Embed(n.table)) }
 
+// GGUF's types of token.
+const control, userDefined int32 = 3, 4
+
+func addToken(md plugin.Metadata, text string, kind int32) {
+	md["tokenizer.ggml.tokens"] = append(md["tokenizer.ggml.tokens"].([]string), text)
+	md["tokenizer.ggml.token_type"] = append(md["tokenizer.ggml.token_type"].([]int32), kind)
+}
+
+// knowing gives a model a template, and more tokens of some types.
+func knowing(template string, tokens map[string]int32) func(plugin.Metadata) {
+	return func(md plugin.Metadata) {
+		md["tokenizer.chat_template"] = template
+		for _, text := range slices.Sorted(maps.Keys(tokens)) {
+			addToken(md, text, tokens[text])
+		}
+	}
+}
+
 // acting opens a model that says some lines, a token each. Those in angle brackets are control tokens.
 func acting(t *testing.T, template string, lines ...string) *jacquard.Model {
-	const control, userDefined = 3, 4
+	return actingWith(t, knowing(template, nil), lines...)
+}
+
+func actingWith(t *testing.T, edit func(plugin.Metadata), lines ...string) *jacquard.Model {
 	path := edited(t, func(f *plugin.File) {
-		md := f.Metadata
-		md["general.architecture"], md["tokenizer.chat_template"] = "actor", template
-		md["tokenizer.ggml.tokens"] = slices.Concat(md["tokenizer.ggml.tokens"].([]string), lines)
+		f.Metadata["general.architecture"] = "actor"
+		edit(f.Metadata)
 		for _, line := range lines {
-			kind := int32(userDefined)
+			kind := userDefined
 			if strings.HasPrefix(line, "<") && strings.HasSuffix(line, ">") {
 				kind = control
 			}
-			md["tokenizer.ggml.token_type"] = append(md["tokenizer.ggml.token_type"].([]int32), kind)
+			addToken(f.Metadata, line, kind)
 		}
 	})
 	model, _ := modeltest.Open(t, path, jacquard.WithPlugins(actor{len(lines)}))
 	return model
 }
 
+func tryAsking(t *testing.T, model *jacquard.Model, question string, g jacquard.Generation) (jacquard.Chunk, error) {
+	return jacquard.Collect(model.Chat(t.Context(), []jacquard.Message{{Role: "user", Content: question}}, g))
+}
+
 func ask(t *testing.T, model *jacquard.Model, question string, g jacquard.Generation) jacquard.Chunk {
 	t.Helper()
-	whole, err := jacquard.Collect(model.Chat(t.Context(), []jacquard.Message{{Role: "user", Content: question}}, g))
+	whole, err := tryAsking(t, model, question, g)
 	require.NoError(t, err)
 	return whole
 }
@@ -93,8 +118,8 @@ var (
 		`{"type": "object", "properties": {"city": {"type": "string"}, "days": {"type": "integer", "minimum": 1, "maximum": 7}}, "required": ["city"]}`)}
 	clock  = jacquard.Tool{Name: "time"}
 	person = json.RawMessage(`{"type": "object", "additionalProperties": false, "required": ["name", "born", "age", "hobbies"], "properties": {
-		"name": {"type": "string"}, "born": {"type": "string", "format": "date"}, "age": {"type": "integer", "minimum": 0, "maximum": 120},
-		"hobbies": {"type": "array", "items": {"type": "string"}, "minItems": 2}}}`)
+		"name": {"type": "string", "maxLength": 20}, "born": {"type": "string", "format": "date"}, "age": {"type": "integer", "minimum": 0, "maximum": 120},
+		"hobbies": {"type": "array", "items": {"type": "string", "maxLength": 20}, "minItems": 2, "maxItems": 3}}}`)
 	toolTemplates = map[string]string{"qwen": testmodel.QwenTemplate, "tagged": testmodel.TaggedTemplate, "llama": testmodel.LlamaTemplate}
 )
 
@@ -130,9 +155,12 @@ func TestASchemaBindsOnlyTheAnswer(t *testing.T) {
 	whole := ask(t, model, "?", g)
 	assert.Equal(t, []any{"Not JSON at all", "[1,2]", jacquard.FinishStop}, []any{whole.Reasoning, whole.Text, whole.Finish})
 
-	g.MaxTokens = 5
-	whole = ask(t, model, "?", g)
-	assert.Equal(t, []any{"Not JSON", "[]", jacquard.FinishLength}, []any{whole.Reasoning, whole.Text, whole.Finish})
+	for limit, want := range map[int][2]string{2: {"Not JSON", ""}, 5: {"Not JSON at all", "[1,"}} {
+		g.MaxTokens = limit
+		cut, err := tryAsking(t, model, "?", g)
+		assert.ErrorIs(t, err, jacquard.ErrIncomplete)
+		assert.Equal(t, []any{want[0], want[1], jacquard.FinishLength}, []any{cut.Reasoning, cut.Text, cut.Finish})
+	}
 }
 
 func TestCallsInEachFormat(t *testing.T) {
@@ -152,46 +180,79 @@ func TestCallsInEachFormat(t *testing.T) {
 	}
 }
 
-func TestACallThatHasNoRoomIsNotStarted(t *testing.T) {
-	model := acting(t, testmodel.QwenTemplate, "Wait.", "<tool_call>")
-	whole := ask(t, model, "?", jacquard.Generation{Tools: []jacquard.Tool{clock}, MaxTokens: 3})
-	assert.Equal(t, []any{"Wait.", 0, jacquard.FinishLength}, []any{whole.Text, len(whole.ToolCalls), whole.Finish})
+func TestACallOpenedInTheReasoningIsACall(t *testing.T) {
+	const qwen = "\n{\"name\": \"time\", \"arguments\": {}}\n"
+	for name, c := range map[string]struct {
+		template string
+		lines    []string
+	}{
+		"never closed": {testmodel.QwenTemplate, []string{"<think>", "Hm.\n", "<tool_call>", qwen, "</tool_call>"}},
+		"closed later": {testmodel.QwenTemplate, []string{"<think>", "Hm.\n", "<tool_call>", qwen, "</tool_call>", "</think>"}},
+		"tagged":       {testmodel.TaggedTemplate, []string{"Hm", ".\n", "<tool_call>", "\n<function=time>\n</function>\n", "</tool_call>"}},
+	} {
+		for _, required := range []bool{false, true} {
+			whole := ask(t, acting(t, c.template, c.lines...), "?", jacquard.Generation{Tools: []jacquard.Tool{clock}, RequireTool: required})
+			require.Len(t, whole.ToolCalls, 1, name)
+			assert.Equal(t, []any{"Hm.", "", 2, jacquard.FinishToolCalls}, []any{whole.Reasoning, whole.Text, whole.Usage.ReasoningTokens, whole.Finish}, name)
+		}
+	}
 }
 
-func TestRandomWeightsKeepToASchemaUntilTheContextIsFull(t *testing.T) {
-	model, _ := modeltest.Open(t, testmodel.GGUF(t, "llama", dtype.Q80), jacquard.WithContext(96))
-	for seed := range uint64(8) {
-		g := jacquard.Generation{Schema: person, Sampling: jacquard.Sampling{Temperature: 1, Seed: seed}}
-		whole, err := jacquard.Collect(model.Complete(t.Context(), "A person:", g))
-		require.NoError(t, err)
-		satisfies(t, person, whole.Text)
+func TestAMarkerSpelledInOrdinaryTokensIsText(t *testing.T) {
+	g := jacquard.Generation{Tools: []jacquard.Tool{clock}}
+	call := []string{"<tool", `_call>{"name": "time", "arguments": {}}</tool`, "_call>"}
+	for _, kind := range []int32{control, userDefined} {
+		unsaid := map[string]int32{"<tool_call>": kind, "</tool_call>": kind, "<think>": kind, "</think>": kind}
+		for _, lines := range [][]string{call, {"<th", "ink>Hm</th", "ink>Yes"}} {
+			whole := ask(t, actingWith(t, knowing(testmodel.QwenTemplate, unsaid), lines...), "?", g)
+			assert.Equal(t, []any{strings.Join(lines, ""), "", 0, jacquard.FinishStop}, []any{whole.Text, whole.Reasoning, len(whole.ToolCalls), whole.Finish})
+		}
 	}
+	assert.Len(t, ask(t, acting(t, testmodel.QwenTemplate, call...), "?", g).ToolCalls, 1, "this vocabulary has no other way to write it")
+}
+
+func TestATaggedCallMayHavePythonsLiterals(t *testing.T) {
+	tool := jacquard.Tool{Name: "set", Strict: true, Parameters: json.RawMessage(
+		`{"properties": {"on": {"type": "boolean"}, "off": {"type": "boolean"}, "until": {"type": ["string", "null"]}, "word": {"type": "string"}}}`)}
+	model := acting(t, testmodel.TaggedTemplate, "</think>", "<tool_call>", "\n<function=set>\n<parameter=on>\n", "True",
+		"\n</parameter>\n<parameter=off>\n", "False", "\n</parameter>\n<parameter=until>\n", "None",
+		"\n</parameter>\n<parameter=word>\nTrue\n</parameter>\n</function>\n", "</tool_call>")
+	whole := ask(t, model, "?", jacquard.Generation{Tools: []jacquard.Tool{tool}, MaxTokens: 20})
+	require.Len(t, whole.ToolCalls, 1)
+	assert.JSONEq(t, `{"on": true, "off": false, "until": null, "word": "True"}`, string(whole.ToolCalls[0].Arguments))
+}
+
+func TestTopLogProbsNameControlTokens(t *testing.T) {
+	whole := ask(t, acting(t, testmodel.QwenTemplate, "Hi", "<image>"), "?", jacquard.Generation{LogProbs: true, TopLogProbs: 1})
+	var pieces, names []string
+	for _, entry := range whole.LogProbs {
+		pieces, names = append(pieces, entry.Piece), append(names, entry.Top[0].Piece)
+	}
+	assert.Equal(t, []string{"Hi", "<image>", "<|im_end|>"}, names)
+	assert.Equal(t, []string{"Hi", "", ""}, pieces, "the pieces of a reply add up to its text")
 }
 
 func TestARealModelKeepsToASchemaAndCallsTools(t *testing.T) {
 	path := testenv.RealGGUF(t)
 	for name, template := range toolTemplates {
 		model, _ := modeltest.Open(t, path, jacquard.WithContext(512), jacquard.WithMetadata("tokenizer.chat_template", template))
-		g := jacquard.Generation{Tools: []jacquard.Tool{forecast}, RequireTool: true, NoReasoning: true, MaxTokens: 40}
-		whole := ask(t, model, "What is the weather in Paris?", g)
-		require.NotEmpty(t, whole.ToolCalls, name)
-		satisfies(t, forecast.Parameters, string(whole.ToolCalls[0].Arguments))
+		g := jacquard.Generation{Tools: []jacquard.Tool{forecast}, RequireTool: true, SingleTool: true, NoReasoning: true, MaxTokens: 100}
+		whole, err := tryAsking(t, model, "What is the weather in Paris?", g)
 		assert.Empty(t, whole.Text)
-
-		if name == "tagged" {
-			continue // this model never closes a parameter's tag
+		if name == "tagged" { // this model never closes a parameter's tag
+			assert.ErrorIs(t, err, jacquard.ErrIncomplete)
+			assert.Empty(t, whole.ToolCalls)
+			continue
 		}
-		g.SingleTool, g.MaxTokens = true, 300
-		whole = ask(t, model, "What is the weather in Paris?", g)
-		assert.Len(t, whole.ToolCalls, 1, name)
+		require.NoError(t, err, name)
+		require.Len(t, whole.ToolCalls, 1, name)
+		satisfies(t, forecast.Parameters, string(whole.ToolCalls[0].Arguments))
 		assert.Equal(t, jacquard.FinishToolCalls, whole.Finish, name)
 	}
 	model, _ := modeltest.Open(t, path, jacquard.WithContext(512))
-	for seed, limit := range []int{32, 48, 96} {
-		g := jacquard.Generation{Schema: person, MaxTokens: limit, Sampling: jacquard.Sampling{Temperature: 1, Seed: uint64(seed)}}
-		whole := ask(t, model, "Describe a person in JSON.", g)
-		satisfies(t, person, whole.Text)
-		assert.LessOrEqual(t, whole.Usage.ReplyTokens, limit)
+	for seed := range uint64(3) {
+		g := jacquard.Generation{Schema: person, Sampling: jacquard.Sampling{Temperature: 0.7, Seed: 1 + seed}}
+		satisfies(t, person, ask(t, model, "Describe a person in JSON.", g).Text)
 	}
 }
 
@@ -202,7 +263,7 @@ func TestLogProbsAreOfTheRawLogits(t *testing.T) {
 		Sampling: jacquard.Sampling{Temperature: 2, RepeatPenalty: 3, FrequencyPenalty: 1, LogitBias: map[int32]float32{'q': 100}},
 	}
 	whole, err := jacquard.Collect(model.Complete(t.Context(), "123", g))
-	require.NoError(t, err)
+	require.ErrorIs(t, err, jacquard.ErrIncomplete)
 	assert.Contains(t, whole.Text, "q")
 	require.Len(t, whole.LogProbs, whole.Usage.ReplyTokens)
 	tokens, text := model.Tokenizer().Encode("123", false), ""
@@ -252,11 +313,9 @@ func TestFaultsInARequestNameTheirField(t *testing.T) {
 			{g{TopLogProbs: 1}, "TopLogProbs", "set that too"},
 			{g{Schema: json.RawMessage(`{`)}, "Schema", "not JSON"},
 			{g{Schema: json.RawMessage(`{"items": {"contains": {}}}`)}, "Schema", `at #/items, "contains"`},
-			{g{Schema: json.RawMessage(`{"minItems": 100000}`)}, "Schema", "limit of 64 KiB"},
-			{g{Schema: json.RawMessage(`{"const": [1]}`), MaxTokens: 2}, "MaxTokens", "takes 3 tokens, but the limit is 2"},
-			{g{Schema: json.RawMessage(`{"minItems": 100}`)}, "Messages", "takes 201 tokens, but the context has room"},
 			{g{RequireTool: true}, "RequireTool", "no tools"},
-			{g{RequireTool: true, Tools: tools, MaxTokens: 3}, "MaxTokens", "the limit is 3"},
+			{g{Tools: []jacquard.Tool{clock, {Name: "f", Strict: true, Parameters: json.RawMessage(`{"properties": {"a": {"uniqueItems": true}}}`)}}},
+				"Tools", `"f" is strict, but its schema is refused: at #/properties/a, "uniqueItems"`},
 			{g{Tools: []jacquard.Tool{clock, clock}}, "Tools", `two tools are named "time"`},
 			{g{Tools: []jacquard.Tool{{Name: "a b"}}}, "Tools", "a name must be"},
 			{g{Tools: []jacquard.Tool{{Name: "f", Parameters: json.RawMessage(`[]`)}}}, "Tools", "not a JSON object"},

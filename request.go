@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/jacquard/jacquard/internal/chat"
 	"github.com/jacquard/jacquard/internal/grammar"
@@ -23,7 +22,6 @@ type request struct {
 	budget  int
 	sampler *sample.Sampler
 	form    reply.Form
-	markers []grammar.Marker
 	guide   *grammar.Guide // nil if any text will do
 }
 
@@ -49,7 +47,9 @@ func (m *Model) chatRequest(ctx context.Context, messages []Message, g Generatio
 	form.Thinking = prompt.Start == chat.NewThought || prompt.Start == chat.MidThought
 	form.MayThink = form.MayThink && !g.NoReasoning && prompt.Start == chat.NewTurn
 	if len(g.Tools) > 0 {
-		form.Tools = reply.NewTools(template.CallFormat(), conversation.Tools, g.SingleTool)
+		if form.Tools, err = reply.NewTools(template.CallFormat(), conversation.Tools, g.SingleTool); err != nil {
+			return nil, &RequestError{"Tools", err}
+		}
 	}
 	return m.newRequest("Messages", prompt.Tokens, g, form)
 }
@@ -83,39 +83,23 @@ func (m *Model) newRequest(field string, prompt []int32, g Generation, form repl
 	}
 	room := m.run.Context + 1 - len(r.tokens) // the last token needs no place in the cache
 	r.budget = min(cmp.Or(g.MaxTokens, room), room)
-	for _, text := range form.Markers() {
-		if id, ok := words.Control(text); ok {
-			r.markers = append(r.markers, grammar.Marker{ID: id, Text: text})
-		}
-	}
-	if err := r.bind(field); err != nil {
+	if err := r.bind(); err != nil {
 		return nil, err
 	}
 	return r, nil
 }
 
 // bind gives the request a guide, if it has a schema or tools.
-func (r *request) bind(promptField string) (err error) {
-	g := r.generation
+func (r *request) bind() (err error) {
+	g, words := r.generation, r.model.tokenizer.words
+	r.form.FindMarkers(words.Marker)
 	if len(g.Schema) > 0 {
 		if r.form.Answer, err = schema.Compile(g.Schema); err != nil {
 			return &RequestError{"Schema", err}
 		}
 	}
-	rule := r.form.Rule()
-	if rule == nil {
-		return nil
-	}
-	r.guide, err = grammar.NewGuide(rule, r.model.tokenizer.words.Lexicon(), r.markers, r.budget)
-	switch _, tight := errors.AsType[*grammar.BudgetError](err); {
-	case tight && r.budget == g.MaxTokens:
-		return &RequestError{"MaxTokens", fmt.Errorf("%w, but the limit is %d; raise it", err, r.budget)}
-	case tight:
-		return &RequestError{promptField, fmt.Errorf("%w, but the context has room for %d; shorten the prompt, or raise the context", err, r.budget)}
-	case err != nil && g.RequireTool:
-		return &RequestError{"Tools", fmt.Errorf("the tools' schema is refused: %w", err)}
-	case err != nil:
-		return &RequestError{"Schema", fmt.Errorf("the schema is refused: %w", err)}
+	if rule := r.form.Rule(); rule != nil {
+		r.guide = grammar.NewGuide(rule, words.Lexicon(), r.form.Markers)
 	}
 	return nil
 }

@@ -171,14 +171,15 @@ func (r *runner) print(model *jacquard.Model, reply iter.Seq2[jacquard.Chunk, er
 	}
 	whole, err := jacquard.Collect(reply)
 	turn, usage := jacquard.Message{Role: "assistant", Content: whole.Text, Reasoning: whole.Reasoning}, whole.Usage
-	if err != nil {
+	if whole.Finish == "" {
 		if whole.Text != "" && !r.json {
 			fmt.Fprintln(r.Out)
 		}
 		return turn, err
 	}
+	var printErr error
 	if r.json {
-		return turn, r.printJSON(map[string]any{
+		printErr = r.printJSON(map[string]any{
 			"text":             whole.Text,
 			"reasoning":        whole.Reasoning,
 			"reasoning_tokens": usage.ReasoningTokens,
@@ -192,17 +193,23 @@ func (r *runner) print(model *jacquard.Model, reply iter.Seq2[jacquard.Chunk, er
 			"kernel_calls":     model.KernelCalls(),
 			"counters":         model.Counters(),
 		})
+	} else {
+		_, printErr = fmt.Fprintln(r.Out)
 	}
-	_, err = fmt.Fprintln(r.Out)
-	switch size, limit := model.Settings().Context, r.generation.MaxTokens; {
-	case whole.Finish != jacquard.FinishLength:
-	case limit == 0 || usage.PromptTokens+limit > size+1:
+	size, limit := model.Settings().Context, r.generation.MaxTokens
+	full := whole.Finish == jacquard.FinishLength && (limit == 0 || usage.PromptTokens+limit > size+1)
+	switch {
+	case errors.Is(err, jacquard.ErrIncomplete) && full:
+		return turn, fmt.Errorf("%w, with -c above %d", err, size)
+	case errors.Is(err, jacquard.ErrIncomplete):
+		return turn, fmt.Errorf("%w, with -n above %d", err, limit)
+	case r.json:
+		return turn, printErr
+	case full:
 		fmt.Fprintf(r.Err, "warning: the reply filled the context of %d tokens; raise it with -c\n", size)
-	case r.schema != "":
-		fmt.Fprintf(r.Err, "warning: the value was closed early to fit %d tokens; raise that with -n\n", limit)
 	}
 	if isTerminal(r.Err) && usage.ReplyTokens > 1 {
 		fmt.Fprintf(r.Err, "[%d tokens, %.1f a second]\n", usage.ReplyTokens, float64(usage.ReplyTokens-1)/usage.Decode.Seconds())
 	}
-	return turn, err
+	return turn, printErr
 }

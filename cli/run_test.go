@@ -42,7 +42,7 @@ func TestRunKeepsReasoningApartAndInAChatsHistory(t *testing.T) {
 }
 
 func TestRunWithASchemaOrPenalties(t *testing.T) {
-	const schema = "{\"type\": \"array\",\r\n\"minItems\": 2, \"items\": {\"const\": 7}}"
+	const schema = "{\"type\": \"array\",\r\n\"const\": [7, 7]}"
 	path := filepath.Join(t.TempDir(), "schema.json")
 	require.NoError(t, os.WriteFile(path, []byte("\uFEFF"+schema), 0o600))
 	model := testmodel.GGUF(t, "llama", dtype.Q80)
@@ -50,6 +50,16 @@ func TestRunWithASchemaOrPenalties(t *testing.T) {
 		got := jacquardWith(t, "", append([]string{"run", "-m", model, "--no-overlay", "--temp", "0", "-n", "5", "hi"}, flags...)...)
 		assert.Equal(t, "[7,7]\n", got.out, got.err)
 	}
+
+	cut := []string{"run", "-m", model, "--no-overlay", "-j", `{"const": [1, 2, 3]}`, "--raw", "1"}
+	for flags, cure := range map[string]string{"-n 3": "-n above 3", "-c 3": "-c above 3"} {
+		got := jacquardWith(t, "", append(cut, strings.Fields(flags)...)...)
+		assert.Equal(t, []any{1, "[1,\n"}, []any{got.status, got.out}, flags)
+		assert.Contains(t, got.err, cure)
+	}
+	got := jacquardWith(t, "", append(cut, "-n", "3", "--json")...)
+	assert.Equal(t, 1, got.status)
+	assert.Regexp(t, `"finish_reason": ?"length"`, got.out)
 
 	plain := []string{"run", "-m", model, "--temp", "0", "-n", "60", "hi"}
 	for _, flag := range []string{"--presence-penalty=-2", "--frequency-penalty=-2"} {

@@ -16,7 +16,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/samber/lo"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -85,9 +84,8 @@ func (s *soaker) send(number int) {
 			s.expect(http.StatusOK, chatRoute, chat(`,"n":2,"logprobs":true,"top_logprobs":5,"stop":["e"]`))
 		},
 		func() {
-			// The shortest value takes three of this model's tokens, and a limit below that is refused.
 			limit := 1 + random.IntN(12)
-			s.expect(lo.Ternary(limit < 3, http.StatusBadRequest, http.StatusOK), chatRoute, chat(fmt.Sprintf(
+			s.expect(http.StatusOK, chatRoute, chat(fmt.Sprintf(
 				`,"max_completion_tokens":%d,"response_format":{"type":"json_schema","json_schema":{"schema":{"enum":[%d,"a"]}}}`, limit, 100+number)))
 		},
 		func() {

@@ -42,6 +42,8 @@ type Call struct {
 type Tool struct {
 	Name, Description string
 	Parameters        *jsontree.Object
+	// Strict is for the reply's rule. A template is not told.
+	Strict bool
 }
 
 // input turns a conversation into a template's values, in the shapes that

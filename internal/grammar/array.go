@@ -15,10 +15,10 @@ func (a *Array) item(i int) Rule {
 	return a.Rest
 }
 
-func (a *Array) cost() int { return min(1+items{a, 0}.cost(), never) }
+func (a *Array) outlook() outlook { return items{a, 0}.outlook() }
 
 func (a *Array) step(b byte, rest *stack, out *State) {
-	if b == '[' {
+	if b == '[' && rest.depth() < maxDepth {
 		out.add(push(Gap{}, push(items{a, 0}, rest)))
 	}
 }
@@ -29,19 +29,16 @@ type items struct {
 	count int
 }
 
-func (a items) cost() int {
-	if a.Min > a.Max {
-		return never
+func (a items) outlook() outlook {
+	if a.Min > a.Max || a.Min > max(a.count, len(a.Prefix)) && !Possible(a.Rest) {
+		return impossible
 	}
-	sum, i := int64(1), a.count
-	for ; i < min(a.Min, len(a.Prefix)); i++ {
-		sum += int64(a.Prefix[i].cost()) + 1
+	for i := a.count; i < min(a.Min, len(a.Prefix)); i++ {
+		if !Possible(a.Prefix[i]) {
+			return impossible
+		}
 	}
-	sum += int64(max(a.Min-i, 0)) * int64(a.Rest.cost()+1)
-	if a.count == 0 && a.Min > 0 {
-		sum-- // the first has no comma
-	}
-	return int(min(sum, never))
+	return unfinished
 }
 
 func (a items) step(b byte, rest *stack, out *State) {

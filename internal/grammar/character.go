@@ -58,23 +58,10 @@ func (c character) read(b byte, raw bool) (character, bool) {
 		c.bits |= rune(digit) << (4 * c.left)
 	}
 	c.low, c.high = max(c.bits, least), min(c.bits|(1<<(width*c.left)-1), unicode.MaxRune)
-	return c, spelling(c.low, c.high, true) < never
+	return c, writable(c.low, c.high)
 }
 
-// spelling is the fewest bytes that spell any character of a range.
-func spelling(low, high rune, raw bool) int {
-	has := func(from, to rune) bool { return max(low, from) <= min(high, to) }
-	switch {
-	case raw && has(0, 0x7f), has(' ', '!'), has('#', '['), has(']', 0x7f):
-		return 1
-	case has(0x80, 0x7ff), has('"', '"'), has('\\', '\\'), has('\b', '\n'), has('\f', '\r'):
-		return 2
-	case has(0x800, firstSurrogate-1), has(lastSurrogate+1, 0xffff):
-		return 3
-	case has(0x10000, unicode.MaxRune):
-		return 4
-	case has(0, ' '):
-		return len(`\u0000`)
-	}
-	return never
+// writable reports whether a range has any character.
+func writable(low, high rune) bool {
+	return low <= high && (low < firstSurrogate || high > lastSurrogate)
 }

@@ -1,32 +1,34 @@
-// Package grammar holds a reply to a form, byte by byte, and knows at each point how to end it soonest.
+// Package grammar holds a reply to a form, byte by byte.
 //
 // A [Rule] is what is left to read of one part, such as a string or an object, and
 // never changes: reading a byte yields further rules. A [State] is the stacks of
 // rules that the text so far may have led to. A [Guide] applies one to tokens.
 //
-// Every rule has a cost: the bytes in a short way to end it. The one law is that
-// a rule whose cost is above 0 has a byte that lowers it. So there are no dead ends,
-// and there is a way out that is no longer than the cost (ending.go).
+// Every rule knows whether it can still be ended, and a state keeps only those that can.
+// So short of the limit on nesting, there are no dead ends.
 package grammar
 
-import (
-	"cmp"
-	"slices"
-)
+import "slices"
 
 const (
-	// never is the cost of what cannot be ended. Sums stop there.
-	never = 1 << 29
-	// maxStacks bounds the readings of a text that are followed. Those cheapest to end are kept.
+	// maxStacks bounds the readings of a text that are followed. The first are kept.
 	maxStacks = 1024
-	// maxDepth is the height at which a stack may only get cheaper, so that a reply's nesting has an end.
+	// maxDepth is the height of a stack at which no array or object may open, so that a reply's nesting has an end.
 	maxDepth = 256
+)
+
+// outlook is how near a rule is to its end. That of rules in a row is the least of theirs, and of a choice the greatest.
+type outlook uint8
+
+const (
+	impossible outlook = iota // no text ends it
+	unfinished
+	whole // it may end here
 )
 
 // Rule is a set of texts. It serves one goroutine at a time.
 type Rule interface {
-	// cost is 0 if the rule may end here.
-	cost() int
+	outlook() outlook
 	// step adds to out what is left after b, on top of rest.
 	step(b byte, rest *stack, out *State)
 }
@@ -36,16 +38,18 @@ type roomy interface{ room() int }
 
 // stack is rules to be read in turn. With none left, it is nil.
 type stack struct {
-	rule        Rule
-	rest        *stack
-	total, size int
+	rule Rule
+	rest *stack
+	size int
+	// own is the rule's outlook, and all that of the stack.
+	own, all outlook
 }
 
-func (s *stack) cost() int {
+func (s *stack) outlook() outlook {
 	if s == nil {
-		return 0
+		return whole
 	}
-	return s.total
+	return s.all
 }
 
 func (s *stack) depth() int {
@@ -56,7 +60,8 @@ func (s *stack) depth() int {
 }
 
 func push(rule Rule, rest *stack) *stack {
-	return &stack{rule, rest, min(rule.cost()+rest.cost(), never), rest.depth() + 1}
+	own := rule.outlook()
+	return &stack{rule, rest, rest.depth() + 1, own, min(own, rest.outlook())}
 }
 
 // State is how far a text has come in a rule. It is empty if the text has left the rule.
@@ -69,7 +74,7 @@ func Start(rule Rule) (s State) {
 }
 
 func (s *State) add(next *stack) {
-	if n := len(*s); next.cost() < never && (n == 0 || (*s)[n-1] != next) {
+	if n := len(*s); next.outlook() != impossible && (n == 0 || (*s)[n-1] != next) {
 		*s = append(*s, next)
 	}
 }
@@ -88,40 +93,23 @@ func (s State) Read(text ...byte) State {
 func (s State) step(b byte, out *State) {
 	*out = (*out)[:0]
 	for _, from := range s {
-		start := len(*out)
 		for at := from; at != nil; at = at.rest {
 			at.rule.step(b, at.rest, out)
-			if at.total > at.rest.cost() {
+			if at.own != whole {
 				break
 			}
 		}
-		if from.depth() >= maxDepth {
-			*out = (*out)[:start+len(slices.DeleteFunc((*out)[start:], func(to *stack) bool {
-				return to.depth() > from.depth() && to.cost() > from.cost()
-			}))]
-		}
 		if len(*out) > maxStacks {
-			*out = out.cheapest(maxStacks / 2)
+			*out = (*out)[:maxStacks]
+			return
 		}
 	}
-}
-
-// cheapest sorts s, and returns its first n stacks.
-func (s State) cheapest(n int) State {
-	slices.SortStableFunc(s, func(a, b *stack) int { return cmp.Compare(a.cost(), b.cost()) })
-	return s[:min(n, len(s))]
-}
-
-func (s State) cost() int {
-	least := never
-	for _, one := range s {
-		least = min(least, one.cost())
-	}
-	return least
 }
 
 // MayEnd reports whether the text so far is one of the rule's.
-func (s State) MayEnd() bool { return s.cost() == 0 }
+func (s State) MayEnd() bool {
+	return slices.ContainsFunc(s, func(one *stack) bool { return one.outlook() == whole })
+}
 
 // mustEnd reports whether the text is whole, and nothing is left to read.
 func (s State) mustEnd() bool {
@@ -144,4 +132,4 @@ func (s State) room() (most int) {
 func Matches(rule Rule, text string) bool { return Start(rule).Read([]byte(text)...).MayEnd() }
 
 // Possible reports whether a rule has any text.
-func Possible(rule Rule) bool { return rule.cost() < never }
+func Possible(rule Rule) bool { return rule.outlook() != impossible }

@@ -20,34 +20,30 @@ func lexicon(pieces ...string) *tokenizer.Lexicon {
 	return tokenizer.NewLexicon(len(pieces), func(id int32) []byte { return []byte(pieces[id]) }, nil)
 }
 
-func TestTheBudgetIsInTokensAndTheWayOutIsTheFewest(t *testing.T) {
-	words, rule := lexicon("a", "b", "c", "d", "ab", "bcd"), grammar.Literal("abcd")
-	_, err := grammar.NewGuide(rule, words, nil, 1)
-	assert.Equal(t, &grammar.BudgetError{Needed: 2}, err)
-
-	guide, err := grammar.NewGuide(rule, words, nil, 2)
-	require.NoError(t, err)
-	token, _, err := guide.Take(4) // which would leave two more to go
-	require.NoError(t, err)
-	assert.EqualValues(t, 0, token)
-	assert.Equal(t, []bool{false, true}, []bool{guide.Allows(1), guide.Allows(5)})
-	_, _, err = guide.Take(5)
-	require.NoError(t, err)
-	assert.True(t, guide.Done() && guide.Steered())
-}
-
 func TestAVocabularyThatLacksACharacter(t *testing.T) {
-	_, err := grammar.NewGuide(grammar.Literal("ab"), lexicon("a"), nil, 9)
-	assert.ErrorContains(t, err, "no token for")
-
-	guide, err := grammar.NewGuide(grammar.Either{grammar.Literal("a"), grammar.Literal("bc")}, lexicon("a", "b"), nil, 9)
-	require.NoError(t, err)
-	_, _, err = guide.Take(1)
-	require.NoError(t, err)
+	guide := grammar.NewGuide(grammar.Either{grammar.Literal("a"), grammar.Literal("bc")}, lexicon("a", "b"), nil)
+	guide.Take(1)
 	logits := []float32{0, 0}
 	guide.Mask(logits)
 	assert.True(t, math.IsInf(float64(max(logits[0], logits[1])), -1))
 	assert.ErrorContains(t, guide.Err(), "no token for")
+}
+
+func TestOnlyItsTokenIsAMarker(t *testing.T) {
+	words, markers := lexicon("<", "m>", "\xf8", "<m>", "x"), grammar.Markers{{ID: 3, Text: "<m>"}}
+	allowed := func(rule grammar.Rule) (tokens []int32) {
+		guide, logits := grammar.NewGuide(rule, words, markers), make([]float32, 5)
+		guide.Mask(logits)
+		for token := range int32(len(logits)) {
+			require.Equal(t, logits[token] == 0, guide.Allows(token))
+			if guide.Allows(token) {
+				tokens = append(tokens, token)
+			}
+		}
+		return tokens
+	}
+	assert.Equal(t, []int32{3}, allowed(grammar.Literal(markers.Spell("<m>x"))))
+	assert.Equal(t, []int32{0, 3}, allowed(grammar.Literal("<m>x")), "where text is wanted, the token is its text")
 }
 
 // BenchmarkMask has Gemma's 262,144 tokens.
@@ -74,12 +70,10 @@ func BenchmarkMask(b *testing.B) {
 		b.Run(c[0], func(b *testing.B) {
 			rule, err := schema.Compile([]byte(c[1]))
 			require.NoError(b, err)
-			guide, err := grammar.NewGuide(rule, words.Lexicon(), nil, 1000)
-			require.NoError(b, err)
+			guide := grammar.NewGuide(rule, words.Lexicon(), nil)
 			for _, token := range words.Encode(c[2], false) {
 				require.True(b, guide.Allows(token))
-				_, _, err = guide.Take(token)
-				require.NoError(b, err)
+				guide.Take(token)
 			}
 			logits := make([]float32, words.Len())
 			for b.Loop() {

@@ -81,7 +81,7 @@ func Number(r Range) Rule {
 	start := &digits{numberForm: f, value: new(big.Int)}
 	minus := *start
 	minus.sign = 1
-	return Either{start.priced(), Sequence{Literal("-"), minus.priced()}}
+	return Either{start.judged(), Sequence{Literal("-"), minus.judged()}}
 }
 
 func lesser(a, b *big.Int) *big.Int {
@@ -105,7 +105,7 @@ type digits struct {
 	value           *big.Int // of the digits read, with no regard to the point
 	whole, decimals int
 	point           bool
-	least           int
+	prospect        outlook
 }
 
 // reaches reports whether the range has a number with so many decimals, from low up to but not including high.
@@ -119,40 +119,36 @@ func (d *digits) reaches(low, high *big.Int, decimals int) bool {
 	return first.Cmp(high) < 0 && first.Cmp(d.bounds[d.sign][1]) <= 0
 }
 
-// priced finds the cost, by trying each shape that the number can still take.
-func (d *digits) priced() *digits {
-	d.least = never
+// judged is a copy with its outlook, found by trying each length that the part before the point can still take.
+func (d digits) judged() *digits {
+	d.prospect = impossible
 	last := wholeDigits
 	if d.point || d.whole > 0 && d.value.Sign() == 0 {
 		last = d.whole
 	}
-	for whole := max(d.whole, 1); whole <= last && whole-d.whole < d.least; whole++ {
-		span := d.powers[places+whole-d.whole-d.decimals]
+	for length := max(d.whole, 1); length <= last && d.prospect == impossible; length++ {
+		span := d.powers[places+length-d.whole-d.decimals]
 		low := new(big.Int).Mul(d.value, span)
 		high := new(big.Int).Add(low, span)
-		if d.whole == 0 && whole > 1 {
-			low = d.powers[places+whole-1] // no leading zero
+		if d.whole == 0 && length > 1 {
+			low = d.powers[places+length-1] // no leading zero
 		}
-		fewest, most := d.decimals, max(d.precision-whole, 0)
+		fewest, most := d.decimals, max(d.precision-length, 0)
 		if d.point {
 			fewest = max(fewest, 1)
 		}
-		if fewest > most || !d.reaches(low, high, most) {
-			continue
+		switch {
+		case fewest > most || !d.reaches(low, high, most):
+		case length == d.whole && fewest == d.decimals && d.reaches(low, high, fewest):
+			d.prospect = whole
+		default:
+			d.prospect = unfinished
 		}
-		for !d.reaches(low, high, fewest) {
-			fewest++
-		}
-		cost := whole - d.whole + fewest - d.decimals
-		if fewest > 0 && !d.point {
-			cost++
-		}
-		d.least = min(d.least, cost)
 	}
-	return d
+	return &d
 }
 
-func (d *digits) cost() int { return d.least }
+func (d *digits) outlook() outlook { return d.prospect }
 
 func (d *digits) step(b byte, rest *stack, out *State) {
 	const decimal = "0123456789"
@@ -160,7 +156,7 @@ func (d *digits) step(b byte, rest *stack, out *State) {
 	switch {
 	case b == '.' && d.whole > 0 && !d.point:
 		next.point = true
-	case b|' ' == 'e' && d.exponent && d.least == 0:
+	case b|' ' == 'e' && d.exponent && d.prospect == whole:
 		// With two digits at most, it stays within float64.
 		out.add(push(run{"+-", 1}, push(oneDigit{}, push(run{decimal, 1}, rest))))
 		return
@@ -177,13 +173,12 @@ func (d *digits) step(b byte, rest *stack, out *State) {
 		next.value = new(big.Int).Mul(d.value, d.powers[1])
 		next.value.Add(next.value, big.NewInt(int64(b-'0')))
 	}
-	priced := next
-	out.add(push(priced.priced(), rest))
+	out.add(push(next.judged(), rest))
 }
 
 type oneDigit struct{}
 
-func (oneDigit) cost() int { return 1 }
+func (oneDigit) outlook() outlook { return unfinished }
 
 func (oneDigit) step(b byte, rest *stack, out *State) {
 	if b >= '0' && b <= '9' {

@@ -47,41 +47,24 @@ func (o *Object) framed(value Rule, rest *stack) *stack {
 	return push(Gap{}, push(value, rest))
 }
 
-// framing is the cost of the above, and punctuation that of a comma or a bracket.
-func (o *Object) framing() (framing, punctuation int) {
-	if o.Tagged {
-		return len(TagClose) + 1, 0
-	}
-	return 0, 1
-}
-
-// owes is the cost of a property with its comma, if it is required.
-func (o *Object) owes(p Property) int {
-	if !p.Required {
-		return 0
-	}
-	framing, comma := o.framing()
-	return comma + len(o.key(p.Name)) + p.Value.cost() + framing
-}
-
 func (o *Object) start() *members {
 	m := &members{Object: o, first: true}
 	for _, p := range o.Properties {
-		m.owed = min(m.owed+o.owes(p), never)
+		if p.Required {
+			m.owed++
+			m.hopeless = m.hopeless || !Possible(p.Value)
+		}
 	}
 	return m
 }
 
-func (o *Object) cost() int {
-	_, bracket := o.framing()
-	return min(bracket+o.start().cost(), never)
-}
+func (o *Object) outlook() outlook { return o.start().outlook() }
 
 func (o *Object) step(b byte, rest *stack, out *State) {
 	switch {
 	case o.Tagged && b == '<':
 		o.start().step(b, rest, out)
-	case !o.Tagged && b == '{':
+	case !o.Tagged && b == '{' && rest.depth() < maxDepth:
 		out.add(push(Gap{}, push(o.start(), rest)))
 	}
 }
@@ -89,12 +72,13 @@ func (o *Object) step(b byte, rest *stack, out *State) {
 // members is the rest of an object, before a comma or the end.
 type members struct {
 	*Object
-	first  bool
-	owed   int      // for the required properties that are still to come
-	next   int      // the first property that its order still allows
-	seen   uint64   // the properties read, of those that are in any order
-	extras *keyList // the other keys read
-	listed Rule     // what keys returns, since a mask asks many times
+	first    bool
+	hopeless bool     // a required property has no values
+	owed     int      // the required properties that are still to come
+	next     int      // the first property that its order still allows
+	seen     uint64   // the properties read, of those that are in any order
+	extras   *keyList // the other keys read
+	listed   Rule     // what keys returns, since a mask asks many times
 }
 
 type keyList struct {
@@ -102,15 +86,18 @@ type keyList struct {
 	rest *keyList
 }
 
-func (m *members) cost() int {
-	if _, bracket := m.framing(); !m.first || m.owed == 0 || m.owed == never {
-		return min(m.owed+bracket, never)
+func (m *members) outlook() outlook {
+	switch {
+	case m.hopeless:
+		return impossible
+	case m.Tagged && m.owed == 0:
+		return whole
 	}
-	return m.owed // one comma fewer, and the bracket
+	return unfinished
 }
 
 func (m *members) step(b byte, rest *stack, out *State) {
-	if m.owed == never {
+	if m.hopeless {
 		return
 	}
 	if m.owed == 0 && !m.Tagged {
@@ -162,7 +149,9 @@ func (m *members) listKeys() Rule {
 		} else {
 			after.next = i + 1
 		}
-		after.owed -= m.owes(p)
+		if p.Required {
+			after.owed--
+		}
 		if list = append(list, Word{m.key(p.Name), member{p.Value, after}}); p.Required && !m.free(i) {
 			break
 		}
@@ -189,14 +178,11 @@ type member struct {
 	after *members
 }
 
-func (m member) cost() int {
-	framing, _ := m.after.framing()
-	return min(m.value.cost()+framing+m.after.cost(), never)
-}
+func (m member) outlook() outlook { return min(m.value.outlook(), unfinished) }
 
 func (m member) step(b byte, rest *stack, out *State) {
 	for at := m.after.framed(m.value, push(m.after, rest)); ; at = at.rest {
-		if at.rule.step(b, at.rest, out); at.rule.cost() > 0 {
+		if at.rule.step(b, at.rest, out); at.own != whole {
 			return
 		}
 	}
@@ -217,23 +203,14 @@ func (k *freeKey) closing() Literal {
 	return `":`
 }
 
-// cost counts on padding the key until it is longer than its rivals, if it could end up as one.
-func (k *freeKey) cost() int {
-	padding := 0
-	if k.pending.size > 0 || slices.Contains(k.rivals, k.text) {
-		for _, rival := range k.rivals {
-			padding = max(padding, len(rival)+1-len(k.text))
-		}
-	}
-	framing, bracket := k.in.framing()
-	return min(k.pending.left+padding+len(k.closing())+k.in.Extra.cost()+framing+bracket, never)
-}
+// A key can always grow until it is none of its rivals.
+func (*freeKey) outlook() outlook { return unfinished }
 
 func (k *freeKey) room() int {
 	if k.pending.size > 0 || k.in.Tagged {
 		return 0
 	}
-	return never
+	return Unbounded
 }
 
 func (k *freeKey) step(b byte, rest *stack, out *State) {

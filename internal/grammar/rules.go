@@ -9,7 +9,12 @@ import (
 // Literal is one text.
 type Literal string
 
-func (l Literal) cost() int { return len(l) }
+func (l Literal) outlook() outlook {
+	if l == "" {
+		return whole
+	}
+	return unfinished
+}
 
 func (l Literal) step(b byte, rest *stack, out *State) {
 	switch {
@@ -24,11 +29,12 @@ func (l Literal) step(b byte, rest *stack, out *State) {
 // Sequence is rules one after another.
 type Sequence []Rule
 
-func (s Sequence) cost() (sum int) {
+func (s Sequence) outlook() outlook {
+	worst := whole
 	for _, rule := range s {
-		sum = min(sum+rule.cost(), never)
+		worst = min(worst, rule.outlook())
 	}
-	return sum
+	return worst
 }
 
 func (s Sequence) step(b byte, rest *stack, out *State) {
@@ -39,7 +45,7 @@ func (s Sequence) step(b byte, rest *stack, out *State) {
 		} else if i+2 < len(s) {
 			after = push(s[i+1:], rest)
 		}
-		if rule.step(b, after, out); rule.cost() > 0 {
+		if rule.step(b, after, out); rule.outlook() != whole {
 			return
 		}
 	}
@@ -48,12 +54,12 @@ func (s Sequence) step(b byte, rest *stack, out *State) {
 // Either is any one of some rules.
 type Either []Rule
 
-func (e Either) cost() int {
-	least := never
+func (e Either) outlook() outlook {
+	best := impossible
 	for _, rule := range e {
-		least = min(least, rule.cost())
+		best = max(best, rule.outlook())
 	}
-	return least
+	return best
 }
 
 func (e Either) step(b byte, rest *stack, out *State) {
@@ -69,17 +75,17 @@ func Optional(rule Rule) Rule { return Either{Literal(""), rule} }
 // It has no texts until it is settled.
 type Ref struct {
 	Either
-	saved int // never, less the cost
+	settled outlook
 }
 
-func (r *Ref) cost() int { return never - r.saved }
+func (r *Ref) outlook() outlook { return r.settled }
 
-// Settle works out the cost afresh, and reports whether it fell. Refs that lead
-// to each other are ready when none of them falls.
-func (r *Ref) Settle() (fell bool) {
-	before := r.saved
-	r.saved = never - r.Either.cost()
-	return r.saved > before
+// Settle works out the outlook afresh, and reports whether it rose. Refs that lead
+// to each other are ready when none of them rises.
+func (r *Ref) Settle() (rose bool) {
+	before := r.settled
+	r.settled = r.Either.outlook()
+	return r.settled > before
 }
 
 // Word is a text that is not empty, and what follows it, if anything does.
@@ -90,9 +96,9 @@ type Word struct {
 
 // words is an [Either] for many texts, of which the first bytes have been read.
 type words struct {
-	sorted      []Word
-	read, least int
-	cheapest    int
+	sorted []Word
+	read   int
+	best   outlook
 }
 
 // Words is any one of a list, which it sorts. The rules that follow must be settled.
@@ -102,20 +108,14 @@ func Words(list []Word) Rule {
 }
 
 func newWords(sorted []Word, read int) *words {
-	w := &words{sorted: sorted, read: read, least: never}
-	for i, word := range sorted {
-		cost := len(word.Text) - read
-		if word.Then != nil {
-			cost += word.Then.cost()
-		}
-		if cost < w.least {
-			w.least, w.cheapest = cost, i
-		}
+	w := &words{sorted: sorted, read: read}
+	if slices.ContainsFunc(sorted, func(word Word) bool { return word.Then == nil || Possible(word.Then) }) {
+		w.best = unfinished
 	}
 	return w
 }
 
-func (w *words) cost() int { return w.least }
+func (w *words) outlook() outlook { return w.best }
 
 func (w *words) step(b byte, rest *stack, out *State) {
 	list := w.sorted
@@ -139,7 +139,7 @@ const maxIndent = 40
 // Gap is the white space within JSON: nothing, a space, or a new line and its indent.
 type Gap struct{}
 
-func (Gap) cost() int { return 0 }
+func (Gap) outlook() outlook { return whole }
 
 func (Gap) step(b byte, rest *stack, out *State) {
 	switch b {
@@ -159,7 +159,7 @@ type run struct {
 	most int
 }
 
-func (run) cost() int { return 0 }
+func (run) outlook() outlook { return whole }
 
 func (r run) step(b byte, rest *stack, out *State) {
 	switch {
@@ -168,73 +168,5 @@ func (r run) step(b byte, rest *stack, out *State) {
 		out.add(rest)
 	default:
 		out.add(push(run{r.of, r.most - 1}, rest))
-	}
-}
-
-// Prose is any text up to a marker, and then a rule. The marker has a "<" at its start and nowhere else.
-type Prose struct {
-	// Marker may be empty, for prose without end.
-	Marker string
-	Then   Rule
-	// MayEnd lets the text end before any marker.
-	MayEnd  bool
-	matched int
-}
-
-func (p *Prose) cost() int {
-	if p.MayEnd {
-		return 0
-	}
-	return min(len(p.Marker)-p.matched+p.Then.cost(), never)
-}
-
-func (p *Prose) room() int {
-	if p.matched > 0 {
-		return 0
-	}
-	return never
-}
-
-func (p *Prose) step(b byte, rest *stack, out *State) {
-	next := *p
-	switch {
-	case p.Marker == "":
-	case b == p.Marker[p.matched]:
-		if next.matched++; next.matched == len(p.Marker) {
-			out.add(push(p.Then, rest))
-			return
-		}
-	case b == p.Marker[0]:
-		next.matched = 1
-	default:
-		next.matched = 0
-	}
-	out.add(push(&next, rest))
-}
-
-// except is prose that does not start with one of another rule's texts.
-type except struct {
-	head State
-	body Rule
-}
-
-// Except is the texts of prose that do not start with one of head's. The prose must be free to end until then.
-func Except(head Rule, prose *Prose) Rule { return except{Start(head), prose} }
-
-func (e except) cost() int { return e.body.cost() }
-
-func (e except) step(b byte, rest *stack, out *State) {
-	head := e.head.Read(b)
-	if len(head) == 0 {
-		e.body.step(b, rest, out)
-		return
-	}
-	if head.MayEnd() {
-		return
-	}
-	var next State
-	e.body.step(b, rest, &next)
-	for _, one := range next {
-		out.add(push(except{head, one.rule}, one.rest))
 	}
 }

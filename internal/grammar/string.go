@@ -8,52 +8,57 @@ import (
 )
 
 // Unbounded is a length or a count that sets no limit.
-const Unbounded = never
+const Unbounded = 1 << 29
+
+// Spelling is how a string's characters are written.
+type Spelling int
+
+// The spellings.
+const (
+	// Quoted is a JSON string.
+	Quoted Spelling = iota
+	// Unescaped is a JSON string with no escapes. Its language must have no character that needs one.
+	Unescaped
+	// Raw is the characters alone, with no quotes or escapes.
+	Raw
+)
 
 // stringForm is the strings of a language whose lengths, in characters, lie within bounds.
 type stringForm struct {
 	language *pattern.Language
 	min, max int
-	raw      bool
-	// ways[n][state] is the shortest way to an end that has at least n more characters.
-	ways [][]way
+	spelling Spelling
+	// needs[n][state] is the fewest characters, and at least n, that lead to an end. With no way there, it is Unbounded.
+	needs [][]int32
 }
 
-// way is ordered by its characters first, since they decide whether it fits.
-type way struct{ characters, bytes int32 }
-
-func (w way) less(other way) bool {
-	return w.characters < other.characters || w.characters == other.characters && w.bytes < other.bytes
-}
-
-// String is a JSON string, or if raw the characters alone with no quotes or escapes.
-func String(language *pattern.Language, minLength, maxLength int, raw bool, budget *pattern.Budget) (Rule, error) {
+// String is the strings of a language that have from minLength to maxLength characters.
+func String(language *pattern.Language, minLength, maxLength int, spelling Spelling, budget *pattern.Budget) (Rule, error) {
 	if minLength > maxLength {
 		return Either{}, nil
 	}
-	f := &stringForm{language: language, min: minLength, max: maxLength, raw: raw}
-	if err := f.findWays(budget); err != nil {
+	f := &stringForm{language: language, min: minLength, max: maxLength, spelling: spelling}
+	if err := f.findNeeds(budget); err != nil {
 		return nil, err
 	}
-	if raw {
+	if spelling == Raw {
 		return f.at(0, 0, character{}), nil
 	}
 	return Sequence{Literal(`"`), f.at(0, 0, character{})}, nil
 }
 
-func (f *stringForm) findWays(budget *pattern.Budget) error {
+func (f *stringForm) findNeeds(budget *pattern.Budget) error {
 	states := f.language.States
-	if err := budget.Spend(16 * min(f.min, never/16)); err != nil {
+	if err := budget.Spend(16 * min(f.min, Unbounded/16)); err != nil {
 		return err
 	}
-	// improve lets each state take one character, and then go on by the ways of from.
-	improve := func(to, from []way) (changed bool, err error) {
+	// improve lets each state take one character, and then go on as from says.
+	improve := func(to, from []int32) (changed bool, err error) {
 		for at := len(states) - 1; at >= 0 && err == nil; at-- {
 			low := rune(0)
 			for _, edge := range states[at].Edges {
-				size, next := spelling(low, edge.High, f.raw), from[edge.To]
-				if w := (way{next.characters + 1, next.bytes + int32(size)}); size < never && w.less(to[at]) {
-					to[at], changed = w, true
+				if need := from[edge.To] + 1; need < to[at] && writable(low, edge.High) {
+					to[at], changed = need, true
 				}
 				low = edge.High + 1
 			}
@@ -62,15 +67,15 @@ func (f *stringForm) findWays(budget *pattern.Budget) error {
 		return changed, err
 	}
 	for n := 0; n <= f.min; n++ {
-		row := make([]way, len(states))
+		row := make([]int32, len(states))
 		for at := range row {
 			if n > 0 || !states[at].Accepts {
-				row[at] = way{never, never}
+				row[at] = Unbounded
 			}
 		}
-		f.ways = append(f.ways, row)
+		f.needs = append(f.needs, row)
 		for again := true; again; {
-			changed, err := improve(row, f.ways[max(n-1, 0)])
+			changed, err := improve(row, f.needs[max(n-1, 0)])
 			if err != nil {
 				return err
 			}
@@ -80,36 +85,27 @@ func (f *stringForm) findWays(budget *pattern.Budget) error {
 	return nil
 }
 
-// bytesFrom is the cost of the characters still to come, after count of them.
-func (f *stringForm) bytesFrom(state, count int) int {
-	w := f.ways[max(f.min-count, 0)][state]
-	if count+int(w.characters) > f.max {
-		return never
+// from is the outlook of the characters still to come, after count of them.
+func (f *stringForm) from(state, count int) outlook {
+	switch need := int(f.needs[max(f.min-count, 0)][state]); {
+	case need == Unbounded || count+need > f.max:
+		return impossible
+	case need > 0:
+		return unfinished
 	}
-	return int(w.bytes)
+	return whole
 }
 
-// bytesWithin is bytesFrom in the middle of a character.
-func (f *stringForm) bytesWithin(state, count int, c character) int {
-	least := never
-	switch {
-	case c.left == 0:
-		return f.bytesFrom(f.language.Next(state, c.low), count+1)
-	case c.escaped && c.size == 1:
-		for _, b := range []byte(escapeLetters + "u") {
-			next, _ := c.read(b, false)
-			least = min(least, 1+f.bytesWithin(state, count, next))
-		}
-		return least
-	}
+// within is from in the middle of a character.
+func (f *stringForm) within(state, count int, c character) outlook {
 	edges, low := f.language.States[state].Edges, c.low
 	for i := sort.Search(len(edges), func(i int) bool { return edges[i].High >= low }); low <= c.high; i++ {
-		if spelling(low, min(edges[i].High, c.high), true) < never {
-			least = min(least, c.left+f.bytesFrom(edges[i].To, count+1))
+		if writable(low, min(edges[i].High, c.high)) && f.from(edges[i].To, count+1) != impossible {
+			return unfinished
 		}
 		low = edges[i].High + 1
 	}
-	return least
+	return impossible
 }
 
 // characters is the rest of a string.
@@ -117,26 +113,26 @@ type characters struct {
 	*stringForm
 	state, count int
 	pending      character
-	least        int
+	prospect     outlook
 }
 
 func (f *stringForm) at(state, count int, pending character) *characters {
-	c := &characters{stringForm: f, state: state, count: count, pending: pending}
-	if c.least = f.bytesFrom(state, count); pending.size > 0 {
-		c.least = f.bytesWithin(state, count, pending)
+	c := &characters{stringForm: f, state: state, count: count, pending: pending, prospect: f.from(state, count)}
+	if pending.size > 0 {
+		c.prospect = f.within(state, count, pending)
 	}
-	if !f.raw {
-		c.least = min(c.least+len(`"`), never)
+	if f.spelling != Raw {
+		c.prospect = min(c.prospect, unfinished) // the quote is still to come
 	}
 	return c
 }
 
-func (c *characters) cost() int { return c.least }
+func (c *characters) outlook() outlook { return c.prospect }
 
 func (c *characters) room() int {
 	const enough = 256 // for any token worth a short cut
 	for n, state := 0, c.state; c.pending.size == 0; n++ {
-		if state = c.afterPlain(state); n == enough || state < 0 || c.bytesFrom(state, c.count+n+1) == never {
+		if state = c.afterPlain(state); n == enough || state < 0 || c.from(state, c.count+n+1) == impossible {
 			return n
 		}
 	}
@@ -158,14 +154,14 @@ func (f *stringForm) afterPlain(state int) int {
 }
 
 func (c *characters) step(b byte, rest *stack, out *State) {
-	if b == '"' && !c.raw && c.pending.size == 0 {
-		if c.bytesFrom(c.state, c.count) == 0 {
+	if b == '"' && c.spelling != Raw && c.pending.size == 0 {
+		if c.from(c.state, c.count) == whole {
 			out.add(rest)
 		}
 		return
 	}
-	read, ok := c.pending.read(b, c.raw)
-	if !ok {
+	read, ok := c.pending.read(b, c.spelling == Raw)
+	if !ok || read.escaped && c.spelling == Unescaped {
 		return
 	}
 	if read.left > 0 {
@@ -179,7 +175,7 @@ func (c *characters) step(b byte, rest *stack, out *State) {
 	switch {
 	case state == c.state && count == c.count && c.pending.size == 0:
 		out.add(push(c, rest))
-	case c.bytesFrom(state, count) < never:
+	case c.from(state, count) != impossible:
 		out.add(push(c.at(state, count, character{}), rest))
 	}
 }

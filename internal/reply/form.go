@@ -20,23 +20,34 @@ type Form struct {
 	// Tools, if not nil, may be called in place of such an answer, or after a free one. MustCall rules out any answer.
 	Tools    *Tools
 	MustCall bool
+	// Markers has the tokens that [Form.FindMarkers] found.
+	Markers grammar.Markers
 }
 
-// Markers lists the texts that matter to the form, and that a vocabulary may have as control tokens.
-func (f Form) Markers() (texts []string) {
+// FindMarkers looks the form's markers up in a vocabulary. Where that has a token for one, only
+// that token is the marker, and the same characters in other tokens are text.
+func (f *Form) FindMarkers(find func(text string) (id int32, ok bool)) {
+	var texts []string
 	if f.Thought.Open != "" {
 		// Gemma's opening is a token and a word.
 		open, _, _ := strings.Cut(f.Thought.Open, ">")
 		texts = append(texts, open+">", f.Thought.Close)
 	}
-	switch {
-	case f.Tools == nil:
-	case f.Tools.format == chat.LlamaCalls:
-		texts = append(texts, pythonTag)
-	default:
-		texts = append(texts, callOpen, callClose)
+	if f.Tools != nil {
+		texts = append(texts, f.Tools.open, f.Tools.close)
 	}
-	return texts
+	f.Markers = nil
+	for _, text := range texts {
+		if id, ok := find(text); ok && text != "" {
+			f.Markers = append(f.Markers, grammar.Marker{ID: id, Text: text})
+		}
+	}
+}
+
+func (f Form) marker(text string) grammar.Literal { return grammar.Literal(f.Markers.Spell(text)) }
+
+func (f Form) exit(marker string, then grammar.Rule) grammar.Word {
+	return grammar.Word{Text: f.Markers.Spell(marker), Then: then}
 }
 
 // Rule returns the rule for the whole reply, or nil if any text will do.
@@ -44,28 +55,40 @@ func (f Form) Rule() grammar.Rule {
 	if f.Answer == nil && f.Tools == nil {
 		return nil
 	}
-	opening := grammar.Sequence{grammar.Blank(), grammar.Literal(f.Thought.Open)}
-	// An answer that is free needs no room kept for it, so its reasoning may run to the end.
-	thinking := &grammar.Prose{Marker: f.Thought.Close, Then: f.rest(nil), MayEnd: f.Answer == nil && !f.MustCall}
+	opening := grammar.Sequence{grammar.Blank(), f.marker(f.Thought.Open)}
 	switch {
 	case f.Thinking:
-		return thinking
-	case f.MayThink || f.Thought.Open != "" && thinking.MayEnd:
-		return grammar.Either{f.rest(opening), append(opening[:2:2], thinking)}
+		return f.thinking()
+	case f.MayThink || f.Thought.Open != "" && f.free():
+		return grammar.Either{f.rest(opening), grammar.Sequence{opening, f.thinking()}}
 	}
 	return f.rest(nil)
+}
+
+// free reports whether the answer may be any text, or none.
+func (f Form) free() bool { return f.Answer == nil && !f.MustCall }
+
+// thinking is the rule for reasoning that has been opened, and all that follows it.
+func (f Form) thinking() grammar.Rule {
+	prose := &grammar.Prose{Exits: []grammar.Word{f.exit(f.Thought.Close, f.rest(nil))}, MayEnd: f.free()}
+	if f.Tools != nil {
+		// A model may go straight from its reasoning into a call. But it may also just speak of the marker.
+		calls := f.afterOpen(grammar.Sequence{f.marker(f.Thought.Close), grammar.Blank(), grammar.Optional(f.calls())})
+		prose.Exits = append(prose.Exits, f.exit(f.Tools.open, grammar.Either{calls, grammar.Except(f.Tools.start, prose)}))
+	}
+	return prose
 }
 
 // rest is the rule for what follows any reasoning. Free text does not start with one of opening's texts.
 func (f Form) rest(opening grammar.Rule) grammar.Rule {
 	var bound grammar.Either
 	if f.Tools != nil {
-		bound = append(bound, f.Tools.calls)
+		bound = append(bound, f.calls())
 	}
 	if f.Answer != nil && !f.MustCall {
 		bound = append(bound, f.Answer)
 	}
-	if f.Answer != nil || f.MustCall {
+	if !f.free() {
 		return grammar.Sequence{grammar.Blank(), bound}
 	}
 	var heads grammar.Either
@@ -73,8 +96,47 @@ func (f Form) rest(opening grammar.Rule) grammar.Rule {
 		heads = append(heads, opening)
 	}
 	if f.Tools.format != chat.LlamaCalls {
-		return grammar.Except(heads, &grammar.Prose{Marker: callOpen, Then: f.Tools.afterOpen, MayEnd: true})
+		return grammar.Except(heads, &grammar.Prose{Exits: []grammar.Word{f.exit(callOpen, f.afterOpen())}, MayEnd: true})
 	}
-	heads = append(heads, grammar.Sequence{grammar.Blank(), f.Tools.head})
+	heads = append(heads, grammar.Sequence{grammar.Blank(), grammar.Either{f.marker(pythonTag), f.Tools.head}})
 	return grammar.Either{grammar.Except(heads, &grammar.Prose{MayEnd: true}), grammar.Sequence{grammar.Blank(), bound}}
+}
+
+// body is one call, after its opening marker.
+func (f Form) body() grammar.Rule {
+	if f.Tools.close == "" {
+		return grammar.Sequence{grammar.Gap{}, f.Tools.call}
+	}
+	return grammar.Sequence{grammar.Gap{}, f.Tools.call, grammar.Gap{}, f.marker(f.Tools.close)}
+}
+
+// markedCall is one call that has its opening marker.
+func (f Form) markedCall() grammar.Rule { return grammar.Sequence{f.marker(f.Tools.open), f.body()} }
+
+// call is one call, which in Llama's format may do without a marker.
+func (f Form) call() grammar.Rule {
+	if f.Tools.format == chat.LlamaCalls {
+		return grammar.Either{f.markedCall(), f.Tools.call}
+	}
+	return f.markedCall()
+}
+
+// calls is all of a reply's.
+func (f Form) calls() grammar.Rule {
+	if f.Tools.single {
+		return f.call()
+	}
+	return grammar.Sequence{f.marker(f.Tools.open), f.afterOpen()}
+}
+
+// afterOpen is calls without the first marker. One of the endings may follow them.
+func (f Form) afterOpen(endings ...grammar.Rule) grammar.Rule {
+	if f.Tools.single {
+		return f.body()
+	}
+	more := new(grammar.Ref)
+	rule := grammar.Sequence{f.body(), grammar.Blank(), more}
+	more.Either = append(grammar.Either{grammar.Literal(""), grammar.Sequence{f.marker(f.Tools.open), rule}}, endings...)
+	more.Settle()
+	return rule
 }

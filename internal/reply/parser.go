@@ -1,7 +1,7 @@
 package reply
 
 import (
-	"bytes"
+	"strings"
 
 	"github.com/jacquard/jacquard/internal/chat"
 	"github.com/jacquard/jacquard/internal/grammar"
@@ -26,25 +26,32 @@ const (
 	answering
 )
 
-// Parser takes one reply apart as it is written. The result depends on the bytes alone, never on how they were cut.
+// Parser takes one reply apart as it is written. Beyond the tokens of its [Form.Markers],
+// the result depends on the bytes alone, never on how they were cut.
 //
-// White space around the reasoning, around calls and before a chat's value is dropped. Whatever starts
-// as a call and turns out to be none, or is cut off, is text.
+// White space around the reasoning, around calls and before a chat's value is dropped.
+// Whatever starts as a call and turns out to be none is text, or reasoning.
 type Parser struct {
 	form            Form
 	stage           stage
 	text, reasoning *textstream.Stream
-	// held is what may be part of a marker or a call, after spaces bytes of white space.
+	// open and close are the markers of reasoning, as rules read them.
+	open, close string
+	// anyCall is the rule for a call in the answer, and markedCall for one in the reasoning.
+	anyCall, markedCall grammar.Rule
+	// held is what may be part of a marker or a call, after spaces bytes of white space. It is as rules read it.
 	held   []byte
 	spaces int
 	// trim drops the white space that comes next.
 	trim bool
-	// call is how far what is held has come as a call, and spoken whether there has been text.
-	call   grammar.State
-	spoken bool
-	parts  Parts
+	// call is how far what is held has come as a call.
+	call grammar.State
+	// Whether there has been text, and a call.
+	spoken, called bool
+	parts          Parts
 	// The bytes that one Write has settled.
 	forText, forReasoning []byte
+	token                 []byte
 }
 
 // NewParser starts a reply. Stop strings end only an answer that is free text.
@@ -53,6 +60,10 @@ func NewParser(form Form, stops []string) *Parser {
 		stops = nil
 	}
 	p := &Parser{form: form, text: textstream.New(stops), reasoning: textstream.New(nil)}
+	p.open, p.close = form.Markers.Spell(form.Thought.Open), form.Markers.Spell(form.Thought.Close)
+	if form.Tools != nil {
+		p.anyCall, p.markedCall = form.call(), form.markedCall()
+	}
 	switch {
 	case form.Thinking:
 		p.stage, p.trim = thinking, true
@@ -64,24 +75,33 @@ func NewParser(form Form, stops []string) *Parser {
 	return p
 }
 
-// Write takes one token's bytes.
-func (p *Parser) Write(piece []byte) Parts {
+// Write takes one token and its piece.
+func (p *Parser) Write(token int32, piece []byte) Parts {
 	p.parts.Thought = p.stage == thinking
-	p.read(piece)
+	p.token = p.form.Markers.AppendToken(p.token[:0], token, piece)
+	p.read(p.token)
+	// The tokens of a call are not reasoning, even where that was never closed.
+	p.parts.Thought = p.parts.Thought && !p.called && len(p.call) == 0 || len(p.forReasoning) > 0
 	return p.settled()
 }
 
-// Flush ends the reply, and returns what was held back.
+// Flush ends a reply that the model has ended, and returns what was held back.
 func (p *Parser) Flush() Parts {
 	switch {
 	case p.stage == opening:
 		p.reread(answering, 0)
 		return p.Flush()
 	case p.stage == answering:
-		p.forText = append(p.forText, p.held...)
+		p.forText = p.form.Markers.AppendText(p.forText, p.held...)
 	case len(p.held) > p.spaces:
-		p.forReasoning = append(p.forReasoning, p.held...)
+		p.forReasoning = p.form.Markers.AppendText(p.forReasoning, p.held...)
 	}
+	return p.Cut()
+}
+
+// Cut ends a reply that has run out of tokens. What might have become a marker or a call is
+// neither text nor reasoning, so each part is the start of what more tokens would have made it.
+func (p *Parser) Cut() Parts {
 	p.held, p.spaces = nil, 0
 	parts := p.settled()
 	parts.Text += p.text.Flush()
@@ -110,7 +130,7 @@ func (p *Parser) read(piece []byte) {
 			continue
 		}
 		if p.stage == answering && !p.mayCall() {
-			p.forText = append(p.forText, b)
+			p.forText = p.form.Markers.AppendText(p.forText, b)
 			continue
 		}
 		if p.held = append(p.held, b); space && len(p.held) == p.spaces+1 {
@@ -121,9 +141,9 @@ func (p *Parser) read(piece []byte) {
 		case opening:
 			p.readOpening()
 		case thinking:
-			p.readThought()
+			p.readThought(b)
 		case answering:
-			p.readCall(b)
+			p.readAnswer(b)
 		}
 	}
 }
@@ -142,22 +162,32 @@ func (p *Parser) pass(next stage) {
 }
 
 func (p *Parser) readOpening() {
-	switch marker, seen := p.form.Thought.Open, p.held[p.spaces:]; {
-	case string(seen) == marker:
+	switch seen := string(p.held[p.spaces:]); {
+	case seen == p.open:
 		p.parts.Thought = true
 		p.pass(thinking)
-	case !bytes.HasPrefix([]byte(marker), seen):
+	case !strings.HasPrefix(p.open, seen):
 		p.reread(answering, 0)
 	}
 }
 
-func (p *Parser) readThought() {
-	switch marker, seen := p.form.Thought.Close, p.held[p.spaces:]; {
-	case string(seen) == marker:
+func (p *Parser) readThought(b byte) {
+	if p.markedCall != nil && p.readCall(p.markedCall, b) {
+		return
+	}
+	switch seen := string(p.held[p.spaces:]); {
+	case seen == p.close:
 		p.pass(answering)
-	case !bytes.HasPrefix([]byte(marker), seen):
-		p.forReasoning = append(p.forReasoning, p.held[:p.spaces+1]...)
+	case !strings.HasPrefix(p.close, seen):
+		p.forReasoning = p.form.Markers.AppendText(p.forReasoning, p.held[:p.spaces+1]...)
 		p.reread(thinking, p.spaces+1)
+	}
+}
+
+func (p *Parser) readAnswer(b byte) {
+	if !p.readCall(p.anyCall, b) {
+		p.forText, p.spoken = p.form.Markers.AppendText(p.forText, p.held[:p.spaces+1]...), true
+		p.reread(answering, p.spaces+1)
 	}
 }
 
@@ -166,22 +196,23 @@ func (p *Parser) mayCall() bool {
 	return p.form.Tools != nil && (!p.spoken || p.form.Answer == nil && p.form.Tools.format != chat.LlamaCalls)
 }
 
-func (p *Parser) readCall(b byte) {
-	if p.call == nil {
-		p.call = grammar.Start(p.form.Tools.call)
+// readCall takes the byte last held, and reports whether what is held is a call or may become one.
+func (p *Parser) readCall(rule grammar.Rule, b byte) bool {
+	if len(p.held) == p.spaces+1 {
+		p.call = grammar.Start(rule)
 	}
-	if p.call = p.call.Read(b); p.call.MayEnd() {
-		if call, ok := p.form.Tools.decode(string(p.held[p.spaces:])); ok {
-			if p.passText(); !p.parts.Stopped {
-				p.parts.Calls = append(p.parts.Calls, call)
-			}
-			p.pass(answering)
-			return
-		}
-		p.call = nil
+	p.call = p.form.Markers.Read(p.call, b)
+	if !p.call.MayEnd() {
+		return len(p.call) > 0
 	}
-	if len(p.call) == 0 {
-		p.forText, p.spoken = append(p.forText, p.held[:p.spaces+1]...), true
-		p.reread(answering, p.spaces+1)
+	call, ok := p.form.Tools.decode(string(p.form.Markers.AppendText(nil, p.held[p.spaces:]...)))
+	if !ok {
+		return false
 	}
+	if p.passText(); !p.parts.Stopped {
+		p.parts.Calls = append(p.parts.Calls, call)
+	}
+	p.called = true
+	p.pass(p.stage)
+	return true
 }

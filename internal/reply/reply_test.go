@@ -3,6 +3,7 @@ package reply
 import (
 	"encoding/json"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -43,7 +44,7 @@ func formOf(format chat.CallFormat) Form {
 	for _, name := range []string{"say", "say_nothing", "open"} {
 		tools = append(tools, chat.Tool{Name: name, Parameters: must(jsontree.Parse([]byte(parameters[name]))).(*jsontree.Object)})
 	}
-	return Form{Thought: think, MayThink: true, Tools: NewTools(format, tools, false)}
+	return Form{Thought: think, MayThink: true, Tools: must(NewTools(format, tools, false))}
 }
 
 // outcome is a whole reply, with each call as its name and arguments.
@@ -52,7 +53,21 @@ type outcome struct {
 	calls           []string
 }
 
-func parse(t *testing.T, form Form, stops []string, pieces ...string) (o outcome) {
+// ordinary is the token of a piece that is no marker's.
+const ordinary = -1
+
+// withTokens gives each of a form's markers a token. A piece that is just such a marker then stands for that token.
+func withTokens(form Form) Form {
+	id := int32(0)
+	form.FindMarkers(func(string) (int32, bool) { id++; return id, true })
+	return form
+}
+
+func parse(t *testing.T, form Form, stops []string, pieces ...string) outcome {
+	return parseAnd(t, (*Parser).Flush, form, stops, pieces)
+}
+
+func parseAnd(t *testing.T, end func(*Parser) Parts, form Form, stops, pieces []string) (o outcome) {
 	p := NewParser(form, stops)
 	add := func(parts Parts) {
 		if !utf8.ValidString(parts.Text) || !utf8.ValidString(parts.Reasoning) {
@@ -64,9 +79,15 @@ func parse(t *testing.T, form Form, stops []string, pieces ...string) (o outcome
 		}
 	}
 	for _, piece := range pieces {
-		add(p.Write([]byte(piece)))
+		token := int32(ordinary)
+		for _, marker := range form.Markers {
+			if marker.Text == piece {
+				token = marker.ID
+			}
+		}
+		add(p.Write(token, []byte(piece)))
 	}
-	add(p.Flush())
+	add(end(p))
 	return o
 }
 
@@ -101,8 +122,16 @@ func examples() []example {
 		{form: Form{Thought: think}, text: " <thin", want: outcome{text: " <thin"}},
 		{form: Form{Thought: think, Thinking: true}, text: "a </th", want: outcome{reasoning: "a </th"}},
 		{form: qwen, text: say, want: outcome{calls: []string{"say " + tricky}}},
-		{form: qwen, text: "<think>" + quiet + "</think>\n\n1 << 2 <tool>\n\n" + say + "\n" + quiet + "\n",
-			want: outcome{quiet, "1 << 2 <tool>", []string{"say " + tricky, "say_nothing {}"}}},
+		{form: qwen, text: "<think>Use <tool_call>.</think>\n\n1 << 2 <tool>\n\n" + say + "\n" + quiet + "\n",
+			want: outcome{"Use <tool_call>.", "1 << 2 <tool>", []string{"say " + tricky, "say_nothing {}"}}},
+		{form: qwen, text: "<think>Hm.\n" + say + "\n" + quiet, want: outcome{"Hm.", "", []string{"say " + tricky, "say_nothing {}"}}},
+		{form: qwen, text: "<think>" + quiet + "\n</think>\n" + quiet, want: outcome{calls: []string{"say_nothing {}", "say_nothing {}"}}},
+		{form: qwen, text: `<think><tool_call>{"to": 1}`, want: outcome{reasoning: `<tool_call>{"to": 1}`}, faulty: true},
+		{form: either, text: "<think>Hm" + quiet, want: outcome{"Hm", "", []string{"say_nothing {}"}}},
+		{form: tagged, text: "<think><tool_call><b><tool_call>\n<function=open>\n<parameter=a>\nNone\n</parameter>\n</function>\n</tool_call>",
+			want: outcome{"<tool_call><b>", "", []string{`open {"a": null}`}}},
+		{form: llama, text: `<think>{"name": "open", "parameters": {}}?<|python_tag|>{"name": "open", "parameters": {}}`,
+			want: outcome{`{"name": "open", "parameters": {}}?`, "", []string{"open {}"}}},
 		{form: qwen, text: " No call <tool_call \n", want: outcome{text: " No call <tool_call \n"}},
 		{form: qwen, text: `<tool_call>{"name": ` + quiet, want: outcome{"", `<tool_call>{"name":`, []string{"say_nothing {}"}}, faulty: true},
 		{form: either, text: quiet + "\n" + quiet, want: outcome{calls: []string{"say_nothing {}", "say_nothing {}"}}},
@@ -120,7 +149,7 @@ func examples() []example {
 		{form: llama, text: `{"name": "sayid", "age": 3}`, want: outcome{text: `{"name": "sayid", "age": 3}`}},
 		{form: llama, text: `Write {"name": "open", "parameters": {}}`, want: outcome{text: `Write {"name": "open", "parameters": {}}`}},
 	}
-	// Nothing is lost of a call that is cut off or malformed.
+	// Nothing is lost of a call that the model leaves unfinished or malformed.
 	for _, text := range []string{
 		"a\n" + say[:len(say)-1], `<tool_call>{"name": "shout", "arguments": {}}</tool_call>`, `<tool_call>{"name": "say", "arguments": {}}</tool_call>`,
 	} {
@@ -142,11 +171,60 @@ func TestRepliesAtEverySplit(t *testing.T) {
 	}
 }
 
+var markerOrByte = regexp.MustCompile(`(?s)</?think>|</?tool_call>|<\|python_tag\|>|.`)
+
+func TestRepliesWhoseMarkersAreTokens(t *testing.T) {
+	for _, e := range examples() {
+		form, pieces := withTokens(e.form), markerOrByte.FindAllString(e.text, -1)
+		require.Equal(t, e.want, parse(t, form, nil, pieces...), e.text)
+		if rule := form.Rule(); rule != nil {
+			assert.Equal(t, !e.faulty, form.Markers.Read(grammar.Start(rule), []byte(form.Markers.Spell(e.text))...).MayEnd(), e.text)
+		}
+	}
+}
+
+func TestAMarkerSpelledInOtherTokensIsText(t *testing.T) {
+	const body = `{"name": "open", "arguments": {}}`
+	for _, c := range []struct {
+		format chat.CallFormat
+		pieces []string
+		want   outcome
+	}{
+		{chat.QwenCalls, []string{"<tool", "_call>", body, "</tool", "_call>"}, outcome{text: "<tool_call>" + body + "</tool_call>"}},
+		{chat.QwenCalls, []string{"<", "think>", "a", "</think>", "b"}, outcome{text: "<think>a</think>b"}},
+		{chat.QwenCalls, []string{"<think>", "a</think>b", "</think>", "c"}, outcome{"a</think>b", "c", nil}},
+		{chat.QwenCalls, []string{"<think>", "<tool_call>" + body, "</tool_call>"}, outcome{reasoning: "<tool_call>" + body + "</tool_call>"}},
+		{chat.QwenCalls, []string{"\xf8", "a", "\xf9", "\xfa"}, outcome{text: "\ufffda\ufffd\ufffd"}},
+		{chat.LlamaCalls, []string{"<|python", "_tag|>", "x"}, outcome{text: "<|python_tag|>x"}},
+	} {
+		assert.Equal(t, c.want, parse(t, withTokens(formOf(c.format)), nil, c.pieces...), "%q", c.pieces)
+	}
+}
+
+// isStart checks that each part of a reply that was cut is the start of that part of the whole.
+func isStart(t *testing.T, form Form, pieces []string) {
+	whole := parse(t, form, nil, pieces...)
+	for n := range pieces {
+		cut := parseAnd(t, (*Parser).Cut, form, nil, pieces[:n])
+		if !strings.HasPrefix(whole.text, cut.text) || !strings.HasPrefix(whole.reasoning, cut.reasoning) ||
+			len(cut.calls) > len(whole.calls) || !slices.Equal(cut.calls, whole.calls[:len(cut.calls)]) {
+			t.Fatalf("%q gives %q, but its first %d pieces give %q", pieces, whole, n, cut)
+		}
+	}
+}
+
+func TestACutReplyIsTheStartOfTheWhole(t *testing.T) {
+	for _, e := range examples() {
+		isStart(t, e.form, bytesOf(e.text))
+		isStart(t, withTokens(e.form), markerOrByte.FindAllString(e.text, -1))
+	}
+}
+
 func TestTextIsNotHeldLongerThanItMustBe(t *testing.T) {
-	assert.Equal(t, "One two", NewParser(formOf(chat.QwenCalls), nil).Write([]byte("One two <tool")).Text)
+	assert.Equal(t, "One two", NewParser(formOf(chat.QwenCalls), nil).Write(ordinary, []byte("One two <tool")).Text)
 	unfinished := `{"name": "x`
-	assert.Equal(t, unfinished, NewParser(formOf(chat.LlamaCalls), nil).Write([]byte(unfinished)).Text)
-	assert.Equal(t, "One", NewParser(Form{Thought: think}, nil).Write([]byte("<think>One </")).Reasoning)
+	assert.Equal(t, unfinished, NewParser(formOf(chat.LlamaCalls), nil).Write(ordinary, []byte(unfinished)).Text)
+	assert.Equal(t, "One", NewParser(Form{Thought: think}, nil).Write(ordinary, []byte("<think>One </")).Reasoning)
 }
 
 func TestStopStringsEndOnlyFreeText(t *testing.T) {
@@ -156,13 +234,13 @@ func TestStopStringsEndOnlyFreeText(t *testing.T) {
 	assert.Equal(t, outcome{text: "a"}, parse(t, form, stops, "aEND"+call))
 }
 
-// Whatever a model wants, and however little room it has, its calls are whole and fit their schemas.
+// Whatever a model wants, its calls are whole and fit their schemas.
 func TestRandomModelsCallToolsSoundly(t *testing.T) {
 	pieces := append(strings.Split("<think> </think> <tool_call> </tool_call> <|python_tag|> </parameter> <parameter= </function> }} \": é say", " "), "\n</parameter>\n")
 	for b := range 256 {
 		pieces = append(pieces, string([]byte{byte(b)}))
 	}
-	end := int32(len(pieces))
+	end, closers := int32(len(pieces)), []string{"", `"`, "}", "]", ">", "</think>", "</function>", "\n</parameter>\n"}
 	pieces = append(pieces, "")
 	words := tokenizer.NewLexicon(len(pieces), func(id int32) []byte { return []byte(pieces[id]) }, []int32{end})
 	judges := map[string]*jsonschema.Schema{}
@@ -176,22 +254,27 @@ func TestRandomModelsCallToolsSoundly(t *testing.T) {
 		form, unforced := formOf(format), 0
 		for round := range 60 {
 			form.MustCall, form.Thinking = round%2 == 0, round%3 == 0
-			budget := 50 + random.IntN(100)
-			guide, sampler := must(grammar.NewGuide(form.Rule(), words, nil, budget)), must(sample.New(sample.Settings{}, len(pieces)))
+			form.FindMarkers(func(text string) (int32, bool) { return int32(slices.Index(pieces, text)), round%5 < 3 })
+			guide, sampler := grammar.NewGuide(form.Rule(), words, form.Markers), must(sample.New(sample.Settings{}, len(pieces)))
 			var written []string
-			for !guide.Done() && len(written) < budget {
-				for id := range logits {
-					if logits[id] = random.Float32(); len(pieces[id]) > 1 {
+			for free := 20 + random.IntN(60); !guide.Done(); {
+				require.Less(t, len(written), 2000, "%q", written)
+				for id, piece := range pieces {
+					if logits[id] = random.Float32(); len(piece) > 1 {
 						logits[id] += 0.02
+					}
+					if len(written) > free && slices.Contains(closers, piece) {
+						logits[id] += 0.7
 					}
 				}
 				if round%4 == 1 && written == nil {
-					logits[slices.Index(pieces, form.Markers()[2])] = 2 // so that some calls are the model's own idea
+					logits[slices.Index(pieces, form.Tools.open)] = 2 // so that some calls are the model's own idea
 				}
-				token, ok, err := guide.Take(must(sampler.Next(logits, nil, guide)))
-				if require.NoError(t, err); !ok || token == end {
+				token := must(sampler.Next(logits, nil, guide))
+				if token == end {
 					break
 				}
+				guide.Take(token)
 				written = append(written, pieces[token])
 			}
 			o := parse(t, form, nil, written...)

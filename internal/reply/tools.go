@@ -2,7 +2,11 @@ package reply
 
 import (
 	"encoding/json"
+	"fmt"
+	"slices"
 	"strings"
+
+	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/internal/chat"
 	"github.com/jacquard/jacquard/internal/grammar"
@@ -25,60 +29,69 @@ type Call struct {
 // Tools is the calls that a reply may make, in one format.
 type Tools struct {
 	format    chat.CallFormat
+	single    bool
 	arguments map[string]schema.Arguments
-	// call is one call and calls all of a reply's, which afterOpen is without its first marker.
-	call, calls, afterOpen grammar.Rule
+	// open and close are the markers around a call. Llama's format has no close.
+	open, close string
+	// call is what stands between them, and start is as much after open as shows that a call is meant.
+	call, start grammar.Rule
 	// head is the start that tells a call with no marker from an answer in JSON.
 	head grammar.Rule
 }
 
-// NewTools compiles some tools' schemas. The format must be a known one. With single, a reply ends with its first call.
-func NewTools(format chat.CallFormat, tools []chat.Tool, single bool) *Tools {
+// NewTools compiles some tools' schemas, and fails if a strict one's cannot be enforced.
+// The format must be a known one. With single, a reply ends with its first call.
+func NewTools(format chat.CallFormat, tools []chat.Tool, single bool) (*Tools, error) {
 	type (
 		seq  = grammar.Sequence
 		text = grammar.Literal
 	)
-	t, gap := &Tools{format: format, arguments: map[string]schema.Arguments{}}, grammar.Gap{}
-	compiler := schema.NewCompiler()
+	t, gap := &Tools{format: format, single: single, open: callOpen, close: callClose}, grammar.Gap{}
+	if err := t.compile(tools); err != nil {
+		return nil, err
+	}
 	var names, named []grammar.Word
 	for _, tool := range tools {
-		arguments := compiler.Arguments(tool.Parameters, format == chat.TaggedCalls)
-		word := grammar.Word{Text: jsontree.Quote(tool.Name)}
+		word, arguments := grammar.Word{Text: jsontree.Quote(tool.Name)}, t.arguments[tool.Name].Rule
 		names = append(names, word)
 		switch format {
 		case chat.TaggedCalls:
-			word = grammar.Word{Text: tool.Name + ">\n", Then: seq{arguments.Rule, text(functionClose)}}
+			word = grammar.Word{Text: tool.Name + ">\n", Then: seq{arguments, text(functionClose)}}
 		case chat.LlamaCalls:
-			word.Then = seq{text(","), gap, text(`"parameters":`), gap, arguments.Rule, gap, text("}")}
+			word.Then = seq{text(","), gap, text(`"parameters":`), gap, arguments, gap, text("}")}
 		default:
-			word.Then = seq{text(","), gap, text(`"arguments":`), gap, arguments.Rule, gap, text("}")}
+			word.Then = seq{text(","), gap, text(`"arguments":`), gap, arguments, gap, text("}")}
 		}
-		t.arguments[tool.Name], named = arguments, append(named, word)
+		named = append(named, word)
 	}
-	if format == chat.LlamaCalls {
+	lead := seq{text("{"), gap, text(`"name":`), gap}
+	switch format {
+	case chat.TaggedCalls:
+		lead = seq{text(functionOpen)}
+	case chat.LlamaCalls:
 		// Llama often starts as the tool's definition does.
-		start := seq{text("{"), gap, grammar.Optional(seq{text(`"type":`), gap, text(`"function",`), gap}), text(`"name":`), gap}
-		t.head = grammar.Either{text(pythonTag), seq{start, grammar.Words(names)}}
-		t.call = seq{grammar.Optional(seq{text(pythonTag), gap}), start, grammar.Words(named)}
-		t.calls = t.call
-		return t
+		lead = seq{text("{"), gap, grammar.Optional(seq{text(`"type":`), gap, text(`"function",`), gap}), text(`"name":`), gap}
+		t.open, t.close, t.single, t.head = pythonTag, "", true, seq{lead, grammar.Words(names)}
 	}
-	start := seq{text("{"), gap, text(`"name":`), gap}
-	if format == chat.TaggedCalls {
-		start = seq{text(functionOpen)}
-	}
-	body, more := seq{gap, start, grammar.Words(named), gap, text(callClose)}, new(grammar.Ref)
-	t.call, t.afterOpen = seq{text(callOpen), body}, seq{body, grammar.Blank(), more}
-	if single {
-		t.afterOpen = body
-	}
-	t.calls = seq{text(callOpen), t.afterOpen}
-	more.Either = grammar.Either{text(""), t.calls}
-	more.Settle()
-	return t
+	t.start, t.call = seq{gap, lead[0]}, seq{lead, grammar.Words(named)}
+	return t, nil
 }
 
-// decode reads one of the call rule's texts.
+// compile takes the strict tools first, so that the others cannot spend the budget that they need.
+func (t *Tools) compile(tools []chat.Tool) error {
+	t.arguments = map[string]schema.Arguments{}
+	compiler := schema.NewCompiler()
+	for _, tool := range slices.Concat(lo.FilterReject(tools, func(tool chat.Tool, _ int) bool { return tool.Strict })) {
+		arguments, err := compiler.Arguments(tool.Parameters, t.format == chat.TaggedCalls, tool.Strict)
+		if err != nil {
+			return fmt.Errorf("the tool %q is strict, but its schema is refused: %w", tool.Name, err)
+		}
+		t.arguments[tool.Name] = arguments
+	}
+	return nil
+}
+
+// decode reads a call's text, markers included.
 func (t *Tools) decode(text string) (call Call, ok bool) {
 	if t.format != chat.TaggedCalls {
 		var fields struct {
@@ -88,15 +101,8 @@ func (t *Tools) decode(text string) (call Call, ok bool) {
 		err := json.Unmarshal([]byte(text[strings.IndexByte(text, '{'):strings.LastIndexByte(text, '}')+1]), &fields)
 		return Call{fields.Name, append(fields.Arguments, fields.Parameters...)}, err == nil
 	}
-	_, text, _ = strings.Cut(text, functionOpen)
-	call.Name, text, _ = strings.Cut(text, ">\n")
-	var members []string
-	for strings.HasPrefix(text, grammar.TagOpen) {
-		var name, value string
-		name, text, _ = strings.Cut(text[len(grammar.TagOpen):], ">\n")
-		value, text, _ = strings.Cut(text, grammar.TagClose+"\n")
-		members = append(members, jsontree.Quote(name)+": "+t.arguments[call.Name].JSON(name, value))
-	}
-	call.Arguments = json.RawMessage("{" + strings.Join(members, ", ") + "}")
-	return call, strings.HasPrefix(text, functionClose)
+	_, text, _ = strings.Cut(text[:strings.LastIndex(text, functionClose)], functionOpen)
+	name, text, _ := strings.Cut(text, ">\n")
+	arguments, ok := t.arguments[name].JSON(text)
+	return Call{name, json.RawMessage(arguments)}, ok
 }

@@ -47,7 +47,7 @@ func (d *document) rules(v *value, nodes []*node, wanted types, raw bool) (rules
 	wanted &= meantTypes(nodes)
 	if wanted&stringType != 0 {
 		language, least, most := d.strings(v, nodes, raw)
-		rule, err := grammar.String(language, least, most, raw, &d.budget)
+		rule, err := grammar.String(language, least, most, spelling(nodes, raw), &d.budget)
 		if d.fail(v.path, err); err == nil {
 			rules = append(rules, rule)
 		}
@@ -58,18 +58,37 @@ func (d *document) rules(v *value, nodes []*node, wanted types, raw bool) (rules
 		rules = append(rules, grammar.Number(r))
 	}
 	if wanted&booleanType != 0 {
-		rules = append(rules, grammar.Literal("false"), grammar.Literal("true"))
+		rules = append(rules, grammar.Words(d.words("false")), grammar.Words(d.words("true")))
 	}
 	if wanted&nullType != 0 {
-		rules = append(rules, grammar.Literal("null"))
+		rules = append(rules, grammar.Words(d.words("null")))
 	}
 	if wanted&arrayType != 0 {
 		rules = append(rules, d.array(v, nodes))
 	}
 	if wanted&objectType != 0 {
-		rules = append(rules, d.object(v, nodes, func(_ string, part *value) grammar.Rule { return part.rule }))
+		rules = append(rules, d.object(v, nodes, func(part *value) grammar.Rule { return part.rule }))
 	}
 	return rules
+}
+
+// spelling allows a format no escapes. It needs none, and some readers, such as Go's time.Time, decode none.
+func spelling(nodes []*node, raw bool) grammar.Spelling {
+	switch {
+	case raw:
+		return grammar.Raw
+	case slices.ContainsFunc(nodes, func(n *node) bool { return n.formatted }):
+		return grammar.Unescaped
+	}
+	return grammar.Quoted
+}
+
+// words is the ways to write a value, given as JSON.
+func (d *document) words(value string) []grammar.Word {
+	if python, ok := inPython[value]; ok && d.tagged {
+		return []grammar.Word{{Text: value}, {Text: python}}
+	}
+	return []grammar.Word{{Text: value}}
 }
 
 func (d *document) strings(v *value, nodes []*node, raw bool) (language *pattern.Language, least, most int) {
@@ -152,8 +171,8 @@ func property(nodes []*node, name string) (applying []*node) {
 	return applying
 }
 
-// object has ruleOf make the rule of each value. Its name is empty for the other keys.
-func (d *document) object(v *value, nodes []*node, ruleOf func(name string, part *value) grammar.Rule) *grammar.Object {
+// object has ruleOf make the rule of each value.
+func (d *document) object(v *value, nodes []*node, ruleOf func(part *value) grammar.Rule) *grammar.Object {
 	var names []string
 	var extras []*node
 	required, listed := map[string]bool{}, false
@@ -174,9 +193,9 @@ func (d *document) object(v *value, nodes []*node, ruleOf func(name string, part
 	for _, n := range nodes {
 		names = append(names, n.required...)
 	}
-	o := &grammar.Object{Extra: grammar.Either{}, AnyOrder: d.lenient}
+	o := &grammar.Object{Extra: grammar.Either{}, AnyOrder: d.anyOrder}
 	if open {
-		o.Extra = ruleOf("", d.value(extras))
+		o.Extra = ruleOf(d.value(extras))
 	}
 	seen, permitted := map[string]bool{}, lo.Keyify(keys)
 	for _, name := range names {
@@ -184,7 +203,7 @@ func (d *document) object(v *value, nodes []*node, ruleOf func(name string, part
 			continue
 		}
 		part := d.value(property(nodes, name))
-		p := grammar.Property{Name: name, Value: ruleOf(name, part), Required: required[name]}
+		p := grammar.Property{Name: name, Value: ruleOf(part), Required: required[name]}
 		if _, ok := permitted[name]; limited && !ok {
 			p.Value = grammar.Either{}
 		}

@@ -85,12 +85,12 @@ func (d *document) literals(v *value, nodes []*node, values []any, wanted types,
 	var words []grammar.Word
 	for _, value := range d.admitted(v, nodes, values, wanted, raw) {
 		text, _ := value.(string)
-		if !raw {
-			text = jsontree.Spell(value)
-		}
-		if text == "" {
+		switch {
+		case !raw:
+			words = append(words, d.words(jsontree.Spell(value))...)
+		case text == "":
 			rules = append(rules, grammar.Literal(""))
-		} else {
+		default:
 			words = append(words, grammar.Word{Text: text})
 		}
 	}

@@ -58,6 +58,7 @@ type node struct {
 
 	ranges               []grammar.Range
 	languages            []*pattern.Language
+	formatted            bool // one of those is a format's
 	minLength, maxLength int
 
 	prefix             []*node
@@ -317,6 +318,7 @@ func (k keyword) readString() bool {
 		if source == "" {
 			return false
 		}
+		k.n.formatted = true
 	default:
 		return false
 	}

@@ -57,13 +57,13 @@ func compile(text []byte) (grammar.Rule, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := NewCompiler().newDocument(schema, false)
+	d := NewCompiler().newDocument(schema, manner{})
 	root := d.value([]*node{d.node(schema, "#")})
 	if err := d.finish(); err != nil {
 		return nil, err
 	}
 	if !grammar.Possible(root.rule) {
-		return nil, fmt.Errorf("no value that can be written satisfies it, at %s", root.culprit().path)
+		return nil, root.unsatisfied()
 	}
 	return root.rule, nil
 }
@@ -72,8 +72,7 @@ func compile(text []byte) (grammar.Rule, error) {
 type document struct {
 	*Compiler
 	root any
-	// lenient passes over what cannot be enforced, and frees the order of keys.
-	lenient bool
+	manner
 	err     error
 	nodes   map[string]*node // by path
 	linked  int              // how many of the list have had their references followed
@@ -84,8 +83,15 @@ type document struct {
 	rebased string // the path of an inner $id
 }
 
-func (c *Compiler) newDocument(root any, lenient bool) *document {
-	return &document{Compiler: c, root: root, lenient: lenient, nodes: map[string]*node{}, values: map[string]*value{}}
+// manner is how a schema is compiled.
+type manner struct {
+	lenient  bool // what cannot be enforced is passed over
+	anyOrder bool // of keys
+	tagged   bool // it is for a tagged call, which may have Python's True, False and None
+}
+
+func (c *Compiler) newDocument(root any, m manner) *document {
+	return &document{Compiler: c, root: root, manner: m, nodes: map[string]*node{}, values: map[string]*value{}}
 }
 
 func (d *document) fail(path string, err error) {
@@ -151,8 +157,8 @@ func (d *document) finish() error {
 	return d.err
 }
 
-// culprit goes down from a value that has no texts to the part that is to blame.
-func (v *value) culprit() *value {
+// unsatisfied goes down from a value that has no texts, and names the part that is to blame.
+func (v *value) unsatisfied() error {
 	for range jsontree.MaxDepth {
 		i := slices.IndexFunc(v.parts, func(part *value) bool { return !grammar.Possible(part.rule) })
 		if i < 0 {
@@ -160,7 +166,7 @@ func (v *value) culprit() *value {
 		}
 		v = v.parts[i]
 	}
-	return v
+	return fmt.Errorf("no value that can be written satisfies it, at %s", v.path)
 }
 
 func distinct(nodes []*node) (once []*node) {

@@ -3,7 +3,6 @@ package schema_test
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"math"
 	"math/rand/v2"
@@ -11,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 	"unicode/utf8"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
@@ -96,17 +96,10 @@ var words = sync.OnceValue(func() *tokenizer.Lexicon {
 	return tokenizer.NewLexicon(len(spelled), func(id int32) []byte { return spelled[id] }, []int32{int32(len(pieces))})
 })
 
-// ramble has a model with random logits write within a budget. A budget that is refused is raised to the least that is not.
-func ramble(t *testing.T, rule grammar.Rule, budget int, random *rand.Rand) (text []byte, ok bool) {
-	guide, err := grammar.NewGuide(rule, words(), nil, budget)
-	if tight, is := errors.AsType[*grammar.BudgetError](err); is {
-		require.Greater(t, tight.Needed, budget)
-		return ramble(t, rule, tight.Needed, random)
-	} else if err != nil {
-		require.ErrorContains(t, err, "the limit of")
-		return nil, false
-	}
-	end := words().Ends[0]
+// ramble has a model with random logits write as it likes for some tokens, and then try to end.
+// It is not whole if that does not succeed either. No text on the way may be a dead end.
+func ramble(t *testing.T, rule grammar.Rule, free int, random *rand.Rand) (text []byte, whole bool) {
+	guide, end := grammar.NewGuide(rule, words(), nil), words().Ends[0]
 	sampler, err := sample.New(sample.Settings{Temperature: 1, TopK: random.IntN(3) * 20, Seed: random.Uint64()}, int(end)+1)
 	require.NoError(t, err)
 	// Each model has its own tastes, so that some go deep and others long.
@@ -114,18 +107,30 @@ func ramble(t *testing.T, rule grammar.Rule, budget int, random *rand.Rand) (tex
 	for i := range tastes {
 		tastes[i] = 3 * float32(random.NormFloat64())
 	}
-	for n := 0; !guide.Done() && n < budget; n++ {
+	for n := 0; !guide.Done(); n++ {
+		if n == free {
+			for token := range end {
+				piece := words().Piece(token)
+				if tastes[token] = 0; len(piece) == 1 && bytes.ContainsAny(piece, "]}abcgor1.@") {
+					tastes[token] = 20
+				} else if string(piece) == `"` {
+					tastes[token] = 30
+				}
+			}
+			tastes[end] = 40
+		} else if n == free+400 {
+			return text, false
+		}
 		copy(logits, tastes)
 		token, err := sampler.Next(logits, nil, guide)
 		require.NoError(t, err, "a dead end after %q", text)
 		if n%8 == 0 {
 			checkMask(t, guide, text)
 		}
-		token, ok, err = guide.Take(token)
-		require.NoError(t, err, "after %q", text)
-		if !ok || token == end {
+		if token == end {
 			break
 		}
+		guide.Take(token)
 		text = append(text, words().Piece(token)...)
 	}
 	return text, true
@@ -189,12 +194,14 @@ func TestRandomModelsSatisfyTheExamples(t *testing.T) {
 			judge(t, by, source, []byte(value))
 			assert.True(t, grammar.Matches(rule, value), "%s: %s", source, value)
 		}
-		random := rand.New(rand.NewPCG(1, 2))
+		random, ended := rand.New(rand.NewPCG(1, 2)), 0
 		for range 20 {
-			text, ok := ramble(t, rule, 1+random.IntN(60), random)
-			require.True(t, ok)
-			judge(t, by, source, text)
+			if text, whole := ramble(t, rule, 1+random.IntN(60), random); whole {
+				judge(t, by, source, text)
+				ended++
+			}
 		}
+		assert.GreaterOrEqual(t, ended, 10, source)
 	}
 }
 
@@ -236,19 +243,22 @@ func invent(random *rand.Rand, depth int) any {
 
 func TestRandomModelsSatisfyRandomSchemas(t *testing.T) {
 	const schemas = 1500
-	random, compiled := rand.New(rand.NewPCG(3, 4)), 0
+	random, compiled, ended := rand.New(rand.NewPCG(3, 4)), 0, 0
 	for range schemas {
 		source := must(json.Marshal(invent(random, 3)))
 		if rule, err := schema.Compile(source); err == nil {
 			compiled++
 			by := must(validator(string(source)))
 			for range 2 {
-				text, _ := ramble(t, rule, 1+random.IntN(24), random)
-				judge(t, by, string(source), text)
+				if text, whole := ramble(t, rule, 1+random.IntN(24), random); whole {
+					judge(t, by, string(source), text)
+					ended++
+				}
 			}
 		}
 	}
 	assert.Greater(t, compiled, schemas/2)
+	assert.Greater(t, ended, 2*compiled*9/10)
 }
 
 func TestWhatAModelMayNotWrite(t *testing.T) {
@@ -263,6 +273,26 @@ func TestWhatAModelMayNotWrite(t *testing.T) {
 	assert.False(t, grammar.Matches(rule, `{"why":2,"answer":1,"more":3}`))
 	rule = must(schema.Compile([]byte(`{"exclusiveMaximum": 1}`)))
 	assert.False(t, grammar.Matches(rule, `0.99999999999999999`), "float64 reads it as 1")
+}
+
+func TestAFormatHasNoEscapes(t *testing.T) {
+	var when time.Time
+	require.Error(t, json.Unmarshal([]byte(`"2024-02-29\u005423:59:59Z"`), &when), "Go's own reader is the reason")
+	for source, texts := range map[string][2]string{
+		`{"format": "date-time"}`:                            {`"2024-02-29T23:59:59Z"`, `"2024-02-29\u005423:59:59Z"`},
+		`{"format": "uri"}`:                                  {`"https://a.org/b"`, `"https:\/\/a.org/b"`},
+		`{"allOf": [{"pattern": "^1"}, {"format": "ipv4"}]}`: {`"1.2.3.4"`, `"\u0031.2.3.4"`},
+	} {
+		rule := must(schema.Compile([]byte(source)))
+		assert.True(t, grammar.Matches(rule, texts[0]), source)
+		before, _, _ := strings.Cut(texts[1], `\`)
+		assert.Empty(t, grammar.Start(rule).Read([]byte(before+`\`)...), source)
+	}
+	rule, random := must(schema.Compile([]byte(`{"format": "date-time"}`))), rand.New(rand.NewPCG(7, 8))
+	for range 30 {
+		text, _ := ramble(t, rule, 40, random)
+		assert.NoError(t, json.Unmarshal(text, &when), "%s", text)
+	}
 }
 
 func TestRefusalsNameTheKeywordAndThePlace(t *testing.T) {
@@ -325,9 +355,67 @@ func TestLargeSchemasCompile(t *testing.T) {
 	assert.True(t, grammar.Matches(rule, "{"+strings.Join(names, ":1,")+`:1,"e":"p4999"}`))
 }
 
+func arguments(source string, tagged, strict bool) (schema.Arguments, error) {
+	return schema.NewCompiler().Arguments(must(jsontree.Parse([]byte(source))).(*jsontree.Object), tagged, strict)
+}
+
+func TestStrictArgumentsAreEnforcedOrRefused(t *testing.T) {
+	for source, want := range map[string]string{
+		`{"properties": {"a": {"uniqueItems": true}}}`:                                `at #/properties/a, "uniqueItems" cannot be enforced`,
+		`{"properties": {"a": {"type": "dict"}}}`:                                     `"type" must be`,
+		`{"properties": {"a": {"oneOf": [{"type": "integer"}, {"type": "number"}]}}}`: `"oneOf" cannot be enforced`,
+		`{"properties": {"a": {"pattern": "a(?=b)"}}}`:                                `"pattern" cannot be enforced`,
+		`{"properties": {"a": {"$ref": "other.json"}}}`:                               `"$ref"`,
+		`{"const": {"a": 1}}`:                                                         `"const" cannot be enforced`,
+		`{"type": "array"}`:                                                           `"type" must allow an object`,
+		`{"required": ["a"], "properties": {"a": {"minimum": 2, "maximum": 1}}}`:      "no value that can be written satisfies it, at #/properties/a",
+	} {
+		for _, tagged := range []bool{false, true} {
+			_, err := arguments(source, tagged, true)
+			assert.ErrorContains(t, err, want, source)
+			_, err = arguments(source, tagged, false)
+			assert.NoError(t, err, source)
+		}
+	}
+	strict := must(arguments(`{"properties": {"a": {"maximum": 3}, "b": {"type": "null"}}, "required": ["a", "b"]}`, false, true))
+	assert.True(t, grammar.Matches(strict, `{"b":null,"a":3}`))
+	assert.False(t, grammar.Matches(strict, `{"b":null,"a":4}`))
+}
+
+func TestTaggedValuesTakeTheTypeThatTheSchemaAllows(t *testing.T) {
+	tag := func(name, value string) string {
+		return grammar.TagOpen + name + ">\n" + value + grammar.TagClose + "\n"
+	}
+	for _, c := range [][3]string{
+		{`{"type": "boolean"}`, "True", "true"},
+		{`{"type": "boolean"}`, "False", "false"},
+		{`{"type": "boolean"}`, "false", "false"},
+		{`{"type": ["string", "null"]}`, "None", "null"},
+		{`{"enum": ["x", true]}`, "True", "true"},
+		{`{}`, "None", "null"},
+		{`{"type": "array"}`, `[True, "None \" True", {"False": None}]`, `[true, "None \" True", {"False": null}]`},
+		{`{"type": "string"}`, "True", `"True"`},
+		{`{"type": ["string", "boolean"]}`, "None", `"None"`},
+		{`{"type": ["string", "null"]}`, "None of them", `"None of them"`},
+		{`{"const": false}`, "True", ""},
+	} {
+		got, ok := must(arguments(`{"properties": {"a": `+c[0]+`}}`, true, true)).JSON(tag("a", c[1]))
+		if assert.Equal(t, c[2] != "", ok, c) && ok {
+			assert.Equal(t, `{"a": `+c[2]+`}`, got, c)
+		}
+	}
+	assert.False(t, grammar.Matches(must(arguments(`{}`, false, true)), `{"a": True}`), "a call in JSON stays JSON")
+
+	either := must(arguments(`{"anyOf": [
+		{"properties": {"by": {"const": "id"}, "key": {"type": "integer"}}},
+		{"properties": {"by": {"const": "name"}, "key": {"type": "string"}}}]}`, true, true))
+	got, _ := either.JSON(tag("key", "7") + tag("by", "name"))
+	assert.JSONEq(t, `{"key": "7", "by": "name"}`, got)
+}
+
 func TestArgumentsKeepWhatCanBeEnforced(t *testing.T) {
 	compile := func(source string) schema.Arguments {
-		return schema.NewCompiler().Arguments(must(jsontree.Parse([]byte(source))).(*jsontree.Object), false)
+		return must(arguments(source, false, false))
 	}
 	some := compile(`{"properties": {"a": {"type": "array", "uniqueItems": true}, "b": {"type": "null"}}, "required": ["a", "b"]}`)
 	texts := []string{`{"b":null,"a":[1,1]}`, `{"a":1,"b":null}`, `{"a":[]}`, `{"a":[],"a":[],"b":null}`}

@@ -112,7 +112,10 @@ func readCall(o *object) jacquard.ToolCall {
 func readTools(o *object) (tools []jacquard.Tool, required bool) {
 	o.each("tools", func(tool *object) {
 		name, function := readFunction(tool)
-		tools = append(tools, jacquard.Tool{Name: name, Description: function.text("description"), Parameters: readSchema(function, "parameters")})
+		tools = append(tools, jacquard.Tool{
+			Name: name, Description: function.text("description"),
+			Parameters: readSchema(function, "parameters"), Strict: function.flag("strict", false),
+		})
 	})
 	if o.startsWith("tool_choice", '{') {
 		name, function := readFunction(o.child("tool_choice"))

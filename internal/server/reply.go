@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"iter"
 	"time"
 
@@ -55,6 +56,9 @@ func (e *exchange) chunks(ctx context.Context, index int) iter.Seq2[jacquard.Chu
 	return func(yield func(jacquard.Chunk, error) bool) {
 		first := index == 0
 		for chunk, err := range e.question.ask(ctx, e.source, index) {
+			if errors.Is(err, jacquard.ErrIncomplete) {
+				return // the finish reason has told the client
+			}
 			if err != nil {
 				yield(chunk, blame(err, e.input))
 				return

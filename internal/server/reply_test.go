@@ -163,6 +163,17 @@ func TestTheLibrarysErrorsGetTheirStatusStreamedOrNot(t *testing.T) {
 	}
 }
 
+func TestAValueThatWasCutIsNoFault(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := serve(t, &scripted{chunks: []jacquard.Chunk{{Text: `{"a`, Finish: jacquard.FinishLength, Usage: work}}, err: jacquard.ErrIncomplete}, Config{})
+		for _, stream := range []string{"false", "true"} {
+			assert.JSONEq(t, `[{"index":0,"text":"{\"a","logprobs":null,"finish_reason":"length"}]`,
+				r.post(completionPath, `{"prompt":"a","stream":`+stream+`}`).choices(t))
+		}
+		assert.Empty(t, r.log.String())
+	})
+}
+
 func TestAFaultInMidStreamIsItsLastEvent(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := serve(t, &scripted{chunks: []jacquard.Chunk{{Text: "a"}}, err: errors.New("the device is lost")}, Config{})

@@ -26,7 +26,7 @@ func chatWith(t *testing.T, fields string) *chat {
 
 func TestParametersReachTheGeneration(t *testing.T) {
 	type g = jacquard.Generation
-	a, b := jacquard.Tool{Name: "a", Description: "A", Parameters: json.RawMessage(`{"z":1,"b":2}`)}, jacquard.Tool{Name: "b"}
+	a, b := jacquard.Tool{Name: "a", Description: "A", Parameters: json.RawMessage(`{"z":1,"b":2}`), Strict: true}, jacquard.Tool{Name: "b"}
 	for fields, change := range map[string]func(*g){
 		`"user":"","store":true,"temperature":null,"anything":null,"typical_p":1.0,"modalities":[ "text" ]`: func(*g) {},
 

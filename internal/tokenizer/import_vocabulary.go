@@ -59,7 +59,7 @@ func (f *folder) vocabulary(size int) (*vocabulary, error) {
 	}
 	for id, kind := range v.types {
 		if kind == typeUnused {
-			v.tokens[id] = fmt.Sprintf("[PAD%d]", id)
+			v.tokens[id] = paddingName(id)
 		}
 	}
 	return v, nil

@@ -3,7 +3,6 @@ package tokenizer
 import (
 	"bytes"
 	"slices"
-	"sort"
 	"unicode/utf8"
 )
 
@@ -36,10 +35,10 @@ func IsPlain(r rune) bool {
 // Lexicon sorts the vocabulary on first use.
 func (t *Tokenizer) Lexicon() *Lexicon { return t.lexicon() }
 
-// Control returns the token that has this text but an empty piece, and does not end a reply.
-func (t *Tokenizer) Control(text string) (id int32, ok bool) {
+// Marker returns the token that has this text, unless there is none or it ends a reply.
+func (t *Tokenizer) Marker(text string) (id int32, ok bool) {
 	id, ok = t.ids.find([]byte(text))
-	return id, ok && len(t.Piece(id)) == 0 && !t.EndsGeneration(id)
+	return id, ok && !t.EndsGeneration(id)
 }
 
 // NewLexicon sorts the tokens from 0 to size.
@@ -64,16 +63,4 @@ func NewLexicon(size int, piece func(id int32) []byte, ends []int32) *Lexicon {
 		before, l.Longest = text, max(l.Longest, len(text))
 	}
 	return l
-}
-
-// Prefixes calls visit with each token whose piece text starts with.
-func (l *Lexicon) Prefixes(text []byte, visit func(id int32, length int)) {
-	rest := l.Entries
-	for depth := 0; depth < len(text) && len(rest) > 0; depth++ {
-		rest = rest[sort.Search(len(rest), func(i int) bool { return l.Piece(rest[i].ID)[depth] >= text[depth] }):]
-		rest = rest[:sort.Search(len(rest), func(i int) bool { return l.Piece(rest[i].ID)[depth] > text[depth] })]
-		for ; len(rest) > 0 && len(l.Piece(rest[0].ID)) == depth+1; rest = rest[1:] {
-			visit(rest[0].ID, depth+1)
-		}
-	}
 }

@@ -1,6 +1,8 @@
 package tokenizer
 
 import (
+	"cmp"
+	"fmt"
 	"slices"
 
 	"github.com/jacquard/jacquard/core/plugin"
@@ -44,6 +46,17 @@ func (t *Tokenizer) EndsGeneration(id int32) bool {
 	_, found := slices.BinarySearch(t.ends, id)
 	return found
 }
+
+// Name is a token's piece or, if it has none, its text in the vocabulary.
+func (t *Tokenizer) Name(id int32) string {
+	if !t.has(int(id)) {
+		return paddingName(int(id))
+	}
+	return cmp.Or(string(t.Piece(id)), t.tokens[id])
+}
+
+// paddingName is for a row of the weights that the vocabulary has no token for.
+func paddingName(id int) string { return fmt.Sprintf("[PAD%d]", id) }
 
 func (t *Tokenizer) text(id int32) string {
 	if id == none {
