@@ -8,7 +8,7 @@ import (
 	"github.com/jacquard/jacquard/internal/sample"
 )
 
-// Generation says how a reply is made. The zero value takes the likeliest token
+// Generation says how a reply is made. The zero value samples as the model's metadata says,
 // until the model ends its turn or the context is full.
 type Generation struct {
 	Sampling Sampling
@@ -57,28 +57,32 @@ func (g Generation) check() error {
 	return nil
 }
 
-// Sampling says how each token is chosen. The zero value always takes the
-// likeliest. The steps apply in llama.cpp's order: the bias, the penalties, any
-// schema, top-k, top-p, min-p, and last the temperature.
+// Off, for a setting of [Sampling] that a model can have, leaves that step out whatever the model says.
+const Off = sample.Off
+
+// Sampling says how each token is chosen. Each setting from Temperature to RepeatLastN that is left
+// at 0 takes the model's own ([Model.Sampling]), and is [Off] if the model has none. The steps apply in llama.cpp's
+// order: the bias, the penalties, any schema, top-k, top-p, min-p, and last the temperature.
 type Sampling struct {
-	// Temperature divides the logits; 0 takes the likeliest token.
+	// Temperature divides the logits; Off takes the likeliest token.
 	Temperature float64
-	// TopK keeps that many of the likeliest tokens; 0 keeps all.
+	// TopK keeps that many of the likeliest tokens; Off keeps all.
 	TopK int
-	// TopP keeps the fewest tokens whose probabilities add up to it; 0 and 1 keep all.
+	// TopP keeps the fewest tokens whose probabilities add up to it; Off and 1 keep all.
 	TopP float64
 	// MinP drops tokens less likely than that share of the likeliest.
 	MinP float64
-	// RepeatPenalty weakens tokens among the last RepeatLastN; 0 and 1 do nothing.
+	// RepeatPenalty weakens tokens among the last RepeatLastN; Off and 1 do nothing.
 	RepeatPenalty float64
-	// RepeatLastN is how far back that penalty looks; 0 is the whole sequence.
+	// RepeatLastN is how far back that penalty looks; Off is the whole sequence.
 	RepeatLastN int
 	// PresencePenalty is taken from the logit of each token that the reply already
 	// has, and FrequencyPenalty once for each time that it has it. Both are from -2 to 2.
 	PresencePenalty, FrequencyPenalty float64
 	// LogitBias is added to the logits of the tokens that it names. Each is from -100 to 100.
+	// A token that the model's metadata suppresses can be chosen only if it is named here.
 	LogitBias map[int32]float32
-	// Seed fixes the random draws: the same seed gives the same text.
+	// Seed fixes the random draws: the same seed gives the same text. With 0, each reply draws afresh.
 	Seed uint64
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/chat"
 	"github.com/jacquard/jacquard/internal/engine"
+	"github.com/jacquard/jacquard/internal/sample"
 )
 
 // Model is a loaded model. It is safe for concurrent use.
@@ -20,6 +21,7 @@ type Model struct {
 	plan      *resolve.Plan
 	engine    *engine.Engine
 	tokenizer *Tokenizer
+	sampling  sample.Defaults
 	slots     *slots
 	// template is compiled on first use, so that a model whose template is
 	// broken can still complete raw text.
@@ -44,6 +46,9 @@ func Open(ctx context.Context, ref string, options ...Option) (*Model, error) {
 
 func (c *config) load(ctx context.Context, d *draft) (_ *Model, err error) {
 	m := &Model{facts: *d.facts, run: d.run, tokenizer: &Tokenizer{d.words}}
+	if m.sampling, err = sample.ReadDefaults(d.file.Metadata, m.facts.Vocabulary); err != nil {
+		c.logger.Warn("some of the model's settings for sampling are passed over", "reason", err)
+	}
 	source, _ := d.file.Metadata.String("tokenizer.chat_template")
 	if family, ok := d.network.(plugin.Chatter); ok && source == "" {
 		source = family.ChatTemplate()
@@ -68,6 +73,9 @@ func (m *Model) Facts() capabilities.Model { return m.facts }
 
 // Settings returns what the model runs with, defaults filled in.
 func (m *Model) Settings() capabilities.Run { return m.run }
+
+// Sampling returns the settings that the model's metadata asks for. Those that it does not name are 0.
+func (m *Model) Sampling() Sampling { return Sampling(m.sampling.Settings) }
 
 // Plan says which device the model is on and which features are, and why.
 func (m *Model) Plan() *resolve.Plan { return m.plan }

@@ -73,9 +73,8 @@ func (m *Model) newRequest(field string, prompt []int32, g Generation, form repl
 	if err := g.check(); err != nil {
 		return nil, err
 	}
-	words := m.tokenizer.words
 	r := &request{model: m, tokens: prompt, generation: g, form: form}
-	if r.sampler, err = sample.New(sample.Settings(g.Sampling), m.facts.Vocabulary); err != nil {
+	if r.sampler, err = m.sampling.Sampler(sample.Settings(g.Sampling), m.facts.Vocabulary); err != nil {
 		return nil, &RequestError{"Sampling", err}
 	}
 	if len(r.tokens) == 0 {

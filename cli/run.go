@@ -13,14 +13,17 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jacquard/jacquard"
+	"github.com/jacquard/jacquard/internal/sample"
 	"github.com/jacquard/jacquard/internal/schema"
 )
 
 // runner is the run subcommand.
 type runner struct {
 	*app
-	generation   jacquard.Generation
-	seed         int64
+	generation jacquard.Generation
+	seed       int64
+	// given reports whether a flag is on the command line.
+	given        func(flag string) bool
 	file, system string
 	schema       string
 	schemaFile   string
@@ -32,6 +35,9 @@ func (a *app) runCommand() *cobra.Command {
 	cmd := a.withModel(&cobra.Command{
 		Use:   "run -m MODEL [PROMPT]",
 		Short: "Stream an answer to a prompt, or chat if there is none",
+		Long: `Stream an answer to a prompt, or chat if there is none.
+
+Where the model's metadata sets the temperature, a filter or the repeat penalty, that replaces the default shown here.`,
 		Example: `  jacquard run -m hf:HuggingFaceTB/SmolLM2-135M-Instruct "Why is the sky blue?"
   jacquard run -m model.gguf --raw --temp 0 -n 50 "Once upon a time"
   jacquard run -m model.gguf -j '{"type": "array", "items": {"type": "string"}}' "Name three rivers."
@@ -39,13 +45,14 @@ func (a *app) runCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error { return r.run(cmd.Context(), args) },
 	})
 	flags, sampling := cmd.Flags(), &r.generation.Sampling
+	r.given = flags.Changed
 	flags.IntVarP(&r.generation.MaxTokens, "n-predict", "n", -1, "most tokens in a reply; -1 leaves that to the context")
 	flags.Float64Var(&sampling.Temperature, "temp", 0.8, "temperature; 0 always takes the likeliest token")
 	flags.IntVar(&sampling.TopK, "top-k", 40, "keep that many of the likeliest tokens; 0 keeps all")
 	flags.Float64Var(&sampling.TopP, "top-p", 0.95, "keep the fewest tokens with that much probability")
 	flags.Float64Var(&sampling.MinP, "min-p", 0.05, "drop tokens under that share of the likeliest")
 	flags.Float64Var(&sampling.RepeatPenalty, "repeat-penalty", 1, "weaken recent tokens by that factor")
-	flags.IntVar(&sampling.RepeatLastN, "repeat-last-n", 64, "how far back the penalty looks; -1 is all the way, 0 turns it off")
+	flags.IntVar(&sampling.RepeatLastN, "repeat-last-n", sample.UsualLastN, "how far back the penalty looks; -1 is all the way, 0 turns it off")
 	flags.Float64Var(&sampling.PresencePenalty, "presence-penalty", 0, "take this from the logit of each token that the reply has, from -2 to 2")
 	flags.Float64Var(&sampling.FrequencyPenalty, "frequency-penalty", 0, "the same, once for each time that the reply has it")
 	flags.Int64VarP(&r.seed, "seed", "s", -1, "seed of the random draws; -1 picks one")
@@ -81,15 +88,34 @@ func (r *runner) settle(prompts int) error {
 	g.MaxTokens = max(g.MaxTokens, 0)
 	switch g.Sampling.RepeatLastN {
 	case 0:
-		g.Sampling.RepeatPenalty = 1
+		g.Sampling.RepeatPenalty = jacquard.Off
 	case -1:
 		g.Sampling.RepeatLastN = 0
 	}
 	if r.seed < 0 {
 		r.seed = int64(rand.Uint32())
 	}
-	g.Sampling.Seed = uint64(r.seed)
+	g.Sampling.Seed = sample.GivenSeed(r.seed)
 	return g.Sampling.Check()
+}
+
+// adopt takes the model's own setting for each flag that was not given.
+func (r *runner) adopt(own jacquard.Sampling) {
+	s := &r.generation.Sampling
+	s.Temperature = setting(r.given("temp"), s.Temperature, own.Temperature)
+	s.TopK = setting(r.given("top-k"), s.TopK, own.TopK)
+	s.TopP = setting(r.given("top-p"), s.TopP, own.TopP)
+	s.MinP = setting(r.given("min-p"), s.MinP, own.MinP)
+	// --repeat-last-n 0 has turned the penalty off.
+	s.RepeatPenalty = setting(r.given("repeat-penalty") || s.RepeatPenalty == jacquard.Off, s.RepeatPenalty, own.RepeatPenalty)
+	s.RepeatLastN = setting(r.given("repeat-last-n"), s.RepeatLastN, own.RepeatLastN)
+}
+
+func setting[T int | float64](given bool, flag, own T) T {
+	if given || own == 0 {
+		return sample.Given(flag)
+	}
+	return own
 }
 
 func (r *runner) run(ctx context.Context, args []string) error {
@@ -107,6 +133,7 @@ func (r *runner) run(ctx context.Context, args []string) error {
 		return err
 	}
 	return r.useModel(ctx, func(model *jacquard.Model, session *jacquard.Session) (err error) {
+		r.adopt(model.Sampling())
 		switch {
 		case r.raw:
 			_, err = r.print(model, session.Complete(ctx, prompt, r.generation))

@@ -41,6 +41,25 @@ func TestRunKeepsReasoningApartAndInAChatsHistory(t *testing.T) {
 	assert.NotEmpty(t, brisk.Text)
 }
 
+func TestRunSamplesAsTheModelSaysUnlessAFlagIsGiven(t *testing.T) {
+	say := func(flags string) string {
+		args := []string{"run", "-m", testmodel.GGUF(t, "llama", dtype.Q80), "-n", "30", "--seed", "0", "hi"}
+		return linesOf[answer](t, "", append(args, strings.Fields(flags)...)...)[0].Text
+	}
+	const own = "--override-kv general.sampling.temp=float:1.9 --override-kv general.sampling.top_k=int:3 " +
+		"--override-kv general.sampling.penalty_repeat=float:1.5 "
+	assert.NotEqual(t, say(""), say(own))
+	for flags, meant := range map[string]string{
+		"":                            "--temp 1.9 --top-k 3 --repeat-penalty 1.5",
+		"--top-k 0":                   "--temp 1.9 --top-k 0 --repeat-penalty 1.5",
+		"--temp 0.8":                  "--top-k 3 --repeat-penalty 1.5",
+		"--temp 0 --repeat-last-n 0":  "--temp 0",
+		"--temp 0 --repeat-penalty 1": "--temp 0",
+	} {
+		assert.Equal(t, say(meant), say(own+flags), flags)
+	}
+}
+
 func TestRunWithASchemaOrPenalties(t *testing.T) {
 	const schema = "{\"type\": \"array\",\r\n\"const\": [7, 7]}"
 	path := filepath.Join(t.TempDir(), "schema.json")
@@ -51,10 +70,12 @@ func TestRunWithASchemaOrPenalties(t *testing.T) {
 		assert.Equal(t, "[7,7]\n", got.out, got.err)
 	}
 
-	cut := []string{"run", "-m", model, "--no-overlay", "-j", `{"const": [1, 2, 3]}`, "--raw", "1"}
+	cut := []string{"run", "-m", model, "--no-overlay", "-j", `{"const": [1, 2, 3]}`, "--temp", "0", "--raw", "1"}
+	whole := jacquardWith(t, "", cut...)
+	require.JSONEq(t, "[1, 2, 3]", whole.out, whole.err)
 	for flags, cure := range map[string]string{"-n 3": "-n above 3", "-c 3": "-c above 3"} {
 		got := jacquardWith(t, "", append(cut, strings.Fields(flags)...)...)
-		assert.Equal(t, []any{1, "[1,\n"}, []any{got.status, got.out}, flags)
+		assert.Equal(t, []any{1, whole.out[:3] + "\n"}, []any{got.status, got.out}, flags)
 		assert.Contains(t, got.err, cure)
 	}
 	got := jacquardWith(t, "", append(cut, "-n", "3", "--json")...)

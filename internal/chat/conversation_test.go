@@ -25,7 +25,7 @@ func withTools(t *testing.T) Conversation {
 			{Role: "assistant", Reasoning: "Hm.", Calls: []Call{{"call_1", "send", arguments}}},
 			{Role: "tool", Content: "Sent.", CallID: "call_1"},
 		},
-		Tools: []Tool{{"send", "Sends <it> & é", parse(
+		Tools: []Tool{{Name: "send", Description: "Sends <it> & é", Parameters: parse(
 			`{"type":"object","properties":{"to":{"type":"string"},"kg":{"minimum":1e-7,"maximum":2.0}},"required":["to"]}`)}},
 	}
 }

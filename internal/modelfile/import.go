@@ -121,7 +121,11 @@ func addTokenizer(file *plugin.File, dir string) error {
 		return errors.New("the model has no token embedding, so it is not a whole language model")
 	}
 	keys, err := tokenizer.Import(dir, embedding.Rows())
+	if err != nil {
+		return err
+	}
+	sampling, err := generationKeys(dir)
 	// What a family says of its tokenizer stands.
-	file.Metadata = lo.Assign(keys, file.Metadata)
+	file.Metadata = lo.Assign(keys, sampling, file.Metadata)
 	return err
 }

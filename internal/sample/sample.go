@@ -26,6 +26,7 @@ type Settings struct {
 
 // Check returns an error for a setting that is out of range.
 func (s Settings) Check() error {
+	s = s.plain()
 	for _, c := range []struct {
 		name             string
 		value, low, high float64
@@ -75,6 +76,8 @@ type Sampler struct {
 	candidates []candidate
 	recent     []int32
 	counts     map[int32]int // of the reply's tokens, if a penalty needs them
+	// suppressedNext is for one token only.
+	suppressed, suppressedNext []int32
 }
 
 // New checks the settings, for a vocabulary of so many tokens.
@@ -87,6 +90,7 @@ func New(settings Settings, vocabulary int) (*Sampler, error) {
 			return nil, fmt.Errorf("the logit bias names token %d, but the model's are 0 to %d", id, vocabulary-1)
 		}
 	}
+	settings = settings.plain()
 	settings.LogitBias = maps.Clone(settings.LogitBias)
 	s := &Sampler{settings: settings, random: rand.New(rand.NewPCG(settings.Seed, 0))}
 	if settings.PresencePenalty != 0 || settings.FrequencyPenalty != 0 {
@@ -105,6 +109,9 @@ type Constraint interface {
 // Next chooses the token that follows history, and counts it as the reply's. It may change logits.
 // The constraint, if there is one, comes first: top-k and the rest choose among what it allows.
 func (s *Sampler) Next(logits []float32, history []int32, constraint Constraint) (token int32, err error) {
+	s.suppress(logits, s.suppressed)
+	s.suppress(logits, s.suppressedNext)
+	s.suppressedNext = nil
 	for id, bias := range s.settings.LogitBias {
 		logits[id] += bias
 	}
@@ -119,6 +126,14 @@ func (s *Sampler) Next(logits []float32, history []int32, constraint Constraint)
 		s.counts[token]++
 	}
 	return token, err
+}
+
+func (s *Sampler) suppress(logits []float32, tokens []int32) {
+	for _, id := range tokens {
+		if _, wanted := s.settings.LogitBias[id]; !wanted {
+			logits[id] = float32(math.Inf(-1))
+		}
+	}
 }
 
 // settled reports whether a mask would change nothing, since all that can be drawn is allowed.

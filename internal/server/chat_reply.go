@@ -58,7 +58,7 @@ func (c *chat) outline() outline {
 func (c *chat) check(context.Context, Model) error { return nil }
 
 func (c *chat) ask(ctx context.Context, model Model, index int) iter.Seq2[jacquard.Chunk, error] {
-	return model.Chat(ctx, c.messages, c.choice(index))
+	return model.Chat(ctx, c.messages, c.choice(model, index))
 }
 
 func (c *chat) whole(index int, reply jacquard.Chunk) any {

@@ -71,7 +71,7 @@ func (c *completion) check(ctx context.Context, model Model) error {
 }
 
 func (c *completion) ask(ctx context.Context, model Model, index int) iter.Seq2[jacquard.Chunk, error] {
-	return model.Complete(ctx, c.prompts[index/c.n], c.choice(index))
+	return model.Complete(ctx, c.prompts[index/c.n], c.choice(model, index))
 }
 
 // whole is a stream of one piece.

@@ -44,6 +44,7 @@ type scripted struct {
 	pause     time.Duration
 	err       error
 	tokenizer *jacquard.Tokenizer
+	sampling  jacquard.Sampling
 
 	mu      sync.Mutex
 	calls   []asked
@@ -94,6 +95,7 @@ func (m *scripted) Complete(ctx context.Context, prompt string, g jacquard.Gener
 }
 
 func (m *scripted) Tokenizer() *jacquard.Tokenizer { return m.tokenizer }
+func (m *scripted) Sampling() jacquard.Sampling    { return m.sampling }
 func (*scripted) Settings() capabilities.Run       { return capabilities.Run{Context: 32} }
 func (*scripted) Plan() *resolve.Plan              { return &resolve.Plan{} }
 func (*scripted) Stats() jacquard.Stats            { return jacquard.Stats{Passes: 3, Tokens: 40, Sequences: 7} }

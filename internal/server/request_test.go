@@ -31,13 +31,13 @@ func TestParametersReachTheGeneration(t *testing.T) {
 		`"user":"","store":true,"temperature":null,"anything":null,"typical_p":1.0,"modalities":[ "text" ]`: func(*g) {},
 
 		`"temperature":0,"top_k":5,"top_p":0.5,"min_p":0.25`: func(g *g) {
-			g.Sampling.Temperature, g.Sampling.TopK, g.Sampling.TopP, g.Sampling.MinP = 0, 5, 0.5, 0.25
+			g.Sampling.Temperature, g.Sampling.TopK, g.Sampling.TopP, g.Sampling.MinP = jacquard.Off, 5, 0.5, 0.25
 		},
 		`"presence_penalty":-1,"frequency_penalty":2`: func(g *g) { g.Sampling.PresencePenalty, g.Sampling.FrequencyPenalty = -1, 2 },
-		`"repeat_penalty":1.5,"repeat_last_n":-1`:     func(g *g) { g.Sampling.RepeatPenalty, g.Sampling.RepeatLastN = 1.5, 0 },
-		`"repeat_penalty":1.5,"repeat_last_n":0`:      func(g *g) { g.Sampling.RepeatLastN = 0 },
-		`"top_p":0`:                                   func(g *g) { g.Sampling.TopP, g.Sampling.TopK = 0, 1 },
-		`"top_k":-1,"max_tokens":-1`:                  func(*g) {},
+		`"repeat_penalty":1.5,"repeat_last_n":-1`:     func(g *g) { g.Sampling.RepeatPenalty, g.Sampling.RepeatLastN = 1.5, jacquard.Off },
+		`"repeat_penalty":1.5,"repeat_last_n":0`:      func(g *g) { g.Sampling.RepeatPenalty, g.Sampling.RepeatLastN = jacquard.Off, jacquard.Off },
+		`"top_p":0`:                                   func(g *g) { g.Sampling.TopP, g.Sampling.TopK = jacquard.Off, 1 },
+		`"top_k":-1,"max_tokens":-1`:                  func(g *g) { g.Sampling.TopK = jacquard.Off },
 		`"logit_bias":{"7":-100}`:                     func(g *g) { g.Sampling.LogitBias = map[int32]float32{7: -100} },
 		`"max_tokens":9`:                              func(g *g) { g.MaxTokens = 9 },
 		`"max_completion_tokens":4,"max_tokens":9`:    func(g *g) { g.MaxTokens = 4 },
@@ -63,16 +63,31 @@ func TestParametersReachTheGeneration(t *testing.T) {
 
 		twoTools + `,"tool_choice":{"type":"function","function":{"name":"b"}}`: func(g *g) { g.Tools, g.RequireTool = []jacquard.Tool{b}, true },
 	} {
-		want := g{Sampling: jacquard.Sampling{Temperature: 1, TopP: 1, RepeatPenalty: 1, RepeatLastN: 64, Seed: 3}}
+		want := g{Sampling: jacquard.Sampling{Temperature: 1, RepeatLastN: 64, Seed: 3}}
 		change(&want)
-		assert.Equal(t, want, chatWith(t, `"seed":3,`+fields).generation, fields)
+		assert.Equal(t, want, chatWith(t, `"seed":3,`+fields).choice(says(), 0), fields)
 	}
 }
 
-func TestWithoutASeedEachRequestDrawsAnew(t *testing.T) {
-	for _, fields := range []string{`"seed":null`, `"seed":-1`} {
-		first, second := chatWith(t, fields), chatWith(t, fields)
-		assert.NotEqual(t, first.generation.Sampling.Seed, second.generation.Sampling.Seed)
+func TestOnlyASeedThatIsGivenFixesTheDraws(t *testing.T) {
+	for fields, fixed := range map[string]bool{`"seed":null`: false, `"seed":-1`: false, `"seed":0`: true, `"seed":-2`: true} {
+		for index := range 3 {
+			assert.Equal(t, fixed, chatWith(t, `"n":3,`+fields).choice(says(), index).Sampling.Seed != 0, fields)
+		}
+	}
+}
+
+func TestARequestOverridesTheModelsSampling(t *testing.T) {
+	type s = jacquard.Sampling
+	const off = jacquard.Off
+	model := &scripted{sampling: s{Temperature: 0.6, TopK: 20, TopP: 0.9, MinP: 0.1, RepeatPenalty: 1.1, RepeatLastN: off}}
+	for fields, want := range map[string]s{
+		`"temperature":null`: model.sampling,
+		`"temperature":1`:    {Temperature: 1, TopK: 20, TopP: 0.9, MinP: 0.1, RepeatPenalty: 1.1, RepeatLastN: off},
+		`"temperature":0,"top_k":0,"top_p":1,"min_p":0,"repeat_penalty":1,"repeat_last_n":9`: {
+			Temperature: off, TopK: off, TopP: 1, MinP: off, RepeatPenalty: 1, RepeatLastN: 9},
+	} {
+		assert.Equal(t, want, chatWith(t, fields).choice(model, 0).Sampling, fields)
 	}
 }
 

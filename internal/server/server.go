@@ -37,6 +37,7 @@ type Model interface {
 	Complete(ctx context.Context, prompt string, g jacquard.Generation) iter.Seq2[jacquard.Chunk, error]
 	Tokenizer() *jacquard.Tokenizer
 	Settings() capabilities.Run
+	Sampling() jacquard.Sampling
 	Plan() *resolve.Plan
 	Stats() jacquard.Stats
 	KernelCalls() map[string]int64

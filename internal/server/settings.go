@@ -4,11 +4,11 @@ import (
 	"encoding/json"
 	"maps"
 	"math"
-	"math/rand/v2"
 	"slices"
 	"strconv"
 
 	"github.com/jacquard/jacquard"
+	"github.com/jacquard/jacquard/internal/sample"
 )
 
 // The limits of a request's parameters.
@@ -25,13 +25,16 @@ type settings struct {
 	model             string
 	stream, withUsage bool
 	// n is how many choices each prompt gets.
-	n          int
+	n int
+	// seed is that of each prompt's first choice, or -1 for fresh draws.
+	seed       int64
 	generation jacquard.Generation
 }
 
-// readSettings follows OpenAI's defaults and ranges.
+// readSettings follows OpenAI's ranges.
 func readSettings(o *object, defaultTokens int) settings {
 	s := settings{model: o.text("model"), stream: o.flag("stream", false), n: o.integer("n", 1, 1, maxChoices)}
+	s.seed = get[int64](o, "seed", "an integer of 64 bits", -1)
 	s.withUsage = o.child("stream_options").flag("include_usage", false)
 	s.generation = jacquard.Generation{
 		Sampling: readSampling(o), MaxTokens: readMaxTokens(o, defaultTokens), Stop: readStop(o), Schema: readFormat(o),
@@ -50,9 +53,14 @@ func readSettings(o *object, defaultTokens int) settings {
 }
 
 // choice is the generation for one of a prompt's choices, which must not all draw alike.
-func (s *settings) choice(index int) jacquard.Generation {
+func (s *settings) choice(model Model, index int) jacquard.Generation {
+	// What neither the request nor the model sets is as in OpenAI's API, or llama.cpp's.
+	defaults := sample.Settings(model.Sampling()).Or(sample.Settings{Temperature: 1, RepeatLastN: sample.UsualLastN})
 	g := s.generation
-	g.Sampling.Seed += uint64(index % s.n)
+	g.Sampling = jacquard.Sampling(sample.Settings(g.Sampling).Or(defaults))
+	if s.seed != -1 {
+		g.Sampling.Seed = sample.GivenSeed(s.seed + int64(index%s.n))
+	}
 	return g
 }
 
@@ -65,29 +73,37 @@ func readMaxTokens(o *object, most int) int {
 	return max(most, 0)
 }
 
+// readSampling leaves at 0 what the request does not set.
 func readSampling(o *object) jacquard.Sampling {
+	number := func(name string, most float64) float64 {
+		if !o.has(name) {
+			return 0
+		}
+		return sample.Given(o.number(name, 0, 0, most))
+	}
+	count := func(name string) int {
+		if !o.has(name) {
+			return 0
+		}
+		return sample.Given(max(o.integer(name, 0, -1, math.MaxInt32), 0))
+	}
 	s := jacquard.Sampling{
-		Temperature:      o.number("temperature", 1, 0, 2),
-		TopK:             max(o.integer("top_k", 0, -1, math.MaxInt32), 0),
-		TopP:             o.number("top_p", 1, 0, 1),
-		MinP:             o.number("min_p", 0, 0, 1),
-		RepeatPenalty:    o.number("repeat_penalty", 1, 0, 100),
-		RepeatLastN:      o.integer("repeat_last_n", 64, -1, math.MaxInt32),
+		Temperature:      number("temperature", 2),
+		TopK:             count("top_k"),
+		TopP:             number("top_p", 1),
+		MinP:             number("min_p", 1),
+		RepeatPenalty:    number("repeat_penalty", 100),
+		RepeatLastN:      count("repeat_last_n"),
 		PresencePenalty:  o.number("presence_penalty", 0, -2, 2),
 		FrequencyPenalty: o.number("frequency_penalty", 0, -2, 2),
 		LogitBias:        readBias(o),
-		Seed:             rand.Uint64(),
 	}
-	// To the library a 0 is no bound, where to a client it is the tightest.
-	if s.TopP == 0 {
+	// To the library these are no bound, where to a client a 0 is the tightest.
+	if s.TopP == jacquard.Off {
 		s.TopK = 1
 	}
-	if s.RepeatLastN == 0 {
-		s.RepeatPenalty = 1
-	}
-	s.RepeatLastN = max(s.RepeatLastN, 0)
-	if seed := get[int64](o, "seed", "an integer of 64 bits", -1); seed != -1 {
-		s.Seed = uint64(seed)
+	if get(o, "repeat_last_n", "an integer", -1) == 0 {
+		s.RepeatPenalty = jacquard.Off
 	}
 	return s
 }

@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/jacquard/jacquard/core/plugin"
 )
 
-// Converters often leave tokens unmarked, so these are also known by their text.
+// A GGUF seldom lists all of its model's roles, so these are also known by their text. But one vocabulary's
+// end is another's HTML tag, so a name counts only where something else in the file bears it out.
 var (
 	endTokens = []string{
 		"</s>", "<eos>", "[EOS]", "<EOT>", "_<EOT>", "[EOT]", "[e~[", "<turn|>", "<|tool_response>",
@@ -84,15 +86,22 @@ func (t *Tokenizer) readRoles(md plugin.Metadata) {
 			t.ends = append(t.ends, int32(id))
 		}
 	}
+	template, _ := md.String(keyChatTemplate)
 	for _, text := range endTokens {
-		if !t.reuses(text) {
-			t.ends = append(t.ends, t.markControl(text))
+		id, ok := t.ids.find([]byte(text))
+		if !ok || t.endsOnlyAMessage(text) {
+			continue
+		}
+		// A folder lists all the ends of a text, though a base model's may lack that of a turn.
+		if slices.Contains(t.ends, id) || strings.Contains(template, text) || !t.imported && t.types[id] == typeControl {
+			t.markControl(id)
+			t.ends = append(t.ends, id)
 		}
 	}
 	for _, role := range infillTokens {
 		id := named(role.key, none)
-		for i := 0; id == none && i < len(role.texts); i++ {
-			id = t.markControl(role.texts[i])
+		if id == none && !t.imported {
+			id = t.findInfill(role.texts)
 		}
 		if role.ends {
 			t.ends = append(t.ends, id)
@@ -103,23 +112,28 @@ func (t *Tokenizer) readRoles(md plugin.Metadata) {
 	t.ends = slices.Compact(t.ends)
 }
 
-// reuses reports whether this vocabulary has another use for an end token's text:
-// an HTML tag in Gemma 4's, and the end of one of a reply's messages in gpt-oss's.
-func (t *Tokenizer) reuses(text string) bool {
+// endsOnlyAMessage is for gpt-oss, whose replies have several.
+func (t *Tokenizer) endsOnlyAMessage(text string) bool {
 	has := func(text string) bool { _, ok := t.ids.find([]byte(text)); return ok }
-	return text == "</s>" && has("<|tool_response>") || text == "<|end|>" && (has("<|call|>") || has("<|calls|>"))
+	return text == "<|end|>" && (has("<|call|>") || has("<|calls|>"))
 }
 
-// markControl makes the token with this text a control token, and returns it.
-// An imported vocabulary has its types right, so there nothing changes and an
-// ordinary token, such as Qwen2.5's </s>, is passed over.
-func (t *Tokenizer) markControl(text string) int32 {
-	id, ok := t.ids.find([]byte(text))
-	if !ok || t.imported && t.types[id] == typeNormal {
-		return none
+// findInfill returns the first of some texts that is a control token. Converters have left
+// many unmarked, so it also takes and marks one that is spelled as no ordinary text is.
+func (t *Tokenizer) findInfill(texts []string) int32 {
+	for _, text := range texts {
+		id, ok := t.ids.find([]byte(text))
+		if ok && (t.types[id] == typeControl || strings.ContainsAny(text, "|｜"+metaSpace)) {
+			t.markControl(id)
+			return id
+		}
 	}
+	return none
+}
+
+// markControl leaves an imported vocabulary as it is, since that has its types right.
+func (t *Tokenizer) markControl(id int32) {
 	if !t.imported {
 		t.types[id] = typeControl
 	}
-	return id
 }

@@ -66,6 +66,7 @@ func TestPromptHasExactlyOneBOS(t *testing.T) {
 
 func TestPiecesAndEnds(t *testing.T) {
 	md := tiny()
+	md[keyChatTemplate] = "{{ text }}<|im_end|>"
 	words := mustNew(t, md)
 	for id, want := range map[int32]string{-1: "", 0: "", 4: "ab", 7: "é!", 8: "", 9: "", 11: " a", 12: ""} {
 		assert.Equal(t, want, string(words.Piece(id)), "token %d", id)
@@ -75,6 +76,7 @@ func TestPiecesAndEnds(t *testing.T) {
 	}
 	assert.Equal(t, "<b><e>", words.BOSText()+words.EOSText())
 	assert.Zero(t, testing.AllocsPerRun(10, func() { words.Piece(4) }))
+	delete(md, keyChatTemplate)
 	assert.Equal(t, tiny(), md, "New changed its argument")
 }
 

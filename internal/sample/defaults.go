@@ -1,0 +1,157 @@
+package sample
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"strconv"
+
+	"github.com/jacquard/jacquard/core/plugin"
+)
+
+// GGUF's keys for how a model is meant to be sampled.
+const (
+	KeyTemperature   = "general.sampling.temp"
+	KeyTopK          = "general.sampling.top_k"
+	KeyTopP          = "general.sampling.top_p"
+	KeyMinP          = "general.sampling.min_p"
+	KeyRepeatPenalty = "general.sampling.penalty_repeat"
+	KeyRepeatLastN   = "general.sampling.penalty_last_n"
+	KeySuppressed    = "tokenizer.ggml.suppress_tokens"
+	// KeySuppressedFirst is our own, for transformers' begin_suppress_tokens.
+	KeySuppressedFirst = "tokenizer.jacquard.begin_suppress_tokens"
+)
+
+const (
+	// Off is a 0 that was asked for, since a setting left at 0 takes its default. No slip of a sign yields it.
+	Off = math.MinInt32
+	// UsualLastN is how far back llama.cpp's repeat penalty looks, unless it is told.
+	UsualLastN = 64
+)
+
+// Given returns a value that someone has chosen, in the form that [Settings.Or] keeps.
+func Given[T int | float64](value T) T { return cmp.Or(value, Off) }
+
+// GivenSeed does the same for a seed.
+func GivenSeed(seed int64) uint64 { return cmp.Or(uint64(seed), 1<<63) }
+
+// Or gives each setting that a model can have, and that s leaves at 0, its default.
+func (s Settings) Or(defaults Settings) Settings {
+	s.Temperature, s.TopK = cmp.Or(s.Temperature, defaults.Temperature), cmp.Or(s.TopK, defaults.TopK)
+	s.TopP, s.MinP = cmp.Or(s.TopP, defaults.TopP), cmp.Or(s.MinP, defaults.MinP)
+	s.RepeatPenalty, s.RepeatLastN = cmp.Or(s.RepeatPenalty, defaults.RepeatPenalty), cmp.Or(s.RepeatLastN, defaults.RepeatLastN)
+	return s
+}
+
+// plain has 0 in place of Off.
+func (s Settings) plain() Settings {
+	s.Temperature, s.TopK, s.TopP, s.MinP = plain(s.Temperature), plain(s.TopK), plain(s.TopP), plain(s.MinP)
+	s.RepeatPenalty, s.RepeatLastN = plain(s.RepeatPenalty), plain(s.RepeatLastN)
+	return s
+}
+
+func plain[T int | float64](value T) T {
+	if value == Off {
+		return 0
+	}
+	return value
+}
+
+// Defaults is what a model's metadata says of sampling.
+type Defaults struct {
+	// Settings has 0 where it says nothing.
+	Settings Settings
+	// Suppressed tokens are never chosen, and SuppressedFirst not as a reply's first.
+	Suppressed, SuppressedFirst []int32
+}
+
+// Sampler is [New] for settings that override the defaults. A token that has a bias is not suppressed. With no seed, it picks one.
+func (d Defaults) Sampler(settings Settings, vocabulary int) (*Sampler, error) {
+	settings = settings.Or(d.Settings)
+	settings.Seed = cmp.Or(settings.Seed, rand.Uint64())
+	s, err := New(settings, vocabulary)
+	if err != nil {
+		return nil, err
+	}
+	s.suppressed, s.suppressedNext = d.Suppressed, d.SuppressedFirst
+	return s, nil
+}
+
+// ReadDefaults passes over the keys that it cannot honour, and says which and why. The rest of its result is still good.
+func ReadDefaults(md plugin.Metadata, vocabulary int) (Defaults, error) {
+	r := reader{md: md}
+	s := Settings{
+		Temperature:   r.number(KeyTemperature, 0, math.MaxFloat32),
+		TopK:          r.count(KeyTopK),
+		TopP:          r.number(KeyTopP, 0, 1),
+		MinP:          r.number(KeyMinP, 0, 1),
+		RepeatPenalty: r.number(KeyRepeatPenalty, 0, math.MaxFloat32),
+		RepeatLastN:   r.count(KeyRepeatLastN),
+	}
+	if s.TopP == Off {
+		s.TopK = 1 // the fewest tokens with no probability at all
+	}
+	if lastN, given := md.Float(KeyRepeatLastN); given && lastN == 0 {
+		s.RepeatPenalty, s.RepeatLastN = Off, 0
+	} else if s.RepeatPenalty > 0 {
+		s.RepeatLastN = cmp.Or(s.RepeatLastN, UsualLastN)
+	}
+	// A filter is of no use without sampling, and converters leave out a temperature of 1.
+	if s.TopK > 0 || s.TopP > 0 || s.MinP > 0 {
+		s.Temperature = cmp.Or(s.Temperature, 1)
+	}
+	for _, key := range []string{"general.sampling.mirostat", "general.sampling.xtc_probability"} {
+		if value, _ := md.Float(key); value > 0 {
+			r.faults = append(r.faults, fmt.Errorf("%s asks for a sampler that Jacquard does not have", key))
+		}
+	}
+	d := Defaults{s, r.tokens(KeySuppressed, vocabulary), r.tokens(KeySuppressedFirst, vocabulary)}
+	return d, errors.Join(r.faults...)
+}
+
+// reader returns 0 for a key that is absent or faulty.
+type reader struct {
+	md     plugin.Metadata
+	faults []error
+}
+
+func (r *reader) number(key string, least, most float64) float64 {
+	if r.md[key] == nil {
+		return 0
+	}
+	value, ok := r.md.Float(key)
+	if !ok || math.IsNaN(value) || value < least || value > most {
+		r.faults = append(r.faults, fmt.Errorf("%s is not a number from %g to %g", key, least, most))
+		return 0
+	}
+	if _, narrow := r.md[key].(float32); narrow {
+		// The nearest float32 to 0.6 stands for 0.6, and must draw as a request for that does.
+		value, _ = strconv.ParseFloat(strconv.FormatFloat(value, 'g', -1, 32), 64)
+	}
+	return Given(value)
+}
+
+// count reads llama.cpp's -1 as no limit.
+func (r *reader) count(key string) int {
+	value := r.number(key, -1, math.MaxInt32)
+	if value < 0 {
+		return Off
+	}
+	return int(value)
+}
+
+// tokens leaves out those that the model has no row for, since it cannot choose them anyway.
+func (r *reader) tokens(key string, vocabulary int) (tokens []int32) {
+	ids, ok := r.md.Ints(key)
+	if !ok && r.md[key] != nil {
+		r.faults = append(r.faults, fmt.Errorf("%s is not a list of tokens", key))
+	}
+	for _, id := range ids {
+		if id >= 0 && id < vocabulary {
+			tokens = append(tokens, int32(id))
+		}
+	}
+	return tokens
+}
