@@ -52,16 +52,25 @@ func (c cache) setMain(commit string) error {
 	return atomicfile.Update(c.mainRef(), func([]byte) ([]byte, error) { return []byte(commit), nil })
 }
 
+// cachedModel is the path to open, and the paths of the model's files by their names.
+type cachedModel struct {
+	path  string
+	files map[string]string
+}
+
 // find returns the model from the first snapshot that holds all of it.
-func (c cache) find(file string) (string, bool) {
+func (c cache) find(file string) (cachedModel, bool) {
 	for _, commit := range c.commits() {
-		dir := c.snapshot(commit)
-		local := func(name string) (string, error) { return filepath.Join(dir, filepath.FromSlash(name)), nil }
+		dir, files := c.snapshot(commit), map[string]string{}
+		local := func(name string) (string, error) {
+			files[name] = filepath.Join(dir, filepath.FromSlash(name))
+			return files[name], nil
+		}
 		if entry, err := gather(listFiles(dir), file, local); err == nil {
-			return filepath.Join(dir, filepath.FromSlash(entry)), true
+			return cachedModel{filepath.Join(dir, filepath.FromSlash(entry)), files}, true
 		}
 	}
-	return "", false
+	return cachedModel{}, false
 }
 
 // commits lists the snapshots: main, then the others from the newest. An older
@@ -100,6 +109,12 @@ func isFile(path string) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
+func sameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
+}
+
 // lock waits until no other process, of ours or huggingface_hub's, is writing a blob.
 func (c cache) lock(ctx context.Context, hash string) (*flock.Flock, error) {
 	for _, dir := range []string{c.locks, c.blob("")} {
@@ -124,10 +139,10 @@ func (c cache) link(hash, local string) error {
 	if err != nil {
 		return err
 	}
-	if isFile(local) {
+	if sameFile(local, c.blob(hash)) {
 		return nil
 	}
-	_ = os.Remove(local) // a link that leads nowhere would force the move, and break the blob's other links
+	_ = os.Remove(local) // a damaged copy or a link that leads nowhere would force the move, and break the blob's other links
 	if os.Symlink(target, local) == nil || os.Link(c.blob(hash), local) == nil {
 		return nil
 	}

@@ -2,8 +2,6 @@ package hub
 
 import (
 	"context"
-	"crypto/sha1"
-	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
@@ -16,39 +14,31 @@ import (
 
 var errChecksum = errors.New("its checksum is not the one that the hub states, so it was discarded; try again")
 
-// object is what the hub states about a file's contents.
-type object struct {
-	hash string // SHA-256 for a file in LFS, else git's SHA-1
-	size int64
-}
-
-func (o object) newHash() hash.Hash {
-	if len(o.hash) == 2*sha256.Size {
-		return sha256.New()
-	}
-	h := sha1.New()
-	fmt.Fprintf(h, "blob %d\x00", o.size)
-	return h
-}
-
 // download is one file on its way into the cache.
 type download struct {
-	remote       *client
-	store        cache
-	commit, name string
-	progress     func(file string, done, total int64)
+	remote             *client
+	store              cache
+	commit, name       string
+	progress, checking func(file string, done, total int64)
 
 	object
 	part *os.File  // becomes the blob once it is whole and checked
 	sum  hash.Hash // of the first done bytes, which part holds
 	done int64
+	// damaged is a cached file that was found not to hold the object.
+	damaged os.FileInfo
 }
 
 func (d *download) path() string { return d.remote.repo + "/resolve/" + d.commit + "/" + d.name }
 
-// run makes the file appear at local, fetching it unless a blob has its contents.
+// run makes local hold the file, fetching it unless a blob has its contents.
+// A damaged copy stays until its replacement is whole.
 func (d *download) run(ctx context.Context, local string) (err error) {
 	if d.object, err = d.remote.stat(ctx, d.path()); err != nil {
+		return err
+	}
+	// A sound file needs no lock, so the cache may be read-only.
+	if sound, err := d.isAt(ctx, local); sound || err != nil {
 		return err
 	}
 	lock, err := d.store.lock(ctx, d.hash)
@@ -56,15 +46,32 @@ func (d *download) run(ctx context.Context, local string) (err error) {
 		return err
 	}
 	defer func() { _ = lock.Close() }()
-	if isFile(local) {
-		return nil // another process fetched it while we waited
+	// Another process may have fetched it while we waited.
+	if sound, err := d.isAt(ctx, local); sound || err != nil {
+		return err
 	}
-	if info, err := os.Stat(d.store.blob(d.hash)); err != nil || info.Size() != d.size {
-		if err := d.writeBlob(ctx); err != nil {
-			return err
-		}
+	sound, err := d.isAt(ctx, d.store.blob(d.hash))
+	if err == nil && !sound {
+		err = d.writeBlob(ctx)
+	}
+	if err != nil {
+		return err
 	}
 	return d.store.link(d.hash, local)
+}
+
+// isAt reports whether path holds the file. It reads a damaged one only once, under however many names.
+func (d *download) isAt(ctx context.Context, path string) (bool, error) {
+	info, _ := os.Stat(path)
+	if info == nil || !info.Mode().IsRegular() || os.SameFile(info, d.damaged) {
+		return false, nil
+	}
+	err := d.check(ctx, path, func(done int64) { d.checking(d.name, done, d.size) })
+	if errors.Is(err, errDamaged) {
+		d.damaged = info
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // writeBlob leaves what it received for the next run, unless that is known to be bad.

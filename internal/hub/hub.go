@@ -18,6 +18,8 @@ import (
 // newer version.
 const refreshTimeout = 2 * time.Second
 
+var errOffline = errors.New("HF_HUB_OFFLINE is set; unset it to download the model")
+
 // Options configures Fetch.
 type Options struct {
 	// Env supplies the HF_* variables and the home folder.
@@ -25,6 +27,10 @@ type Options struct {
 	// Progress, if set, is called as each file that is not yet cached arrives, on
 	// the goroutine that called Fetch. A resumed file starts above zero.
 	Progress func(file string, done, total int64)
+	// Verify has cached files read and compared with their checksums, and fetched again if they differ.
+	Verify bool
+	// Checking, if set, is called like Progress as a cached file is read.
+	Checking func(file string, done, total int64)
 }
 
 // Fetch brings the newest version of a model into the cache and returns its
@@ -38,7 +44,7 @@ func Fetch(ctx context.Context, ref string, o Options) (path string, err error) 
 	}
 	s, err := readSettings(o.Env)
 	if err == nil {
-		path, err = fetch(ctx, r, s, o.Progress)
+		path, err = fetch(ctx, r, s, o)
 	}
 	if err != nil {
 		return "", fmt.Errorf("%s: %w", ref, err)
@@ -56,7 +62,8 @@ func Cached(ref string, env environ.Snapshot) (path string, ok bool) {
 	if err != nil {
 		return "", false
 	}
-	return newCache(root, r.repo).find(r.file)
+	found, ok := newCache(root, r.repo).find(r.file)
+	return found.path, ok
 }
 
 // Repositories lists those of which the cache has something, as hf:OWNER/REPO.
@@ -71,35 +78,53 @@ func Repositories(env environ.Snapshot) (refs []string) {
 	return refs
 }
 
-func fetch(ctx context.Context, r reference, s settings, progress func(string, int64, int64)) (string, error) {
+func fetch(ctx context.Context, r reference, s settings, o Options) (string, error) {
+	quiet := func(string, int64, int64) {}
+	if o.Progress == nil {
+		o.Progress = quiet
+	}
+	if o.Checking == nil {
+		o.Checking = quiet
+	}
 	store := newCache(s.cache, r.repo)
 	cached, isCached := store.find(r.file)
+	// useCached is for when the hub cannot be asked, for the reason given.
+	useCached := func(reason error) (string, error) {
+		if !o.Verify {
+			return cached.path, nil
+		}
+		err := store.verify(ctx, cached, o.Checking)
+		if errors.Is(err, errDamaged) {
+			err = fmt.Errorf("%w, and cannot be fetched again: %w", err, reason)
+		}
+		if err != nil {
+			return "", err
+		}
+		return cached.path, nil
+	}
 	if s.offline {
 		if !isCached {
-			return "", fmt.Errorf("not in the cache at %s, and HF_HUB_OFFLINE is set; unset it to download the model", s.cache)
+			return "", fmt.Errorf("not in the cache at %s, and %w", s.cache, errOffline)
 		}
-		return cached, nil
+		return useCached(errOffline)
 	}
 	remote := newClient(s, r.repo)
 	defer remote.close()
 
-	path, err := update(ctx, remote, store, r.file, isCached, progress)
+	path, err := update(ctx, remote, store, r.file, isCached, o)
 	var down *transientError
 	var refused *refusalError
-	if isCached && ctx.Err() == nil && (errors.As(err, &down) || errors.As(err, &refused)) {
-		return cached, nil
+	if isCached && ctx.Err() == nil && !errors.Is(err, errDamaged) && (errors.As(err, &down) || errors.As(err, &refused)) {
+		return useCached(err)
 	}
 	return path, err
 }
 
 // update makes the cache hold the hub's newest version of a model.
-func update(ctx context.Context, remote *client, store cache, file string, hurry bool, progress func(string, int64, int64)) (string, error) {
+func update(ctx context.Context, remote *client, store cache, file string, hurry bool, o Options) (string, error) {
 	rev, err := remote.newest(ctx, hurry)
 	if err != nil {
 		return "", err
-	}
-	if progress == nil {
-		progress = func(string, int64, int64) {}
 	}
 	snapshot := store.snapshot(rev.commit)
 	entry, err := gather(rev.files, file, func(name string) (string, error) {
@@ -107,14 +132,18 @@ func update(ctx context.Context, remote *client, store cache, file string, hurry
 			return "", err
 		}
 		local := filepath.Join(snapshot, filepath.FromSlash(name))
-		if isFile(local) {
+		if isFile(local) && !o.Verify {
 			return local, nil
 		}
-		d := download{remote: remote, store: store, commit: rev.commit, name: name, progress: progress}
-		if err := d.run(ctx, local); err != nil {
+		d := download{remote: remote, store: store, commit: rev.commit, name: name, progress: o.Progress, checking: o.Checking}
+		switch err := d.run(ctx, local); {
+		case err == nil:
+			return local, nil
+		case d.damaged != nil:
+			return "", fmt.Errorf("%s: %w, and fetching it again failed: %w", name, errDamaged, err)
+		default:
 			return "", fmt.Errorf("downloading %s: %w", name, err)
 		}
-		return local, nil
 	})
 	if err != nil {
 		return "", err

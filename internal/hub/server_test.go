@@ -28,6 +28,7 @@ type fakeHub struct {
 	hub, storage *httptest.Server
 	env          environ.Snapshot
 	stall        time.Duration
+	verify       bool
 
 	mu     sync.Mutex
 	commit string
@@ -124,7 +125,7 @@ func (h *fakeHub) fetch(ref string) (string, error) {
 		return "", err
 	}
 	s.backoff, s.stall = 0, h.stall
-	return fetch(h.t.Context(), r, s, nil)
+	return fetch(h.t.Context(), r, s, Options{Verify: h.verify})
 }
 
 // expect fetches a GGUF and checks what it holds.
