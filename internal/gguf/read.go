@@ -1,12 +1,15 @@
 package gguf
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/mmap"
+	"github.com/jacquard/jacquard/internal/modelfile/zeros"
 )
 
 // File is an open model: one file, or all the parts of a split one. Its metadata
@@ -23,8 +26,8 @@ type part struct {
 	region *mmap.Region
 }
 
-// Open maps a model and checks its structure, without reading tensor data. A split
-// model may be named by any of its parts.
+// Open maps a model and checks its structure. Of the tensor data it reads only the end
+// of each part. A split model may be named by any of its parts.
 func Open(path string) (*File, error) { return open(path, true) }
 
 // OpenHeader is Open for a file whose tensor data may be missing or cut short.
@@ -47,10 +50,27 @@ func open(path string, needData bool) (*File, error) {
 		f.Metadata = f.parts[0].metadata
 		f.Weights, err = weights(f.parts, needData)
 	}
+	if err == nil && needData {
+		err = f.checkTails()
+	}
 	if err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
 	return f, nil
+}
+
+func (f *File) checkTails() error {
+	rest := f.Weights
+	for _, p := range f.parts {
+		own := slices.SortedFunc(slices.Values(rest[:len(p.tensors)]), func(a, b *graph.Weight) int {
+			return cmp.Compare(a.Source.(mmap.Rows).Offset, b.Source.(mmap.Rows).Offset)
+		})
+		if err := zeros.CheckTail(own); err != nil {
+			return p.blame(err)
+		}
+		rest = rest[len(own):]
+	}
+	return nil
 }
 
 func openPart(path string) (*part, error) {
@@ -64,13 +84,21 @@ func openPart(path string) (*part, error) {
 		return err
 	})
 	if err != nil {
-		return nil, errors.Join(p.blame(err), region.Close())
+		return nil, errors.Join(p.blame(zeros.Explain(region.Bytes(), err)), region.Close())
 	}
 	region.Release(0, p.dataStart)
 	return p, nil
 }
 
 func (p *part) blame(err error) error { return fmt.Errorf("%s: %w", p.path, err) }
+
+// blameTable is blame for a fault in the table of tensors, where zeros read as entries with no name.
+func (p *part) blameTable(err error) error {
+	if p.region != nil && p.tensors[len(p.tensors)-1].name == "" {
+		err = zeros.Explain(p.region.Bytes(), err)
+	}
+	return p.blame(err)
+}
 
 func weights(parts []*part, needData bool) ([]*graph.Weight, error) {
 	ids, err := settleNumbering(parts, needData)
@@ -82,12 +110,12 @@ func weights(parts []*part, needData bool) ([]*graph.Weight, error) {
 	for _, p := range parts {
 		for _, t := range p.tensors {
 			if seen[t.name] {
-				return nil, p.blame(damaged("tensor %.80q appears twice", t.name))
+				return nil, p.blameTable(damaged("tensor %.80q appears twice", t.name))
 			}
 			seen[t.name] = true
 			w, err := p.weight(t, ids, needData)
 			if err != nil {
-				return nil, p.blame(err)
+				return nil, p.blameTable(err)
 			}
 			all = append(all, w)
 		}
@@ -106,7 +134,7 @@ func settleNumbering(parts []*part, needData bool) (numbering, error) {
 					continue
 				}
 				if err := ids.observe(t, p.alignment); err != nil && (needData || !last) {
-					return nil, p.blame(err)
+					return nil, p.blameTable(err)
 				}
 			}
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"regexp"
+	"strconv"
 )
 
 // A large model is split into NAME-00001-of-00003.gguf and so on. Each part is a
@@ -15,11 +16,23 @@ const (
 	splitTensorsKey = "split.tensors.count"
 )
 
-var partName = regexp.MustCompile(`(?is)^(.*-)\d{5}(-of-\d{5}\.gguf)$`)
+var partName = regexp.MustCompile(`(?is)^(.*-)\d{5}(-of-(\d{5})\.gguf)$`)
 
 // FirstPart returns the path of the first part of the model that path belongs to,
 // going by its name alone. For a model in one file that is path itself.
 func FirstPart(path string) string { return partPath(path, 0) }
+
+// Parts returns path, and the paths that its name gives to the parts of its model.
+func Parts(path string) []string {
+	paths := []string{path}
+	if m := partName.FindStringSubmatch(path); m != nil {
+		count, _ := strconv.Atoi(m[3]) // five digits always parse
+		for i := range count {
+			paths = append(paths, partPath(path, i))
+		}
+	}
+	return paths
+}
 
 func partPath(path string, index int) string {
 	if m := partName.FindStringSubmatch(path); m != nil {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/internal/mmap"
+	"github.com/jacquard/jacquard/internal/modelfile/zeros"
 )
 
 // File is an open safetensors file, or all the shards of an index.
@@ -26,7 +27,7 @@ type File struct {
 }
 
 // Open maps a .safetensors file, or the shards that a .json index lists, and checks
-// their structure without reading tensor data.
+// their structure. Of the tensor data it reads only the end of each file.
 func Open(path string) (*File, error) { return open(path, true) }
 
 // OpenHeader is Open for files whose tensor data may be missing or cut short.
@@ -75,24 +76,28 @@ func (f *File) readShard(path string, needData bool) (map[string]*graph.Weight, 
 	weights := map[string]*graph.Weight{}
 	return weights, f.read(path, func(region *mmap.Region) error {
 		tensors, empty, err := parse(region.Bytes(), needData)
+		if err != nil {
+			return zeros.Explain(region.Bytes(), err)
+		}
 		for _, name := range empty {
 			weights[name] = nil
 		}
+		var ordered []*graph.Weight
 		for _, t := range tensors {
 			t.Source = mmap.Rows{Region: region, Offset: t.offset, RowBytes: t.RowBytes()}
 			weights[t.Name] = t.Weight
+			ordered = append(ordered, t.Weight)
 		}
-		return err
+		if !needData {
+			return nil
+		}
+		return zeros.CheckTail(ordered)
 	})
 }
 
 // readShards takes each tensor from the shard that the index names for it.
 func (f *File) readShards(indexPath string, needData bool) (map[string]*graph.Weight, error) {
-	var index map[string][]string
-	err := f.read(indexPath, func(region *mmap.Region) (err error) {
-		index, err = parseIndex(region.Bytes())
-		return err
-	})
+	index, err := readIndex(indexPath)
 	if err != nil {
 		return nil, err
 	}
@@ -114,6 +119,24 @@ func (f *File) readShards(indexPath string, needData bool) (map[string]*graph.We
 		}
 	}
 	return weights, nil
+}
+
+// Shards returns the paths of the files that an index lists, or none if it cannot be read.
+func Shards(indexPath string) (paths []string) {
+	index, _ := readIndex(indexPath)
+	for shard := range index {
+		paths = append(paths, filepath.Join(filepath.Dir(indexPath), shard))
+	}
+	return paths
+}
+
+func readIndex(path string) (index map[string][]string, err error) {
+	var f File
+	err = f.read(path, func(region *mmap.Region) (err error) {
+		index, err = parseIndex(region.Bytes())
+		return err
+	})
+	return index, errors.Join(err, f.Close())
 }
 
 // parseIndex returns the names of the tensors in each shard.
