@@ -32,7 +32,7 @@ func (d *Diagnosis) MarshalJSON() ([]byte, error) {
 }
 
 // Diagnose looks for the reason why a model that is opened with these options gives
-// garbage. It compares the plan with the plain graph, and that with the portable kernels or the CPU,
+// garbage. It reads every tensor, compares the plan with the plain graph, and that with the portable kernels or the CPU,
 // past position depth (0 means 1280), and narrows a difference to a feature and a node.
 // Progress, if not nil, is told how many positions of each run are done.
 func Diagnose(ctx context.Context, ref string, depth int, progress func(task string, done, total int), options ...Option) (_ *Diagnosis, err error) {
@@ -51,7 +51,7 @@ func Diagnose(ctx context.Context, ref string, depth int, progress func(task str
 	}
 	c.announce(plan)
 	report, err := doctor.Examine(ctx, doctor.Case{
-		Model: d.under(plan), Plan: plan, Processor: d.processor,
+		Model: d.under(plan), Stored: d.mapping.Stored(), Plan: plan, Processor: d.processor,
 		Words: d.words, Depth: cmp.Or(depth, doctor.DefaultDepth), Progress: progress,
 		Private: slices.Concat([]string{ref, filepath.Dir(ref), c.matrixFile}, c.overlayFiles()),
 	})

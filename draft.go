@@ -4,11 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/crosscheck"
+	"github.com/jacquard/jacquard/internal/modelfile"
 	"github.com/jacquard/jacquard/internal/tokenizer"
 )
 
@@ -18,7 +18,7 @@ type draft struct {
 	devices choices
 	file    *plugin.File
 	words   *tokenizer.Tokenizer
-	mapping io.Closer
+	mapping *modelfile.Model
 }
 
 func (c *config) draft(ctx context.Context, ref string) (_ *draft, err error) {

@@ -18,20 +18,24 @@ import (
 	"github.com/jacquard/jacquard/internal/suggest"
 )
 
-// Pull downloads hf:OWNER/REPO[/FILE] into the Hugging Face cache, unless it is
-// there already, and returns its path.
+// Pull downloads hf:OWNER/REPO[/FILE] into the Hugging Face cache, and returns its path.
+// Files that are there already are read, and fetched again if their checksums are wrong.
 func Pull(ctx context.Context, ref string, options ...Option) (string, error) {
-	return newConfig(options).pull(ctx, ref)
+	o := newConfig(options).hubOptions()
+	o.Verify = true
+	return hub.Fetch(ctx, ref, o)
 }
 
-func (c *config) pull(ctx context.Context, ref string) (string, error) {
-	return hub.Fetch(ctx, ref, hub.Options{Env: c.env, Progress: func(file string, done, total int64) {
-		c.report("downloading "+file)(done, total)
-	}})
+func (c *config) hubOptions() hub.Options {
+	return hub.Options{
+		Env:      c.env,
+		Progress: func(file string, done, total int64) { c.report("downloading "+file)(done, total) },
+		Checking: func(file string, done, total int64) { c.report("checking "+file)(done, total) },
+	}
 }
 
 // Quantize writes the model ref to the GGUF file out, in the type that
-// [WithQuant] names. The file is written whole or not at all.
+// [WithQuant] names. The file is written whole or not at all, and never over a file of the model.
 func Quantize(ctx context.Context, ref, out string, options ...Option) (err error) {
 	c := newConfig(options)
 	if c.quant == "" {
@@ -46,24 +50,21 @@ func Quantize(ctx context.Context, ref, out string, options ...Option) (err erro
 		return err
 	}
 	defer func() { err = errors.Join(err, mapping.Close()) }()
+	if err := atomicfile.Spare(out, modelfile.Files(ref, c.env)...); err != nil {
+		return err
+	}
 	return atomicfile.Write(out, func(w io.Writer) error {
 		return gguf.Write(ctx, w, file, c.report("quantising"))
 	})
 }
 
 // openFile fetches and maps a model, and presents it as the options ask.
-func (c *config) openFile(ctx context.Context, registry *plugin.Registry, ref string) (*plugin.File, io.Closer, error) {
+func (c *config) openFile(ctx context.Context, registry *plugin.Registry, ref string) (*plugin.File, *modelfile.Model, error) {
 	// A wrong type shows before a long download.
 	if _, err := modelfile.ParseTarget(c.quant); c.quant != "" && err != nil {
 		return nil, nil, err
 	}
-	if hub.IsRef(ref) {
-		var err error
-		if ref, err = c.pull(ctx, ref); err != nil {
-			return nil, nil, err
-		}
-	}
-	stored, err := modelfile.Open(ref, registry)
+	stored, err := c.openStored(ctx, registry, ref)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -72,6 +73,21 @@ func (c *config) openFile(ctx context.Context, registry *plugin.Registry, ref st
 		return nil, nil, errors.Join(err, stored.Close())
 	}
 	return file, stored, nil
+}
+
+func (c *config) openStored(ctx context.Context, registry *plugin.Registry, ref string) (*modelfile.Model, error) {
+	if !hub.IsRef(ref) {
+		return modelfile.Open(ref, registry)
+	}
+	path, err := hub.Fetch(ctx, ref, c.hubOptions())
+	if err != nil {
+		return nil, err
+	}
+	stored, err := modelfile.Open(path, registry)
+	if err != nil {
+		return nil, fmt.Errorf("%w\nIf the cached copy is damaged, this repairs it: jacquard pull %s", err, ref)
+	}
+	return stored, nil
 }
 
 // present gives a stored model the metadata and the type that were asked for.

@@ -19,10 +19,10 @@ func (a *app) doctorCommand() *cobra.Command {
 	cmd := a.withModel(&cobra.Command{
 		Use:   "doctor -m MODEL",
 		Short: "Find out why a model's output is garbage on this machine",
-		Long: `Compare the plan with the plain graph, and the plain graph with the portable
-kernels, in every phase and past position -d. Name the feature and the first node
-that differ, and the switch that avoids them. Give it the flags and the environment
-of the run that went wrong.
+		Long: `Check every tensor for damage. Then compare the plan with the plain graph, and the
+plain graph with the portable kernels, in every phase and past position -d. Name the
+feature and the first node that differ, and the switch that avoids them. Give it the
+flags and the environment of the run that went wrong.
 
 The report shows no path and no text of yours. The status is 1 if it has a finding.`,
 		Example: "  jacquard doctor -m model.gguf\n  jacquard doctor -m model.gguf --cache-type-v q8_0 -d 8192 --json",

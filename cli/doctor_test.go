@@ -8,6 +8,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -47,8 +48,8 @@ func TestDoctorFindsNothingWrongWithTheBuiltInFeatures(t *testing.T) {
 	for _, name := range []string{"deepseek4", "qwen35", "qwen3moe", "gemma4"} {
 		report := diagnose(t, nil, "-m", testmodel.GGUF(t, name, dtype.Q80), "-d", "128")
 		assert.Empty(t, report.Findings, name)
-		assert.Len(t, report.Checks, 4, name)
-		for _, c := range report.Checks[1:] { // the first is skipped where every kernel is portable
+		assert.Len(t, report.Checks, 5, name)
+		for _, c := range slices.Delete(report.Checks, 1, 2) { // the second is skipped where every kernel is portable
 			assert.Equal(t, doctor.Passed, c.Outcome, "%s: %s", name, c.Name)
 		}
 	}
@@ -130,9 +131,48 @@ func TestDoctorBlamesADamagedFileAndNoFeature(t *testing.T) {
 	require.NoError(t, testmodel.Write(t.Context(), path, file))
 
 	found := diagnose(t, nil, "-m", path, shallow).Findings
+	require.Len(t, found, 2)
+	assert.Equal(t, []doctor.Damage{{Tensor: norm.Name, Detail: "row 0 holds a NaN or an infinity"}}, found[0].Tensors)
+	assert.Equal(t, doctor.NotFinite, found[1].Kind)
+	assert.Equal(t, "1:rms_norm(blk.1.attn_norm.weight)", found[1].Node)
+}
+
+func TestDoctorFindsDamageThatNoRunWouldShow(t *testing.T) {
+	file, err := testmodel.File("qwen3moe", dtype.F16)
+	require.NoError(t, err)
+	damage := map[string]func(data []byte){
+		"token_embd.weight":          func(data []byte) { binary.LittleEndian.PutUint16(data[len(data)-2:], 0x7e00) },
+		"blk.0.attn_q.weight":        func(data []byte) { clear(data) },
+		"blk.1.ffn_down_exps.weight": func(data []byte) { clear(data[1030:5126]) },
+	}
+	for _, w := range file.Weights {
+		if spoil := damage[w.Name]; spoil != nil {
+			data, err := w.Source.Rows(0, w.Rows(), make([]byte, w.Bytes()))
+			require.NoError(t, err)
+			spoil(data)
+			w.Source = graph.Memory{Data: data, RowBytes: w.RowBytes()}
+		}
+	}
+	path := filepath.Join(t.TempDir(), "damaged.gguf")
+	require.NoError(t, testmodel.Write(t.Context(), path, file))
+	found := diagnose(t, nil, "-m", path, shallow).Findings
 	require.Len(t, found, 1)
-	assert.Equal(t, doctor.NotFinite, found[0].Kind)
-	assert.Equal(t, "1:rms_norm(blk.1.attn_norm.weight)", found[0].Node)
+	assert.Equal(t, doctor.DamagedFile, found[0].Kind)
+	assert.ElementsMatch(t, lo.Keys(damage), lo.Map(found[0].Tensors, func(d doctor.Damage, _ int) string { return d.Tensor }))
+	assert.Contains(t, doctorWith(t.Context(), nil, "-m", path, shallow).out, "- `blk.0.attn_q.weight`: it is all zeros")
+}
+
+func TestDoctorReadsAFoldersTensorsAsTheyAreStored(t *testing.T) {
+	dir := testmodel.Folder(t, "llama")
+	assert.True(t, diagnose(t, nil, "-m", dir, "--quant", "q4_0", shallow).Healthy)
+	path := filepath.Join(dir, "model.safetensors")
+	data, err := os.ReadFile(path)
+	require.NoError(t, err)
+	clear(data[len(data)/2+50:][:4096])
+	require.NoError(t, os.WriteFile(path, data, 0o600))
+	found := diagnose(t, nil, "-m", dir, "--quant", "q4_0", shallow).Findings
+	require.Len(t, found, 1)
+	assert.Contains(t, found[0].Tensors[0].Tensor, "model.layers.")
 }
 
 func TestDoctorsReportShowsNoPath(t *testing.T) {

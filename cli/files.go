@@ -11,13 +11,14 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jacquard/jacquard"
+	"github.com/jacquard/jacquard/internal/atomicfile"
 	"github.com/jacquard/jacquard/internal/modelfile"
 )
 
 func (a *app) pullCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "pull hf:OWNER/REPO[/FILE]",
-		Short:   "Download a model into the Hugging Face cache, and print its path",
+		Short:   "Download a model, or check and repair the cached one, and print its path",
 		Example: "  jacquard pull hf:HuggingFaceTB/SmolLM2-135M-Instruct",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -53,13 +54,10 @@ func (a *app) quantizeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if sameFile(in, out) {
-				return usageError(errors.New("IN and OUT are the same file, and quantising cannot be undone; name another OUT"))
-			}
 			err = jacquard.Quantize(cmd.Context(), in, out, a.baseOptions(append(overrides, jacquard.WithQuant(target, pure))...)...)
 			a.bar.end()
 			if err != nil {
-				return err
+				return blameOutput(err)
 			}
 			info, err := os.Stat(out)
 			if err != nil {
@@ -75,6 +73,14 @@ func (a *app) quantizeCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&pure, "pure", false, "give every matrix that type, the output matrix too")
 	a.model.overrides.register(cmd.Flags())
 	return cmd
+}
+
+// blameOutput makes it wrong usage to name an input as the output.
+func blameOutput(err error) error {
+	if errors.Is(err, atomicfile.ErrInput) {
+		return usageError(err)
+	}
+	return err
 }
 
 func sameFile(a, b string) bool {

@@ -5,11 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/internal/atomicfile"
+	"github.com/jacquard/jacquard/internal/environ"
+	"github.com/jacquard/jacquard/internal/modelfile"
 	"github.com/jacquard/jacquard/internal/quality"
 )
 
@@ -36,6 +40,10 @@ text into chunks of -c tokens (512 here), and score the second half of each.`,
 				return err
 			}
 			return a.usePlan(cmd.Context(), func(model *jacquard.Model) error {
+				// Only now are the files of a model from the hub sure to be in the cache.
+				if err := a.spareInputs(logitsFile, source.file); err != nil {
+					return blameOutput(err)
+				}
 				chunks, err := quality.Chunks(model.Tokenizer(), text, model.Settings().Context, source.limit)
 				if err != nil {
 					return adviseShorter(err, "-c")
@@ -61,6 +69,21 @@ text into chunks of -c tokens (512 here), and score the second half of each.`,
 	source.register(cmd.Flags(), -1)
 	cmd.Flags().StringVar(&logitsFile, "logits", "", "save the scored positions' logits there, as little-endian float32")
 	return cmd
+}
+
+// spareInputs refuses an output that is the text, a file of the model, the matrix or an overlay.
+func (a *app) spareInputs(output, text string) error {
+	if output == "" {
+		return nil
+	}
+	if in, ok := a.In.(*os.File); ok && text == "-" {
+		redirected, _ := in.Stat()
+		if target, err := os.Stat(output); err == nil && os.SameFile(target, redirected) {
+			return fmt.Errorf("%w: the output %s and standard input are the same file; name another output", atomicfile.ErrInput, output)
+		}
+	}
+	env := environ.Read()
+	return atomicfile.Spare(output, slices.Concat([]string{text}, modelfile.Files(a.model.model, env), a.plan.files(env))...)
 }
 
 func (a *app) printScore(s quality.Score, chunks int) error {

@@ -15,6 +15,7 @@ import (
 	"github.com/jacquard/jacquard/core/matrix"
 	"github.com/jacquard/jacquard/internal/atomicfile"
 	"github.com/jacquard/jacquard/internal/matrixedit"
+	"github.com/jacquard/jacquard/internal/modelfile"
 	"github.com/jacquard/jacquard/internal/qualify"
 	"github.com/jacquard/jacquard/internal/textfile"
 )
@@ -28,6 +29,9 @@ func (q *qualifier) prepareFile() error {
 	}
 	if q.to == "" {
 		return nil
+	}
+	if err := atomicfile.Spare(q.to, append(modelfile.Files(q.trial.model, q.env), q.trial.file)...); err != nil {
+		return usageError(err)
 	}
 	if _, err := textfile.Read(q.to, matrix.MaxBytes); errors.Is(err, fs.ErrNotExist) {
 		q.plan.overlays = lo.Without(q.plan.overlays, q.to)

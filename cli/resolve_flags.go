@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 
@@ -61,6 +62,11 @@ func (f *planFlags) options(env environ.Snapshot) ([]jacquard.Option, error) {
 	}
 	// Naming the variable's files again puts them ahead of the user's own.
 	return append(options, jacquard.WithOverlay(filepath.SplitList(env.Vars["JACQUARD_OVERLAY"])...), jacquard.WithOverlay(f.overlays...)), nil
+}
+
+// files lists the matrix and the overlays, also those that --no-overlay skips.
+func (f *planFlags) files(env environ.Snapshot) []string {
+	return slices.Concat([]string{f.matrix, userOverlay(env)}, filepath.SplitList(env.Vars["JACQUARD_OVERLAY"]), f.overlays)
 }
 
 // userOverlay is the overlay that the commands always read, or "" for a user with no home.

@@ -197,5 +197,8 @@ func (r *resolveApp) page(output string, render func(*matrixview.Grid, io.Writer
 	if output == "" {
 		return write(r.Out)
 	}
+	if err := atomicfile.Spare(output, r.plan.files(r.env)...); err != nil {
+		return usageError(err)
+	}
 	return atomicfile.Write(output, write)
 }

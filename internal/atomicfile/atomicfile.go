@@ -44,6 +44,20 @@ func Update(path string, edit func(old []byte) ([]byte, error)) error {
 	})
 }
 
+// ErrInput is behind the refusals of Spare.
+var ErrInput = errors.New("writing there would destroy an input")
+
+// Spare returns an error if path is one of the inputs, by whatever name or link.
+func Spare(path string, inputs ...string) error {
+	target, _ := os.Stat(path)
+	for _, input := range inputs {
+		if info, err := os.Stat(input); err == nil && os.SameFile(target, info) {
+			return fmt.Errorf("%w: the output %s and the input %s are the same file; name another output", ErrInput, path, input)
+		}
+	}
+	return nil
+}
+
 // locked runs f on the file that path leads to, with that file's lock held.
 func locked(path string, f func(target string) error) error {
 	target, err := follow(path)

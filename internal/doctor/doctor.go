@@ -11,6 +11,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/capabilities"
+	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/crosscheck"
 	"github.com/jacquard/jacquard/internal/tokenizer"
@@ -22,6 +23,8 @@ const DefaultDepth = 1280
 // Case is what to examine.
 type Case struct {
 	crosscheck.Model
+	// Stored has the tensors as the mapped files hold them.
+	Stored []*graph.Weight
 	// Plan has not been through the self-check.
 	Plan  *resolve.Plan
 	Words *tokenizer.Tokenizer
@@ -70,6 +73,9 @@ func Examine(ctx context.Context, c Case) (*Report, error) {
 // examine goes from the ground up. Features share their inner loops with the plain
 // graph, so a fault in one of those must be found first, or a feature would get the blame.
 func (e *examination) examine(ctx context.Context) error {
+	if err := e.checkTensors(ctx); err != nil {
+		return err
+	}
 	if e.Device.API != resolve.CPU {
 		if goOn, err := e.checkGPU(ctx); !goOn {
 			return err

@@ -55,6 +55,11 @@ func (r *Report) String() string {
 func (f Finding) lines() (lines []string) {
 	add := func(format string, args ...any) { lines = append(lines, fmt.Sprintf(format, args...)) }
 	switch {
+	case f.Kind == DamagedFile:
+		add("**The model's file looks damaged or incomplete.** Download or convert it again; `jacquard pull` repairs one from the hub.")
+		for _, d := range f.Tensors {
+			add("- `%s`: %s", printable.Clip(d.Tensor, 80), d.Detail)
+		}
 	case f.Kind == FeatureFault && len(f.With) > 0:
 		add("**The feature `%s` is wrong together with `%s`.**", f.Feature, strings.Join(f.With, "` and `"))
 	case f.Kind == FeatureFault:

@@ -28,6 +28,9 @@ func (r *Report) redact(private []string) {
 		*text = printable.Line(pathLike.ReplaceAllString(*text, "<path>"))
 	}
 	for _, f := range r.Findings {
+		for i := range f.Tensors {
+			clean(&f.Tensors[i].Tensor)
+		}
 		if d := f.Difference; d != nil {
 			clean(&d.Failure)
 			clean(&d.Node)

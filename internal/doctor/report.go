@@ -35,6 +35,8 @@ type Kind string
 
 // The kinds of finding.
 const (
+	// DamagedFile is tensors that hold what no trained model does.
+	DamagedFile Kind = "file"
 	// FeatureFault is a feature that fails, or differs by more than it may.
 	FeatureFault Kind = "feature"
 	// KernelFault is a fast kernel of the plain graph that differs from its portable twin.
@@ -62,6 +64,8 @@ type Finding struct {
 	With []string `json:"with,omitempty"`
 	On   string   `json:"on"`
 	*crosscheck.Difference
+	// Tensors names the first few that are damaged.
+	Tensors []Damage `json:"tensors,omitempty"`
 	// Switch avoids it. There is none for a damaged model.
 	Switch string `json:"switch,omitempty"`
 	// SelfCheck says that opening the model turns the feature off anyway.

@@ -11,8 +11,10 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/gguf"
+	"github.com/jacquard/jacquard/internal/safetensors"
 )
 
 // Model is an open model file.
@@ -24,7 +26,15 @@ type Model struct {
 // Close unmaps the files. The metadata stays valid; rows that were handed out do not.
 func (m *Model) Close() error { return m.mapped.Close() }
 
-// Open checks a model's files and reads no tensor data. The path is a GGUF file, a
+// Stored lists the tensors as the files hold them, before a family renames or rearranges them.
+func (m *Model) Stored() []*graph.Weight {
+	if folder, ok := m.mapped.(*safetensors.File); ok {
+		return folder.Weights
+	}
+	return m.Weights
+}
+
+// Open checks a model's files, and reads next to no tensor data. The path is a GGUF file, a
 // folder that holds just one, a Hugging Face folder, or that folder's config.json,
 // index or one of its .safetensors files. The registry's importers read such folders.
 func Open(path string, registry *plugin.Registry) (*Model, error) {
@@ -51,7 +61,7 @@ func (o opener) open(path string) (*Model, error) {
 		return nil, err
 	case info.IsDir():
 		return o.folder(path, "")
-	case hasSuffix(path, safetensorsSuffix), hasSuffix(path, indexSuffix), strings.EqualFold(info.Name(), configName):
+	case standsForFolder(path):
 		dir, name := filepath.Split(path)
 		return o.folder(dir+".", name)
 	default:
@@ -69,6 +79,11 @@ func (o opener) gguf(path string) (*Model, error) {
 		return nil, err
 	}
 	return &Model{File: file.File, mapped: file}, nil
+}
+
+// standsForFolder tells a file by which a Hugging Face folder may be named.
+func standsForFolder(path string) bool {
+	return hasSuffix(path, safetensorsSuffix) || hasSuffix(path, indexSuffix) || strings.EqualFold(filepath.Base(path), configName)
 }
 
 func hasSuffix(name, suffix string) bool { return strings.HasSuffix(strings.ToLower(name), suffix) }

@@ -1,0 +1,47 @@
+package modelfile
+
+import (
+	"os"
+	"path/filepath"
+
+	"github.com/jacquard/jacquard/internal/environ"
+	"github.com/jacquard/jacquard/internal/gguf"
+	"github.com/jacquard/jacquard/internal/hub"
+	"github.com/jacquard/jacquard/internal/safetensors"
+)
+
+// Files lists the paths that belong to a model, which is named as for Open or is in the hub's cache: the parts of
+// a GGUF, or all that a folder holds. GGUF files beside safetensors were made from those, and are left out.
+func Files(ref string, env environ.Snapshot) []string {
+	if hub.IsRef(ref) {
+		ref, _ = hub.Cached(ref, env)
+	}
+	info, err := os.Stat(ref)
+	switch {
+	case err != nil:
+		return nil
+	case info.IsDir():
+		return folderFiles(ref)
+	case standsForFolder(ref):
+		dir, _ := filepath.Split(ref)
+		return folderFiles(dir + ".")
+	default:
+		return gguf.Parts(ref)
+	}
+}
+
+func folderFiles(dir string) (paths []string) {
+	// A folder that cannot be read does not open either.
+	dir, _ = filepath.EvalSymlinks(dir)
+	files, _ := list(dir)
+	imported := files.find(configName) != "" && files.tensors() != ""
+	for _, name := range files {
+		if !imported || !hasSuffix(name, ".gguf") {
+			paths = append(paths, filepath.Join(dir, name))
+		}
+	}
+	if imported && hasSuffix(files.tensors(), indexSuffix) {
+		paths = append(paths, safetensors.Shards(filepath.Join(dir, files.tensors()))...)
+	}
+	return paths
+}
