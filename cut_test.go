@@ -51,6 +51,28 @@ func TestAValueThatFillsTheContextIsIncomplete(t *testing.T) {
 	}
 }
 
+func TestAReplyThatWasCutCanBeContinued(t *testing.T) {
+	goOn := func(model *jacquard.Model, last jacquard.Message, g jacquard.Generation) (jacquard.Chunk, error) {
+		last.Role = "assistant"
+		return jacquard.Collect(model.Chat(t.Context(), []jacquard.Message{{Role: "user", Content: "?"}, last}, g))
+	}
+	model := acting(t, testmodel.QwenTemplate, " two", `"]`)
+	g := jacquard.Generation{Schema: json.RawMessage(`{"items": {"type": "string"}}`), Tools: []jacquard.Tool{clock}, MaxTokens: 9}
+	rest, err := goOn(model, jacquard.Message{Content: `["one`}, g)
+	require.NoError(t, err)
+	assert.Equal(t, []any{` two"]`, jacquard.FinishStop}, []any{rest.Text, rest.Finish})
+	_, err = goOn(model, jacquard.Message{Content: `[1`}, g)
+	assert.ErrorContains(t, err, "not the start of a value")
+
+	rest, err = goOn(model, jacquard.Message{Reasoning: "one"}, jacquard.Generation{})
+	require.NoError(t, err)
+	assert.Equal(t, ` two"]`, rest.Reasoning, "its first space is the model's")
+
+	rest, err = goOn(acting(t, testmodel.QwenTemplate, "<think>", " opens it"), jacquard.Message{Content: "The tag "}, jacquard.Generation{})
+	require.NoError(t, err)
+	assert.Equal(t, []string{"<think> opens it", ""}, []string{rest.Text, rest.Reasoning}, "reasoning cannot start in mid-answer")
+}
+
 func TestACallThatWasCutIsNoCall(t *testing.T) {
 	model := acting(t, testmodel.QwenTemplate, "Wait.\n", `<tool_call>{"name": "time", "arguments": {}}</tool_call>`+"\n",
 		`<tool_call>{"name": "weather", `, `"arguments": {"city": "Ly`, `on"}}`, "\n</tool_call>")

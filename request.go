@@ -4,6 +4,9 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strings"
+
+	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/internal/chat"
 	"github.com/jacquard/jacquard/internal/grammar"
@@ -45,13 +48,42 @@ func (m *Model) chatRequest(ctx context.Context, messages []Message, g Generatio
 	form := reply.Form{MustCall: g.RequireTool}
 	form.Thought, form.MayThink = template.Thought()
 	form.Thinking = prompt.Start == chat.NewThought || prompt.Start == chat.MidThought
+	form.Continued = prompt.Start == chat.MidThought || prompt.Start == chat.MidAnswer
 	form.MayThink = form.MayThink && !g.NoReasoning && prompt.Start == chat.NewTurn
 	if len(g.Tools) > 0 {
 		if form.Tools, err = reply.NewTools(template.CallFormat(), conversation.Tools, g.SingleTool); err != nil {
 			return nil, &RequestError{"Tools", err}
 		}
 	}
+	if form.Answer, err = answerRule(g); err != nil {
+		return nil, err
+	}
+	if prompt.Start == chat.MidAnswer && form.Answer != nil && !form.MustCall {
+		form.Answer = grammar.After(form.Answer, strings.TrimLeft(begun(messages), " \t\r\n"))
+		if !grammar.Possible(form.Answer) {
+			return nil, &RequestError{"Messages", errors.New("the reply is to go on with the assistant's last message, " +
+				"but that is not the start of a value for the schema; mend it, or end with a message of the user's")}
+		}
+	}
 	return m.newRequest("Messages", prompt.Tokens, g, form)
+}
+
+// begun is the text of the assistant's last message that has any.
+func begun(messages []Message) string {
+	last, _, _ := lo.FindLastIndexOf(messages, func(m Message) bool { return m.Content != "" })
+	return last.Content
+}
+
+// answerRule is nil if there is no schema.
+func answerRule(g Generation) (grammar.Rule, error) {
+	if len(g.Schema) == 0 {
+		return nil, nil
+	}
+	rule, err := schema.Compile(g.Schema)
+	if err != nil {
+		return nil, &RequestError{"Schema", err}
+	}
+	return rule, nil
 }
 
 func (m *Model) textRequest(ctx context.Context, prompt string, g Generation) (*request, error) {
@@ -65,7 +97,11 @@ func (m *Model) textRequest(ctx context.Context, prompt string, g Generation) (*
 	if err != nil {
 		return nil, err
 	}
-	return m.newRequest("Prompt", tokens, g, reply.Form{})
+	answer, err := answerRule(g)
+	if err != nil {
+		return nil, err
+	}
+	return m.newRequest("Prompt", tokens, g, reply.Form{Answer: answer})
 }
 
 // newRequest blames a fault in the prompt on the field that it came from.
@@ -82,23 +118,10 @@ func (m *Model) newRequest(field string, prompt []int32, g Generation, form repl
 	}
 	room := m.run.Context + 1 - len(r.tokens) // the last token needs no place in the cache
 	r.budget = min(cmp.Or(g.MaxTokens, room), room)
-	if err := r.bind(); err != nil {
-		return nil, err
-	}
-	return r, nil
-}
-
-// bind gives the request a guide, if it has a schema or tools.
-func (r *request) bind() (err error) {
-	g, words := r.generation, r.model.tokenizer.words
+	words := m.tokenizer.words
 	r.form.FindMarkers(words.Marker)
-	if len(g.Schema) > 0 {
-		if r.form.Answer, err = schema.Compile(g.Schema); err != nil {
-			return &RequestError{"Schema", err}
-		}
-	}
 	if rule := r.form.Rule(); rule != nil {
 		r.guide = grammar.NewGuide(rule, words.Lexicon(), r.form.Markers)
 	}
-	return nil
+	return r, nil
 }

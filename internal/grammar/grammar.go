@@ -131,5 +131,18 @@ func (s State) room() (most int) {
 // Matches reports whether a text is one of a rule's.
 func Matches(rule Rule, text string) bool { return Start(rule).Read([]byte(text)...).MayEnd() }
 
+// After is what may follow a text in a rule. It is not [Possible] if none of the rule's texts starts so.
+func After(rule Rule, text string) Rule {
+	var ways Either
+	for _, at := range Start(rule).Read([]byte(text)...) {
+		var way Sequence
+		for ; at != nil; at = at.rest {
+			way = append(way, at.rule)
+		}
+		ways = append(ways, way)
+	}
+	return ways
+}
+
 // Possible reports whether a rule has any text.
 func Possible(rule Rule) bool { return rule.outlook() != impossible }

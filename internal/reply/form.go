@@ -15,6 +15,8 @@ type Form struct {
 	Thought chat.Thought
 	// Thinking means that the prompt has opened the reasoning, and MayThink that the model is expected to open it.
 	Thinking, MayThink bool
+	// Continued means that the prompt ends in the middle of the reasoning, if Thinking, or else of the answer.
+	Continued bool
 	// Answer, if not nil, is the rule for the answer.
 	Answer grammar.Rule
 	// Tools, if not nil, may be called in place of such an answer, or after a free one. MustCall rules out any answer.
@@ -59,6 +61,9 @@ func (f Form) Rule() grammar.Rule {
 	switch {
 	case f.Thinking:
 		return f.thinking()
+	case f.Continued && f.Answer != nil && !f.MustCall:
+		return f.Answer
+	case f.Continued:
 	case f.MayThink || f.Thought.Open != "" && f.free():
 		return grammar.Either{f.rest(opening), grammar.Sequence{opening, f.thinking()}}
 	}

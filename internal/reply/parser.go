@@ -66,7 +66,9 @@ func NewParser(form Form, stops []string) *Parser {
 	}
 	switch {
 	case form.Thinking:
-		p.stage, p.trim = thinking, true
+		p.stage, p.trim = thinking, !form.Continued
+	case form.Continued:
+		p.stage, p.spoken = answering, form.Answer != nil && !form.MustCall
 	case form.Thought.Open == "":
 		p.stage = answering
 	default:

@@ -302,6 +302,10 @@ func FuzzParser(f *testing.F) {
 		form := all[int(which)%len(all)].form
 		whole := parse(t, form, nil, text)
 		require.Equal(t, whole, parse(t, form, nil, bytesOf(text)...))
+		if len(text) < 300 { // it is read once for each cut
+			isStart(t, form, bytesOf(text))
+			isStart(t, withTokens(form), markerOrByte.FindAllString(text, -1))
+		}
 		for _, call := range whole.calls {
 			_, arguments, _ := strings.Cut(call, " ")
 			require.True(t, json.Valid([]byte(arguments)), call)
