@@ -112,6 +112,14 @@ func TestReasonsForHavingNoDevice(t *testing.T) {
 	assert.Regexp(t, `ROCm 6 or later is needed: .* lacks .*hipGetDevicePropertiesR0600`, err)
 }
 
+func TestWindowsIsAlsoGivenTheSDKsFolder(t *testing.T) {
+	sdk, bare := t.TempDir(), []string{"amdhip64_7.dll", "amdhip64_6.dll"}
+	assert.Equal(t, append(bare, filepath.Join(sdk, "bin", bare[0]), filepath.Join(sdk, "bin", bare[1])), systemNames("windows", map[string]string{"HIP_PATH": sdk}))
+	for _, relative := range []string{"", ".", "ROCm"} {
+		assert.Equal(t, bare, systemNames("windows", map[string]string{"HIP_PATH": relative}))
+	}
+}
+
 func TestAMDsRuntime(t *testing.T) {
 	path := filepath.Join(testenv.HIP(t), "lib", "libamdhip64.so.6")
 	exported := drivertest.Exports(t, path)

@@ -3,11 +3,13 @@ package amd
 import (
 	"cmp"
 	"fmt"
+	"path/filepath"
 	"runtime"
 	"unsafe"
 
 	"github.com/jacquard/jacquard/backends/internal/dynlib"
 	"github.com/jacquard/jacquard/backends/internal/stream"
+	"github.com/jacquard/jacquard/internal/environ"
 )
 
 // genericVersion is the first runtime that loads a code object for a generic target.
@@ -24,19 +26,25 @@ type library struct {
 	initialise, getVersion, properties, setDevice, loadModule stream.Function
 }
 
-// systemNames are those of HIP 7 and 6. ROCm's own installer leaves its folder off the library path.
-func systemNames() []string {
-	if runtime.GOOS == "windows" {
-		return []string{"amdhip64_7.dll", "amdhip64_6.dll"}
+// systemNames are those of HIP 7 and 6. ROCm's own installer leaves its folder off the library path. On Windows
+// the display driver brings a runtime, and the SDK may bring one that the driver lacks.
+func systemNames(system string, env map[string]string) []string {
+	if system != "windows" {
+		return []string{"libamdhip64.so.7", "libamdhip64.so.6", "/opt/rocm/lib/libamdhip64.so"}
 	}
-	return []string{"libamdhip64.so.7", "libamdhip64.so.6", "/opt/rocm/lib/libamdhip64.so"}
+	const seven, six = "amdhip64_7.dll", "amdhip64_6.dll"
+	names := []string{seven, six}
+	if sdk := env["HIP_PATH"]; filepath.IsAbs(sdk) { // a relative one would turn on the current folder
+		names = append(names, filepath.Join(sdk, "bin", seven), filepath.Join(sdk, "bin", six))
+	}
+	return names
 }
 
 // load returns the library at a path, or the system's, ready for use.
 func load(path string) (l *library, err error) {
 	names := []string{path}
 	if path == "" {
-		names = systemNames()
+		names = systemNames(runtime.GOOS, environ.Read().Vars)
 	}
 	l = &library{}
 	l.ArgumentsEnd, l.Describe = 3, l.describe

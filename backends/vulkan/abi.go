@@ -105,7 +105,9 @@ type (
 		maxMemoryAllocationCount            uint32
 		_                                   [9]uint32
 		maxPerStageDescriptorStorageBuffers uint32
-		_                                   [38]uint32
+		_                                   [34]uint32
+		maxComputeSharedMemorySize          uint32
+		_                                   [3]uint32
 		maxComputeWorkGroupInvocations      uint32
 		maxComputeWorkGroupSize             [3]uint32
 		_                                   [32]uint64

@@ -1,8 +1,10 @@
 package vulkan
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"unsafe"
@@ -38,8 +40,10 @@ type adapter struct {
 	dot       physicalDeviceShaderIntegerDotProductFeatures
 	subgroups physicalDeviceSubgroupSizeControlFeatures
 	memory    physicalDeviceMemoryProperties
-	// heap is the largest on the device. family is that of its queue, or -1.
-	heap, family int
+	// heaps are those that hold a model, the best first.
+	heaps []int
+	// family is that of its queue, or -1.
+	family int
 }
 
 // adapters lists the devices that can run the kernels, best first, or says why none can.
@@ -99,7 +103,7 @@ func (in *instance) examine(handle uintptr) *adapter {
 	}
 
 	a.memory = a.askMemory(nil)
-	a.heap = largestHeap(&a.memory)
+	a.heaps = a.modelHeaps()
 	families, _ := enumerate[queueFamilyProperties](in.vk.GetPhysicalDeviceQueueFamilyProperties, handle) // it has no result
 	a.family = computeFamily(families)
 	return a
@@ -111,15 +115,18 @@ func (a *adapter) askMemory(budget *physicalDeviceMemoryBudgetPropertiesEXT) phy
 	return answer.memoryProperties
 }
 
-// largestHeap passes over the small window into a card's memory that the host can address.
-func largestHeap(m *physicalDeviceMemoryProperties) (largest int) {
-	var size uint64
-	for i, heap := range m.memoryHeaps[:m.memoryHeapCount] {
-		if heap.flags&memoryHeapDeviceLocalBit != 0 && heap.size > size {
-			largest, size = i, heap.size
-		}
+// modelHeaps gives a card's largest local heap alone: any other is a small window into it, or lies across the bus.
+// An integrated device reaches every heap at much the same speed, and its local one may be a small part of the whole.
+func (a *adapter) modelHeaps() []int {
+	all := a.memory.memoryHeaps
+	heaps := lo.Filter(lo.Range(int(a.memory.memoryHeapCount)), func(heap, _ int) bool { return a.pickType(math.MaxUint32, inHeap(heap)) >= 0 })
+	slices.SortStableFunc(heaps, func(i, j int) int {
+		return cmp.Or(cmp.Compare(all[j].flags&memoryHeapDeviceLocalBit, all[i].flags&memoryHeapDeviceLocalBit), cmp.Compare(all[j].size, all[i].size))
+	})
+	if a.deviceType == physicalDeviceTypeIntegratedGPU {
+		return heaps
 	}
-	return largest
+	return heaps[:min(1, len(heaps))]
 }
 
 // computeFamily prefers a queue that the display does not wait on.
@@ -157,7 +164,7 @@ func (a *adapter) facts(index int) capabilities.Device {
 		API: api, Index: index, Name: dynlib.Text(a.deviceName[:]), VendorID: a.vendorID, DeviceID: a.deviceID,
 		Driver:   strings.TrimSpace(dynlib.Text(a.software.driverName[:]) + " " + dynlib.Text(a.software.driverInfo[:])),
 		Emulated: a.deviceType == physicalDeviceTypeCPU,
-		Memory:   int64(a.memory.memoryHeaps[a.heap].size),
+		Memory:   lo.SumBy(a.heaps, func(heap int) int64 { return int64(a.memory.memoryHeaps[heap].size) }),
 	}
 	if id := a.more.deviceUUID; id != [len(id)]byte{} {
 		facts.UUID = fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])

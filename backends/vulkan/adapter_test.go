@@ -52,13 +52,48 @@ func TestMemoryAndQueueOfADiscreteCard(t *testing.T) {
 		memoryHeapCount: 3, memoryHeaps: [16]memoryHeap{{256 << 20, memoryHeapDeviceLocalBit}, {64 << 30, 0}, {8 << 30, memoryHeapDeviceLocalBit}},
 		memoryTypeCount: 5, memoryTypes: [32]memoryType{{0, 1}, {local, 2}, {shared, 1}, {local | shared, 0}, {shared | memoryPropertyHostCachedBit, 1}},
 	}}
-	a.heap = largestHeap(&a.memory)
-	assert.Equal(t, 1, a.pickType(0b11111, a.deviceMemory()))
-	assert.Equal(t, -1, a.pickType(0b11101, a.deviceMemory()))
+	assert.Equal(t, []int{2}, a.modelHeaps())
+	assert.Equal(t, 1, a.pickType(0b11111, inHeap(2)))
+	assert.Equal(t, -1, a.pickType(0b11101, inHeap(2)))
 	assert.Equal(t, 4, a.pickType(0b11111, hostMemory()))
 	assert.Equal(t, 2, a.pickType(0b01111, hostMemory()))
 
 	families := []queueFamilyProperties{{queueFlags: queueGraphicsBit | queueComputeBit}, {}, {queueFlags: queueComputeBit}}
 	assert.Equal(t, 2, computeFamily(families))
 	assert.Equal(t, 0, computeFamily(families[:2]))
+}
+
+// As AMD's driver shows an APU: a carve-out, the system's memory, and a window. The last heap is only for protected content.
+func TestAnIntegratedDeviceCountsEveryHeap(t *testing.T) {
+	const local, shared, protected = memoryPropertyDeviceLocalBit, memoryPropertyHostVisibleBit | memoryPropertyHostCoherentBit, 0x20
+	a := capable("APU", physicalDeviceTypeIntegratedGPU)
+	a.memory = physicalDeviceMemoryProperties{
+		memoryHeapCount: 4, memoryHeaps: [16]memoryHeap{{60 << 30, 0}, {256 << 20, memoryHeapDeviceLocalBit}, {768 << 20, memoryHeapDeviceLocalBit}, {1 << 30, memoryHeapDeviceLocalBit}},
+		memoryTypeCount: 4, memoryTypes: [32]memoryType{{local, 2}, {shared, 0}, {local | shared, 1}, {local | protected, 3}},
+	}
+	a.heaps = a.modelHeaps()
+	assert.Equal(t, []int{2, 1, 0}, a.heaps)
+	assert.EqualValues(t, 61<<30, a.facts(0).Memory)
+	assert.EqualValues(t, 61<<30, (&device{adapter: a}).Limits().Free)
+}
+
+func TestBuffersArePackedIntoAGibibyteAtMost(t *testing.T) {
+	a := capable("card", physicalDeviceTypeDiscreteGPU)
+	a.more.maxMemoryAllocationSize, a.limits.maxStorageBufferRange = 24<<30, 3<<30
+	limits := (&device{adapter: a}).Limits()
+	assert.Equal(t, []int{1 << 30, 3 << 30}, []int{limits.MaxAllocation, limits.MaxBuffer})
+	a.more.maxMemoryAllocationSize = 1 << 29
+	limits = (&device{adapter: a}).Limits()
+	assert.Equal(t, []int{1 << 29, 1 << 29}, []int{limits.MaxAllocation, limits.MaxBuffer})
+}
+
+func TestMacOSIsGivenFullPathsAlone(t *testing.T) {
+	names := loader("").names("darwin", map[string]string{"VULKAN_SDK": "/Users/a/VulkanSDK/macOS"})
+	assert.Equal(t, []string{"/Users/a/VulkanSDK/macOS/lib/libvulkan.1.dylib", "/opt/homebrew/lib/libvulkan.1.dylib", "/usr/local/lib/libvulkan.1.dylib"}, names[:3])
+	assert.Contains(t, names, "/opt/homebrew/lib/libMoltenVK.dylib")
+	for _, sdk := range []string{"", ".", "sdk"} {
+		for _, name := range loader("").names("darwin", map[string]string{"VULKAN_SDK": sdk}) {
+			assert.Regexp(t, `^/(opt|usr)/`, name)
+		}
+	}
 }

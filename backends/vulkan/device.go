@@ -6,6 +6,8 @@ import (
 	"time"
 	"unsafe"
 
+	"github.com/samber/lo"
+
 	"github.com/jacquard/jacquard/backends/internal/driver"
 	"github.com/jacquard/jacquard/backends/internal/dynlib"
 	"github.com/jacquard/jacquard/internal/shader"
@@ -63,11 +65,14 @@ func (d *device) start() (err error) {
 	return err
 }
 
+// largestChunk is the most that buffers are packed into. Larger blocks fail on a card whose memory is fragmented.
+const largestChunk = 1 << 30
+
 func (d *device) Limits() driver.Limits {
 	largest := d.maxAllocation()
 	return driver.Limits{
-		Target: shader.SPIRV, Free: int64(d.free()),
-		MaxAllocation: largest, MaxBuffer: min(largest, int(d.adapter.limits.maxStorageBufferRange)&^(driver.Alignment-1)),
+		Target: shader.SPIRV, Free: int64(lo.SumBy(d.adapter.heaps, d.free)),
+		MaxAllocation: min(largest, largestChunk), MaxBuffer: min(largest, int(d.adapter.limits.maxStorageBufferRange)&^(driver.Alignment-1)),
 	}
 }
 
@@ -77,13 +82,13 @@ func (d *device) maxAllocation() int {
 }
 
 // free allows for other programs where the driver keeps a budget.
-func (d *device) free() uint64 {
+func (d *device) free(heap int) uint64 {
 	a := d.adapter
-	left := a.memory.memoryHeaps[a.heap].size - d.used[a.heap]
+	left := a.memory.memoryHeaps[heap].size - d.used[heap]
 	if a.extensions.has(budgetExtension) {
 		b := &physicalDeviceMemoryBudgetPropertiesEXT{sType: structureTypePhysicalDeviceMemoryBudgetPropertiesEXT}
 		a.askMemory(b)
-		left = min(left, b.heapBudget[a.heap]-min(b.heapUsage[a.heap], b.heapBudget[a.heap]))
+		left = min(left, b.heapBudget[heap]-min(b.heapUsage[heap], b.heapBudget[heap]))
 	}
 	return left
 }

@@ -2,6 +2,7 @@ package vulkan
 
 import (
 	"testing"
+	"unsafe"
 
 	"github.com/ebitengine/purego"
 	"github.com/stretchr/testify/assert"
@@ -62,12 +63,50 @@ func TestLimitsAreKept(t *testing.T) {
 	_, err = d.Load(shader.Interface{}, []byte("kernel void"))
 	assert.ErrorContains(t, err, "not SPIR-V")
 
-	d.adapter.memory.memoryHeaps[d.adapter.heap].size = d.used[d.adapter.heap] + 4096
+	heap := d.adapter.heaps[0]
+	d.adapter.memory.memoryHeaps[heap].size = d.used[heap] + 4096
 	assert.EqualValues(t, 4096, d.Limits().Free)
 	_, err = d.Allocate(8192)
 	assert.ErrorIs(t, err, driver.ErrOutOfMemory)
 	d.adapter.limits.maxMemoryAllocationCount = d.allocations
 	_, err = d.Allocate(4)
+	assert.ErrorIs(t, err, driver.ErrOutOfMemory)
+}
+
+// Lavapipe has one heap, so it is shown as two, each with a type of its own that stands for the real one.
+func TestAnIntegratedDeviceGoesOnIntoItsNextHeap(t *testing.T) {
+	d := drivertest.Open(t, lavapipe(t)).(*device)
+	a, inner := d.adapter, d.vk
+	a.deviceType, a.extensions = physicalDeviceTypeIntegratedGPU, nil
+	a.memory = physicalDeviceMemoryProperties{
+		memoryHeapCount: 2, memoryHeaps: [16]memoryHeap{{3 << 20, memoryHeapDeviceLocalBit}, {4 << 20, 0}},
+		memoryTypeCount: 2, memoryTypes: [32]memoryType{{memoryPropertyDeviceLocalBit, 0}, {memoryPropertyHostVisibleBit, 1}},
+	}
+	a.heaps = a.modelHeaps()
+	fragmented := false
+	d.vk.GetBufferMemoryRequirements = dynlib.Function(purego.NewCallback(func(device, buffer uintptr, needs *memoryRequirements) {
+		inner.GetBufferMemoryRequirements.Call(device, buffer, uintptr(unsafe.Pointer(needs)))
+		needs.memoryTypeBits = 0b11
+	}))
+	d.vk.AllocateMemory = dynlib.Function(purego.NewCallback(func(device uintptr, info *memoryAllocateInfo, allocator, out uintptr) int32 {
+		if fragmented && info.memoryTypeIndex == 0 {
+			return errorOutOfDeviceMemory
+		}
+		info.memoryTypeIndex = 0
+		return int32(inner.AllocateMemory.Call(device, uintptr(unsafe.Pointer(info)), allocator, out))
+	}))
+	heapOf := func(bytes int) uint32 {
+		m, err := d.Allocate(bytes)
+		require.NoError(t, err)
+		t.Cleanup(m.Free)
+		return m.(*memory).heap
+	}
+
+	assert.Equal(t, []uint32{0, 1, 0}, []uint32{heapOf(2 << 20), heapOf(2 << 20), heapOf(1 << 19)})
+	fragmented = true
+	assert.EqualValues(t, 1, heapOf(1<<19))
+	assert.EqualValues(t, 2<<20, d.Limits().Free)
+	_, err := d.Allocate(2 << 20)
 	assert.ErrorIs(t, err, driver.ErrOutOfMemory)
 }
 

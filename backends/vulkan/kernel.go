@@ -10,8 +10,6 @@ import (
 	"github.com/jacquard/jacquard/internal/shader"
 )
 
-const spirvMagic = 0x07230203
-
 // kernel is a compute pipeline.
 type kernel struct{ setLayout, layout, pipeline uintptr }
 
@@ -26,6 +24,9 @@ func (d *device) Load(program shader.Interface, image []byte) (driver.Kernel, er
 	code := make([]uint32, len(image)/4) // a copy, to align it
 	if _, err := binary.Decode(image, binary.LittleEndian, code); err != nil || len(code) == 0 || code[0] != spirvMagic {
 		return nil, fmt.Errorf("%s: its image is not SPIR-V", doing)
+	}
+	if need, most := sharedBytes(code), limits.maxComputeSharedMemorySize; need > uint64(most) {
+		return nil, fmt.Errorf("%s: it needs %d bytes of shared memory, but the device has %d; use another --device", doing, need, most)
 	}
 	k := &kernel{}
 	err := d.layOut(doing, k, program)

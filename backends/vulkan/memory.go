@@ -1,12 +1,17 @@
 package vulkan
 
 import (
+	"errors"
 	"fmt"
 	"unsafe"
+
+	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/backends/internal/driver"
 	"github.com/jacquard/jacquard/backends/internal/dynlib"
 )
+
+var errNoType = errors.New("the device has no memory of the kind that is needed")
 
 // memory is an allocation and the one buffer that covers it.
 type memory struct {
@@ -23,8 +28,10 @@ func having(flags uint32) suits {
 	return func(t memoryType) bool { return t.propertyFlags&flags == flags }
 }
 
-func (a *adapter) deviceMemory() []suits {
-	return []suits{func(t memoryType) bool { return having(memoryPropertyDeviceLocalBit)(t) && int(t.heapIndex) == a.heap }}
+// inHeap passes over the types with further properties, such as protection, which need features of their own.
+func inHeap(heap int) []suits {
+	const plain = memoryPropertyDeviceLocalBit | memoryPropertyHostVisibleBit | memoryPropertyHostCoherentBit | memoryPropertyHostCachedBit
+	return []suits{func(t memoryType) bool { return int(t.heapIndex) == heap && t.propertyFlags&^plain == 0 }}
 }
 
 // Reading logits from memory that the host does not cache is many times slower.
@@ -46,13 +53,25 @@ func (a *adapter) pickType(allowed uint32, wishes []suits) int {
 	return -1
 }
 
+// Allocate tries each heap in turn, and those that other programs have filled last.
 func (d *device) Allocate(bytes int) (driver.Memory, error) {
-	m := &memory{device: d}
-	if err := m.allocate(bytes, bufferUsageStorageBufferBit, d.adapter.deviceMemory()); err != nil {
+	roomy, crowded := lo.FilterReject(d.adapter.heaps, func(heap, _ int) bool { return d.free(heap) >= uint64(bytes) })
+	err := errNoType
+	for _, heap := range append(roomy, crowded...) {
+		m := &memory{device: d}
+		refusal := m.allocate(bytes, bufferUsageStorageBufferBit, inHeap(heap))
+		if refusal == nil {
+			return m, nil
+		}
 		m.Free()
-		return nil, err
+		switch {
+		case errors.Is(refusal, driver.ErrOutOfMemory):
+			err = refusal
+		case !errors.Is(refusal, errNoType):
+			return nil, refusal
+		}
 	}
-	return m, nil
+	return nil, err
 }
 
 func (d *device) AllocateHost(bytes int) (driver.Memory, []byte, error) {
@@ -88,7 +107,7 @@ func (m *memory) allocate(bytes int, usage uint32, wishes []suits) (err error) {
 	d.vk.GetBufferMemoryRequirements.Call(d.handle, m.buffer, uintptr(unsafe.Pointer(&needs)))
 	kind := a.pickType(needs.memoryTypeBits, wishes)
 	if kind < 0 {
-		return fmt.Errorf("%s: the device has no memory of the kind that is needed", doing)
+		return fmt.Errorf("%s: %w", doing, errNoType)
 	}
 	m.heap, m.size = a.memory.memoryTypes[kind].heapIndex, needs.size
 	if left := a.memory.memoryHeaps[m.heap].size - d.used[m.heap]; m.size > left {

@@ -3,6 +3,7 @@ package vulkan
 
 import (
 	"fmt"
+	"path"
 	"runtime"
 	"unsafe"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/jacquard/jacquard/backends/internal/dynlib"
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/environ"
 )
 
 const api = "vulkan"
@@ -51,16 +53,26 @@ func (l loader) Open(index int) (driver.Device, error) {
 	return open(adapters[index])
 }
 
-func (l loader) names() []string {
+func (l loader) names(system string, env map[string]string) (names []string) {
 	switch {
 	case l != "":
 		return []string{string(l)}
-	case runtime.GOOS == "windows":
+	case system == "windows":
 		return []string{"vulkan-1.dll"}
-	case runtime.GOOS == "darwin":
-		return []string{"libvulkan.1.dylib", "libMoltenVK.dylib"}
+	case system != "darwin":
+		return []string{"libvulkan.so.1"}
 	}
-	return []string{"libvulkan.so.1"}
+	// macOS seeks a bare name in the current folder, and in none of those where the SDK, Homebrew and MacPorts install.
+	folders := []string{"/opt/homebrew", "/usr/local", "/opt/local"}
+	if sdk := env["VULKAN_SDK"]; path.IsAbs(sdk) {
+		folders = append([]string{sdk}, folders...)
+	}
+	for _, name := range []string{"libvulkan.1.dylib", "libMoltenVK.dylib"} {
+		for _, folder := range folders {
+			names = append(names, path.Join(folder, "lib", name))
+		}
+	}
+	return names
 }
 
 // instance is a connection to all the installed drivers. A probe and each open device have their own.
@@ -70,7 +82,7 @@ type instance struct {
 }
 
 func (l loader) start() (*instance, error) {
-	library, err := dynlib.Open(l.names()...)
+	library, err := dynlib.Open(l.names(runtime.GOOS, environ.Read().Vars)...)
 	if err != nil {
 		return nil, err
 	}

@@ -38,8 +38,8 @@ type Driver interface {
 type Limits struct {
 	// Target is the form of kernel that it loads.
 	Target shader.Target
-	// Free is the bytes of memory that are left. MaxAllocation bounds one
-	// allocation, and MaxBuffer the part of one that a kernel is given.
+	// Free is the bytes of memory that are left. MaxBuffer bounds what a kernel is given. MaxAllocation
+	// bounds an allocation that buffers share: a larger buffer has one to itself.
 	Free                     int64
 	MaxAllocation, MaxBuffer int
 }

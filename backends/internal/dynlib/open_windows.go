@@ -1,10 +1,19 @@
 package dynlib
 
-import "golang.org/x/sys/windows"
+import (
+	"path/filepath"
+
+	"golang.org/x/sys/windows"
+)
 
 // A bare name is sought beside the program and in System32, and never in the current folder.
+// What a library at a full path depends on is sought beside it too.
 func open(name string) (uintptr, error) {
-	handle, err := windows.LoadLibraryEx(name, 0, windows.LOAD_LIBRARY_SEARCH_DEFAULT_DIRS)
+	flags := uintptr(windows.LOAD_LIBRARY_SEARCH_DEFAULT_DIRS)
+	if filepath.IsAbs(name) {
+		name, flags = filepath.Clean(name), flags|windows.LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR
+	}
+	handle, err := windows.LoadLibraryEx(name, 0, flags)
 	return uintptr(handle), err
 }
 
