@@ -25,63 +25,79 @@ func (m *Model) chatPrompt(ctx context.Context, template *chat.Prompter, c chat.
 // admit refuses a long conversation that cannot fit the context, before anything parses or copies its texts.
 func (m *Model) admit(ctx context.Context, template *chat.Prompter, messages []Message, tools []Tool) error {
 	thought, _ := template.Thought()
-	bytes := sizer{measure: func(text string) int { return len(text) }, thought: thought}
-	if bytes.add(messages, tools); bytes.written+bytes.optional+bytes.json <= tokenizer.ShortText {
+	t := textsOf(messages, tools, thought)
+	if t.bytes() <= tokenizer.ShortText {
 		return nil
 	}
-	tokens := sizer{measure: func(text string) int { return m.tokenizer.words.Fewest(ctx, text) }, thought: thought}
-	if tokens.add(messages, tools); ctx.Err() != nil {
-		return ctx.Err()
-	}
-	// A template's own JSON does without most escapes and white space.
-	const shrinkage = 16
-	if fewest := max(tokens.written+tokens.json/shrinkage, tokens.optional); fewest > m.run.Context {
+	fewest := t.fewestTokens(ctx, m.tokenizer.words, m.run.Context)
+	if ctx.Err() == nil && fewest > m.run.Context {
 		return &ContextError{Tokens: fewest, Context: m.run.Context, AtLeast: true}
 	}
-	return nil
+	return ctx.Err()
 }
 
-// sizer measures a conversation's texts.
-type sizer struct {
-	measure func(string) int
-	thought chat.Thought
-	// written adds up the texts that every template writes, and json the schemas and arguments.
-	// Others may be left out, such as the reasoning of earlier turns, so optional is only the longest of those.
-	written, json, optional int
+// texts is all of a conversation's, by what templates do with them.
+type texts struct {
+	turns int
+	// Every template writes the written ones. It may leave out the optional ones, such as the reasoning of earlier turns.
+	written, optional []string
+	json              [][]byte
 }
 
-func (s *sizer) add(messages []Message, tools []Tool) {
+func textsOf(messages []Message, tools []Tool, thought chat.Thought) *texts {
+	t := &texts{turns: len(messages)}
 	for _, m := range messages {
-		s.written++ // the least that sets a turn off
-		s.addOptional(m.Reasoning, m.Name, m.ToolCallID)
-		switch end := strings.LastIndex(m.Content, s.thought.Close); {
-		case len(m.ToolCalls) > 0:
-			s.addOptional(m.Content)
-		case m.Role == chat.Assistant && end >= 0:
-			s.addOptional(m.Content[:end])
-			s.written += s.measure(m.Content[end+len(s.thought.Close):])
-		default:
-			s.written += s.measure(m.Content)
+		// Text beside a call is optional, and so is reasoning that was sent back at the head of the text.
+		answer := 0
+		if len(m.ToolCalls) > 0 {
+			answer = len(m.Content)
+		} else if m.Role == chat.Assistant {
+			answer = max(strings.LastIndex(m.Content, thought.Close), 0)
 		}
+		t.written = appendTexts(t.written, strings.TrimPrefix(m.Content[answer:], thought.Close))
+		t.optional = appendTexts(t.optional, m.Content[:answer], m.Reasoning, m.Name, m.ToolCallID)
 		for _, call := range m.ToolCalls {
-			s.addOptional(call.ID, call.Name)
-			s.addJSON(call.Arguments)
+			t.optional, t.json = appendTexts(t.optional, call.ID, call.Name), append(t.json, call.Arguments)
 		}
 	}
 	for _, tool := range tools {
-		s.written += s.measure(tool.Description)
-		s.addJSON(tool.Parameters)
+		t.written, t.json = appendTexts(t.written, tool.Description), append(t.json, tool.Parameters)
 	}
+	return t
 }
 
-func (s *sizer) addOptional(texts ...string) {
-	for _, text := range texts {
-		s.optional = max(s.optional, s.measure(text))
-	}
+func appendTexts(list []string, texts ...string) []string {
+	return append(list, slices.DeleteFunc(texts, func(text string) bool { return text == "" })...)
 }
 
-func (s *sizer) addJSON(text []byte) {
-	for part := range slices.Chunk(text, tokenizer.ShortText) {
-		s.json += s.measure(string(part))
+func (t *texts) bytes() int {
+	total := t.turns
+	for _, text := range slices.Concat(t.written, t.optional) {
+		total += len(text)
 	}
+	for _, text := range t.json {
+		total += len(text)
+	}
+	return total
+}
+
+// fewestTokens is a lower bound, which need not grow once it is past limit.
+func (t *texts) fewestTokens(ctx context.Context, words *tokenizer.Tokenizer, limit int) int {
+	fewest := t.turns // something sets each turn off
+	for _, text := range t.written {
+		fewest += words.Fewest(ctx, text)
+	}
+	// A template's own JSON does without most escapes and white space.
+	const shrinkage = 16
+	for _, text := range t.json {
+		for part := range slices.Chunk(text, tokenizer.ShortText) {
+			if fewest <= limit {
+				fewest += words.Fewest(ctx, string(part)) / shrinkage
+			}
+		}
+	}
+	for _, text := range t.optional {
+		fewest = max(fewest, words.Fewest(ctx, text))
+	}
+	return fewest
 }

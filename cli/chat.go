@@ -50,21 +50,11 @@ func (r *runner) chat(ctx context.Context, model *jacquard.Model, session *jacqu
 	}
 }
 
-// awaitTurn is readTurn that an interrupt can leave. A read cannot be cancelled,
-// so it is left behind, and the chat ends.
+// awaitTurn is readTurn that an interrupt can leave, which ends the chat.
 func awaitTurn(ctx context.Context, input *bufio.Reader) (string, error) {
-	type result struct {
-		turn string
-		err  error
-	}
-	read := make(chan result, 1)
-	go func() {
-		turn, err := readTurn(input)
-		read <- result{turn, err}
-	}()
 	select {
-	case r := <-read:
-		return r.turn, r.err
+	case got := <-background(func() (string, error) { return readTurn(input) }):
+		return got.value, got.err
 	case <-ctx.Done():
 		return "", ctx.Err()
 	}

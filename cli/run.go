@@ -8,7 +8,6 @@ import (
 	"io"
 	"iter"
 	"math/rand/v2"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -35,10 +34,11 @@ func (a *app) runCommand() *cobra.Command {
 	cmd := a.withModel(&cobra.Command{
 		Use:   "run -m MODEL [PROMPT]",
 		Short: "Stream an answer to a prompt, or chat if there is none",
-		Long: `Stream an answer to a prompt, or chat if there is none.
+		Long: `Stream an answer to a prompt, or chat if there is none. Text that is piped in comes before the prompt.
 
 Where the model's metadata sets the temperature, a filter or the repeat penalty, that replaces the default shown here.`,
 		Example: `  jacquard run -m hf:HuggingFaceTB/SmolLM2-135M-Instruct "Why is the sky blue?"
+  cat notes.txt | jacquard run -m model.gguf "Sum it up."
   jacquard run -m model.gguf --raw --temp 0 -n 50 "Once upon a time"
   jacquard run -m model.gguf -j '{"type": "array", "items": {"type": "string"}}' "Name three rivers."
   jacquard run -m model.gguf`,
@@ -62,6 +62,7 @@ Where the model's metadata sets the temperature, a filter or the repeat penalty,
 	flags.BoolVar(&r.raw, "raw", false, "continue the prompt as it stands, with no chat template")
 	flags.StringVarP(&r.schema, "json-schema", "j", "", "make the answer satisfy this JSON Schema; {} is any JSON")
 	flags.StringVar(&r.schemaFile, "json-schema-file", "", "read that schema from a file")
+	flags.BoolVar(&r.generation.Reasoning, "reasoning", false, "ask a model to think first, where its template would not")
 	flags.BoolVar(&r.generation.NoReasoning, "no-reasoning", false, "ask a model that thinks first to answer at once")
 	return cmd
 }
@@ -76,8 +77,10 @@ func (r *runner) settle(prompts int) error {
 		return errors.New("--raw needs a prompt")
 	case r.raw && r.system != "":
 		return errors.New("--raw has no chat template to put --system-prompt in")
-	case r.raw && g.NoReasoning:
-		return errors.New("--raw has no chat template to pass --no-reasoning to")
+	case r.raw && (g.Reasoning || g.NoReasoning):
+		return errors.New("--raw has no chat template to pass --reasoning or --no-reasoning to")
+	case g.Reasoning && g.NoReasoning:
+		return errors.New("give either --reasoning or --no-reasoning")
 	case r.schema != "" && r.schemaFile != "":
 		return errors.New("give either --json-schema or --json-schema-file")
 	case r.schemaFile == "-" && (r.file == "-" || r.file == "" && prompts == 0):
@@ -122,14 +125,11 @@ func (r *runner) run(ctx context.Context, args []string) error {
 	if err := r.settle(len(args)); err != nil {
 		return usageError(err)
 	}
-	prompt := strings.Join(args, " ")
-	if r.file != "" {
-		var err error
-		if prompt, err = r.readProse(r.file); err != nil {
-			return err
-		}
-	}
 	if err := r.readSchema(); err != nil {
+		return err
+	}
+	prompt, err := r.readPrompt(ctx, args)
+	if err != nil {
 		return err
 	}
 	return r.useModel(ctx, func(model *jacquard.Model, session *jacquard.Session) (err error) {

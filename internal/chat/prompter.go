@@ -36,26 +36,33 @@ func NewPrompter(source string, words *tokenizer.Tokenizer) (*Prompter, error) {
 type Prompt struct {
 	Tokens []int32
 	Start  Start
+	// Begun is the answer so far, at MidAnswer.
+	Begun string
 }
 
 // Prompt asks for the assistant's next turn, or for the rest of the last message if that is the assistant's.
 // More tokens than limit are a [*tokenizer.LimitError].
 func (p *Prompter) Prompt(ctx context.Context, c Conversation, limit int) (Prompt, error) {
+	c, err := p.fit(ctx, withoutPlaceholder(c))
+	if err != nil {
+		return Prompt{}, cmp.Or(ctx.Err(), err)
+	}
 	d, err := p.choose(ctx, c, limit)
 	if err != nil {
 		return Prompt{}, cmp.Or(ctx.Err(), err)
 	}
-	tokens, err := p.markers.EncodePrompt(ctx, d.text, d.places, limit)
-	return Prompt{tokens, d.start}, err
+	prompt := Prompt{Start: d.start}
+	if d.start == MidAnswer {
+		last, _ := p.sortThoughts(Conversation{Messages: c.Messages[len(c.Messages)-1:]})
+		prompt.Begun = last.Messages[0].Content
+	}
+	prompt.Tokens, err = p.markers.EncodePrompt(ctx, d.text, d.places, limit)
+	return prompt, err
 }
 
 // choose returns the most faithful draft that has the markers of the most heavily veiled one.
 // For an ordinary conversation that is the plain draft, which is what transformers gives.
 func (p *Prompter) choose(ctx context.Context, c Conversation, limit int) (draft, error) {
-	c, err := p.fit(ctx, withoutPlaceholder(c))
-	if err != nil {
-		return draft{}, err
-	}
 	start := continuation(c.Messages)
 	write := func(c Conversation) (draft, error) {
 		limited, cancel := p.limit(ctx)

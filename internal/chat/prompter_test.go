@@ -297,6 +297,13 @@ func TestALastMessageOfTheAssistantsIsContinued(t *testing.T) {
 	}
 }
 
+func TestTheAnswerSoFarIsWithoutItsReasoning(t *testing.T) {
+	p := tinyVocabulary(t).prompter(t, families(t)["qwen3"])
+	prompt, err := p.Prompt(t.Context(), talk(User, "?", Assistant, "<think>Hm.</think>\n\n[1,", Assistant, ""), math.MaxInt)
+	require.NoError(t, err)
+	assert.Equal(t, "[1,", prompt.Begun)
+}
+
 func TestOnlyTheTemplateOpensTheReasoning(t *testing.T) {
 	file, err := testmodel.File("llama", dtype.F32)
 	require.NoError(t, err)
