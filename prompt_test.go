@@ -75,6 +75,22 @@ func TestAStrictTemplateTakesAnySensibleHistory(t *testing.T) {
 	assert.Equal(t, given, messages)
 }
 
+func TestAContinuedReplyStartsWhereTheMessageEnds(t *testing.T) {
+	model := acting(t, testmodel.QwenTemplate, " more", "</think>", " red")
+	for _, c := range []struct {
+		last            jacquard.Message
+		reasoning, text string
+	}{
+		{jacquard.Message{Role: "assistant", Reasoning: "Let me think"}, " more", "red"},
+		{jacquard.Message{Role: "assistant", Reasoning: "Hm.", Content: "It is"}, "", " more</think> red"},
+		{jacquard.Message{Role: "assistant", Content: "It is <think>"}, "", " more</think> red"},
+	} {
+		whole, err := jacquard.Collect(model.Chat(t.Context(), []jacquard.Message{{Role: "user", Content: "?"}, c.last}, jacquard.Generation{}))
+		require.NoError(t, err)
+		assert.Equal(t, []string{c.reasoning, c.text}, []string{whole.Reasoning, whole.Text}, c.last)
+	}
+}
+
 func TestARealModelGoesOnWithTheLastMessage(t *testing.T) {
 	model, _ := modeltest.Open(t, testenv.RealGGUF(t), jacquard.WithContext(128))
 	const (

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/samber/lo"
-
 	"github.com/jacquard/jacquard/internal/chat"
 	"github.com/jacquard/jacquard/internal/grammar"
 	"github.com/jacquard/jacquard/internal/reply"
@@ -59,19 +57,13 @@ func (m *Model) chatRequest(ctx context.Context, messages []Message, g Generatio
 		return nil, err
 	}
 	if prompt.Start == chat.MidAnswer && form.Answer != nil && !form.MustCall {
-		form.Answer = grammar.After(form.Answer, strings.TrimLeft(begun(messages), " \t\r\n"))
+		form.Answer = grammar.After(form.Answer, strings.TrimLeft(prompt.Begun, " \t\r\n"))
 		if !grammar.Possible(form.Answer) {
 			return nil, &RequestError{"Messages", errors.New("the reply is to go on with the assistant's last message, " +
 				"but that is not the start of a value for the schema; mend it, or end with a message of the user's")}
 		}
 	}
 	return m.newRequest("Messages", prompt.Tokens, g, form)
-}
-
-// begun is the text of the assistant's last message that has any.
-func begun(messages []Message) string {
-	last, _, _ := lo.FindLastIndexOf(messages, func(m Message) bool { return m.Content != "" })
-	return last.Content
 }
 
 // answerRule is nil if there is no schema.

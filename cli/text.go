@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"time"
 
@@ -33,8 +34,6 @@ func decodeProse(source string, raw []byte) (string, error) {
 // readPrompt returns the prompt that the arguments or -f give, after any text that is piped in.
 func (r *runner) readPrompt(ctx context.Context, args []string) (prompt string, err error) {
 	switch {
-	case r.file == "-":
-		return r.readProse(r.file)
 	case r.file != "":
 		prompt, err = r.readProse(r.file)
 	case len(args) > 0:
@@ -42,7 +41,7 @@ func (r *runner) readPrompt(ctx context.Context, args []string) (prompt string, 
 	default:
 		return "", nil // a chat, which reads its own turns
 	}
-	if err != nil || r.In == nil || isTerminal(r.In) || r.schemaFile == "-" {
+	if err != nil || r.In == nil || isTerminal(r.In) || r.namesInput(r.file) || r.namesInput(r.schemaFile) {
 		return prompt, err
 	}
 	piped, err := r.readPiped(ctx)
@@ -50,6 +49,17 @@ func (r *runner) readPrompt(ctx context.Context, args []string) (prompt string, 
 		return piped + prompt, err
 	}
 	return piped + "\n\n" + prompt, nil
+}
+
+// namesInput reports whether a path is standard input, as /dev/stdin is.
+func (a *app) namesInput(path string) bool {
+	file, ok := a.In.(*os.File)
+	if !ok || path == "-" {
+		return path == "-"
+	}
+	input, inputErr := file.Stat()
+	named, namedErr := os.Stat(path)
+	return inputErr == nil && namedErr == nil && os.SameFile(input, named)
 }
 
 // readPiped reads standard input to its end, and says so if that is slow to come, since a caller may have left it open by mistake.

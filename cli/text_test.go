@@ -32,6 +32,18 @@ func TestPipedTextComesBeforeThePrompt(t *testing.T) {
 	assert.Equal(t, run("", "-j", `{"const": 7}`, "hi"), run(`{"const": 7}`, "--json-schema-file", "-", "hi"))
 }
 
+func TestAFileThatIsAlsoStandardInputIsReadOnce(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "prompt.txt")
+	require.NoError(t, os.WriteFile(path, []byte("123"), 0o600))
+	file, err := os.Open(path)
+	require.NoError(t, err)
+	defer func() { require.NoError(t, file.Close()) }()
+	var out strings.Builder
+	args := []string{"run", "-m", testmodel.GGUF(t, "llama", dtype.Q80), "--no-overlay", "--raw", "--json", "-n", "1", "-f", path}
+	require.Zero(t, cli.Jacquard(t.Context(), args, cli.IO{In: file, Out: &out, Err: io.Discard}))
+	assert.Regexp(t, `"prompt_tokens": ?3\b`, out.String())
+}
+
 type readerFunc func([]byte) (int, error)
 
 func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
