@@ -14,13 +14,20 @@ type gate struct {
 	places int
 	// empty is closed when the gate is, and the last request has left.
 	empty chan struct{}
+	// reading and decoding hold a token for each large body that has its turn at that.
+	reading, decoding chan struct{}
 
 	mu           sync.Mutex
 	taken, bytes int
 	closed       bool
 }
 
-func newGate(places int) *gate { return &gate{places: places, empty: make(chan struct{})} }
+func newGate(places int) *gate {
+	return &gate{
+		places: places, empty: make(chan struct{}),
+		reading: make(chan struct{}, largeReads), decoding: make(chan struct{}, largeDecodes),
+	}
+}
 
 // enter takes a place, which leave gives back.
 func (g *gate) enter() error {

@@ -22,11 +22,7 @@ func (s *Server) replier(read func(*object) question) func(*response, *http.Requ
 	return func(w *response, r *http.Request, model Model) error {
 		body := &upload{gate: s.gate}
 		defer body.release()
-		if err := body.read(r); err != nil {
-			return err
-		}
-		w.unread = false
-		q, err := decode(body.data, read)
+		q, err := body.decode(w, r, read)
 		if err != nil {
 			return err
 		}

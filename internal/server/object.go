@@ -1,12 +1,14 @@
 package server
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"net/http"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/jacquard/jacquard/internal/printable"
@@ -18,22 +20,22 @@ import (
 type object struct {
 	// path is empty for the request itself, and otherwise ends in a dot.
 	path   string
-	fields map[string]json.RawMessage
+	fields map[string]view
 	// known lists the names that were looked for.
 	known []string
 	fault *error
 }
 
 func newObject(body []byte) (*object, error) {
-	o := &object{fault: new(error)}
-	err := json.Unmarshal(body, &o.fields)
-	if syntax, broken := errors.AsType[*json.SyntaxError](err); broken {
+	if !json.Valid(body) {
+		syntax, _ := errors.AsType[*json.SyntaxError](json.Unmarshal(body, new(struct{})))
 		return nil, refuse(http.StatusBadRequest, "invalid_json", "the request is not valid JSON: %v, at byte %d", syntax, syntax.Offset)
 	}
-	if err != nil || o.fields == nil {
+	whole := view(bytes.TrimSpace(body))
+	if whole[0] != '{' {
 		return nil, refuse(http.StatusBadRequest, "invalid_json", "the request must be a JSON object")
 	}
-	return o, nil
+	return &object{fields: whole.fields(), fault: new(error)}, nil
 }
 
 func (o *object) err() error { return *o.fault }
@@ -46,8 +48,11 @@ func (o *object) fail(code, name, format string, args ...any) {
 	}
 }
 
-// raw returns a field's JSON, or nil.
-func (o *object) raw(name string) json.RawMessage {
+// raw returns a copy of a field's JSON, or nil.
+func (o *object) raw(name string) json.RawMessage { return bytes.Clone(o.view(name)) }
+
+// view returns a field's JSON, or nil. It lasts only as long as the body.
+func (o *object) view(name string) view {
 	if !slices.Contains(o.known, name) {
 		o.known = append(o.known, name)
 	}
@@ -57,11 +62,11 @@ func (o *object) raw(name string) json.RawMessage {
 	return nil
 }
 
-func (o *object) has(name string) bool { return o.raw(name) != nil }
+func (o *object) has(name string) bool { return o.view(name) != nil }
 
 // startsWith tells a field's type by its first character.
 func (o *object) startsWith(name string, first byte) bool {
-	return o.has(name) && o.raw(name)[0] == first
+	return o.has(name) && o.view(name)[0] == first
 }
 
 func (o *object) require(names ...string) {
@@ -78,11 +83,19 @@ func get[T any](o *object, name, kind string, fallback T) T {
 		return fallback
 	}
 	var value T
-	if json.Unmarshal(o.raw(name), &value) != nil {
+	if !o.view(name).decode(&value) {
 		o.fail(codeType, name, "must be %s", kind)
 		return fallback
 	}
 	return value
+}
+
+// opens reports whether a field is there. It must be of the kind named, which starts with first.
+func (o *object) opens(name, kind string, first byte) bool {
+	if o.has(name) && !o.startsWith(name, first) {
+		o.fail(codeType, name, "must be %s", kind)
+	}
+	return o.startsWith(name, first)
 }
 
 func (o *object) text(name string) string { return get(o, name, "a string", "") }
@@ -125,21 +138,32 @@ func (o *object) texts(name string) []string {
 
 // child reads an object, which is empty if it is not there.
 func (o *object) child(name string) *object {
-	return &object{path: o.path + name + ".", fields: get[map[string]json.RawMessage](o, name, "an object", nil), fault: o.fault}
+	child := &object{path: o.path + name + ".", fault: o.fault}
+	if o.opens(name, "an object", '{') {
+		child.fields = o.view(name).fields()
+	}
+	return child
 }
 
 // each visits a list of objects, until there is a fault.
 func (o *object) each(name string, visit func(*object)) {
-	for i, item := range get[[]json.RawMessage](o, name, "a list", nil) {
-		place := fmt.Sprintf("%s[%d]", name, i)
+	if !o.opens(name, "a list", '[') {
+		return
+	}
+	i := 0
+	for item := range o.view(name).items() {
+		place := name + "[" + strconv.Itoa(i) + "]"
 		child := &object{path: o.path + place + ".", fault: o.fault}
-		if json.Unmarshal(item, &child.fields) != nil {
+		if item[0] == '{' {
+			child.fields = item.fields()
+		} else if string(item) != "null" {
 			o.fail(codeType, place, "must be an object")
 		}
 		if o.err() != nil {
 			return
 		}
 		visit(child)
+		i++
 	}
 }
 
@@ -166,8 +190,12 @@ func (o *object) refuseUnless(name, neutral, cure string) {
 	if !o.has(name) {
 		return
 	}
-	// Encoding it again makes 1.0 the same as 1.
-	if plain, _ := json.Marshal(get[any](o, name, "JSON within range", nil)); string(plain) != neutral {
+	// Encoding it again makes 1.0 the same as 1. No neutral value is long.
+	var plain []byte
+	if len(o.view(name)) <= 1024 {
+		plain, _ = json.Marshal(get[any](o, name, "JSON within range", nil))
+	}
+	if string(plain) != neutral {
 		o.fail("unsupported_parameter", name, "is not supported; %s", cure)
 	}
 }

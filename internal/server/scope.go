@@ -1,9 +1,9 @@
 package server
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
-	"strings"
 
 	"github.com/jacquard/jacquard"
 )
@@ -17,7 +17,7 @@ func readCaller(o *object, g *jacquard.Generation) {
 // joinScope names a list of parts, or gives "" if all are empty. Each is hashed by itself, so that no
 // text in one part can stand in for another, and a cache keeps neither a key nor a name of any length.
 func joinScope(parts ...string) string {
-	if strings.Join(parts, "") == "" {
+	if cmp.Or(parts...) == "" {
 		return ""
 	}
 	all := sha256.New()

@@ -1,0 +1,122 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/jacquard/jacquard/internal/mmap"
+)
+
+const (
+	// largeBody is the size from which a body moves off the heap, and takes turns with others of its kind.
+	largeBody = 1 << 20
+	// largeReads is how many of those are read at once, unless one has waited for readWait.
+	largeReads = 4
+	readWait   = time.Second
+	// largeDecodes is how many are decoded at once.
+	largeDecodes = 2
+)
+
+var errTooLarge = refuse(http.StatusRequestEntityTooLarge, "request_too_large", "the request is larger than the limit of %d MiB", maxBody>>20)
+
+// upload is a body that is charged to the gate as it arrives, so that a client holds no more than it has sent.
+//
+// On the heap, a large body would be copied as it grew, and the collector would let as much again pile up beside it.
+type upload struct {
+	gate *gate
+	data []byte
+	held int
+	// large holds data once that is over largeBody, and reading says that it has one of the turns.
+	large   *mmap.Region
+	reading bool
+}
+
+// decode reads a request. What it returns shares no memory with the body, which is gone by then.
+func (u *upload) decode(w *response, r *http.Request, read func(*object) question) (question, error) {
+	defer u.free()
+	if err := u.read(r); err != nil {
+		return nil, err
+	}
+	w.unread = false
+	if u.large != nil {
+		select {
+		case u.gate.decoding <- struct{}{}:
+			defer func() { <-u.gate.decoding }()
+		case <-r.Context().Done():
+			return nil, r.Context().Err()
+		}
+	}
+	return decode(u.data, read)
+}
+
+func (u *upload) read(r *http.Request) error {
+	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
+		return refuse(http.StatusUnsupportedMediaType, "unsupported_encoding", "the body is encoded as %s; send plain JSON", quote(encoding))
+	}
+	if r.ContentLength > maxBody {
+		return errTooLarge
+	}
+	_, err := io.CopyN(u, r.Body, largeBody)
+	if err == nil {
+		if err := u.enlarge(r.Context()); err != nil {
+			return err
+		}
+		_, err = io.Copy(u, r.Body)
+	}
+	switch _, refused := errors.AsType[*apiError](err); {
+	case err == nil, errors.Is(err, io.EOF):
+		return nil
+	case refused:
+		return err
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return refuse(http.StatusRequestTimeout, "request_timeout", "the request did not arrive within %v", patience)
+	}
+	return refuse(http.StatusBadRequest, "incomplete_body", "the request's body cannot be read: %v", err)
+}
+
+// enlarge makes room for the largest body. It first waits for a turn, or a burst of them would use up the
+// budget before any had arrived whole. It does not wait long, since the turns may be slow senders'.
+func (u *upload) enlarge(ctx context.Context) (err error) {
+	select {
+	case u.gate.reading <- struct{}{}:
+		u.reading = true
+	case <-time.After(readWait):
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if u.large, err = mmap.Anonymous(maxBody); err != nil {
+		return err
+	}
+	u.data = append(u.large.Bytes()[:0], u.data...)
+	return nil
+}
+
+func (u *upload) Write(arrived []byte) (int, error) {
+	if u.held+len(arrived) > maxBody {
+		return 0, errTooLarge
+	}
+	if err := u.gate.hold(len(arrived)); err != nil {
+		return 0, err
+	}
+	u.held += len(arrived)
+	u.data = append(u.data, arrived...)
+	return len(arrived), nil
+}
+
+// free drops the body. Its charge stays until release, for the texts that were decoded from it.
+func (u *upload) free() {
+	u.data = nil
+	if u.large != nil {
+		_ = u.large.Close() // it fails only for a range that is not mapped
+	}
+	if u.reading {
+		<-u.gate.reading
+	}
+}
+
+func (u *upload) release() { u.gate.release(u.held) }

@@ -1,0 +1,155 @@
+package server
+
+import (
+	"bytes"
+	"encoding/json"
+	"iter"
+	"strconv"
+	"strings"
+	"unicode/utf16"
+)
+
+// view is a value within JSON that is known to be valid. Its parts are views too: encoding/json
+// would check and copy a message's text once more for each object or list around it.
+type view []byte
+
+// decode is json.Unmarshal, and reports whether that worked. Texts, which can be long, take a quicker way.
+func (v view) decode(into any) bool {
+	switch into := into.(type) {
+	case *string:
+		if v[0] == '"' {
+			*into = v.text()
+		}
+		return v[0] == '"' || string(v) == "null"
+	case *[]string:
+		if v[0] != '[' {
+			return false
+		}
+		*into = []string{}
+		for item := range v.items() {
+			var text string
+			if !item.decode(&text) {
+				return false
+			}
+			*into = append(*into, text)
+		}
+		return true
+	default:
+		return json.Unmarshal(v, into) == nil
+	}
+}
+
+// items yields the values of a list, or the names and values of an object in turn.
+func (v view) items() iter.Seq[view] {
+	return func(yield func(view) bool) {
+		for rest := v[1 : len(v)-1]; ; {
+			rest = bytes.TrimLeft(rest, " \t\r\n,:")
+			if len(rest) == 0 {
+				return
+			}
+			n := valueLength(rest)
+			if !yield(rest[:n]) {
+				return
+			}
+			rest = rest[n:]
+		}
+	}
+}
+
+// fields returns an object's values by name. Of two with one name, the later counts.
+func (v view) fields() map[string]view {
+	fields := map[string]view{}
+	var name view
+	for item := range v.items() {
+		if name == nil {
+			name = item
+		} else {
+			fields[name.text()], name = item, nil
+		}
+	}
+	return fields
+}
+
+// valueLength is that of the value with which text starts.
+func valueLength(text []byte) int {
+	depth := 0
+	for i := 0; i < len(text); i++ {
+		switch text[i] {
+		case '"':
+			i += stringLength(text[i:]) - 1
+		case '{', '[':
+			depth++
+		case '}', ']':
+			depth--
+		case ',', ' ', '\t', '\r', '\n':
+			if depth == 0 {
+				return i
+			}
+		default:
+			continue
+		}
+		if depth == 0 {
+			return i + 1
+		}
+	}
+	return len(text)
+}
+
+// stringLength counts the quotes too. A string that does not end takes all the text, which need not be valid.
+func stringLength(text []byte) int {
+	for at := 1; ; {
+		i := bytes.IndexByte(text[at:], '"')
+		if i < 0 {
+			return len(text)
+		}
+		escaped := false
+		for back := at + i - 1; text[back] == '\\'; back-- {
+			escaped = !escaped
+		}
+		at += i + 1
+		if !escaped {
+			return at
+		}
+	}
+}
+
+// text decodes a string, into memory of its own.
+func (v view) text() string {
+	const letters, meanings = `"\/bfnrt`, "\"\\/\b\f\n\r\t"
+	rest := v[1 : len(v)-1]
+	var text strings.Builder
+	text.Grow(len(rest))
+	for {
+		i := bytes.IndexByte(rest, '\\')
+		if i < 0 {
+			text.Write(rest)
+			return text.String()
+		}
+		text.Write(rest[:i])
+		rest = rest[i:]
+		if rest[1] == 'u' {
+			r, n := escapedRune(rest)
+			text.WriteRune(r)
+			rest = rest[n:]
+		} else {
+			text.WriteByte(meanings[strings.IndexByte(letters, rest[1])])
+			rest = rest[2:]
+		}
+	}
+}
+
+// escapedRune reads \uXXXX, or a pair of them. Half a pair is written as U+FFFD.
+func escapedRune(text []byte) (r rune, length int) {
+	const one = len(`\uXXXX`)
+	unit := func(at int) rune {
+		n, _ := strconv.ParseUint(string(text[at+2:at+one]), 16, 16) // the text is valid
+		return rune(n)
+	}
+	r = unit(0)
+	if utf16.IsSurrogate(r) && bytes.HasPrefix(text[one:], []byte(`\u`)) {
+		if pair := utf16.DecodeRune(r, unit(one)); pair != '\uFFFD' {
+			return pair, 2 * one
+		}
+	}
+	return r, one
+}
