@@ -3,6 +3,7 @@
 package apple
 
 import (
+	"errors"
 	"fmt"
 	"runtime"
 	"slices"
@@ -166,6 +167,35 @@ func TestALostDeviceStaysLost(t *testing.T) {
 	for range 2 {
 		err := b.recording.Run()
 		assert.ErrorIs(t, err, driver.ErrLost)
-		assert.ErrorContains(t, err, "Caused GPU Timeout Error")
+		assert.ErrorContains(t, err, "prior/excessive GPU errors")
+	}
+}
+
+func TestTheDeviceOutlivesACommandBufferThatWasOnlyEnded(t *testing.T) {
+	for _, c := range []struct {
+		standin.Ending
+		want error
+	}{
+		{standin.Ending{}, driver.ErrTooLong},
+		{standin.Ending{Code: 2, Text: "Caused GPU Timeout Error"}, driver.ErrTooLong},
+		{standin.Ending{Code: 8, Text: "Insufficient Memory"}, driver.ErrOutOfMemory},
+		{standin.Ending{Code: 1, Text: "Discarded (victim of GPU error/recovery) (00000005:kIOGPUCommandBufferCallbackErrorInnocentVictim)"}, nil},
+		{standin.Ending{Code: 3, Text: "Caused GPU Address Fault Error"}, driver.ErrLost},
+		{standin.Ending{Code: 11, Text: "The device was removed"}, driver.ErrLost},
+	} {
+		t.Run(c.Text, func(t *testing.T) {
+			b := newBench(t, standin.Options{Ending: c.Ending})
+			standin.Inject(t, b.library, standin.Ended, 1)
+			err := b.recording.Run()
+			require.ErrorContains(t, err, c.Text)
+			for _, kind := range []error{driver.ErrTooLong, driver.ErrOutOfMemory, driver.ErrLost} {
+				assert.Equal(t, errors.Is(c.want, kind), errors.Is(err, kind), kind)
+			}
+			if errors.Is(c.want, driver.ErrLost) {
+				assert.Equal(t, err, b.recording.Run())
+			} else {
+				b.Check(t, b.recording, 0)
+			}
+		})
 	}
 }

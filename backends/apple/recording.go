@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"github.com/jacquard/jacquard/backends/internal/driver"
@@ -141,12 +142,30 @@ func (r *recording) run() error {
 	}
 	r.send(buffer, &r.commit)
 	r.send(buffer, &r.wait)
-	if r.send(buffer, &r.status) != statusCompleted {
-		// Whatever the cause, part of the work may have been done.
-		problem := object{r.device.system, buffer}.get("error")
-		r.device.lost = fmt.Errorf("running commands: %w: %s", driver.ErrLost, problem.text("localizedDescription"))
+	if r.send(buffer, &r.status) == statusCompleted {
+		return nil
 	}
-	return r.device.lost
+	err := failure(object{r.device.system, buffer}.get("error"))
+	if errors.Is(err, driver.ErrLost) {
+		r.device.lost = err
+	}
+	return err
+}
+
+// failure tells a command buffer's errors apart. Whatever the cause, part of the work may have been done.
+func failure(problem object) error {
+	const timeout, outOfMemory = 2, 8 // of MTLCommandBufferError
+	code, text := problem.send("code"), problem.text("localizedDescription")
+	// Metal has no codes for the first two, but the description ends in the name that IOGPU gives them.
+	switch {
+	case strings.Contains(text, "InnocentVictim"): // of another program's fault
+		return fmt.Errorf("running commands: %s; try again", text)
+	case strings.Contains(text, "ImpactingInteractivity"), code == timeout:
+		return fmt.Errorf("running commands: %w: %s", driver.ErrTooLong, text)
+	case code == outOfMemory:
+		return fmt.Errorf("running commands: %w: %s", driver.ErrOutOfMemory, text)
+	}
+	return fmt.Errorf("running commands: %w: %s", driver.ErrLost, text)
 }
 
 func (r *recording) Free() { r.passes, r.arrays = nil, nil }

@@ -20,7 +20,11 @@ type executor struct {
 	// hostBytes is the memory of the host's pool.
 	hostBytes    []byte
 	logitsOnHost *Buffer
+	tailsOnHost  *Buffer
 	sequences    []*sequence
+	// budget bounds a submission's work. It is shortened when the system ends one.
+	budget    int
+	shortened bool
 
 	// Run hands its arguments to runStep in these, so that it allocates nothing.
 	ctx     context.Context //nolint:containedctx // only for the length of a Run
@@ -115,16 +119,20 @@ func (e *executor) runSpan(g *compiled, span plugin.Span) error {
 	words := view[int32](e.floatsOf(e.stepOnHost))
 	words[0], words[1], words[2], words[3] = int32(span.Position), int32(shape.Tokens), int32(shape.Outputs), int32(s.books.Current)
 	copy(words[stepWords:], span.Tokens)
+	e.writeTails(span.Position, shape.Tokens)
 	for _, f := range g.fills {
 		f.write(span, e.floatsOf(f.onHost))
 	}
 	if e.current.Watch != nil {
 		return e.watch(g, span)
 	}
-	r, err := s.recording(e.current.Graph, shape)
+	r, err := s.recording(e.current.Graph, shape, e.depthOf(span.Position, shape.Tokens))
 	for i := 0; err == nil && i < len(r.parts); i++ {
 		if err = e.ctx.Err(); err == nil {
 			err = r.parts[i].Run()
+		}
+		if errors.Is(err, driver.ErrTooLong) {
+			e.shorten(r.works[i])
 		}
 	}
 	return err

@@ -72,6 +72,8 @@ type Launch struct {
 	// Beside lets it run at once with the launch before it, in the same node.
 	// Neither touches what the other writes, nor do any further ones beside them.
 	Beside bool
+	// Cut is for a launch whose work grows with the sequence. It may be nil.
+	Cut *Cut
 
 	// transfer, if not nil, makes it a copy.
 	transfer *transfer

@@ -47,7 +47,7 @@ func (b backend) Estimate(ctx context.Context, config plugin.Config) (plugin.Mem
 
 // start opens the device and compiles the graphs, and then calls next on the device's thread.
 func (b backend) start(config plugin.Config, next func(*executor, *shelf) error) (*executor, error) {
-	e := &executor{api: b.Name(), thread: newThread()}
+	e := &executor{api: b.Name(), thread: newThread(), budget: submissionWork}
 	e.runStep = e.runCurrent
 	err := e.thread.do(func() (err error) {
 		if e.device, err = b.driver.Open(config.Device.Index); err != nil {
@@ -78,6 +78,7 @@ func (e *executor) compileAll(config plugin.Config) (_ *shelf, err error) {
 		e.graphs = append(e.graphs, compiled)
 	}
 	e.logitsOnHost = e.host.take(config.Outputs * rowBytes(config.Graphs[0].Logits))
+	e.tailsOnHost = e.host.take(config.Run.Batch * tailBytes)
 	return programs, nil
 }
 
@@ -155,6 +156,8 @@ func (e *executor) explain(err error) error {
 		return err
 	case errors.Is(err, driver.ErrOutOfMemory):
 		return fmt.Errorf("%s: %w; put fewer layers on the GPU (-ngl), or use a smaller context (-c) or batch (-b)", e.api, err)
+	case errors.Is(err, driver.ErrTooLong):
+		return fmt.Errorf("%s: %w; try again, since work will now be sent in smaller parts", e.api, err)
 	case errors.Is(err, driver.ErrLost):
 		return fmt.Errorf("%s: %w; open the model again, and if that recurs use a smaller batch (-b) or --device cpu", e.api, err)
 	}

@@ -20,7 +20,10 @@ const (
 type recorded struct {
 	graph int
 	shape Shape
+	depth int
 	parts []driver.Recording
+	// works has each part's.
+	works []int
 }
 
 func (r *recorded) free() {
@@ -30,9 +33,9 @@ func (r *recorded) free() {
 }
 
 // recording finds a step's, or makes it.
-func (s *sequence) recording(graph int, shape Shape) (*recorded, error) {
+func (s *sequence) recording(graph int, shape Shape, depth int) (*recorded, error) {
 	for i, r := range s.recordings {
-		if r.graph == graph && r.shape == shape {
+		if r.graph == graph && r.shape == shape && r.depth == depth {
 			copy(s.recordings[1:], s.recordings[:i])
 			s.recordings[0] = r
 			return r, nil
@@ -42,42 +45,31 @@ func (s *sequence) recording(graph int, shape Shape) (*recorded, error) {
 		s.recordings[recordingsKept-1].free()
 		s.recordings = s.recordings[:recordingsKept-1]
 	}
-	r := &recorded{graph: graph, shape: shape}
-	for _, commands := range s.owner.submissions(&s.owner.graphs[graph], s, shape) {
-		part, err := s.owner.device.Record(commands)
+	r := &recorded{graph: graph, shape: shape, depth: depth}
+	for _, submission := range s.owner.submissions(&s.owner.graphs[graph], s, shape, depth) {
+		part, err := s.owner.device.Record(submission.commands)
 		if err != nil {
 			r.free()
 			return nil, err
 		}
-		r.parts = append(r.parts, part)
+		r.parts, r.works = append(r.parts, part), append(r.works, submission.work)
 	}
 	s.recordings = slices.Insert(s.recordings, 0, r)
 	return r, nil
 }
 
-// submissions lists a step's commands. Those of a lone token are never split, so it takes one wait.
-func (e *executor) submissions(g *compiled, s *sequence, shape Shape) (all [][]driver.Command) {
-	commands, work := e.opening(), 0
+// submissions lists a step's commands. Those of a lone token take one wait, unless the system has found that too long.
+func (e *executor) submissions(g *compiled, s *sequence, shape Shape, depth int) (all []piece) {
+	last, splits := piece{commands: e.opening()}, shape.Tokens > 1 || e.shortened
 	for i := range g.nodes {
-		n := &g.nodes[i]
-		more := e.work(n, shape)
-		if work += more; shape.Tokens > 1 && work > submissionWork {
-			all, commands, work = append(all, commands), nil, more
-		}
-		commands = n.record(commands, s, shape)
-	}
-	return append(all, e.closing(commands, g, shape))
-}
-
-func (e *executor) work(n *compiledNode, shape Shape) (work int) {
-	for _, d := range n.dispatches {
-		for _, b := range d.buffers {
-			if (b.pool == e.constants || b.pool == e.states.pool) && d.runs(shape) {
-				work += b.bytes * shape.Rows(n.node.Out[0].Domain)
+		for _, next := range e.pieces(&g.nodes[i], s, shape, depth) {
+			if splits && last.work > 0 && next.work > 0 && last.work+next.work > e.budget {
+				all, last = append(all, last), piece{}
 			}
+			last = piece{append(last.commands, next.commands...), last.work + next.work}
 		}
 	}
-	return work
+	return append(all, piece{e.closing(last.commands, g, shape), last.work})
 }
 
 func (e *executor) opening() []driver.Command {

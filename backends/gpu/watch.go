@@ -24,7 +24,15 @@ func (e *executor) watch(g *compiled, span plugin.Span) error {
 	commands := e.opening()
 	for i := range g.nodes {
 		n := &g.nodes[i]
-		commands = n.record(commands, s, shape)
+		for j, next := range e.pieces(n, s, shape, e.depthOf(span.Position, shape.Tokens)) {
+			if j > 0 {
+				if err := e.runOnce(commands); err != nil {
+					return err
+				}
+				commands = nil
+			}
+			commands = append(commands, next.commands...)
+		}
 		// What the watcher changes goes back with the next node's commands.
 		var back []driver.Command
 		for j, v := range n.node.Out {

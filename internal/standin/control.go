@@ -31,6 +31,8 @@ const (
 	// Crash aborts the process in a wait, and Hang never returns from one.
 	Crash
 	Hang
+	// Ended is for Metal. It stops a command buffer half way, with [Options.Ending], and the queue still works.
+	Ended
 )
 
 // Inject makes a fault strike on its nth occasion from now, counting from 1. With 0 it will not.

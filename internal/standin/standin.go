@@ -5,6 +5,7 @@
 package standin
 
 import (
+	"cmp"
 	"embed"
 	"fmt"
 	"io/fs"
@@ -48,8 +49,16 @@ type Options struct {
 	Memory int64
 	// Archs has one device's architecture in each entry, as the API reports it.
 	Archs []string
+	// Ending is the error of [Ended]. By default it is that of work which holds up the display.
+	Ending Ending
 	// Version is the driver's, in the API's own numbering.
 	Version int
+}
+
+// Ending is an error of a Metal command buffer.
+type Ending struct {
+	Code int
+	Text string
 }
 
 // API is what a stand-in for one API is made of.
@@ -87,6 +96,7 @@ func Build(t testing.TB, api API, options Options) string {
 	require.NoError(t, err)
 	write(api.Library, library)
 
+	ending := cmp.Or(options.Ending, Ending{1, "Impacting Interactivity (0000000e:kIOGPUCommandBufferCallbackErrorImpactingInteractivity)"})
 	var list, text strings.Builder
 	recipe := c.kernelRecipe(api)
 	for _, p := range programs(t, options.Folders) {
@@ -96,6 +106,7 @@ func Build(t testing.TB, api API, options Options) string {
 
 	settings := lo.Assign(api.Settings, map[string]string{
 		"cache": c.cache, "build": recipe, "wave": strconv.Itoa(api.Wave), "order": string(options.Order),
+		"ending": ending.Text, "ending_code": strconv.Itoa(ending.Code),
 		"memory": fmt.Sprint(lo.CoalesceOrEmpty(options.Memory, 4<<30)),
 		"archs":  strings.Join(options.Archs, " "), "version": strconv.Itoa(options.Version),
 	})

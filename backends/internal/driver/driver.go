@@ -16,6 +16,8 @@ import (
 var (
 	// ErrOutOfMemory is a failed allocation, after which the device still works.
 	ErrOutOfMemory = fmt.Errorf("the device is %w", plugin.ErrNoMemory)
+	// ErrTooLong is a submission that the system ended part of the way through, after which the device still works too.
+	ErrTooLong = errors.New("the system ended the work for taking too long")
 	// ErrLost is a fault or a reset, after which it does not.
 	ErrLost = errors.New("the device was lost")
 )

@@ -100,7 +100,8 @@ struct ComputeEncoder : Encoder {
 struct CommandBuffer : Work {
   enum Status : NSUInteger { not_enqueued = 0, committed = 2, completed = 4, failed = 5 } state = not_enqueued;
   bool& lost;
-  const char* reason = nullptr;
+  std::string reason;
+  long code = 0;
 
   CommandBuffer(Object* queue, bool& lost) : Work("MTLCommandBuffer"), lost(lost) { hold(queue); }
   void dealloc() override {
@@ -116,15 +117,20 @@ struct CommandBuffer : Work {
   }
   void wait() {
     if (!expect(state != not_enqueued, "waiting for a command buffer that was not committed would never end") || state != committed) return;
-    if (lost || machine().wait_fails()) reason = "Caused GPU Timeout Error";
+    if (lost || machine().wait_fails()) {
+      code = 4, reason = "Ignored (for causing prior/excessive GPU errors) (00000004:kIOGPUCommandBufferCallbackErrorSubmissionsIgnored)";
+    }
+    bool ends_early = !code && machine().wait_ends_early();
+    if (ends_early) batches.resize(batches.size() / 2);
     for (auto& batch : batches)
       for (auto& command : batch | std::views::reverse)
-        if (!reason && !command()) reason = "Caused GPU Address Fault Error";
-    lost = reason;
-    state = reason ? failed : completed;
+        if (!code && !command()) code = 3, reason = "Caused GPU Address Fault Error (0000000b:kIOGPUCommandBufferCallbackErrorPageFault)";
+    lost = code;
+    if (ends_early && !lost) code = machine().number("ending_code"), reason = machine().setting("ending");
+    state = code ? failed : completed;
   }
   NSUInteger status() { return state; }
-  Object* problem() { return reason ? error(reason) : nullptr; }
+  Object* problem() { return code ? error(reason, code) : nullptr; }
   METHODS({"blitCommandEncoder", imp<&CommandBuffer::blit>}, {"computeCommandEncoderWithDispatchType:", imp<&CommandBuffer::compute>},
           {"commit", imp<&CommandBuffer::commit>}, {"waitUntilCompleted", imp<&CommandBuffer::wait>},
           {"status", imp<&CommandBuffer::status>}, {"error", imp<&CommandBuffer::problem>})

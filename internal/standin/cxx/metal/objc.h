@@ -133,12 +133,14 @@ struct Array : Object {
 
 struct Error : Object {
   std::string text;
-  explicit Error(std::string text) : Object("NSError"), text(std::move(text)) {}
+  long number;
+  Error(std::string text, long number) : Object("NSError"), text(std::move(text)), number(number) {}
   Object* description() { return string(text); }
-  METHODS({"localizedDescription", imp<&Error::description>})
+  long code() { return number; }
+  METHODS({"localizedDescription", imp<&Error::description>}, {"code", imp<&Error::code>})
 };
 
-static Object* error(std::string text) { return (new Error(std::move(text)))->autorelease(); }
+static Object* error(std::string text, long code = 1) { return (new Error(std::move(text), code))->autorelease(); }
 
 // A class, or an object that the system keeps for ever.
 struct Lasting : Object {

@@ -24,7 +24,7 @@ struct Kernel {
 };
 
 // The faults of control.go, in its order.
-enum class Fault { error, out_of_memory, lost, crash, hang, count };
+enum class Fault { error, out_of_memory, lost, crash, hang, ended, count };
 
 // Each copy of a driver's library has one Machine, and calls it under one lock.
 class __attribute__((visibility("default"))) Machine {
@@ -43,6 +43,8 @@ class __attribute__((visibility("default"))) Machine {
   bool call_fails() { return due(Fault::error); }
   // Counts a wait, and says whether the device is lost in it. It may also crash or hang.
   bool wait_fails();
+  // Says whether the system ends the work half way.
+  bool wait_ends_early() { return due(Fault::ended); }
 
   // Returns memory full of NaN bits that ends at a guard page, or null. Host memory has no limit.
   void* allocate(size_t bytes, bool host);

@@ -1,0 +1,140 @@
+package gpu
+
+import (
+	"math/bits"
+	"slices"
+
+	"github.com/jacquard/jacquard/backends/internal/driver"
+)
+
+// Cut lets a launch be run on a few of a step's tokens at a time, when all of them would outlast a
+// watchdog. The kernel then sees a step that starts at a later token, so it must read no more of the step
+// than its position and its number of tokens.
+type Cut struct {
+	// Together is how many tokens a work group takes.
+	Together int
+	// RowBytes names every buffer that has a row for each token, with the size of that row.
+	RowBytes map[string]int
+	// Work is half the multiplications for one token, in a sequence of so many positions.
+	Work func(depth int) int
+}
+
+// grain is the fewest tokens that are whole work groups, and after which every buffer is aligned.
+func (c *Cut) grain() int {
+	for tokens := c.Together; ; tokens += c.Together {
+		offsets := 0
+		for _, bytes := range c.RowBytes {
+			offsets |= tokens * bytes
+		}
+		if offsets%driver.Alignment == 0 {
+			return tokens
+		}
+	}
+}
+
+// depthOf rounds the end of a step up, so that one recording serves many positions. That of a lone token serves all.
+func (e *executor) depthOf(position, tokens int) int {
+	const shallowest = 4096
+	if tokens == 1 {
+		return e.config.Run.Context
+	}
+	return min(e.config.Run.Context, max(shallowest, 1<<bits.Len(uint(position+tokens-1))))
+}
+
+// piece is commands that go in one submission.
+type piece struct {
+	commands []driver.Command
+	work     int
+}
+
+// pieces gives a node's commands whole if they fit a submission. Otherwise it parts the dispatches, and cuts those that it can.
+func (e *executor) pieces(n *compiledNode, s *sequence, shape Shape, depth int) (all []piece) {
+	works, total := e.works(n, shape, depth)
+	if total <= e.budget {
+		return []piece{{n.record(nil, s, shape), total}}
+	}
+	for i, d := range n.dispatches {
+		if d.Cut != nil && works[i] > e.budget && shape.Tokens > d.Cut.grain() {
+			all = append(all, e.cut(d, s, shape.Tokens, depth)...)
+			continue
+		}
+		alone := compiledNode{dispatches: n.dispatches[i : i+1]}
+		all = append(all, piece{alone.record(nil, s, shape), works[i]})
+	}
+	return all
+}
+
+// works estimates each dispatch's. Without a Cut to say, it takes every row to read all
+// of the weights and states, and several dispatches to share the reading of a buffer.
+func (e *executor) works(n *compiledNode, shape Shape, depth int) (works []int, total int) {
+	runs := func(d *dispatch) bool { return d.transfer == nil && d.runs(shape) }
+	readers := map[*Buffer]int{}
+	for _, d := range n.dispatches {
+		for _, b := range d.buffers {
+			if (b.pool == e.constants || b.pool == e.states.pool) && runs(&d) {
+				readers[b]++
+			}
+		}
+	}
+	for _, d := range n.dispatches {
+		work := 0
+		switch {
+		case !runs(&d):
+		case d.Cut != nil:
+			work = d.Cut.Work(depth) * shape.Tokens
+		default:
+			for _, b := range d.buffers {
+				if readers[b] > 0 {
+					work += b.bytes * shape.Rows(n.node.Out[0].Domain) / readers[b]
+				}
+			}
+		}
+		works, total = append(works, work), total+work
+	}
+	return works, total
+}
+
+// cut runs a dispatch on one stretch of the tokens after another. Each piece leaves the step as it found it.
+func (e *executor) cut(d dispatch, s *sequence, tokens, depth int) (all []piece) {
+	grain, each := d.Cut.grain(), d.Cut.Work(depth)
+	most := max(1, e.budget/each/grain) * grain
+	for first := 0; first < tokens; first += most {
+		count, part := min(most, tokens-first), d
+		part.buffers = slices.Clone(d.buffers)
+		for i, b := range d.buffers {
+			skipped := first * d.Cut.RowBytes[d.program.Buffers[i].Name]
+			part.buffers[i] = b.slice(skipped, b.bytes-skipped)
+		}
+		alone := compiledNode{dispatches: []dispatch{part}}
+		commands := alone.record([]driver.Command{e.stepFrom(first)}, s, Shape{Tokens: count})
+		all = append(all, piece{append(commands, e.stepFrom(0)), count * each})
+	}
+	return all
+}
+
+// tailBytes is the size of a step's first words: its position, and its number of tokens.
+const tailBytes = 8
+
+// writeTails lists those words for the step that starts at each token.
+func (e *executor) writeTails(position, tokens int) {
+	words := view[int32](e.floatsOf(e.tailsOnHost))
+	for i := range tokens {
+		words[2*i], words[2*i+1] = int32(position+i), int32(tokens-i)
+	}
+}
+
+func (e *executor) stepFrom(token int) driver.Command {
+	return driver.Copy(e.tailsOnHost.on(nil).Slice(token*tailBytes, tailBytes), e.step.on(nil).Slice(0, tailBytes))
+}
+
+// shorten makes later submissions a quarter the size of one that the system ended.
+func (e *executor) shorten(work int) {
+	e.budget = min(e.budget, work) / 4
+	e.shortened = true
+	for _, s := range e.sequences {
+		for _, r := range s.recordings {
+			r.free()
+		}
+		s.recordings = nil
+	}
+}
