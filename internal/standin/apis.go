@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -26,6 +27,8 @@ func CUDA(t testing.TB, options Options) string {
 	}, options)
 }
 
+var matrixBuiltin = regexp.MustCompile(`__builtin_amdgcn_(mfma|wmma)`)
+
 // HIP returns the path of a stand-in for libamdhip64: by default, that of HIP 6.3 with a gfx1100
 // for a wave of 32, and a gfx90a for one of 64.
 func HIP(t testing.TB, wave int, options Options) string {
@@ -36,11 +39,15 @@ func HIP(t testing.TB, wave int, options Options) string {
 	options.Version = cmp.Or(options.Version, 60342134)
 	text := computeKernel("hip_builtins.h", "gfx90a") // every chip has the same text
 	kernel := func(p *shader.Program) string {
-		// Only a kernel with a branch for CDNA 3 is built apart for it.
-		if source := text(p); slices.Contains(options.Archs, "gfx942") && strings.Contains(source, "__gfx942__") {
-			return "#define __gfx942__ 1\n" + source
+		// Only a kernel that these could change is built apart for them.
+		source := text(p)
+		if slices.Contains(options.Archs, "gfx942") && strings.Contains(source, "__gfx942__") {
+			source = "#define __gfx942__ 1\n" + source
 		}
-		return text(p)
+		if options.Layout != AsDocumented && matrixBuiltin.MatchString(source) {
+			source = fmt.Sprintf("#define STANDIN_LAYOUT %s\n%s", options.Layout, source)
+		}
+		return source
 	}
 	return Build(t, API{
 		Library: "libamdhip64.so.6", Files: ours("driver"), Driver: "hip.cc",

@@ -40,11 +40,22 @@ const (
 	Backward    Order = "backward"
 )
 
+// Layout is where the HIP stand-in's matrix units keep their elements.
+type Layout string
+
+// All but the first are wrong: in the order of one operand's bytes, or of the results.
+const (
+	AsDocumented Layout = ""
+	OtherDepths  Layout = "OtherDepths"
+	Transposed   Layout = "Transposed"
+)
+
 // Options describe a stand-in's machine. The zero value is one common device.
 type Options struct {
 	// Folders hold more kernel sources, which hide the repository's of the same name.
 	Folders []fs.FS
 	Order   Order
+	Layout  Layout
 	// Memory is the device's, in bytes. The default is 4 GiB.
 	Memory int64
 	// Archs has one device's architecture in each entry, as the API reports it.

@@ -1,5 +1,6 @@
 // The built-ins that clang supplies for AMDGPU, as AMD's instruction set guides describe them.
 #pragma once
+#include "matrix_units.h"
 #include "thread.h"
 
 #define __AMDGCN_WAVEFRONT_SIZE__ STANDIN_WAVE
@@ -32,60 +33,56 @@ static inline int __builtin_amdgcn_sdot4(int a, int b, int sum, bool clamp) {
 }
 #endif
 
-// The matrix units. Each gives D[i][j] = C[i][j] + the sum over k of A[i][k] × B[k][j], for 16 × 16 results.
-// Which lane and register hold what is as AMD's Matrix Instruction Calculator prints it, with --detail-instruction.
+#ifndef STANDIN_LAYOUT
+#define STANDIN_LAYOUT AsDocumented
+#endif
+
 namespace standin {
 
 typedef int Ints4 __attribute__((vector_size(16)));
 typedef int Ints8 __attribute__((vector_size(32)));
 
-// Register is one register of every lane.
-struct Register {
-  unsigned lanes[STANDIN_WAVE];
-  explicit Register(unsigned own) { __builtin_memcpy(lanes, gather(own), sizeof lanes); }
+// Operand is the bytes of every lane. Lanes that hold the same element must agree.
+template <class Unit>
+struct Operand {
+  signed char bytes[Unit::lanes * Unit::bytes];
+  explicit Operand(const void* own) {
+    for (unsigned at = 0; at < Unit::bytes; at += 4) {
+      const unsigned* words = gather(static_cast<const unsigned*>(own)[at / 4]);
+      if (Unit::lanes * Unit::bytes > 16 * Unit::depth && words[self->lane] != words[self->lane ^ 16]) __builtin_trap();
+      for (unsigned lane = 0; lane < Unit::lanes; lane++) __builtin_memcpy(bytes + lane * Unit::bytes + at, words + lane, 4);
+    }
+  }
 };
 
-}  // namespace standin
-
-#ifdef __GFX11__
-// A[i][k] is in register k / 4 of lanes i and i + 16, which must agree, and B[k][j] likewise.
-// D[i][j] is in register i / 2 of lane 16 × i % 32 + j.
-static inline standin::Ints8 __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32(bool a_signed, standin::Ints4 a, bool b_signed, standin::Ints4 b, standin::Ints8 d, bool clamp) {
-  if (!a_signed || !b_signed || clamp) __builtin_trap();
-  unsigned lane = standin::self->lane;
-  for (int k = 0; k < 16; k += 4) {
-    standin::Register as(a[k / 4]), bs(b[k / 4]);
-    if (as.lanes[lane] != as.lanes[lane ^ 16] || bs.lanes[lane] != bs.lanes[lane ^ 16]) __builtin_trap();
-    for (unsigned i = lane / 16; i < 16; i += 2) d[i / 2] = standin::dot_bytes(as.lanes[i], bs.lanes[lane % 16], d[i / 2]);
-  }
-  return d;
-}
-#else
-namespace standin {
-
-// One register's part of an MFMA. Lane 16 × q + i has the same four k of A's row i as lane 16 × q + j
-// has of B's column j. D[i][j] is in register i % 4 of lane 16 × (i / 4) + j.
-static inline Ints4 mfma_register(unsigned a, unsigned b, Ints4 d, int modifiers) {
-  if (modifiers != 0) __builtin_trap();
-  Register as(a), bs(b);
-  unsigned first = self->lane / 16 * 4, j = self->lane % 16;
-  for (unsigned i = first; i < first + 4; i++) {
-    for (unsigned q = 0; q < 4; q++) d[i % 4] = dot_bytes(as.lanes[16 * q + i], bs.lanes[16 * q + j], d[i % 4]);
+template <class Documented, class Registers, class Results>
+static inline Results multiply(Registers own_a, Registers own_b, Results d, bool modified) {
+  using Unit = STANDIN_LAYOUT<Documented>;
+  static_assert(Unit::lanes == STANDIN_WAVE && sizeof own_a == Unit::bytes && sizeof d == 4 * Unit::results);
+  static constexpr Places<Unit> places;
+  if (modified) __builtin_trap();
+  Operand<Unit> a(&own_a), b(&own_b);
+  for (unsigned result = 0; result < Unit::results; result++) {
+    auto [i, j] = Unit::d(self->lane, result);
+    for (unsigned k = 0; k < Unit::depth; k++) d[result] += a.bytes[places.a[i][k]] * b.bytes[places.b[j][k]];
   }
   return d;
 }
 
 }  // namespace standin
 
-#ifdef __gfx942__
+#if defined(__GFX11__)
+static inline standin::Ints8 __builtin_amdgcn_wmma_i32_16x16x16_iu8_w32(bool a_signed, standin::Ints4 a, bool b_signed, standin::Ints4 b, standin::Ints8 c, bool clamp) {
+  return standin::multiply<standin::Wmma>(a, b, c, !a_signed || !b_signed || clamp);
+}
+#elif defined(__gfx942__)
 static inline standin::Ints4 __builtin_amdgcn_mfma_i32_16x16x32_i8(long a, long b, standin::Ints4 c, int cbsz, int abid, int blgp) {
-  return standin::mfma_register(unsigned(a >> 32), unsigned(b >> 32), standin::mfma_register(unsigned(a), unsigned(b), c, 0), cbsz | abid | blgp);
+  return standin::multiply<standin::Mfma<32>>(a, b, c, cbsz | abid | blgp);
 }
 #else
 static inline standin::Ints4 __builtin_amdgcn_mfma_i32_16x16x16i8(int a, int b, standin::Ints4 c, int cbsz, int abid, int blgp) {
-  return standin::mfma_register(a, b, c, cbsz | abid | blgp);
+  return standin::multiply<standin::Mfma<16>>(a, b, c, cbsz | abid | blgp);
 }
-#endif
 #endif
 
 // Each of four bytes chooses a byte. Places from 8 on give signs and constants, which no other API has.
