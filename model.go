@@ -23,6 +23,9 @@ type Model struct {
 	tokenizer *Tokenizer
 	sampling  sample.Defaults
 	slots     *slots
+	health    health
+	// intact looks whether the files are as they were loaded, and bars those that are not.
+	intact func() bool
 	// template is compiled on first use, so that a model whose template is
 	// broken can still complete raw text.
 	template func() (*chat.Prompter, error)
@@ -63,6 +66,8 @@ func (c *config) load(ctx context.Context, d *draft) (_ *Model, err error) {
 		return nil, err
 	}
 	c.announce(m.plan)
+	m.intact = d.mapping.Watch()
+	m.engine.BeforePass(func() { m.intact() })
 	m.slots = newSlots(m.engine, cmp.Or(c.parallel, defaultParallel))
 	m.close = sync.OnceValue(func() error { return errors.Join(m.engine.Close(), d.mapping.Close()) })
 	return m, nil

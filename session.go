@@ -46,6 +46,9 @@ func (s *Session) Evaluate(ctx context.Context, tokens []int32, from int, visit 
 	}
 	s.sequence.Enter("")
 	_, err := s.sequence.Evaluate(ctx, tokens, from, visit)
+	if err != nil {
+		s.model.health.note(ctx, err)
+	}
 	return err
 }
 

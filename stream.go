@@ -38,9 +38,11 @@ func stream(ctx context.Context, from lender, prepare func() (*request, error)) 
 		if err != nil {
 			return err
 		}
-		return borrow(ctx, from, r.tokens, r.generation, func(sequence *engine.Sequence) error {
+		err = borrow(ctx, from, r.tokens, r.generation, func(sequence *engine.Sequence) error {
 			return r.run(ctx, sequence, yield)
 		})
+		r.model.health.note(ctx, err)
+		return err
 	}
 	return func(yield func(Chunk, error) bool) {
 		if err := reply(yield); err != nil {

@@ -57,6 +57,8 @@ type Engine struct {
 	taken []*Sequence
 	live  [maxSpans]*Sequence
 	spans [maxSpans]plugin.Span
+	// beforePass may be nil.
+	beforePass func()
 	// prefilled says that the last step was a prompt's.
 	prefilled bool
 	stats     Stats
@@ -92,6 +94,13 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 
 func (e *Engine) lock()   { e.turn <- struct{}{} }
 func (e *Engine) unlock() { <-e.turn }
+
+// BeforePass has a function called before each forward pass.
+func (e *Engine) BeforePass(f func()) {
+	e.lock()
+	defer e.unlock()
+	e.beforePass = f
+}
 
 // KernelCalls counts how often each registered feature's kernels have run. For
 // one that cuts prompts, each of its steps of several tokens is a call.

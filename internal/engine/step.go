@@ -115,6 +115,9 @@ func (e *Engine) pass(ctx context.Context, step []*Sequence) (err error) {
 		spans[i] = plugin.Span{Sequence: s.state, Position: len(s.tokens), Tokens: s.job.tokens, Outputs: s.job.outputs}
 		tokens += len(s.job.tokens)
 	}
+	if e.beforePass != nil {
+		e.beforePass()
+	}
 	wired := step[0].wired
 	if err := e.executor.Run(ctx, plugin.Step{Graph: wired.graphFor(step[0].job.phase, tokens), Spans: spans}); err != nil {
 		return err

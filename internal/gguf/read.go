@@ -34,6 +34,14 @@ func Open(path string) (*File, error) { return open(path, true) }
 // Asking for rows that are not there is an error.
 func OpenHeader(path string) (*File, error) { return open(path, false) }
 
+// Regions lists the mapped files.
+func (f *File) Regions() (regions []*mmap.Region) {
+	for _, p := range f.parts {
+		regions = append(regions, p.region)
+	}
+	return regions
+}
+
 // Close unmaps the model.
 func (f *File) Close() error {
 	var errs []error

@@ -24,10 +24,13 @@ type Region struct {
 	// mapping is what the system gave: data, and any slack for alignment.
 	mapping   []byte
 	anonymous bool
+	// file is the mapped one, if it can be watched. It stays open since its name may pass to another.
+	file  *os.File
+	watch watch
 }
 
 // Open maps a file for reading. Its pages are read when they are first touched.
-func Open(path string) (*Region, error) {
+func Open(path string) (region *Region, err error) {
 	// Opening a named pipe would wait for a writer, so look first.
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return nil, fmt.Errorf("%s is not a regular file, so it cannot be mapped into memory", path)
@@ -36,7 +39,11 @@ func Open(path string) (*Region, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = file.Close() }() // the mapping outlives it
+	defer func() {
+		if region == nil || region.file == nil {
+			_ = file.Close()
+		}
+	}()
 	info, err := file.Stat()
 	if err != nil {
 		return nil, err
@@ -48,7 +55,7 @@ func Open(path string) (*Region, error) {
 	if err != nil {
 		return nil, fmt.Errorf("mapping the %d bytes of %s into memory: %w", info.Size(), path, err)
 	}
-	return &Region{data: data, mapping: data}, nil
+	return &Region{data: data, mapping: data, file: keep(file)}, nil
 }
 
 // Anonymous returns zeroed, writable memory whose pages cost nothing until they
@@ -111,7 +118,10 @@ func (r *Region) Close() error {
 	r.mutex.Lock()
 	defer r.mutex.Unlock()
 	mapping := r.mapping
-	r.data, r.mapping = nil, nil
+	if r.file != nil {
+		_ = r.file.Close() // it was only read
+	}
+	r.data, r.mapping, r.file = nil, nil, nil
 	switch {
 	case mapping == nil:
 		return nil

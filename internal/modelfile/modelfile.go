@@ -14,17 +14,37 @@ import (
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/gguf"
+	"github.com/jacquard/jacquard/internal/mmap"
 	"github.com/jacquard/jacquard/internal/safetensors"
 )
 
 // Model is an open model file.
 type Model struct {
 	plugin.File
-	mapped io.Closer
+	mapped interface {
+		io.Closer
+		Regions() []*mmap.Region
+	}
 }
 
 // Close unmaps the files. The metadata stays valid; rows that were handed out do not.
 func (m *Model) Close() error { return m.mapped.Close() }
+
+// Watch returns a function that reports whether the files still hold what they do now. Once
+// it has found that one does not, reading that file faults, until it finds the file restored.
+func (m *Model) Watch() (intact func() bool) {
+	regions := m.mapped.Regions()
+	for _, region := range regions {
+		region.Watch()
+	}
+	return func() bool {
+		all := true
+		for _, region := range regions {
+			all = region.Intact() && all
+		}
+		return all
+	}
+}
 
 // Stored lists the tensors as the files hold them, before a family renames or rearranges them.
 func (m *Model) Stored() []*graph.Weight {

@@ -34,6 +34,9 @@ func Open(path string) (*File, error) { return open(path, true) }
 // Asking for rows that are not there is an error.
 func OpenHeader(path string) (*File, error) { return open(path, false) }
 
+// Regions lists the mapped files.
+func (f *File) Regions() []*mmap.Region { return f.regions }
+
 // Close unmaps the files.
 func (f *File) Close() error {
 	var errs []error

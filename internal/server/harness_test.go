@@ -43,6 +43,7 @@ type scripted struct {
 	chunks    []jacquard.Chunk
 	pause     time.Duration
 	err       error
+	fault     error
 	tokenizer *jacquard.Tokenizer
 	sampling  jacquard.Sampling
 
@@ -94,6 +95,7 @@ func (m *scripted) Complete(ctx context.Context, prompt string, g jacquard.Gener
 	return m.play(ctx, asked{prompt: prompt, generation: g})
 }
 
+func (m *scripted) Health(context.Context) error   { return m.fault }
 func (m *scripted) Tokenizer() *jacquard.Tokenizer { return m.tokenizer }
 func (m *scripted) Sampling() jacquard.Sampling    { return m.sampling }
 func (*scripted) Settings() capabilities.Run       { return capabilities.Run{Context: 32} }

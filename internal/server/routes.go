@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"fmt"
 	"net/http"
 	"runtime/debug"
@@ -86,9 +87,20 @@ func (s *Server) dispatch(w *response, r *http.Request, to route) (err error) {
 	}
 }
 
-func (s *Server) health(w *response, _ *http.Request, _ Model) error {
+// health leaves the cause of a failure to the log, since it answers without a key.
+func (s *Server) health(w *response, r *http.Request, model Model) error {
 	if s.gate.isClosed() {
 		return errStopping
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), healthTime)
+	defer cancel()
+	fault := model.Health(ctx)
+	wasFailing := s.failing.Swap(fault != nil)
+	if fault != nil {
+		if !wasFailing {
+			s.config.Logger.Warn("the model has stopped working, so /health answers 503", "error", fault)
+		}
+		return refuse(http.StatusServiceUnavailable, "model_failed", "the model has stopped working; the server's log says why")
 	}
 	return w.json(map[string]string{"status": "ok"})
 }

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"errors"
 	"net"
 	"net/http"
 	"strings"
@@ -38,6 +39,22 @@ func TestAServerIsHealthyOnceItsModelHasLoaded(t *testing.T) {
 		assert.Equal(t, loading, r.post(chatPath, `{`+hello+`}`).fault(t))
 		r.Offer(says())
 		assert.JSONEq(t, `{"status":"ok"}`, r.get(healthPath).body)
+	})
+}
+
+func TestAServerIsOnlyAsHealthyAsItsModel(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		model := says()
+		model.fault = errors.New("/home/ada/m.gguf was cut short")
+		r := serve(t, model, Config{})
+		for range 2 {
+			got := r.get(healthPath)
+			assert.Equal(t, fault{503, "server_error", "", "model_failed"}, got.fault(t))
+			assert.NotContains(t, got.body, "ada")
+		}
+		assert.Equal(t, 1, strings.Count(r.log.String(), "was cut short"))
+		model.fault = nil
+		assert.Equal(t, http.StatusOK, r.get(healthPath).status)
 	})
 }
 

@@ -25,6 +25,8 @@ const (
 	patience = time.Minute
 	// idleTime outlasts a proxy's own, so that the proxy is the one to hang up.
 	idleTime = 2 * time.Minute
+	// healthTime is how long /health waits for a trial of the model.
+	healthTime = 2 * time.Second
 	// farewellTime is for the last bytes of each answer, when the server stops.
 	farewellTime = 2 * time.Second
 
@@ -35,6 +37,7 @@ const (
 type Model interface {
 	Chat(ctx context.Context, messages []jacquard.Message, g jacquard.Generation) iter.Seq2[jacquard.Chunk, error]
 	Complete(ctx context.Context, prompt string, g jacquard.Generation) iter.Seq2[jacquard.Chunk, error]
+	Health(ctx context.Context) error
 	Tokenizer() *jacquard.Tokenizer
 	Settings() capabilities.Run
 	Sampling() jacquard.Sampling
@@ -70,6 +73,8 @@ type Server struct {
 	metrics *metrics
 	// model is nil while it loads.
 	model atomic.Pointer[Model]
+	// failing is what /health last found.
+	failing atomic.Bool
 
 	http *http.Server
 	// abort cancels every request.
