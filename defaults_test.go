@@ -118,10 +118,12 @@ func TestSuppressedTokensAreChosenOnlyOnRequest(t *testing.T) {
 func TestWithNoSeedEachReplyDrawsAfresh(t *testing.T) {
 	model, _ := modeltest.Open(t, testmodel.GGUF(t, "llama", dtype.Q80))
 	hot := jacquard.Sampling{Temperature: 2}
-	assert.NotEqual(t, drawn(t, model, hot), drawn(t, model, hot))
+	first := drawn(t, model, hot)
+	assert.NotEqual(t, first, drawn(t, model, hot))
 
 	sampled := withKeys(t, plugin.Metadata{"general.sampling.temp": float32(2)})
-	assert.NotEqual(t, drawn(t, sampled, jacquard.Sampling{}), drawn(t, sampled, jacquard.Sampling{}))
+	first = drawn(t, sampled, jacquard.Sampling{})
+	assert.NotEqual(t, first, drawn(t, sampled, jacquard.Sampling{}))
 }
 
 func TestGemma3WritesAnHTMLTagThatEndsOtherModelsReplies(t *testing.T) {

@@ -57,7 +57,7 @@ func (g Generation) check() error {
 	return nil
 }
 
-// Off, for a setting of [Sampling] that a model can have, leaves that step out whatever the model says.
+// Off leaves out a step of [Sampling], whatever the model's metadata says.
 const Off = sample.Off
 
 // Sampling says how each token is chosen. Each setting from Temperature to RepeatLastN that is left

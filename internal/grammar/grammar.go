@@ -11,7 +11,7 @@ package grammar
 import "slices"
 
 const (
-	// maxStacks bounds the readings of a text that are followed. The first are kept.
+	// maxStacks bounds the readings of a text that are followed. Past it, the first half is kept.
 	maxStacks = 1024
 	// maxDepth is the height of a stack at which no array or object may open, so that a reply's nesting has an end.
 	maxDepth = 256
@@ -100,7 +100,7 @@ func (s State) step(b byte, out *State) {
 			}
 		}
 		if len(*out) > maxStacks {
-			*out = (*out)[:maxStacks]
+			*out = (*out)[:maxStacks/2]
 			return
 		}
 	}

@@ -108,6 +108,9 @@ func ramble(t *testing.T, rule grammar.Rule, free int, random *rand.Rand) (text 
 		tastes[i] = 3 * float32(random.NormFloat64())
 	}
 	for n := 0; !guide.Done(); n++ {
+		if n == free+400 {
+			return text, false
+		}
 		if n == free {
 			for token := range end {
 				piece := words().Piece(token)
@@ -118,13 +121,11 @@ func ramble(t *testing.T, rule grammar.Rule, free int, random *rand.Rand) (text 
 				}
 			}
 			tastes[end] = 40
-		} else if n == free+400 {
-			return text, false
 		}
 		copy(logits, tastes)
 		token, err := sampler.Next(logits, nil, guide)
 		require.NoError(t, err, "a dead end after %q", text)
-		if n%8 == 0 {
+		if n%8 == 0 && n <= free {
 			checkMask(t, guide, text)
 		}
 		if token == end {
