@@ -109,8 +109,9 @@ func TestALostDeviceIsUnhealthyAndOneFailureIsNot(t *testing.T) {
 			}
 			return nil
 		}
-		model, _ := modeltest.Open(t, path, jacquard.WithParallel(1), jacquard.WithThreads(1), jacquard.WithDevice("fake"),
+		model, session := modeltest.Open(t, path, jacquard.WithParallel(1), jacquard.WithThreads(1), jacquard.WithDevice("fake"),
 			jacquard.WithPlugins(&fakegpu.Backend{API: "fake", Cards: []fakegpu.Card{card}}))
+		require.NoError(t, session.Close()) // or its cleanup would, from outside the bubble
 		fail := func(times int32) {
 			failures.Store(times)
 			_, err := shortReply(t, model)
