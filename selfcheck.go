@@ -27,16 +27,18 @@ func (c *config) selfCheck(ctx context.Context, d *draft, plan *resolve.Plan) (_
 	return c.checkFeatures(ctx, d.under(plan), plan)
 }
 
-// checkFeatures tries the plan's features, and returns the plan less those that fail.
+// checkFeatures tries the plan's features, and returns the plan less those that fail or could not be tried.
 // Only an ended context is an error: whatever else keeps the check from running
-// will either stop the model from loading too, with a better message, or does no harm.
+// will either stop the model from loading too, with a better message, or leaves the plain graph to run.
 func (c *config) checkFeatures(ctx context.Context, model crosscheck.Model, plan *resolve.Plan) (*resolve.Plan, error) {
 	result, err := crosscheck.SelfCheck(ctx, model, plan)
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
 	if err != nil {
-		c.logger.Warn("the self-check could not finish, so some features run unchecked", "reason", err)
+		for _, feature := range result.Sound {
+			plan = plan.Without(feature, fmt.Errorf("it could not finish: %w", err))
+		}
 	}
 	if result.FullSize {
 		c.logger.Info("the self-check ran on layers of full size, since the model's miniature would not do")

@@ -2,9 +2,11 @@ package jacquard_test
 
 import (
 	"bytes"
+	"errors"
 	"log/slog"
 	"math"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/samber/lo"
@@ -16,6 +18,7 @@ import (
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
+	"github.com/jacquard/jacquard/internal/fakegpu"
 	"github.com/jacquard/jacquard/internal/modeltest"
 	"github.com/jacquard/jacquard/internal/planted"
 	"github.com/jacquard/jacquard/internal/testmodel"
@@ -121,4 +124,36 @@ func TestAFeatureThatPassesTheMiniatureByIsCheckedAtFullSize(t *testing.T) {
 	model, _, log := openAmongAll(t, testmodel.GGUF(t, "llama-wide", dtype.Q80), []plugin.Feature{wideOnly{planted.Meddler{Name: "wide", Nodes: "ffn_norm", Touch: flip}}})
 	assert.Contains(t, refused(model)["wide"], "1 of 256 elements")
 	assert.Contains(t, log, "full size")
+}
+
+// redo makes each sum again, so it has work to do on any back end. Its rewrite calls a function.
+type redo func()
+
+func (redo) Spec() plugin.Spec {
+	return plugin.Spec{Name: "redo", Exact: true, Phases: graph.AllPhases, Env: "REDO"}
+}
+
+func (r redo) Rewrite(g *graph.Graph, _ plugin.Params) {
+	r()
+	for _, n := range g.Nodes {
+		if _, ok := n.Op.(graph.Add); ok {
+			g.Replace(n.Op, []*graph.Value{n.In[1], n.In[0]}, n.Out...)
+		}
+	}
+}
+
+func TestAFeatureThatCouldNotBeCheckedIsOff(t *testing.T) {
+	var failing atomic.Bool
+	card := fakegpu.Hopper()
+	card.Stepping = func() error {
+		if failing.Load() {
+			return errors.New("the device is out of memory")
+		}
+		return nil
+	}
+	model, session, log := openAmongAll(t, testmodel.GGUF(t, "llama", dtype.Q80), []plugin.Feature{redo(func() { failing.Store(true) })},
+		jacquard.WithDevice("fake"), jacquard.WithPlugins(&fakegpu.Backend{API: "fake", Cards: []fakegpu.Card{card}}))
+	assert.Contains(t, refused(model)["redo"], "could not finish", log)
+	failing.Store(false)
+	assert.NoError(t, session.Evaluate(t.Context(), modeltest.Tokens(4, 1), 4, nil))
 }

@@ -52,8 +52,10 @@ func SelfCheck(ctx context.Context, m Model, plan *resolve.Plan) (r Result, err 
 	layers := Thin(m.Network)
 	if small, err := m.Miniature(); err == nil {
 		layers.kept = small.kept
-		// An error here may be the miniature's own, and leaves features for the layers below to try.
-		if r, err = l.Try(ctx, small, small, r.Sound); err == nil && len(r.Tried) == len(r.Sound) {
+		r, err = l.Try(ctx, small, small, r.Sound)
+		if err != nil {
+			r.Tried = nil // the error may be the miniature's own, so the layers below are to try them all
+		} else if len(r.Tried) == len(r.Sound) {
 			return r, nil
 		}
 	}
