@@ -140,10 +140,12 @@ func productWords(d capabilities.Device) []string {
 	return nameWords(strings.ReplaceAll(d.Name, "?", " "))
 }
 
+// nameWords leaves out the (TM) and (R) that drivers put between the words of a product's name.
 func nameWords(name string) []string {
-	return strings.FieldsFunc(strings.ToLower(name), func(r rune) bool {
+	words := strings.FieldsFunc(strings.ToLower(name), func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && r != '?'
 	})
+	return lo.Without(words, "tm", "r")
 }
 
 func shape(name string) string {

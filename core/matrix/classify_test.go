@@ -39,6 +39,22 @@ func TestDevicesAsDriversReportThem(t *testing.T) {
 	}
 }
 
+func TestNamesAreReadWithoutTheirMarks(t *testing.T) {
+	m := builtin(t, `format = 1
+family "rdna3" { names = ["Radeon 780M", "amd radeon tm 760m"] }
+family "alchemist" {
+  vendor = "intel"
+  names  = ["Intel Arc A750"]
+}`)
+	for name, want := range map[string]string{
+		"AMD Radeon(TM) 8060S Graphics": "rdna3_5", "AMD Radeon (TM) 8050S": "rdna3_5", "AMD Radeon™ 8060S": "rdna3_5",
+		"AMD Radeon(tm) 780M": "rdna3", "AMD Radeon(TM) 760M": "rdna3", "Intel(R) Arc(TM) A750 Graphics": "alchemist",
+		"AMD Radeon(TM) Graphics": matrix.Unknown,
+	} {
+		assert.Equal(t, want, m.Facts(capabilities.Device{API: "vulkan", Name: name}, nil, nil).Family, name)
+	}
+}
+
 func TestUnknownIsBetterThanAGuess(t *testing.T) {
 	m := builtin(t)
 	for why, device := range map[string]capabilities.Device{
@@ -47,7 +63,7 @@ func TestUnknownIsBetterThanAGuess(t *testing.T) {
 		"a new capability":                   {API: "cuda", Name: "NVIDIA GeForce RTX 5090", Arch: "13.0"},
 		"another vendor's name":              {API: "cuda", Name: "Apple M3"},
 		"a longer number":                    {API: "metal", Name: "Apple M10"},
-		"a phone chip of the M5's number":    {API: "metal", Name: "Apple A18 Pro GPU", Arch: "applegpu_g17p"},
+		"a phone chip of the M4's number":    {API: "metal", Name: "Apple A17 Pro GPU", Arch: "applegpu_g16p"},
 		"names of two families":              {API: "vulkan", Name: "AMD Radeon RX 7900 (RADV NAVI21)"},
 		"an Ampere part with Turing's name":  {API: "vulkan", Name: "NVIDIA GeForce RTX 2050"},
 		"a driver's text is no pattern":      {API: "metal", Name: "Apple A??"},
