@@ -18,7 +18,9 @@ func TestOnlyWhatIsStaleIsBuilt(t *testing.T) {
 	const source = "targets spirv ptx metal;\noutput float y;\nvoid run() { y[0] = 1.0f; }\n"
 	folder, both := t.TempDir(), []shader.Target{shader.SPIRV, shader.PTX}
 	installed := compilers{vulkan: testenv.VulkanPrefix(t), cuda: testenv.CUDA(t)}
-	write := func(text string) { require.NoError(t, os.WriteFile(filepath.Join(folder, "one.k"), []byte(text), 0o644)) }
+	write := func(text string) {
+		require.NoError(t, os.WriteFile(filepath.Join(folder, "one.k"), []byte(text), 0o644))
+	}
 	archive := func() shader.Archive {
 		a, err := shader.ReadArchive(os.DirFS(folder), "one")
 		require.NoError(t, err)
