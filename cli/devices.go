@@ -120,7 +120,7 @@ func (a *app) lookForGPUs(ctx context.Context) (suggest func(*jacquard.Model)) {
 // suggestGPU prints the command that tries the first GPU which is not admitted.
 func (a *app) suggestGPU(resolver *resolve.Resolver, survey *probe.Survey, plan *resolve.Plan) {
 	gpu, ok := lo.Find(survey.Devices, func(d probe.Found) bool {
-		return !d.Emulated && !lo.FromPtr(resolver.Admit(d.Device.Device, plan.Model, plan.Run).Enabled)
+		return d.CanRun() && !d.Emulated && !lo.FromPtr(resolver.Admit(d.Device.Device, plan.Model, plan.Run).Enabled)
 	})
 	if !ok {
 		return

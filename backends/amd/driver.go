@@ -49,6 +49,18 @@ func (l *library) arch(handle uintptr) (string, error) {
 	return arch, err
 }
 
+// Supports implements plugin.Selective.
+func (hip) Supports(d capabilities.Device) error {
+	target := shader.ForChip(d.Arch)
+	if target == "" && strings.HasPrefix(d.Arch, "gfx") {
+		return fmt.Errorf("no HIP kernels are built for a %s: use --device vulkan, or else the CPU", d.Arch)
+	}
+	if v, known := parseVersion(d.Driver); known && target.Generic() && v < genericVersion {
+		return fmt.Errorf("the kernels for a %s need %v or later, and this is %v: upgrade ROCm, or use --device vulkan", d.Arch, genericVersion, v)
+	}
+	return nil
+}
+
 func (h hip) Open(index int) (driver.Device, error) {
 	l, err := load(h.path)
 	if err != nil {
@@ -62,12 +74,8 @@ func (h hip) Open(index int) (driver.Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	target := shader.ForChip(arch)
-	if target == "" {
-		return nil, fmt.Errorf("no HIP kernels are built for a %s: use --device vulkan", arch)
-	}
-	if target.Generic() && l.version < genericVersion {
-		return nil, fmt.Errorf("the kernels for a %s need %v or later, and this is %v: upgrade ROCm, or use --device vulkan", arch, genericVersion, l.version)
+	if err := h.Supports(capabilities.Device{Arch: arch, Driver: l.version.String()}); err != nil {
+		return nil, err
 	}
 	if err := l.setDevice.Call(uintptr(index)); err != nil {
 		return nil, err
@@ -75,7 +83,8 @@ func (h hip) Open(index int) (driver.Device, error) {
 	// The runtime may read a code object again for as long as it is loaded.
 	var objects [][]byte
 	return l.Open(stream.Context{
-		Target: target,
+		// An APU is no device of the system's memory: it is held to a carve-out or a quota, which HIP reports rightly.
+		Target: shader.ForChip(arch),
 		LoadModule: func(object []byte) (module uintptr, err error) {
 			object = slices.Clone(object)
 			objects = append(objects, object)

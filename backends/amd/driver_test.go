@@ -96,7 +96,7 @@ func TestOtherRadeonsAreListedAndSentToVulkan(t *testing.T) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	_, err = d.Open(0)
-	assert.Regexp(t, `built for a gfx1010: use --device vulkan$`, err)
+	assert.Regexp(t, `built for a gfx1010: use --device vulkan`, err)
 	device, err := d.Open(1)
 	require.NoError(t, err)
 	assert.EqualValues(t, "gfx90a", device.Limits().Target)

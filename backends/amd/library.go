@@ -19,6 +19,12 @@ type version int32
 
 func (v version) String() string { return fmt.Sprintf("HIP %d.%d", v/1e7, v/1e5%100) }
 
+func parseVersion(text string) (v version, ok bool) {
+	var major, minor version
+	_, err := fmt.Sscanf(text, "HIP %d.%d", &major, &minor)
+	return major*1e7 + minor*1e5, err == nil
+}
+
 type library struct {
 	stream.Library
 	version version

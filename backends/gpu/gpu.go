@@ -37,6 +37,14 @@ func (b backend) Probe() (devices []capabilities.Device, err error) {
 	return devices, err
 }
 
+// Supports implements plugin.Selective.
+func (b backend) Supports(device capabilities.Device) error {
+	if selective, ok := b.driver.(plugin.Selective); ok {
+		return selective.Supports(device)
+	}
+	return nil
+}
+
 // ExactColumns implements plugin.Voucher. Outside fast prefill every product takes the
 // vector kernel and attention is split alike, and neither lets a token's sums depend on its neighbours.
 func (backend) ExactColumns(capabilities.Device, graph.Op) int { return math.MaxInt }

@@ -18,6 +18,12 @@ type Backend interface {
 	Open(ctx context.Context, config Config) (Executor, error)
 }
 
+// Selective is a Backend that cannot drive every device that it lists.
+type Selective interface {
+	// Supports returns why a device will not open, or nil. It loads no driver, and lets a missing fact pass.
+	Supports(device capabilities.Device) error
+}
+
 // Config is everything that a back end needs to open a model.
 type Config struct {
 	Device capabilities.Device

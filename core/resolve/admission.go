@@ -62,11 +62,17 @@ func (p *Plan) admissionRequirements(f *feature, device capabilities.Device) []R
 	require := func(met bool, yes, no string) Requirement {
 		return Requirement{lo.Ternary(met, yes, no), lo.Ternary(met, matrix.Yes, matrix.No)}
 	}
-	_, missing := p.resolver.registry.Backend(f.Name)
-	return []Requirement{
+	backend, missing := p.resolver.registry.Backend(f.Name)
+	list := []Requirement{
 		require(missing == nil, fmt.Sprintf("this build has the %s back end", f.Name), fmt.Sprintf("this build has no %s back end", f.Name)),
 		require(!device.Emulated, "the device is hardware", "a software device is taken only by name"),
 	}
+	if selective, ok := backend.(plugin.Selective); ok {
+		if err := selective.Supports(device); err != nil {
+			list = append(list, Requirement{err.Error(), matrix.No})
+		}
+	}
+	return list
 }
 
 // ID is what names a device on the command line, such as cuda:1.

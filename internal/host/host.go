@@ -76,3 +76,14 @@ func memory(root fs.FS, total int64) int64 {
 	}
 	return total
 }
+
+// available is the kernel's estimate of what could be allocated now, or 0.
+func available(root fs.FS) int64 {
+	for line := range strings.Lines(read(root, "proc/meminfo")) {
+		if fields := strings.Fields(line); len(fields) == 3 && fields[0] == "MemAvailable:" {
+			kibibytes, _ := positive(fields[1])
+			return kibibytes << 10
+		}
+	}
+	return 0
+}

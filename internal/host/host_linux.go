@@ -32,3 +32,6 @@ func Memory() int64 {
 	}
 	return memory(os.DirFS("/"), total)
 }
+
+// Available is the bytes that could be allocated now, once the page cache gave way, or 0 if the system does not say.
+func Available() int64 { return memory(os.DirFS("/"), available(os.DirFS("/"))) }

@@ -25,3 +25,6 @@ func Memory() int64 {
 	}
 	return math.MaxInt64
 }
+
+// Available is the bytes that could be allocated now, or 0 if the system does not say. Only Linux does.
+func Available() int64 { return 0 }

@@ -53,3 +53,9 @@ func TestMemory(t *testing.T) {
 		self: "3:memory:/a", "sys/fs/cgroup/memory/memory.limit_in_bytes": "200",
 	}), 1000))
 }
+
+func TestAvailableMemoryCountsThePageCache(t *testing.T) {
+	const meminfo = "MemTotal:  125511968 kB\nMemFree:  1048576 kB\nMemAvailable:  117440512 kB\nCached:  116000000 kB"
+	assert.Equal(t, int64(112)<<30, available(machine(map[string]string{"proc/meminfo": meminfo})))
+	assert.Zero(t, available(machine(nil)))
+}

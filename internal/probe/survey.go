@@ -39,7 +39,12 @@ type Found struct {
 // Admitted reports whether it is a GPU that may be taken unasked, for some models at least.
 func (f Found) Admitted() bool { return f.Admission != nil && lo.FromPtrOr(f.Admission.Enabled, true) }
 
-// NewSurvey classifies what some back ends found. A card stands under the first back end that is admitted for it, or else the first.
+// CanRun reports whether a rule could admit it.
+func (f Found) CanRun() bool {
+	return f.Admission == nil || f.Admission.DecidedBy != resolve.ByRequirement
+}
+
+// NewSurvey classifies what some back ends found. A card stands under the first back end that is admitted for it, or else the first that can run it.
 func NewSurvey(r *resolve.Resolver, answers []Answer) *Survey {
 	s := &Survey{Devices: []Found{}, Missing: []Answer{}}
 	var all []Found
@@ -53,7 +58,10 @@ func NewSurvey(r *resolve.Resolver, answers []Answer) *Survey {
 		}
 	}
 	for _, views := range lo.PartitionBy(all, card) {
-		i := max(0, slices.IndexFunc(views, Found.Admitted))
+		i := slices.IndexFunc(views, Found.Admitted)
+		if i < 0 {
+			i = max(0, slices.IndexFunc(views, Found.CanRun))
+		}
 		first := views[i]
 		first.Also = slices.Delete(views, i, i+1)
 		s.Devices = append(s.Devices, first)

@@ -58,6 +58,8 @@ type Options struct {
 	Layout  Layout
 	// Memory is the device's, in bytes. The default is 4 GiB.
 	Memory int64
+	// Integrated is for CUDA. The driver then reports little as free, as on a GB10 that has just read a model.
+	Integrated bool
 	// Archs has one device's architecture in each entry, as the API reports it.
 	Archs []string
 	// Ending is the error of [Ended]. By default it is that of work which holds up the display.
@@ -121,6 +123,9 @@ func Build(t testing.TB, api API, options Options) string {
 		"memory": fmt.Sprint(lo.CoalesceOrEmpty(options.Memory, 4<<30)),
 		"archs":  strings.Join(options.Archs, " "), "version": strconv.Itoa(options.Version),
 	})
+	if options.Integrated {
+		settings["integrated"] = "1"
+	}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		fmt.Fprintf(&text, "%s=%s\n", name, settings[name])
 	}

@@ -7,12 +7,16 @@ import (
 
 	"github.com/jacquard/jacquard/backends/internal/driver"
 	"github.com/jacquard/jacquard/backends/internal/dynlib"
+	"github.com/jacquard/jacquard/internal/host"
 	"github.com/jacquard/jacquard/internal/shader"
 )
 
 // Context is a device that is current on this thread.
 type Context struct {
 	Target shader.Target
+	// SystemMemory says that it allocates from all of the system's memory. Its driver
+	// then counts the page cache, which a mapped model has just filled, as taken.
+	SystemMemory bool
 	// LoadModule loads an image for that target.
 	LoadModule func(image []byte) (module uintptr, err error)
 	// Release gives the device up.
@@ -39,8 +43,13 @@ func (l *Library) Open(context Context) (driver.Device, error) {
 
 func (d *device) Limits() driver.Limits {
 	var free, total int64
-	// A device that cannot say has nothing left.
-	_ = d.library.MemoryInfo.Call(uintptr(unsafe.Pointer(&free)), uintptr(unsafe.Pointer(&total)))
+	if d.context.SystemMemory {
+		free = host.Available()
+	}
+	if free == 0 {
+		// A device that cannot say has nothing left.
+		_ = d.library.MemoryInfo.Call(uintptr(unsafe.Pointer(&free)), uintptr(unsafe.Pointer(&total)))
+	}
 	// The APIs set no bounds of their own, but kernels count in 32 bits.
 	return driver.Limits{Target: d.context.Target, Free: free, MaxAllocation: 1 << 40, MaxBuffer: 1<<32 - driver.Alignment}
 }

@@ -62,6 +62,8 @@ CUresult cuDeviceTotalMem(size_t* bytes, CUdevice device) CALL(init, driver.arch
 CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) CALL(init, driver.arch(device - first); memset(uuid, 0xc0 + device - first, sizeof *uuid))
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice device) CALL(init, {
+  driver.arch(device - first);
+  if (attribute == CU_DEVICE_ATTRIBUTE_INTEGRATED) return void(*value = driver.machine.number("integrated"));
   bool major = attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
   expect(major || attribute == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, "the stand-in lacks this attribute");
   *value = major ? capability(device - first) / 10 : capability(device - first) % 10;
@@ -85,7 +87,10 @@ CUresult cuCtxSetCurrent(CUcontext context) CALL(init, {
   driver.current = device;
 })
 
-CUresult cuMemGetInfo(size_t* free, size_t* total) CALL(device, *free = driver.machine.free_bytes(); *total = driver.machine.total_bytes())
+CUresult cuMemGetInfo(size_t* free, size_t* total) CALL(device, {
+  *free = driver.machine.free_bytes(), *total = driver.machine.total_bytes();
+  if (driver.machine.number("integrated")) *free = std::min<size_t>(*free, 1 << 20);  // the page cache has the rest
+})
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) CALL(device, *address = CUdeviceptr(driver.allocate(bytes, false)))
 CUresult cuMemFree(CUdeviceptr address) CALL(cleanup, driver.release((void*)address, false))
 CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned flags)
