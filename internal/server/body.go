@@ -2,6 +2,8 @@ package server
 
 import (
 	"bytes"
+	"encoding/hex"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"unicode/utf8"
@@ -50,4 +52,44 @@ func checkShape(text []byte) error {
 		}
 	}
 	return nil
+}
+
+// valid is json.Valid, which is slow within strings, and so is given the text with its strings emptied.
+func valid(text []byte) bool {
+	var outline []byte
+	for {
+		start := bytes.IndexByte(text, '"')
+		if start < 0 {
+			return json.Valid(append(outline, text...))
+		}
+		length, ok := checkString(text[start:])
+		if !ok {
+			return false
+		}
+		outline = append(append(outline, text[:start]...), `""`...)
+		text = text[start+length:]
+	}
+}
+
+// checkString reports whether text starts with a valid string, and how long that is.
+func checkString(text []byte) (length int, ok bool) {
+	for i := 1; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '"':
+			return i + 1, true
+		case c < ' ':
+			return 0, false
+		case c != '\\':
+		case i+1 < len(text) && escapes[text[i+1]] != 0:
+			i++
+		case i+5 < len(text) && text[i+1] == 'u':
+			if _, err := hex.Decode(make([]byte, 2), text[i+2:i+6]); err != nil {
+				return 0, false
+			}
+			i += 5
+		default:
+			return 0, false
+		}
+	}
+	return 0, false
 }

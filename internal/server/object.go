@@ -27,7 +27,7 @@ type object struct {
 }
 
 func newObject(body []byte) (*object, error) {
-	if !json.Valid(body) {
+	if !valid(body) {
 		syntax, _ := errors.AsType[*json.SyntaxError](json.Unmarshal(body, new(struct{})))
 		return nil, refuse(http.StatusBadRequest, "invalid_json", "the request is not valid JSON: %v, at byte %d", syntax, syntax.Offset)
 	}
@@ -153,7 +153,7 @@ func (o *object) each(name string, visit func(*object)) {
 	i := 0
 	for item := range o.view(name).items() {
 		place := name + "[" + strconv.Itoa(i) + "]"
-		child := &object{path: o.path + place + ".", fault: o.fault}
+		child := &object{path: o.path + place + ".", known: make([]string, 0, 8), fault: o.fault}
 		if item[0] == '{' {
 			child.fields = item.fields()
 		} else if string(item) != "null" {

@@ -92,6 +92,7 @@ func (u *upload) enlarge(ctx context.Context) (err error) {
 	if u.large, err = mmap.Anonymous(maxBody); err != nil {
 		return err
 	}
+	u.large.AdviseHuge()
 	u.data = append(u.large.Bytes()[:0], u.data...)
 	return nil
 }

@@ -21,7 +21,7 @@ func TestWhatALargeBodyHoldsOutlivesIt(t *testing.T) {
 			{"role":"user","content":"`+strings.ReplaceAll(text, "\n", `\n`)+`"}]}`)
 		require.Equal(t, http.StatusOK, got.status, got.body)
 		call := model.calls[0]
-		assert.True(t, call.messages[1].Content == text)
+		assert.Equal(t, text, call.messages[1].Content)
 		assert.JSONEq(t, schema, string(call.generation.Schema))
 		assert.JSONEq(t, `{"a":1}`, string(call.messages[0].ToolCalls[0].Arguments))
 	})

@@ -2,12 +2,15 @@ package server
 
 import (
 	"bytes"
+	"encoding/hex"
 	"encoding/json"
 	"iter"
-	"strconv"
 	"strings"
 	"unicode/utf16"
 )
+
+// escapes has what each letter stands for after a backslash, or 0.
+var escapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
 
 // view is a value within JSON that is known to be valid. Its parts are views too: encoding/json
 // would check and copy a message's text once more for each object or list around it.
@@ -115,7 +118,6 @@ func stringLength(text []byte) int {
 
 // text decodes a string, into memory of its own.
 func (v view) text() string {
-	const letters, meanings = `"\/bfnrt`, "\"\\/\b\f\n\r\t"
 	rest := v[1 : len(v)-1]
 	var text strings.Builder
 	text.Grow(len(rest))
@@ -132,7 +134,7 @@ func (v view) text() string {
 			text.WriteRune(r)
 			rest = rest[n:]
 		} else {
-			text.WriteByte(meanings[strings.IndexByte(letters, rest[1])])
+			text.WriteByte(escapes[rest[1]])
 			rest = rest[2:]
 		}
 	}
@@ -142,8 +144,9 @@ func (v view) text() string {
 func escapedRune(text []byte) (r rune, length int) {
 	const one = len(`\uXXXX`)
 	unit := func(at int) rune {
-		n, _ := strconv.ParseUint(string(text[at+2:at+one]), 16, 16) // the text is valid
-		return rune(n)
+		var pair [2]byte
+		_, _ = hex.Decode(pair[:], text[at+2:at+one]) // the text is valid
+		return rune(pair[0])<<8 | rune(pair[1])
 	}
 	r = unit(0)
 	if utf16.IsSurrogate(r) && bytes.HasPrefix(text[one:], []byte(`\u`)) {

@@ -42,9 +42,14 @@ func FuzzAViewReadsAsEncodingJSONDoes(f *testing.F) {
 		require.True(f, json.Valid([]byte(seed)), seed)
 		f.Add([]byte(seed))
 	}
+	for _, broken := range []string{`"`, `"a\"`, `"\`, `"\x"`, `"\u12"`, `"\u12g4"`, `"\u1234`, "\"\n\"", `["a""b"]`, `{"a"}`, `\"a"`} {
+		require.False(f, json.Valid([]byte(broken)), broken)
+		f.Add([]byte(broken))
+	}
 	f.Fuzz(func(t *testing.T, text []byte) {
+		require.Equal(t, json.Valid(text), valid(text))
 		if checkShape(text) != nil || !json.Valid(text) || !utf8.Valid(text) {
-			t.Skip()
+			return
 		}
 		decoder := json.NewDecoder(bytes.NewReader(text))
 		decoder.UseNumber()
