@@ -20,7 +20,7 @@ func CheckTail(weights []*graph.Weight) error {
 			}
 			run := trailing(t.data)
 			e.bytes += run
-			lost := false
+			var lost bool
 			if run == len(t.data) {
 				lost = e.takesIn(t, weights[:i])
 			} else {

@@ -223,3 +223,12 @@ func FuzzAnyBytesInAnyShape(f *testing.F) {
 		}
 	})
 }
+
+// BenchmarkCheckTail is what opening a sound file pays. Each check releases its page, so the next faults it in again.
+func BenchmarkCheckTail(b *testing.B) {
+	require.NoError(b, openGGUF(testenv.RealGGUF(b), func(weights []*graph.Weight) {
+		for b.Loop() {
+			require.NoError(b, zeros.CheckTail(weights))
+		}
+	}))
+}
