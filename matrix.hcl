@@ -585,6 +585,30 @@ feature "far_prefetch" {
   }
 }
 
+feature "half_product" {
+  summary     = "Multiply quantised weights as binary16 on the matrix unit, in prefill"
+  disable_env = "JACQUARD_DISABLE_HALF_PRODUCT"
+
+  bounds {
+    max_kl_divergence       = 0.01
+    min_top_token_agreement = 0.9
+    max_perplexity_change   = 0.02
+    min_needles_found       = 0.8
+  }
+}
+
+feature "flash_attention" {
+  summary     = "Take attention's two products on the matrix unit, in prefill"
+  disable_env = "JACQUARD_DISABLE_FLASH_ATTENTION"
+
+  bounds {
+    max_kl_divergence       = 0.01
+    min_top_token_agreement = 0.9
+    max_perplexity_change   = 0.02
+    min_needles_found       = 0.8
+  }
+}
+
 feature "sparse_v" {
   summary = "Skip V rows whose attention weight is negligible (approximate)"
   env     = "TURBO_SPARSE_V"
@@ -986,6 +1010,16 @@ feature "fuse_residual" {
     enabled = true
     status  = "untested"
   }
+}
+
+feature "fuse_heads" {
+  summary     = "Normalise, turn and store attention's inputs in one launch of a GPU"
+  disable_env = "JACQUARD_DISABLE_FUSE_HEADS"
+}
+
+feature "fuse_attend_quantize" {
+  summary     = "Quantise attention's result as a GPU joins its parts"
+  disable_env = "JACQUARD_DISABLE_FUSE_ATTEND_QUANTIZE"
 }
 
 # ---- The fifteen fusions that ds4 made for DeepSeek-V4; docs/fusions.md describes them.

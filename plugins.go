@@ -5,7 +5,9 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/features/exactprefill"
 	"github.com/jacquard/jacquard/features/farprefetch"
+	"github.com/jacquard/jacquard/features/flashattention"
 	"github.com/jacquard/jacquard/features/fusions"
+	"github.com/jacquard/jacquard/features/halfproduct"
 	"github.com/jacquard/jacquard/features/sparsev"
 	"github.com/jacquard/jacquard/features/tq4mmq"
 	"github.com/jacquard/jacquard/models/deepseek4"
@@ -36,6 +38,8 @@ func (c *config) registry() (*plugin.Registry, error) {
 		qwen35.NewExperts(),
 		tq4mmq.New(),
 		farprefetch.New(),
+		halfproduct.New(),
+		flashattention.New(),
 	}
 	plugins = append(plugins, sparsev.New()...)
 	plugins = append(plugins, fusions.New()...)

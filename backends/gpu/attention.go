@@ -21,6 +21,7 @@ type Attention struct {
 }
 
 // Attention returns the launches of a node that has graph.Attend's inputs and result.
+// The result may be Int8, if a head is whole runs.
 func (c *Compiler) Attention(op graph.Attend, n *graph.Node) Attention {
 	a := c.attention(n.In[0], n.Out[0], c.states.keys[op.Cache.Index], c.states.values[op.Cache.Index], source{block: 1, window: op.Cache.Window, scale: op.Scale})
 	a.Merge.Args["finish"] = true
@@ -80,15 +81,14 @@ func (c *Compiler) attention(q, result *graph.Value, keys, values *rowStore, fro
 		Groups: func(s Shape) [3]int {
 			return [3]int{keys.heads * ceilDiv(group, headsTogether), ceilDiv(s.Tokens, tokensTogether), a.Splits}
 		},
-		Args: args.With(Args{
-			"q": c.Buffer(q), "keys": keys.buffer, "values": values.buffer, "partials": partials,
-			"heads": a.Heads, "group_heads": group, "head_size": keys.size, "heads_together": headsTogether, "tokens_together": tokensTogether,
-			"key_type": int(keys.typ), "key_padded": keys.padded, "key_stride": keys.stride, "value_type": int(values.typ), "value_padded": values.padded,
-			"splits": a.Splits, "ring_rows": keys.rows, "block": from.block, "window": from.window, "score_scale": from.scale,
+		Args: args.With(cacheArgs(keys, values)).With(Args{
+			"q": c.Buffer(q), "partials": partials, "heads": a.Heads, "group_heads": group, "heads_together": headsTogether, "tokens_together": tokensTogether,
+			"splits": a.Splits, "block": from.block, "window": from.window, "score_scale": from.scale,
 		}),
 	}
 	a.Merge = Launch{Program: plain("merge"), Groups: EachRow(graph.PerToken, a.Heads), Args: Args{
-		"partials": partials, "y": c.Buffer(result), "heads": a.Heads, "head_size": keys.size, "partial_size": partialSize,
+		"partials": partials, "y": c.Buffer(result), "y_runs": c.Buffer(result), "quantize": result.Format == graph.Int8,
+		"heads": a.Heads, "head_size": keys.size, "partial_size": partialSize,
 		"splits": a.Splits, "turbo": values.typ.turbo(),
 	}}
 	return a
@@ -101,7 +101,7 @@ func (c *Compiler) MergeAttention(op graph.MergeAttention, partials []*graph.Val
 	c.atMost("the head size", result.Width/heads, maxHead)
 	return Launch{Program: plain("merge"), Groups: EachRow(graph.PerToken, heads), Args: c.turnArgs(turn).With(Args{
 		"partials": c.Buffer(partials[0]), "splits": 1, "further": c.Buffer(partials[len(partials)-1]), "has_further": len(partials) > 1,
-		"sinks": c.Vector(op.Sinks), "has_sinks": true, "y": c.Buffer(result), "finish": true,
+		"sinks": c.Vector(op.Sinks), "has_sinks": true, "y": c.Buffer(result), "y_runs": c.Buffer(result), "finish": true,
 		"heads": heads, "head_size": result.Width / heads, "partial_size": result.Width / heads,
 	})}
 }

@@ -1,9 +1,12 @@
 package gpu
 
 import (
+	"cmp"
 	"fmt"
 	"io/fs"
+	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/samber/lo"
@@ -32,6 +35,11 @@ func (p Program) BuiltFor(device capabilities.Device) error {
 	if !everywhere && !slices.Contains(targets, target) {
 		names := lo.Map(targets, func(t shader.Target, _ int) string { return string(t) })
 		return fmt.Errorf("%s is built for %s, not for %s", p.File, strings.Join(names, " and "), strings.TrimSuffix(device.API+" on "+chip, " on "))
+	}
+	if needed := programs[0].Capability; target == shader.PTX && needed > shader.OldestCapability {
+		if has, err := strconv.ParseFloat(device.Arch, 64); err != nil || int(math.Round(10*has)) < needed {
+			return fmt.Errorf("%s needs compute capability %.1f, and this GPU has %s", p.File, float64(needed)/10, cmp.Or(device.Arch, "not said"))
+		}
 	}
 	if variants := lo.Map(programs, func(each shader.Program, _ int) string { return each.Variant }); !slices.Contains(variants, p.Variant) {
 		return fmt.Errorf("%s is built as %s, not as %s", p.File, strings.Join(variants, " and "), p.Variant)

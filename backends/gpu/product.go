@@ -1,14 +1,17 @@
 package gpu
 
 import (
+	"cmp"
 	"fmt"
+
+	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/core/graph"
 )
 
 // The shapes of the products' work groups, as product_vector.k and tile.h have them.
 const (
-	vectorRows, vectorItems = 16, 4
+	vectorRows, vectorItems = 32, 4
 	tileRows, tileItems     = 64, 32
 	// listWords is the size of a list that group_experts.k makes.
 	listWords = 2 + tileItems
@@ -22,10 +25,13 @@ type Product struct {
 	// Step, if not 0, rounds a rotated type's centroids to its multiples.
 	Step float32
 	// Tile, if it has a File, takes the place of the plain graph's tiled kernel. It has
-	// the interface of tile.h, with TileArgs beside. A group takes TileRows rows, or 64.
-	Tile     Program
-	TileArgs Args
-	TileRows int
+	// the interface of tile.h, with TileArgs beside. A group takes TileRows rows, or 64,
+	// and TileItems tokens, or 32; one for experts always takes 32.
+	Tile                Program
+	TileArgs            Args
+	TileRows, TileItems int
+	// Prepare, if not nil, returns a launch that gives Tile its input in another form, and the arguments that name that.
+	Prepare func(c *Compiler, x *graph.Value) (Launch, Args)
 }
 
 // Output is where a product's sums go, and what is done to them on the way.
@@ -43,19 +49,36 @@ func expertMatMul(op graph.ExpertMatMul) Product { return Product{Weight: op.Exp
 // Product returns the launches of a product, for use within the node that is being
 // compiled. Each run of that node counts as a call of the product's kernel too.
 func (c *Compiler) Product(op graph.Op, in []*graph.Value, out Output) []Launch {
-	describe := c.kernels[op.Kind()].product
-	if describe == nil {
-		c.Fail(fmt.Errorf("the kernel for %s was not made with gpu.ForProduct", op.Kind()))
-		return []Launch{{transfer: new(transfer)}}
-	}
-	c.kinds = append(c.kinds, op.Kind())
-	return c.Multiply(describe(op), in, out)
+	return c.Multiply(c.describe(op), in, out)
 }
 
-// Multiply is [Compiler.Product] for one that is no operation of its own. It chooses a
-// kernel by phase first, so that decode and exact prefill always add in one order.
-func (c *Compiler) Multiply(p Product, in []*graph.Value, out Output) (launches []Launch) {
-	m, x, typ := c.matrix(p.Weight), in[0], p.Weight.Type
+func (c *Compiler) describe(op graph.Op) Product {
+	c.kinds = append(c.kinds, op.Kind())
+	if describe := c.kernels[op.Kind()].product; describe != nil {
+		return describe(op)
+	}
+	c.Fail(fmt.Errorf("the kernel for %s was not made with gpu.ForProduct", op.Kind()))
+	if experts, ok := op.(graph.ExpertProduct); ok {
+		return Product{Weight: experts.Stack()}
+	}
+	return Product{Weight: op.(graph.Product).Weight()}
+}
+
+// Multiply is [Compiler.Product] for one that is no operation of its own.
+func (c *Compiler) Multiply(p Product, in []*graph.Value, out Output) []Launch {
+	return c.multiply(p, c.matrix(p.Weight), in, out, nil)
+}
+
+// tiled chooses a kernel by phase first, so that decode and exact prefill always add in one order.
+// An expanded type has no vector kernel: the plain graph expands only for a batch.
+func (c *Compiler) tiled(p Product, x *graph.Value, s Shape) bool {
+	expanded := x.Format == graph.Float && p.Weight.Type.Quantized()
+	return expanded || c.graph.Phase == graph.FastPrefill && s.Rows(x.Domain) >= tiledFrom
+}
+
+// multiply reads m, which may hold further matrices after the product's own. The last word on the arguments goes to more.
+func (c *Compiler) multiply(p Product, m *matrix, in []*graph.Value, out Output, more Args) (launches []Launch) {
+	x, typ := in[0], p.Weight.Type
 	experts, rows := p.Weight.Stack()
 	common := c.stepArgs(out.Steps).With(Args{"y": out.Buffer, "domain": x.Domain, "width": p.Weight.Cols(), "y_width": rows, "y_stride": rows, "sharing": 1})
 	if out.History != nil {
@@ -64,6 +87,7 @@ func (c *Compiler) Multiply(p Product, in []*graph.Value, out Output) (launches 
 			c.Fail(fmt.Errorf("tensor %s cannot write to a history of binary16", p.Weight.Name))
 		}
 	}
+	common.With(Args{"y_second": common["y"], "y_third": common["y"]})
 	slots := 0
 	if len(in) > 1 {
 		slots = in[1].Width
@@ -73,18 +97,14 @@ func (c *Compiler) Multiply(p Product, in []*graph.Value, out Output) (launches 
 		for _, part := range m.parts {
 			launches = append(launches, Launch{
 				Program: program, Groups: func(s Shape) [3]int { return [3]int{ceilDiv(part.rows, groupRows), down(s), 1} },
-				Args: c.weightArgs(m, part, p.Step).With(common).With(args).With(Args{"first_expert": part.firstExpert, "part_experts": part.experts}),
+				Args: c.weightArgs(m, part, p.Step).With(common).With(args).With(Args{"first_expert": part.firstExpert, "part_experts": part.experts}).With(more),
 			})
 		}
 	}
 
-	// An expanded type has no vector kernel: the plain graph expands only for a batch.
-	expanded := x.Format == graph.Float && typ.Quantized()
-	tiled := func(s Shape) bool {
-		return expanded || c.graph.Phase == graph.FastPrefill && s.Rows(x.Domain) >= tiledFrom
-	}
+	tiled := func(s Shape) bool { return c.tiled(p, x, s) }
 	if fewest := (Shape{Tokens: c.graph.MinTokens}); !tiled(fewest) {
-		add(plain("product_vector").variant(typ), Args{"x": c.Buffer(x), "x_runs": c.Buffer(x)}, vectorRows, when(tiled, false, func(s Shape) int {
+		add(plain("product_vector").variant(typ), Args{"x": c.Buffer(x), "x_runs": c.Buffer(x), "y_runs": common["y"]}, vectorRows, when(tiled, false, func(s Shape) int {
 			return max(s.Rows(x.Domain)*slots, ceilDiv(s.Rows(x.Domain), vectorItems))
 		}))
 	}
@@ -99,7 +119,14 @@ func (c *Compiler) Multiply(p Product, in []*graph.Value, out Output) (launches 
 	if p.Tile.File != "" {
 		program, args, groupRows = p.Tile, args.With(p.TileArgs), max(p.TileRows, tileRows)
 	}
-	tiles := func(s Shape) int { return ceilDiv(s.Rows(x.Domain), tileItems) }
+	if p.Prepare != nil {
+		var prepare Launch
+		prepare, args = p.Prepare(c, x)
+		groups := prepare.Groups
+		prepare.Groups = func(s Shape) [3]int { return lo.Ternary(tiled(s), groups(s), [3]int{}) }
+		launches = append(launches, prepare)
+	}
+	tiles := func(s Shape) int { return ceilDiv(s.Rows(x.Domain), cmp.Or(p.TileItems, tileItems)) }
 	if slots > 0 {
 		// Each expert may leave one list part empty.
 		tiles = func(s Shape) int { return s.Rows(x.Domain)*slots/tileItems + min(experts, s.Rows(x.Domain)*slots) }
@@ -113,7 +140,7 @@ func (c *Compiler) Multiply(p Product, in []*graph.Value, out Output) (launches 
 	alternatives := len(launches)
 	add(program, args, groupRows, when(tiled, true, tiles))
 	// No step has both kernels, so the second needs no barrier of its own.
-	launches[alternatives].Beside = alternatives > 0 && slots == 0
+	launches[alternatives].Beside = alternatives > 0 && slots == 0 && p.Prepare == nil
 	return launches
 }
 

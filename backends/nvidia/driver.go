@@ -62,7 +62,7 @@ func (c cuda) Open(index int) (driver.Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	if 10*major+minor < 61 {
+	if 10*major+minor < shader.OldestCapability {
 		return nil, fmt.Errorf("the CUDA kernels need the int8 dot product of compute capability 6.1, and this GPU has %d.%d: use --device vulkan", major, minor)
 	}
 	var context uintptr

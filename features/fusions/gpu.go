@@ -4,6 +4,8 @@ import (
 	"embed"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/jacquard/jacquard/backends/gpu"
 	"github.com/jacquard/jacquard/core/graph"
 )
@@ -17,17 +19,35 @@ func program(file, variant string) gpu.Program {
 	return gpu.Program{Library: gpu.Library{Files: sources, Folder: "kernels"}, File: file, Variant: variant}
 }
 
-// gpuGateUp has the gate's product apply the activation, and the other multiply by the result.
+// gpuRun is how many elements a GPU quantises together.
+const gpuRun = 32
+
 func gpuGateUp(c *gpu.Compiler, op gateUpOp, n *graph.Node) []gpu.Launch {
-	out := n.Out[0]
+	out, steps := n.Out[0], gpu.Steps{Ops: op.gate.steps}
+	gated := func(result *gpu.Buffer, format graph.Format) []gpu.Launch {
+		if len(op.up.steps) > 0 {
+			return nil
+		}
+		return c.Gated(op.gate.product, op.up.product, steps, n.In, result, format)
+	}
+	if !op.rotate {
+		if launches := gated(c.Buffer(out), out.Format); launches != nil {
+			return launches
+		}
+	}
+
 	floats := c.Largest().Rows(out.Domain) * out.Width
-	gate, result, converts := c.Scratch(floats), c.Buffer(out), op.rotate || op.quantize
+	result, converts := c.Buffer(out), op.rotate || op.quantize
 	if converts {
 		result = c.Scratch(floats)
 	}
-	launches := slices.Concat(
-		c.Product(op.gate.product, n.In, gpu.Output{Buffer: gate, Steps: gpu.Steps{Ops: op.gate.steps}}),
-		c.Product(op.up.product, n.In, gpu.Output{Buffer: result, Steps: gpu.Steps{Ops: append(slices.Clip(op.up.steps), graph.Mul{}), Operand: gate}}))
+	launches := gated(result, graph.Float)
+	if launches == nil { // the gate's product applies the activation, and the other multiplies by the result
+		gate := c.Scratch(floats)
+		launches = slices.Concat(
+			c.Product(op.gate.product, n.In, gpu.Output{Buffer: gate, Steps: steps}),
+			c.Product(op.up.product, n.In, gpu.Output{Buffer: result, Steps: gpu.Steps{Ops: append(slices.Clip(op.up.steps), graph.Mul{}), Operand: gate}}))
+	}
 	if converts {
 		launches = append(launches, c.Convert(result, out, op.rotate))
 	}
@@ -35,11 +55,7 @@ func gpuGateUp(c *gpu.Compiler, op gateUpOp, n *graph.Node) []gpu.Launch {
 }
 
 func gpuProducts(c *gpu.Compiler, products []graph.Product, n *graph.Node) []gpu.Launch {
-	each := make([][]gpu.Launch, len(products))
-	for i, product := range products {
-		each[i] = c.Product(product, n.In, gpu.Output{Buffer: c.Buffer(n.Out[i])})
-	}
-	return gpu.Together(each...)
+	return c.Products(products, n.In[0], lo.Map(n.Out, func(v *graph.Value, _ int) *gpu.Buffer { return c.Buffer(v) }))
 }
 
 func gpuQKV(c *gpu.Compiler, op qkvOp, n *graph.Node) []gpu.Launch {
@@ -68,9 +84,11 @@ func gpuResidual(c *gpu.Compiler, op residualOp, n *graph.Node) []gpu.Launch {
 }
 
 func gpuNormQuantize(c *gpu.Compiler, op normQuantizeOp, n *graph.Node) []gpu.Launch {
-	out := n.Out[0]
+	const piece = 1024
+	out, size := n.Out[0], op.norm.Scale.Cols()
 	return []gpu.Launch{{
-		Program: program("norm_quantize", ""), Groups: gpu.EachRow(out.Domain, out.Width/op.norm.Scale.Cols()),
+		Program: program("norm_quantize", ""),
+		Groups: func(s gpu.Shape) [3]int { return [3]int{out.Width / size, s.Rows(out.Domain), (size + piece - 1) / piece} },
 		Args: c.NormArgs(op.norm, n.In[0]).With(gpu.Args{"y": c.Buffer(out), "domain": out.Domain, "width": out.Width, "rotate": op.rotate}),
 	}}
 }

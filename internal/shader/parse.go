@@ -17,6 +17,9 @@ import (
 // MaxParams is what fits the 128 bytes of push constants that Vulkan promises.
 const MaxParams = 32
 
+// OldestCapability is the first of NVIDIA's with the int8 dot product, times ten.
+const OldestCapability = 61
+
 // Interface is what a driver needs to know of a program.
 type Interface struct {
 	// Name is the entry point's. In SPIR-V that is always main.
@@ -46,6 +49,8 @@ type Program struct {
 	File, Variant string
 	// Targets lists those that it is built for.
 	Targets []Target
+	// Capability is the oldest compute capability that its PTX runs on, times ten.
+	Capability int
 
 	shared []sharedArray
 	body   string
@@ -62,13 +67,13 @@ const Extension = ".k"
 var (
 	includeLine     = regexp.MustCompile(`^#include "([\w.]+)"$`)
 	declarationLine = regexp.MustCompile(`^(input|output|param|shared) (\w+) ([^;]+);$`)
-	directiveLine   = regexp.MustCompile(`^(threads|variants|targets) ([\w -]+);$`)
+	directiveLine   = regexp.MustCompile(`^(threads|variants|targets|capability) ([\w -]+);$`)
 	sharedName      = regexp.MustCompile(`^(\w+)\[(.+)\]$`)
 )
 
 // Parse reads the programs of one file. It finds that and its includes in the first folder that has them.
 func Parse(file string, folders ...fs.FS) ([]Program, error) {
-	p := &parser{folders: folders, Program: Program{File: file, Targets: Targets(), Interface: Interface{Name: file, Threads: 256}}}
+	p := &parser{folders: folders, Program: Program{File: file, Targets: Targets(), Capability: OldestCapability, Interface: Interface{Name: file, Threads: 256}}}
 	if err := p.read(file + Extension); err != nil {
 		return nil, err
 	}
@@ -138,7 +143,7 @@ func (p *parser) line(line string) error {
 		if m := declarationLine.FindStringSubmatch(line); m != nil {
 			return p.declare(m[1], m[2], strings.Split(m[3], ", "))
 		}
-	case "threads", "variants", "targets":
+	case "threads", "variants", "targets", "capability":
 		if m := directiveLine.FindStringSubmatch(line); m != nil {
 			return p.direct(m[1], strings.Fields(m[2]))
 		}
@@ -175,6 +180,10 @@ func (p *parser) direct(kind string, words []string) (err error) {
 	case "threads":
 		if p.Threads, err = strconv.Atoi(strings.Join(words, " ")); err != nil || p.Threads < 64 || p.Threads > 512 || p.Threads%64 != 0 {
 			return errors.New("threads must be a multiple of 64 up to 512, so that every subgroup is full")
+		}
+	case "capability":
+		if p.Capability, err = strconv.Atoi(strings.Join(words, " ")); err != nil || p.Capability < OldestCapability {
+			return fmt.Errorf("capability must be a number from %d on, such as 80 for 8.0", OldestCapability)
 		}
 	case "variants":
 		if strings.Contains(strings.Join(words, ""), "-") {

@@ -51,6 +51,10 @@ type opened struct {
 	executor plugin.Executor
 }
 
+func (s subject) hasKernels(f plugin.Feature) bool {
+	return slices.ContainsFunc(f.Spec().Kernels, func(k plugin.Kernel) bool { return k.Backend() == s.backend.Name() })
+}
+
 func (s subject) config(t *testing.T, tr trial) plugin.Config {
 	t.Helper()
 	g := graph.New(tr.phase, slices.Min(tr.steps))
@@ -68,7 +72,7 @@ func (s subject) config(t *testing.T, tr trial) plugin.Config {
 	}
 	for _, f := range tr.features {
 		spec := f.Spec()
-		if spec.Phases&tr.phase == 0 {
+		if spec.Phases&tr.phase == 0 || !s.hasKernels(f) {
 			continue
 		}
 		for name, value := range tr.params {

@@ -14,6 +14,7 @@ import (
 	"github.com/jacquard/jacquard/features/fusions"
 	"github.com/jacquard/jacquard/internal/floattest"
 	"github.com/jacquard/jacquard/internal/modeltest"
+	"github.com/jacquard/jacquard/internal/panel"
 	"github.com/jacquard/jacquard/internal/testmodel"
 )
 
@@ -41,8 +42,12 @@ func TestEachArchitectureMatchesTheCPU(t *testing.T) {
 	})
 }
 
+func allFusions() []plugin.Feature {
+	return lo.Map(fusions.New(), func(p plugin.Plugin, _ int) plugin.Feature { return p.(plugin.Feature) })
+}
+
 func TestFusionsKeepEveryBit(t *testing.T) {
-	all := lo.Map(fusions.New(), func(p plugin.Plugin, _ int) plugin.Feature { return p.(plugin.Feature) })
+	all := allFusions()
 	// Each of these would take another's pattern, and fuse_gate_up would that of the pair.
 	fewer := lo.Reject(all, func(f plugin.Feature, _ int) bool {
 		return slices.Contains([]string{"fuse_gate_up", "fuse_compressor_ratio4_direct_pool"}, f.Spec().Name)
@@ -53,7 +58,13 @@ func TestFusionsKeepEveryBit(t *testing.T) {
 			model    string
 			typ      dtype.Type
 			features []plugin.Feature
-		}{{"deepseek4", dtype.Q40, all}, {"deepseek4", dtype.F16, fewer}, {"gemma4-experts", dtype.TQ41S, all}, {"llama-odd", dtype.BF16, all}} {
+		}{
+			{"deepseek4", dtype.Q40, all},
+			{"deepseek4", dtype.F16, fewer},
+			{"gemma4-experts", dtype.TQ41S, all},
+			{"gemma3", dtype.Q80, all},
+			{"llama-odd", dtype.BF16, all},
+		} {
 			for phase, steps := range map[graph.Phase][]int{graph.FastPrefill: {13, 9}, graph.Decode: {1, 1, 1, 1, 1}} {
 				tr := trial{build: tiny(t, c.model, c.typ), phase: phase, steps: steps}
 				want := s.open(t, tr).run(t, steps, nil)
@@ -66,7 +77,43 @@ func TestFusionsKeepEveryBit(t *testing.T) {
 			}
 		}
 		for _, f := range all {
-			assert.Equal(t, f.Spec().Idle == "", ran[f.Spec().Name] > 0, f.Spec().Name)
+			assert.Equal(t, s.hasKernels(f), ran[f.Spec().Name] > 0, f.Spec().Name)
+		}
+	})
+}
+
+// Matrices share a launch if they are alike, and a norm is quantised in pieces.
+func TestJoinedProductsKeepEveryBit(t *testing.T) {
+	const cols = 9 * 256
+	build := building(func(m maker) (results []*graph.Value) {
+		for _, types := range [][3]dtype.Type{{dtype.Q4K, dtype.Q4K, dtype.Q4K}, {dtype.Q4K, dtype.Q4K, dtype.Q6K}, {dtype.Q80, dtype.Q40, dtype.Q40}} {
+			x := m.RMSNorm(m.rows(cols), m.gaussian(cols), 1e-5)
+			for i, rows := range []int{64, 32, 21} {
+				results = append(results, m.MatMul(x, m.matrix(types[i], cols, rows)))
+			}
+		}
+		x, choices := m.rows(96), m.TopK(m.rows(3), 2)
+		expert := func() *graph.Value { return m.ExpertMatMul(x, choices, m.matrix(dtype.Q50, 96, 64, 3)) }
+		return append(results, m.ExpertMatMul(m.Mul(m.GELU(expert()), expert()), choices, m.matrix(dtype.Q80, 64, 7, 3)))
+	})
+	onEach(t, func(t *testing.T, s subject) {
+		for phase, steps := range map[graph.Phase][]int{graph.FastPrefill: {9, 2}, graph.ExactPrefill: {1, 6}} {
+			tr := trial{build: build, phase: phase, steps: steps}
+			want := s.open(t, tr).run(t, steps, nil)
+			tr.features = allFusions()
+			modeltest.RequireSameBits(t, want, s.open(t, tr).run(t, steps, nil), phase)
+		}
+	})
+}
+
+func TestFusedHeadsKeepEveryBitInEachCache(t *testing.T) {
+	names := panel.CacheNames()
+	onEach(t, func(t *testing.T, s subject) {
+		for i, keys := range names {
+			tr := trial{build: tiny(t, "qwen3-yarn", dtype.Q80), phase: graph.ExactPrefill, steps: []int{3, 1}, keys: keys, values: names[(i+1)%len(names)]}
+			want := s.open(t, tr).run(t, tr.steps, nil)
+			tr.features = allFusions()
+			modeltest.RequireSameBits(t, want, s.open(t, tr).run(t, tr.steps, nil), keys)
 		}
 	})
 }

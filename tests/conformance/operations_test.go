@@ -100,6 +100,17 @@ func TestEveryTypeOfWeights(t *testing.T) {
 	})
 }
 
+// The vector kernel holds only so much of its input at once: less for several tokens, and less of floats.
+func TestRowsLongerThanAGroupHolds(t *testing.T) {
+	onEach(t, func(t *testing.T, s subject) {
+		for typ, cols := range map[dtype.Type]int{dtype.Q4K: 67 * 256, dtype.Q50: 515 * 32, dtype.F16: 6181} {
+			s.check(t, trial{phase: graph.ExactPrefill, steps: []int{1, 5}, build: building(func(m maker) []*graph.Value {
+				return []*graph.Value{m.MatMul(m.rows(cols), m.matrix(typ, cols, 35))}
+			})})
+		}
+	})
+}
+
 func TestRecurrentLayers(t *testing.T) {
 	onEach(t, func(t *testing.T, s subject) {
 		s.briefly(t, func(m maker) (results []*graph.Value) {

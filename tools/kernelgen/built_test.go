@@ -25,9 +25,11 @@ var every = flag.Bool("every", false, "inspect every built kernel for every chip
 
 var (
 	// hot kernels are where a token's time goes.
-	hot = regexp.MustCompile(`^(product_vector|product_tile|attend|mmq|norm_product)`)
+	hot = regexp.MustCompile(`^(product_vector|product_tile|attend|mmq|norm_product|half_tile|flash)`)
 	// integer ones multiply quantised weights by int8 activations.
 	integer = regexp.MustCompile(`^(product_(vector|tile)_(I?Q\d|TQ|MXFP)|mmq)`)
+	// halves are those for NVIDIA's matrix unit.
+	halves = regexp.MustCompile(`^(half_tile|flash)`)
 )
 
 // The PTX's own target, and then one of each kind of machine code: Turing, Ampere, Ada, Hopper and Blackwell.
@@ -88,7 +90,15 @@ func checkProgram(t *testing.T, p *shader.Program, archive shader.Archive, chips
 		switch {
 		case target == shader.PTX:
 			for _, chip := range chips {
-				check(chip, assemble(t, image, chip), "IDP.4A")
+				if capability, _ := strconv.Atoi(strings.TrimPrefix(chip, "sm_")); capability < p.Capability {
+					chip = fmt.Sprint("sm_", p.Capability)
+				}
+				got := assemble(t, image, chip)
+				check(chip, got, "IDP.4A")
+				if halves.MatchString(p.Name) {
+					assert.Contains(t, got.disassembly(), "HMMA.16816.F32", chip)
+					assert.Contains(t, got.disassembly(), "LDG.E.128", chip)
+				}
 			}
 		case target == shader.SPIRV:
 			code := output(t, filepath.Join(testenv.VulkanPrefix(t), "bin", "spirv-dis"), tempFile(t, image))
@@ -146,9 +156,9 @@ void run() {
 	programs, err := shader.Parse("spill", fstest.MapFS{"spill.k": {Data: []byte(source)}})
 	require.NoError(t, err)
 	p, c := &programs[0], compilers{cuda: testenv.CUDA(t), clang: testenv.LLVMTool(t, "clang")}
-	ptx, err := c.compile(p.Source(shader.PTX), shader.PTX)
+	ptx, err := c.compile(p, shader.PTX)
 	require.NoError(t, err)
-	object, err := c.compile(p.Source("gfx1100"), "gfx1100")
+	object, err := c.compile(p, "gfx1100")
 	require.NoError(t, err)
 	for _, got := range []inspection{assemble(t, ptx, "sm_89"), readCodeObject(t, p, object)} {
 		assert.Positive(t, got.spills)

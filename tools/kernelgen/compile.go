@@ -20,10 +20,10 @@ func (c compilers) nvrtc() string { return filepath.Join(c.cuda, "lib", "libnvrt
 
 // flagsFor gives a compiler's flags. None may fuse a product and a sum unasked, or a
 // fused kernel and the plain ones would round differently.
-func flagsFor(target shader.Target) []string {
+func flagsFor(p *shader.Program, target shader.Target) []string {
 	switch target {
 	case shader.PTX:
-		return []string{"--gpu-architecture=compute_61", "--fmad=false", "-default-device", "-w"}
+		return []string{fmt.Sprint("--gpu-architecture=compute_", p.Capability), "--fmad=false", "-default-device", "-w"}
 	case shader.SPIRV:
 		return []string{"-fshader-stage=compute", "--target-env=vulkan1.2", "-O", "-Werror"}
 	}
@@ -67,13 +67,14 @@ var (
 	usedBytesHint = regexp.MustCompile(`(?m)^\s*\.pragma "used_bytes_mask \d+";\n`)
 )
 
-func (c compilers) compile(source string, target shader.Target) ([]byte, error) {
+func (c compilers) compile(p *shader.Program, target shader.Target) ([]byte, error) {
+	source, flags := p.Source(target), flagsFor(p, target)
 	switch target {
 	case shader.PTX:
-		ptx, err := nvrtc(c.nvrtc(), source, flagsFor(target)...)
+		ptx, err := nvrtc(c.nvrtc(), source, flags...)
 		return ptxVersion.ReplaceAll(usedBytesHint.ReplaceAll(ptx, nil), []byte(ptxDeclared)), err
 	case shader.SPIRV:
-		code, err := execute(source, c.glslc(), flagsFor(target)...)
+		code, err := execute(source, c.glslc(), flags...)
 		if err != nil {
 			return nil, err
 		}
@@ -85,7 +86,7 @@ func (c compilers) compile(source string, target shader.Target) ([]byte, error) 
 		}
 		return code, nil
 	default:
-		return execute(source, c.clang, flagsFor(target)...)
+		return execute(source, c.clang, flags...)
 	}
 }
 

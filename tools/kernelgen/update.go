@@ -28,7 +28,7 @@ type generator struct {
 func stampEntry(target shader.Target) string { return string(target) + ".stamp" }
 
 func hash(programs []shader.Program, target shader.Target) string {
-	return shader.Hash(programs, target, append(flagsFor(target), edits[target]))
+	return shader.Hash(programs, target, append(flagsFor(&programs[0], target), edits[target]))
 }
 
 // installed asks each target's compiler for its version once.
@@ -109,7 +109,7 @@ func (g *generator) build(programs []shader.Program, targets []shader.Target) (s
 	for _, p := range programs {
 		for _, target := range targets {
 			group.Go(func() error {
-				image, err := g.compile(p.Source(target), target)
+				image, err := g.compile(&p, target)
 				if err != nil {
 					return fmt.Errorf("%s: %w", p.Entry(target), err)
 				}

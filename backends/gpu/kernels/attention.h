@@ -71,20 +71,35 @@ CachedRow cached_row(uint row, bool is_value) {
   return r;
 }
 
+// prefetch_tile asks for those of a tile's rows that the group will read.
+void prefetch_tile(uint tile) {
+  uint row = tile * THREADS + thread_id(), to = seen_to(queries - 1u);
+  if (row / 32u * 32u < to) prefetch_row(cached_row(min(row, to - 1u), false));
+  if (row < to) prefetch_row(cached_row(row, true));
+}
+
+Eight add_scores(Eight scores, Eight key, uint octet) {
+  UNROLL for (uint i = 0u; i < QUERIES; i++) {
+    if (is_query(i)) {
+      UNROLL for (uint e = 0u; e < 8u; e++) scores.v[i] = fma(key.v[e], at_offset(staged, 8u * (i * (afresh(key_padded) / 8u) + octet), e), scores.v[i]);
+    }
+  }
+  return scores;
+}
+
 // score_row gives each query's score for the thread's row of a tile, or NO_SCORE where it does not see that.
 Eight score_row(uint row) {
   Eight scores;
   UNROLL for (uint i = 0u; i < QUERIES; i++) scores.v[i] = 0.0f;
   if (row >= seen_from(0u) && row < seen_to(queries - 1u)) {
     CachedRow r = cached_row(row, false);
-    for (uint octet = 0u; octet < key_padded / 8u; octet++) {
-      Eight key = cached_eight(r, octet);
-      UNROLL for (uint i = 0u; i < QUERIES; i++) {
-        if (is_query(i)) {
-          UNROLL for (uint e = 0u; e < 8u; e++) scores.v[i] = fma(key.v[e], staged[i * key_padded + 8u * octet + e], scores.v[i]);
-        }
-      }
+    uint octet = 0u;
+    ROLLED for (; r.type == CACHE_F16 && r.stride == 32u && octet < key_padded / 8u; octet += 4u) { // with several loads under way at once
+      Halves key[4];
+      UNROLL for (uint j = 0u; j < 4u; j++) key[j] = interleaved_halves(r.start + 128u * octet, j);
+      UNROLL for (uint j = 0u; j < 4u; j++) scores = add_scores(scores, widened(key[j]), octet + j);
     }
+    ROLLED for (; octet < key_padded / 8u; octet++) scores = add_scores(scores, cached_eight(r, octet), octet);
   }
   UNROLL for (uint i = 0u; i < QUERIES; i++) {
     if (!sees(i, row) || !is_query(i)) scores.v[i] = NO_SCORE;
@@ -115,8 +130,8 @@ float weight_of(float score, float peak) { return score == NO_SCORE ? 0.0f : dec
 
 // For the weighted sums, a thread has eight elements of every mixers()-th row.
 Eight totals[QUERIES];
-uint mixers() { return THREADS / (value_padded / 8u); }
-uint mixer() { return thread_id() / (value_padded / 8u); }
+uint mixers() { return THREADS / (afresh(value_padded) / 8u); }
+uint mixer() { return thread_id() / (afresh(value_padded) / 8u); }
 
 void clear_totals() {
   UNROLL for (uint i = 0u; i < QUERIES; i++) {
@@ -124,15 +139,33 @@ void clear_totals() {
   }
 }
 
-// mix_row adds in the row at a place in the tile, under tile_weights.
-void mix_row(uint tile, uint place) {
-  Eight value = cached_eight(cached_row(tile * THREADS + place, true), thread_id() % (value_padded / 8u));
+void mix_in(Eight value, uint place) {
   UNROLL for (uint i = 0u; i < QUERIES; i++) {
     if (is_query(i)) {
       float weight = tile_weights[i * THREADS + place];
       UNROLL for (uint e = 0u; e < 8u; e++) totals[i].v[e] = fma(weight, value.v[e], totals[i].v[e]);
     }
   }
+}
+
+// mix_row adds in the row at a place in the tile, under tile_weights.
+void mix_row(uint tile, uint place) { mix_in(cached_eight(cached_row(tile * THREADS + place, true), thread_id() % (value_padded / 8u)), place); }
+
+// mix_tile adds in the thread's share of a tile's places from first to end - 1.
+void mix_tile(uint tile, uint first, uint end) {
+  if (mixer() >= mixers()) return;
+  uint place = mixer();
+  ROLLED while (place < first) place += mixers();
+  // Several loads are under way at once. A tile's rows follow each other, since a ring is whole tiles.
+  CachedRow start = cached_row(tile * THREADS, true);
+  ROLLED for (; start.type == CACHE_F16 && afresh(selecting) == 0u && place < end; place += 4u * mixers()) {
+    Halves value[4];
+    UNROLL for (uint j = 0u; j < 4u; j++) value[j] = cached_halves(start, min(place + j * mixers(), end - 1u) * (start.padded / 8u) + thread_id() % (start.padded / 8u));
+    UNROLL for (uint j = 0u; j < 4u; j++) {
+      if (place + j * mixers() < end) mix_in(widened(value[j]), place + j * mixers());
+    }
+  }
+  ROLLED for (; place < end; place += mixers()) mix_row(tile, place);
 }
 
 // A turbo head's sums are still rotated, and so fill its padding.

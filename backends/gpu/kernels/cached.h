@@ -12,19 +12,46 @@ struct CachedRow { uint start, stride, type, padded; bool is_value; };
 
 uint cached_word(CachedRow r, uint index) { return r.is_value ? values[r.start + index * r.stride] : keys[r.start + index * r.stride]; }
 
+// prefetch_row asks for a row. Where 32 are interleaved, it takes 32 neighbouring threads to ask for them all.
+void prefetch_row(CachedRow r) {
+  ROLLED for (uint index = thread_id() % r.stride; index < row_words(r.type, r.padded); index += 32u) {
+    if (r.is_value) {
+      prefetch(values[r.start + index]);
+    } else {
+      prefetch(keys[r.start + index * r.stride]);
+    }
+  }
+}
+
+// Halves is eight elements of a row of binary16, as they are stored.
+struct Halves { uint pairs[4]; };
+
+Halves cached_halves(CachedRow r, uint octet) {
+  Halves h;
+  UNROLL for (uint i = 0u; i < 4u; i++) h.pairs[i] = r.is_value ? at_offset(values, r.start + 4u * octet, i) : keys[r.start + (4u * octet + i) * r.stride];
+  return h;
+}
+
+// interleaved_halves is that for keys with a stride of 32. Its loads share one address, which spares registers.
+Halves interleaved_halves(uint start, uint octet) {
+  Halves h;
+  UNROLL for (uint i = 0u; i < 4u; i++) h.pairs[i] = at_offset(keys, start, (4u * octet + i) * 32u);
+  return h;
+}
+
+Eight widened(Halves h) {
+  Eight e;
+  UNROLL for (uint i = 0u; i < 4u; i++) e.v[2u * i] = from_half(h.pairs[i]), e.v[2u * i + 1u] = from_half(h.pairs[i] >> 16);
+  return e;
+}
+
 Eight cached_eight(CachedRow r, uint octet) {
   Eight e;
   if (r.type == CACHE_F32) {
     UNROLL for (uint i = 0u; i < 8u; i++) e.v[i] = float_of(cached_word(r, 8u * octet + i));
     return e;
   }
-  if (r.type == CACHE_F16) {
-    UNROLL for (uint i = 0u; i < 4u; i++) {
-      uint pair = cached_word(r, 4u * octet + i);
-      e.v[2u * i] = from_half(pair), e.v[2u * i + 1u] = from_half(pair >> 16);
-    }
-    return e;
-  }
+  if (r.type == CACHE_F16) return widened(cached_halves(r, octet));
   uint block = is_turbo(r.type) ? octet / 16u : octet / 4u;
   float scale = from_half(cached_word(r, code_words(r.type, r.padded) + block / 2u) >> block % 2u * 16u);
   if (r.type == CACHE_Q8) {

@@ -14,11 +14,24 @@ param uint sharing;
 param uint first_row, part_rows, first_expert, part_experts;
 // If y is a history of floats, this is how many rows it has, and y_stride how far apart they are.
 param uint ring_rows, y_stride;
+// If second_row is not 0, the matrix is two or three that follow each other, each with its own result.
+output float y_second, y_third;
+param uint second_row, third_row;
 
 // panel_of is the first word of the panel that holds a row of this part.
 uint panel_of(uint expert, uint row) { return ((expert - first_expert) * ((part_rows + 31u) / 32u) + row / 32u) * panel_words; }
 
-void write_sum(uint item, uint row, float sum) {
-  uint y_row = ring_rows == 0u ? item : place_of(domain, item) % ring_rows;
-  y[y_row * y_stride + first_row + row] = after_steps(sum, domain, item, first_row + row, y_width);
+uint second_at(uint item, uint row) { return item * (third_row - second_row) + row - second_row; }
+uint third_at(uint item, uint row) { return item * (part_rows - third_row) + row - third_row; }
+
+void write_result(uint item, uint row, float result) {
+  if (second_row == 0u || row < second_row) {
+    y[(ring_rows == 0u ? item : place_of(domain, item) % ring_rows) * y_stride + first_row + row] = result;
+  } else if (row < third_row) {
+    y_second[second_at(item, row)] = result;
+  } else {
+    y_third[third_at(item, row)] = result;
+  }
 }
+
+void write_sum(uint item, uint row, float sum) { write_result(item, row, after_steps(sum, domain, item, first_row + row, y_width)); }

@@ -1,6 +1,6 @@
-// The product for a few items, which reads each weight once. A group takes 16 rows
-// and up to 4 items; 16 threads share out the runs of a row. An item's sum has the
-// same terms in the same order, whatever others are with it.
+// The product for a few items, which reads each weight once. A group takes a panel and up to
+// 4 items, and its 8 slices take the stretches of the panel's rows in turn. An item's sum has
+// the same terms in the same order, whatever others are with it.
 #include "types.h"
 #include "product.h"
 
@@ -8,55 +8,178 @@
 input uint4 x_runs;
 input float x;
 
-#define ROWS 16u
-#define SLICES 16u
+// If gated_words is not 0, the matrix is a gate: after its steps, each sum is multiplied by that of
+// the matrix which starts that much later. With quantize, a panel's results make a run of y_runs.
+output uint4 y_runs;
+param uint gated_words, quantize;
+
+#define SLICES 8u
 #define ITEMS 4u
 
-shared float slice_sums[ITEMS * THREADS];
-
-void run() {
-  uint first = group_y(), count = 1u, expert = 0u;
-  if (slots == 0u) {
-    first *= ITEMS;
-    if (first >= rows_of(domain)) return;
-    count = min(ITEMS, rows_of(domain) - first);
-  } else {
-    if (first >= rows_of(domain) * slots) return;
-    expert = uint(choices[first]);
-    if (expert - first_expert >= part_experts) return;
-  }
-  uint row = group_x() * ROWS + thread_id() % ROWS, slice = thread_id() / ROWS;
-  uint panel = panel_of(expert, row), lane = row % 32u, x_row = first / sharing;
-  float sums[ITEMS];
-  UNROLL for (uint i = 0u; i < ITEMS; i++) sums[i] = 0.0f;
-
-  for (uint index = slice; index < runs; index += SLICES) {
+// A stretch has whole blocks, so that each run's fields are known when the kernel is built. A thread holds HELD runs at once.
 #ifdef QUANTIZED
-    Run w = integer_run(panel, lane, index);
-    UNROLL for (uint i = 0u; i < ITEMS; i++) {
-      if (i < count) {
-        uint at = 3u * ((x_row + i) * runs + index);
-        Run a;
-        a.low = x_runs[at], a.high = x_runs[at + 1u], a.factors = x_runs[at + 2u];
-        sums[i] = add_product(sums[i], w, a);
+#define RUN_QUADS 3u
+#define HELD 4u
+#define STRETCH (BLOCK_RUNS > HELD ? BLOCK_RUNS : HELD)
+#define STRETCH_WORDS (STRETCH / BLOCK_RUNS * BLOCK_WORDS)
+#else
+#define RUN_QUADS 8u
+#define HELD 2u
+#define STRETCH HELD
+#define STRETCH_WORDS (STRETCH * 1024u / WEIGHTS_IN_WORD)
+#endif
+#define ROUND (SLICES * STRETCH)
+
+// The weights are asked for that many rounds ahead, a line of that many words at a time.
+#define AHEAD 2u
+#define LINE 32u
+
+// The items' runs, a whole number of rounds at a time. A lone item has all the room.
+#define ROOM 1536u
+shared uint4 staged[ROOM];
+// By matrix, then by item, then by thread.
+shared float sums[2u * ITEMS * THREADS];
+
+uint panel, first_item, count, item_room;
+
+uint lane() { return thread_id() % 32u; }
+uint slice() { return thread_id() / 32u; }
+
+void prefetch_stretch(uint first_run) {
+  uint start = first_run / STRETCH * STRETCH_WORDS;
+  UNROLL for (uint word = 0u; word < STRETCH_WORDS; word += 32u * LINE) {
+    uint at = word + lane() * LINE;
+    if (at < STRETCH_WORDS && start + at < panel_words) {
+      prefetch(weights[panel + start + at]);
+      if (gated_words != 0u) prefetch(weights[panel + gated_words + start + at]);
+    }
+  }
+}
+
+// item_quad is 16 bytes of an item's input. Past its end they are zeros.
+uint4 item_quad(uint item, uint quad) {
+  uint row = (first_item + item) / sharing;
+#ifdef QUANTIZED
+  return quad < 3u * runs ? x_runs[3u * row * runs + quad] : four_words(0u, 0u, 0u, 0u);
+#else
+  uint words[4];
+  UNROLL for (uint i = 0u; i < 4u; i++) words[i] = 4u * quad + i < width ? bits_of(x[row * width + 4u * quad + i]) : 0u;
+  return four_words(words[0], words[1], words[2], words[3]);
+#endif
+}
+
+// stage_items takes the items' runs from first_run on.
+void stage_items(uint first_run) {
+  uint quads = min(item_room, ((runs + STRETCH - 1u) / STRETCH * STRETCH - first_run) * RUN_QUADS);
+  for (uint item = 0u; item < count; item++) {
+    for (uint first = thread_id(); first < quads; first += 3u * THREADS) {
+      uint4 loaded[3];
+      UNROLL for (uint i = 0u; i < 3u; i++) loaded[i] = item_quad(item, first_run * RUN_QUADS + min(first + i * THREADS, quads - 1u));
+      UNROLL for (uint i = 0u; i < 3u; i++) {
+        if (first + i * THREADS < quads) staged[item * item_room + first + i * THREADS] = loaded[i];
       }
+    }
+  }
+}
+
+#ifdef QUANTIZED
+float add_run(float sum, Run w, uint first, uint quad) {
+  Run a;
+  a.low = at_offset(staged, first, quad), a.high = at_offset(staged, first, quad + 1u), a.factors = at_offset(staged, first, quad + 2u);
+  return add_product(sum, w, a);
+}
+#else
+float add_run(float sum, Floats w, uint first, uint quad) {
+  UNROLL for (uint j = 0u; j < 32u; j += 4u) {
+    uint4 a = at_offset(staged, first, quad + j / 4u);
+    sum = fma(w.v[j + 3u], float_of(a.w), fma(w.v[j + 2u], float_of(a.z), fma(w.v[j + 1u], float_of(a.y), fma(w.v[j], float_of(a.x), sum))));
+  }
+  return sum;
+}
+#endif
+
+// add_stretch loads several runs before it uses any. A run past the row's end repeats the last, and meets zeros.
+void add_stretch(uint matrix, uint stretch, uint staged_run) {
+  uint start = panel + matrix * gated_words;
+  UNROLL for (uint part = 0u; part < STRETCH; part += HELD) {
+#ifdef QUANTIZED
+    Run w[HELD];
+    UNROLL for (uint r = 0u; r < HELD; r++) {
+      w[r] = BLOCK_RUNS == STRETCH ? signed_run(stored_run(start + stretch * BLOCK_WORDS, lane(), part + r)) : integer_run(start, lane(), min(stretch * STRETCH + r, runs - 1u));
     }
 #else
-    Floats w;
-    UNROLL for (uint j = 0u; j < 32u; j++) w.v[j] = weight_at(panel, lane, 32u * index + j);
-    UNROLL for (uint i = 0u; i < ITEMS; i++) {
-      if (i < count) {
-        // Past the row's end the weights are zeros.
-        UNROLL for (uint j = 0u; j < 32u; j++) sums[i] = fma(w.v[j], x[(x_row + i) * width + min(32u * index + j, width - 1u)], sums[i]);
-      }
-    }
+    Floats w[HELD];
+    UNROLL for (uint r = 0u; r < HELD; r++) w[r] = float_weights(start, lane(), min(stretch * STRETCH + r, runs - 1u));
 #endif
+    ROLLED for (uint item = 0u; item < count; item++) {
+      uint own = (matrix * ITEMS + item) * THREADS + thread_id(), first = item * item_room + staged_run * RUN_QUADS;
+      float sum = sums[own];
+      UNROLL for (uint r = 0u; r < HELD; r++) sum = add_run(sum, w[r], first, (part + r) * RUN_QUADS);
+      sums[own] = sum;
+    }
+  }
+}
+
+void multiply() {
+  item_room = count == 1u ? ROOM : ROOM / ITEMS;
+  UNROLL for (uint i = 0u; i < 2u * ITEMS; i++) sums[i * THREADS + thread_id()] = 0.0f;
+  uint room = item_room / RUN_QUADS;
+  for (uint first_run = 0u; first_run < runs; first_run += room) {
+    stage_items(first_run);
+    sync();
+    ROLLED for (uint r = slice() * STRETCH; r < min(room, runs - first_run); r += ROUND) {
+      prefetch_stretch(first_run + r + AHEAD * ROUND);
+      ROLLED for (uint matrix = 0u; matrix < (gated_words != 0u ? 2u : 1u); matrix++) add_stretch(matrix, (first_run + r) / STRETCH, r);
+    }
+    sync();
+  }
+}
+
+// total adds up the slices' sums for the thread's row, and for the item with its slice's number.
+float total(uint matrix) {
+  float sum = 0.0f;
+  UNROLL for (uint s = 0u; s < SLICES; s++) sum += sums[(matrix * ITEMS + slice()) * THREADS + 32u * s + lane()];
+  return sum;
+}
+
+// A result that is to be quantised takes the place of its row's first sum, which no other thread reads.
+void finish_row(uint item, uint row) {
+  float v = after_steps(total(0u), domain, item, first_row + row, y_width);
+  if (gated_words != 0u) v *= total(1u);
+  if (quantize != 0u) {
+    sums[slice() * THREADS + lane()] = v;
+  } else {
+    write_result(item, row, v);
+  }
+}
+
+void write_run(uint item) {
+  Floats f;
+  UNROLL for (uint i = 0u; i < 32u; i++) f.v[i] = sums[slice() * THREADS + i];
+  Run r = quantized(f);
+  uint at = 3u * (item * (y_width / 32u) + group_x());
+  y_runs[at] = r.low, y_runs[at + 1u] = r.high, y_runs[at + 2u] = r.factors;
+}
+
+void run() {
+  uint expert = 0u;
+  first_item = group_y(), count = 1u;
+  if (slots != 0u) {
+    if (first_item >= rows_of(domain) * slots) return;
+    expert = uint(choices[first_item]);
+    if (expert - first_expert >= part_experts) return;
+  }
+  panel = panel_of(expert, group_x() * 32u);
+  for (uint ahead = 0u; ahead < AHEAD; ahead++) prefetch_stretch(slice() * STRETCH + ahead * ROUND);
+  if (slots == 0u) {
+    first_item *= ITEMS;
+    if (first_item >= rows_of(domain)) return;
+    count = min(ITEMS, rows_of(domain) - first_item);
   }
 
-  UNROLL for (uint i = 0u; i < ITEMS; i++) slice_sums[i * THREADS + thread_id()] = sums[i];
+  multiply();
+  if (slice() < count && group_x() * 32u + lane() < part_rows) finish_row(first_item + slice(), group_x() * 32u + lane());
+  if (quantize == 0u) return;
   sync();
-  if (slice >= count || row >= part_rows) return;
-  float sum = 0.0f;
-  for (uint s = 0u; s < SLICES; s++) sum += slice_sums[slice * THREADS + s * ROWS + thread_id() % ROWS];
-  write_sum(first + slice, row, sum);
+  if (slice() < count && lane() == 0u) write_run(first_item + slice());
 }

@@ -10,9 +10,13 @@ param uint levels0, levels1, levels2, levels3;
 param float level_step;
 
 // What a type's decoder is made of. A block starts at a word, and a field at a byte of each of its rows.
-uint word_field(uint block, uint lane, uint field) { return weights[block + field * 8u + lane]; }
-uint short_field(uint block, uint lane, uint field) { return weights[block + field * 8u + lane / 2u] >> lane % 2u * 16u & 0xffffu; }
-uint byte_field(uint block, uint lane, uint field) { return weights[block + field * 8u + lane / 4u] >> lane % 4u * 8u & 255u; }
+// A kernel whose threads take four neighbouring rows each defines PANEL_WORD first, to load those together.
+#ifndef PANEL_WORD
+#define PANEL_WORD(block, field, word) at_offset(weights, (block) + (word), (field) * 8u)
+#endif
+uint word_field(uint block, uint lane, uint field) { return PANEL_WORD(block, field, lane); }
+uint short_field(uint block, uint lane, uint field) { return at_offset(weights, block + lane / 2u, field * 8u) >> lane % 2u * 16u & 0xffffu; }
+uint byte_field(uint block, uint lane, uint field) { return at_offset(weights, block + lane / 4u, field * 8u) >> lane % 4u * 8u & 255u; }
 uint by_run(uint r, uint low, uint high) { return (r < 4u ? low : high) >> r % 4u * 8u & 255u; }
 uint less_zero(uint codes, uint zero) { return ((codes | 0x80808080u) - zero * 0x01010101u) ^ 0x80808080u; }
 float from_exponent(uint e) { return float_of(e < 2u ? 0x200000u << e : (e - 1u) << 23); }
@@ -36,9 +40,8 @@ uint levels_of(uint indices) {
   return (pick_bytes(places, levels0, levels1) & ~upper) | (pick_bytes(places, levels2, levels3) & upper);
 }
 
-// integer_run has signed bytes, whatever the type stores.
-Run integer_run(uint panel, uint lane, uint index) {
-  Run r = read_run(panel, lane, index);
+// signed_run has signed bytes, whatever the type stores.
+Run signed_run(Run r) {
 #ifdef HAS_LEVELS
   r.low = four_words(levels_of(r.low.x), levels_of(r.low.y), levels_of(r.low.z), levels_of(r.low.w));
   r.high = four_words(levels_of(r.high.x), levels_of(r.high.y), levels_of(r.high.z), levels_of(r.high.w));
@@ -46,6 +49,8 @@ Run integer_run(uint panel, uint lane, uint index) {
 #endif
   return r;
 }
+
+Run integer_run(uint panel, uint lane, uint index) { return signed_run(read_run(panel, lane, index)); }
 
 int dot16(uint4 a, uint4 b, int sum) { return dot4(a.w, b.w, dot4(a.z, b.z, dot4(a.y, b.y, dot4(a.x, b.x, sum)))); }
 
@@ -92,5 +97,12 @@ float float_weight(Run r, uint i) {
 #else
 
 float weight_at(uint panel, uint lane, uint column) { return weight_in(weights[panel + column / WEIGHTS_IN_WORD * 32u + lane], column % WEIGHTS_IN_WORD); }
+
+Floats float_weights(uint panel, uint lane, uint index) {
+  Floats w;
+  uint first = panel + index * (1024u / WEIGHTS_IN_WORD) + lane;
+  UNROLL for (uint i = 0u; i < 32u; i++) w.v[i] = weight_in(at_offset(weights, first, i / WEIGHTS_IN_WORD * 32u), i % WEIGHTS_IN_WORD);
+  return w;
+}
 
 #endif

@@ -1,7 +1,8 @@
 typedef unsigned int uint;
 #define SUBGROUP 32u
 // Unless told that 512 resident threads will do, ptxas spills registers to fit more.
-#define ENTRY(name) extern "C" __global__ __launch_bounds__(THREADS, 512u / THREADS) void name
+#define RESIDENT 512u
+#define ENTRY(name) extern "C" __global__ __launch_bounds__(THREADS, RESIDENT / THREADS) void name
 #define thread_id() uint(threadIdx.x)
 #define group_x() uint(blockIdx.x)
 #define group_y() uint(blockIdx.y)
@@ -28,4 +29,9 @@ inline float from_half(uint bits) {
 }
 #else
 inline float from_half(uint bits) { return float(__builtin_bit_cast(_Float16, (unsigned short)bits)); }
+#endif
+#ifdef __CUDA_ARCH__
+#define prefetch(element) asm volatile("prefetch.L2 [%0];" : : "l"(&(element)))
+#else
+#define prefetch(element) __builtin_prefetch(&(element))
 #endif

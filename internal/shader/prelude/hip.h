@@ -47,3 +47,4 @@ inline int dot4(uint a, uint b, int sum) {
 }
 inline uint pick_bytes(uint places, uint low, uint high) { return __builtin_amdgcn_perm(high, low, places); }
 inline float from_half(uint bits) { return float(__builtin_bit_cast(_Float16, (unsigned short)bits)); }
+#define prefetch(element)

@@ -3,6 +3,7 @@ using namespace metal;
 #pragma METAL fp contract(off)
 #pragma clang fp contract(off)
 #define UNROLL _Pragma("clang loop unroll(full)")
+#define ROLLED _Pragma("clang loop unroll(disable)")
 #ifndef SHARED_ARRAY
 #define SHARED_ARRAY threadgroup
 #endif
@@ -39,3 +40,5 @@ inline uint pick_bytes(uint places, uint low, uint high) {
   }
   return picked;
 }
+#define prefetch(element)
+#define at_offset(array, base, offset) (array + (base))[offset]

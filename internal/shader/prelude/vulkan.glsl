@@ -5,6 +5,7 @@
 #define uint4 uvec4
 #define float4 vec4
 #define UNROLL [[unroll]]
+#define ROLLED [[dont_unroll]]
 #define thread_id() gl_LocalInvocationID.x
 #define group_x() gl_WorkGroupID.x
 #define group_y() gl_WorkGroupID.y
@@ -35,3 +36,5 @@ uint pick_bytes(uint places, uint low, uint high) {
   }
   return picked;
 }
+#define prefetch(element)
+#define at_offset(array, base, offset) array[(base) + (offset)]

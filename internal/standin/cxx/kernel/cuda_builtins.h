@@ -36,3 +36,67 @@ inline unsigned __byte_perm(unsigned low, unsigned high, unsigned places) {
   auto pick = [&](int i) { return unsigned(((unsigned long)high << 32 | low) >> (places >> 4 * i & 7) * 8 & 255) << 8 * i; };
   return pick(0) | pick(1) | pick(2) | pick(3);
 }
+
+#define exp2f __builtin_exp2f
+
+// Instructions that kernels write as inline PTX, with their operands in the order of the PTX ISA.
+namespace standin {
+
+inline float half_in(unsigned pair, unsigned i) { return __builtin_bit_cast(_Float16, (unsigned short)(pair >> 16 * i)); }
+inline unsigned half_bits(double x) { return __builtin_bit_cast(unsigned short, _Float16(x)); }
+
+inline unsigned cvt_f16x2(float upper, float lower) { return half_bits(upper) << 16 | half_bits(lower); }
+
+inline unsigned fma_f16x2(unsigned a, unsigned b, unsigned c) {
+  auto each = [&](unsigned i) { return half_bits(double(half_in(a, i)) * half_in(b, i) + half_in(c, i)); };
+  return each(1) << 16 | each(0);
+}
+
+// "Matrix Fragments for mma.m16n8k16 with floating point type" gives the row and column of each lane's elements.
+// The matrices are put together by those formulas, and then multiplied as written.
+static inline void mma_m16n8k16(float* const (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
+  float left[16][16], right[16][8];
+  for (unsigned i = 0; i < 8; i += 2) {
+    const unsigned* words = gather(a[i / 2]);
+    for (unsigned lane = 0; lane < 32; lane++) {
+      unsigned row = lane / 4 + (i < 2 || (i >= 4 && i < 6) ? 0 : 8), column = lane % 4 * 2 + (i < 4 ? 0 : 8);
+      left[row][column] = half_in(words[lane], 0), left[row][column + 1] = half_in(words[lane], 1);
+    }
+  }
+  for (unsigned i = 0; i < 4; i += 2) {
+    const unsigned* words = gather(b[i / 2]);
+    for (unsigned lane = 0; lane < 32; lane++) {
+      unsigned row = lane % 4 * 2 + (i < 2 ? 0 : 8), column = lane / 4;
+      right[row][column] = half_in(words[lane], 0), right[row + 1][column] = half_in(words[lane], 1);
+    }
+  }
+  for (unsigned i = 0; i < 4; i++) {
+    unsigned row = self->lane / 4 + (i < 2 ? 0 : 8), column = self->lane % 4 * 2 + i % 2;
+    for (unsigned k = 0; k < 16; k++) *c[i] += left[row][k] * right[k][column];
+  }
+}
+
+// A thread's cp.async copies. Each spoils its destination at once, and lands as late as it may.
+struct AsyncCopies {
+  struct Copy { uint4* to; const uint4* from; unsigned group; } pending[64];
+  unsigned count = 0, groups = 0;
+
+  void start(uint4* to, const uint4* from) {
+    if (count == 64) __builtin_trap();
+    *to = uint4{~0u, ~0u, ~0u, ~0u}, pending[count++] = Copy{to, from, groups};
+  }
+  void commit_group() { groups++; }
+  void wait_group(unsigned newest) {
+    unsigned left = 0;
+    for (unsigned i = 0; i < count; i++) {
+      if (pending[i].group + newest < groups) {
+        *pending[i].to = *pending[i].from;
+      } else {
+        pending[left++] = pending[i];
+      }
+    }
+    count = left;
+  }
+};
+
+}  // namespace standin
