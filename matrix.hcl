@@ -59,6 +59,11 @@ family "a14" {
   arch   = ["applegpu_g13p"]
   names  = ["Apple A14"]
 }
+family "a18" {
+  vendor = "apple"
+  arch   = ["applegpu_g17p"]
+  names  = ["Apple A18"]
+}
 family "m1" {
   vendor = "apple"
   arch   = ["applegpu_g13g", "applegpu_g13s", "applegpu_g13c", "applegpu_g13d"]

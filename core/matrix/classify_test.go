@@ -49,10 +49,11 @@ family "alchemist" {
 	for name, want := range map[string]string{
 		"AMD Radeon(TM) 8060S Graphics": "rdna3_5", "AMD Radeon (TM) 8050S": "rdna3_5", "AMD Radeon™ 8060S": "rdna3_5",
 		"AMD Radeon(tm) 780M": "rdna3", "AMD Radeon(TM) 760M": "rdna3", "Intel(R) Arc(TM) A750 Graphics": "alchemist",
-		"AMD Radeon(TM) Graphics": matrix.Unknown,
+		"AMD Radeon(TM) Graphics": matrix.Unknown, "Apple A18 Pro": "a18",
 	} {
 		assert.Equal(t, want, m.Facts(capabilities.Device{API: "vulkan", Name: name}, nil, nil).Family, name)
 	}
+	assert.Equal(t, "a18", m.Facts(capabilities.Device{API: "metal", Name: "Apple GPU", Arch: "applegpu_g17p"}, nil, nil).Family)
 }
 
 func TestUnknownIsBetterThanAGuess(t *testing.T) {
