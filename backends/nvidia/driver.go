@@ -49,6 +49,15 @@ func (l *library) capability(handle uintptr) (major, minor int32, err error) {
 	return major, minor, err
 }
 
+// Supports implements plugin.Selective.
+func (cuda) Supports(d capabilities.Device) error {
+	var major, minor int
+	if n, _ := fmt.Sscanf(d.Arch, "%d.%d", &major, &minor); n == 2 && 10*major+minor < shader.OldestCapability {
+		return fmt.Errorf("the CUDA kernels need the int8 dot product of compute capability 6.1, and this GPU has %s: use --device vulkan", d.Arch)
+	}
+	return nil
+}
+
 func (c cuda) Open(index int) (driver.Device, error) {
 	l, err := load(c.path)
 	if err != nil {
@@ -62,8 +71,13 @@ func (c cuda) Open(index int) (driver.Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	if 10*major+minor < shader.OldestCapability {
-		return nil, fmt.Errorf("the CUDA kernels need the int8 dot product of compute capability 6.1, and this GPU has %d.%d: use --device vulkan", major, minor)
+	if err := c.Supports(capabilities.Device{Arch: fmt.Sprintf("%d.%d", major, minor)}); err != nil {
+		return nil, err
+	}
+	const isIntegrated = 18
+	var integrated int32
+	if err := l.attribute.Call(uintptr(unsafe.Pointer(&integrated)), isIntegrated, handle); err != nil {
+		return nil, err
 	}
 	var context uintptr
 	if err := l.retainContext.Call(uintptr(unsafe.Pointer(&context)), handle); err != nil {
@@ -73,7 +87,7 @@ func (c cuda) Open(index int) (driver.Device, error) {
 	if err := l.setContext.Call(context); err != nil {
 		return nil, errors.Join(err, release())
 	}
-	return l.Open(stream.Context{Target: shader.PTX, LoadModule: l.compile, Release: release})
+	return l.Open(stream.Context{Target: shader.PTX, SystemMemory: integrated != 0, LoadModule: l.compile, Release: release})
 }
 
 // compile has the driver build PTX for the current device. The driver keeps the result in a cache of its own.
