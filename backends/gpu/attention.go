@@ -86,6 +86,13 @@ func (c *Compiler) attention(q, result *graph.Value, keys, values *rowStore, fro
 			"splits": a.Splits, "block": from.block, "window": from.window, "score_scale": from.scale,
 		}),
 	}
+	a.Partials.Cut = &Cut{
+		Together: tokensTogether, Work: func(depth int) int { return q.Width * min(a.Rows, ceilDiv(depth, from.block)) },
+		RowBytes: map[string]int{"q": rowBytes(q), "partials": 4 * a.Heads * a.Splits * (partialSize + graph.PartialExtra)},
+	}
+	if from.selected != nil {
+		a.Partials.Cut.RowBytes["selected"] = rowBytes(from.selected)
+	}
 	a.Merge = Launch{Program: plain("merge"), Groups: EachRow(graph.PerToken, a.Heads), Args: Args{
 		"partials": partials, "y": c.Buffer(result), "y_runs": c.Buffer(result), "quantize": result.Format == graph.Int8,
 		"heads": a.Heads, "head_size": keys.size, "partial_size": partialSize,
@@ -115,8 +122,12 @@ func compileSelectRows(c *Compiler, op graph.SelectRows, n *graph.Node) []Launch
 	rows := c.states.histories[op.History.Index]
 	across := min(ceilDiv(rows.rows, fewThreads), mostAcross)
 	common := Args{"scores": c.Scratch(c.largest.Tokens * rows.rows), "scores_stride": rows.rows, "block": op.History.Domain.Block(), "choose": op.K}
+	cut := &Cut{
+		Together: 1, Work: func(depth int) int { return n.In[0].Width * ceilDiv(depth, 2*op.History.Domain.Block()) },
+		RowBytes: map[string]int{"q": rowBytes(n.In[0]), "head_weights": rowBytes(n.In[1]), "scores": 4 * rows.rows},
+	}
 	return []Launch{
-		{Program: plain("select_scores"), Groups: EachRow(graph.PerToken, across), Args: Args{
+		{Program: plain("select_scores"), Cut: cut, Groups: EachRow(graph.PerToken, across), Args: Args{
 			"q": c.Buffer(n.In[0]), "head_weights": c.Buffer(n.In[1]), "keys": rows.buffer, "groups_across": across,
 			"heads": n.In[1].Width, "head_size": rows.size, "type": int(rows.typ), "padded": rows.padded,
 		}.With(common)},
