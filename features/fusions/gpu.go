@@ -88,7 +88,9 @@ func gpuNormQuantize(c *gpu.Compiler, op normQuantizeOp, n *graph.Node) []gpu.La
 	out, size := n.Out[0], op.norm.Scale.Cols()
 	return []gpu.Launch{{
 		Program: program("norm_quantize", ""),
-		Groups: func(s gpu.Shape) [3]int { return [3]int{out.Width / size, s.Rows(out.Domain), (size + piece - 1) / piece} },
+		Groups: func(s gpu.Shape) [3]int {
+			return [3]int{out.Width / size, s.Rows(out.Domain), (size + piece - 1) / piece}
+		},
 		Args: c.NormArgs(op.norm, n.In[0]).With(gpu.Args{"y": c.Buffer(out), "domain": out.Domain, "width": out.Width, "rotate": op.rotate}),
 	}}
 }
