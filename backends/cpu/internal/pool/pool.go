@@ -1,23 +1,14 @@
-// Package pool runs short jobs on long-lived workers, with no allocation and,
-// while the workers are awake, no system call.
+// Package pool runs short jobs on long-lived workers, with no allocation.
+// Workers that wait give way to whatever else wants their core.
 package pool
 
 import (
 	"fmt"
-	"runtime"
 	"runtime/debug"
 	"sync"
 	"sync/atomic"
 
 	"github.com/jacquard/jacquard/internal/mmap"
-)
-
-const (
-	// spins is how often a waiter looks before it yields: some microseconds.
-	spins = 8192
-	// yields is how often a worker yields before it sleeps. It covers the gap
-	// between two tokens, and an idle pool uses no processor time after it.
-	yields = 256
 )
 
 // padded keeps a word that one worker writes out of the others' cache lines,
@@ -35,21 +26,22 @@ type padded struct {
 type Pool struct {
 	// shares hold the next task in the low half and the end in the high half.
 	shares []padded
-	// epoch counts jobs, and pending the tasks of this one that are not done.
-	epoch, pending padded
+	// pending counts the tasks of this job that are not done.
+	pending padded
 	// job is written before the shares, and read only after claiming a task.
 	job     func(worker, task int)
 	failure atomic.Pointer[error]
 
-	sleepers atomic.Int32
-	closed   atomic.Bool
-	bell     *sync.Cond
-	workers  sync.WaitGroup
+	// begun rings when a job has tasks to share, and done when its last task ends.
+	begun, done *bell
+	caller      waiter
+	closed      atomic.Bool
+	workers     sync.WaitGroup
 }
 
 // New starts workers-1 goroutines.
 func New(workers int) *Pool {
-	p := &Pool{shares: make([]padded, workers), bell: sync.NewCond(new(sync.Mutex))}
+	p := &Pool{shares: make([]padded, workers), begun: newBell(), done: newBell()}
 	for worker := 1; worker < workers; worker++ {
 		p.workers.Go(func() { p.work(worker) })
 	}
@@ -59,7 +51,7 @@ func New(workers int) *Pool {
 // Close ends the workers.
 func (p *Pool) Close() {
 	p.closed.Store(true)
-	p.announce()
+	p.begun.ring()
 	p.workers.Wait()
 }
 
@@ -69,6 +61,7 @@ func (p *Pool) Run(tasks int, job func(worker, task int)) error {
 	if tasks <= 0 {
 		return nil
 	}
+	finished := p.done.count.Load()
 	p.job = job
 	p.pending.Store(uint64(tasks))
 	sharers := min(tasks, len(p.shares))
@@ -76,59 +69,28 @@ func (p *Pool) Run(tasks int, job func(worker, task int)) error {
 		p.shares[i].Store(uint64(tasks*i/sharers) | uint64(tasks*(i+1)/sharers)<<32)
 	}
 	if sharers > 1 {
-		p.announce()
+		p.begun.ring()
 	}
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	p.drain(0)
-	for looks := 1; p.pending.Load() != 0; looks++ {
-		if looks%spins == 0 {
-			runtime.Gosched()
-		}
-	}
+	p.done.await(&p.caller, finished)
 	if failure := p.failure.Swap(nil); failure != nil {
 		return *failure
 	}
 	return nil
 }
 
-func (p *Pool) announce() {
-	p.epoch.Add(1)
-	if p.sleepers.Load() > 0 {
-		p.bell.L.Lock()
-		p.bell.Broadcast()
-		p.bell.L.Unlock()
-	}
-}
-
 func (p *Pool) work(worker int) {
 	debug.SetPanicOnFault(true)
+	var own waiter
 	for {
-		seen := p.epoch.Load()
+		seen := p.begun.count.Load()
 		if p.closed.Load() {
 			return
 		}
 		p.drain(worker)
-		p.await(seen)
+		p.begun.await(&own, seen)
 	}
-}
-
-// await returns once the epoch has moved on.
-func (p *Pool) await(seen uint64) {
-	for range yields {
-		for range spins {
-			if p.epoch.Load() != seen {
-				return
-			}
-		}
-		runtime.Gosched()
-	}
-	p.bell.L.Lock()
-	defer p.bell.L.Unlock()
-	p.sleepers.Add(1)
-	for p.epoch.Load() == seen {
-		p.bell.Wait()
-	}
-	p.sleepers.Add(-1)
 }
 
 // drain runs tasks until none is left to claim.
@@ -141,8 +103,8 @@ func (p *Pool) drain(worker int) {
 			done++
 		}
 	}
-	if done > 0 {
-		p.pending.Add(-done)
+	if done > 0 && p.pending.Add(-done) == 0 {
+		p.done.ring()
 	}
 }
 

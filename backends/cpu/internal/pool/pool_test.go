@@ -5,6 +5,7 @@ import (
 	"runtime"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -33,7 +34,7 @@ func TestEveryTaskRunsOnceOnAWorkerOfItsOwn(t *testing.T) {
 func TestASleepingWorkerWakesAndItsPanicIsAnError(t *testing.T) {
 	p := New(2)
 	defer p.Close()
-	for p.sleepers.Load() == 0 {
+	for p.begun.sleepers.Load() == 0 {
 		runtime.Gosched()
 	}
 	var started atomic.Int32
@@ -50,4 +51,27 @@ func TestASleepingWorkerWakesAndItsPanicIsAnError(t *testing.T) {
 	refusal := errors.New("refused")
 	assert.Equal(t, refusal, p.Run(9, func(int, int) { panic(Abort{refusal}) }))
 	assert.NoError(t, p.Run(9, func(int, int) {}))
+}
+
+func TestTheCallerSleepsWhileATaskIsHeldUp(t *testing.T) {
+	p := New(2)
+	defer p.Close()
+	var started atomic.Int32
+	assert.NoError(t, p.Run(2, func(worker, _ int) {
+		for started.Add(1); started.Load() < 2 || worker == 1 && p.done.sleepers.Load() == 0; {
+			runtime.Gosched()
+		}
+	}))
+}
+
+func TestACoreCountsAsSharedForAWhileAfterItWasTaken(t *testing.T) {
+	var w waiter
+	paceAfter := func(began, length time.Duration) pace {
+		w.note(began, began+length)
+		return w.pace()
+	}
+	assert.Equal(t, alone, paceAfter(0, 5*time.Microsecond))
+	assert.Equal(t, sharing, paceAfter(time.Second, 3*time.Millisecond), "another thread had a time slice")
+	assert.Equal(t, sharing, paceAfter(time.Second+10*time.Millisecond, time.Microsecond))
+	assert.Equal(t, alone, paceAfter(2*time.Second, time.Microsecond))
 }
