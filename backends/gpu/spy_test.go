@@ -9,6 +9,7 @@ import (
 	"github.com/jacquard/jacquard/backends/gpu"
 	"github.com/jacquard/jacquard/backends/internal/driver"
 	"github.com/jacquard/jacquard/backends/nvidia"
+	"github.com/jacquard/jacquard/internal/shader"
 	"github.com/jacquard/jacquard/internal/standin"
 )
 
@@ -20,11 +21,14 @@ type spy struct {
 	fail func(call string) error
 	// held counts devices, allocations and recordings that have not been freed.
 	records, runs, held int
+	// launched names the programs in the last recording.
+	launched []string
+	names    map[driver.Kernel]string
 }
 
 // newSpy is over the CUDA stand-in, which itself fails the test on a write past a buffer or a call from another thread.
 func newSpy(t *testing.T) *spy {
-	s := &spy{Driver: gpu.DriverOf(nvidia.New(standin.CUDA(t, standin.Options{})))}
+	s := &spy{Driver: gpu.DriverOf(nvidia.New(standin.CUDA(t, standin.Options{}))), names: map[driver.Kernel]string{}}
 	t.Cleanup(func() { assert.Zero(t, s.held, "leaked") })
 	return s
 }
@@ -69,6 +73,12 @@ func (d spiedDevice) Allocate(bytes int) (driver.Memory, error) {
 	return d.Device.Allocate(bytes)
 }
 
+func (d spiedDevice) Load(program shader.Interface, image []byte) (driver.Kernel, error) {
+	kernel, err := d.Device.Load(program, image)
+	d.names[kernel] = program.Name
+	return kernel, err
+}
+
 func (d spiedDevice) Record(commands []driver.Command) (driver.Recording, error) {
 	if err := d.ask("record"); err != nil {
 		return nil, err
@@ -76,6 +86,12 @@ func (d spiedDevice) Record(commands []driver.Command) (driver.Recording, error)
 	recording, err := d.Device.Record(commands)
 	if err != nil {
 		return nil, err
+	}
+	d.launched = nil
+	for _, c := range commands {
+		if c.Kernel != nil {
+			d.launched = append(d.launched, d.names[c.Kernel])
+		}
 	}
 	d.records++
 	d.held++
