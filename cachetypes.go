@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/jacquard/jacquard/capabilities"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // sensitiveGroup is the number of query heads to a key head from which models are

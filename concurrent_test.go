@@ -20,8 +20,8 @@ import (
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/engine"
-	"github.com/jacquard/jacquard/internal/modeltest"
-	"github.com/jacquard/jacquard/internal/testmodel"
+	"github.com/jacquard/jacquard/internal/testkit/modeltest"
+	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 // unhurried is the CPU with steps that take a second of synctest's time, so that sequences are sure to meet.

@@ -7,8 +7,8 @@ import (
 	"regexp"
 
 	"github.com/jacquard/jacquard/internal/chat"
-	"github.com/jacquard/jacquard/internal/jsontree"
-	"github.com/jacquard/jacquard/internal/schema"
+	"github.com/jacquard/jacquard/internal/reply/jsontree"
+	"github.com/jacquard/jacquard/internal/reply/schema"
 )
 
 const maxTools = 512

@@ -11,7 +11,7 @@ import (
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/probe"
+	"github.com/jacquard/jacquard/internal/load/probe"
 )
 
 func probeEach(ctx context.Context, registry *plugin.Registry, apis []string) []probe.Answer {

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 
-	"github.com/jacquard/jacquard/internal/doctor"
+	"github.com/jacquard/jacquard/internal/check/doctor"
 )
 
 // Diagnosis is the report of [Diagnose]. Neither of its forms shows a path.

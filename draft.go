@@ -7,7 +7,7 @@ import (
 
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/crosscheck"
+	"github.com/jacquard/jacquard/internal/check/crosscheck"
 	"github.com/jacquard/jacquard/internal/modelfile"
 	"github.com/jacquard/jacquard/internal/tokenizer"
 )

@@ -11,11 +11,11 @@ import (
 
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/atomicfile"
-	"github.com/jacquard/jacquard/internal/gguf"
-	"github.com/jacquard/jacquard/internal/hub"
+	"github.com/jacquard/jacquard/internal/diag/suggest"
 	"github.com/jacquard/jacquard/internal/modelfile"
-	"github.com/jacquard/jacquard/internal/suggest"
+	"github.com/jacquard/jacquard/internal/modelfile/gguf"
+	"github.com/jacquard/jacquard/internal/modelfile/hub"
+	"github.com/jacquard/jacquard/internal/sys/atomicfile"
 )
 
 // Pull downloads hf:OWNER/REPO[/FILE] into the Hugging Face cache, and returns its path.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/jacquard/jacquard/internal/engine"
 	"github.com/jacquard/jacquard/internal/reply"
-	"github.com/jacquard/jacquard/internal/sample"
+	"github.com/jacquard/jacquard/internal/reply/sample"
 )
 
 // run yields chunks until the reply ends or the caller has had enough.

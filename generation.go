@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/jacquard/jacquard/internal/sample"
+	"github.com/jacquard/jacquard/internal/reply/sample"
 )
 
 // Generation says how a reply is made. The zero value samples as the model's metadata says,

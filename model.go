@@ -11,7 +11,7 @@ import (
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/chat"
 	"github.com/jacquard/jacquard/internal/engine"
-	"github.com/jacquard/jacquard/internal/sample"
+	"github.com/jacquard/jacquard/internal/reply/sample"
 )
 
 // Model is a loaded model. It is safe for concurrent use.

@@ -9,8 +9,8 @@ import (
 
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/environ"
-	"github.com/jacquard/jacquard/internal/host"
+	"github.com/jacquard/jacquard/internal/sys/environ"
+	"github.com/jacquard/jacquard/internal/sys/host"
 )
 
 // Defaults and limits of a run.

@@ -11,9 +11,9 @@ import (
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
+	"github.com/jacquard/jacquard/internal/diag/suggest"
 	"github.com/jacquard/jacquard/internal/engine"
-	"github.com/jacquard/jacquard/internal/hub"
-	"github.com/jacquard/jacquard/internal/suggest"
+	"github.com/jacquard/jacquard/internal/modelfile/hub"
 )
 
 // planConfig holds the options that decide which features run.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/suggest"
+	"github.com/jacquard/jacquard/internal/diag/suggest"
 )
 
 // imagine is findDevices for a question, whose device need not be here.

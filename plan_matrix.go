@@ -11,7 +11,7 @@ import (
 	"github.com/jacquard/jacquard/core/matrix"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/textfile"
+	"github.com/jacquard/jacquard/internal/sys/textfile"
 )
 
 //go:embed matrix.hcl

@@ -7,10 +7,10 @@ import (
 	"strings"
 
 	"github.com/jacquard/jacquard/internal/chat"
-	"github.com/jacquard/jacquard/internal/grammar"
 	"github.com/jacquard/jacquard/internal/reply"
-	"github.com/jacquard/jacquard/internal/sample"
-	"github.com/jacquard/jacquard/internal/schema"
+	"github.com/jacquard/jacquard/internal/reply/grammar"
+	"github.com/jacquard/jacquard/internal/reply/sample"
+	"github.com/jacquard/jacquard/internal/reply/schema"
 )
 
 // request is a reply that has been checked, and needs only a sequence to run on.

@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/crosscheck"
+	"github.com/jacquard/jacquard/internal/check/crosscheck"
 )
 
 // selfCheck returns a plan less the features that fail, or an error if its GPU does.

@@ -15,9 +15,9 @@ import (
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/fakegpu"
-	"github.com/jacquard/jacquard/internal/modeltest"
-	"github.com/jacquard/jacquard/internal/testmodel"
+	"github.com/jacquard/jacquard/internal/testkit/fakegpu"
+	"github.com/jacquard/jacquard/internal/testkit/modeltest"
+	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 func TestAModelKeepsConversationsApartWhileItCan(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/roofline"
+	"github.com/jacquard/jacquard/internal/qualify/roofline"
 )
 
 // benchRow is one test and its result, under llama-bench's names.

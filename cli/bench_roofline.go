@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/jacquard/jacquard/internal/roofline"
+	"github.com/jacquard/jacquard/internal/qualify/roofline"
 )
 
 // measureAgainstLimits takes the machine's limits before and after the tests. The higher

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/jacquard/jacquard/cli"
-	"github.com/jacquard/jacquard/internal/planted"
+	"github.com/jacquard/jacquard/internal/testkit/planted"
 )
 
 // typed runs a command line whose words have single blanks between them, with a plugin.

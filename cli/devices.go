@@ -16,8 +16,8 @@ import (
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
+	"github.com/jacquard/jacquard/internal/load/probe"
 	"github.com/jacquard/jacquard/internal/matrixview"
-	"github.com/jacquard/jacquard/internal/probe"
 )
 
 // hintWait is how long after it starts to open a model a command may still wait, to tell of a GPU that it does not use.

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jacquard/jacquard"
-	"github.com/jacquard/jacquard/internal/doctor"
-	"github.com/jacquard/jacquard/internal/environ"
+	"github.com/jacquard/jacquard/internal/check/doctor"
+	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 func (a *app) doctorCommand() *cobra.Command {

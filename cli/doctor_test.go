@@ -20,9 +20,9 @@ import (
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/doctor"
-	"github.com/jacquard/jacquard/internal/planted"
-	"github.com/jacquard/jacquard/internal/testmodel"
+	"github.com/jacquard/jacquard/internal/check/doctor"
+	"github.com/jacquard/jacquard/internal/testkit/planted"
+	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 // shallow keeps a test quick where depth is not its subject.

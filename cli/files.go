@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jacquard/jacquard"
-	"github.com/jacquard/jacquard/internal/atomicfile"
 	"github.com/jacquard/jacquard/internal/modelfile"
+	"github.com/jacquard/jacquard/internal/sys/atomicfile"
 )
 
 func (a *app) pullCommand() *cobra.Command {

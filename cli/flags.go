@@ -9,7 +9,7 @@ import (
 
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/internal/modelfile"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 const modelUsage = "a GGUF file, a Hugging Face folder, or hf:OWNER/REPO[/FILE]"

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/jacquard/jacquard/internal/environ"
+	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 // program builds one of the two commands afresh.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/environ"
+	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 var errNoModel = usageError(errors.New("name a model with -m, such as -m hf:HuggingFaceTB/SmolLM2-135M-Instruct"))

@@ -14,7 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jacquard/jacquard"
-	"github.com/jacquard/jacquard/internal/quality"
+	"github.com/jacquard/jacquard/internal/qualify/quality"
 )
 
 // needleRunner is the needle subcommand.

@@ -11,10 +11,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jacquard/jacquard"
-	"github.com/jacquard/jacquard/internal/atomicfile"
-	"github.com/jacquard/jacquard/internal/environ"
 	"github.com/jacquard/jacquard/internal/modelfile"
-	"github.com/jacquard/jacquard/internal/quality"
+	"github.com/jacquard/jacquard/internal/qualify/quality"
+	"github.com/jacquard/jacquard/internal/sys/atomicfile"
+	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 // perplexityContext is llama-perplexity's default chunk length.

@@ -10,7 +10,7 @@ import (
 
 	"github.com/jacquard/jacquard/backends/gpus"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/environ"
+	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 // A GPU's driver runs inside the process that loads it, and can crash or hang it.

@@ -13,10 +13,10 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/jacquard/jacquard"
-	"github.com/jacquard/jacquard/internal/environ"
 	"github.com/jacquard/jacquard/internal/matrixedit"
 	"github.com/jacquard/jacquard/internal/matrixview"
 	"github.com/jacquard/jacquard/internal/qualify"
+	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 // qualifier is the qualify subcommand.

@@ -16,8 +16,8 @@ import (
 
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/backends/cpu"
-	"github.com/jacquard/jacquard/internal/environ"
 	"github.com/jacquard/jacquard/internal/qualify"
+	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 // trialFlags are those that say what qualify measures. Evidence records them as a

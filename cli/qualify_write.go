@@ -13,11 +13,11 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/core/matrix"
-	"github.com/jacquard/jacquard/internal/atomicfile"
 	"github.com/jacquard/jacquard/internal/matrixedit"
 	"github.com/jacquard/jacquard/internal/modelfile"
 	"github.com/jacquard/jacquard/internal/qualify"
-	"github.com/jacquard/jacquard/internal/textfile"
+	"github.com/jacquard/jacquard/internal/sys/atomicfile"
+	"github.com/jacquard/jacquard/internal/sys/textfile"
 )
 
 // prepareFile settles which file the results go to, if any, and sees that it loads and can be locked.

@@ -15,7 +15,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/jacquard/jacquard"
-	"github.com/jacquard/jacquard/internal/quality"
+	"github.com/jacquard/jacquard/internal/qualify/quality"
 )
 
 // chunkFlags name a text and say how much of it to score.

@@ -12,8 +12,8 @@ import (
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/environ"
 	"github.com/jacquard/jacquard/internal/matrixview"
+	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 const whatIfUsage = `auto, a back end, or hardware that is not here: a family, an architecture, "Apple M6", or a JSON entry`

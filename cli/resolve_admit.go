@@ -16,9 +16,9 @@ import (
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/core/matrix"
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/atomicfile"
 	"github.com/jacquard/jacquard/internal/matrixedit"
-	"github.com/jacquard/jacquard/internal/textfile"
+	"github.com/jacquard/jacquard/internal/sys/atomicfile"
+	"github.com/jacquard/jacquard/internal/sys/textfile"
 )
 
 type admitFlags struct {

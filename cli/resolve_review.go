@@ -14,8 +14,8 @@ import (
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/core/matrix"
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/atomicfile"
 	"github.com/jacquard/jacquard/internal/matrixview"
+	"github.com/jacquard/jacquard/internal/sys/atomicfile"
 )
 
 func (r *resolveApp) lintCommand() *cobra.Command {

@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/jacquard/jacquard/internal/version"
+	"github.com/jacquard/jacquard/internal/sys/version"
 )
 
 // asRoot gives a command what both programs have: --json, --version, help and completion.

@@ -12,8 +12,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jacquard/jacquard"
-	"github.com/jacquard/jacquard/internal/sample"
-	"github.com/jacquard/jacquard/internal/schema"
+	"github.com/jacquard/jacquard/internal/reply/sample"
+	"github.com/jacquard/jacquard/internal/reply/schema"
 )
 
 // runner is the run subcommand.

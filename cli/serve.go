@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jacquard/jacquard"
-	"github.com/jacquard/jacquard/internal/environ"
 	"github.com/jacquard/jacquard/internal/server"
+	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 const (

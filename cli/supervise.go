@@ -15,8 +15,8 @@ import (
 
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/environ"
-	"github.com/jacquard/jacquard/internal/printable"
+	"github.com/jacquard/jacquard/internal/diag/printable"
+	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 const (

@@ -13,7 +13,7 @@ import (
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/quant"
-	"github.com/jacquard/jacquard/internal/testmodel"
+	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 type config = map[string]any

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/tools/go/packages"
 
-	"github.com/jacquard/jacquard/internal/testenv"
+	"github.com/jacquard/jacquard/internal/testkit/testenv"
 )
 
 const apiFile = "testdata/api.txt"

@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/jacquard/jacquard/internal/quality"
-	"github.com/jacquard/jacquard/internal/testenv"
+	"github.com/jacquard/jacquard/internal/qualify/quality"
+	"github.com/jacquard/jacquard/internal/testkit/testenv"
 )
 
 // The approximate features, on real weights and real text: random weights attend

@@ -20,7 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/tools/go/packages"
 
-	"github.com/jacquard/jacquard/internal/testenv"
+	"github.com/jacquard/jacquard/internal/testkit/testenv"
 )
 
 const module = "github.com/jacquard/jacquard"
@@ -129,7 +129,7 @@ func TestTheEnvironmentIsReadInOnePlace(t *testing.T) {
 			}
 		}
 	}
-	assert.ElementsMatch(t, []string{"internal/environ", "internal/testenv"}, lo.Keys(places))
+	assert.ElementsMatch(t, []string{"internal/sys/environ", "internal/testkit/testenv"}, lo.Keys(places))
 }
 
 func TestCoreAndBackEndsDoNotKnowTQ4MMQ(t *testing.T) {
@@ -143,13 +143,13 @@ func TestCoreAndBackEndsDoNotKnowTQ4MMQ(t *testing.T) {
 
 func TestDecisionsDoNotLookAtADevicesName(t *testing.T) {
 	allowed := []string{
-		"backends/cpu/probe.go",       // writes it
-		"backends/internal/stream",    // the same
-		"core/matrix/family.go",       // matches it against family blocks, as a last resort
-		"core/matrix/classify.go",     // the same
-		"internal/matrixview",         // shows it
-		"internal/doctor/markdown.go", // the same
-		"internal/qualify/record.go",  // records it
+		"backends/cpu/probe.go",             // writes it
+		"backends/internal/stream",          // the same
+		"core/matrix/family.go",             // matches it against family blocks, as a last resort
+		"core/matrix/classify.go",           // the same
+		"internal/matrixview",               // shows it
+		"internal/check/doctor/markdown.go", // the same
+		"internal/qualify/record.go",        // records it
 	}
 	root := testenv.Root(t)
 	loaded, err := packages.Load(&packages.Config{

@@ -19,8 +19,8 @@ import (
 	"github.com/jacquard/jacquard/core/matrix"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/environ"
-	"github.com/jacquard/jacquard/internal/matrixtest"
+	"github.com/jacquard/jacquard/internal/sys/environ"
+	"github.com/jacquard/jacquard/internal/testkit/matrixtest"
 )
 
 // newUser gives the test an empty home and no switches, and returns the path of its overlay.

@@ -10,9 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/jacquard/jacquard/core/dtype"
-	"github.com/jacquard/jacquard/internal/peerbench"
-	"github.com/jacquard/jacquard/internal/testenv"
-	"github.com/jacquard/jacquard/internal/testmodel"
+	"github.com/jacquard/jacquard/internal/testkit/testenv"
+	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 // qemu stops a program at an instruction that the emulated processor lacks.
@@ -55,12 +54,10 @@ func TestOtherProcessorsGenerateTheSameText(t *testing.T) {
 }
 
 func TestPeerbenchComparesTwoSetsOfFlags(t *testing.T) {
-	var stdout, stderr bytes.Buffer
-	status := peerbench.Run(t.Context(), []string{
+	stdout, _ := execute(t, exec.CommandContext(t.Context(), "go", "run", "-buildvcs=false", "../tools/peerbench",
 		"--jacquard", build(t, runtime.GOARCH), "--peer-flags", "--disable tq4_mmq", "--json",
 		"-m", testmodel.GGUF(t, "llama", dtype.TQ41S), "-p", "16", "-n", "2", "-d", "4", "-t", "1", "-r", "1", "--rounds", "1",
-	}, &stdout, &stderr)
-	require.Zero(t, status, "%s", &stderr)
+	))
 
 	type side struct {
 		Flags   string
@@ -73,7 +70,7 @@ func TestPeerbenchComparesTwoSetsOfFlags(t *testing.T) {
 		Ratio      struct{ Median float64 }
 	}
 	var results []result
-	for line := range bytes.Lines(stdout.Bytes()) {
+	for line := range bytes.Lines(stdout) {
 		results = append(results, decode[result](t, line))
 	}
 	require.Len(t, results, 2)

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/jacquard/jacquard/core/dtype"
-	"github.com/jacquard/jacquard/internal/testmodel"
+	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 func TestHealthIs503OnceTheMappedFileIsCutShort(t *testing.T) {

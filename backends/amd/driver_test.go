@@ -18,8 +18,8 @@ import (
 	"github.com/jacquard/jacquard/backends/internal/drivertest"
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/internal/shader"
-	"github.com/jacquard/jacquard/internal/standin"
-	"github.com/jacquard/jacquard/internal/testenv"
+	"github.com/jacquard/jacquard/internal/testkit/standin"
+	"github.com/jacquard/jacquard/internal/testkit/testenv"
 )
 
 func standIn(wave int) drivertest.StandIn {

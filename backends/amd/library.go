@@ -9,7 +9,7 @@ import (
 
 	"github.com/jacquard/jacquard/backends/internal/dynlib"
 	"github.com/jacquard/jacquard/backends/internal/stream"
-	"github.com/jacquard/jacquard/internal/environ"
+	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 // genericVersion is the first runtime that loads a code object for a generic target.

@@ -16,8 +16,8 @@ import (
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/backends/internal/drivertest"
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/standin"
-	"github.com/jacquard/jacquard/internal/testenv"
+	"github.com/jacquard/jacquard/internal/testkit/standin"
+	"github.com/jacquard/jacquard/internal/testkit/testenv"
 )
 
 func TestEveryListedChipLoadsAKernelOrResolveSaysWhyNot(t *testing.T) {

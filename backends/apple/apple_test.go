@@ -16,7 +16,7 @@ import (
 	"github.com/jacquard/jacquard/backends/internal/drivertest"
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/internal/shader"
-	"github.com/jacquard/jacquard/internal/standin"
+	"github.com/jacquard/jacquard/internal/testkit/standin"
 )
 
 func TestDriver(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"github.com/jacquard/jacquard/backends/cpu/internal/kernel"
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // A query's scores for a segment are a row of floats: one for each position, then

@@ -12,8 +12,8 @@ import (
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/floattest"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
+	"github.com/jacquard/jacquard/internal/testkit/floattest"
 )
 
 // problem is one attention layer with its inputs for every position.

@@ -7,7 +7,7 @@ import (
 	"github.com/jacquard/jacquard/backends/internal/ledger"
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/graph"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // segment is how many positions attention takes in one piece. Segments start at

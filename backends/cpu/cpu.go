@@ -19,7 +19,7 @@ import (
 	"github.com/jacquard/jacquard/backends/cpu/internal/kernel"
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/host"
+	"github.com/jacquard/jacquard/internal/sys/host"
 )
 
 // LimitEnv names the variable whose value the library hands to [New].

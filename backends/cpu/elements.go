@@ -3,7 +3,7 @@ package cpu
 import (
 	"github.com/jacquard/jacquard/backends/cpu/internal/kernel"
 	"github.com/jacquard/jacquard/core/graph"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // The pieces that the plain graph's element-wise kernels are made of. A fusion

@@ -10,7 +10,7 @@ import (
 	"github.com/jacquard/jacquard/backends/internal/ledger"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/mmap"
+	"github.com/jacquard/jacquard/internal/sys/mmap"
 )
 
 // program is a compiled graph.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/jacquard/jacquard/backends/cpu/internal/kernel"
 	"github.com/jacquard/jacquard/core/graph"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // expertTiler runs the tiles of all the chosen experts as one job. A tile is one panel

@@ -13,7 +13,7 @@ import (
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
-	"github.com/jacquard/jacquard/internal/floattest"
+	"github.com/jacquard/jacquard/internal/testkit/floattest"
 )
 
 // The golden vectors' own bounds, for float arithmetic and for the int8 form.

@@ -2,7 +2,7 @@ package cpu
 
 import (
 	"github.com/jacquard/jacquard/core/graph"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // Kernel implements an operation on this back end.

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/jacquard/jacquard/core/graph"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 const (

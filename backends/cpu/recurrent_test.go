@@ -11,7 +11,7 @@ import (
 
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/graph"
-	"github.com/jacquard/jacquard/internal/floattest"
+	"github.com/jacquard/jacquard/internal/testkit/floattest"
 )
 
 // recurrentTokens is more than two runs of deltaTokens.

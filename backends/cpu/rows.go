@@ -4,7 +4,7 @@ import (
 	"github.com/jacquard/jacquard/backends/cpu/internal/kernel"
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // stagedRows is how many rows of a history are in hand at once. It is a multiple

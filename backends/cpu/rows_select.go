@@ -5,7 +5,7 @@ import (
 
 	"github.com/jacquard/jacquard/backends/cpu/internal/kernel"
 	"github.com/jacquard/jacquard/core/graph"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // selectedTogether is how many rows one task scores for a token.

@@ -2,7 +2,7 @@ package cpu
 
 import (
 	"github.com/jacquard/jacquard/backends/internal/ledger"
-	"github.com/jacquard/jacquard/internal/mmap"
+	"github.com/jacquard/jacquard/internal/sys/mmap"
 )
 
 // sequence is one sequence's states.

@@ -5,8 +5,8 @@ import (
 
 	"github.com/jacquard/jacquard/backends/cpu/internal/kernel"
 	"github.com/jacquard/jacquard/core/graph"
-	"github.com/jacquard/jacquard/internal/mmap"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
+	"github.com/jacquard/jacquard/internal/sys/mmap"
 )
 
 // stack is the matrices of a layer's experts. They stay in their file, outside the

@@ -5,7 +5,7 @@ import (
 	"github.com/jacquard/jacquard/backends/internal/ledger"
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/graph"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // stateLayout places the states that are not KV caches: the histories, then two

@@ -7,8 +7,8 @@ import (
 	"github.com/jacquard/jacquard/backends/internal/driver"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/panel"
 	"github.com/jacquard/jacquard/internal/quant"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 const (

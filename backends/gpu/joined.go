@@ -2,7 +2,7 @@ package gpu
 
 import (
 	"github.com/jacquard/jacquard/core/graph"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // mostJoined is how many results product.h has.

@@ -7,7 +7,7 @@ import (
 	"github.com/jacquard/jacquard/backends/internal/rotary"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // The sizes of the kernels' work groups.

@@ -10,7 +10,7 @@ import (
 	"github.com/jacquard/jacquard/backends/internal/driver"
 	"github.com/jacquard/jacquard/backends/nvidia"
 	"github.com/jacquard/jacquard/internal/shader"
-	"github.com/jacquard/jacquard/internal/standin"
+	"github.com/jacquard/jacquard/internal/testkit/standin"
 )
 
 // spy lies over a driver. It counts what the executor asks for, and can narrow the limits or fail.

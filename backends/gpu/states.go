@@ -6,8 +6,8 @@ import (
 	"github.com/jacquard/jacquard/backends/internal/ledger"
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/graph"
-	"github.com/jacquard/jacquard/internal/panel"
 	"github.com/jacquard/jacquard/internal/quant"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // cacheType is how rows are stored, as cache.h numbers them.

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/jacquard/jacquard/backends/internal/driver"
-	"github.com/jacquard/jacquard/internal/mmap"
+	"github.com/jacquard/jacquard/internal/sys/mmap"
 )
 
 // stagingBytes is about how much is uploaded with one wait.

@@ -6,7 +6,7 @@ import (
 	"github.com/jacquard/jacquard/backends/internal/driver"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // watch runs a span a node at a time, and shows each result to the step's watcher.

@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	"github.com/jacquard/jacquard/core/graph"
-	"github.com/jacquard/jacquard/internal/panel"
 	"github.com/jacquard/jacquard/internal/quant"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // matrix is a weight on the device, in panels of 32 rows. A quantised type lies as it

@@ -9,7 +9,7 @@ import (
 	"github.com/jacquard/jacquard/backends/vulkan"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/environ"
+	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 // All returns the back ends cuda, hip, metal and vulkan. None loads its library until it is

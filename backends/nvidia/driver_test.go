@@ -16,8 +16,8 @@ import (
 	"github.com/jacquard/jacquard/backends/internal/stream"
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/internal/shader"
-	"github.com/jacquard/jacquard/internal/standin"
-	"github.com/jacquard/jacquard/internal/testenv"
+	"github.com/jacquard/jacquard/internal/testkit/standin"
+	"github.com/jacquard/jacquard/internal/testkit/testenv"
 )
 
 func standIn(t *testing.T, options standin.Options) (driver.Driver, string) {

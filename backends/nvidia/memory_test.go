@@ -6,8 +6,8 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/jacquard/jacquard/backends/internal/drivertest"
-	"github.com/jacquard/jacquard/internal/host"
-	"github.com/jacquard/jacquard/internal/standin"
+	"github.com/jacquard/jacquard/internal/sys/host"
+	"github.com/jacquard/jacquard/internal/testkit/standin"
 )
 
 func TestOnlyAnIntegratedGPUHasTheSystemsAvailableMemory(t *testing.T) {

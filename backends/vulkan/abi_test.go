@@ -16,7 +16,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/jacquard/jacquard/internal/testenv"
+	"github.com/jacquard/jacquard/internal/testkit/testenv"
 )
 
 // Every declaration in abi.go becomes assertions for a C compiler.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/jacquard/jacquard/backends/internal/drivertest"
 	"github.com/jacquard/jacquard/internal/shader"
-	"github.com/jacquard/jacquard/internal/testenv"
+	"github.com/jacquard/jacquard/internal/testkit/testenv"
 )
 
 func wordsOf(image []byte) (code []uint32) {

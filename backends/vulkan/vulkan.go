@@ -14,7 +14,7 @@ import (
 	"github.com/jacquard/jacquard/backends/internal/dynlib"
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/environ"
+	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 const api = "vulkan"

@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/jacquard/jacquard/backends/internal/drivertest"
-	"github.com/jacquard/jacquard/internal/testenv"
+	"github.com/jacquard/jacquard/internal/testkit/testenv"
 )
 
 func lavapipe(t *testing.T) loader {

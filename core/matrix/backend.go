@@ -8,7 +8,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/suggest"
+	"github.com/jacquard/jacquard/internal/diag/suggest"
 )
 
 // Passed is the verdict in the evidence of a back end that gave the CPU's results.

@@ -10,7 +10,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/suggest"
+	"github.com/jacquard/jacquard/internal/diag/suggest"
 )
 
 type linter struct {

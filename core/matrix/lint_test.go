@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/matrixtest"
+	"github.com/jacquard/jacquard/internal/testkit/matrixtest"
 )
 
 func TestLintPassesASoundMatrix(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"github.com/hashicorp/hcl/v2"
 
 	"github.com/jacquard/jacquard/capabilities"
-	"github.com/jacquard/jacquard/internal/textfile"
+	"github.com/jacquard/jacquard/internal/sys/textfile"
 )
 
 // loader builds a Matrix from one source after another.

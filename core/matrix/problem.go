@@ -12,8 +12,8 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/mitchellh/go-wordwrap"
 
-	"github.com/jacquard/jacquard/internal/printable"
-	"github.com/jacquard/jacquard/internal/suggest"
+	"github.com/jacquard/jacquard/internal/diag/printable"
+	"github.com/jacquard/jacquard/internal/diag/suggest"
 )
 
 const (

@@ -11,7 +11,7 @@ import (
 
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/matrixtest"
+	"github.com/jacquard/jacquard/internal/testkit/matrixtest"
 )
 
 func TestDiff(t *testing.T) {

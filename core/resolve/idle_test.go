@@ -7,7 +7,7 @@ import (
 
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/matrixtest"
+	"github.com/jacquard/jacquard/internal/testkit/matrixtest"
 )
 
 func TestAFeatureGivesItsOwnReasonForBeingIdle(t *testing.T) {

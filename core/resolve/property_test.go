@@ -13,7 +13,7 @@ import (
 
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/matrixtest"
+	"github.com/jacquard/jacquard/internal/testkit/matrixtest"
 )
 
 // forRandomCases calls check with seeded random overlays, facts and switches.

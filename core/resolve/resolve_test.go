@@ -15,7 +15,7 @@ import (
 	"github.com/jacquard/jacquard/core/matrix"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/matrixtest"
+	"github.com/jacquard/jacquard/internal/testkit/matrixtest"
 )
 
 func resolver(t *testing.T, overlays ...string) *resolve.Resolver {

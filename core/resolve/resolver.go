@@ -15,7 +15,7 @@ import (
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/matrix"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/printable"
+	"github.com/jacquard/jacquard/internal/diag/printable"
 )
 
 // Resolver makes plans from one matrix for one set of plugins. Goroutines may share it.

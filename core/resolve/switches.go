@@ -11,8 +11,8 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/core/matrix"
-	"github.com/jacquard/jacquard/internal/printable"
-	"github.com/jacquard/jacquard/internal/suggest"
+	"github.com/jacquard/jacquard/internal/diag/printable"
+	"github.com/jacquard/jacquard/internal/diag/suggest"
 )
 
 const (

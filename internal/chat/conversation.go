@@ -6,7 +6,7 @@ import (
 
 	"github.com/ardanlabs/jinja"
 
-	"github.com/jacquard/jacquard/internal/jsontree"
+	"github.com/jacquard/jacquard/internal/reply/jsontree"
 )
 
 // Conversation is what a template is given.

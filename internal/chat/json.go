@@ -9,7 +9,7 @@ import (
 
 	"github.com/ardanlabs/jinja"
 
-	"github.com/jacquard/jacquard/internal/jsontree"
+	"github.com/jacquard/jacquard/internal/reply/jsontree"
 )
 
 // toJSON is transformers' tojson, which is Python's json.dumps: keys in their order, and no escaping of HTML.

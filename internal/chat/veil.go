@@ -9,7 +9,7 @@ import (
 	"unicode"
 	"unicode/utf16"
 
-	"github.com/jacquard/jacquard/internal/jsontree"
+	"github.com/jacquard/jacquard/internal/reply/jsontree"
 	"github.com/jacquard/jacquard/internal/tokenizer"
 )
 

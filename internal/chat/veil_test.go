@@ -13,9 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/jacquard/jacquard/internal/gguf"
-	"github.com/jacquard/jacquard/internal/jsontree"
-	"github.com/jacquard/jacquard/internal/testenv"
+	"github.com/jacquard/jacquard/internal/modelfile/gguf"
+	"github.com/jacquard/jacquard/internal/reply/jsontree"
+	"github.com/jacquard/jacquard/internal/testkit/testenv"
 )
 
 func TestTextStaysTextHoweverATemplateChangesIt(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"github.com/jacquard/jacquard/core/matrix"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/matrixtest"
+	"github.com/jacquard/jacquard/internal/testkit/matrixtest"
 )
 
 // probe is a feature whose rules each test gives.

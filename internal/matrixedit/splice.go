@@ -14,7 +14,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/core/matrix"
-	"github.com/jacquard/jacquard/internal/textfile"
+	"github.com/jacquard/jacquard/internal/sys/textfile"
 )
 
 // hclwrite spells the new blocks, but it would lay the whole file out afresh, so

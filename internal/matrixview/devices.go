@@ -6,8 +6,8 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/printable"
-	"github.com/jacquard/jacquard/internal/probe"
+	"github.com/jacquard/jacquard/internal/diag/printable"
+	"github.com/jacquard/jacquard/internal/load/probe"
 )
 
 // Survey writes a machine's devices, and why each other back end has none.

@@ -7,7 +7,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/jacquard/jacquard/internal/printable"
+	"github.com/jacquard/jacquard/internal/diag/printable"
 )
 
 //go:embed grid.html.tmpl

@@ -7,7 +7,7 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/jacquard/jacquard/internal/printable"
+	"github.com/jacquard/jacquard/internal/diag/printable"
 )
 
 // Markdown writes the grid as a page with a table for each vendor.

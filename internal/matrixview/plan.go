@@ -9,7 +9,7 @@ import (
 
 	"github.com/jacquard/jacquard/core/matrix"
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/printable"
+	"github.com/jacquard/jacquard/internal/diag/printable"
 )
 
 // minWhy is the narrowest "why" column that leaves the switch a column of its own.

@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/matrixtest"
 	"github.com/jacquard/jacquard/internal/qualify"
+	"github.com/jacquard/jacquard/internal/testkit/matrixtest"
 )
 
 func TestIntervalsAreDrawnAgainstTheRuler(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/core/matrix"
-	"github.com/jacquard/jacquard/internal/printable"
+	"github.com/jacquard/jacquard/internal/diag/printable"
 )
 
 const (

@@ -8,8 +8,8 @@ import (
 
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
-	"github.com/jacquard/jacquard/internal/mmap"
 	"github.com/jacquard/jacquard/internal/quant"
+	"github.com/jacquard/jacquard/internal/sys/mmap"
 )
 
 const (

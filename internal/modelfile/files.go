@@ -4,10 +4,10 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/jacquard/jacquard/internal/environ"
-	"github.com/jacquard/jacquard/internal/gguf"
-	"github.com/jacquard/jacquard/internal/hub"
-	"github.com/jacquard/jacquard/internal/safetensors"
+	"github.com/jacquard/jacquard/internal/modelfile/gguf"
+	"github.com/jacquard/jacquard/internal/modelfile/hub"
+	"github.com/jacquard/jacquard/internal/modelfile/safetensors"
+	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 // Files lists the paths that belong to a model, which is named as for Open or is in the hub's cache: the parts of

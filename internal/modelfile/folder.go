@@ -10,7 +10,7 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/jacquard/jacquard/internal/gguf"
+	"github.com/jacquard/jacquard/internal/modelfile/gguf"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"path/filepath"
 
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/sample"
+	"github.com/jacquard/jacquard/internal/reply/sample"
 )
 
 // generationKeys says in GGUF's keys how a folder's generation_config.json has its model sampled.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/jacquard/jacquard/internal/sample"
+	"github.com/jacquard/jacquard/internal/reply/sample"
 )
 
 // Whatever the file holds, the defaults that come of it are ones that a sampler takes.

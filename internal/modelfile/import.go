@@ -16,7 +16,7 @@ import (
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/safetensors"
+	"github.com/jacquard/jacquard/internal/modelfile/safetensors"
 	"github.com/jacquard/jacquard/internal/tokenizer"
 )
 

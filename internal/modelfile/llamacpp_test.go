@@ -15,9 +15,9 @@ import (
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/atomicfile"
-	"github.com/jacquard/jacquard/internal/gguf"
-	"github.com/jacquard/jacquard/internal/testenv"
+	"github.com/jacquard/jacquard/internal/modelfile/gguf"
+	"github.com/jacquard/jacquard/internal/sys/atomicfile"
+	"github.com/jacquard/jacquard/internal/testkit/testenv"
 	"github.com/jacquard/jacquard/models/llama"
 )
 

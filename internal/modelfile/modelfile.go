@@ -13,9 +13,9 @@ import (
 
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/gguf"
-	"github.com/jacquard/jacquard/internal/mmap"
-	"github.com/jacquard/jacquard/internal/safetensors"
+	"github.com/jacquard/jacquard/internal/modelfile/gguf"
+	"github.com/jacquard/jacquard/internal/modelfile/safetensors"
+	"github.com/jacquard/jacquard/internal/sys/mmap"
 )
 
 // Model is an open model file.

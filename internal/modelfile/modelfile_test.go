@@ -16,7 +16,7 @@ import (
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/gguf"
+	"github.com/jacquard/jacquard/internal/modelfile/gguf"
 )
 
 // toy imports folders whose tensors have their GGUF names already.

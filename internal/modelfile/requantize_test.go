@@ -17,8 +17,8 @@ import (
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/mmap"
 	"github.com/jacquard/jacquard/internal/quant"
+	"github.com/jacquard/jacquard/internal/sys/mmap"
 )
 
 func weightOf(name string, t dtype.Type, shape []int, values []float32) *graph.Weight {

@@ -10,7 +10,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard"
-	"github.com/jacquard/jacquard/internal/quality"
+	"github.com/jacquard/jacquard/internal/qualify/quality"
 )
 
 const (

@@ -12,9 +12,9 @@ import (
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/matrix"
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/crosscheck"
+	"github.com/jacquard/jacquard/internal/check/crosscheck"
 	"github.com/jacquard/jacquard/internal/matrixedit"
-	"github.com/jacquard/jacquard/internal/quality"
+	"github.com/jacquard/jacquard/internal/qualify/quality"
 )
 
 // Passed is the verdict on a back end that gives the CPU's results.

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"github.com/jacquard/jacquard/internal/gguf"
+	"github.com/jacquard/jacquard/internal/modelfile/gguf"
 )
 
 // hashModel is the SHA-256 of a model's weight files, joined in the order of their

@@ -13,7 +13,7 @@ import (
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/matrix"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/testmodel"
+	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 // Profile returns the profile that a model's name stands for, if it does. As for

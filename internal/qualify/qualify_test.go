@@ -20,9 +20,9 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/engine"
 	"github.com/jacquard/jacquard/internal/matrixedit"
-	"github.com/jacquard/jacquard/internal/planted"
-	"github.com/jacquard/jacquard/internal/testenv"
-	"github.com/jacquard/jacquard/internal/testmodel"
+	"github.com/jacquard/jacquard/internal/testkit/planted"
+	"github.com/jacquard/jacquard/internal/testkit/testenv"
+	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 // costs is a clock by which a step takes 10 ms, and each call of these kernels so much more.

@@ -16,8 +16,8 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/engine"
-	"github.com/jacquard/jacquard/internal/hub"
 	"github.com/jacquard/jacquard/internal/modelfile"
+	"github.com/jacquard/jacquard/internal/modelfile/hub"
 )
 
 // subject is a model on a device, ready to be loaded under any plan.

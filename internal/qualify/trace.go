@@ -12,7 +12,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/internal/engine"
-	"github.com/jacquard/jacquard/internal/host"
+	"github.com/jacquard/jacquard/internal/sys/host"
 )
 
 type phase string

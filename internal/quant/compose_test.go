@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/jacquard/jacquard/core/dtype"
-	"github.com/jacquard/jacquard/internal/floattest"
+	"github.com/jacquard/jacquard/internal/testkit/floattest"
 )
 
 // composeBound is the relative RMS error that the vectors allow float32 arithmetic.

@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/jacquard/jacquard/core/dtype"
-	"github.com/jacquard/jacquard/internal/floattest"
+	"github.com/jacquard/jacquard/internal/testkit/floattest"
 )
 
 // The vectors in testdata are outputs of the formats' C reference routines. Floats

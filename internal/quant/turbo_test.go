@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/jacquard/jacquard/internal/floattest"
+	"github.com/jacquard/jacquard/internal/testkit/floattest"
 )
 
 type turboBlock = [TurboValues]float32

@@ -4,7 +4,7 @@ import (
 	"fmt"
 
 	"github.com/jacquard/jacquard/core/graph"
-	"github.com/jacquard/jacquard/internal/mmap"
+	"github.com/jacquard/jacquard/internal/sys/mmap"
 )
 
 // DecodeWeight returns all the values of a small tensor, such as a norm or a bias.

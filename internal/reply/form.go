@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"github.com/jacquard/jacquard/internal/chat"
-	"github.com/jacquard/jacquard/internal/grammar"
+	"github.com/jacquard/jacquard/internal/reply/grammar"
 )
 
 // Form is what a reply may be made of. The zero value is raw text.

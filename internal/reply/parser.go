@@ -4,8 +4,8 @@ import (
 	"strings"
 
 	"github.com/jacquard/jacquard/internal/chat"
-	"github.com/jacquard/jacquard/internal/grammar"
-	"github.com/jacquard/jacquard/internal/textstream"
+	"github.com/jacquard/jacquard/internal/reply/grammar"
+	"github.com/jacquard/jacquard/internal/reply/textstream"
 )
 
 // Parts is what has become certain of a reply.

@@ -14,10 +14,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/jacquard/jacquard/internal/chat"
-	"github.com/jacquard/jacquard/internal/grammar"
-	"github.com/jacquard/jacquard/internal/jsontree"
-	"github.com/jacquard/jacquard/internal/sample"
-	"github.com/jacquard/jacquard/internal/schema"
+	"github.com/jacquard/jacquard/internal/reply/grammar"
+	"github.com/jacquard/jacquard/internal/reply/jsontree"
+	"github.com/jacquard/jacquard/internal/reply/sample"
+	"github.com/jacquard/jacquard/internal/reply/schema"
 	"github.com/jacquard/jacquard/internal/tokenizer"
 )
 

@@ -9,9 +9,9 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/internal/chat"
-	"github.com/jacquard/jacquard/internal/grammar"
-	"github.com/jacquard/jacquard/internal/jsontree"
-	"github.com/jacquard/jacquard/internal/schema"
+	"github.com/jacquard/jacquard/internal/reply/grammar"
+	"github.com/jacquard/jacquard/internal/reply/jsontree"
+	"github.com/jacquard/jacquard/internal/reply/schema"
 )
 
 const (

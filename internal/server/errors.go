@@ -10,7 +10,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard"
-	"github.com/jacquard/jacquard/internal/printable"
+	"github.com/jacquard/jacquard/internal/diag/printable"
 )
 
 // statusLeft is nginx's status for a client that did not stay for its answer.

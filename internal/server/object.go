@@ -11,8 +11,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/jacquard/jacquard/internal/printable"
-	"github.com/jacquard/jacquard/internal/suggest"
+	"github.com/jacquard/jacquard/internal/diag/printable"
+	"github.com/jacquard/jacquard/internal/diag/suggest"
 )
 
 // object is a JSON object of a request, read one field at a time. A null is the same as no field.

@@ -8,7 +8,7 @@ import (
 	"strconv"
 
 	"github.com/jacquard/jacquard"
-	"github.com/jacquard/jacquard/internal/sample"
+	"github.com/jacquard/jacquard/internal/reply/sample"
 )
 
 // The limits of a request's parameters.

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/jacquard/jacquard/internal/mmap"
+	"github.com/jacquard/jacquard/internal/sys/mmap"
 )
 
 const (

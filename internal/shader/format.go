@@ -8,7 +8,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/core/dtype"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // formatLine stands for the decoder of the type of weights that a program's variant names.

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/gguf"
-	"github.com/jacquard/jacquard/internal/testenv"
+	"github.com/jacquard/jacquard/internal/modelfile/gguf"
+	"github.com/jacquard/jacquard/internal/testkit/testenv"
 )
 
 func readGGUF(t testing.TB, path string) plugin.Metadata {

@@ -15,8 +15,8 @@ import (
 	"github.com/jacquard/jacquard/features/fusions"
 	"github.com/jacquard/jacquard/features/sparsev"
 	"github.com/jacquard/jacquard/features/tq4mmq"
-	"github.com/jacquard/jacquard/internal/modeltest"
-	"github.com/jacquard/jacquard/internal/standin"
+	"github.com/jacquard/jacquard/internal/testkit/modeltest"
+	"github.com/jacquard/jacquard/internal/testkit/standin"
 )
 
 // integerProducts has rows and tokens that end within a tile of any shape, and runs that end within a stage.

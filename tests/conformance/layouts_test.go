@@ -7,7 +7,7 @@ import (
 
 	"github.com/jacquard/jacquard/backends/amd"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/standin"
+	"github.com/jacquard/jacquard/internal/testkit/standin"
 )
 
 func TestAMatrixUnitWithAnotherLayoutIsNoticed(t *testing.T) {

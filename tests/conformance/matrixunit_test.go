@@ -14,8 +14,8 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/features/flashattention"
 	"github.com/jacquard/jacquard/features/halfproduct"
-	"github.com/jacquard/jacquard/internal/floattest"
-	"github.com/jacquard/jacquard/internal/modeltest"
+	"github.com/jacquard/jacquard/internal/testkit/floattest"
+	"github.com/jacquard/jacquard/internal/testkit/modeltest"
 )
 
 // halfTolerance is four roundings to binary16, each of at most 2^-11, all in one direction.

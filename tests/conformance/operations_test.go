@@ -8,8 +8,8 @@ import (
 
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
-	"github.com/jacquard/jacquard/internal/modeltest"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
+	"github.com/jacquard/jacquard/internal/testkit/modeltest"
 )
 
 // inEachPhase checks a graph in fast prefill and in exact prefill, whose kernels are

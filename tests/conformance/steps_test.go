@@ -8,7 +8,7 @@ import (
 
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/modeltest"
+	"github.com/jacquard/jacquard/internal/testkit/modeltest"
 )
 
 // stateful has each kind of state, in little.

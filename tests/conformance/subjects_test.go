@@ -14,8 +14,8 @@ import (
 	"github.com/jacquard/jacquard/backends/nvidia"
 	"github.com/jacquard/jacquard/backends/vulkan"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/standin"
-	"github.com/jacquard/jacquard/internal/testenv"
+	"github.com/jacquard/jacquard/internal/testkit/standin"
+	"github.com/jacquard/jacquard/internal/testkit/testenv"
 )
 
 var hardware = flag.String("device", "", "run on this device alone: cuda, hip, metal or vulkan, with an optional :N")

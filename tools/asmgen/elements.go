@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/mmcloughlin/avo/reg"
 
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // emitEach emits a routine whose setup returns how to turn a vector of x into one of dst.

@@ -5,7 +5,7 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 
 	"github.com/jacquard/jacquard/core/dtype"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // floatProduct emits the product with a panel of floats. The sums of a few rows

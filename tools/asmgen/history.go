@@ -3,7 +3,7 @@ package main
 import (
 	"math"
 
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 func emitPool(a *asm) {

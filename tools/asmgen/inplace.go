@@ -5,7 +5,7 @@ import (
 
 	"github.com/mmcloughlin/avo/reg"
 
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // Some codes are faster to multiply where they lie, two rows to a vector, with the products

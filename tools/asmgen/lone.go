@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/mmcloughlin/avo/reg"
 
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // lone emits the product of one token with some vectors of rows, which share each broadcast activation.

@@ -21,8 +21,8 @@ import (
 	"github.com/mmcloughlin/avo/printer"
 
 	"github.com/jacquard/jacquard/core/dtype"
-	"github.com/jacquard/jacquard/internal/atomicfile"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
+	"github.com/jacquard/jacquard/internal/sys/atomicfile"
 )
 
 // target is a package that gets assembly.
@@ -35,8 +35,8 @@ type target struct {
 }
 
 var targets = []target{
-	{"../../backends/cpu/internal/kernel", `import "github.com/jacquard/jacquard/internal/panel"`, emitAll, neonTiers},
-	{"../../internal/roofline", "", emitPeaks, neonPeaks},
+	{"../../backends/cpu/internal/kernel", `import "github.com/jacquard/jacquard/internal/quant/panel"`, emitAll, neonTiers},
+	{"../../internal/qualify/roofline", "", emitPeaks, neonPeaks},
 }
 
 func main() {

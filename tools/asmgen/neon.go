@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/jacquard/jacquard/core/dtype"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 const (

@@ -4,8 +4,8 @@ import (
 	"encoding/binary"
 	"slices"
 
-	"github.com/jacquard/jacquard/internal/panel"
 	"github.com/jacquard/jacquard/internal/quant"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // neonDecoder compiles a format's description. It works on a few vectors of rows of one block.

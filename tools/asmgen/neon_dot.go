@@ -4,7 +4,7 @@ import (
 	"math"
 	"slices"
 
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // noFraction is a float whose last bit is worth 1. An integer sum that starts from its bits

@@ -1,7 +1,7 @@
 package main
 
 import (
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // laneVectors is the number of vectors in reductionLanes, which is also how many a loop takes at once.

@@ -4,7 +4,7 @@ import (
 	"slices"
 
 	"github.com/jacquard/jacquard/core/dtype"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // emitFloat takes up to 3 tokens past all of a panel's rows, or up to 6 past half of them.

@@ -3,7 +3,7 @@ package main
 import (
 	"slices"
 
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // SMMLA multiplies 8 codes of two tokens by 8 weights of two rows, and gives the lanes

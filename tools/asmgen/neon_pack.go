@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/jacquard/jacquard/core/dtype"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // packSlots is how many of a panel's slots are transposed at once: two vectors of words.

@@ -3,7 +3,7 @@ package main
 import (
 	"math"
 
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // reduce folds some vectors as kernel.fold does, and returns the first, which has the result in every lane.

@@ -3,8 +3,8 @@ package main
 import (
 	"math"
 
-	"github.com/jacquard/jacquard/internal/panel"
 	"github.com/jacquard/jacquard/internal/quant"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // butterflies is the Hadamard transform of some vectors, nearest pairs first. It returns the registers that hold it.

@@ -1,7 +1,7 @@
 package main
 
 import (
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // A piece is the 16 elements of a cached row that one vector of bytes holds.

@@ -6,7 +6,7 @@ import (
 	"github.com/mmcloughlin/avo/reg"
 
 	"github.com/jacquard/jacquard/core/dtype"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // window is how many bytes of a row are transposed at once.

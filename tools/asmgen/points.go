@@ -6,8 +6,8 @@ import (
 
 	"github.com/mmcloughlin/avo/reg"
 
-	"github.com/jacquard/jacquard/internal/panel"
 	"github.com/jacquard/jacquard/internal/quant"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // points is what a decoder needs for IQ2_XXS, where one look-up gives two groups.

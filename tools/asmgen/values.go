@@ -6,7 +6,7 @@ import (
 
 	"github.com/mmcloughlin/avo/reg"
 
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // The shape of the value routines' work: kernel.ValueRows and kernel.ValueRuns, and the bytes of a panel.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/mmcloughlin/avo/reg"
 
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // reductionLanes is kernel.Lanes: the number of partial sums in either tier.

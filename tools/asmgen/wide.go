@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/mmcloughlin/avo/reg"
 
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // Where bytes would saturate, the multiplier takes both operands as 16-bit integers. That needs

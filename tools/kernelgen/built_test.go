@@ -18,7 +18,7 @@ import (
 
 	"github.com/jacquard/jacquard/backends/gpu/kernels"
 	"github.com/jacquard/jacquard/internal/shader"
-	"github.com/jacquard/jacquard/internal/testenv"
+	"github.com/jacquard/jacquard/internal/testkit/testenv"
 )
 
 var every = flag.Bool("every", false, "inspect every built kernel for every chip, and not a sample")

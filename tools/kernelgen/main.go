@@ -13,8 +13,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/jacquard/jacquard/internal/environ"
 	"github.com/jacquard/jacquard/internal/shader"
+	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 func main() {

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/jacquard/jacquard/backends/gpu/kernels"
-	"github.com/jacquard/jacquard/internal/atomicfile"
 	"github.com/jacquard/jacquard/internal/shader"
+	"github.com/jacquard/jacquard/internal/sys/atomicfile"
 )
 
 type generator struct {

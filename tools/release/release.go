@@ -19,8 +19,8 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/cli"
-	"github.com/jacquard/jacquard/internal/environ"
-	"github.com/jacquard/jacquard/internal/version"
+	"github.com/jacquard/jacquard/internal/sys/environ"
+	"github.com/jacquard/jacquard/internal/sys/version"
 )
 
 const checksums = "SHA256SUMS"

@@ -10,7 +10,7 @@ import (
 
 	"github.com/jacquard/jacquard/backends/internal/driver"
 	"github.com/jacquard/jacquard/internal/shader"
-	"github.com/jacquard/jacquard/internal/standin"
+	"github.com/jacquard/jacquard/internal/testkit/standin"
 )
 
 // StandIn returns a driver over a new stand-in library, and the library's path.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/jacquard/jacquard/backends/internal/driver"
 	"github.com/jacquard/jacquard/internal/shader"
-	"github.com/jacquard/jacquard/internal/standin"
+	"github.com/jacquard/jacquard/internal/testkit/standin"
 )
 
 // planted has the probe's name and interface, so that a stand-in runs it when given the probe's image.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/jacquard/jacquard/backends/internal/driver"
 	"github.com/jacquard/jacquard/backends/internal/dynlib"
-	"github.com/jacquard/jacquard/internal/host"
 	"github.com/jacquard/jacquard/internal/shader"
+	"github.com/jacquard/jacquard/internal/sys/host"
 )
 
 // Context is a device that is current on this thread.

@@ -15,7 +15,7 @@ func (l *Library) Probe(common capabilities.Device, complete func(handle uintptr
 	if err != nil {
 		return nil, err
 	}
-	// Only the stand-ins of internal/standin export this.
+	// Only the stand-ins of internal/testkit/standin export this.
 	common.Emulated = l.Find("jacquard_stand_in") != 0
 	devices := make([]capabilities.Device, count)
 	for i := range devices {

@@ -5,7 +5,7 @@ import (
 	"strings"
 
 	"github.com/jacquard/jacquard/core/graph"
-	"github.com/jacquard/jacquard/internal/mmap"
+	"github.com/jacquard/jacquard/internal/sys/mmap"
 )
 
 // Gap is a run of zeros in a tensor, from byte Start up to End.

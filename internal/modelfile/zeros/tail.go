@@ -5,7 +5,7 @@ import (
 	"slices"
 
 	"github.com/jacquard/jacquard/core/graph"
-	"github.com/jacquard/jacquard/internal/mmap"
+	"github.com/jacquard/jacquard/internal/sys/mmap"
 )
 
 // CheckTail returns an error if a file's last bytes were never written. The weights are those of one mapped

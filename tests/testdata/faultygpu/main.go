@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/jacquard/jacquard/cli"
-	"github.com/jacquard/jacquard/internal/fakegpu"
+	"github.com/jacquard/jacquard/internal/testkit/fakegpu"
 )
 
 func main() {

@@ -2,7 +2,7 @@
 
 package kernel
 
-import "github.com/jacquard/jacquard/internal/panel"
+import "github.com/jacquard/jacquard/internal/quant/panel"
 
 // assembly returns a routine's generated versions.
 func assembly(name string) map[Tier]any {

@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/jacquard/jacquard/core/dtype"
-	"github.com/jacquard/jacquard/internal/mmap"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
+	"github.com/jacquard/jacquard/internal/sys/mmap"
 )
 
 // benchmarkTiers times each of a routine's assembly versions on one thread, with

@@ -3,7 +3,7 @@ package kernel
 import (
 	"math"
 
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // ClampFunc limits x to a range. A NaN passes.

@@ -2,7 +2,7 @@ package kernel
 
 import (
 	"github.com/jacquard/jacquard/core/dtype"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 type (

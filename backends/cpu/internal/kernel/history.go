@@ -3,8 +3,8 @@ package kernel
 import (
 	"math"
 
-	"github.com/jacquard/jacquard/internal/panel"
 	"github.com/jacquard/jacquard/internal/quant"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 type (

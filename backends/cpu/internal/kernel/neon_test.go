@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/jacquard/jacquard/internal/testenv"
+	"github.com/jacquard/jacquard/internal/testkit/testenv"
 )
 
 func arm64Source(t *testing.T, tier Tier) string {

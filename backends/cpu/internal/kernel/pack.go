@@ -2,7 +2,7 @@ package kernel
 
 import (
 	"github.com/jacquard/jacquard/core/dtype"
-	"github.com/jacquard/jacquard/internal/panel"
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 // The routines that read 32 rows as a file has them. Each prefetches from ahead, and never reads it.

@@ -1,0 +1,211 @@
+// Package crosscheck runs a network in two ways side by side, compares what every
+// node writes, and narrows a difference down to a feature. The self-check and
+// doctor are built on it. It knows no feature and no back end: it needs only a
+// back end's Step.Watch.
+package crosscheck
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"slices"
+
+	"github.com/jacquard/jacquard/capabilities"
+	"github.com/jacquard/jacquard/core/graph"
+	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/core/resolve"
+	"github.com/jacquard/jacquard/internal/engine"
+	"github.com/jacquard/jacquard/internal/sys/mmap"
+)
+
+// Lab is the conditions of some comparisons.
+type Lab struct {
+	Registry *plugin.Registry
+	Device   capabilities.Device
+	// Plan gives the features' parameters and needs, and the run's settings.
+	Plan *resolve.Plan
+	// Prefills lists the modes to cover, "fast" or "exact". The first reads the long stretches.
+	Prefills []string
+	Threads  int
+	// Depth is a position to go past, or 0 for only the first twenty or so.
+	Depth int
+	// Tokens are fed over and over, each modulo the size of the vocabulary.
+	Tokens []int32
+	Logger *slog.Logger
+	// Progress, if not nil, is told how many positions of a run are done.
+	Progress func(narrowing bool, done, total int)
+
+	specs     map[string]plugin.Spec
+	narrowing bool
+	// loaded has arms that are on the device already, for several comparisons to share.
+	loaded []*arm
+	// focus is where the last difference was. The next comparison keeps that row, to describe it.
+	focus spot
+}
+
+// arm is one way to run a subject.
+type arm struct {
+	subject  *Subject
+	device   capabilities.Device
+	features []string
+	// wirings has one for each prefill mode, and offsets the place of its graphs in the executor's.
+	wirings []*engine.Wiring
+	offsets []int
+	// busy has the features that found something to do.
+	busy map[string]bool
+
+	plan     *resolve.Plan
+	executor plugin.Executor
+	sequence plugin.Sequence
+}
+
+// Active implements engine.Plan.
+func (a *arm) Active(feature string) (plugin.Params, bool) {
+	if !slices.Contains(a.features, feature) {
+		return nil, false
+	}
+	return a.plan.Active(feature)
+}
+
+// Took implements engine.Plan.
+func (a *arm) Took(feature string, nodes []string) { a.Cut(feature, "", len(nodes) == 0) }
+
+// Cut implements engine.Plan.
+func (a *arm) Cut(feature, _ string, idle bool) { a.busy[feature] = a.busy[feature] || !idle }
+
+// guard turns a panic, which a feature's Rewrite or Compile may raise, into an error.
+func guard(do func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v", cause)
+		}
+	}()
+	return mmap.Guard(do)
+}
+
+func (l *Lab) wire(s *Subject, device capabilities.Device, features []string) (*arm, error) {
+	a := &arm{subject: s, device: device, features: features, busy: map[string]bool{}, plan: l.Plan}
+	return a, guard(func() error {
+		run := *l.Plan.Run
+		for _, run.Prefill = range l.Prefills {
+			w, err := engine.Wire(engine.Config{Network: s, Registry: l.Registry, Plan: a, Device: device, Run: run})
+			if err != nil {
+				return err
+			}
+			a.wirings = append(a.wirings, w)
+		}
+		return nil
+	})
+}
+
+// load opens one executor for arms on one device, so that they share their weights.
+func (l *Lab) load(ctx context.Context, steps script, arms ...*arm) (plugin.Executor, error) {
+	device := arms[0].device
+	backend, err := l.Registry.Backend(device.API)
+	if err != nil {
+		return nil, err
+	}
+	config := plugin.Config{Device: device, Run: *l.Plan.Run, Outputs: outputs, Sequences: 1, Logger: l.Logger}
+	config.Run.Threads, config.Run.Context, config.Run.Batch = l.Threads, steps.end(), min(config.Run.Batch, steps.longest())
+	for _, f := range l.Registry.Features() {
+		spec := f.Spec()
+		used := slices.ContainsFunc(arms, func(a *arm) bool { return slices.Contains(a.features, spec.Name) })
+		for _, k := range spec.Kernels {
+			if used && k.Backend() == backend.Name() {
+				config.Kernels = append(config.Kernels, k)
+			}
+		}
+	}
+	for _, a := range arms {
+		for _, w := range a.wirings {
+			a.offsets, config.Graphs = append(a.offsets, len(config.Graphs)), append(config.Graphs, w.Graphs...)
+		}
+	}
+	return backend.Open(ctx, config)
+}
+
+// use loads the arms, each with a sequence, for the length of a call.
+func (l *Lab) use(ctx context.Context, steps script, arms []*arm, do func() error) (err error) {
+	var closers []func() error
+	defer func() {
+		for _, closer := range slices.Backward(closers) {
+			err = errors.Join(err, closer())
+		}
+	}()
+	return guard(func() (err error) {
+		for _, a := range arms {
+			if a.executor == nil {
+				together := slices.DeleteFunc(slices.Clone(arms), func(other *arm) bool { return other.device != a.device })
+				executor, err := l.load(ctx, steps, together...)
+				if err != nil {
+					return err
+				}
+				closers = append(closers, executor.Close)
+				for _, other := range together {
+					other.executor = executor
+				}
+			}
+			if a.sequence, err = a.executor.NewSequence(); err != nil {
+				return err
+			}
+			closers = append(closers, a.sequence.Close)
+		}
+		return do()
+	})
+}
+
+// take runs one step of a script, cut up as the arm's features would cut it.
+func (l *Lab) take(ctx context.Context, a *arm, st step, watch func(plugin.Row)) error {
+	w, offset := a.wirings[st.mode], a.offsets[st.mode]
+	for position := st.position; position < st.end(); {
+		count, index := 1, 0
+		if st.phase != graph.Decode {
+			count, index = w.Next(position, st.end()-position)
+		}
+		span := plugin.Span{Sequence: a.sequence, Position: position, Tokens: make([]int32, count)}
+		for i := range span.Tokens {
+			span.Tokens[i] = l.Token(position+i) % int32(w.Graphs[index].Logits.Width)
+		}
+		position += count
+		span.Outputs = min(count, max(0, position-(st.end()-outputs)))
+		if err := a.executor.Run(ctx, plugin.Step{Graph: offset + index, Spans: []plugin.Span{span}, Watch: watch}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Token is the one that is fed at a position.
+func (l *Lab) Token(position int) int32 { return l.Tokens[position%len(l.Tokens)] }
+
+func (l *Lab) report(st step, steps script) {
+	if l.Progress != nil {
+		l.Progress(l.narrowing, st.end(), steps.end())
+	}
+}
+
+// Observe runs a subject with some features, and shows watch every row that a node writes.
+// The steps are the same whatever the features. The flag marks a row of logits.
+func (l *Lab) Observe(ctx context.Context, s *Subject, features []string, watch func(phase graph.Phase, row plugin.Row, logits bool)) error {
+	a, err := l.wire(s, l.Device, features)
+	if err != nil {
+		return err
+	}
+	logits := map[*graph.Value]bool{}
+	for _, w := range a.wirings {
+		for _, g := range w.Graphs {
+			logits[g.Logits] = true
+		}
+	}
+	steps := l.script(nil)
+	return l.use(ctx, steps, []*arm{a}, func() error {
+		for _, st := range steps {
+			if err := l.take(ctx, a, st, func(row plugin.Row) { watch(st.phase, row, logits[row.Value]) }); err != nil {
+				return err
+			}
+			l.report(st, steps)
+		}
+		return nil
+	})
+}

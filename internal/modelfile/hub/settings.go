@@ -1,0 +1,96 @@
+package hub
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/jacquard/jacquard/internal/sys/environ"
+	"github.com/jacquard/jacquard/internal/sys/textfile"
+)
+
+// settings is the environment, read as huggingface_hub reads it.
+type settings struct {
+	endpoint *url.URL
+	cache    string
+	token    string
+	offline  bool
+	stall    time.Duration // how long a connection may be silent
+	backoff  time.Duration // the first pause before a retry
+}
+
+func readSettings(env environ.Snapshot) (settings, error) {
+	s := settings{token: readToken(env), stall: 30 * time.Second, backoff: 500 * time.Millisecond}
+	var err error
+	if s.cache, err = cacheRoot(env); err != nil {
+		return s, err
+	}
+	endpoint := cmp.Or(env.Vars["HF_ENDPOINT"], "https://huggingface.co")
+	s.endpoint, err = url.Parse(endpoint)
+	if err != nil || s.endpoint.Host == "" || (s.endpoint.Scheme != "https" && s.endpoint.Scheme != "http") {
+		return s, fmt.Errorf("HF_ENDPOINT is %q; it must start with https:// or http:// and a host", endpoint)
+	}
+	switch value := env.Vars["HF_HUB_OFFLINE"]; strings.ToLower(value) {
+	case "1", "true", "on", "yes":
+		s.offline = true
+	case "", "0", "false", "off", "no":
+	default:
+		return s, fmt.Errorf("HF_HUB_OFFLINE is %q; use 1 or 0", value)
+	}
+	if value := env.Vars["HF_HUB_DOWNLOAD_TIMEOUT"]; value != "" {
+		seconds, err := strconv.ParseUint(value, 10, 32)
+		if err != nil || seconds == 0 {
+			return s, fmt.Errorf("HF_HUB_DOWNLOAD_TIMEOUT is %q; use a whole number of seconds above zero", value)
+		}
+		s.stall = time.Duration(seconds) * time.Second
+	}
+	return s, nil
+}
+
+func cacheRoot(env environ.Snapshot) (string, error) {
+	root := cmp.Or(pathVar(env, "HF_HUB_CACHE"), pathVar(env, "HUGGINGFACE_HUB_CACHE"), inHome(env, "hub"))
+	if root == "" {
+		return "", errors.New("there is no home folder to cache models in; set HF_HOME")
+	}
+	return root, nil
+}
+
+func readToken(env environ.Snapshot) string {
+	token := cmp.Or(env.Vars["HF_TOKEN"], env.Vars["HUGGING_FACE_HUB_TOKEN"])
+	if token == "" {
+		// Public models need no token, and a refusal says how to supply one.
+		saved, _ := os.ReadFile(cmp.Or(pathVar(env, "HF_TOKEN_PATH"), inHome(env, "token")))
+		text, _, _ := textfile.Decode(saved)
+		token = string(text)
+	}
+	return strings.TrimSpace(token)
+}
+
+// inHome returns a path in Hugging Face's folder, or "" if there is no such folder.
+func inHome(env environ.Snapshot, name string) string {
+	if home := pathVar(env, "HF_HOME"); home != "" {
+		return filepath.Join(home, name)
+	}
+	if caches := pathVar(env, "XDG_CACHE_HOME"); caches != "" {
+		return filepath.Join(caches, "huggingface", name)
+	}
+	if env.Home != "" {
+		return filepath.Join(env.Home, ".cache", "huggingface", name)
+	}
+	return ""
+}
+
+// pathVar reads a variable that holds a path, in which "~" is the user's home.
+func pathVar(env environ.Snapshot, name string) string {
+	value := env.Vars[name]
+	if env.Home != "" && (value == "~" || strings.HasPrefix(filepath.ToSlash(value), "~/")) {
+		return filepath.Join(env.Home, value[1:])
+	}
+	return value
+}

@@ -1,0 +1,169 @@
+// Package safetensors reads the tensors of a Hugging Face folder.
+package safetensors
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/jacquard/jacquard/core/graph"
+	"github.com/jacquard/jacquard/internal/modelfile/zeros"
+	"github.com/jacquard/jacquard/internal/sys/mmap"
+)
+
+// File is an open safetensors file, or all the shards of an index.
+type File struct {
+	// Weights are sorted by name. Their shapes are in GGUF's order, which is the
+	// reverse of the file's; the data is the same in both.
+	Weights []*graph.Weight
+	regions []*mmap.Region
+}
+
+// Open maps a .safetensors file, or the shards that a .json index lists, and checks
+// their structure. Of the tensor data it reads only the end of each file.
+func Open(path string) (*File, error) { return open(path, true) }
+
+// OpenHeader is Open for files whose tensor data may be missing or cut short.
+// Asking for rows that are not there is an error.
+func OpenHeader(path string) (*File, error) { return open(path, false) }
+
+// Regions lists the mapped files.
+func (f *File) Regions() []*mmap.Region { return f.regions }
+
+// Close unmaps the files.
+func (f *File) Close() error {
+	var errs []error
+	for _, region := range f.regions {
+		errs = append(errs, region.Close())
+	}
+	return errors.Join(errs...)
+}
+
+func open(path string, needData bool) (*File, error) {
+	f := &File{}
+	read := f.readShard
+	if strings.EqualFold(filepath.Ext(path), ".json") {
+		read = f.readShards
+	}
+	weights, err := read(path, needData)
+	if err != nil {
+		return nil, errors.Join(err, f.Close())
+	}
+	maps.DeleteFunc(weights, func(_ string, w *graph.Weight) bool { return w == nil })
+	f.Weights = slices.SortedFunc(maps.Values(weights), func(a, b *graph.Weight) int { return cmp.Compare(a.Name, b.Name) })
+	return f, nil
+}
+
+// read maps a file until f is closed, and has parse look at it.
+func (f *File) read(path string, parse func(*mmap.Region) error) error {
+	region, err := mmap.Open(path)
+	if err != nil {
+		return err
+	}
+	f.regions = append(f.regions, region)
+	if err := mmap.Guard(func() error { return parse(region) }); err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	return nil
+}
+
+// readShard gives nil for a placeholder.
+func (f *File) readShard(path string, needData bool) (map[string]*graph.Weight, error) {
+	weights := map[string]*graph.Weight{}
+	return weights, f.read(path, func(region *mmap.Region) error {
+		tensors, empty, err := parse(region.Bytes(), needData)
+		if err != nil {
+			return zeros.Explain(region.Bytes(), err)
+		}
+		for _, name := range empty {
+			weights[name] = nil
+		}
+		var ordered []*graph.Weight
+		for _, t := range tensors {
+			t.Source = mmap.Rows{Region: region, Offset: t.offset, RowBytes: t.RowBytes()}
+			weights[t.Name] = t.Weight
+			ordered = append(ordered, t.Weight)
+		}
+		if !needData {
+			return nil
+		}
+		return zeros.CheckTail(ordered)
+	})
+}
+
+// readShards takes each tensor from the shard that the index names for it.
+func (f *File) readShards(indexPath string, needData bool) (map[string]*graph.Weight, error) {
+	index, err := readIndex(indexPath)
+	if err != nil {
+		return nil, err
+	}
+	weights := map[string]*graph.Weight{}
+	for _, shard := range slices.Sorted(maps.Keys(index)) {
+		path := filepath.Join(filepath.Dir(indexPath), shard)
+		held, err := f.readShard(path, needData)
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil, fmt.Errorf("the model is incomplete: its shard %s is missing; download it into the same folder", path)
+		} else if err != nil {
+			return nil, err
+		}
+		for _, name := range index[shard] {
+			w, found := held[name]
+			if weights[name] = w; !found {
+				return nil, fmt.Errorf("%s lacks tensor %.80q, which %s places there; fetch both again from one revision",
+					path, name, filepath.Base(indexPath))
+			}
+		}
+	}
+	return weights, nil
+}
+
+// Shards returns the paths of the files that an index lists, or none if it cannot be read.
+func Shards(indexPath string) (paths []string) {
+	index, _ := readIndex(indexPath)
+	for shard := range index {
+		paths = append(paths, filepath.Join(filepath.Dir(indexPath), shard))
+	}
+	return paths
+}
+
+func readIndex(path string) (index map[string][]string, err error) {
+	var f File
+	err = f.read(path, func(region *mmap.Region) (err error) {
+		index, err = parseIndex(region.Bytes())
+		return err
+	})
+	return index, errors.Join(err, f.Close())
+}
+
+// parseIndex returns the names of the tensors in each shard.
+func parseIndex(text []byte) (map[string][]string, error) {
+	if len(text) > maxHeaderBytes {
+		return nil, damaged("it has %d bytes, and the limit for an index is %d", len(text), maxHeaderBytes)
+	}
+	var index struct {
+		Shards map[string]string `json:"weight_map"`
+	}
+	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &index); err != nil {
+		return nil, fmt.Errorf("the index is incomplete or damaged (%w); fetch it again", err)
+	}
+	if len(index.Shards) == 0 {
+		return nil, damaged("its weight_map lists no tensors")
+	}
+	names := map[string][]string{}
+	for _, name := range slices.Sorted(maps.Keys(index.Shards)) {
+		shard := index.Shards[name]
+		if !filepath.IsLocal(shard) {
+			return nil, damaged("its shard %.80q is not inside the model's folder", shard)
+		}
+		shard = filepath.Clean(shard)
+		names[shard] = append(names[shard], name)
+	}
+	return names, nil
+}

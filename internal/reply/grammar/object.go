@@ -1,0 +1,239 @@
+package grammar
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/jacquard/jacquard/internal/reply/jsontree"
+)
+
+// The tags around a value in a tagged [Object].
+const (
+	TagOpen  = "<parameter="
+	TagClose = "\n</parameter>"
+)
+
+// Object is a JSON object in which no key occurs twice.
+type Object struct {
+	Properties []Property
+	// Extra is the rule for the values of other keys, which may have no texts.
+	Extra Rule
+	// AnyOrder frees the first 64 properties from their order. Other keys always come after the required ones.
+	AnyOrder bool
+	// Tagged drops JSON's punctuation for a pair of tags around each value, each tag on a line.
+	Tagged bool
+}
+
+// Property is a key that an [Object] knows.
+type Property struct {
+	Name     string
+	Value    Rule
+	Required bool
+}
+
+// key is the text that comes before a value.
+func (o *Object) key(name string) string {
+	if o.Tagged {
+		return TagOpen + name + ">\n"
+	}
+	return jsontree.Quote(name) + ":"
+}
+
+// framed pushes a value and what goes around it.
+func (o *Object) framed(value Rule, rest *stack) *stack {
+	if o.Tagged {
+		return push(value, push(Literal(TagClose+"\n"), rest))
+	}
+	return push(Gap{}, push(value, rest))
+}
+
+func (o *Object) start() *members {
+	m := &members{Object: o, first: true}
+	for _, p := range o.Properties {
+		if p.Required {
+			m.owed++
+			m.hopeless = m.hopeless || !Possible(p.Value)
+		}
+	}
+	return m
+}
+
+func (o *Object) outlook() outlook { return o.start().outlook() }
+
+func (o *Object) step(b byte, rest *stack, out *State) {
+	switch {
+	case o.Tagged && b == '<':
+		o.start().step(b, rest, out)
+	case !o.Tagged && b == '{' && rest.depth() < maxDepth:
+		out.add(push(Gap{}, push(o.start(), rest)))
+	}
+}
+
+// members is the rest of an object, before a comma or the end.
+type members struct {
+	*Object
+	first    bool
+	hopeless bool     // a required property has no values
+	owed     int      // the required properties that are still to come
+	next     int      // the first property that its order still allows
+	seen     uint64   // the properties read, of those that are in any order
+	extras   *keyList // the other keys read
+	listed   Rule     // what keys returns, since a mask asks many times
+}
+
+type keyList struct {
+	key  string
+	rest *keyList
+}
+
+func (m *members) outlook() outlook {
+	switch {
+	case m.hopeless:
+		return impossible
+	case m.Tagged && m.owed == 0:
+		return whole
+	}
+	return unfinished
+}
+
+func (m *members) step(b byte, rest *stack, out *State) {
+	if m.hopeless {
+		return
+	}
+	if m.owed == 0 && !m.Tagged {
+		closer('}', !m.first, b, rest, out)
+	}
+	switch {
+	case m.Tagged && b == '<', !m.Tagged && m.first && b == '"':
+		m.keys().step(b, rest, out)
+	case !m.Tagged && !m.first && b == ',':
+		out.add(push(Gap{}, push(m.keys(), rest)))
+	}
+}
+
+// free reports whether a property may come in any order.
+func (m *members) free(i int) bool { return m.AnyOrder && i < 64 }
+
+// open reports whether a property may still come.
+func (m *members) open(i int) bool {
+	if m.free(i) {
+		return m.seen&(1<<i) == 0
+	}
+	return i >= m.next
+}
+
+// successor is a copy, for after one more member.
+func (m *members) successor() *members {
+	after := *m
+	after.first, after.listed = false, nil
+	return &after
+}
+
+// keys is any key that may come next, and all that follows it.
+func (m *members) keys() Rule {
+	if m.listed == nil {
+		m.listed = m.listKeys()
+	}
+	return m.listed
+}
+
+func (m *members) listKeys() Rule {
+	var list []Word
+	for i, p := range m.Properties {
+		if !m.open(i) {
+			continue
+		}
+		after := m.successor()
+		if m.free(i) {
+			after.seen |= 1 << i
+		} else {
+			after.next = i + 1
+		}
+		if p.Required {
+			after.owed--
+		}
+		if list = append(list, Word{m.key(p.Name), member{p.Value, after}}); p.Required && !m.free(i) {
+			break
+		}
+	}
+	if m.owed > 0 || !Possible(m.Extra) {
+		return Words(list)
+	}
+	key, opening := &freeKey{in: m}, `"`
+	if m.Tagged {
+		opening = TagOpen
+	}
+	for _, p := range m.Properties {
+		key.rivals = append(key.rivals, p.Name)
+	}
+	for taken := m.extras; taken != nil; taken = taken.rest {
+		key.rivals = append(key.rivals, taken.key)
+	}
+	return Either{Words(list), Sequence{Literal(opening), key}}
+}
+
+// member is a value, and then the rest of its object.
+type member struct {
+	value Rule
+	after *members
+}
+
+func (m member) outlook() outlook { return min(m.value.outlook(), unfinished) }
+
+func (m member) step(b byte, rest *stack, out *State) {
+	for at := m.after.framed(m.value, push(m.after, rest)); ; at = at.rest {
+		if at.rule.step(b, at.rest, out); at.own != whole {
+			return
+		}
+	}
+}
+
+// freeKey is a key of the model's own choosing, and all that follows it.
+type freeKey struct {
+	in      *members
+	text    string
+	pending character
+	rivals  []string // the keys that are taken and start with text
+}
+
+func (k *freeKey) closing() Literal {
+	if k.in.Tagged {
+		return ">\n"
+	}
+	return `":`
+}
+
+// A key can always grow until it is none of its rivals.
+func (*freeKey) outlook() outlook { return unfinished }
+
+func (k *freeKey) room() int {
+	if k.pending.size > 0 || k.in.Tagged {
+		return 0
+	}
+	return Unbounded
+}
+
+func (k *freeKey) step(b byte, rest *stack, out *State) {
+	if closing := k.closing(); k.pending.size == 0 && b == closing[0] {
+		if !slices.Contains(k.rivals, k.text) {
+			after := k.in.successor()
+			after.extras = &keyList{k.text, after.extras}
+			out.add(push(closing[1:], push(member{after.Extra, after}, rest)))
+		}
+		return
+	}
+	c, ok := k.pending.read(b, k.in.Tagged)
+	if !ok || k.in.Tagged && b < ' ' {
+		return
+	}
+	next := &freeKey{k.in, k.text, c, k.rivals}
+	if c.left == 0 {
+		next.text, next.pending, next.rivals = k.text+string(c.low), character{}, nil
+		for _, rival := range k.rivals {
+			if strings.HasPrefix(rival, next.text) {
+				next.rivals = append(next.rivals, rival)
+			}
+		}
+	}
+	out.add(push(next, rest))
+}

@@ -1,0 +1,258 @@
+package schema
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"math/big"
+	"slices"
+
+	"github.com/samber/lo"
+
+	"github.com/jacquard/jacquard/internal/reply/grammar"
+	"github.com/jacquard/jacquard/internal/reply/jsontree"
+	"github.com/jacquard/jacquard/internal/reply/pattern"
+)
+
+func allowedTypes(nodes []*node) types {
+	allowed := anyType
+	for _, n := range nodes {
+		allowed &= n.types
+	}
+	return allowed
+}
+
+// meantTypes narrows a schema that names no type to those that its keywords are about.
+func meantTypes(nodes []*node) types {
+	var hinted types
+	for _, n := range nodes {
+		hinted |= n.hinted
+	}
+	if allowed := allowedTypes(nodes); allowed != anyType || hinted == 0 {
+		return allowed
+	}
+	return hinted
+}
+
+// rules returns those for the values of some types that satisfy the nodes' own keywords.
+// With raw, a string stands bare within the tags of an argument.
+func (d *document) rules(v *value, nodes []*node, wanted types, raw bool) (rules grammar.Either) {
+	if !d.spend(v.path, 32+8*len(nodes)) {
+		return nil
+	}
+	v.size += 8
+	if values, listed := d.enum(nodes); listed {
+		return d.literals(v, nodes, values, wanted, raw)
+	}
+	wanted &= meantTypes(nodes)
+	if wanted&stringType != 0 {
+		language, least, most := d.strings(v, nodes, raw)
+		rule, err := grammar.String(language, least, most, spelling(nodes, raw), &d.budget)
+		if d.fail(v.path, err); err == nil {
+			rules = append(rules, rule)
+		}
+	}
+	if wanted&numberType != 0 && d.spend(v.path, 512) {
+		r := d.numbers(nodes)
+		r.Integer = wanted&fractionType == 0
+		rules = append(rules, grammar.Number(r))
+	}
+	if wanted&booleanType != 0 {
+		rules = append(rules, grammar.Words(d.words("false")), grammar.Words(d.words("true")))
+	}
+	if wanted&nullType != 0 {
+		rules = append(rules, grammar.Words(d.words("null")))
+	}
+	if wanted&arrayType != 0 {
+		rules = append(rules, d.array(v, nodes))
+	}
+	if wanted&objectType != 0 {
+		rules = append(rules, d.object(v, nodes, func(part *value) grammar.Rule { return part.rule }))
+	}
+	return rules
+}
+
+// spelling allows a format no escapes. It needs none, and some readers, such as Go's time.Time, decode none.
+func spelling(nodes []*node, raw bool) grammar.Spelling {
+	switch {
+	case raw:
+		return grammar.Raw
+	case slices.ContainsFunc(nodes, func(n *node) bool { return n.formatted }):
+		return grammar.Unescaped
+	}
+	return grammar.Quoted
+}
+
+// words is the ways to write a value, given as JSON.
+func (d *document) words(value string) []grammar.Word {
+	if python, ok := inPython[value]; ok && d.tagged {
+		return []grammar.Word{{Text: value}, {Text: python}}
+	}
+	return []grammar.Word{{Text: value}}
+}
+
+func (d *document) strings(v *value, nodes []*node, raw bool) (language *pattern.Language, least, most int) {
+	var all []*pattern.Language
+	most = grammar.Unbounded
+	for _, n := range nodes {
+		all, least, most = append(all, n.languages...), max(least, n.minLength), min(most, n.maxLength)
+	}
+	if raw {
+		closes, err := d.language(grammar.TagClose)
+		if d.fail(v.path, err); err == nil {
+			all = append(all, closes.Not())
+		}
+	}
+	if len(all) == 0 {
+		return pattern.Any(), least, most
+	}
+	language = all[0]
+	for _, other := range all[1:] {
+		both, err := language.And(other, &d.budget)
+		if d.fail(v.path, err); err == nil {
+			language = both
+		}
+	}
+	return language, least, most
+}
+
+func (d *document) numbers(nodes []*node) (all grammar.Range) {
+	for _, n := range nodes {
+		for _, r := range n.ranges {
+			if r.Min != nil && (all.Min == nil || r.Min.Cmp(all.Min) > 0 || r.ExclusiveMin && r.Min.Cmp(all.Min) == 0) {
+				all.Min, all.ExclusiveMin = r.Min, r.ExclusiveMin
+			}
+			if r.Max != nil && (all.Max == nil || r.Max.Cmp(all.Max) < 0 || r.ExclusiveMax && r.Max.Cmp(all.Max) == 0) {
+				all.Max, all.ExclusiveMax = r.Max, r.ExclusiveMax
+			}
+			if so := cmp.Or(all.MultipleOf, r.MultipleOf); r.MultipleOf != nil && d.spend(n.path, so.Num().BitLen()) {
+				// The least common multiple of a and b is a times the denominator of a/b.
+				ratio := new(big.Rat).Quo(so, r.MultipleOf)
+				all.MultipleOf = new(big.Rat).Mul(so, new(big.Rat).SetInt(ratio.Denom()))
+			}
+		}
+	}
+	return all
+}
+
+func (d *document) array(v *value, nodes []*node) grammar.Rule {
+	a, prefix := &grammar.Array{Max: grammar.Unbounded}, 0
+	for _, n := range nodes {
+		a.Min, a.Max, prefix = max(a.Min, n.minItems), min(a.Max, n.maxItems), max(prefix, len(n.prefix))
+	}
+	for i := 0; i <= prefix && d.spend(v.path, len(nodes)); i++ {
+		var applying []*node
+		for _, n := range nodes {
+			if i < len(n.prefix) {
+				applying = append(applying, n.prefix[i])
+			} else {
+				applying = append(applying, n.items)
+			}
+		}
+		item := d.value(applying)
+		if a.Rest = item.rule; i < prefix {
+			a.Prefix = append(a.Prefix, item.rule)
+		}
+		if i < a.Min {
+			v.parts = append(v.parts, item)
+		}
+	}
+	v.size += prefix
+	return a
+}
+
+// property returns the nodes that apply to a key's value.
+func property(nodes []*node, name string) (applying []*node) {
+	for _, n := range nodes {
+		if part := cmp.Or(n.properties[name], n.extra); part != nil {
+			applying = append(applying, part)
+		}
+	}
+	return applying
+}
+
+// object has ruleOf make the rule of each value.
+func (d *document) object(v *value, nodes []*node, ruleOf func(part *value) grammar.Rule) *grammar.Object {
+	var names []string
+	var extras []*node
+	required, listed := map[string]bool{}, false
+	for _, n := range nodes {
+		if names, listed = append(names, n.names...), listed || n.listed; n.extra != nil {
+			extras = append(extras, n.extra)
+		}
+		for _, name := range n.required {
+			required[name] = true
+		}
+	}
+	// Whoever lists properties and says nothing of others does not expect any.
+	open := !listed || len(extras) > 0
+	keys, limited := d.keySet(nodes)
+	if limited && open {
+		names, open = append(names, keys...), false
+	}
+	for _, n := range nodes {
+		names = append(names, n.required...)
+	}
+	o := &grammar.Object{Extra: grammar.Either{}, AnyOrder: d.anyOrder}
+	if open {
+		o.Extra = ruleOf(d.value(extras))
+	}
+	seen, permitted := map[string]bool{}, lo.Keyify(keys)
+	for _, name := range names {
+		if !d.spend(v.path, 4+len(nodes)+len(name)/8) || seen[name] {
+			continue
+		}
+		part := d.value(property(nodes, name))
+		p := grammar.Property{Name: name, Value: ruleOf(part), Required: required[name]}
+		if _, ok := permitted[name]; limited && !ok {
+			p.Value = grammar.Either{}
+		}
+		if p.Required {
+			v.parts, v.size = append(v.parts, part), v.size+4+len(name)/4
+		}
+		seen[name], o.Properties, v.size = true, append(o.Properties, p), v.size+1
+	}
+	return o
+}
+
+// keySet returns the keys that propertyNames allows, if it does not allow all.
+func (d *document) keySet(nodes []*node) (keys []string, limited bool) {
+	sets := distinct(lo.Map(nodes, func(n *node, _ int) *node { return n.keySet }))
+	if len(sets) == 0 {
+		return nil, false
+	}
+	v := &value{path: sets[0].path}
+	for _, way := range d.expand(sets) {
+		values, listed := d.enum(way)
+		if !listed && allowedTypes(way)&stringType != 0 {
+			if slices.ContainsFunc(way, func(n *node) bool { return n.hinted&stringType != 0 }) {
+				d.unsupported(v.path, errors.New(`"propertyNames" can be enforced only as an "enum"`))
+			}
+			return nil, false
+		}
+		for _, key := range d.admitted(v, way, values, stringType, false) {
+			text, _ := key.(string)
+			keys = append(keys, text)
+		}
+	}
+	return keys, true
+}
+
+func typeOf(value any) types {
+	switch value.(type) {
+	case bool:
+		return booleanType
+	case string:
+		return stringType
+	case json.Number:
+		if x, ok := rational(value); ok && x.IsInt() {
+			return integerType
+		}
+		return fractionType
+	case []any:
+		return arrayType
+	case *jsontree.Object:
+		return objectType
+	}
+	return nullType
+}
