@@ -1,24 +1,28 @@
 package chat
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/samber/lo"
 )
 
 // repairs each reshape a history and keep all of its text. They are listed from the
 // mildest to the most drastic, and applied in the opposite order.
-var repairs = []func([]Message) []Message{joinTurns, foldLateSystem, openWithUser, splitCalls, foldSystem, foldResults}
+var repairs = []func([]Message) []Message{joinTurns, foldLateSystem, openWithUser, splitCalls, splitRemarks, foldSystem, foldResults, foldAll}
 
 // fit gives a conversation the mildest repairs with which the template takes it and writes every
-// message: for most, none. If no repairs do both, those that it takes at all will do.
+// message: for most, none. If no repairs do both, it gets those with which the template drops the fewest.
 func (t *Template) fit(ctx context.Context, c Conversation) (Conversation, error) {
 	ctx, cancel := t.limit(ctx)
 	defer cancel()
-	trial, chosen := c, -1
-	outline, tags := outlineOf(c.Messages)
+	trial, chosen, fewest := c, 0, math.MaxInt
+	outline, tags, remarks := outlineOf(c.Messages)
 	for set := range 1 << len(repairs) {
 		var useful bool
 		if trial.Messages, useful = repair(outline, set); !useful {
@@ -28,15 +32,22 @@ func (t *Template) fit(ctx context.Context, c Conversation) (Conversation, error
 		if err != nil && ctx.Err() != nil {
 			return c, err
 		}
-		if err == nil && hasAll(d.text, tags) {
-			chosen = set
+		if err != nil {
+			continue
+		}
+		lost := missing(d.text, tags)
+		// The text beside a call is no reason to depart from transformers, but a history that must depart keeps it.
+		if set > 0 || lost > 0 {
+			lost += missing(d.text, remarks)
+		}
+		if lost < fewest {
+			chosen, fewest = set, lost
+		}
+		if lost == 0 {
 			break
 		}
-		if err == nil && chosen < 0 {
-			chosen = set
-		}
 	}
-	c.Messages, _ = repair(c.Messages, max(chosen, 0))
+	c.Messages, _ = repair(c.Messages, chosen)
 	return c, nil
 }
 
@@ -61,8 +72,8 @@ const tagFormat = "71828%08d"
 var tagPattern = regexp.MustCompile(`71828\d{8}`)
 
 // outlineOf has a tag in place of each message's text, so that trying a template is cheap and shows what it drops.
-// Reasoning and the text beside a call are the template's to drop, so their tags are not returned.
-func outlineOf(messages []Message) (outline []Message, tags []string) {
+// Remarks are the tags of the texts beside calls. Reasoning is the template's to drop, so it has none.
+func outlineOf(messages []Message) (outline []Message, tags, remarks []string) {
 	outline = slices.Clone(messages)
 	for i := range outline {
 		m, tag := &outline[i], fmt.Sprintf(tagFormat, i)
@@ -74,17 +85,20 @@ func outlineOf(messages []Message) (outline []Message, tags []string) {
 		}
 		if m.Content = tag; len(m.Calls) == 0 {
 			tags = append(tags, tag)
+		} else {
+			remarks = append(remarks, tag)
 		}
 	}
-	return outline, tags
+	return outline, tags, remarks
 }
 
-func hasAll(text string, tags []string) bool {
+// missing counts the tags that are not in text.
+func missing(text string, tags []string) int {
 	written := map[string]bool{}
 	for _, tag := range tagPattern.FindAllString(text, -1) {
 		written[tag] = true
 	}
-	return !slices.ContainsFunc(tags, func(tag string) bool { return !written[tag] })
+	return lo.CountBy(tags, func(tag string) bool { return !written[tag] })
 }
 
 // joinTurns is for templates whose roles must alternate.
@@ -136,6 +150,33 @@ func splitCalls(messages []Message) (split []Message) {
 		}
 	}
 	return split
+}
+
+// splitRemarks is for templates that drop the text beside a call. It gets a turn of its own, before the call's.
+func splitRemarks(messages []Message) (split []Message) {
+	for _, m := range messages {
+		if len(m.Calls) > 0 && m.Content != "" {
+			remark := m
+			remark.Calls, m.Content, m.Reasoning = nil, "", ""
+			split = append(split, remark)
+		}
+		split = append(split, m)
+	}
+	return split
+}
+
+// foldAll is for templates that read one message. It is the user's, with a paragraph for each
+// turn, up to any that is to be continued. Calls have no such form, so a history with one stays.
+func foldAll(messages []Message) []Message {
+	end := len(messages)
+	if continuation(messages) != NewTurn {
+		end--
+	}
+	if end < 2 || slices.ContainsFunc(messages, func(m Message) bool { return len(m.Calls) > 0 }) {
+		return messages
+	}
+	paragraphs := lo.Map(messages[:end], func(m Message, _ int) string { return cmp.Or(m.Name, m.Role) + ": " + m.Content })
+	return append([]Message{{Role: User, Content: strings.Join(paragraphs, "\n\n")}}, messages[end:]...)
 }
 
 // foldSystem and foldResults are for templates that lack the role.

@@ -55,6 +55,11 @@ func TestAHistoryGetsTheMildestRepairs(t *testing.T) {
 		// These drop a message and raise nothing.
 		{`{% for m in messages if m.role != 'system' %}({{ m.role }}:{{ m.content }}){% endfor %}`, mixed, "(user:a+b)(user:c)(assistant:d)(user:e+f)"},
 		{`{{ (messages | selectattr('role', 'eq', 'system') | last).content }}|{{ messages[-1].content }}`, talk(System, "a", System, "b", User, "c"), "a+b|c"},
+		{`{{ messages[-1].content }}`, talk(System, "a", User, "b", Assistant, "c", User, "d"), "system: a+user: b+assistant: c+user: d"},
+		{`{{ messages[0].content }}|`, talk(User, "a", Assistant, "b", User, "c", Assistant, "d"), "user: a+assistant: b+user: c|d"},
+		{`{{ messages[-1].content }}`, talk(User, "a"), "a"},
+		// What no repair keeps is no reason to lose more.
+		{`{% for m in messages[:-1] if m.role != 'system' %}{{ m.content }}{% endfor %}`, talk(System, "a", Assistant, "b", User, "c"), "ab"},
 	} {
 		text, _ := v.prompt(t, c.source, c.Conversation)
 		assert.Equal(t, c.want, strings.ReplaceAll(text, "\n\n", "+"), c.source)
@@ -99,4 +104,19 @@ func TestAnyOrderOfRolesFitsEachFamilyAndLosesNoText(t *testing.T) {
 	for name, source := range families(t) {
 		t.Run(name, func(t *testing.T) { requireAnyHistoryFits(t, v, source) })
 	}
+}
+
+func TestARepairKeepsTheTextBesideACall(t *testing.T) {
+	v, source := tinyVocabulary(t), families(t)["llama3"]
+	history := func(calls ...Call) Conversation {
+		c := talk(User, "Time?", Assistant, "Let me look.", ToolResult, "noon")
+		c.Messages[1].Calls = calls
+		return c
+	}
+	clock := Call{"1", "clock", object()}
+	text, _ := v.prompt(t, source, history(clock, Call{"2", "dial", object()}))
+	assert.Regexp(t, `(?s)Time\?.*Let me look\..*clock.*noon.*dial`, text)
+
+	text, _ = v.prompt(t, source, history(clock))
+	assert.NotContains(t, text, "Let me look.", "a history that needs no repair is written as transformers writes it")
 }
