@@ -36,11 +36,11 @@ func withKeys(t *testing.T, keys plugin.Metadata, options ...jacquard.Option) *j
 	return model
 }
 
-func withGenerationConfig(t *testing.T, config string) *jacquard.Model {
+func withGenerationConfig(t *testing.T, config string, options ...jacquard.Option) *jacquard.Model {
 	dir := t.TempDir()
 	require.NoError(t, os.CopyFS(dir, os.DirFS(testmodel.Folder(t, "llama"))))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "generation_config.json"), []byte(config), 0o600))
-	model, _ := modeltest.Open(t, dir)
+	model, _ := modeltest.Open(t, dir, options...)
 	return model
 }
 
@@ -94,6 +94,43 @@ func TestSettingsThatCannotBeHonouredAreNamed(t *testing.T) {
 	}
 }
 
+func TestOnlySettingsThatWouldChangeAReplyAreNamed(t *testing.T) {
+	var log strings.Builder
+	logged := jacquard.WithLogger(slog.New(slog.NewTextHandler(&log, &slog.HandlerOptions{Level: slog.LevelWarn})))
+	withGenerationConfig(t, `{"typical_p": 1.0, "num_beams": 1, "no_repeat_ngram_size": 0, "sequence_bias": null, "stop_strings": [], "bad_words_ids": []}`, logged)
+	for _, sequence := range []string{"", "penalties;dry;top_n_sigma;top_k;typ_p;top_p;min_p;xtc;temperature", "top_k;temperature", "min_p;top_k;temp"} {
+		withKeys(t, plugin.Metadata{"general.sampling.sequence": sequence, "general.sampling.top_k": int32(5), "general.sampling.temp": float32(0.5)}, logged)
+	}
+	assert.Empty(t, log.String())
+
+	withGenerationConfig(t, `{"typical_p": 0.9, "no_repeat_ngram_size": 3, "stop_strings": "END", "bad_words_ids": [[1, -1]]}`, logged)
+	for _, key := range []string{"typical_p", "no_repeat_ngram_size", "stop_strings", "bad_words_ids"} {
+		assert.Contains(t, log.String(), key)
+	}
+	for _, sequence := range []string{"temperature;top_k", "temperature"} {
+		log.Reset()
+		withKeys(t, plugin.Metadata{"general.sampling.sequence": sequence, "general.sampling.top_k": int32(5), "general.sampling.temp": float32(0.5)}, logged)
+		assert.Contains(t, log.String(), "general.sampling.sequence", sequence)
+	}
+}
+
+func TestBadWordsAreNeverCompleted(t *testing.T) {
+	without := func(words string) []int32 {
+		return drawn(t, withGenerationConfig(t, `{"bad_words_ids": `+words+`}`), jacquard.Sampling{})
+	}
+	plain := without("[]")
+	assert.NotContains(t, without(fmt.Sprintf("[[%d], [%d]]", 1<<20, plain[0])), plain[0])
+
+	cut := without(fmt.Sprintf("[[%d, %d]]", plain[0], plain[1]))
+	assert.Equal(t, plain[0], cut[0], "the word's start is no bad word")
+	assert.NotEqual(t, plain[1], cut[1])
+	assert.Equal(t, plain, without(fmt.Sprintf("[[%d, %d]]", 1<<20, plain[0])), "nor is its end")
+
+	// As in transformers, a token that ends the reply cannot be ruled out.
+	model := withGenerationConfig(t, fmt.Sprintf(`{"eos_token_id": [%d], "bad_words_ids": [[%[1]d]]}`, plain[0]))
+	assert.Equal(t, plain[:1], drawn(t, model, jacquard.Sampling{}))
+}
+
 func TestSuppressedTokensAreChosenOnlyOnRequest(t *testing.T) {
 	plain := drawn(t, withGenerationConfig(t, `{}`), jacquard.Sampling{})
 	first, lifted := plain[0], jacquard.Sampling{LogitBias: map[int32]float32{plain[0]: 0}}
@@ -105,6 +142,7 @@ func TestSuppressedTokensAreChosenOnlyOnRequest(t *testing.T) {
 	} {
 		assert.NotContains(t, drawn(t, model, jacquard.Sampling{}), first)
 		assert.Equal(t, first, drawn(t, model, lifted)[0])
+		assert.NotContains(t, drawn(t, model, jacquard.Sampling{LogitBias: map[int32]float32{first: -0.001}}), first, "less of it was asked for")
 	}
 	assert.NotEqual(t, first, drawn(t, withGenerationConfig(t, `{"begin_suppress_tokens": `+string(list)+`}`), jacquard.Sampling{})[0])
 	require.NotEqual(t, first, plain[1])

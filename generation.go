@@ -80,7 +80,7 @@ type Sampling struct {
 	// has, and FrequencyPenalty once for each time that it has it. Both are from -2 to 2.
 	PresencePenalty, FrequencyPenalty float64
 	// LogitBias is added to the logits of the tokens that it names. Each is from -100 to 100.
-	// A token that the model's metadata suppresses can be chosen only if it is named here.
+	// A token that the model's metadata suppresses can be chosen only if it has 0 or more here.
 	LogitBias map[int32]float32
 	// Seed fixes the random draws: the same seed gives the same text. With 0, each reply draws afresh.
 	Seed uint64

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"path/filepath"
+	"slices"
+	"strings"
 
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/reply/sample"
@@ -33,6 +36,10 @@ func generationKeys(dir string) (plugin.Metadata, error) {
 	carry[float32](md, sample.KeyRepeatPenalty, config["repetition_penalty"])
 	carry[[]int32](md, sample.KeySuppressed, config["suppress_tokens"])
 	carry[[]int32](md, sample.KeySuppressedFirst, config["begin_suppress_tokens"])
+	carryBadWords(md, config["bad_words_ids"], config["eos_token_id"])
+	if names := unsupported(config); names != nil {
+		md[sample.KeyUnsupported] = strings.Join(names, ", ")
+	}
 	if md[sample.KeyRepeatPenalty] != nil {
 		md[sample.KeyRepeatLastN] = int32(-1) // transformers looks at the whole sequence
 	}
@@ -55,4 +62,49 @@ func carry[T any](md plugin.Metadata, key string, text json.RawMessage) {
 	default:
 		md[key] = string(text)
 	}
+}
+
+// carryBadWords leaves out a word that is just a token that ends the reply, as transformers does.
+func carryBadWords(md plugin.Metadata, text, eos json.RawMessage) {
+	if text == nil {
+		return
+	}
+	var words [][]int32
+	if json.Unmarshal(text, &words) != nil || slices.ContainsFunc(slices.Concat(words...), func(id int32) bool { return id < 0 }) {
+		md[sample.KeyBadWords] = string(text)
+		return
+	}
+	var ends []int32
+	if json.Unmarshal(eos, &ends) != nil {
+		_ = json.Unmarshal(fmt.Appendf(nil, "[%s]", eos), &ends) // the tokenizer reports one that is no id
+	}
+	var flat []int32
+	for _, word := range words {
+		if len(word) != 1 || !slices.Contains(ends, word[0]) {
+			flat = append(append(flat, word...), sample.WordEnd)
+		}
+	}
+	if flat != nil {
+		md[sample.KeyBadWords] = flat
+	}
+}
+
+// idleAt has transformers' other ways to change a reply, each with the number at which it does nothing, if there is one.
+var idleAt = map[string]any{
+	"typical_p": 1.0, "epsilon_cutoff": 0.0, "eta_cutoff": 0.0, "num_beams": 1.0, "penalty_alpha": 0.0, "guidance_scale": 1.0,
+	"no_repeat_ngram_size": 0.0, "min_length": 0.0, "min_new_tokens": 0.0,
+	"sequence_bias": nil, "stop_strings": nil, "forced_bos_token_id": nil, "exponential_decay_length_penalty": nil,
+}
+
+// unsupported lists those that a file uses.
+func unsupported(config map[string]json.RawMessage) (names []string) {
+	for _, name := range slices.Sorted(maps.Keys(idleAt)) {
+		var value any
+		_ = json.Unmarshal(config[name], &value) // an absent one stays nil
+		if list, isList := value.([]any); value == nil || isList && len(list) == 0 || value == idleAt[name] {
+			continue
+		}
+		names = append(names, name)
+	}
+	return names
 }

@@ -14,6 +14,7 @@ import (
 func FuzzGenerationConfig(f *testing.F) {
 	f.Add(`{"do_sample": true, "temperature": 0.6, "top_k": 20, "top_p": 0, "repetition_penalty": 1.1, "suppress_tokens": [1, 4, -1]}`)
 	f.Add(`{"temperature": 1e99, "top_k": -7, "top_p": [], "min_p": 2, "begin_suppress_tokens": [0, "a"]}`)
+	f.Add(`{"bad_words_ids": [[], [1], [0, 2], [9]], "eos_token_id": 1, "sequence_bias": {}, "num_beams": [4]}`)
 	f.Add(`[`)
 	f.Fuzz(func(t *testing.T, config string) {
 		dir := t.TempDir()

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/jacquard/jacquard/core/plugin"
 )
@@ -20,9 +22,20 @@ const (
 	KeyRepeatPenalty = "general.sampling.penalty_repeat"
 	KeyRepeatLastN   = "general.sampling.penalty_last_n"
 	KeySuppressed    = "tokenizer.ggml.suppress_tokens"
-	// KeySuppressedFirst is our own, for transformers' begin_suppress_tokens.
-	KeySuppressedFirst = "tokenizer.jacquard.begin_suppress_tokens"
+	keySequence      = "general.sampling.sequence"
 )
+
+// Our own keys, for what a generation_config.json says and GGUF has none for.
+const (
+	KeySuppressedFirst = "tokenizer.jacquard.begin_suppress_tokens"
+	// KeyBadWords has each word's tokens, followed by [WordEnd].
+	KeyBadWords = "tokenizer.jacquard.bad_words_ids"
+	// KeyUnsupported has the names of the settings that would change a reply, but that no step here takes.
+	KeyUnsupported = "jacquard.sampling.unsupported"
+)
+
+// WordEnd is no token's id.
+const WordEnd = -1
 
 const (
 	// Off is a 0 that was asked for, since a setting left at 0 takes its default. No slip of a sign yields it.
@@ -65,9 +78,11 @@ type Defaults struct {
 	Settings Settings
 	// Suppressed tokens are never chosen, and SuppressedFirst not as a reply's first.
 	Suppressed, SuppressedFirst []int32
+	// BadWords are runs of tokens, whose last is never chosen after the others.
+	BadWords [][]int32
 }
 
-// Sampler is [New] for settings that override the defaults. A token that has a bias is not suppressed. With no seed, it picks one.
+// Sampler is [New] for settings that override the defaults. With no seed, it picks one.
 func (d Defaults) Sampler(settings Settings, vocabulary int) (*Sampler, error) {
 	settings = settings.Or(d.Settings)
 	settings.Seed = cmp.Or(settings.Seed, rand.Uint64())
@@ -75,7 +90,7 @@ func (d Defaults) Sampler(settings Settings, vocabulary int) (*Sampler, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.suppressed, s.suppressedNext = d.Suppressed, d.SuppressedFirst
+	s.suppressed, s.suppressedNext, s.badWords = d.Suppressed, d.SuppressedFirst, d.BadWords
 	return s, nil
 }
 
@@ -107,7 +122,11 @@ func ReadDefaults(md plugin.Metadata, vocabulary int) (Defaults, error) {
 			r.faults = append(r.faults, fmt.Errorf("%s asks for a sampler that Jacquard does not have", key))
 		}
 	}
-	d := Defaults{s, r.tokens(KeySuppressed, vocabulary), r.tokens(KeySuppressedFirst, vocabulary)}
+	if names, _ := md.String(KeyUnsupported); names != "" {
+		r.faults = append(r.faults, fmt.Errorf("generation_config.json sets %.200q, which Jacquard does not have", names))
+	}
+	r.checkSequence(s)
+	d := Defaults{s, r.tokens(KeySuppressed, vocabulary), r.tokens(KeySuppressedFirst, vocabulary), r.words(KeyBadWords, vocabulary)}
 	return d, errors.Join(r.faults...)
 }
 
@@ -154,4 +173,60 @@ func (r *reader) tokens(key string, vocabulary int) (tokens []int32) {
 		}
 	}
 	return tokens
+}
+
+// words leaves out those that the model cannot write.
+func (r *reader) words(key string, vocabulary int) (words [][]int32) {
+	ids, ok := r.md.Ints(key)
+	if !ok && r.md[key] != nil {
+		r.faults = append(r.faults, fmt.Errorf("%s is not a list of lists of tokens", key))
+	}
+	var word []int32
+	writable := true
+	for _, id := range ids {
+		if id != WordEnd {
+			word = append(word, int32(id))
+			writable = writable && id >= 0 && id < vocabulary
+			continue
+		}
+		if writable && len(word) > 0 {
+			words = append(words, word)
+		}
+		word, writable = nil, true
+	}
+	return words
+}
+
+// checkSequence finds fault with an order of the steps that would make the model's settings draw otherwise than ours does.
+func (r *reader) checkSequence(s Settings) {
+	sequence, _ := r.md.String(keySequence)
+	if sequence == "" {
+		return
+	}
+	var ours, theirs []string
+	for _, step := range []struct {
+		name string
+		acts bool
+	}{
+		{"penalties", s.RepeatPenalty > 0 && s.RepeatPenalty != 1},
+		{"top_k", s.TopK > 0},
+		{"top_p", s.TopP > 0 && s.TopP != 1},
+		{"min_p", s.MinP > 0},
+		{"temperature", s.Temperature != 0 && s.Temperature != 1},
+	} {
+		if step.acts {
+			ours = append(ours, step.name)
+		}
+	}
+	// llama.cpp has other names for some.
+	aliases := map[string]string{"top-k": "top_k", "top-p": "top_p", "nucleus": "top_p", "min-p": "min_p", "temp": "temperature"}
+	for name := range strings.SplitSeq(sequence, ";") {
+		name = cmp.Or(aliases[name], name)
+		if slices.Contains(ours, name) {
+			theirs = append(theirs, name)
+		}
+	}
+	if !slices.Equal(ours, theirs) {
+		r.faults = append(r.faults, fmt.Errorf("%s is %.200q, but Jacquard's order is always %s", keySequence, sequence, strings.Join(ours, ";")))
+	}
 }

@@ -78,6 +78,7 @@ type Sampler struct {
 	counts     map[int32]int // of the reply's tokens, if a penalty needs them
 	// suppressedNext is for one token only.
 	suppressed, suppressedNext []int32
+	badWords                   [][]int32
 }
 
 // New checks the settings, for a vocabulary of so many tokens.
@@ -112,6 +113,12 @@ func (s *Sampler) Next(logits []float32, history []int32, constraint Constraint)
 	s.suppress(logits, s.suppressed)
 	s.suppress(logits, s.suppressedNext)
 	s.suppressedNext = nil
+	for _, word := range s.badWords {
+		last := len(word) - 1
+		if last <= len(history) && slices.Equal(history[len(history)-last:], word[:last]) {
+			s.suppress(logits, word[last:])
+		}
+	}
 	for id, bias := range s.settings.LogitBias {
 		logits[id] += bias
 	}
@@ -128,9 +135,10 @@ func (s *Sampler) Next(logits []float32, history []int32, constraint Constraint)
 	return token, err
 }
 
+// suppress spares a token that the caller has given a bias of 0 or more.
 func (s *Sampler) suppress(logits []float32, tokens []int32) {
 	for _, id := range tokens {
-		if _, wanted := s.settings.LogitBias[id]; !wanted {
+		if bias, named := s.settings.LogitBias[id]; !named || bias < 0 {
 			logits[id] = float32(math.Inf(-1))
 		}
 	}
