@@ -3,6 +3,7 @@ package jacquard
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"strings"
 
@@ -85,19 +86,21 @@ func (t *texts) bytes() int {
 func (t *texts) fewestTokens(ctx context.Context, words *tokenizer.Tokenizer, limit int) int {
 	fewest := t.turns // something sets each turn off
 	for _, text := range t.written {
-		fewest += words.Fewest(ctx, text)
+		fewest += words.Fewest(ctx, text, limit-fewest)
 	}
 	// A template's own JSON does without most escapes and white space.
 	const shrinkage = 16
 	for _, text := range t.json {
 		for part := range slices.Chunk(text, tokenizer.ShortText) {
 			if fewest <= limit {
-				fewest += words.Fewest(ctx, string(part)) / shrinkage
+				fewest += words.Fewest(ctx, string(part), math.MaxInt) / shrinkage
 			}
 		}
 	}
 	for _, text := range t.optional {
-		fewest = max(fewest, words.Fewest(ctx, text))
+		if fewest <= limit {
+			fewest = max(fewest, words.Fewest(ctx, text, limit))
+		}
 	}
 	return fewest
 }

@@ -102,7 +102,7 @@ func readCall(o *object) jacquard.ToolCall {
 	// Inside a string, they were hidden from the check of the whole body.
 	if err := checkShape(arguments); err != nil {
 		function.fail(codeValue, "arguments", "%v", err)
-	} else if arguments[0] != '{' || !json.Valid(arguments) {
+	} else if arguments[0] != '{' || !valid(arguments) {
 		function.fail(codeValue, "arguments", "must hold a JSON object")
 	}
 	return jacquard.ToolCall{ID: o.text("id"), Name: name, Arguments: arguments}

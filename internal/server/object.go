@@ -145,17 +145,18 @@ func (o *object) child(name string) *object {
 	return child
 }
 
-// each visits a list of objects, until there is a fault.
+// each visits a list of objects, until there is a fault. One lasts only as long as its visit.
 func (o *object) each(name string, visit func(*object)) {
 	if !o.opens(name, "a list", '[') {
 		return
 	}
-	i := 0
+	i, child := 0, &object{fields: map[string]view{}, fault: o.fault}
 	for item := range o.view(name).items() {
 		place := name + "[" + strconv.Itoa(i) + "]"
-		child := &object{path: o.path + place + ".", known: make([]string, 0, 8), fault: o.fault}
+		child.path, child.known = o.path+place+".", child.known[:0]
+		clear(child.fields)
 		if item[0] == '{' {
-			child.fields = item.fields()
+			item.addFields(child.fields)
 		} else if string(item) != "null" {
 			o.fail(codeType, place, "must be an object")
 		}
@@ -192,7 +193,7 @@ func (o *object) refuseUnless(name, neutral, cure string) {
 	}
 	// Encoding it again makes 1.0 the same as 1. No neutral value is long.
 	var plain []byte
-	if len(o.view(name)) <= 1024 {
+	if len(o.view(name)) <= maxScalar {
 		plain, _ = json.Marshal(get[any](o, name, "JSON within range", nil))
 	}
 	if string(plain) != neutral {

@@ -148,6 +148,8 @@ var refusals = [][3]string{
 	{`"stop":[1]`, "stop", codeType},
 	{`"stop":"` + strings.Repeat("x", maxStopLength+1) + `"`, "stop", codeValue},
 	{`"logit_bias":{"the":1}`, "logit_bias", codeValue},
+	{`"logit_bias":{"1":"2"}`, "logit_bias", codeType},
+	{`"logit_bias":[]`, "logit_bias", codeType},
 	{`"logit_bias":{"1":101}`, "logit_bias", codeValue},
 	{`"top_logprobs":2`, "top_logprobs", codeValue},
 	{`"stream_options":{"include_usage":1}`, "stream_options.include_usage", codeType},

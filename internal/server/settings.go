@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/jacquard/jacquard"
+	"github.com/jacquard/jacquard/internal/diag/printable"
 	"github.com/jacquard/jacquard/internal/reply/sample"
 )
 
@@ -109,20 +110,28 @@ func readSampling(o *object) jacquard.Sampling {
 }
 
 func readBias(o *object) map[int32]float32 {
-	given := get[map[string]float64](o, "logit_bias", "an object from token ids to numbers", nil)
+	const kind = "an object from token ids to numbers"
+	if !o.opens("logit_bias", kind, '{') {
+		return nil
+	}
+	given := o.view("logit_bias").fields()
 	if len(given) == 0 {
 		return nil
 	}
 	bias := make(map[int32]float32, len(given))
 	for _, key := range slices.Sorted(maps.Keys(given)) {
-		token, err := strconv.ParseInt(key, 10, 32)
+		// A key that is clipped is no number, and the error would hold a copy of it all.
+		token, err := strconv.ParseInt(printable.Clip(key, 80), 10, 32)
+		var value float64
 		switch {
+		case !given[key].decode(&value):
+			o.fail(codeType, "logit_bias", "must be %s", kind)
 		case err != nil || token < 0:
 			o.fail(codeValue, "logit_bias", "has the key %s, which is not a token id", quote(key))
-		case math.Abs(given[key]) > maxBias:
-			o.fail(codeValue, "logit_bias", "has %v for token %d, but must be from %d to %d", given[key], token, -maxBias, maxBias)
+		case math.Abs(value) > maxBias:
+			o.fail(codeValue, "logit_bias", "has %v for token %d, but must be from %d to %d", value, token, -maxBias, maxBias)
 		}
-		bias[int32(token)] = float32(given[key])
+		bias[int32(token)] = float32(value)
 	}
 	return bias
 }

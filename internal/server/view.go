@@ -16,7 +16,10 @@ var escapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n
 // would check and copy a message's text once more for each object or list around it.
 type view []byte
 
-// decode is json.Unmarshal, and reports whether that worked. Texts, which can be long, take a quicker way.
+// maxScalar is the most bytes of a value that is not a text, or a list of them.
+const maxScalar = 1024
+
+// decode is json.Unmarshal for texts and short values, and reports whether that worked.
 func (v view) decode(into any) bool {
 	switch into := into.(type) {
 	case *string:
@@ -38,7 +41,7 @@ func (v view) decode(into any) bool {
 		}
 		return true
 	default:
-		return json.Unmarshal(v, into) == nil
+		return len(v) <= maxScalar && json.Unmarshal(v, into) == nil
 	}
 }
 
@@ -62,6 +65,11 @@ func (v view) items() iter.Seq[view] {
 // fields returns an object's values by name. Of two with one name, the later counts.
 func (v view) fields() map[string]view {
 	fields := map[string]view{}
+	v.addFields(fields)
+	return fields
+}
+
+func (v view) addFields(fields map[string]view) {
 	var name view
 	for item := range v.items() {
 		if name == nil {
@@ -70,7 +78,6 @@ func (v view) fields() map[string]view {
 			fields[name.text()], name = item, nil
 		}
 	}
-	return fields
 }
 
 // valueLength is that of the value with which text starts.

@@ -28,7 +28,7 @@ func (t *Tokenizer) Admit(ctx context.Context, text string, limit int) error {
 	if len(text) <= ShortText {
 		return nil
 	}
-	fewest := t.Fewest(ctx, text)
+	fewest := t.Fewest(ctx, text, limit)
 	if ctx.Err() == nil && fewest > limit {
 		return &LimitError{Tokens: fewest, AtLeast: true}
 	}
@@ -36,14 +36,15 @@ func (t *Tokenizer) Admit(ctx context.Context, text string, limit int) error {
 }
 
 // Fewest returns a lower bound on the tokens that text takes within any prompt, in one quick pass and with next to
-// no memory. What a tokenizer would drop, such as white space after some markers, counts too. It stops when ctx ends.
-func (t *Tokenizer) Fewest(ctx context.Context, text string) (fewest int) {
+// no memory. What a tokenizer would drop, such as white space after some markers, counts too.
+// It stops once the bound is past limit, or when ctx ends.
+func (t *Tokenizer) Fewest(ctx context.Context, text string, limit int) (fewest int) {
 	const (
 		part = 64 << 10
 		// slack is for each part's two ends, where a token or a character may reach across.
 		slack = 8
 	)
-	for text != "" && ctx.Err() == nil {
+	for text != "" && fewest <= limit && ctx.Err() == nil {
 		n := min(part, len(text))
 		fewest += max(t.reaches().cover(t.canonical(text[:n]))-slack, 0)
 		text = text[n:]

@@ -25,11 +25,11 @@ func TestFewestIsALowerBound(t *testing.T) {
 			piece := string(words.Piece(random.Int32N(int32(words.Len()))))
 			parts = append(parts, piece, strings.TrimSpace(piece))
 		}
-		require.Positive(t, words.Fewest(t.Context(), sample), name)
-		require.LessOrEqual(t, words.Fewest(t.Context(), sample), len(words.Encode(sample, true)), name)
+		require.Positive(t, words.Fewest(t.Context(), sample, math.MaxInt), name)
+		require.LessOrEqual(t, words.Fewest(t.Context(), sample, math.MaxInt), len(words.Encode(sample, true)), name)
 		for _, part := range parts {
 			text := strings.Repeat(part, 100)
-			require.LessOrEqual(t, words.Fewest(t.Context(), text), len(words.Encode(text, true)), "%s: %q", name, part)
+			require.LessOrEqual(t, words.Fewest(t.Context(), text, math.MaxInt), len(words.Encode(text, true)), "%s: %q", name, part)
 		}
 	}
 }
@@ -60,6 +60,7 @@ func TestATextThatCannotFitIsNotEncoded(t *testing.T) {
 			var long *LimitError
 			require.ErrorAs(t, err, &long)
 			assert.True(t, long.AtLeast && long.Tokens > 131072, "%s: %q gives %+v", name, part, long)
+			assert.Less(t, long.Tokens, 2*131072, "the rest of %q was read too", part)
 			assert.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<20), "%s: %q", name, part)
 		}
 	}
