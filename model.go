@@ -1,9 +1,7 @@
 package jacquard
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"sync"
 
 	"github.com/jacquard/jacquard/capabilities"
@@ -11,6 +9,7 @@ import (
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/chat"
 	"github.com/jacquard/jacquard/internal/engine"
+	"github.com/jacquard/jacquard/internal/load"
 	"github.com/jacquard/jacquard/internal/reply/sample"
 )
 
@@ -36,40 +35,25 @@ type Model struct {
 // it downloads if need be. Every decision about kernels is made here, once.
 func Open(ctx context.Context, ref string, options ...Option) (*Model, error) {
 	c := newConfig(options)
-	d, err := c.draft(ctx, ref)
+	loaded, err := load.Open(ctx, ref, c)
 	if err != nil {
 		return nil, err
 	}
-	m, err := c.load(ctx, d)
+	m := &Model{
+		facts: loaded.Facts, run: loaded.Run, plan: loaded.Plan, engine: loaded.Engine, tokenizer: &Tokenizer{loaded.Tokenizer},
+		slots: newSlots(loaded.Engine, loaded.Parallel), intact: loaded.Intact, close: sync.OnceValue(loaded.Close),
+	}
+	m.sampling, err = sample.ReadDefaults(loaded.Metadata, m.facts.Vocabulary)
 	if err != nil {
-		return nil, errors.Join(err, d.mapping.Close())
+		c.Logger.Warn("some of the model's settings for sampling are passed over", "reason", err)
 	}
-	return m, nil
-}
-
-func (c *config) load(ctx context.Context, d *draft) (_ *Model, err error) {
-	m := &Model{facts: *d.facts, run: d.run, tokenizer: &Tokenizer{d.words}}
-	if m.sampling, err = sample.ReadDefaults(d.file.Metadata, m.facts.Vocabulary); err != nil {
-		c.logger.Warn("some of the model's settings for sampling are passed over", "reason", err)
-	}
-	source, _ := d.file.Metadata.String("tokenizer.chat_template")
-	if family, ok := d.network.(plugin.Chatter); ok && source == "" {
-		source = family.ChatTemplate()
-	}
+	source := loaded.ChatTemplate()
 	m.template = sync.OnceValues(func() (*chat.Prompter, error) {
 		if source == "" {
 			return nil, ErrNoChatTemplate
 		}
-		return chat.NewPrompter(source, d.words)
+		return chat.NewPrompter(source, loaded.Tokenizer)
 	})
-	if m.plan, m.engine, err = c.settle(ctx, d); err != nil {
-		return nil, err
-	}
-	c.announce(m.plan)
-	m.intact = d.mapping.Watch()
-	m.engine.BeforePass(func() { m.intact() })
-	m.slots = newSlots(m.engine, cmp.Or(c.parallel, defaultParallel))
-	m.close = sync.OnceValue(func() error { return errors.Join(m.engine.Close(), d.mapping.Close()) })
 	return m, nil
 }
 

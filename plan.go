@@ -3,60 +3,45 @@ package jacquard
 import (
 	"context"
 	"fmt"
-	"maps"
-	"os"
-	"slices"
-	"strings"
 
-	"github.com/jacquard/jacquard/capabilities"
-	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/samber/lo"
+
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/diag/suggest"
-	"github.com/jacquard/jacquard/internal/engine"
-	"github.com/jacquard/jacquard/internal/modelfile/hub"
+	"github.com/jacquard/jacquard/internal/load"
 )
 
-// planConfig holds the options that decide which features run.
-type planConfig struct {
-	matrixFile           string
-	overlays             []string
-	noOverlay            bool
-	noSelfCheck          bool
-	enable, disable, set []string
-}
-
 // WithMatrix reads a file in place of the built-in matrix.
-func WithMatrix(path string) Option { return func(c *config) { c.matrixFile = path } }
+func WithMatrix(path string) Option { return func(c *config) { c.MatrixFile = path } }
 
 // WithOverlay puts files ahead of the matrix and of those that JACQUARD_OVERLAY
 // names, each later one ahead of the earlier. A missing or damaged file is an
 // error, since a rollback may be in it.
 func WithOverlay(paths ...string) Option {
-	return func(c *config) { c.overlays = append(c.overlays, paths...) }
+	return func(c *config) { c.Overlays = append(c.Overlays, paths...) }
 }
 
 // WithoutOverlays skips every overlay, JACQUARD_OVERLAY's too.
-func WithoutOverlays() Option { return func(c *config) { c.noOverlay = true } }
+func WithoutOverlays() Option { return func(c *config) { c.NoOverlays = true } }
 
 // WithEnable turns features on wherever they can run. "all" names the exact ones.
 func WithEnable(features ...string) Option {
-	return func(c *config) { c.enable = append(c.enable, features...) }
+	return func(c *config) { c.Enable = append(c.Enable, features...) }
 }
 
 // WithDisable turns features off, or with "all" leaves the plain graph. It beats [WithEnable].
 func WithDisable(features ...string) Option {
-	return func(c *config) { c.disable = append(c.disable, features...) }
+	return func(c *config) { c.Disable = append(c.Disable, features...) }
 }
 
 // WithParam sets a feature's parameter to a number, a bool or a string.
 func WithParam(feature, param string, value any) Option {
-	return func(c *config) { c.set = append(c.set, fmt.Sprintf("%s.%s=%v", feature, param, value)) }
+	return func(c *config) { c.Set = append(c.Set, fmt.Sprintf("%s.%s=%v", feature, param, value)) }
 }
 
 // WithoutSelfCheck leaves a feature on even if its kernels are wrong. It is for
 // programs that judge features, as qualify and doctor do. Otherwise [Open] tries
 // each one first, and the plan shows one that fails as [resolve.BySelfCheck].
-func WithoutSelfCheck() Option { return func(c *config) { c.noSelfCheck = true } }
+func WithoutSelfCheck() Option { return func(c *config) { c.NoSelfCheck = true } }
 
 // Resolve returns the plan that [Open] would follow, and loads no weights. The
 // plan's Explain method says how each decision came about. It runs nothing, so it cannot
@@ -67,55 +52,46 @@ func WithoutSelfCheck() Option { return func(c *config) { c.noSelfCheck = true }
 // also takes hardware that is absent: a family ("rdna2"), an architecture
 // ("gfx1300"), a product name ("Apple M6"), or a [capabilities.Device] in JSON.
 func Resolve(model string, options ...Option) (*resolve.Plan, error) {
-	c := newConfig(options)
-	resolver, err := c.resolver()
-	if err != nil {
-		return nil, err
-	}
-	found, err := c.imagine(context.Background(), resolver)
-	if err != nil {
-		return nil, err
-	}
-	q := question{resolver: resolver, processor: found.processor}
-	if q.network, q.facts, err = c.imagineModel(resolver, model); err != nil {
-		return nil, err
-	}
-	if q.run, err = c.run(q.facts); err != nil {
-		return nil, err
-	}
-	plan, err := c.place(q, found.first(q))
-	if err == nil && q.network != nil {
-		_, err = engine.Wire(q.engineConfig(plan))
-	}
-	if err != nil {
-		return nil, err
-	}
-	c.announce(plan)
-	return plan, nil
+	return load.Resolve(context.Background(), model, newConfig(options))
 }
 
 // NewResolver loads the matrix and overlays that the options name, for a program
 // that lints them or makes many plans.
-func NewResolver(options ...Option) (*resolve.Resolver, error) { return newConfig(options).resolver() }
+func NewResolver(options ...Option) (*resolve.Resolver, error) {
+	return load.NewResolver(newConfig(options))
+}
 
-// imagineModel describes a model or a profile. A profile has no network. A file
-// goes before a profile of the same name, but a folder does not: "llama" is a
-// likely name for one that holds no model.
-func (c *config) imagineModel(resolver *resolve.Resolver, ref string) (plugin.Network, *capabilities.Model, error) {
-	if ref == "" {
-		return nil, nil, nil
+// Memory is what a model needs of one device, in bytes.
+type Memory struct {
+	// Device is a name for [WithDevice].
+	Device string
+	// Weights and Working are allocated when the model opens.
+	Weights, Working int64
+	// Cache is allocated for each session, and for each reply that the model itself makes at the same time.
+	Cache int64
+	// Mapped is the weights that stay in their file, such as experts. They need not fit, but are faster if they do.
+	Mapped int64
+	// Available is a GPU's free memory, or the machine's, or a container's limit.
+	Available int64
+}
+
+// Fits reports whether there is room for the model with so many caches. [Open] asks for one.
+func (m Memory) Fits(caches int) bool {
+	return m.Weights+m.Working+int64(caches)*m.Cache <= m.Available
+}
+
+// Estimate says how much memory [Open] would take with the same arguments, and loads no weights. It has one entry,
+// or with [WithGPULayers] the GPU's and then the CPU's. Where the device is automatic, it answers for the first choice.
+// The tokenizer and the Go runtime, some tens of megabytes, are not counted.
+func Estimate(ctx context.Context, ref string, options ...Option) ([]Memory, error) {
+	plan, needs, err := load.Estimate(ctx, ref, newConfig(options))
+	if err != nil {
+		return nil, err
 	}
-	profiles := resolver.Matrix().Profiles()
-	info, missing := os.Stat(ref)
-	if profile, ok := profiles[strings.ToLower(ref)]; ok && (missing != nil || info.IsDir()) {
-		if c.quant != "" {
-			profile.WeightTypes = []string{strings.ToLower(c.quant)}
-		}
-		return nil, &profile, nil
+	memory := make([]Memory, len(needs))
+	for i, p := range lo.Compact([]*resolve.Plan{plan, plan.Before}) {
+		n := needs[i]
+		memory[i] = Memory{resolve.ID(p.Device.Device), n.Weights, n.Working, n.Cache, n.Mapped, n.Available}
 	}
-	if os.IsNotExist(missing) && !hub.IsRef(ref) && !strings.ContainsAny(ref, `/\`) {
-		return nil, nil, fmt.Errorf("%q is neither a file nor a profile. %s", ref, suggest.Hint(ref, slices.Collect(maps.Keys(profiles))))
-	}
-	network, facts, err := c.inspect(resolver.Registry(), ref)
-	return network, &facts, err
+	return memory, nil
 }

@@ -1,6 +1,8 @@
 package jacquard
 
 import (
+	_ "embed" // for matrix.hcl
+
 	"github.com/jacquard/jacquard/backends/cpu"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/features/exactprefill"
@@ -18,9 +20,11 @@ import (
 	"github.com/jacquard/jacquard/models/qwen35"
 )
 
-// registry lists the built-in plugins and the caller's.
-func (c *config) registry() (*plugin.Registry, error) {
-	processor, err := cpu.New(c.env.Vars[cpu.LimitEnv])
+//go:embed matrix.hcl
+var builtinMatrix string
+
+func builtinPlugins(env map[string]string) ([]plugin.Plugin, error) {
+	processor, err := cpu.New(env[cpu.LimitEnv])
 	if err != nil {
 		return nil, err
 	}
@@ -43,5 +47,5 @@ func (c *config) registry() (*plugin.Registry, error) {
 	}
 	plugins = append(plugins, sparsev.New()...)
 	plugins = append(plugins, fusions.New()...)
-	return plugin.NewRegistry(append(plugins, c.plugins...)...)
+	return plugins, nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/jacquard/jacquard/internal/load"
 	"github.com/jacquard/jacquard/internal/tokenizer"
 )
 
@@ -12,17 +13,8 @@ type Tokenizer struct{ words *tokenizer.Tokenizer }
 
 // OpenTokenizer reads only the tokenizer of a model, named as for [Open].
 func OpenTokenizer(ctx context.Context, ref string, options ...Option) (*Tokenizer, error) {
-	c := newConfig(options)
-	registry, err := c.registry()
+	words, err := load.Tokenizer(ctx, ref, newConfig(options))
 	if err != nil {
-		return nil, err
-	}
-	file, mapping, err := c.openFile(ctx, registry, ref)
-	if err != nil {
-		return nil, err
-	}
-	words, err := tokenizer.New(file.Metadata)
-	if err = errors.Join(err, mapping.Close()); err != nil {
 		return nil, err
 	}
 	return &Tokenizer{words}, nil

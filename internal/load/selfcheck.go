@@ -1,4 +1,4 @@
-package jacquard
+package load
 
 import (
 	"context"
@@ -10,28 +10,29 @@ import (
 )
 
 // selfCheck returns a plan less the features that fail, or an error if its GPU does.
-func (c *config) selfCheck(ctx context.Context, d *draft, plan *resolve.Plan) (_ *resolve.Plan, err error) {
+func (p *planner) selfCheck(ctx context.Context, file *File, plan *resolve.Plan) (_ *resolve.Plan, err error) {
 	if plan.Device.API != resolve.CPU {
-		switch difference, err := crosscheck.CheckDevice(ctx, d.under(plan), plan, d.processor); {
-		case err != nil:
+		difference, err := crosscheck.CheckDevice(ctx, p.subject(file, plan), plan, p.devices.processor)
+		if err != nil {
 			return nil, fmt.Errorf("its self-check could not finish: %w", err)
-		case difference != nil:
+		}
+		if difference != nil {
 			return nil, fmt.Errorf("it failed its self-check against the CPU: %s", difference)
 		}
 	}
 	if plan.Before != nil {
-		if plan.Before, err = c.checkFeatures(ctx, d.under(plan.Before), plan.Before); err != nil {
+		if plan.Before, err = p.checkFeatures(ctx, file, plan.Before); err != nil {
 			return nil, err
 		}
 	}
-	return c.checkFeatures(ctx, d.under(plan), plan)
+	return p.checkFeatures(ctx, file, plan)
 }
 
 // checkFeatures tries the plan's features, and returns the plan less those that fail or could not be tried.
 // Only an ended context is an error: whatever else keeps the check from running
 // will either stop the model from loading too, with a better message, or leaves the plain graph to run.
-func (c *config) checkFeatures(ctx context.Context, model crosscheck.Model, plan *resolve.Plan) (*resolve.Plan, error) {
-	result, err := crosscheck.SelfCheck(ctx, model, plan)
+func (p *planner) checkFeatures(ctx context.Context, file *File, plan *resolve.Plan) (*resolve.Plan, error) {
+	result, err := crosscheck.SelfCheck(ctx, p.subject(file, plan), plan)
 	if ctx.Err() != nil {
 		return nil, ctx.Err()
 	}
@@ -41,10 +42,15 @@ func (c *config) checkFeatures(ctx context.Context, model crosscheck.Model, plan
 		}
 	}
 	if result.FullSize {
-		c.logger.Info("the self-check ran on layers of full size, since the model's miniature would not do")
+		p.options.Logger.Info("the self-check ran on layers of full size, since the model's miniature would not do")
 	}
 	for _, fault := range result.Faults {
 		plan = plan.Without(fault.Feature, errors.New(fault.Reason()))
 	}
 	return plan, nil
+}
+
+// subject is the model on a plan's device, for checks to run.
+func (p *planner) subject(file *File, plan *resolve.Plan) crosscheck.Model {
+	return crosscheck.Model{Registry: p.resolver.Registry(), Device: plan.Device.Device, File: file.File, Network: file.Network}
 }

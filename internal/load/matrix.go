@@ -1,7 +1,6 @@
-package jacquard
+package load
 
 import (
-	_ "embed" // for matrix.hcl
 	"fmt"
 	"path/filepath"
 	"slices"
@@ -9,30 +8,23 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/core/matrix"
-	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/sys/textfile"
 )
 
-//go:embed matrix.hcl
-var builtinMatrix string
-
-func (c *config) resolver() (*resolve.Resolver, error) {
-	registry, err := c.registry()
+// NewResolver loads the plugins, the matrix and the overlays.
+func NewResolver(o *Options) (*resolve.Resolver, error) {
+	registry, err := o.registry()
 	if err != nil {
 		return nil, err
 	}
-	return c.loadMatrix(registry)
-}
-
-func (c *config) loadMatrix(registry *plugin.Registry) (*resolve.Resolver, error) {
-	base := matrix.Source{Name: "matrix.hcl", Text: []byte(builtinMatrix), Builtin: true}
-	if c.matrixFile != "" {
-		text, err := textfile.Read(c.matrixFile, matrix.MaxBytes)
+	base := matrix.Source{Name: "matrix.hcl", Text: []byte(o.BuiltinMatrix), Builtin: true}
+	if o.MatrixFile != "" {
+		text, err := textfile.Read(o.MatrixFile, matrix.MaxBytes)
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the matrix: %w", err)
 		}
-		base = matrix.Source{Name: c.matrixFile, Text: text}
+		base = matrix.Source{Name: o.MatrixFile, Text: text}
 	}
 	sources := []matrix.Source{base}
 	for _, f := range registry.Features() {
@@ -40,7 +32,7 @@ func (c *config) loadMatrix(registry *plugin.Registry) (*resolve.Resolver, error
 			sources = append(sources, matrix.Source{Name: spec.Name + ".hcl", Text: []byte(spec.Matrix), Kind: matrix.Plugin, Builtin: true})
 		}
 	}
-	for _, path := range c.overlayFiles() {
+	for _, path := range o.overlayFiles() {
 		text, err := textfile.Read(path, matrix.MaxBytes)
 		if err != nil {
 			return nil, fmt.Errorf("cannot read an overlay, which may hold a rollback: %w; restore it, or skip all overlays with --no-overlay", err)
@@ -56,11 +48,11 @@ func (c *config) loadMatrix(registry *plugin.Registry) (*resolve.Resolver, error
 
 // overlayFiles lists the overlays from the weakest to the strongest. A file that
 // is named twice takes the stronger place.
-func (c *config) overlayFiles() []string {
-	if c.noOverlay {
+func (o *Options) overlayFiles() []string {
+	if o.NoOverlays {
 		return nil
 	}
-	paths := lo.Compact(slices.Concat(filepath.SplitList(c.env.Vars["JACQUARD_OVERLAY"]), c.overlays))
+	paths := lo.Compact(slices.Concat(filepath.SplitList(o.Env.Vars["JACQUARD_OVERLAY"]), o.Overlays))
 	slices.Reverse(paths)
 	paths = lo.UniqBy(paths, filepath.Clean)
 	slices.Reverse(paths)

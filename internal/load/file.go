@@ -1,0 +1,153 @@
+package load
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/jacquard/jacquard/capabilities"
+	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/diag/suggest"
+	"github.com/jacquard/jacquard/internal/modelfile"
+	"github.com/jacquard/jacquard/internal/modelfile/hub"
+	"github.com/jacquard/jacquard/internal/tokenizer"
+)
+
+// File is a model that is mapped and understood, but is not on a device.
+type File struct {
+	*plugin.File
+	Network   plugin.Network
+	Facts     capabilities.Model
+	Tokenizer *tokenizer.Tokenizer
+	mapping   *modelfile.Model
+}
+
+// ChatTemplate is the file's, or else its family's, or else empty.
+func (f *File) ChatTemplate() string {
+	source, _ := f.Metadata.String("tokenizer.chat_template")
+	if family, ok := f.Network.(plugin.Chatter); ok && source == "" {
+		return family.ChatTemplate()
+	}
+	return source
+}
+
+// readFile maps a model and reads its header.
+func (o *Options) readFile(ctx context.Context, registry *plugin.Registry, ref string) (_ *File, err error) {
+	f := new(File)
+	if f.File, f.mapping, err = o.mapFile(ctx, registry, ref); err != nil {
+		return nil, err
+	}
+	f.Network, f.Facts, err = describe(registry, f.File)
+	if err == nil {
+		f.Tokenizer, err = tokenizer.New(f.Metadata)
+	}
+	if err == nil && f.Tokenizer.Len() > f.Facts.Vocabulary {
+		err = fmt.Errorf("the tokenizer has %d tokens but the weights have %d; they are from different models", f.Tokenizer.Len(), f.Facts.Vocabulary)
+	}
+	if err != nil {
+		return nil, errors.Join(err, f.mapping.Close())
+	}
+	return f, nil
+}
+
+// mapFile fetches and maps a model, and presents it as the options ask.
+func (o *Options) mapFile(ctx context.Context, registry *plugin.Registry, ref string) (*plugin.File, *modelfile.Model, error) {
+	// A wrong type shows before a long download.
+	if _, err := modelfile.ParseTarget(o.Quant); o.Quant != "" && err != nil {
+		return nil, nil, err
+	}
+	stored, err := o.openStored(ctx, registry, ref)
+	if err != nil {
+		return nil, nil, err
+	}
+	file, err := o.present(stored.File)
+	if err != nil {
+		return nil, nil, errors.Join(err, stored.Close())
+	}
+	return file, stored, nil
+}
+
+func (o *Options) openStored(ctx context.Context, registry *plugin.Registry, ref string) (*modelfile.Model, error) {
+	if !hub.IsRef(ref) {
+		return modelfile.Open(ref, registry)
+	}
+	path, err := hub.Fetch(ctx, ref, o.hubOptions())
+	if err != nil {
+		return nil, err
+	}
+	stored, err := modelfile.Open(path, registry)
+	if err != nil {
+		return nil, fmt.Errorf("%w\nIf the cached copy is damaged, this repairs it: jacquard pull %s", err, ref)
+	}
+	return stored, nil
+}
+
+// present gives a stored model the metadata and the type that were asked for.
+func (o *Options) present(stored plugin.File) (*plugin.File, error) {
+	metadata, err := modelfile.Override(stored.Metadata, o.Metadata)
+	if err != nil {
+		return nil, err
+	}
+	o.warnOfStrayKeys(stored.Metadata)
+	file := &plugin.File{Metadata: metadata, Weights: stored.Weights}
+	if o.Quant == "" {
+		return file, nil
+	}
+	target, err := modelfile.ParseTarget(o.Quant)
+	if err != nil {
+		return nil, err
+	}
+	return modelfile.Requantize(file, target, o.Pure)
+}
+
+// warnOfStrayKeys speaks up for overrides that look like slips. Many keys are
+// optional, so that the file lacks one is no reason by itself.
+func (o *Options) warnOfStrayKeys(stored plugin.Metadata) {
+	const typoEdits = 2
+	architecture, _ := stored.String("general.architecture")
+	for _, key := range slices.Sorted(maps.Keys(o.Metadata)) {
+		group, _, _ := strings.Cut(key, ".")
+		near := suggest.Within(key, slices.Collect(maps.Keys(stored)), typoEdits)
+		switch {
+		case stored[key] != nil:
+		case !slices.Contains([]string{architecture, "general", "tokenizer"}, group):
+			o.Logger.Warn("an override is for another architecture, so it has no effect", "key", key, "architecture", architecture)
+		case near != "":
+			o.Logger.Warn("an override adds a key that is much like one of the model's", "key", key, "like", near)
+		}
+	}
+}
+
+func (o *Options) hubOptions() hub.Options {
+	return hub.Options{
+		Env:      o.Env,
+		Progress: func(file string, done, total int64) { o.report("downloading "+file)(done, total) },
+		Checking: func(file string, done, total int64) { o.report("checking "+file)(done, total) },
+	}
+}
+
+// describe has the file's architecture check it.
+func describe(registry *plugin.Registry, file *plugin.File) (plugin.Network, capabilities.Model, error) {
+	name, _ := file.Metadata.String("general.architecture")
+	architecture, err := registry.Architecture(name)
+	if err != nil {
+		return nil, capabilities.Model{}, err
+	}
+	network, err := architecture.Load(file)
+	if err != nil {
+		return nil, capabilities.Model{}, err
+	}
+	facts := network.Facts()
+	var types []string
+	for _, w := range file.Weights {
+		if len(w.Shape) > 1 {
+			types = append(types, strings.ToLower(w.Type.String()))
+		}
+	}
+	slices.Sort(types)
+	facts.WeightTypes = slices.Compact(types)
+	return network, facts, nil
+}

@@ -1,0 +1,119 @@
+// Package load takes a model's name, options and the matrix to a running engine. [Open] is the whole way,
+// and each other file holds one of its steps.
+package load
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/jacquard/jacquard/capabilities"
+	"github.com/jacquard/jacquard/core/resolve"
+	"github.com/jacquard/jacquard/internal/engine"
+)
+
+// Model is a model that is ready to run.
+type Model struct {
+	*File
+	Run      capabilities.Run
+	Parallel int
+	Plan     *resolve.Plan
+	Engine   *engine.Engine
+	// Intact looks whether the files are as they were loaded, and bars those that are not.
+	Intact func() bool
+}
+
+// Open loads a model on the first admitted GPU that will serve, or else on the device that must.
+func Open(ctx context.Context, ref string, o *Options) (_ *Model, err error) {
+	// The matrix and the devices come first, so that a mistake in either shows before a long download.
+	resolver, err := NewResolver(o)
+	if err != nil {
+		return nil, err
+	}
+	devices, err := o.findDevices(ctx, resolver)
+	if err != nil {
+		return nil, err
+	}
+
+	// The file is mapped, and its header gives the facts that the rules ask about.
+	file, err := o.readFile(ctx, resolver.Registry(), ref)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			err = errors.Join(err, file.mapping.Close())
+		}
+	}()
+	p, err := o.newPlanner(resolver, devices, file.Network, &file.Facts)
+	if err != nil {
+		return nil, err
+	}
+	o.warnOfLongContext(p)
+
+	// The last resort is planned first, so that no GPU is blamed for a mistake in a switch.
+	lastResort, err := p.plan(devices.lastResort)
+	if err != nil {
+		return nil, err
+	}
+	m := &Model{File: file, Run: p.run, Parallel: cmp.Or(o.Parallel, defaultParallel)}
+	for _, gpu := range p.admittedGPUs() {
+		plan, err := p.plan(gpu)
+		if err == nil {
+			m.Plan, m.Engine, err = p.start(ctx, file, plan)
+		}
+		if err == nil {
+			break
+		}
+		if ctx.Err() != nil {
+			return nil, err
+		}
+		o.Logger.Warn(fmt.Sprintf("%s is passed over: %v (--device %[1]s insists on it)", resolve.ID(gpu), err))
+	}
+	if m.Engine == nil {
+		m.Plan, m.Engine, err = p.start(ctx, file, lastResort)
+		if err != nil && lastResort.Device.API != resolve.CPU {
+			err = fmt.Errorf("%s cannot serve: %w", resolve.ID(lastResort.Device.Device), err)
+		}
+		if err != nil {
+			return nil, err
+		}
+	}
+
+	o.announce(m.Plan)
+	m.Intact = file.mapping.Watch()
+	m.Engine.BeforePass(func() { m.Intact() })
+	return m, nil
+}
+
+// start checks a plan, and loads the weights under what is left of it.
+func (p *planner) start(ctx context.Context, file *File, plan *resolve.Plan) (_ *resolve.Plan, _ *engine.Engine, err error) {
+	o := p.options
+	if !o.NoSelfCheck {
+		if plan, err = p.selfCheck(ctx, file, plan); err != nil {
+			return nil, nil, err
+		}
+	}
+	config := p.engineConfig(plan)
+	config.Logger, config.Progress, config.Profile = o.Logger, o.report("loading"), o.Profile
+	e, err := engine.Open(ctx, config)
+	if err != nil {
+		return nil, nil, err
+	}
+	if plan.Device.API == resolve.CPU {
+		return plan, e, nil
+	}
+	// Others share a GPU, so only allocating a cache shows that there is room for one.
+	sequence, err := e.NewSequence()
+	if err == nil {
+		err = sequence.Close()
+	}
+	if err != nil {
+		return nil, nil, errors.Join(err, e.Close())
+	}
+	return plan, e, nil
+}
+
+// Close frees the engine and unmaps the file.
+func (m *Model) Close() error { return errors.Join(m.Engine.Close(), m.mapping.Close()) }

@@ -1,0 +1,55 @@
+package load
+
+import (
+	"log/slog"
+
+	"github.com/jacquard/jacquard/capabilities"
+	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/sys/environ"
+)
+
+// Options are what the library's With functions set, and those document them.
+type Options struct {
+	// BuiltinMatrix and BuiltinPlugins come from the library, so that this package imports no feature.
+	BuiltinMatrix  string
+	BuiltinPlugins func(env map[string]string) ([]plugin.Plugin, error)
+	Plugins        []plugin.Plugin
+
+	Env      environ.Snapshot
+	Logger   *slog.Logger
+	Progress func(task string, done, total int64)
+
+	// How the file is read.
+	Quant    string
+	Pure     bool
+	Metadata plugin.Metadata
+
+	// What decides the plan.
+	MatrixFile              string
+	Overlays                []string
+	NoOverlays, NoSelfCheck bool
+	Enable, Disable, Set    []string
+	Device                  string
+	GPULayers               int
+
+	// How the engine runs. What Run leaves at zero takes its default.
+	Run      capabilities.Run
+	Parallel int
+	Profile  bool
+}
+
+func (o *Options) registry() (*plugin.Registry, error) {
+	builtin, err := o.BuiltinPlugins(o.Env.Vars)
+	if err != nil {
+		return nil, err
+	}
+	return plugin.NewRegistry(append(builtin, o.Plugins...)...)
+}
+
+func (o *Options) report(task string) func(done, total int64) {
+	return func(done, total int64) {
+		if o.Progress != nil {
+			o.Progress(task, done, total)
+		}
+	}
+}

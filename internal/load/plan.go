@@ -1,0 +1,122 @@
+package load
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/samber/lo"
+
+	"github.com/jacquard/jacquard/capabilities"
+	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/core/resolve"
+	"github.com/jacquard/jacquard/internal/engine"
+)
+
+// planner holds all that a plan turns on, but for the device. The network and the facts may be nil.
+type planner struct {
+	options  *Options
+	resolver *resolve.Resolver
+	devices  candidates
+	network  plugin.Network
+	facts    *capabilities.Model
+	run      capabilities.Run
+}
+
+func (o *Options) newPlanner(resolver *resolve.Resolver, devices candidates, network plugin.Network, facts *capabilities.Model) (*planner, error) {
+	run, err := o.settings(facts)
+	return &planner{o, resolver, devices, network, facts, run}, err
+}
+
+// admittedGPUs lists the GPUs that may be taken unasked.
+func (p *planner) admittedGPUs() []capabilities.Device {
+	return lo.Filter(p.devices.gpus, func(d capabilities.Device, _ int) bool {
+		admission := p.resolver.Admit(d, p.facts, &p.run)
+		return admission != nil && admission.Enabled != nil && *admission.Enabled
+	})
+}
+
+// firstChoice is the plan that a model gets if its device will serve.
+func (p *planner) firstChoice() (*resolve.Plan, error) {
+	return p.plan(lo.FirstOr(p.admittedGPUs(), p.devices.lastResort))
+}
+
+// plan makes the plan for a device, and within it one for any layers that are left to the processor.
+func (p *planner) plan(device capabilities.Device) (*resolve.Plan, error) {
+	gpuLayers := p.options.GPULayers
+	switch {
+	case device.API == resolve.CPU, gpuLayers < 0:
+		return p.resolve(device)
+	case gpuLayers == 0:
+		return p.resolve(p.devices.processor)
+	case p.facts != nil && gpuLayers >= p.facts.Layers:
+		return p.resolve(device)
+	}
+	if err := p.checkSplit(gpuLayers); err != nil {
+		return nil, err
+	}
+	plan, err := p.resolve(device)
+	if err != nil {
+		return nil, err
+	}
+	plan.LastLayers = gpuLayers
+	plan.Before, err = p.resolve(p.devices.processor)
+	return plan, err
+}
+
+// checkSplit refuses to move the boundary unasked: one way may not fit the GPU, and the other may leave it nothing.
+func (p *planner) checkSplit(gpuLayers int) error {
+	if p.network == nil {
+		return nil
+	}
+	err := engine.CanSplit(p.network, p.facts.Layers-gpuLayers)
+	if err == nil {
+		return nil
+	}
+	more := gpuLayers + 1
+	for more < p.facts.Layers && engine.CanSplit(p.network, p.facts.Layers-more) != nil {
+		more++
+	}
+	return fmt.Errorf("the last %d of this model's layers cannot run apart from the others, since %w; -ngl %d would do", gpuLayers, err, more)
+}
+
+func (p *planner) resolve(device capabilities.Device) (*resolve.Plan, error) {
+	o := p.options
+	return p.resolver.Plan(resolve.Request{
+		Device: device, Model: p.facts, Run: &p.run,
+		Env: o.Env.Vars, Enable: o.Enable, Disable: o.Disable, Set: o.Set,
+	})
+}
+
+// announce logs what the user should know of the plan that is followed.
+func (o *Options) announce(plan *resolve.Plan) {
+	warnings := plan.Warnings
+	if plan.Before != nil {
+		on := func(p, other *resolve.Plan) []string {
+			return lo.Map(p.Warnings, func(w string, _ int) string {
+				if slices.Contains(other.Warnings, w) {
+					return w
+				}
+				return "on " + resolve.ID(p.Device.Device) + ", " + w
+			})
+		}
+		warnings = lo.Union(on(plan, plan.Before), on(plan.Before, plan))
+	}
+	for _, warning := range warnings {
+		o.Logger.Warn(warning)
+	}
+}
+
+func (p *planner) engineConfig(plan *resolve.Plan) engine.Config {
+	config := engine.Config{Network: p.network, Registry: p.resolver.Registry(), Plan: plan, Device: plan.Device.Device, Run: p.run}
+	if plan.Before != nil {
+		config.Split = &engine.Split{Layers: p.facts.Layers - plan.LastLayers, Device: plan.Before.Device.Device, Plan: plan.Before}
+	}
+	return config
+}
+
+func (o *Options) warnOfLongContext(p *planner) {
+	if p.facts.Context > 0 && p.run.Context > p.facts.Context {
+		o.Logger.Warn("the context is longer than the model was trained on, so its output may degrade",
+			"context", p.run.Context, "trained", p.facts.Context)
+	}
+}

@@ -1,0 +1,70 @@
+package load
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+
+	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/core/resolve"
+	"github.com/jacquard/jacquard/internal/check/doctor"
+	"github.com/jacquard/jacquard/internal/engine"
+)
+
+// preview takes Open's steps as far as the plan of its first choice, and then calls use in place of loading the weights.
+func (o *Options) preview(ctx context.Context, ref string, use func(*planner, *File, *resolve.Plan) error) (err error) {
+	resolver, err := NewResolver(o)
+	if err != nil {
+		return err
+	}
+	devices, err := o.findDevices(ctx, resolver)
+	if err != nil {
+		return err
+	}
+	file, err := o.readFile(ctx, resolver.Registry(), ref)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, file.mapping.Close()) }()
+	p, err := o.newPlanner(resolver, devices, file.Network, &file.Facts)
+	if err != nil {
+		return err
+	}
+	o.warnOfLongContext(p)
+	plan, err := p.firstChoice()
+	if err != nil {
+		return err
+	}
+	return use(p, file, plan)
+}
+
+// Estimate returns what the model needs of the plan's device, and then of the processor if they share it.
+func Estimate(ctx context.Context, ref string, o *Options) (plan *resolve.Plan, needs []plugin.Memory, err error) {
+	err = o.preview(ctx, ref, func(p *planner, _ *File, first *resolve.Plan) (err error) {
+		config := p.engineConfig(first)
+		config.Logger, plan = o.Logger, first
+		needs, err = engine.Estimate(ctx, config)
+		return err
+	})
+	return plan, needs, err
+}
+
+// Diagnose has the doctor examine a model past a depth, for which 0 is the default.
+func Diagnose(ctx context.Context, ref string, depth int, progress func(task string, done, total int), o *Options) (report *doctor.Report, err error) {
+	if depth < 0 || depth > maxContext/2 {
+		return nil, fmt.Errorf("the depth is %d, but must be from 1 to %d, or 0 for the default", depth, maxContext/2)
+	}
+	err = o.preview(ctx, ref, func(p *planner, file *File, plan *resolve.Plan) (err error) {
+		o.announce(plan)
+		report, err = doctor.Examine(ctx, doctor.Case{
+			Model: p.subject(file, plan), Stored: file.mapping.Stored(), Plan: plan, Processor: p.devices.processor,
+			Words: file.Tokenizer, Depth: cmp.Or(depth, doctor.DefaultDepth), Progress: progress,
+			Private: slices.Concat([]string{ref, filepath.Dir(ref), o.MatrixFile}, o.overlayFiles()),
+		})
+		return err
+	})
+	return report, err
+}

@@ -1,0 +1,58 @@
+package load
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/jacquard/jacquard/internal/modelfile"
+	"github.com/jacquard/jacquard/internal/modelfile/gguf"
+	"github.com/jacquard/jacquard/internal/modelfile/hub"
+	"github.com/jacquard/jacquard/internal/sys/atomicfile"
+	"github.com/jacquard/jacquard/internal/tokenizer"
+)
+
+// These tasks need a model's file and no device.
+
+// Pull downloads a model, or verifies the copy in the cache, and returns its path.
+func Pull(ctx context.Context, ref string, o *Options) (string, error) {
+	fetch := o.hubOptions()
+	fetch.Verify = true
+	return hub.Fetch(ctx, ref, fetch)
+}
+
+// Quantize writes a model to a GGUF file, in the type that the options name.
+func Quantize(ctx context.Context, ref, out string, o *Options) (err error) {
+	if o.Quant == "" {
+		return errors.New("no type to quantise to; pass WithQuant")
+	}
+	registry, err := o.registry()
+	if err != nil {
+		return err
+	}
+	file, mapping, err := o.mapFile(ctx, registry, ref)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, mapping.Close()) }()
+	if err := atomicfile.Spare(out, modelfile.Files(ref, o.Env)...); err != nil {
+		return err
+	}
+	return atomicfile.Write(out, func(w io.Writer) error {
+		return gguf.Write(ctx, w, file, o.report("quantising"))
+	})
+}
+
+// Tokenizer reads only a model's tokenizer.
+func Tokenizer(ctx context.Context, ref string, o *Options) (*tokenizer.Tokenizer, error) {
+	registry, err := o.registry()
+	if err != nil {
+		return nil, err
+	}
+	file, mapping, err := o.mapFile(ctx, registry, ref)
+	if err != nil {
+		return nil, err
+	}
+	words, err := tokenizer.New(file.Metadata)
+	return words, errors.Join(err, mapping.Close())
+}

@@ -1,0 +1,144 @@
+package load
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/jacquard/jacquard/capabilities"
+	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/core/resolve"
+	"github.com/jacquard/jacquard/internal/diag/suggest"
+	"github.com/jacquard/jacquard/internal/engine"
+	"github.com/jacquard/jacquard/internal/modelfile"
+	"github.com/jacquard/jacquard/internal/modelfile/hub"
+)
+
+// Resolve returns the plan that Open would follow. The device and the model need not be here.
+func Resolve(ctx context.Context, ref string, o *Options) (*resolve.Plan, error) {
+	resolver, err := NewResolver(o)
+	if err != nil {
+		return nil, err
+	}
+	devices, err := o.assumeDevices(ctx, resolver)
+	if err != nil {
+		return nil, err
+	}
+	network, facts, err := o.assumeModel(resolver, ref)
+	if err != nil {
+		return nil, err
+	}
+	p, err := o.newPlanner(resolver, devices, network, facts)
+	if err != nil {
+		return nil, err
+	}
+	plan, err := p.firstChoice()
+	if err == nil && network != nil {
+		_, err = engine.Wire(p.engineConfig(plan))
+	}
+	if err != nil {
+		return nil, err
+	}
+	o.announce(plan)
+	return plan, nil
+}
+
+// assumeDevices is findDevices for a device that need not be here.
+func (o *Options) assumeDevices(ctx context.Context, resolver *resolve.Resolver) (candidates, error) {
+	found, err := o.findDevices(ctx, resolver)
+	if err == nil || found.processor.API == "" {
+		return found, err
+	}
+	text, m := strings.TrimSpace(o.Device), resolver.Matrix()
+	name, _, _ := strings.Cut(strings.ToLower(text), ":")
+	_, unbuilt := resolver.Registry().Backend(name)
+	absent, isAbsent := errors.AsType[absentError](err)
+	device, described := m.Imagine(text)
+	switch {
+	case strings.HasPrefix(text, "{"):
+		found.lastResort, err = deviceFromJSON(text)
+	case isAbsent:
+		o.Logger.Warn(fmt.Sprintf("there is no %s device here, so the plan is for one of no known family", name), "reason", absent.Reason)
+		found.lastResort, err = capabilities.Device{API: name}, nil
+	case unbuilt == nil:
+	case slices.Contains(m.Backends(), name):
+		found.lastResort, err = capabilities.Device{API: name}, nil
+	case described:
+		found.lastResort, err = device, nil
+	default:
+		err = fmt.Errorf("the device %q is not a back end, a family, an architecture or a JSON entry. %s",
+			text, suggest.Hint(text, slices.Concat(m.Backends(), m.Families())))
+	}
+	return found, err
+}
+
+func deviceFromJSON(text string) (capabilities.Device, error) {
+	var entry struct {
+		capabilities.Device
+		// A list of devices carries these notes, and a plan's device these conclusions.
+		Expect, Source, Trap, Family, Classes, ID, Admission, Also any
+		Basis                                                      any `json:"family_told_by"`
+	}
+	decoder := json.NewDecoder(strings.NewReader(text))
+	decoder.DisallowUnknownFields()
+	err := decoder.Decode(&entry)
+	switch {
+	case err != nil:
+	case decoder.More():
+		err = errors.New("there is more than one entry")
+	case entry.API == "":
+		err = errors.New(`"api" is missing`)
+	default:
+		return entry.Device, nil
+	}
+	return capabilities.Device{}, fmt.Errorf(`cannot read the device: %w; write it like {"api": "hip", "name": "AMD Radeon", "arch": "gfx1100"}`, err)
+}
+
+// assumeModel describes a model or a profile. A profile has no network. A file
+// goes before a profile of the same name, but a folder does not: "llama" is a
+// likely name for one that holds no model.
+func (o *Options) assumeModel(resolver *resolve.Resolver, ref string) (plugin.Network, *capabilities.Model, error) {
+	if ref == "" {
+		return nil, nil, nil
+	}
+	profiles := resolver.Matrix().Profiles()
+	info, missing := os.Stat(ref)
+	if profile, ok := profiles[strings.ToLower(ref)]; ok && (missing != nil || info.IsDir()) {
+		if o.Quant != "" {
+			profile.WeightTypes = []string{strings.ToLower(o.Quant)}
+		}
+		return nil, &profile, nil
+	}
+	if os.IsNotExist(missing) && !hub.IsRef(ref) && !strings.ContainsAny(ref, `/\`) {
+		return nil, nil, fmt.Errorf("%q is neither a file nor a profile. %s", ref, suggest.Hint(ref, slices.Collect(maps.Keys(profiles))))
+	}
+	network, facts, err := o.inspect(resolver.Registry(), ref)
+	return network, &facts, err
+}
+
+// inspect describes a model from its header. The network can build graphs, but
+// its weights cannot be read.
+func (o *Options) inspect(registry *plugin.Registry, ref string) (network plugin.Network, facts capabilities.Model, err error) {
+	if hub.IsRef(ref) {
+		path, ok := hub.Cached(ref, o.Env)
+		if !ok {
+			return nil, facts, fmt.Errorf("%s is not in the cache; fetch it with: jacquard pull %[1]s", ref)
+		}
+		ref = path
+	}
+	stored, err := modelfile.OpenHeader(ref, registry)
+	if err != nil {
+		return nil, facts, err
+	}
+	defer func() { err = errors.Join(err, stored.Close()) }()
+	file, err := o.present(stored.File)
+	if err != nil {
+		return nil, facts, err
+	}
+	return describe(registry, file)
+}
