@@ -25,14 +25,20 @@ type outsider struct {
 	dir string
 }
 
-// copyExample gives the copy our own requirements, which are all that Go is sure to have offline.
-// .ci/run holds the example's go.mod to be tidy.
 func copyExample(t *testing.T, name string) outsider {
 	t.Helper()
-	root, o := testenv.Root(t), outsider{t, t.TempDir()}
-	require.NoError(t, os.CopyFS(o.dir, os.DirFS(filepath.Join(root, "examples", name))))
-	path := decode[struct{ Module struct{ Path string } }](t, o.goTool("mod", "edit", "-json")).Module.Path
+	dir := filepath.Join(testenv.Root(t), "examples", name)
+	path := decode[struct{ Module struct{ Path string } }](t, outsider{t, dir}.goTool("mod", "edit", "-json")).Module.Path
 	require.False(t, under(path, module), "it could import our internal packages")
+	return copyModule(t, dir, path)
+}
+
+// copyModule gives the copy our own requirements, which are all that Go is sure to have offline.
+// .ci/run holds each example's go.mod to be tidy.
+func copyModule(t *testing.T, dir, path string) outsider {
+	t.Helper()
+	root, o := testenv.Root(t), outsider{t, t.TempDir()}
+	require.NoError(t, os.CopyFS(o.dir, os.DirFS(dir)))
 	for _, file := range []string{"go.mod", "go.sum"} {
 		require.NoError(t, os.WriteFile(filepath.Join(o.dir, file), lo.Must(os.ReadFile(filepath.Join(root, file))), 0o600))
 	}
@@ -56,10 +62,10 @@ func (o outsider) goTool(args ...string) []byte {
 
 func TestTheExamplePluginIsResolvedAndQualified(t *testing.T) {
 	const name = "add_norm"
-	o, home := copyExample(t, "plugin"), t.TempDir()
+	o := copyExample(t, "plugin")
 	assert.Contains(t, string(o.goTool("test", "-vet=off", "-v", ".")), "--- PASS: TestLogitsKeepTheirBits")
 	o.goTool("build", "-o", "bin/", "./cmd/...")
-	model, env := testmodel.GGUF(t, "llama", dtype.Q80), []string{"HOME=" + home, "XDG_CONFIG_HOME=" + home, "AppData=" + home}
+	model, env := testmodel.GGUF(t, "llama", dtype.Q80), cleanHome(t)
 	run := func(line string, more ...string) []byte {
 		words := strings.Fields(line)
 		for ; strings.Contains(words[0], "="); words = words[1:] {
