@@ -41,7 +41,7 @@ func (r *runner) readPrompt(ctx context.Context, args []string) (prompt string, 
 	default:
 		return "", nil // a chat, which reads its own turns
 	}
-	if err != nil || r.In == nil || isTerminal(r.In) || r.namesInput(r.file) || r.namesInput(r.schemaFile) {
+	if err != nil || !isPiped(r.In) || r.namesInput(r.file) || r.namesInput(r.schemaFile) {
 		return prompt, err
 	}
 	piped, err := r.readPiped(ctx)
@@ -49,6 +49,17 @@ func (r *runner) readPrompt(ctx context.Context, args []string) (prompt string, 
 		return piped + prompt, err
 	}
 	return piped + "\n\n" + prompt, nil
+}
+
+// isPiped reports whether an input can have text for a prompt. A device has none: neither
+// a terminal, nor the null device that nohup puts in its place, open only for writing.
+func isPiped(in io.Reader) bool {
+	file, ok := in.(*os.File)
+	if !ok {
+		return in != nil
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode()&os.ModeCharDevice == 0
 }
 
 // namesInput reports whether a path is standard input, as /dev/stdin is.

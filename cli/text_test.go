@@ -44,6 +44,15 @@ func TestAFileThatIsAlsoStandardInputIsReadOnce(t *testing.T) {
 	assert.Regexp(t, `"prompt_tokens": ?3\b`, out.String())
 }
 
+func TestRunAnswersUnderNohup(t *testing.T) {
+	unreadable, err := os.OpenFile(os.DevNull, os.O_WRONLY, 0)
+	require.NoError(t, err)
+	defer func() { require.NoError(t, unreadable.Close()) }()
+	var complaint strings.Builder
+	args := []string{"run", "-m", testmodel.GGUF(t, "llama", dtype.Q80), "--no-overlay", "-n", "1", "hi"}
+	assert.Zero(t, cli.Jacquard(t.Context(), args, cli.IO{In: unreadable, Out: io.Discard, Err: &complaint}), &complaint)
+}
+
 type readerFunc func([]byte) (int, error)
 
 func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
