@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/jacquard/jacquard/internal/chat"
 	"github.com/jacquard/jacquard/internal/tokenizer"
 )
@@ -23,18 +25,29 @@ func (m *Model) chatPrompt(ctx context.Context, template *chat.Prompter, c chat.
 	return prompt, err
 }
 
-// admit refuses a long conversation that cannot fit the context, before anything parses or copies its texts.
-func (m *Model) admit(ctx context.Context, template *chat.Prompter, messages []Message, tools []Tool) error {
+// templatingBytes is how much text of long conversations is templated at once, in the whole process.
+// That takes several copies, even of what the template then leaves out.
+const templatingBytes = 16 << 20
+
+var templating = semaphore.NewWeighted(templatingBytes)
+
+// admit refuses a long conversation that cannot fit the context, before anything parses or copies
+// its texts. One that may fit waits for its turn, which lasts until done is called.
+func (m *Model) admit(ctx context.Context, template *chat.Prompter, messages []Message, tools []Tool) (done func(), err error) {
 	thought, _ := template.Thought()
 	t := textsOf(messages, tools, thought)
-	if t.bytes() <= tokenizer.ShortText {
-		return nil
+	size := int64(min(t.bytes(), templatingBytes))
+	if size <= tokenizer.ShortText {
+		return func() {}, nil
 	}
 	fewest := t.fewestTokens(ctx, m.tokenizer.words, m.run.Context)
 	if ctx.Err() == nil && fewest > m.run.Context {
-		return &ContextError{Tokens: fewest, Context: m.run.Context, AtLeast: true}
+		return nil, &ContextError{Tokens: fewest, Context: m.run.Context, AtLeast: true}
 	}
-	return ctx.Err()
+	if err := templating.Acquire(ctx, size); err != nil {
+		return nil, err
+	}
+	return func() { templating.Release(size) }, nil
 }
 
 // texts is all of a conversation's, by what templates do with them.

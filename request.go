@@ -31,9 +31,11 @@ func (m *Model) chatRequest(ctx context.Context, messages []Message, g Generatio
 	if err != nil {
 		return nil, &RequestError{"Messages", err}
 	}
-	if err := m.admit(ctx, template, messages, g.Tools); err != nil {
+	done, err := m.admit(ctx, template, messages, g.Tools)
+	if err != nil {
 		return nil, err
 	}
+	defer done()
 	conversation, err := newConversation(template, messages, g)
 	if err != nil {
 		return nil, err

@@ -39,10 +39,11 @@ func TestSixteenHugeRequestsAtOnceAreRefusedInLittleMemory(t *testing.T) {
 		{"a message", chatRoute, `{"messages":[{"role":"user","content":"`, "q", `"}]}`},
 		{"escaped parts", chatRoute, `{"messages":[{"role":"user","content":[{"type":"text","text":""},{"type":"text","text":"`, `a \"word\" \u00e9\n`, `"}]}]}`},
 		{"many messages", chatRoute, `{"messages":[`, `{"role":"user","content":"` + strings.Repeat("q", 200) + `"},`, `{"role":"user","content":""}]}`},
+		{"unwritten names", chatRoute, `{"messages":[`, `{"role":"user","content":"a b c d e f","name":"` + strings.Repeat("<q", 2500) + `"},`, `{"role":"user","content":""}]}`},
 		{"a later prompt", promptRoute, `{"prompt":["Hi","`, "warp ", `"]}`},
 	} {
 		t.Run(c.name, func(t *testing.T) {
-			cmd := exec.CommandContext(t.Context(), program, "serve", "-m", model, "--port", "0", "--json", "--no-overlay", "--device", "cpu")
+			cmd := exec.CommandContext(t.Context(), program, "serve", "-m", model, "--port", "0", "--json", "--no-overlay", "--device", "cpu", "-c", "8192")
 			// Many cores must not mean many copies at once.
 			cmd.Env, cmd.Stderr = append(cmd.Environ(), "GOMAXPROCS=16"), t.Output()
 			stdout, err := cmd.StdoutPipe()

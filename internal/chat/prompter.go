@@ -76,6 +76,12 @@ func (p *Prompter) choose(ctx context.Context, c Conversation, limit int) (draft
 	if err := p.words.Admit(ctx, plain.text, limit); err != nil {
 		return draft{}, err
 	}
+	if textBytes(c) > tokenizer.ShortText {
+		// Veiling copies even what the template leaves out, so a prompt that is too long as it stands is refused first.
+		if _, err := p.markers.EncodePrompt(ctx, plain.text, plain.places, limit); err != nil {
+			return draft{}, err
+		}
+	}
 	var drafts []draft
 	sorted, quoted := p.sortThoughts(c)
 	if plainErr == nil && !quoted {
@@ -96,4 +102,11 @@ func (p *Prompter) choose(ctx context.Context, c Conversation, limit int) (draft
 		return draft{}, cmp.Or(plainErr, err)
 	}
 	return drafts[slices.IndexFunc(drafts, trusted.agrees)], nil
+}
+
+func textBytes(c Conversation) (total int) {
+	for _, m := range c.Messages {
+		total += len(m.Content) + len(m.Reasoning) + len(m.Name) + len(m.CallID)
+	}
+	return total
 }
