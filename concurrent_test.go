@@ -27,7 +27,7 @@ import (
 // unhurried is the CPU with steps that take a second of synctest's time, so that sequences are sure to meet.
 type unhurried struct {
 	plugin.Backend
-	plugin.Voucher
+	plugin.ExactBatcher
 	t *testing.T
 }
 
@@ -63,7 +63,7 @@ func converse(t *testing.T, e *engine.Engine, seed int) (all []float32) {
 func TestNeighboursInAStepChangeNoBit(t *testing.T) {
 	const streams = 10
 	processor := lo.Must(cpu.New(""))
-	plugins := []plugin.Plugin{unhurried{processor, processor.(plugin.Voucher), t}}
+	plugins := []plugin.Plugin{unhurried{processor, processor.(plugin.ExactBatcher), t}}
 	for _, f := range lo.Must(jacquard.NewResolver(jacquard.WithEnvironment(nil))).Registry().Features() {
 		plugins = append(plugins, f)
 	}

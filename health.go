@@ -26,7 +26,7 @@ func (m *Model) Health(ctx context.Context) error {
 	h := &m.health
 	if h.inDoubt(m.intact()) {
 		select {
-		case <-h.trials.DoChan("", func() (any, error) { h.settle(m.trial(context.WithoutCancel(ctx))); return nil, nil }):
+		case <-h.trials.DoChan("", func() (any, error) { h.record(m.trial(context.WithoutCancel(ctx))); return nil, nil }):
 		case <-ctx.Done():
 		}
 	}
@@ -71,7 +71,7 @@ type health struct {
 func (h *health) note(ctx context.Context, err error) {
 	switch {
 	case err == nil, errors.Is(err, ErrIncomplete):
-		h.settle(nil)
+		h.record(nil)
 	case ctx.Err() == nil && !errors.Is(err, ErrBusy):
 		h.mu.Lock()
 		defer h.mu.Unlock()
@@ -79,7 +79,7 @@ func (h *health) note(ctx context.Context, err error) {
 	}
 }
 
-func (h *health) settle(fault error) {
+func (h *health) record(fault error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.doubt, h.fault = fault != nil, fault

@@ -58,7 +58,7 @@ func (a *app) probe(ctx context.Context, registry *plugin.Registry, api string) 
 	}
 	ended := make(chan outcome, 1)
 	go func() {
-		printed, err := a.process.child(ctx, errand{Probe: api}).Output()
+		printed, err := a.process.child(ctx, childTask{Probe: api}).Output()
 		ended <- outcome{printed, err}
 	}()
 	select {

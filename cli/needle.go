@@ -58,8 +58,8 @@ the model, as the flags set it up, misses.`,
 	return cmd
 }
 
-// settle checks the flags and reads the filler.
-func (r *needleRunner) settle() (err error) {
+// checkFlags also reads the filler.
+func (r *needleRunner) checkFlags() (err error) {
 	if err := r.search.Check(); err != nil {
 		return usageError(err)
 	}
@@ -82,7 +82,7 @@ func (r *needleRunner) settle() (err error) {
 }
 
 func (r *needleRunner) run(ctx context.Context) error {
-	if err := r.settle(); err != nil {
+	if err := r.checkFlags(); err != nil {
 		return err
 	}
 	var report needleReport

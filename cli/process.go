@@ -16,11 +16,11 @@ import (
 // A GPU's driver runs inside the process that loads it, and can crash or hang it.
 // So the commands start themselves again, and leave the driver to the child.
 
-// childEnv holds a child's errand, in JSON.
+// childEnv holds a child's task, in JSON.
 const childEnv = "JACQUARD_CHILD"
 
-// errand is what a child is for.
-type errand struct {
+// childTask is what a child is for.
+type childTask struct {
 	// Probe names a back end whose devices it is to print, in place of running the command.
 	Probe string `json:"probe,omitempty"`
 	// Pulse is the file in which it says how the command is getting on.
@@ -42,7 +42,7 @@ const pulseInterval = 100 * time.Millisecond
 // process is the running program.
 type process struct {
 	path string
-	errand
+	childTask
 	pulse   pulse
 	written time.Time
 }
@@ -54,22 +54,22 @@ func thisProcess() *process {
 		return nil
 	}
 	p := &process{path: path}
-	_ = json.Unmarshal([]byte(environ.Read().Vars[childEnv]), &p.errand) // a parent has no errand
+	_ = json.Unmarshal([]byte(environ.Read().Vars[childEnv]), &p.childTask) // a parent has no task
 	return p
 }
 
 // canSpawn keeps a child from having children of its own.
-func (p *process) canSpawn() bool { return p != nil && p.errand == errand{} }
+func (p *process) canSpawn() bool { return p != nil && p.childTask == childTask{} }
 
-// child is the same command line, with an errand.
-func (p *process) child(ctx context.Context, e errand) *exec.Cmd {
+// child is the same command line, with a task.
+func (p *process) child(ctx context.Context, e childTask) *exec.Cmd {
 	text, _ := json.Marshal(e) // strings always encode
 	cmd := exec.CommandContext(ctx, p.path, os.Args[1:]...)
 	cmd.Env = environ.With(childEnv + "=" + string(text))
 	return cmd
 }
 
-// serve does a child's errand, or else runs the command.
+// serve does a child's task, or else runs the command.
 func (p *process) serve(ctx context.Context, plugins []plugin.Plugin, command func() int) int {
 	if p != nil && p.Probe != "" {
 		return printProbe(ctx, plugins, p.Probe)

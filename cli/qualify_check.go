@@ -60,7 +60,7 @@ func (q *qualifier) runCheck(ctx context.Context, features []string) error {
 			return cmp.Or(ctx.Err(), err)
 		}
 		for _, c := range batch {
-			c.settle(outcome, err)
+			c.conclude(outcome, err)
 		}
 		if outcome != nil {
 			runs = append(runs, outcome)
@@ -152,7 +152,7 @@ func (q *qualifier) prepare(ctx context.Context, c *claim, rule *matrix.Rule) (o
 	return "", ""
 }
 
-func (c *claim) settle(outcome *qualification, failure error) {
+func (c *claim) conclude(outcome *qualification, failure error) {
 	if failure != nil {
 		c.Outcome, c.Note = claimUnchecked, failure.Error()
 		return

@@ -20,7 +20,7 @@ import (
 	"github.com/jacquard/jacquard/internal/sys/textfile"
 )
 
-// prepareFile settles which file the results go to, if any, and sees that it loads and can be locked.
+// prepareFile decides which file the results go to, if any, and sees that it loads and can be locked.
 func (q *qualifier) prepareFile() error {
 	if q.write {
 		if q.to = cmp.Or(q.to, userOverlay(q.env)); q.to == "" {

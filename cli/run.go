@@ -67,8 +67,8 @@ Where the model's metadata sets the temperature, a filter or the repeat penalty,
 	return cmd
 }
 
-// settle checks the flags, and turns llama.cpp's special values into the library's.
-func (r *runner) settle(prompts int) error {
+// checkFlags also turns llama.cpp's special values into the library's.
+func (r *runner) checkFlags(prompts int) error {
 	g := &r.generation
 	switch {
 	case r.file != "" && prompts > 0:
@@ -122,7 +122,7 @@ func setting[T int | float64](given bool, flag, own T) T {
 }
 
 func (r *runner) run(ctx context.Context, args []string) error {
-	if err := r.settle(len(args)); err != nil {
+	if err := r.checkFlags(len(args)); err != nil {
 		return usageError(err)
 	}
 	if err := r.readSchema(); err != nil {

@@ -45,7 +45,7 @@ func (a *app) serveCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			env := environ.Read()
-			if err := s.settle(env); err != nil {
+			if err := s.checkFlags(env); err != nil {
 				return usageError(err)
 			}
 			return s.serve(cmd.Context(), env)
@@ -64,8 +64,8 @@ func (a *app) serveCommand() *cobra.Command {
 	return cmd
 }
 
-// settle checks the flags, and fills in the rest of the config.
-func (s *serving) settle(env environ.Snapshot) error {
+// checkFlags also fills in the rest of the config.
+func (s *serving) checkFlags(env environ.Snapshot) error {
 	c := &s.config
 	if list, set := env.Vars[keyEnv]; set && len(c.Keys) == 0 {
 		c.Keys = []string{list}

@@ -63,7 +63,7 @@ func (a *app) supervise(ctx context.Context, device string, deadline time.Durati
 	if err := file.Close(); err != nil {
 		return true, err
 	}
-	cmd := a.process.child(context.WithoutCancel(ctx), errand{Pulse: file.Name()})
+	cmd := a.process.child(context.WithoutCancel(ctx), childTask{Pulse: file.Name()})
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = a.In, a.Out, a.Err
 	if err := cmd.Start(); err != nil {
 		return true, fmt.Errorf("cannot start a process for the GPU: %w", err)
@@ -86,7 +86,7 @@ func (a *app) mayUseGPU(device string) bool {
 	}
 	resolver, err := a.resolver()
 	// The command itself reports what is wrong with a matrix.
-	return err == nil && len(resolver.Hopeful()) > 0
+	return err == nil && len(resolver.AdmittedBackends()) > 0
 }
 
 func isAuto(device string) bool {

@@ -7,6 +7,6 @@ import (
 	"github.com/jacquard/jacquard/core/graph"
 )
 
-// ExactColumns implements plugin.Voucher. No kernel has a limit: for every weight
+// ExactColumns implements plugin.ExactBatcher. No kernel has a limit: for every weight
 // type, the product of many tokens adds each one's terms in the order of a lone token's.
 func (backend) ExactColumns(capabilities.Device, graph.Op) int { return math.MaxInt }

@@ -45,7 +45,7 @@ func (b backend) Supports(device capabilities.Device) error {
 	return nil
 }
 
-// ExactColumns implements plugin.Voucher. Outside fast prefill every product takes the
+// ExactColumns implements plugin.ExactBatcher. Outside fast prefill every product takes the
 // vector kernel and attention is split alike, and neither lets a token's sums depend on its neighbours.
 func (backend) ExactColumns(capabilities.Device, graph.Op) int { return math.MaxInt }
 

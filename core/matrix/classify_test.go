@@ -115,18 +115,18 @@ family "rdna2" {
 	assert.Equal(t, "amd rdna2", facts.Device.Vendor+" "+facts.Family)
 }
 
-func TestImagine(t *testing.T) {
+func TestFindDevice(t *testing.T) {
 	m := builtin(t)
 	for text, want := range map[string]string{
 		"RDNA2": "amd hip rdna2", "gfx90a": "amd hip cdna2", "8.9": "nvidia cuda ada", "gfx1300": "amd hip unknown",
 		"Apple M6": "apple metal unknown", "Apple M4 Max": "apple metal m4",
 	} {
-		device, ok := m.Imagine(text)
+		device, ok := m.FindDevice(text)
 		require.True(t, ok, text)
 		assert.Equal(t, want, device.Vendor+" "+device.API+" "+m.Facts(device, nil, nil).Family)
 	}
 	for _, text := range []string{"rdna9", "apple", ""} {
-		_, ok := m.Imagine(text)
+		_, ok := m.FindDevice(text)
 		assert.False(t, ok, text)
 	}
 }

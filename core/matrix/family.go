@@ -174,9 +174,9 @@ func (m *Matrix) Typical(family string) (capabilities.Device, bool) {
 	return first, true
 }
 
-// Imagine returns a device that is not here, from a family such as "rdna2", an
+// FindDevice returns a device that is not here, from a family such as "rdna2", an
 // architecture such as "gfx1300", or a product name such as "Apple M6".
-func (m *Matrix) Imagine(text string) (capabilities.Device, bool) {
+func (m *Matrix) FindDevice(text string) (capabilities.Device, bool) {
 	if d, ok := m.Typical(text); ok {
 		return d, true
 	}

@@ -86,17 +86,17 @@ func (l *linter) family(f *family) {
 		}
 	}
 	for _, k := range f.marks {
-		rivals := l.m.marks[k.key()]
+		others := l.m.marks[k.key()]
 		if k.basis == byName {
-			rivals = l.m.named(f.vendor, nameWords(k.text))
+			others = l.m.named(f.vendor, nameWords(k.text))
 		}
-		for _, rival := range rivals {
+		for _, other := range others {
 			// Each pair is reported once, at the longer name or the later line.
-			if rival.family != f && (len(rival.text) < len(k.text) || rival.overlay < k.overlay ||
-				rival.overlay == k.overlay && rival.at.Start.Byte < k.at.Start.Byte) {
-				effect := lo.Ternary(rival.overlay == k.overlay, "such a device has no family", "such a device loses the rules of the weaker one")
-				l.add("overlap", k.at, fmt.Sprintf("Families %q and %q overlap", rival.family.name, f.name),
-					fmt.Sprintf("The %s %q also fits %s, so %s.", k.basis, k.text, where(rival.at), effect))
+			if other.family != f && (len(other.text) < len(k.text) || other.overlay < k.overlay ||
+				other.overlay == k.overlay && other.at.Start.Byte < k.at.Start.Byte) {
+				effect := lo.Ternary(other.overlay == k.overlay, "such a device has no family", "such a device loses the rules of the weaker one")
+				l.add("overlap", k.at, fmt.Sprintf("Families %q and %q overlap", other.family.name, f.name),
+					fmt.Sprintf("The %s %q also fits %s, so %s.", k.basis, k.text, where(other.at), effect))
 				break
 			}
 		}

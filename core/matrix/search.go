@@ -78,7 +78,7 @@ func (s *search) run() bool {
 	if t := s.eval(s.goal); t != Maybe || *s.steps <= 0 {
 		return t != No
 	}
-	test := s.unsettled(s.goal)
+	test := s.undecided(s.goal)
 	defer delete(s.chosen, test.key)
 	return slices.ContainsFunc(s.choices(test), func(v cty.Value) bool {
 		s.chosen[test.key] = v
@@ -108,11 +108,11 @@ func (s *search) eval(c *cond) Truth {
 	return c.test(map[string]cty.Value{root: cty.ObjectVal(map[string]cty.Value{attribute: v})})
 }
 
-// unsettled finds a test that keeps a condition open.
-func (s *search) unsettled(c *cond) *cond {
+// undecided finds a test that keeps a condition open.
+func (s *search) undecided(c *cond) *cond {
 	for _, kid := range c.kids {
 		if s.eval(kid) == Maybe {
-			return s.unsettled(kid)
+			return s.undecided(kid)
 		}
 	}
 	return c

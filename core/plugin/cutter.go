@@ -23,8 +23,13 @@ type Cut struct {
 	Narrowed string
 }
 
-// Voucher is a Backend whose kernels can give several tokens the bits that each would get alone.
-type Voucher interface {
+// ExactBatcher is a Backend whose kernels can give several tokens the bits that each would get alone.
+type ExactBatcher interface {
 	// ExactColumns is the most tokens for which that holds of a plain operation's kernel.
 	ExactColumns(device capabilities.Device, op graph.Op) int
 }
+
+// Voucher is the name that the first release's docs gave.
+//
+// Deprecated: use [ExactBatcher].
+type Voucher = ExactBatcher

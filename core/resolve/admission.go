@@ -35,9 +35,9 @@ func (r *Resolver) Backends() []string {
 	return append([]string{CPU}, lo.Map(r.admissions, func(f *feature, _ int) string { return f.Name })...)
 }
 
-// Hopeful lists the built back ends that some rule admits, the preferred first.
+// AdmittedBackends lists the built back ends that some rule admits, the preferred first.
 // Choosing a device need load no other's driver.
-func (r *Resolver) Hopeful() []string {
+func (r *Resolver) AdmittedBackends() []string {
 	return lo.FilterMap(r.admissions, func(f *feature, _ int) (string, bool) {
 		_, missing := r.registry.Backend(f.Name)
 		return f.Name, missing == nil && slices.ContainsFunc(f.Rules, func(r *matrix.Rule) bool { return r.Enabled })

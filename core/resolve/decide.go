@@ -17,7 +17,7 @@ type verdict struct {
 	Decision
 	feature      *feature
 	index        int
-	settled      bool
+	decided      bool
 	requirements []Requirement
 	ruling       ruling
 	// cited is the rule that the decision names, or nil.
@@ -82,7 +82,7 @@ func (p *Plan) decide(f *feature, facts *matrix.Facts) *verdict {
 		v.Reverse = "--device " + lo.Ternary(lo.FromPtrOr(v.Enabled, true), CPU, ID(facts.Device))
 	}
 	v.warn()
-	v.settled = true
+	v.decided = true
 	return v
 }
 
@@ -153,7 +153,7 @@ func (p *Plan) need(name string, facts *matrix.Facts) Requirement {
 		return Requirement{lead + "this build lacks", matrix.No}
 	}
 	switch v := p.decide(other, facts); {
-	case !v.settled:
+	case !v.decided:
 		return Requirement{lead + "needs it in turn", matrix.No}
 	case v.Enabled == nil:
 		return Requirement{lead + "turns on the model", matrix.Maybe}

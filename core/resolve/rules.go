@@ -78,10 +78,10 @@ func (r ruling) outcome() (*bool, *matrix.Rule) {
 func (r ruling) condition(facts *matrix.Facts) string {
 	var parts []string
 	for _, rule := range r.open {
-		unsettled := lo.FilterMap(facts.Checks(rule), func(c matrix.Check, _ int) (string, bool) {
+		undecided := lo.FilterMap(facts.Checks(rule), func(c matrix.Check, _ int) (string, bool) {
 			return c.Condition, c.Holds == matrix.Maybe
 		})
-		parts = append(parts, fmt.Sprintf("%s if %s", onOff(rule.Enabled), strings.Join(unsettled, " and ")))
+		parts = append(parts, fmt.Sprintf("%s if %s", onOff(rule.Enabled), strings.Join(undecided, " and ")))
 	}
 	return strings.Join(append(parts, "otherwise "+onOff(r.rule != nil && r.rule.Enabled)), "; ")
 }

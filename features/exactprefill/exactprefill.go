@@ -2,7 +2,7 @@
 // read once for a group and not once for each token.
 //
 // It brings no kernel and changes no node. A group goes through the kernels that
-// the back end has anyway, and is no wider than the back end vouches for.
+// the back end has anyway, and is no wider than the back end guarantees.
 package exactprefill
 
 import (
@@ -35,13 +35,13 @@ func (feature) Rewrite(*graph.Graph, plugin.Params) {}
 // Cut implements plugin.Cutter. The boundaries are those of every value that has a
 // row for each block of positions, as a compressor's result does.
 func (feature) Cut(g *graph.Graph, backend plugin.Backend, device capabilities.Device, params plugin.Params) plugin.Cut {
-	voucher, vouches := backend.(plugin.Voucher)
-	if !vouches {
-		return plugin.Cut{Width: 1, Narrowed: fmt.Sprintf("the %s back end vouches for no wider step", backend.Name())}
+	batcher, ok := backend.(plugin.ExactBatcher)
+	if !ok {
+		return plugin.Cut{Width: 1, Narrowed: fmt.Sprintf("the %s back end guarantees no wider step", backend.Name())}
 	}
 	cut := plugin.Cut{Width: params.Int("width")}
 	for _, n := range g.Nodes {
-		if columns := voucher.ExactColumns(device, n.Op); columns < cut.Width {
+		if columns := batcher.ExactColumns(device, n.Op); columns < cut.Width {
 			cut.Width = columns
 			cut.Narrowed = fmt.Sprintf("the %s kernel for %s is exact for no more", backend.Name(), describe(n.Op))
 		}

@@ -19,7 +19,7 @@ import (
 	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
-// recorder is the CPU back end under another name. It notes the size of each step, and vouches for nothing.
+// recorder is the CPU back end under another name. It notes the size of each step, and guarantees nothing.
 type recorder struct {
 	plugin.Backend
 	steps *[]int
@@ -46,7 +46,7 @@ func (r recording) Run(ctx context.Context, step plugin.Step) error {
 	return r.Executor.Run(ctx, step)
 }
 
-// limits is how many columns a back end vouches for, by the kind of operation. For the rest it is 100.
+// limits is how many columns a back end guarantees, by the kind of operation. For the rest it is 100.
 type limits map[string]int
 
 func (l limits) ExactColumns(_ capabilities.Device, op graph.Op) int {
@@ -67,7 +67,7 @@ func decision(t *testing.T, plan *resolve.Plan) resolve.Decision {
 }
 
 // cutOf prefills the positions from start to end in exact mode, and returns the
-// steps and the reason in the plan. Nil limits make a back end that is no Voucher.
+// steps and the reason in the plan. Nil limits make a back end that is no ExactBatcher.
 func cutOf(t *testing.T, path string, l limits, start, end int, options ...jacquard.Option) (steps []int, reason string) {
 	t.Helper()
 	var backend plugin.Backend = recorder{lo.Must(cpu.New("")), &steps}
@@ -117,7 +117,7 @@ func TestHowAPromptIsCut(t *testing.T) {
 		"an expert's is its own":  {limits{"matmul": 6, "expert_matmul": 2}, nil, []int{2, 2, 2, 2, 1}, "kernel for Q4_0 experts"},
 		"any other kernel":        {limits{"attend": 1}, nil, alone, "one token (narrowed, since the recorder kernel for attend"},
 		"a lower limit wins":      {limits{"matmul": 6}, options{ncols("3")}, []int{3, 3, 3}, "up to 3 tokens"},
-		"nothing is vouched for":  {nil, nil, alone, "the recorder back end vouches for no wider step"},
+		"nothing is guaranteed":   {nil, nil, alone, "the recorder back end guarantees no wider step"},
 		"fast prefill is not cut": {limits{"matmul": 2}, options{width(4), jacquard.WithPrefill("fast")}, []int{9}, "acts only in exact prefill"},
 	} {
 		t.Run(about, func(t *testing.T) {

@@ -26,8 +26,8 @@ type Config struct {
 	Network  plugin.Network
 	Registry *plugin.Registry
 	Plan     Plan
-	// Rival, if not nil, is a second plan for sequences to follow. See [Sequence.FollowRival].
-	Rival Plan
+	// Alternate, if not nil, is a second plan for sequences to follow. See [Sequence.FollowAlternate].
+	Alternate Plan
 	// Split, if not nil, leaves Plan and Device only the later layers.
 	Split    *Split
 	Device   capabilities.Device
@@ -42,7 +42,7 @@ type Config struct {
 type Engine struct {
 	run        capabilities.Run
 	vocabulary int
-	// wirings has the plan's, and then the rival's if there is one.
+	// wirings has the plan's, and then the alternate's if there is one.
 	wirings []*Wiring
 	// ops lists the operations that each registered feature has kernels for.
 	ops   map[string][]string

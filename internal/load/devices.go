@@ -34,7 +34,7 @@ func (o *Options) findDevices(ctx context.Context, resolver *resolve.Resolver) (
 		found.lastResort, err = findNamed(ctx, registry, o.Device)
 	case o.GPULayers != 0:
 		ask := func(api string) probe.Answer { return probe.One(ctx, registry, api) }
-		for _, answer := range probe.Each(resolver.Hopeful(), ask) {
+		for _, answer := range probe.Each(resolver.AdmittedBackends(), ask) {
 			found.gpus = append(found.gpus, answer.Devices...)
 		}
 		err = ctx.Err()

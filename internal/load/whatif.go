@@ -58,7 +58,7 @@ func (o *Options) assumeDevices(ctx context.Context, resolver *resolve.Resolver)
 	name, _, _ := strings.Cut(strings.ToLower(text), ":")
 	_, unbuilt := resolver.Registry().Backend(name)
 	absent, isAbsent := errors.AsType[absentError](err)
-	device, described := m.Imagine(text)
+	device, described := m.FindDevice(text)
 	switch {
 	case strings.HasPrefix(text, "{"):
 		found.lastResort, err = deviceFromJSON(text)

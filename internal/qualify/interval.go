@@ -74,9 +74,9 @@ func (i Interval) verdict() Verdict {
 	return Inconclusive
 }
 
-// settled reports whether more rounds are of no use. A loss that may lie within
+// decisive reports whether more rounds are of no use. A loss that may lie within
 // the margin is timed on, since it may yet prove neutral.
-func (i Interval) settled() bool {
+func (i Interval) decisive() bool {
 	switch i.verdict() {
 	case Neutral:
 		return true
@@ -108,7 +108,7 @@ func (s *Speed) verdict() Verdict {
 			acting = append(acting, p.verdict())
 		}
 		if p.verdict() == Slower {
-			lost, surely = true, surely || p.settled()
+			lost, surely = true, surely || p.decisive()
 		}
 	}
 	switch gained := slices.Contains(acting, Faster); {

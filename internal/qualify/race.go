@@ -28,17 +28,17 @@ type race struct {
 	now      func() time.Time
 	coolDown time.Duration
 	random   *rand.Rand
-	// settled says when to stop before the time is up.
-	settled  func(Interval) bool
+	// decisive says when to stop before the time is up.
+	decisive func(Interval) bool
 	progress func()
 }
 
-// run goes on until the interval is settled or the time is up, but for one round at least.
+// run goes on until the interval is decisive or the time is up, but for one round at least.
 func (r race) run(ctx context.Context, c course, until time.Time) (Pace, error) {
 	var ratios, on, off []float64
 	var pace Pace
 	// Round 0 is the warm-up.
-	for round := 0; round < 2 || r.now().Before(until) && !r.settled(pace.Interval); round++ {
+	for round := 0; round < 2 || r.now().Before(until) && !r.decisive(pace.Interval); round++ {
 		r.progress()
 		if round%c.lap == 0 {
 			if err := c.start(ctx); err != nil {

@@ -42,7 +42,7 @@ func (l *laptop) turn(_ context.Context, lane int, on bool) (time.Duration, erro
 
 // measure races both phases, for three minutes at most each, as [subject.time] does.
 func (l *laptop) measure(t *testing.T) *Speed {
-	r := race{now: l.now, random: l.random, settled: Interval.settled, progress: func() {}}
+	r := race{now: l.now, random: l.random, decisive: Interval.decisive, progress: func() {}}
 	var speed Speed
 	for _, pace := range []*Pace{&speed.Decode, &speed.Prefill} {
 		var err error
@@ -88,7 +88,7 @@ func TestAChangeOfFourPercentKeepsItsSign(t *testing.T) {
 func TestDriftIsReportedAndTheBudgetKept(t *testing.T) {
 	for heating, want := range map[time.Duration]float64{time.Minute: 0.7, math.MaxInt64: 0} {
 		l := laptop{random: rand.New(rand.NewPCG(1, 1)), gain: 1, heating: heating}
-		r := race{now: l.now, random: l.random, settled: func(Interval) bool { return false }, progress: func() {}}
+		r := race{now: l.now, random: l.random, decisive: func(Interval) bool { return false }, progress: func() {}}
 		pace, err := r.run(t.Context(), course{decodeTurn, 8, func(context.Context) error { return nil }, l.turn}, l.now().Add(time.Minute))
 		require.NoError(t, err)
 		assert.InDelta(t, want, pace.Drift, 0.1)

@@ -57,7 +57,7 @@ func (s *subject) time(ctx context.Context, group []*Result, budget time.Duratio
 	speed, began := &Speed{PeakOn: traces[0].peak, PeakOff: traces[1].peak}, t.now()
 	r := race{
 		now: t.now, coolDown: s.CoolDown, random: rand.New(rand.NewPCG(rand.Uint64(), 0)),
-		settled:  lo.Ternary(s.Sweep != nil, Interval.narrow, Interval.settled),
+		decisive: lo.Ternary(s.Sweep != nil, Interval.narrow, Interval.decisive),
 		progress: func() { s.progress(t.task, int(t.now().Sub(began).Seconds()), int(budget.Seconds())+1) },
 	}
 	from := (s.Depth - decodeLap/2) / decodeTurn * decodeTurn
@@ -109,7 +109,7 @@ func (t *track) run(ctx context.Context, r race, from, positions, stride int, un
 		},
 		turn: func(ctx context.Context, i int, on bool) (took time.Duration, err error) {
 			lane := &t.lanes[i]
-			lane.FollowRival(!on)
+			lane.FollowAlternate(!on)
 			done[on].during(t.engine, func() {
 				began := t.now()
 				for end := lane.held + stride; lane.held < end && err == nil; {

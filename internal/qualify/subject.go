@@ -179,7 +179,7 @@ func (s *subject) resolve(a arm) (*resolve.Plan, error) {
 	return jacquard.Resolve(s.path, s.options(a)...)
 }
 
-// load opens an engine for one arm, or for an arm and its rival.
+// load opens an engine for one arm, or for an arm and its alternate.
 func (s *subject) load(ctx context.Context, arms ...arm) (*engine.Engine, error) {
 	config := engine.Config{Network: s.network, Registry: s.resolver.Registry(), Device: s.plan.Device.Device, Logger: slog.New(slog.DiscardHandler)}
 	for i, a := range arms {
@@ -190,7 +190,7 @@ func (s *subject) load(ctx context.Context, arms ...arm) (*engine.Engine, error)
 		if config.Run = *plan.Run; i == 0 {
 			config.Plan = plan
 		} else {
-			config.Rival = plan
+			config.Alternate = plan
 		}
 	}
 	return engine.Open(ctx, config)

@@ -142,6 +142,6 @@ func (f Form) afterOpen(endings ...grammar.Rule) grammar.Rule {
 	more := new(grammar.Ref)
 	rule := grammar.Sequence{f.body(), grammar.Blank(), more}
 	more.Either = append(grammar.Either{grammar.Literal(""), grammar.Sequence{f.marker(f.Tools.open), rule}}, endings...)
-	more.Settle()
+	more.Refresh()
 	return rule
 }

@@ -84,7 +84,7 @@ func (p *Parser) Write(token int32, piece []byte) Parts {
 	p.read(p.token)
 	// The tokens of a call are not reasoning, even where that was never closed.
 	p.parts.Thought = p.parts.Thought && !p.called && len(p.call) == 0 || len(p.forReasoning) > 0
-	return p.settled()
+	return p.takeParts()
 }
 
 // Flush ends a reply that the model has ended, and returns what was held back.
@@ -105,12 +105,12 @@ func (p *Parser) Flush() Parts {
 // neither text nor reasoning, so each part is the start of what more tokens would have made it.
 func (p *Parser) Cut() Parts {
 	p.held, p.spaces = nil, 0
-	parts := p.settled()
+	parts := p.takeParts()
 	parts.Text += p.text.Flush()
 	return parts
 }
 
-func (p *Parser) settled() Parts {
+func (p *Parser) takeParts() Parts {
 	p.passText()
 	parts := p.parts
 	if len(p.forReasoning) > 0 {

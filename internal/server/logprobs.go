@@ -53,8 +53,8 @@ func newCompletionLogProbs(entries []jacquard.LogProb, offset int) (_ *completio
 		token, value := spell(p.Piece), max(p.Value, impossible)
 		// Of tokens that are spelt alike, the likeliest stands. The chosen one is always there.
 		top := map[string]float64{}
-		for _, rival := range slices.Backward(p.Top) {
-			top[spell(rival.Piece)] = max(rival.Value, impossible)
+		for _, alternative := range slices.Backward(p.Top) {
+			top[spell(alternative.Piece)] = max(alternative.Value, impossible)
 		}
 		top[token] = value
 		l.Tokens, l.Values, l.Top, l.Offsets = append(l.Tokens, token), append(l.Values, value), append(l.Top, top), append(l.Offsets, offset)

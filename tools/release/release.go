@@ -79,21 +79,21 @@ func writeFolder(name string, files []file) error {
 	if err := os.MkdirAll(parent, 0o755); err != nil {
 		return err
 	}
-	draft, err := os.MkdirTemp(parent, ".release")
+	staging, err := os.MkdirTemp(parent, ".release")
 	if err != nil {
 		return err
 	}
-	defer func() { _ = os.RemoveAll(draft) }() // it is gone already if all went well
+	defer func() { _ = os.RemoveAll(staging) }() // it is gone already if all went well
 	for _, f := range files {
-		if err := os.WriteFile(filepath.Join(draft, f.name), f.data, 0o644); err != nil {
+		if err := os.WriteFile(filepath.Join(staging, f.name), f.data, 0o644); err != nil {
 			return err
 		}
 	}
 	_ = os.Remove(name) // only an empty folder gives way, and the renaming reports any other
-	if err := os.Chmod(draft, 0o755); err != nil {
+	if err := os.Chmod(staging, 0o755); err != nil {
 		return err
 	}
-	return os.Rename(draft, name)
+	return os.Rename(staging, name)
 }
 
 // archive builds one system's, and names it by the version that its programs report.

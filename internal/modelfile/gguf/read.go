@@ -109,7 +109,7 @@ func (p *part) blameTable(err error) error {
 }
 
 func weights(parts []*part, needData bool) ([]*graph.Weight, error) {
-	ids, err := settleNumbering(parts, needData)
+	ids, err := chooseNumbering(parts, needData)
 	if err != nil {
 		return nil, err
 	}
@@ -131,9 +131,9 @@ func weights(parts []*part, needData bool) ([]*graph.Weight, error) {
 	return all, nil
 }
 
-// settleNumbering hears the last tensor of each part after all the others, because
+// chooseNumbering hears the last tensor of each part after all the others, because
 // its room is wrong if the file was cut short.
-func settleNumbering(parts []*part, needData bool) (numbering, error) {
+func chooseNumbering(parts []*part, needData bool) (numbering, error) {
 	ids := numbering{}
 	for _, last := range []bool{false, true} {
 		for _, p := range parts {

@@ -164,10 +164,10 @@ func (m *members) listKeys() Rule {
 		opening = TagOpen
 	}
 	for _, p := range m.Properties {
-		key.rivals = append(key.rivals, p.Name)
+		key.taken = append(key.taken, p.Name)
 	}
 	for taken := m.extras; taken != nil; taken = taken.rest {
-		key.rivals = append(key.rivals, taken.key)
+		key.taken = append(key.taken, taken.key)
 	}
 	return Either{Words(list), Sequence{Literal(opening), key}}
 }
@@ -193,7 +193,7 @@ type freeKey struct {
 	in      *members
 	text    string
 	pending character
-	rivals  []string // the keys that are taken and start with text
+	taken   []string // the keys that are taken and start with text
 }
 
 func (k *freeKey) closing() Literal {
@@ -203,7 +203,7 @@ func (k *freeKey) closing() Literal {
 	return `":`
 }
 
-// A key can always grow until it is none of its rivals.
+// A key can always grow until it is none of those taken.
 func (*freeKey) outlook() outlook { return unfinished }
 
 func (k *freeKey) room() int {
@@ -215,7 +215,7 @@ func (k *freeKey) room() int {
 
 func (k *freeKey) step(b byte, rest *stack, out *State) {
 	if closing := k.closing(); k.pending.size == 0 && b == closing[0] {
-		if !slices.Contains(k.rivals, k.text) {
+		if !slices.Contains(k.taken, k.text) {
 			after := k.in.successor()
 			after.extras = &keyList{k.text, after.extras}
 			out.add(push(closing[1:], push(member{after.Extra, after}, rest)))
@@ -226,12 +226,12 @@ func (k *freeKey) step(b byte, rest *stack, out *State) {
 	if !ok || k.in.Tagged && b < ' ' {
 		return
 	}
-	next := &freeKey{k.in, k.text, c, k.rivals}
+	next := &freeKey{k.in, k.text, c, k.taken}
 	if c.left == 0 {
-		next.text, next.pending, next.rivals = k.text+string(c.low), character{}, nil
-		for _, rival := range k.rivals {
-			if strings.HasPrefix(rival, next.text) {
-				next.rivals = append(next.rivals, rival)
+		next.text, next.pending, next.taken = k.text+string(c.low), character{}, nil
+		for _, other := range k.taken {
+			if strings.HasPrefix(other, next.text) {
+				next.taken = append(next.taken, other)
 			}
 		}
 	}

@@ -72,20 +72,20 @@ func (e Either) step(b byte, rest *stack, out *State) {
 func Optional(rule Rule) Rule { return Either{Literal(""), rule} }
 
 // Ref is an [Either] that its own rules can lead back to, once they have read something.
-// It has no texts until it is settled.
+// It has no texts until it is known.
 type Ref struct {
 	Either
-	settled outlook
+	known outlook
 }
 
-func (r *Ref) outlook() outlook { return r.settled }
+func (r *Ref) outlook() outlook { return r.known }
 
-// Settle works out the outlook afresh, and reports whether it rose. Refs that lead
+// Refresh works out the outlook afresh, and reports whether it rose. Refs that lead
 // to each other are ready when none of them rises.
-func (r *Ref) Settle() (rose bool) {
-	before := r.settled
-	r.settled = r.Either.outlook()
-	return r.settled > before
+func (r *Ref) Refresh() (rose bool) {
+	before := r.known
+	r.known = r.Either.outlook()
+	return r.known > before
 }
 
 // Word is a text that is not empty, and what follows it, if anything does.
@@ -101,7 +101,7 @@ type words struct {
 	best   outlook
 }
 
-// Words is any one of a list, which it sorts. The rules that follow must be settled.
+// Words is any one of a list, which it sorts. The rules that follow must be known.
 func Words(list []Word) Rule {
 	slices.SortFunc(list, func(a, b Word) int { return strings.Compare(a.Text, b.Text) })
 	return newWords(list, 0)

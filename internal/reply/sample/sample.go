@@ -126,7 +126,7 @@ func (s *Sampler) Next(logits []float32, history []int32, constraint Constraint)
 	for id, count := range s.counts {
 		logits[id] -= float32(s.settings.PresencePenalty + s.settings.FrequencyPenalty*float64(count))
 	}
-	if constraint != nil && !s.settled(logits, constraint) {
+	if constraint != nil && !s.allAllowed(logits, constraint) {
 		constraint.Mask(logits)
 	}
 	if token, err = s.draw(logits); err == nil && s.counts != nil {
@@ -144,8 +144,8 @@ func (s *Sampler) suppress(logits []float32, tokens []int32) {
 	}
 }
 
-// settled reports whether a mask would change nothing, since all that can be drawn is allowed.
-func (s *Sampler) settled(logits []float32, constraint Constraint) bool {
+// allAllowed reports whether a mask would change nothing, since all that can be drawn is allowed.
+func (s *Sampler) allAllowed(logits []float32, constraint Constraint) bool {
 	keep := s.settings.TopK
 	if s.settings.Temperature == 0 {
 		keep = 1

@@ -63,9 +63,9 @@ func (d *document) arguments() (Arguments, error) {
 		return a, err
 	}
 	for rule := range a.others {
-		rule.Settle()
+		rule.Refresh()
 	}
-	all.Settle()
+	all.Refresh()
 	if a.Rule = all; !grammar.Possible(all) {
 		return a, root.unsatisfied()
 	}

@@ -151,7 +151,7 @@ func (d *document) finish() error {
 	for again := true; again && d.err == nil; {
 		again = false
 		for _, v := range slices.Backward(d.order) {
-			again = d.spend(v.path, 1+v.size) && v.rule.Settle() || again
+			again = d.spend(v.path, 1+v.size) && v.rule.Refresh() || again
 		}
 	}
 	return d.err

@@ -76,7 +76,7 @@ func compile(c *gpu.Compiler, _ square, n *graph.Node) []gpu.Launch {
 	}}
 }
 
-// What the prose of library.md names.
+// What the prose of library.md and exact-prefill.md names.
 var _ = []any{
 	jacquard.Collect, jacquard.Estimate, jacquard.Usage{},
 	(*jacquard.Model).Complete, (*jacquard.Model).NewSession, (*jacquard.Model).Plan, (*jacquard.Model).KernelCalls, (*jacquard.Model).Profile,
@@ -85,4 +85,5 @@ var _ = []any{
 	jacquard.WithEnvironment, jacquard.WithLogger, jacquard.WithProgress, jacquard.WithParallel, jacquard.WithBatch, jacquard.WithPrefill,
 	jacquard.RequestError{}.Field, &jacquard.ContextError{},
 	jacquard.ErrNoChatTemplate, jacquard.ErrNoTools, jacquard.ErrNoMemory, jacquard.ErrBusy, jacquard.ErrClosed,
+	(*plugin.Voucher)(nil), (*plugin.Cutter)(nil),
 }

@@ -8,11 +8,11 @@ import (
 	"github.com/jacquard/jacquard/core/graph"
 )
 
-// FollowRival has the sequence's next steps follow the rival plan, or else the plan.
+// FollowAlternate has the sequence's next steps follow the alternate plan, or else the plan.
 // Both run on one copy of the weights, with the same threads and working memory, so
 // timing them in turns shows the plans' difference and not that of two allocations.
-func (s *Sequence) FollowRival(rival bool) {
-	s.wired = s.engine.wirings[lo.Ternary(rival, len(s.engine.wirings)-1, 0)]
+func (s *Sequence) FollowAlternate(alternate bool) {
+	s.wired = s.engine.wirings[lo.Ternary(alternate, len(s.engine.wirings)-1, 0)]
 }
 
 // OperationCalls counts how often each kind of operation has run. It shows the
@@ -23,7 +23,7 @@ func (e *Engine) OperationCalls() map[string]int64 {
 	return e.executor.Calls()
 }
 
-// wireAll wires the plan and its rival, and lists the graphs of both.
+// wireAll wires the plan and its alternate, and lists the graphs of both.
 func wireAll(config Config) (wirings []*Wiring, graphs []*graph.Graph, err error) {
 	for _, config.Plan = range config.plans() {
 		w, err := Wire(config)
@@ -36,7 +36,7 @@ func wireAll(config Config) (wirings []*Wiring, graphs []*graph.Graph, err error
 	return wirings, graphs, nil
 }
 
-func (c Config) plans() []Plan { return lo.Compact([]Plan{c.Plan, c.Rival}) }
+func (c Config) plans() []Plan { return lo.Compact([]Plan{c.Plan, c.Alternate}) }
 
 func (c Config) uses(feature string) bool {
 	return slices.ContainsFunc(c.plans(), func(p Plan) bool {
