@@ -17,7 +17,7 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/load/probe"
-	"github.com/jacquard/jacquard/internal/matrixview"
+	"github.com/jacquard/jacquard/internal/matrix/matrixview"
 )
 
 // hintWait is how long after it starts to open a model a command may still wait, to tell of a GPU that it does not use.

@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/jacquard/jacquard"
-	"github.com/jacquard/jacquard/internal/matrixedit"
-	"github.com/jacquard/jacquard/internal/matrixview"
+	"github.com/jacquard/jacquard/internal/matrix/matrixedit"
+	"github.com/jacquard/jacquard/internal/matrix/matrixview"
 	"github.com/jacquard/jacquard/internal/qualify"
 	"github.com/jacquard/jacquard/internal/sys/environ"
 )

@@ -12,10 +12,10 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard"
-	"github.com/jacquard/jacquard/core/matrix"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/diag/printable"
+	"github.com/jacquard/jacquard/internal/matrix"
 	"github.com/jacquard/jacquard/internal/modelfile/hub"
 	"github.com/jacquard/jacquard/internal/qualify"
 )

@@ -12,8 +12,8 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/jacquard/jacquard/core/matrix"
-	"github.com/jacquard/jacquard/internal/matrixedit"
+	"github.com/jacquard/jacquard/internal/matrix"
+	"github.com/jacquard/jacquard/internal/matrix/matrixedit"
 	"github.com/jacquard/jacquard/internal/modelfile"
 	"github.com/jacquard/jacquard/internal/qualify"
 	"github.com/jacquard/jacquard/internal/sys/atomicfile"

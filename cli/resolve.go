@@ -12,7 +12,7 @@ import (
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/matrixview"
+	"github.com/jacquard/jacquard/internal/matrix/matrixview"
 	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 

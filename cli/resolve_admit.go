@@ -14,9 +14,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jacquard/jacquard"
-	"github.com/jacquard/jacquard/core/matrix"
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/matrixedit"
+	"github.com/jacquard/jacquard/internal/matrix"
+	"github.com/jacquard/jacquard/internal/matrix/matrixedit"
 	"github.com/jacquard/jacquard/internal/sys/atomicfile"
 	"github.com/jacquard/jacquard/internal/sys/textfile"
 )

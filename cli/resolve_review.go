@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jacquard/jacquard"
-	"github.com/jacquard/jacquard/core/matrix"
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/matrixview"
+	"github.com/jacquard/jacquard/internal/matrix"
+	"github.com/jacquard/jacquard/internal/matrix/matrixview"
 	"github.com/jacquard/jacquard/internal/sys/atomicfile"
 )
 

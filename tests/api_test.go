@@ -65,7 +65,7 @@ func declared(object types.Object, short types.Qualifier) []string {
 	return lines
 }
 
-// A line that has been released must stay, so the listing makes a review see each one come and go.
+// The listing makes a review see each name come and go.
 func TestTheAPIIsAsListed(t *testing.T) {
 	lines := api(t)
 	if *update {
@@ -74,6 +74,6 @@ func TestTheAPIIsAsListed(t *testing.T) {
 	text, err := os.ReadFile(apiFile)
 	require.NoError(t, err)
 	gone, added := lo.Difference(regexp.MustCompile(`[^\r\n]+`).FindAllString(string(text), -1), lines)
-	assert.Empty(t, gone, "programs may be using these")
+	assert.Empty(t, gone, "if no release's docs show these, run this test with -update")
 	assert.Empty(t, added, "if these are meant to last, run: go test ./tests -run TestTheAPIIsAsListed -update")
 }

@@ -77,9 +77,9 @@ func brokenRule(file, imported string) string {
 	switch {
 	case under(file, "capabilities"):
 		return "capabilities imports nothing else of ours"
-	case under(file, "core", "internal/engine", "backends", "features", "models") && under(imported, ".", "cli"):
+	case under(file, "core", "internal/matrix", "internal/engine", "backends", "features", "models") && under(imported, ".", "cli"):
 		return "the library and the commands stand on the rest, and not the other way round"
-	case under(file, "core", "internal/engine") && under(imported, "backends", "features", "models"):
+	case under(file, "core", "internal/matrix", "internal/engine") && under(imported, "backends", "features", "models"):
 		return "core imports no back end, feature or model"
 	case under(file, "models") && under(imported, "backends"), under(file, "backends") && under(imported, "models"):
 		return "models and back ends meet only in the graph"
@@ -145,9 +145,9 @@ func TestDecisionsDoNotLookAtADevicesName(t *testing.T) {
 	allowed := []string{
 		"backends/cpu/probe.go",             // writes it
 		"backends/internal/stream",          // the same
-		"core/matrix/family.go",             // matches it against family blocks, as a last resort
-		"core/matrix/classify.go",           // the same
-		"internal/matrixview",               // shows it
+		"internal/matrix/family.go",         // matches it against family blocks, as a last resort
+		"internal/matrix/classify.go",       // the same
+		"internal/matrix/matrixview",        // shows it
 		"internal/check/doctor/markdown.go", // the same
 		"internal/qualify/record.go",        // records it
 	}

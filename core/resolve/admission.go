@@ -8,8 +8,8 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/capabilities"
-	"github.com/jacquard/jacquard/core/matrix"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/matrix"
 )
 
 // CPU is the back end that is taken when the matrix admits no other.

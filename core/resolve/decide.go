@@ -8,8 +8,8 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/core/graph"
-	"github.com/jacquard/jacquard/core/matrix"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/matrix"
 )
 
 // verdict is a decision with what each level had to say.

@@ -11,8 +11,8 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/capabilities"
-	"github.com/jacquard/jacquard/core/matrix"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/matrix"
 )
 
 // These stand for what no profile and no variation of the run is like. There the

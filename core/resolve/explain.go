@@ -7,7 +7,7 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/jacquard/jacquard/core/matrix"
+	"github.com/jacquard/jacquard/internal/matrix"
 )
 
 // Explanation is everything that went into one decision.

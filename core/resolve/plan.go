@@ -9,8 +9,8 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/capabilities"
-	"github.com/jacquard/jacquard/core/matrix"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/matrix"
 )
 
 // Plan is every decision for one device, model and run. Only Took and Cut change it.

@@ -13,9 +13,9 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/capabilities"
-	"github.com/jacquard/jacquard/core/matrix"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/diag/printable"
+	"github.com/jacquard/jacquard/internal/matrix"
 )
 
 // Resolver makes plans from one matrix for one set of plugins. Goroutines may share it.
@@ -102,7 +102,7 @@ func join(spec plugin.Spec, block matrix.Feature) *feature {
 	return f
 }
 
-// Matrix returns the matrix that it decides by.
+// Matrix returns the matrix that it decides by. Programs may rely on its Lint(registry) method alone.
 func (r *Resolver) Matrix() *matrix.Matrix { return r.matrix }
 
 // Registry returns the plugins that it decides for.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/jacquard/jacquard/core/matrix"
+	"github.com/jacquard/jacquard/internal/matrix"
 )
 
 // ruling is what the rules of one file, or of all, say about a feature.

@@ -10,9 +10,9 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/jacquard/jacquard/core/matrix"
 	"github.com/jacquard/jacquard/internal/diag/printable"
 	"github.com/jacquard/jacquard/internal/diag/suggest"
+	"github.com/jacquard/jacquard/internal/matrix"
 )
 
 const (

@@ -10,10 +10,10 @@ import (
 
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/capabilities"
-	"github.com/jacquard/jacquard/core/matrix"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/check/crosscheck"
-	"github.com/jacquard/jacquard/internal/matrixedit"
+	"github.com/jacquard/jacquard/internal/matrix"
+	"github.com/jacquard/jacquard/internal/matrix/matrixedit"
 	"github.com/jacquard/jacquard/internal/qualify/quality"
 )
 

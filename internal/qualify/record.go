@@ -7,9 +7,9 @@ import (
 
 	"github.com/samber/lo"
 
-	"github.com/jacquard/jacquard/core/matrix"
 	"github.com/jacquard/jacquard/core/resolve"
-	"github.com/jacquard/jacquard/internal/matrixedit"
+	"github.com/jacquard/jacquard/internal/matrix"
+	"github.com/jacquard/jacquard/internal/matrix/matrixedit"
 )
 
 // Findings are what a report adds to a matrix. Of a sweep, that is the best setting

@@ -10,7 +10,7 @@ import (
 	"github.com/samber/lo"
 	"github.com/zclconf/go-cty/cty"
 
-	"github.com/jacquard/jacquard/core/matrix"
+	"github.com/jacquard/jacquard/internal/matrix"
 )
 
 // lineWidth is where a line of fields is broken, before it is indented.

@@ -13,8 +13,8 @@ import (
 	"github.com/jedib0t/go-pretty/v6/text"
 	"github.com/samber/lo"
 
-	"github.com/jacquard/jacquard/core/matrix"
 	"github.com/jacquard/jacquard/internal/diag/printable"
+	"github.com/jacquard/jacquard/internal/matrix"
 )
 
 const (

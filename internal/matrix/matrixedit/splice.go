@@ -13,7 +13,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/samber/lo"
 
-	"github.com/jacquard/jacquard/core/matrix"
+	"github.com/jacquard/jacquard/internal/matrix"
 	"github.com/jacquard/jacquard/internal/sys/textfile"
 )
 
