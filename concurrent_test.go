@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -53,9 +52,14 @@ func converse(t *testing.T, e *engine.Engine, seed int) (all []float32) {
 	sequence, n := lo.Must(e.NewSequence()), []int{3, 70, 9, 2, 41, 5, 13, 1, 6, 22}[seed]
 	time.Sleep(time.Minute + time.Duration(seed)*time.Millisecond)
 	tokens := modeltest.Tokens(n+12, uint64(seed))
-	for _, end := range slices.Concat(lo.RangeFrom(n, 12), lo.RangeFrom(n+4, 5)) {
-		_, err := sequence.Evaluate(t.Context(), tokens[:end], end-1, func(_ int, logits []float32) { all = append(all, logits...) })
-		assert.NoError(t, err)
+	last := engine.Results{Last: 1, Logits: func(_ int, logits []float32) { all = append(all, logits...) }}
+	for _, turn := range [][2]int{{n, n + 11}, {n + 4, n + 8}} {
+		prompt, end := turn[0], turn[1]
+		assert.NoError(t, sequence.Reuse(t.Context(), tokens[:prompt], prompt-1))
+		assert.NoError(t, sequence.Extend(t.Context(), engine.Prefill, tokens[sequence.Len():prompt], last))
+		for position := prompt; position < end; position++ {
+			assert.NoError(t, sequence.Extend(t.Context(), engine.Decode, tokens[position:position+1], last))
+		}
 	}
 	return all
 }

@@ -16,17 +16,13 @@ func (r *request) run(ctx context.Context, sequence *engine.Sequence, yield func
 	w := &writer{request: r, parser: reply.NewParser(r.form, r.generation.Stop), usage: Usage{PromptTokens: len(r.tokens)}}
 	var logits []float32
 	keep := func(_ int, last []float32) { logits = last }
+	start := time.Now()
+	cached, err := sequence.Prompt(ctx, r.tokens, keep)
+	if err != nil {
+		return err
+	}
+	w.usage.CachedTokens, w.usage.Prefill = cached, time.Since(start)
 	for {
-		start := time.Now()
-		cached, err := sequence.Prompt(ctx, r.tokens, keep)
-		if err != nil {
-			return err
-		}
-		if w.usage.ReplyTokens == 0 {
-			w.usage.CachedTokens, w.usage.Prefill = cached, time.Since(start)
-		} else {
-			w.usage.Decode += time.Since(start)
-		}
 		finish, err := w.next(logits)
 		if err != nil {
 			return err
@@ -42,6 +38,11 @@ func (r *request) run(ctx context.Context, sequence *engine.Sequence, yield func
 				return nil
 			}
 		}
+		start = time.Now()
+		if err := sequence.Extend(ctx, engine.Decode, r.tokens[sequence.Len():], engine.Results{Last: 1, Logits: keep}); err != nil {
+			return err
+		}
+		w.usage.Decode += time.Since(start)
 	}
 }
 

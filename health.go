@@ -43,10 +43,11 @@ func (m *Model) trial(ctx context.Context) error {
 		check := func(_ int, logits []float32) {
 			finite = finite && !slices.ContainsFunc(logits, func(x float32) bool { return !(x <= math.MaxFloat32) })
 		}
-		for end := max(1, len(tokens)-1); end <= len(tokens); end++ {
-			if _, err := sequence.Evaluate(ctx, tokens[:end], end-1, check); err != nil {
-				return err
-			}
+		if _, err := sequence.Prompt(ctx, tokens[:max(1, len(tokens)-1)], check); err != nil {
+			return err
+		}
+		if err := sequence.Extend(ctx, engine.Decode, tokens[sequence.Len():], engine.Results{Last: 1, Logits: check}); err != nil {
+			return err
 		}
 		if !finite {
 			return errors.New("the model's logits are not finite; jacquard doctor finds out why")

@@ -35,7 +35,7 @@ func (m *Model) NewSession() (*Session, error) {
 
 // Evaluate runs tokens from position 0, and calls visit with the logits of each
 // position from from on. The slice is valid only during that call. With no
-// tokens, it empties the session.
+// tokens, it empties the session. A lone new token is decoded, and more are read as a prompt.
 func (s *Session) Evaluate(ctx context.Context, tokens []int32, from int, visit func(position int, logits []float32)) error {
 	if !s.busy.CompareAndSwap(false, true) {
 		return ErrBusy
@@ -44,12 +44,23 @@ func (s *Session) Evaluate(ctx context.Context, tokens []int32, from int, visit 
 	if visit == nil {
 		from = len(tokens)
 	}
-	s.sequence.Enter("")
-	_, err := s.sequence.Evaluate(ctx, tokens, from, visit)
+	err := s.evaluate(ctx, tokens, max(0, min(from, len(tokens))), visit)
 	if err != nil {
 		s.model.health.note(ctx, err)
 	}
 	return err
+}
+
+func (s *Session) evaluate(ctx context.Context, tokens []int32, from int, visit func(position int, logits []float32)) error {
+	s.sequence.Enter("")
+	if err := s.sequence.Reuse(ctx, tokens, from); err != nil {
+		return err
+	}
+	rest, phase := tokens[s.sequence.Len():], engine.Prefill
+	if len(rest) == 1 {
+		phase = engine.Decode
+	}
+	return s.sequence.Extend(ctx, phase, rest, engine.Results{Last: len(tokens) - from, Logits: visit})
 }
 
 func (s *Session) lend(context.Context, string, []int32) (*engine.Sequence, error) {

@@ -11,20 +11,27 @@ import (
 // The next turn's prompt leaves those out, so it departs from this one among them.
 const promptTail = 8
 
-// Prompt is Evaluate for the logits of the last token, when the next prompt is
-// likely to share nearly all of this one. Some states can go back only to where a
-// step began, so a model that has them takes the last few tokens in a step of their own.
+// Prompt makes the sequence hold tokens, visits the logits of the last, and returns how many it held already.
+//
+// The next prompt is likely to share nearly all of this one. Some states can go back only to where
+// a step began, so a model that has them takes the last few tokens in a step of their own.
 func (s *Sequence) Prompt(ctx context.Context, tokens []int32, visit func(position int, logits []float32)) (reused int, err error) {
-	e, last, body := s.engine, len(tokens)-1, len(tokens)-promptTail
-	goesOn := body <= len(s.tokens) && len(s.tokens) <= last && slices.Equal(s.tokens, tokens[:len(s.tokens)])
-	if body <= 0 || goesOn || len(tokens) > e.run.Context || !e.wirings[0].needsCheckpoints() {
-		return s.Evaluate(ctx, tokens, last, visit)
+	limit, body := len(tokens)-1, len(tokens)-promptTail
+	goesOn := body <= len(s.tokens) && len(s.tokens) <= limit && slices.Equal(s.tokens, tokens[:len(s.tokens)])
+	tailApart := body > 0 && !goesOn && s.wired.needsCheckpoints()
+	if tailApart {
+		limit = body
 	}
-	if reused, err = s.Evaluate(ctx, tokens[:body], body, visit); err != nil {
-		return reused, err
+	if err := s.Reuse(ctx, tokens, limit); err != nil {
+		return 0, err
 	}
-	_, err = s.Evaluate(ctx, tokens, last, visit)
-	return reused, err
+	reused = len(s.tokens)
+	if tailApart {
+		if err := s.Extend(ctx, Prefill, tokens[reused:body], Results{}); err != nil {
+			return reused, err
+		}
+	}
+	return reused, s.Extend(ctx, Prefill, tokens[len(s.tokens):], Results{Last: 1, Logits: visit})
 }
 
 func (w *Wiring) needsCheckpoints() bool {

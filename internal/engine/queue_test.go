@@ -108,16 +108,16 @@ func play(t *testing.T, script func(s *stage)) {
 }
 
 // feed gives a sequence n more of one token, and checks that the logits are its own.
-func feed(ctx context.Context, sequence *engine.Sequence, token int32, n int) (err error) {
-	tokens, position := slices.Repeat([]int32{token}, sequence.Len()+n), sequence.Len()
-	_, failure := sequence.Evaluate(ctx, tokens, position, func(p int, logits []float32) {
+func feed(ctx context.Context, sequence *engine.Sequence, phase engine.Phase, token int32, n int) (err error) {
+	position, end := sequence.Len(), sequence.Len()+n
+	failure := sequence.Extend(ctx, phase, slices.Repeat([]int32{token}, n), engine.Results{Last: n, Logits: func(p int, logits []float32) {
 		if p != position || logits[0] != float32(token) {
 			err = fmt.Errorf("token %d at %d got the logits of token %v at %d", token, position, logits[0], p)
 		}
 		position++
-	})
-	if failure == nil && position != len(tokens) {
-		failure = fmt.Errorf("the logits ended at %d of %d", position, len(tokens))
+	}})
+	if failure == nil && position != end {
+		failure = fmt.Errorf("the logits ended at %d of %d", position, end)
 	}
 	return errors.Join(failure, err)
 }
@@ -137,14 +137,16 @@ func (s *stage) cast(parts ...func(*engine.Sequence)) string {
 func (s *stage) reply(token int32, steps int, between time.Duration) func(*engine.Sequence) {
 	return func(sequence *engine.Sequence) {
 		for range steps {
-			assert.NoError(s, feed(s.Context(), sequence, token, 1))
+			assert.NoError(s, feed(s.Context(), sequence, engine.Decode, token, 1))
 			time.Sleep(between)
 		}
 	}
 }
 
 func (s *stage) prompt(token int32, n int) func(*engine.Sequence) {
-	return func(sequence *engine.Sequence) { assert.NoError(s, feed(s.Context(), sequence, token, n)) }
+	return func(sequence *engine.Sequence) {
+		assert.NoError(s, feed(s.Context(), sequence, engine.Prefill, token, n))
+	}
 }
 
 func TestRepliesFallIntoStepAndStayThere(t *testing.T) {
@@ -170,9 +172,9 @@ func TestOneGoroutineWithTwoSequencesNeverWaits(t *testing.T) {
 	play(t, func(s *stage) {
 		a, b, start := lo.Must(s.engine.NewSequence()), lo.Must(s.engine.NewSequence()), time.Now()
 		for _, sequence := range []*engine.Sequence{a, a, b, a, b, b} {
-			require.NoError(s, feed(s.Context(), sequence, 1, 1))
+			require.NoError(s, feed(s.Context(), sequence, engine.Decode, 1, 1))
 		}
-		require.NoError(s, feed(s.Context(), a, 1, 100))
+		require.NoError(s, feed(s.Context(), a, engine.Prefill, 1, 100))
 		assert.Equal(s, []string{"P64", "P36"}, s.steps[6:])
 		assert.Equal(s, 8*stepTime, time.Since(start))
 	})
@@ -202,8 +204,8 @@ func TestAFaultInASharedStepIsOneCallers(t *testing.T) {
 	for token, want := range map[int32]string{poison: "poison", bomb: "panicked: bomb"} {
 		play(t, func(s *stage) {
 			assert.Equal(s, "P2 D3 D1 D1 D1 D1", s.cast(s.prompt(1, 2), s.reply(2, 1, 0), func(sequence *engine.Sequence) {
-				assert.ErrorContains(s, feed(s.Context(), sequence, token, 1), want)
-				assert.NoError(s, feed(s.Context(), sequence, 4, 1))
+				assert.ErrorContains(s, feed(s.Context(), sequence, engine.Decode, token, 1), want)
+				assert.NoError(s, feed(s.Context(), sequence, engine.Decode, 4, 1))
 			}, s.reply(3, 1, 0)))
 		})
 	}
@@ -216,7 +218,7 @@ func TestCancellingLeavesTheQueueAtOnceAndSparesASharedStep(t *testing.T) {
 				ctx, cancel := context.WithTimeout(s.Context(), after)
 				defer cancel()
 				start := time.Now()
-				assert.ErrorIs(s, feed(ctx, sequence, 2, 1), want)
+				assert.ErrorIs(s, feed(ctx, sequence, engine.Decode, 2, 1), want)
 				assert.Equal(s, took, time.Since(start))
 			}
 		}
@@ -228,8 +230,21 @@ func TestCancellingLeavesTheQueueAtOnceAndSparesASharedStep(t *testing.T) {
 func TestClosingEndsThoseThatWait(t *testing.T) {
 	play(t, func(s *stage) {
 		closed := func(sequence *engine.Sequence) {
-			assert.ErrorIs(s, feed(s.Context(), sequence, 2, 1), engine.ErrClosed)
+			assert.ErrorIs(s, feed(s.Context(), sequence, engine.Decode, 2, 1), engine.ErrClosed)
 		}
 		assert.Equal(s, "P2", s.cast(s.prompt(1, 2), func(*engine.Sequence) { assert.NoError(s, s.engine.Close()) }, closed, closed))
+	})
+}
+
+func TestTheCallerNamesThePhase(t *testing.T) {
+	play(t, func(s *stage) {
+		assert.Equal(s, "P1 D1 D1 D1 P3 P1", s.cast(func(sequence *engine.Sequence) {
+			assert.NoError(s, feed(s.Context(), sequence, engine.Prefill, 1, 1))
+			assert.NoError(s, feed(s.Context(), sequence, engine.Decode, 2, 3))
+			assert.NoError(s, sequence.Extend(s.Context(), engine.Prefill, []int32{3, 3, 3}, engine.Results{}))
+			reused, err := sequence.Prompt(s.Context(), []int32{1, 2, 2, 2, 3, 3, 3}, func(int, []float32) {})
+			assert.NoError(s, err)
+			assert.Equal(s, 6, reused)
+		}))
 	})
 }

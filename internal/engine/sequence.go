@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 )
 
@@ -109,47 +108,19 @@ func (s *Sequence) Shared(scope string, tokens []int32) (n int) {
 	return n
 }
 
-// Evaluate makes the sequence hold exactly tokens, and calls visit with the
-// logits of each position from from on. It reuses the prefix that it already
-// holds, and returns that prefix's length. A lone new token is a decode step,
-// and more are a prefill.
-//
-// After an error the sequence holds a shorter prefix, and is as usable as before.
-func (s *Sequence) Evaluate(ctx context.Context, tokens []int32, from int, visit func(position int, logits []float32)) (reused int, err error) {
-	e := s.engine
-	if len(tokens) > e.run.Context {
-		return 0, &ContextError{Tokens: len(tokens), Context: e.run.Context}
-	}
-	from = max(0, min(from, len(tokens)))
-	reused = s.Shared(s.scope, tokens[:from])
-	for i := reused; i < len(tokens); i++ {
-		if id := tokens[i]; id < 0 || int(id) >= e.vocabulary {
-			return 0, fmt.Errorf("token %d at position %d is outside the vocabulary of %d", id, i, e.vocabulary)
-		}
+// Reuse prepares the sequence to be extended to tokens. It goes back to the prefix that it shares with
+// them, of at most limit, or further if some state cannot stop there. Len then says what it holds.
+// Tokens that Extend would refuse are refused here, before anything is lost.
+func (s *Sequence) Reuse(ctx context.Context, tokens []int32, limit int) error {
+	shared := s.Shared(s.scope, tokens[:limit])
+	if err := s.engine.check(shared, tokens[shared:]); err != nil {
+		return err
 	}
 	// One that just goes on must not wait for a turn here, or it would miss the step that others share.
-	if goesOn := reused == len(s.tokens) && reused < len(tokens) && !s.stale; !goesOn {
-		if err := s.rewind(ctx, reused); err != nil {
-			return 0, err
-		}
+	if shared == len(s.tokens) && shared < len(tokens) && !s.stale {
+		return nil
 	}
-	reused = len(s.tokens)
-	phase := s.wired.prefill
-	if len(tokens)-reused == 1 {
-		phase = graph.Decode
-	}
-	for start := reused; start < len(tokens); start = len(s.tokens) {
-		first := max(start, from)
-		end := min(len(tokens), start+s.wired.cut.tokens(start), first+maxOutputs)
-		if err := s.step(job{ctx, phase, tokens[start:end], max(0, end-first)}); err != nil {
-			s.stale = true
-			return reused, err
-		}
-		for position := first; position < len(s.tokens); position++ {
-			visit(position, s.logits[(position-first)*e.vocabulary:][:e.vocabulary])
-		}
-	}
-	return reused, nil
+	return s.rewind(ctx, shared)
 }
 
 func (s *Sequence) rewind(ctx context.Context, position int) error {

@@ -43,7 +43,7 @@ func (s *subject) time(ctx context.Context, group []*Result, budget time.Duratio
 		t.now = func() time.Time { return s.clock(e) }
 	}
 	for i := range t.lanes {
-		if t.lanes[i].Sequence, err = e.NewSequence(); err != nil {
+		if t.lanes[i], err = e.NewSequence(); err != nil {
 			return err
 		}
 	}
@@ -85,36 +85,38 @@ type track struct {
 	names  []string
 	task   string
 	now    func() time.Time
-	lanes  [2]struct {
-		*engine.Sequence
-		held int
-	}
+	lanes  [2]*engine.Sequence
 }
 
 // run races over so many positions from one on, stride at a turn.
 func (t *track) run(ctx context.Context, r race, from, positions, stride int, until time.Time) (Pace, error) {
 	// Only decode starts past position 0.
-	step := lo.Ternary(from > 0, 1, stride)
+	phase, step := engine.Prefill, stride
+	if from > 0 {
+		phase, step = engine.Decode, 1
+	}
+	last := engine.Results{Last: 1, Logits: func(int, []float32) {}}
 	done := map[bool]work{true: newWork(), false: newWork()}
 	pace, err := r.run(ctx, course{
 		tokens: stride, lap: positions / (2 * stride),
 		start: func(ctx context.Context) error {
-			for i := range t.lanes {
-				t.lanes[i].held = from
-				if _, err := t.lanes[i].Evaluate(ctx, t.tokens[:from], from, nil); err != nil {
+			for _, lane := range t.lanes {
+				if err := lane.Reuse(ctx, t.tokens[:from], from); err != nil {
+					return err
+				}
+				if err := lane.Extend(ctx, engine.Prefill, t.tokens[lane.Len():from], engine.Results{}); err != nil {
 					return err
 				}
 			}
 			return nil
 		},
 		turn: func(ctx context.Context, i int, on bool) (took time.Duration, err error) {
-			lane := &t.lanes[i]
+			lane := t.lanes[i]
 			lane.FollowAlternate(!on)
 			done[on].during(t.engine, func() {
 				began := t.now()
-				for end := lane.held + stride; lane.held < end && err == nil; {
-					lane.held += step
-					_, err = lane.Evaluate(ctx, t.tokens[:lane.held], lane.held-1, func(int, []float32) {})
+				for end := lane.Len() + stride; lane.Len() < end && err == nil; {
+					err = lane.Extend(ctx, phase, t.tokens[lane.Len():lane.Len()+step], last)
 				}
 				took = t.now().Sub(began)
 			})

@@ -41,7 +41,21 @@ type row struct {
 }
 
 // piece feeds the tokens up to end, and takes the logits of the last outputs of them.
-type piece struct{ end, outputs int }
+type piece struct {
+	phase        phase
+	end, outputs int
+}
+
+func (p piece) run(ctx context.Context, sequence *engine.Sequence, tokens []int32, visit func(position int, logits []float32)) error {
+	if err := sequence.Reuse(ctx, tokens[:p.end], p.end-p.outputs); err != nil {
+		return err
+	}
+	phase := engine.Prefill
+	if p.phase == inDecode {
+		phase = engine.Decode
+	}
+	return sequence.Extend(ctx, phase, tokens[sequence.Len():p.end], engine.Results{Last: p.outputs, Logits: visit})
+}
 
 // script has every kind of step that a feature may treat in a way of its own, near
 // the start and at the depth. A piece that ends at 0 starts a new sequence.
@@ -51,18 +65,23 @@ func script(depth, batch int) (pieces []piece) {
 		for _, n := range sizes {
 			if n > 0 {
 				held += n
-				pieces = append(pieces, piece{held, n})
+				pieces = append(pieces, piece{inPrefill, held, n})
 			}
 		}
 	}
-	decode := func(n int) { feed(slices.Repeat([]int{1}, n)...) }
-	restart := func() { held, pieces = 0, append(pieces, piece{}) }
+	decode := func(n int) {
+		for range n {
+			held++
+			pieces = append(pieces, piece{inDecode, held, 1})
+		}
+	}
+	restart := func() { held, pieces = 0, append(pieces, piece{phase: inPrefill}) }
 
 	decode(9)
 	restart()
 	// Only a step with few logits can be a whole batch.
 	held = min(batch+5, depth)
-	pieces = append(pieces, piece{held, 1})
+	pieces = append(pieces, piece{inPrefill, held, 1})
 	decode(4)
 	restart()
 	feed(min(131, depth/4), 2, 3, 7, 8, 9)
@@ -120,22 +139,21 @@ func (s *subject) trace(ctx context.Context, a arm, task string) (_ *trace, err 
 	pieces := script(s.Depth, s.plan.Run.Batch)
 	total := lo.SumBy(pieces, func(p piece) int { return p.outputs })
 	var bytes []byte
-	held := 0
 	for _, p := range pieces {
-		in := lo.Ternary(p.end == held+1, inDecode, inPrefill)
-		t.work[in].during(e, func() {
-			_, err = sequence.Evaluate(ctx, s.tokens[:p.end], p.end-p.outputs, func(position int, logits []float32) {
+		t.work[p.phase].during(e, func() {
+			err = p.run(ctx, sequence, s.tokens, func(position int, logits []float32) {
 				bytes = bytes[:0]
 				for _, x := range logits {
 					if bytes = binary.LittleEndian.AppendUint32(bytes, math.Float32bits(x)); math.IsNaN(float64(x)) && t.failure == nil {
 						t.failure = fmt.Errorf("a logit of position %d is not a number", position)
 					}
 				}
-				t.rows = append(t.rows, row{in, position, sha256.Sum256(bytes)})
+				t.rows = append(t.rows, row{p.phase, position, sha256.Sum256(bytes)})
 				s.progress(task, len(t.rows), total)
 			})
 		})
-		if held, t.failure = p.end, errors.Join(t.failure, err); t.failure != nil {
+		t.failure = errors.Join(t.failure, err)
+		if t.failure != nil {
 			break
 		}
 	}
