@@ -17,7 +17,6 @@ import (
 	"github.com/jacquard/jacquard/internal/modelfile"
 	"github.com/jacquard/jacquard/internal/qualify"
 	"github.com/jacquard/jacquard/internal/sys/atomicfile"
-	"github.com/jacquard/jacquard/internal/sys/textfile"
 )
 
 // prepareFile decides which file the results go to, if any, and sees that it loads and can be locked.
@@ -33,7 +32,7 @@ func (q *qualifier) prepareFile() error {
 	if err := atomicfile.Spare(q.to, append(modelfile.Files(q.trial.model, q.env), q.trial.file)...); err != nil {
 		return usageError(err)
 	}
-	if _, err := textfile.Read(q.to, matrix.MaxBytes); errors.Is(err, fs.ErrNotExist) {
+	if _, err := matrix.ReadFile(q.to); errors.Is(err, fs.ErrNotExist) {
 		q.plan.overlays = lo.Without(q.plan.overlays, q.to)
 	} else if err != nil {
 		return err

@@ -18,7 +18,6 @@ import (
 	"github.com/jacquard/jacquard/internal/matrix"
 	"github.com/jacquard/jacquard/internal/matrix/matrixedit"
 	"github.com/jacquard/jacquard/internal/sys/atomicfile"
-	"github.com/jacquard/jacquard/internal/sys/textfile"
 )
 
 type admitFlags struct {
@@ -116,7 +115,7 @@ func (f admitFlags) apply(resolver *resolve.Resolver) (edit *matrixedit.Edit, er
 		return edit.Text, nil
 	}
 	// A first pass without the lock creates nothing when there is nothing to write.
-	old, err := textfile.Read(f.to, matrix.MaxBytes)
+	old, err := matrix.ReadFile(f.to)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}

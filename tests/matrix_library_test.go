@@ -146,9 +146,9 @@ func TestAMatrixGivesTheSamePlanHoweverItWasSaved(t *testing.T) {
 		}
 		return string(lo.Must(json.Marshal(all)))
 	}
-	utf16 := func(order unicode.Endianness, bom unicode.BOMPolicy) func(string) string {
+	utf16 := func(order unicode.Endianness) func(string) string {
 		return func(s string) string {
-			return lo.Must(unicode.UTF16(order, bom).NewEncoder().String(strings.ReplaceAll(s, "\n", "\r\n")))
+			return lo.Must(unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(s, "\n", "\r\n")))
 		}
 	}
 	for _, text := range []string{loadText(t, matrixFile), matrixtest.Text} {
@@ -160,9 +160,9 @@ func TestAMatrixGivesTheSamePlanHoweverItWasSaved(t *testing.T) {
 			"CR":              strings.NewReplacer("\n", "\r").Replace,
 			"tabs":            strings.NewReplacer("  ", "\t").Replace,
 			"no-break spaces": strings.NewReplacer("  ", "\u00a0 ").Replace,
-			"UTF-16":          utf16(unicode.LittleEndian, unicode.UseBOM),
-			"UTF-16BE":        utf16(unicode.BigEndian, unicode.UseBOM),
-			"UTF-16 no BOM":   utf16(unicode.LittleEndian, unicode.IgnoreBOM),
+			"UTF-16":          utf16(unicode.LittleEndian),
+			"UTF-16BE":        utf16(unicode.BigEndian),
+			"Windows-1252":    func(s string) string { return "# Gr\xf6\xdfe\n" + s[strings.IndexByte(s, '\n')+1:] },
 			"other case": strings.NewReplacer(`"verified"`, `"Verified"`, `"reported"`, `"REPORTED"`, `["rdna3"]`, `["RDNA3"]`,
 				`family "m4"`, `Family "M4"`, `"m3",`, `"M3",`, `"gfx1100"`, `"GFX1100"`, `== "apple"`, `== "Apple"`, "= true", "= True").Replace,
 		} {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/matrix"
-	"github.com/jacquard/jacquard/internal/sys/textfile"
 )
 
 // NewResolver loads the plugins, the matrix and the overlays.
@@ -20,7 +19,7 @@ func NewResolver(o *Options) (*resolve.Resolver, error) {
 	}
 	base := matrix.Source{Name: "matrix.hcl", Text: []byte(o.BuiltinMatrix), Builtin: true}
 	if o.MatrixFile != "" {
-		text, err := textfile.Read(o.MatrixFile, matrix.MaxBytes)
+		text, err := matrix.ReadFile(o.MatrixFile)
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the matrix: %w", err)
 		}
@@ -33,7 +32,7 @@ func NewResolver(o *Options) (*resolve.Resolver, error) {
 		}
 	}
 	for _, path := range o.overlayFiles() {
-		text, err := textfile.Read(path, matrix.MaxBytes)
+		text, err := matrix.ReadFile(path)
 		if err != nil {
 			return nil, fmt.Errorf("cannot read an overlay, which may hold a rollback: %w; restore it, or skip all overlays with --no-overlay", err)
 		}

@@ -2,14 +2,18 @@ package matrix
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
+	"os"
 	"slices"
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/jacquard/jacquard/capabilities"
-	"github.com/jacquard/jacquard/internal/sys/textfile"
 )
 
 // loader builds a Matrix from one source after another.
@@ -60,6 +64,16 @@ func Load(sources ...Source) (*Matrix, error) {
 	return m, nil
 }
 
+// ReadFile stops just past MaxBytes, so that Load can refuse a larger file, or an endless one, that nobody has held.
+func ReadFile(path string) ([]byte, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	data, err := io.ReadAll(io.LimitReader(f, MaxBytes+1))
+	return data, errors.Join(err, f.Close())
+}
+
 // read adds one source, and reports whether it could be read at all.
 func (l *loader) read(source Source) bool {
 	file := hcl.Range{Filename: source.Name}
@@ -67,13 +81,13 @@ func (l *loader) read(source Source) bool {
 		l.fail(file, "File too large", fmt.Sprintf("The limit for a matrix or an overlay is %d MiB.", MaxBytes>>20))
 		return false
 	}
-	text, _, err := textfile.Decode(source.Text)
-	if err != nil {
-		l.fail(file, "Unreadable text", fmt.Sprintf("Save it as UTF-8: %v.", err))
+	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), source.Text)
+	if err != nil || bytes.IndexByte(text[:min(2, len(text))], 0) >= 0 {
+		l.fail(file, "Unreadable text", "Save it as UTF-8, or as UTF-16 with a byte order mark.")
 		return false
 	}
 	// Text that was copied from a web page is often indented with no-break spaces.
-	l.m.texts[source.Name] = bytes.ReplaceAll(text, []byte("\u00a0"), []byte(" "))
+	l.m.texts[source.Name] = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(string(text)))
 	file.Start = hcl.InitialPos
 
 	before := len(l.problems)

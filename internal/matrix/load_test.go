@@ -3,6 +3,8 @@ package matrix_test
 import (
 	"encoding/json"
 	"fmt"
+	"os"
+	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
@@ -261,4 +263,19 @@ func FuzzStatements(f *testing.F) {
 		require.Equal(t, whole.Families(), apart.Families())
 		require.JSONEq(t, string(lo.Must(json.Marshal(whole.Features()))), string(lo.Must(json.Marshal(apart.Features()))))
 	})
+}
+
+func TestUTF16WithNoMarkIsRefusedWithTheCure(t *testing.T) {
+	for _, text := range []string{"#\x00 \x00a\x00", "\x00#\x00 \x00a"} {
+		_, err := matrix.Load(matrix.Source{Name: "wide.hcl", Text: []byte(text)})
+		assert.ErrorContains(t, err, "Save it as UTF-8")
+	}
+}
+
+func TestReadFileStopsPastTheLimit(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "large.hcl")
+	require.NoError(t, os.WriteFile(path, make([]byte, matrix.MaxBytes+100), 0o600))
+	data, err := matrix.ReadFile(path)
+	require.NoError(t, err)
+	assert.Len(t, data, matrix.MaxBytes+1)
 }

@@ -24,7 +24,7 @@ const (
 	Unknown = "unknown"
 )
 
-// Source is the text of one file, in UTF-8 or UTF-16.
+// Source is the text of one file, in UTF-8, or in UTF-16 with a byte order mark.
 type Source struct {
 	// Name is what messages and ranges call it.
 	Name string

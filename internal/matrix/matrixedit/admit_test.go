@@ -60,6 +60,12 @@ func TestAdmitKeepsCommentsAndLayout(t *testing.T) {
 				return s
 			}
 			assert.Equal(t, windows(c.after), admitTwice(t, windows(c.before), a), name)
+			for _, head := range []string{"\ufeff# Größe\n", "# Gr\xf6\xdfe\n"} {
+				for _, end := range []string{"\n", "\r\n", "\r"} {
+					save := func(s string) string { return strings.ReplaceAll(head+s, "\n", end) }
+					assert.Equal(t, save(c.after), admitTwice(t, save(c.before), a), "%s after %q with %q", name, head, end)
+				}
+			}
 		}
 	}
 }

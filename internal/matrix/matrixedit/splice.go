@@ -5,6 +5,7 @@ package matrixedit
 import (
 	"bytes"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -12,9 +13,11 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/hashicorp/hcl/v2/hclwrite"
 	"github.com/samber/lo"
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/jacquard/jacquard/internal/matrix"
-	"github.com/jacquard/jacquard/internal/sys/textfile"
 )
 
 // hclwrite spells the new blocks, but it would lay the whole file out afresh, so
@@ -23,21 +26,39 @@ import (
 // document is source that matrix.Load has accepted, and so is safe to parse.
 type document []byte
 
-// splice edits a file as UTF-8, and gives it back in the encoding that it had.
+// splice edits a file as UTF-8, and gives it back with the byte order mark and the line endings that it had.
+// Bytes that are not UTF-8, as in a comment from an old editor, pass through.
 func splice(stored []byte, edit func(document) (document, error)) ([]byte, error) {
-	text, form, err := textfile.Decode(stored)
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), stored)
 	if err != nil {
 		return nil, err
 	}
-	d := document(text)
+	d := document(lineEnd.ReplaceAll(text, []byte("\n")))
 	if strings.TrimSpace(string(text)) == "" {
 		d = fmt.Appendf(nil, "format = %d\n", matrix.Format)
 	}
 	if d, err = edit(d); err != nil {
 		return nil, err
 	}
-	return form.Encode(d)
+	if first := lineEnd.Find(text); first != nil {
+		d = bytes.ReplaceAll(d, []byte("\n"), first)
+	}
+	for mark, marked := range byteOrderMarks {
+		if bytes.HasPrefix(stored, []byte(mark)) {
+			return marked.NewEncoder().Bytes(d)
+		}
+	}
+	return d, nil
 }
+
+var (
+	lineEnd        = regexp.MustCompile(`\r\n?|\n`)
+	byteOrderMarks = map[string]encoding.Encoding{
+		"\xef\xbb\xbf": unicode.UTF8BOM,
+		"\xff\xfe":     unicode.UTF16(unicode.LittleEndian, unicode.UseBOM),
+		"\xfe\xff":     unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
+	}
+)
 
 func (d document) blocks() ([]*hclsyntax.Block, error) {
 	// Load reads a no-break space as a blank. Two keep the offsets.

@@ -11,8 +11,10 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/jacquard/jacquard/internal/sys/environ"
-	"github.com/jacquard/jacquard/internal/sys/textfile"
 )
 
 // settings is the environment, read as huggingface_hub reads it.
@@ -66,7 +68,7 @@ func readToken(env environ.Snapshot) string {
 	if token == "" {
 		// Public models need no token, and a refusal says how to supply one.
 		saved, _ := os.ReadFile(cmp.Or(pathVar(env, "HF_TOKEN_PATH"), inHome(env, "token")))
-		text, _, _ := textfile.Decode(saved)
+		text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), saved)
 		token = string(text)
 	}
 	return strings.TrimSpace(token)
