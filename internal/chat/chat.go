@@ -2,26 +2,25 @@
 // chat template, which it renders as transformers does.
 //
 // A [Prompter] fits the history to the template (fit.go), has it written up to where
-// the reply starts (draft.go), and keeps the caller's text from yielding markers
+// the reply starts (rendering.go), and keeps the caller's text from yielding markers
 // (veil.go). It knows the template only by its source and by what it writes.
 //
-// A template comes with a model, so it is not trusted, and the Jinja library that
-// runs it has no limits of its own. New therefore rewrites the template
-// (lexer.go, statement.go, expression.go) so that every loop, call and new value
-// passes through a function of ours (sandbox.go) that counts time and memory.
-// The same functions mend the places where the library departs from Python's
-// Jinja (builtins.go, values.go). Nothing that a template can reach touches a file or the
-// network.
+// The Jinja library runs the template. That comes with a model, so it is not trusted, and the
+// library has no limits or hooks of its own. New therefore rewrites the template (lexer.go,
+// statement.go, expression.go) so that every loop, call and new value passes through a function of
+// ours (sandbox.go) that counts time and memory. The same functions mend the places where the library
+// departs from Python's Jinja (filters.go, print.go, values.go). Nothing that a template can reach
+// touches a file or the network.
 package chat
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
 
 	"github.com/ardanlabs/jinja"
+	"github.com/samber/lo"
 )
 
 // The limits on a template. Real ones use a small fraction of each.
@@ -87,22 +86,17 @@ func (t *Template) limit(ctx context.Context) (context.Context, context.CancelFu
 // render passes nextTurn on as add_generation_prompt.
 func (t *Template) render(limited context.Context, c Conversation, nextTurn bool) (prompt string, err error) {
 	defer func() {
-		// The library panics on some operands of the wrong type.
-		if p := recover(); p != nil {
-			err = fmt.Errorf("%v", p)
-		}
-		var refusal *refusalError
-		switch {
-		case errors.As(err, &refusal):
-			prompt, err = "", fmt.Errorf("the chat template refuses this conversation: %w", refusal)
-		case err != nil:
-			prompt, err = "", fmt.Errorf("the chat template failed: %w", err)
+		switch p := recover().(type) {
+		case nil:
+		case refusal:
+			err = fmt.Errorf("the chat template refuses this conversation: %.1000s", p)
+		default: // from abort, or from the library
+			err = fmt.Errorf("the chat template failed: %v", p)
 		}
 	}()
 
-	var in input
-	messages, tools := in.messages(c.Messages), in.tools(c.Tools)
-	s := newSandbox(limited, in.size, t.now())
+	messages, tools := messageValues(c.Messages), toolValues(c.Tools)
+	s := newSandbox(limited, t.now(), messages, tools)
 	globals := s.globals()
 	globals["__strings"] = t.strings
 	globals["messages"], globals["tools"], globals["documents"] = messages, tools, jinja.None()
@@ -115,8 +109,7 @@ func (t *Template) render(limited context.Context, c Conversation, nextTurn bool
 			globals[name] = jinja.NewString(text)
 		}
 	}
-	if prompt, err = t.program.RenderValues(globals); err != nil {
-		return "", err
-	}
-	return prompt, s.fits(len(prompt))
+	written := lo.Must(t.program.RenderValues(globals))
+	s.fits(len(written))
+	return written, nil
 }

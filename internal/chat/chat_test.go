@@ -60,21 +60,33 @@ func TestMatchesRecordedTransformers(t *testing.T) {
 func TestErrors(t *testing.T) {
 	for source, want := range map[string]string{
 		`{{ raise_exception('No system role') }}`: "refuses this conversation: No system role",
-		"\n\n{{ 1 + }}":                      "line 3: the tag ends too soon",
-		`{{ 'open }}`:                        `unexpected "'open }}"`,
-		`{{ 1`:                               "never closed",
-		`{# 1`:                               "never closed",
-		`{% if true %}`:                      "lacks an endif",
-		`{% for m in messages %}{% endif %}`: `"endif" is unknown or out of place`,
-		`{% include 'other.jinja' %}`:        `"include" is unknown`,
-		`{% import 'other.jinja' as o %}`:    `"import" is unknown`,
-		`{% set __made = range %}`:           `unexpected "__made"`,
-		`{{ 9999999999 | range }}`:           `filter "range" is not supported`,
-		`{{ messages.append(1) }}`:           `method "append" is not supported`,
-		`{% set d = {} %}{% set d.x = d %}`:  "not a namespace",
-		`{% set f = 'a'.replace %}{{ f() }}`: "not a macro or a known function",
-		`{{ 1 // 0 }}`:                       "not zero",
-		`{{ [1] | sort(attribute="a") }}`:    "not supported with an attribute",
+		"\n\n{{ 1 + }}":                                "line 3: the tag ends too soon",
+		`{{ 'open }}`:                                  `unexpected "'open }}"`,
+		`{{ 1`:                                         "never closed",
+		`{# 1`:                                         "never closed",
+		`{% if true %}`:                                "lacks an endif",
+		`{% for m in messages %}{% endif %}`:           `"endif" is unknown or out of place`,
+		`{% include 'other.jinja' %}`:                  `"include" is unknown`,
+		`{% import 'other.jinja' as o %}`:              `"import" is unknown`,
+		`{% set __made = range %}`:                     `unexpected "__made"`,
+		`{{ 9999999999 | range }}`:                     `filter "range" is not supported`,
+		`{{ messages.append(1) }}`:                     `method "append" is not supported`,
+		`{% set d = {} %}{% set d.x = d %}`:            "not a namespace",
+		`{% set f = 'a'.replace %}{{ f() }}`:           "not a macro or a known function",
+		`{{ 1 // 0 }}`:                                 "not zero",
+		`{{ '%s %s' % 1 }}`:                            "has no value",
+		`{{ '%s' % (1, 2) }}`:                          "too few fields",
+		`{{ '%y' % 1 }}`:                               "field that is not supported",
+		`{{ '%999999999999d' % 1 }}`:                   "field that is not supported",
+		`{{ '{:^9}'.format(1) }}`:                      "field that is not supported",
+		`{{ '%d' % 'a' }}`:                             "takes a number",
+		`{{ dict([[1, 2, 3]]) }}`:                      "dict takes pairs",
+		`{{ cycler() }}`:                               "at least one argument",
+		`{{ dict(*[], *[]) }}`:                         `unexpected "*"`,
+		`{% for i in [1] %}{{ loop([]) }}{% endfor %}`: "not a macro or a known function",
+		`{% for i in [1] %}{% set loop.x = 1 %}{% endfor %}`:                            "not a namespace",
+		`{% set d = {'__namespace': 1} %}{% set d.x = d %}`:                             "not a namespace",
+		"{{ " + strings.Repeat("1 < (", 40) + "1" + strings.Repeat(") < 1", 40) + " }}": "write two",
 	} {
 		_, err := render(t.Context(), source)
 		assert.ErrorContains(t, err, want, source)
@@ -113,6 +125,20 @@ func TestLimits(t *testing.T) {
 		"indent":               `{{ 'a\nb' | indent(99999999999) }}`,
 		"JSON indent":          `{{ [1] | tojson(indent=99999999999) }}`,
 		"JSON separators":      big + `{{ range(100000) | tojson(separators=[big, big]) }}`,
+		"recursive loop":       `{% for i in [1] recursive %}{{ loop([1]) }}{% endfor %}`,
+		"recursion by caller":  `{% macro f() %}{{ caller(caller) }}{% endmacro %}{% call(c) f() %}{{ c(c) }}{% endcall %}`,
+		"doubled varargs":      `{% macro f() %}{{ f(varargs, *varargs) }}{% endmacro %}{{ f(1) }}`,
+		"doubled kwargs":       `{% macro f() %}{{ f(a=kwargs, b=kwargs) }}{% endmacro %}{{ f() }}`,
+		"doubled tuple":        start + `{% set ns.v = (ns.v, ns.v) %}{% endfor %}`,
+		"doubled dict":         start + `{% set ns.v = dict(a=ns.v, b=ns.v) %}{% endfor %}`,
+		"doubled percent":      start + `{% set ns.v = '%s%s' % (ns.v, ns.v) %}{% endfor %}`,
+		"doubled repr":         start + `{% set ns.v = [ns.v, '"'] | string %}{% endfor %}`,
+		"percent":              big + `{{ '%(a)s' * 100000 % {'a': big} }}`,
+		"percent width":        `{{ '%(a)99999d' * 100000 % {'a': 1} }}`,
+		"words":                `{{ ('a ' * 8000000).split() }}`,
+		"sort keys":            big + `{{ range(100000) | sort(attribute=',' * 1000000) }}`,
+		"fields of namespaces": big + `{{ ([namespace(v=big)] * 100000) | join(attribute='v') }}`,
+		"keys of namespaces":   big + `{{ ([namespace(v=[big])] * 100000) | unique(attribute='v') | list * 1000000 }}`,
 		"characters":           big + `{% for c in big * 16 %}{% endfor %}`,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -128,9 +154,19 @@ func TestLimits(t *testing.T) {
 	}
 }
 
-func TestValueCannotContainItself(t *testing.T) {
-	_, err := render(t.Context(), `{% set ns = namespace() %}{% set ns.me = ns %}{{ ns }}`)
-	require.ErrorContains(t, err, "inside another value")
+// What changes after it was put in a list must not make that list endless, or larger than the limit.
+func TestChangingValuesStaySmall(t *testing.T) {
+	const ring = `{% set a = namespace() %}{% set b = namespace(other=[a]) %}{% set a.other = [b] %}`
+	prompt, err := render(t.Context(), ring+`{{ a == b }} {{ a in b.other }} {{ ('' + a) | length < 99 }}`)
+	require.NoError(t, err)
+	require.Equal(t, "False True True", prompt)
+
+	_, err = render(t.Context(), ring+`{{ a }}`)
+	require.ErrorContains(t, err, "a namespace cannot be printed")
+
+	prompt, err = render(t.Context(), `{% set c = cycler('', 'x' * 1000000) %}{% set all = [c] * 100 %}{{ c.next() }}{{ '' + all }}`)
+	require.NoError(t, err)
+	require.Less(t, len(prompt), 1000000)
 }
 
 const endless = `{% set r = range(100000) %}{% for i in r %}{% for j in r %}{% endfor %}{% endfor %}`

@@ -46,12 +46,9 @@ type Tool struct {
 	Strict bool
 }
 
-// input turns a conversation into a template's values, in the shapes that
-// transformers documents, and adds up their size.
-type input struct{ size int }
-
-// messages leaves out the fields that are empty, since templates ask whether a message has one.
-func (in *input) messages(messages []Message) jinja.Value {
+// messageValues has the shapes that transformers documents. It leaves out the fields
+// that are empty, since templates ask whether a message has one.
+func messageValues(messages []Message) jinja.Value {
 	list := make([]any, len(messages))
 	for i, m := range messages {
 		fields := []any{"role", m.Role, "content", m.Content}
@@ -74,10 +71,10 @@ func (in *input) messages(messages []Message) jinja.Value {
 		}
 		list[i] = object(fields...)
 	}
-	return in.value(list)
+	return toValue(list)
 }
 
-func (in *input) tools(tools []Tool) jinja.Value {
+func toolValues(tools []Tool) jinja.Value {
 	if len(tools) == 0 {
 		return jinja.None()
 	}
@@ -85,7 +82,7 @@ func (in *input) tools(tools []Tool) jinja.Value {
 	for i, tool := range tools {
 		list[i] = object("type", "function", "function", object("name", tool.Name, "description", tool.Description, "parameters", tool.Parameters))
 	}
-	return in.value(list)
+	return toValue(list)
 }
 
 // object takes keys and values in turn.
@@ -98,14 +95,8 @@ func object(fields ...any) *jsontree.Object {
 	return o
 }
 
-func (in *input) value(value any) jinja.Value {
-	in.size += valueSize
+func toValue(value any) jinja.Value {
 	switch v := value.(type) {
-	case bool:
-		return jinja.NewBool(v)
-	case string:
-		in.size += len(v)
-		return jinja.NewString(v)
 	case json.Number:
 		if whole, err := v.Int64(); err == nil {
 			return jinja.NewInt(whole)
@@ -113,18 +104,13 @@ func (in *input) value(value any) jinja.Value {
 		f, _ := v.Float64() // one that is too large is infinite, as in Python
 		return jinja.NewFloat(f)
 	case []any:
-		items := make([]jinja.Value, len(v))
-		for i, item := range v {
-			items[i] = in.value(item)
-		}
-		return jinja.NewList(items)
+		return listOf(v, toValue)
 	case *jsontree.Object:
 		dict := jinja.NewDict()
 		for _, key := range v.Keys {
-			in.size += len(key)
-			dict.AsDict().Set(key, in.value(v.Values[key]))
+			dict.AsDict().Set(key, toValue(v.Values[key]))
 		}
 		return dict
 	}
-	return jinja.None()
+	return jinja.FromGoValue(value)
 }

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/ardanlabs/jinja"
+	"github.com/samber/lo"
 )
 
 // Each method here reads one form of Jinja's grammar and returns it rewritten,
@@ -18,21 +19,16 @@ var operators = []map[string]string{
 	{"and": "(%s and %s)"},
 	nil,
 	{
-		"==": "__step(%s == %s)", "!=": "__step(%s != %s)", "<": "__step(%s < %s)", "<=": "__step(%s <= %s)",
-		">": "__step(%s > %s)", ">=": "__step(%s >= %s)", "in": "__step(%s in %s)", "not": "__step(%s not in %s)",
+		"==": "__step(%s == %s)", "!=": "__step(%s != %s)", "in": "__step(%s in %s)", "not": "__step(%s not in %s)",
+		"<": "(__compare(%s, %s) < 0)", "<=": "(__compare(%s, %s) <= 0)", ">": "(__compare(%s, %s) > 0)", ">=": "(__compare(%s, %s) >= 0)",
 	},
 	{"+": "__made(%s + %s)", "-": "__step(%s - %s)"},
 	{"~": "__made(__text(%s) ~ __text(%s))"},
-	{"*": "__times(%s, %s)", "/": "__step(%s / %s)", "//": "__divide(%s, %s)[0]", "%": "__divide(%s, %s)[1]"},
-	{"**": "__step(%s ** %s)"},
+	{"*": "__times(%s, %s)", "/": "__step(%s / %s)", "//": "__quotient(%s, %s)", "%": "__remainder(%s, %s)"},
+	{"**": "__power(%s, %s)"},
 }
 
-func (r *rewriter) peek() string {
-	if len(r.tokens) == 0 {
-		return ""
-	}
-	return r.tokens[0]
-}
+func (r *rewriter) peek() string { return lo.FirstOrEmpty(r.tokens) }
 
 func (r *rewriter) take() string {
 	token := r.peek()
@@ -48,23 +44,17 @@ func (r *rewriter) accept(token string) bool {
 	return found
 }
 
-func (r *rewriter) expect(token string) {
-	if !r.accept(token) {
-		r.unexpected()
-	}
-}
+func (r *rewriter) expect(token string) { r.require(r.accept(token)) }
 
 func (r *rewriter) name() string {
-	if !isName(r.peek()) || strings.HasPrefix(r.peek(), "__") {
-		r.unexpected()
-	}
+	r.require(isName(r.peek()) && !strings.HasPrefix(r.peek(), "__"))
 	return r.take()
 }
 
 // count limits a chain of operations, which the library evaluates by recursion.
 func (r *rewriter) count() {
 	if r.operations++; r.operations > maxOperations {
-		r.fail(fmt.Errorf("the tag has more operations than the limit of %d", maxOperations))
+		abort("the tag has more operations than the limit of %d", maxOperations)
 	}
 }
 
@@ -77,13 +67,19 @@ func (r *rewriter) literal(text string) string {
 // list reads items between commas, through the closing bracket.
 func (r *rewriter) list(closer string, item func() string) string {
 	var items []string
-	for r.err == nil && !r.accept(closer) {
+	for !r.accept(closer) {
 		items = append(items, item())
-		if r.peek() != closer {
-			r.expect(",")
-		}
+		r.require(r.peek() == closer || r.accept(","))
 	}
 	return strings.Join(items, ", ")
+}
+
+// bracketed reads parameters or arguments, if any are next.
+func (r *rewriter) bracketed(item func()) {
+	for more := r.accept("("); more && !r.accept(")"); r.count() {
+		item()
+		r.require(r.peek() == ")" || r.accept(","))
+	}
 }
 
 func (r *rewriter) tuple() string {
@@ -94,14 +90,14 @@ func (r *rewriter) tuple() string {
 	for r.accept(",") && r.peek() != ")" && r.peek() != "" {
 		items = append(items, r.expression())
 	}
-	return "__made([" + strings.Join(items, ", ") + "])"
+	return "__tuple(" + strings.Join(items, ", ") + ")"
 }
 
 func (r *rewriter) expression() string {
 	r.depth++
 	defer func() { r.depth-- }()
 	if r.depth > maxDepth {
-		r.fail(errTooDeep)
+		panic(errTooDeep)
 	}
 	value := r.binary(0)
 	for r.accept("if") {
@@ -124,16 +120,30 @@ func (r *rewriter) binary(level int) string {
 		return "(not " + r.binary(level) + ")"
 	}
 	value := r.binary(level + 1)
-	for operators[level][r.peek()] != "" {
+	for left, chained := value, false; operators[level][r.peek()] != ""; {
 		operator := r.take()
-		if operator == "not" {
-			r.expect("in")
-		}
+		r.require(operator != "not" || r.accept("in"))
 		r.count()
-		value = fmt.Sprintf(operators[level][operator], value, r.binary(level+1))
+		right := r.binary(level + 1)
+		switch {
+		case chained && len(left) > maxOperations:
+			abort("a comparison of three values has too much in the middle; write two, with and")
+		case chained: // a < b < c
+			value = "(" + value + " and " + fmt.Sprintf(operators[level][operator], left, right) + ")"
+		case operator == "+" && (isSafe(value) || isSafe(right)):
+			value = "__safe(__made(" + escaped(value) + " + " + escaped(right) + "))"
+		default:
+			value = fmt.Sprintf(operators[level][operator], value, right)
+		}
+		left, chained = right, operators[level]["=="] != ""
 	}
 	return value
 }
+
+// isSafe reports whether a value has just passed the filter safe. Jinja escapes the HTML in whatever is added to it.
+func isSafe(value string) bool { return strings.HasPrefix(value, "__safe(") }
+
+func escaped(value string) string { return lo.Ternary(isSafe(value), value, "__escape("+value+")") }
 
 func (r *rewriter) signed() string {
 	if r.peek() == "-" || r.peek() == "+" {
@@ -164,13 +174,13 @@ func (r *rewriter) primary() string {
 		}) + "})"
 	case r.accept("("):
 		if r.accept(")") {
-			return "[]"
+			return "__tuple()"
 		}
-		defer r.expect(")")
-		return r.tuple()
-	case isKeyword(r.peek()):
-		r.unexpected()
+		value := r.tuple()
+		r.expect(")")
+		return value
 	}
+	r.require(!isKeyword(r.peek()))
 	return r.name()
 }
 
@@ -217,20 +227,33 @@ func (r *rewriter) subscript(value string) string {
 	return "__slice(" + value + ", " + strings.Join(bounds, ", ") + ")"
 }
 
-// arguments reads those in brackets, if any are next. Each follows a comma.
+// arguments reads those in brackets, if any are next, as a list and a dict. Each follows a comma.
 func (r *rewriter) arguments() string {
-	if !r.accept("(") {
-		return ""
-	}
-	return ", " + r.list(")", func() string {
-		r.count()
-		if len(r.tokens) < 2 || r.tokens[1] != "=" {
-			return r.expression()
+	var list, named []string
+	var star, stars string
+	r.bracketed(func() {
+		switch {
+		case star == "" && r.accept("*"):
+			star = r.expression()
+		case stars == "" && r.accept("**"):
+			stars = r.expression()
+		case len(r.tokens) > 1 && r.tokens[1] == "=":
+			name := r.literal(r.name())
+			r.take()
+			named = append(named, name+": "+r.expression())
+		default:
+			list = append(list, r.expression())
 		}
-		name := r.name()
-		r.take()
-		return name + "=" + r.expression()
 	})
+	dict := "{" + strings.Join(named, ", ") + "}"
+	if stars != "" {
+		dict = "__dict([" + dict + "], __dict([" + stars + "], {}))"
+	}
+	positional := "[" + strings.Join(list, ", ") + "]"
+	if star != "" {
+		positional = "__made(" + positional + " + __items(" + star + "))"
+	}
+	return ", " + positional + ", " + dict
 }
 
 // filters reads the filters and tests that follow a value.
@@ -238,8 +261,11 @@ func (r *rewriter) filters(value string) string {
 	for ; ; r.count() {
 		switch {
 		case r.accept("|"):
-			name := r.literal(r.name())
-			value = "__filter(" + name + ", " + value + r.arguments() + ")"
+			if name := r.name(); name == "safe" && r.peek() != "(" {
+				value = "__safe(" + value + ")"
+			} else {
+				value = "__filter(" + r.literal(name) + ", " + value + r.arguments() + ")"
+			}
 		case !r.accept("is"):
 			return value
 		case r.accept("not"):
@@ -252,13 +278,15 @@ func (r *rewriter) filters(value string) string {
 
 func (r *rewriter) test(value string) string {
 	name := r.name()
-	arguments := strings.TrimPrefix(r.arguments(), ", ")
-	if next := r.peek(); arguments == "" && (isString(next) || isNumber(next) || next == "[" || isName(next) && !isKeyword(next)) {
+	var arguments string
+	if next := r.peek(); r.accept("(") {
+		arguments = r.list(")", r.expression)
+	} else if isString(next) || isNumber(next) || next == "[" || isName(next) && !isKeyword(next) {
 		arguments = r.postfix(r.primary())
 	}
 	switch name {
 	case "divisibleby":
-		return "(__divide(" + value + ", " + arguments + ")[1] == 0)"
+		return "(__remainder(" + value + ", " + arguments + ") == 0)"
 	case "iterable", "sequence":
 		// In Jinja both hold for strings, mappings and what is undefined.
 		return "(" + value + "|default([]) is iterable)"

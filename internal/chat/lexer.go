@@ -1,22 +1,30 @@
 package chat
 
 import (
-	"errors"
-	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 )
+
+// space is one character of Python's white space.
+const space = `[\s\v\x1c-\x1f\x85\pZ]`
 
 // Tokens are kept as they are written, so the first byte tells their kind.
 var (
 	tokenPattern = regexp.MustCompile(`(?s)^(?:[A-Za-z_]\w*|\d+(?:\.\d+)?|'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"` +
 		`|\*\*|//|[=!<>]=|[-+*/%~<>=|.,:()\[\]{}])`)
+	escape   = regexp.MustCompile(`(?s)\\(?:x\w\w|u\w{4}|U\w{8}|\d{3}|.)`)
 	tagStart = regexp.MustCompile(`\{[{%#][-+]?`)
 	rawEnd   = regexp.MustCompile(`\{%[-+]?\s*endraw\s*[-+]?%\}`)
+
+	// tagEnds holds the end of each kind of tag, with the white space that it takes.
+	tagEnds = map[byte]*regexp.Regexp{
+		'{': regexp.MustCompile(`^(?:-\}\}` + space + `*|\}\})`),
+		'%': regexp.MustCompile(`^(?:-%\}` + space + `*|\+%\}|%\}\n?)`),
+		'#': regexp.MustCompile(`(?s)^.*?(?:-#\}` + space + `*|\+#\}|#\}\n?)`),
+	}
 )
 
 // lexer cuts a template into text and tags. It applies Jinja's rules for white
@@ -31,8 +39,6 @@ func newLexer(source string) *lexer {
 	source = strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(strings.TrimPrefix(source, "\ufeff"))
 	return &lexer{source: strings.TrimSuffix(source, "\n")}
 }
-
-func (l *lexer) line() int { return 1 + strings.Count(l.source[:l.tag], "\n") }
 
 // text reads up to the next tag, or to the end of a raw block, and through the
 // tag's opening. kind is '{', '%' or '#' for the tag, or 0 at the end.
@@ -64,34 +70,23 @@ func (l *lexer) text(raw bool) (text string, kind byte) {
 }
 
 // tokens reads the rest of a tag.
-func (l *lexer) tokens(kind byte) ([]string, error) {
-	if kind == '#' {
-		end := strings.Index(l.source[l.at:], "#}")
-		if end < 0 {
-			return nil, errors.New("the comment is never closed")
-		}
-		for l.at += max(end-1, 0); !l.close("#}", true); {
-			l.at++
-		}
-		return nil, nil
-	}
-	closer := "%}"
-	if kind == '{' {
-		closer = "}}"
-	}
-	var tokens []string
+func (l *lexer) tokens(kind byte) (tokens []string) {
 	for braces := 0; ; {
-		l.skipSpace()
-		trim := kind == '%' && !slices.Equal(tokens, []string{"raw"})
-		if braces <= 0 && l.close(closer, trim) {
-			return tokens, nil
+		rest := strings.TrimLeftFunc(l.source[l.at:], isSpace)
+		l.at = len(l.source) - len(rest)
+		if end := tagEnds[kind].FindString(rest); end != "" && braces <= 0 {
+			if end == "%}\n" && slices.Equal(tokens, []string{"raw"}) {
+				end = "%}" // raw keeps its first newline
+			}
+			l.at += len(end)
+			return tokens
 		}
-		token := tokenPattern.FindString(l.source[l.at:])
+		token := tokenPattern.FindString(rest)
 		switch {
-		case l.at == len(l.source):
-			return nil, fmt.Errorf("the tag is never closed with %s", closer)
+		case rest == "" || kind == '#':
+			abort("the tag is never closed")
 		case token == "":
-			return nil, fmt.Errorf("unexpected %.20q", l.source[l.at:])
+			abort("unexpected %.20q", rest)
 		case token == "{":
 			braces++
 		case token == "}":
@@ -99,34 +94,6 @@ func (l *lexer) tokens(kind byte) ([]string, error) {
 		}
 		tokens, l.at = append(tokens, token), l.at+len(token)
 	}
-}
-
-// close reads the end of a tag, if that is next, and the white space that it takes.
-func (l *lexer) close(closer string, trimNewline bool) bool {
-	switch {
-	case l.skip("-" + closer):
-		l.skipSpace()
-	case l.skip("+" + closer):
-	case l.skip(closer):
-		if trimNewline {
-			l.skip("\n")
-		}
-	default:
-		return false
-	}
-	return true
-}
-
-func (l *lexer) skip(prefix string) bool {
-	found := strings.HasPrefix(l.source[l.at:], prefix)
-	if found {
-		l.at += len(prefix)
-	}
-	return found
-}
-
-func (l *lexer) skipSpace() {
-	l.at = len(l.source) - len(strings.TrimLeftFunc(l.source[l.at:], unicode.IsSpace))
 }
 
 func isString(token string) bool { return token != "" && (token[0] == '\'' || token[0] == '"') }
@@ -137,20 +104,10 @@ func isName(token string) bool {
 
 // unquote reads a string token. As in Python, an unknown escape stays as it is.
 func unquote(token string) string {
-	var text []byte
-	for rest := token[1 : len(token)-1]; rest != ""; {
-		switch {
-		case rest[0] != '\\' || len(rest) == 1:
-			text, rest = append(text, rest[0]), rest[1:]
-		case rest[1] == '\n':
-			rest = rest[2:]
-		default:
-			r, _, tail, err := strconv.UnquoteChar(rest, rest[1])
-			if err != nil {
-				r, tail = '\\', rest[1:]
-			}
-			text, rest = utf8.AppendRune(text, r), tail
+	return escape.ReplaceAllStringFunc(token[1:len(token)-1], func(escaped string) string {
+		if r, _, _, err := strconv.UnquoteChar(escaped, escaped[1]); err == nil {
+			return string(r)
 		}
-	}
-	return string(text)
+		return strings.TrimPrefix(escaped, "\\\n")
+	})
 }

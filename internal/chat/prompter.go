@@ -47,45 +47,45 @@ func (p *Prompter) Prompt(ctx context.Context, c Conversation, limit int) (Promp
 	if err != nil {
 		return Prompt{}, cmp.Or(ctx.Err(), err)
 	}
-	d, err := p.choose(ctx, c, limit)
+	r, err := p.choose(ctx, c, limit)
 	if err != nil {
 		return Prompt{}, cmp.Or(ctx.Err(), err)
 	}
-	prompt := Prompt{Start: d.start}
-	if d.start == MidAnswer {
+	prompt := Prompt{Start: r.start}
+	if r.start == MidAnswer {
 		last, _ := p.sortThoughts(Conversation{Messages: c.Messages[len(c.Messages)-1:]})
 		prompt.Begun = last.Messages[0].Content
 	}
-	prompt.Tokens, err = p.markers.EncodePrompt(ctx, d.text, d.places, limit)
+	prompt.Tokens, err = p.markers.EncodePrompt(ctx, r.text, r.places, limit)
 	return prompt, err
 }
 
-// choose returns the most faithful draft that has the markers of the most heavily veiled one.
-// For an ordinary conversation that is the plain draft, which is what transformers gives.
-func (p *Prompter) choose(ctx context.Context, c Conversation, limit int) (draft, error) {
+// choose returns the most faithful rendering that has the markers of the most heavily veiled one.
+// For an ordinary conversation that is the plain rendering, which is what transformers gives.
+func (p *Prompter) choose(ctx context.Context, c Conversation, limit int) (rendering, error) {
 	start := continuation(c.Messages)
-	write := func(c Conversation) (draft, error) {
+	write := func(c Conversation) (rendering, error) {
 		limited, cancel := p.limit(ctx)
 		defer cancel()
-		d, err := p.write(limited, c, start)
-		d.places = p.markers.Find(d.text)
-		return d, err
+		r, err := p.write(limited, c, start)
+		r.places = p.markers.Find(r.text)
+		return r, err
 	}
 
 	plain, plainErr := write(c)
 	if err := p.words.Admit(ctx, plain.text, limit); err != nil {
-		return draft{}, err
+		return rendering{}, err
 	}
 	if textBytes(c) > tokenizer.ShortText {
 		// Veiling copies even what the template leaves out, so a prompt that is too long as it stands is refused first.
 		if _, err := p.markers.EncodePrompt(ctx, plain.text, plain.places, limit); err != nil {
-			return draft{}, err
+			return rendering{}, err
 		}
 	}
-	var drafts []draft
+	var renderings []rendering
 	sorted, quoted := p.sortThoughts(c)
 	if plainErr == nil && !quoted {
-		drafts = append(drafts, plain)
+		renderings = append(renderings, plain)
 	}
 	trusted, err := plain, plainErr
 	for _, v := range p.veils {
@@ -95,13 +95,13 @@ func (p *Prompter) choose(ctx context.Context, c Conversation, limit int) (draft
 		}
 		if trusted, err = write(veiled); err == nil {
 			trusted = trusted.unveiled()
-			drafts = append(drafts, trusted)
+			renderings = append(renderings, trusted)
 		}
 	}
 	if err != nil {
-		return draft{}, cmp.Or(plainErr, err)
+		return rendering{}, cmp.Or(plainErr, err)
 	}
-	return drafts[slices.IndexFunc(drafts, trusted.agrees)], nil
+	return renderings[slices.IndexFunc(renderings, trusted.agrees)], nil
 }
 
 func textBytes(c Conversation) (total int) {

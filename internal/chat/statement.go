@@ -1,12 +1,12 @@
 package chat
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/ardanlabs/jinja"
+	"github.com/samber/lo"
 )
 
 // rewriter turns a template into one that the library can run safely. Names that
@@ -15,24 +15,31 @@ type rewriter struct {
 	out      []string
 	literals []jinja.Value
 	blocks   []block
+	depths   bool // whether loops need to know their depth, which slows them
 
 	// The tag in hand.
 	tokens     []string
 	depth      int
 	operations int
-	err        error // the first; reading then runs out of tokens
 }
 
 // block is a statement that awaits its end tag.
 type block struct {
-	name     string
-	end      string   // what the end tag becomes
-	start    int      // the index in out of a loop's first tag
-	assigned []string // the variables that a loop's body sets
+	name, end string   // end is what the end tag becomes
+	start     int      // the index in out of its first tag
+	assigned  []string // the variables that its body sets
 }
 
+// macroPrefix starts the library's name for whatever takes its arguments as a list and a dict.
+const macroPrefix = "__macro_"
+
 func rewrite(source string) (program string, literals []jinja.Value, err error) {
-	r, l := &rewriter{}, newLexer(source)
+	r, l := &rewriter{depths: strings.Contains(source, "depth")}, newLexer(source)
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("line %d: %v", 1+strings.Count(l.source[:l.tag], "\n"), p)
+		}
+	}()
 	for {
 		text, kind := l.text(r.inside("raw"))
 		if text != "" {
@@ -41,20 +48,14 @@ func rewrite(source string) (program string, literals []jinja.Value, err error) 
 		if kind == 0 {
 			break
 		}
-		r.tokens, r.err = l.tokens(kind)
-		r.operations = 0
+		r.tokens, r.operations = l.tokens(kind), 0
 		switch kind {
 		case '{':
 			r.emit(output(r.tuple()))
 		case '%':
 			r.statement()
 		}
-		if len(r.tokens) > 0 {
-			r.unexpected()
-		}
-		if r.err != nil {
-			return "", nil, fmt.Errorf("line %d: %w", l.line(), r.err)
-		}
+		r.require(len(r.tokens) == 0)
 	}
 	if n := len(r.blocks); n > 0 {
 		return "", nil, fmt.Errorf("it lacks an end%s", r.blocks[n-1].name)
@@ -76,7 +77,7 @@ func (r *rewriter) inside(names ...string) bool {
 
 func (r *rewriter) open(name, start, end string) {
 	if len(r.blocks) == maxDepth {
-		r.fail(errTooDeep)
+		panic(errTooDeep)
 	}
 	r.blocks = append(r.blocks, block{name: name, end: end, start: len(r.out)})
 	r.emit(start)
@@ -96,14 +97,11 @@ func (r *rewriter) statement() {
 		r.set()
 	case name == "macro":
 		macro := r.name()
-		names, defaults := r.parameters()
-		r.open(name, tag("macro %s(%s)", macro, names)+defaults, tag("endmacro"))
+		head := tag("macro %s%s(__list, __named)", macroPrefix, macro)
+		r.open(name, head+r.parameters("caller"), tag("endmacro")+tag("set %[2]s = %[1]s%[2]s", macroPrefix, macro))
 	case name == "call":
-		var names, defaults string
-		if r.peek() == "(" {
-			names, defaults = r.parameters()
-		}
-		r.open(name, tag("call(%s) %s", names, r.expression())+defaults, tag("endcall"))
+		bind := r.parameters("__caller") // so that caller stays that of the macro around it
+		r.open(name, tag("set __body")+tag("call(__list, __named) %s", r.expression())+bind, tag("endcall")+tag("endset")+output("__body"))
 	case name == "filter":
 		r.tokens = slices.Insert(r.tokens, 0, "|")
 		r.open(name, tag("set __body"), tag("endset")+output(r.filters("__made(__body)")))
@@ -112,7 +110,7 @@ func (r *rewriter) statement() {
 	case strings.HasPrefix(name, "end") && r.inside(name[len("end"):]):
 		r.close()
 	default:
-		r.fail(fmt.Errorf("the tag %q is unknown or out of place", name))
+		abort("the tag %q is unknown or out of place", name)
 	}
 }
 
@@ -120,35 +118,35 @@ func (r *rewriter) close() {
 	b := r.blocks[len(r.blocks)-1]
 	r.blocks = r.blocks[:len(r.blocks)-1]
 	r.emit(b.end)
-
-	// In Jinja, each round of a loop starts from the variables outside it. The
-	// library would carry them over from the round before.
-	var save, restore strings.Builder
-	slices.Sort(b.assigned)
-	for _, name := range slices.Compact(b.assigned) {
-		save.WriteString(tag("set __outer_%[1]s = %[1]s", name))
-		restore.WriteString(tag("set %[1]s = __outer_%[1]s", name))
-	}
-	if b.name == "for" {
-		r.out[b.start], r.out[b.start+1] = save.String()+r.out[b.start], restore.String()+r.out[b.start+1]
+	if b.name == "for" { // In Jinja, each round starts from the variables outside. The library would carry them over.
+		forEach := func(format string) string {
+			return strings.Join(lo.Map(lo.Uniq(b.assigned), func(name string, _ int) string { return tag(format, name, b.start) }), "")
+		}
+		r.out[b.start] = forEach("set __%[2]d_%[1]s = %[1]s") + r.out[b.start] + forEach("set %[1]s = __%[2]d_%[1]s")
 	}
 }
 
 func (r *rewriter) loop() {
 	parenthesised := r.accept("(")
 	targets := r.names()
-	if parenthesised {
-		r.expect(")")
-	}
+	r.require(!parenthesised || r.accept(")"))
 	r.expect("in")
-	head := fmt.Sprintf("for __item in __items(%s)", r.binary(0))
-	bind := unpack(targets, "__item")
-	var filter string
+	items, bind := r.binary(0), unpack(targets, "__item")
+	before, after, condition, depth := "", "", "", "0"
 	if r.accept("if") {
-		filter = tag("macro __keep(__item)") + bind + tag("if %s", r.expression()) + "y" + tag("endif") + tag("endmacro")
-		head += " if __call(__keep, __item)"
+		before = tag("macro __keep(__item)") + bind + tag("if %s", r.expression()) + "y" + tag("endif") + tag("endmacro")
+		condition = " if __step(__keep(__item))"
 	}
-	r.open("for", filter+tag("%s", head), tag("endfor"))
+	if r.accept("recursive") {
+		macro := fmt.Sprint(macroPrefix, len(r.out))
+		before = tag("macro %s(__list, __named, __depth)", macro) + before
+		after = tag("endmacro") + output(fmt.Sprintf("%s([%s], none, 0)", macro, items))
+		items, depth, bind = "__list[0]", "__depth", bind+tag("set loop.__again = %s", macro)
+	}
+	if r.depths {
+		bind += tag("set loop.depth0 = %s", depth) + tag("set loop.depth = %s + 1", depth)
+	}
+	r.open("for", before+tag("for __item in __items(%s)%s", items, condition), tag("endfor")+after)
 	r.emit(tag("set __item = __step(__item)") + bind)
 }
 
@@ -163,11 +161,9 @@ func (r *rewriter) set() {
 		}
 		return unpack(targets, value)
 	}
-	for i := len(r.blocks) - 1; i >= 0 && field == ""; i-- {
-		if b := &r.blocks[i]; b.name != "if" && b.name != "generation" {
-			b.assigned = append(b.assigned, targets...)
-			break
-		}
+	_, i, inScope := lo.FindLastIndexOf(r.blocks, func(b block) bool { return b.name != "if" && b.name != "generation" })
+	if inScope && field == "" {
+		r.blocks[i].assigned = append(r.blocks[i].assigned, targets...)
 	}
 	if r.accept("=") {
 		r.emit(assign(r.tuple()))
@@ -181,12 +177,8 @@ func unpack(names []string, value string) string {
 	if len(names) == 1 {
 		return tag("set %s = %s", names[0], value)
 	}
-	var tags strings.Builder
-	tags.WriteString(tag("set __value = __step(%s)", value))
-	for i, name := range names {
-		tags.WriteString(tag("set %s = __value[%d]", name, i))
-	}
-	return tags.String()
+	tags := lo.Map(names, func(name string, i int) string { return tag("set %s = __value[%d]", name, i) })
+	return tag("set __value = __items(%s)", value) + strings.Join(tags, "")
 }
 
 func (r *rewriter) names() []string {
@@ -198,31 +190,28 @@ func (r *rewriter) names() []string {
 	return names
 }
 
-// parameters reads those of a macro. Their defaults become its first statements.
-func (r *rewriter) parameters() (names, defaults string) {
-	r.expect("(")
-	names = r.list(")", func() string {
-		r.count()
+// parameters reads those of a macro, if any are next, and returns the statements that set them.
+func (r *rewriter) parameters(caller string) string {
+	var names []string
+	var defaults string
+	r.bracketed(func() {
 		name := r.name()
+		names = append(names, name)
 		if r.accept("=") {
 			defaults += tag("if %s is undefined", name) + tag("set %s = %s", name, r.expression()) + tag("endif")
 		}
-		return name
 	})
-	return names, defaults
+	values := "__bind(__list, __named, " + r.literal(strings.Join(names, " ")) + ")"
+	return unpack(append(names, caller, "varargs", "kwargs"), values) + defaults
 }
 
-func (r *rewriter) fail(err error) {
-	if r.err == nil {
-		r.err = err
+// require refuses the next token, unless all is well.
+func (r *rewriter) require(ok bool) {
+	switch {
+	case ok:
+	case len(r.tokens) == 0:
+		abort("the tag ends too soon")
+	default:
+		abort("unexpected %.40q", r.tokens[0])
 	}
-	r.tokens = nil
-}
-
-func (r *rewriter) unexpected() {
-	if len(r.tokens) == 0 {
-		r.fail(errors.New("the tag ends too soon"))
-		return
-	}
-	r.fail(fmt.Errorf("unexpected %.40q", r.tokens[0]))
 }

@@ -9,6 +9,8 @@ import (
 	"unicode"
 	"unicode/utf16"
 
+	"github.com/samber/lo"
+
 	"github.com/jacquard/jacquard/internal/reply/jsontree"
 	"github.com/jacquard/jacquard/internal/tokenizer"
 )
@@ -146,27 +148,23 @@ func mapValue(value any, change func(string) string) any {
 	case *jsontree.Object:
 		return mapObject(v, change)
 	case []any:
-		items := make([]any, len(v))
-		for i, item := range v {
-			items[i] = mapValue(item, change)
-		}
-		return items
+		return lo.Map(v, func(item any, _ int) any { return mapValue(item, change) })
 	}
 	return value
 }
 
 // unveiled puts the caller's characters back between the markers.
-func (d draft) unveiled() draft {
+func (r rendering) unveiled() rendering {
 	var text strings.Builder
-	places, from := make([]tokenizer.Place, len(d.places)), 0
-	for i, place := range d.places {
-		text.WriteString(unveil(d.text[from:place.Start]))
+	places, from := make([]tokenizer.Place, len(r.places)), 0
+	for i, place := range r.places {
+		text.WriteString(unveil(r.text[from:place.Start]))
 		places[i] = tokenizer.Place{Start: text.Len(), End: text.Len() + place.End - place.Start, ID: place.ID}
-		text.WriteString(d.text[place.Start:place.End])
+		text.WriteString(r.text[place.Start:place.End])
 		from = place.End
 	}
-	text.WriteString(unveil(d.text[from:]))
-	return draft{text.String(), places, d.start}
+	text.WriteString(unveil(r.text[from:]))
+	return rendering{text.String(), places, r.start}
 }
 
 // escapedStandIn is how JSON in ASCII writes one, and how Python prints one within a list.

@@ -25,16 +25,16 @@ const (
 	MidAnswer
 )
 
-// draft is a prompt's text, and the places in it that are to be markers.
-type draft struct {
+// rendering is a prompt's text, and the places in it that are to be markers.
+type rendering struct {
 	text   string
 	places []tokenizer.Place
 	start  Start
 }
 
-// agrees reports whether two drafts have the same structure.
-func (d draft) agrees(other draft) bool {
-	return d.start == other.start && slices.EqualFunc(d.places, other.places, func(a, b tokenizer.Place) bool { return a.ID == b.ID })
+// agrees reports whether two renderings have the same structure.
+func (r rendering) agrees(other rendering) bool {
+	return r.start == other.start && slices.EqualFunc(r.places, other.places, func(a, b tokenizer.Place) bool { return a.ID == b.ID })
 }
 
 // withoutPlaceholder drops a last message of the assistant's that has nothing in it.
@@ -63,40 +63,40 @@ func continuation(messages []Message) Start {
 }
 
 // write renders a conversation up to where the reply starts, given its continuation.
-func (t *Template) write(ctx context.Context, c Conversation, start Start) (d draft, err error) {
+func (t *Template) write(ctx context.Context, c Conversation, start Start) (r rendering, err error) {
 	if start == NewTurn {
-		d, err = t.writeNewTurn(ctx, c)
+		r, err = t.writeNewTurn(ctx, c)
 	} else {
-		d, err = t.writeUnfinished(ctx, c, start)
+		r, err = t.writeUnfinished(ctx, c, start)
 	}
 	if c.NoReasoning {
-		d = t.closeThought(d) // not every template has a switch for it
+		r = t.closeThought(r) // not every template has a switch for it
 	}
-	return d, err
+	return r, err
 }
 
-func (t *Template) writeNewTurn(ctx context.Context, c Conversation) (draft, error) {
+func (t *Template) writeNewTurn(ctx context.Context, c Conversation) (rendering, error) {
 	text, err := t.render(ctx, c, true)
-	d, end := draft{text: text}, strings.TrimSpace(text)
+	r, end := rendering{text: text}, strings.TrimSpace(text)
 	switch {
 	case strings.HasSuffix(end, t.thought.Open):
-		d.start = NewThought
+		r.start = NewThought
 	case strings.HasSuffix(end, t.thought.Close):
-		d.start = AfterThought
+		r.start = AfterThought
 	}
-	return d, err
+	return r, err
 }
 
-func (t *Template) closeThought(d draft) draft {
-	if d.start == NewThought || d.start == MidThought {
-		d.text, d.start = d.text+"\n"+t.thought.Close+"\n\n", AfterThought
+func (t *Template) closeThought(r rendering) rendering {
+	if r.start == NewThought || r.start == MidThought {
+		r.text, r.start = r.text+"\n"+t.thought.Close+"\n\n", AfterThought
 	}
-	return d
+	return r
 }
 
 // writeUnfinished does as transformers' continue_final_message does: it ends the
 // last message with a tag, and cuts the text where the template has put that.
-func (t *Template) writeUnfinished(ctx context.Context, c Conversation, start Start) (draft, error) {
+func (t *Template) writeUnfinished(ctx context.Context, c Conversation, start Start) (rendering, error) {
 	history, last := c.Messages[:len(c.Messages)-1], c.Messages[len(c.Messages)-1]
 	tagged := last
 	field := &tagged.Content
@@ -114,21 +114,21 @@ func (t *Template) writeUnfinished(ctx context.Context, c Conversation, start St
 		if trims && strings.TrimSpace(begun) != "" {
 			text = strings.TrimRightFunc(text, isSpace)
 		}
-		return draft{text: strings.ReplaceAll(text, tag, ""), start: start}, nil
+		return rendering{text: strings.ReplaceAll(text, tag, ""), start: start}, nil
 	}
 	if err != nil && continuation(history) != NewTurn {
-		return draft{}, err // two turns in a row, which fit can join
+		return rendering{}, err // two turns in a row, which fit can join
 	}
 
 	// The template does not write such a message, so it follows the opening of a new turn.
 	c.Messages = history
-	d, err := t.writeNewTurn(ctx, c)
+	r, err := t.writeNewTurn(ctx, c)
 	switch {
-	case start == MidAnswer && d.start == NewThought:
-		d.text += last.Reasoning
-		d = t.closeThought(d)
-	case start == MidThought && d.start != NewThought:
-		d.text += t.thought.Open + "\n"
+	case start == MidAnswer && r.start == NewThought:
+		r.text += last.Reasoning
+		r = t.closeThought(r)
+	case start == MidThought && r.start != NewThought:
+		r.text += t.thought.Open + "\n"
 	}
-	return draft{text: d.text + begun, start: start}, err
+	return rendering{text: r.text + begun, start: start}, err
 }
