@@ -4,6 +4,7 @@ import (
 	"errors"
 
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/chat"
 	"github.com/jacquard/jacquard/internal/engine"
 )
 
@@ -21,7 +22,7 @@ var (
 	// ErrNoChatTemplate is behind the refusal to chat with a model that was not made for it.
 	ErrNoChatTemplate = errors.New("the model has no chat template; give it a raw prompt (--raw, or Complete)")
 	// ErrNoTools is behind the refusal of tools for a model whose way of calling them is not known.
-	ErrNoTools = errors.New("the model's chat template has no tool calls in Qwen's or Llama 3's format; use such a model, or ask for JSON with a schema")
+	ErrNoTools = chat.ErrNoTools
 )
 
 // ContextError reports a prompt that is longer than the context. Its fields Tokens and Context are the two lengths.

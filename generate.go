@@ -4,16 +4,149 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
+	"errors"
 	"time"
 
+	"github.com/samber/lo"
+
+	"github.com/jacquard/jacquard/internal/chat"
 	"github.com/jacquard/jacquard/internal/engine"
 	"github.com/jacquard/jacquard/internal/reply"
+	"github.com/jacquard/jacquard/internal/reply/grammar"
 	"github.com/jacquard/jacquard/internal/reply/sample"
+	"github.com/jacquard/jacquard/internal/reply/schema"
+	"github.com/jacquard/jacquard/internal/tokenizer"
 )
 
-// run yields chunks until the reply ends or the caller has had enough.
+var errNoToolToRequire = errors.New("a call of a tool is required, but there are no tools")
+
+// request is a reply that has been checked, and needs only a sequence to run on.
+type request struct {
+	model      *Model
+	tokens     []int32 // the prompt
+	generation Generation
+	writer     *reply.Writer
+}
+
+// chatRequest takes messages through the chat template, and blames each fault on the field that it came from.
+func (m *Model) chatRequest(ctx context.Context, messages []Message, g Generation) (*request, error) {
+	template, err := m.template()
+	if err != nil {
+		return nil, &RequestError{"Messages", err}
+	}
+	raw := rawChat(messages, g.Tools)
+	done, err := template.Admit(ctx, raw, m.run.Context)
+	if err != nil {
+		return nil, m.promptError(ctx, err)
+	}
+	defer done()
+	if len(g.Tools) == 0 && g.RequireTool {
+		return nil, &RequestError{"RequireTool", errNoToolToRequire}
+	}
+	conversation := chat.Conversation{Reasoning: g.Reasoning, NoReasoning: g.NoReasoning}
+	if conversation.Tools, err = template.ReadTools(raw.Tools); err != nil {
+		return nil, &RequestError{"Tools", err}
+	}
+	if conversation.Messages, err = template.ReadMessages(raw); err != nil {
+		return nil, &RequestError{"Messages", err}
+	}
+	prompt, err := template.Prompt(ctx, conversation, m.run.Context)
+	if err != nil {
+		return nil, m.promptError(ctx, err)
+	}
+
+	form := reply.Form{MustCall: g.RequireTool}
+	if len(g.Tools) > 0 {
+		form.Tools, err = reply.NewTools(template.CallFormat(), conversation.Tools, g.SingleTool)
+		if err != nil {
+			return nil, &RequestError{"Tools", err}
+		}
+	}
+	if form.Answer, err = answerRule(g); err != nil {
+		return nil, err
+	}
+	if err := form.Follow(template, prompt, g.NoReasoning); err != nil {
+		return nil, &RequestError{"Messages", err}
+	}
+	return m.newRequest("Messages", prompt.Tokens, g, form)
+}
+
+func rawChat(messages []Message, tools []Tool) chat.Request {
+	return chat.Request{
+		Count: len(messages),
+		Message: func(i int) chat.RawMessage {
+			m := messages[i]
+			calls := lo.Map(m.ToolCalls, func(c ToolCall, _ int) chat.RawCall { return chat.RawCall(c) })
+			return chat.RawMessage{Role: m.Role, Content: m.Content, Name: m.Name, Reasoning: m.Reasoning, ToolCallID: m.ToolCallID, ToolCalls: calls}
+		},
+		Tools: lo.Map(tools, func(t Tool, _ int) chat.RawTool { return chat.RawTool(t) }),
+	}
+}
+
+// promptError says whose fault it is that messages gave no prompt.
+func (m *Model) promptError(ctx context.Context, err error) error {
+	if long, ok := errors.AsType[*tokenizer.LimitError](err); ok {
+		return contextError(long, m.run.Context)
+	}
+	if ctx.Err() != nil {
+		return err
+	}
+	return &RequestError{"Messages", err}
+}
+
+// answerRule is nil if there is no schema.
+func answerRule(g Generation) (grammar.Rule, error) {
+	if len(g.Schema) == 0 {
+		return nil, nil
+	}
+	rule, err := schema.Compile(g.Schema)
+	if err != nil {
+		return nil, &RequestError{"Schema", err}
+	}
+	return rule, nil
+}
+
+func (m *Model) textRequest(ctx context.Context, prompt string, g Generation) (*request, error) {
+	switch {
+	case len(g.Tools) > 0:
+		return nil, &RequestError{"Tools", errors.New("tools go through the chat template, so they need a chat and not a raw prompt")}
+	case g.RequireTool:
+		return nil, &RequestError{"RequireTool", errNoToolToRequire}
+	}
+	tokens, err := m.tokenizer.EncodePrompt(ctx, prompt, m.run.Context)
+	if err != nil {
+		return nil, err
+	}
+	answer, err := answerRule(g)
+	if err != nil {
+		return nil, err
+	}
+	return m.newRequest("Prompt", tokens, g, reply.Form{Answer: answer})
+}
+
+// newRequest blames a fault in the prompt on the field that it came from.
+func (m *Model) newRequest(field string, prompt []int32, g Generation, form reply.Form) (*request, error) {
+	if err := g.check(); err != nil {
+		return nil, err
+	}
+	sampler, err := m.sampling.Sampler(sample.Settings(g.Sampling), m.facts.Vocabulary)
+	if err != nil {
+		return nil, &RequestError{"Sampling", err}
+	}
+	if len(prompt) == 0 {
+		return nil, &RequestError{field, errors.New("the prompt is empty; give the model some text to go on from")}
+	}
+	room := m.run.Context + 1 - len(prompt) // the last token needs no place in the cache
+	writer := reply.NewWriter(reply.Spec{
+		Tokens: prompt, Budget: min(cmp.Or(g.MaxTokens, room), room), Form: form, Stop: g.Stop,
+		Sampler: sampler, LogProbs: g.LogProbs, TopLogProbs: g.TopLogProbs,
+	}, m.tokenizer.words)
+	return &request{m, prompt, g, writer}, nil
+}
+
+// run passes logits from the engine to the writer, and yields chunks until the reply ends or the caller has had enough.
 func (r *request) run(ctx context.Context, sequence *engine.Sequence, yield func(Chunk, error) bool) error {
-	w := &writer{request: r, parser: reply.NewParser(r.form, r.generation.Stop), usage: Usage{PromptTokens: len(r.tokens)}}
+	w := r.writer
 	var logits []float32
 	keep := func(_ int, last []float32) { logits = last }
 	start := time.Now()
@@ -21,126 +154,44 @@ func (r *request) run(ctx context.Context, sequence *engine.Sequence, yield func
 	if err != nil {
 		return err
 	}
-	w.usage.CachedTokens, w.usage.Prefill = cached, time.Since(start)
+	usage := Usage{PromptTokens: len(r.tokens), CachedTokens: cached, Prefill: time.Since(start)}
 	for {
-		finish, err := w.next(logits)
+		end, err := w.Next(logits)
 		if err != nil {
 			return err
 		}
-		if finish != "" {
-			if yield(w.last(finish), nil) && finish == FinishLength && w.incomplete() {
+		if end != reply.NotYet {
+			usage.ReplyTokens, usage.ReasoningTokens = w.Count, w.ReasoningCount
+			last := chunkOf(w.Take())
+			last.Finish, last.Usage = Finish(end), usage
+			if yield(last, nil) && end == reply.OutOfTokens && w.Incomplete() {
 				return ErrIncomplete
 			}
 			return nil
 		}
-		if chunk := w.chunk; chunk.Text != "" || chunk.Reasoning != "" || chunk.ToolCalls != nil {
-			if w.chunk = (Chunk{}); !yield(chunk, nil) {
-				return nil
-			}
+		if w.Ready() && !yield(chunkOf(w.Take()), nil) {
+			return nil
 		}
 		start = time.Now()
-		if err := sequence.Extend(ctx, engine.Decode, r.tokens[sequence.Len():], engine.Results{Last: 1, Logits: keep}); err != nil {
+		err = sequence.Extend(ctx, engine.Decode, w.Tokens[sequence.Len():], engine.Results{Last: 1, Logits: keep})
+		if err != nil {
 			return err
 		}
-		w.usage.Decode += time.Since(start)
+		usage.Decode += time.Since(start)
 	}
 }
 
-// writer makes a request's chunks from logits.
-type writer struct {
-	*request
-	parser *reply.Parser
-	odds   sample.Odds
-	usage  Usage
-	chunk  Chunk // what has not been yielded yet
-	called bool
+func chunkOf(piece reply.Piece) Chunk {
+	chunk := Chunk{Text: piece.Text, Reasoning: piece.Reasoning, LogProbs: logProbsOf(piece.LogProbs)}
+	for _, call := range piece.Calls {
+		chunk.ToolCalls = append(chunk.ToolCalls, ToolCall{ID: "call_" + rand.Text(), Name: call.Name, Arguments: call.Arguments})
+	}
+	return chunk
 }
 
-// next adds a token to the reply, and says why that ends it, if it does.
-func (w *writer) next(logits []float32) (_ Finish, err error) {
-	var top []int32
-	if w.generation.LogProbs {
-		if top, err = w.odds.Read(logits, w.generation.TopLogProbs); err != nil {
-			return "", err
-		}
+func logProbsOf(list []reply.LogProb) (converted []LogProb) {
+	for _, p := range list {
+		converted = append(converted, LogProb{p.Token, p.Piece, p.Value, logProbsOf(p.Top)})
 	}
-	token, err := w.choose(logits)
-	if err != nil {
-		return "", err
-	}
-	w.tokens = append(w.tokens, token)
-	w.usage.ReplyTokens++
-	if w.generation.LogProbs {
-		w.chunk.LogProbs = append(w.chunk.LogProbs, w.logProb(token, top))
-	}
-	words := w.model.tokenizer.words
-	if words.EndsGeneration(token) {
-		return FinishStop, nil
-	}
-	if w.guide != nil {
-		w.guide.Take(token)
-	}
-	parts := w.parser.Write(token, words.Piece(token))
-	w.add(parts)
-	switch {
-	case parts.Stopped, w.guide != nil && w.guide.Done():
-		return FinishStop, nil
-	case w.usage.ReplyTokens == w.budget:
-		return FinishLength, nil
-	}
-	return "", nil
-}
-
-func (w *writer) choose(logits []float32) (int32, error) {
-	if w.guide == nil {
-		return w.sampler.Next(logits, w.tokens, nil)
-	}
-	token, err := w.sampler.Next(logits, w.tokens, w.guide)
-	if err != nil {
-		return 0, cmp.Or(w.guide.Err(), err)
-	}
-	return token, nil
-}
-
-// incomplete reports whether a reply that ran out of tokens lacks part of a value or a call.
-// A value that could end here counts too: 12 may have been the start of 125.
-func (w *writer) incomplete() bool {
-	return w.guide != nil && (!w.guide.MayEnd() || w.form.Answer != nil && !w.called)
-}
-
-func (w *writer) logProb(token int32, top []int32) LogProb {
-	words := w.model.tokenizer.words
-	chosen := LogProb{Token: token, Piece: string(words.Piece(token)), Value: w.odds.Of(token)}
-	if w.form.Markers.Find(token) >= 0 {
-		chosen.Piece = words.Name(token)
-	}
-	for _, other := range top {
-		chosen.Top = append(chosen.Top, LogProb{Token: other, Piece: words.Name(other), Value: w.odds.Of(other)})
-	}
-	return chosen
-}
-
-func (w *writer) add(parts reply.Parts) {
-	w.chunk.Text += parts.Text
-	w.chunk.Reasoning += parts.Reasoning
-	for _, call := range parts.Calls {
-		w.chunk.ToolCalls = append(w.chunk.ToolCalls, ToolCall{ID: "call_" + rand.Text(), Name: call.Name, Arguments: call.Arguments})
-		w.called = true
-	}
-	if parts.Thought {
-		w.usage.ReasoningTokens = w.usage.ReplyTokens // nothing comes before the reasoning
-	}
-}
-
-func (w *writer) last(finish Finish) Chunk {
-	if finish == FinishLength {
-		w.add(w.parser.Cut())
-	} else {
-		w.add(w.parser.Flush())
-	}
-	if finish == FinishStop && w.called {
-		finish = FinishToolCalls
-	}
-	w.chunk.Finish, w.chunk.Usage = finish, w.usage
-	return w.chunk
+	return converted
 }

@@ -3,6 +3,7 @@
 package reply
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/jacquard/jacquard/internal/chat"
@@ -24,6 +25,23 @@ type Form struct {
 	MustCall bool
 	// Markers has the tokens that [Form.FindMarkers] found.
 	Markers grammar.Markers
+}
+
+// Follow fits the form to where a chat's prompt leaves off. Its Answer and MustCall are set first.
+func (f *Form) Follow(template *chat.Prompter, prompt chat.Prompt, noReasoning bool) error {
+	f.Thought, f.MayThink = template.Thought()
+	f.MayThink = f.MayThink && !noReasoning && prompt.Start == chat.NewTurn
+	f.Thinking = prompt.Start == chat.NewThought || prompt.Start == chat.MidThought
+	f.Continued = prompt.Start == chat.MidThought || prompt.Start == chat.MidAnswer
+	if prompt.Start != chat.MidAnswer || f.Answer == nil || f.MustCall {
+		return nil
+	}
+	f.Answer = grammar.After(f.Answer, strings.TrimLeft(prompt.Begun, " \t\r\n"))
+	if !grammar.Possible(f.Answer) {
+		return errors.New("the reply is to go on with the assistant's last message, " +
+			"but that is not the start of a value for the schema; mend it, or end with a message of the user's")
+	}
+	return nil
 }
 
 // FindMarkers looks the form's markers up in a vocabulary. Where that has a token for one, only

@@ -1,29 +1,15 @@
-package jacquard
+package chat
 
 import (
 	"context"
-	"errors"
 	"math"
 	"slices"
 	"strings"
 
 	"golang.org/x/sync/semaphore"
 
-	"github.com/jacquard/jacquard/internal/chat"
 	"github.com/jacquard/jacquard/internal/tokenizer"
 )
-
-// chatPrompt has the template write a conversation, and says whose fault it is if that fails.
-func (m *Model) chatPrompt(ctx context.Context, template *chat.Prompter, c chat.Conversation) (chat.Prompt, error) {
-	prompt, err := template.Prompt(ctx, c, m.run.Context)
-	if long, ok := errors.AsType[*tokenizer.LimitError](err); ok {
-		return prompt, contextError(long, m.run.Context)
-	}
-	if err != nil && ctx.Err() == nil {
-		return prompt, &RequestError{"Messages", err}
-	}
-	return prompt, err
-}
 
 // templatingBytes is how much text of long conversations is templated at once, in the whole process.
 // That takes several copies, even of what the template then leaves out.
@@ -31,18 +17,18 @@ const templatingBytes = 16 << 20
 
 var templating = semaphore.NewWeighted(templatingBytes)
 
-// admit refuses a long conversation that cannot fit the context, before anything parses or copies
+// Admit refuses a long request that cannot fit limit tokens, before anything parses or copies
 // its texts. One that may fit waits for its turn, which lasts until done is called.
-func (m *Model) admit(ctx context.Context, template *chat.Prompter, messages []Message, tools []Tool) (done func(), err error) {
-	thought, _ := template.Thought()
-	t := textsOf(messages, tools, thought)
+func (p *Prompter) Admit(ctx context.Context, r Request, limit int) (done func(), err error) {
+	thought, _ := p.Thought()
+	t := textsOf(r, thought)
 	size := int64(min(t.bytes(), templatingBytes))
 	if size <= tokenizer.ShortText {
 		return func() {}, nil
 	}
-	fewest := t.fewestTokens(ctx, m.tokenizer.words, m.run.Context)
-	if ctx.Err() == nil && fewest > m.run.Context {
-		return nil, &ContextError{Tokens: fewest, Context: m.run.Context, AtLeast: true}
+	fewest := t.fewestTokens(ctx, p.words, limit)
+	if ctx.Err() == nil && fewest > limit {
+		return nil, &tokenizer.LimitError{Tokens: fewest, AtLeast: true}
 	}
 	if err := templating.Acquire(ctx, size); err != nil {
 		return nil, err
@@ -58,14 +44,15 @@ type texts struct {
 	json              [][]byte
 }
 
-func textsOf(messages []Message, tools []Tool, thought chat.Thought) *texts {
-	t := &texts{turns: len(messages)}
-	for _, m := range messages {
+func textsOf(r Request, thought Thought) *texts {
+	t := &texts{turns: r.Count}
+	for i := range r.Count {
+		m := r.Message(i)
 		// Text beside a call is optional, and so is reasoning that was sent back at the head of the text.
 		answer := 0
 		if len(m.ToolCalls) > 0 {
 			answer = len(m.Content)
-		} else if m.Role == chat.Assistant {
+		} else if m.Role == Assistant {
 			answer = max(strings.LastIndex(m.Content, thought.Close), 0)
 		}
 		t.written = appendTexts(t.written, strings.TrimPrefix(m.Content[answer:], thought.Close))
@@ -74,7 +61,7 @@ func textsOf(messages []Message, tools []Tool, thought chat.Thought) *texts {
 			t.optional, t.json = appendTexts(t.optional, call.ID, call.Name), append(t.json, call.Arguments)
 		}
 	}
-	for _, tool := range tools {
+	for _, tool := range r.Tools {
 		t.written, t.json = appendTexts(t.written, tool.Description), append(t.json, tool.Parameters)
 	}
 	return t
