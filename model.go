@@ -90,6 +90,8 @@ type Stats struct {
 	Passes, Tokens int64
 	// Sequences adds up how many replies or sessions each pass served.
 	Sequences int64
+	// CacheBytes is the memory that replies, sessions and kept prefixes hold now. What they share counts once.
+	CacheBytes int64
 }
 
 // Stats returns the totals so far.

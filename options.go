@@ -43,6 +43,10 @@ func WithBatch(tokens int) Option { return func(c *config) { c.Run.Batch = token
 // cache, which is allocated when it is first needed, if memory allows. The default, 0, is 8.
 func WithParallel(replies int) Option { return func(c *config) { c.Parallel = replies } }
 
+// WithCacheMemory bounds the bytes that the caches of all replies and sessions take on a device, though one whole
+// context is always allowed. The default, 0, is three quarters of what the model leaves on the CPU, and all of it on a GPU.
+func WithCacheMemory(bytes int64) Option { return func(c *config) { c.CacheMemory = bytes } }
+
 // WithPrefill chooses how prompts are read: "fast", the default, or "exact",
 // which gives the very bits of feeding one token at a time.
 func WithPrefill(mode string) Option { return func(c *config) { c.Run.Prefill = mode } }

@@ -18,19 +18,37 @@ type Session struct {
 	cleanup  runtime.Cleanup
 }
 
-// NewSession allocates a session's cache.
+// NewSession returns an empty session.
 func (m *Model) NewSession() (*Session, error) {
 	sequence, err := m.engine.NewSequence()
 	if err != nil {
 		return nil, err
 	}
+	return m.session(sequence), nil
+}
+
+func (m *Model) session(sequence *engine.Sequence) *Session {
 	s := &Session{model: m, sequence: sequence}
 	// The cache is off the Go heap, so a forgotten session would hold it for as
 	// long as the model lives. Closing waits for a turn, which a cleanup must not.
 	s.cleanup = runtime.AddCleanup(s, func(forgotten *engine.Sequence) {
 		go func() { _ = forgotten.Close() }()
 	}, sequence)
-	return s, nil
+	return s
+}
+
+// Fork returns a session that holds what this one does, and goes its own way from there. On the CPU
+// the two share their memory until one writes to it, and on a GPU the cache is copied.
+func (s *Session) Fork() (*Session, error) {
+	if !s.busy.CompareAndSwap(false, true) {
+		return nil, ErrBusy
+	}
+	defer s.busy.Store(false)
+	sequence, err := s.sequence.Fork()
+	if err != nil {
+		return nil, err
+	}
+	return s.model.session(sequence), nil
 }
 
 // Evaluate runs tokens from position 0, and calls visit with the logits of each

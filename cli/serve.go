@@ -32,6 +32,8 @@ type serving struct {
 	host   string
 	port   uint16
 	config server.Config
+	// cacheMiB is 0 for the default.
+	cacheMiB uint32
 }
 
 func (a *app) serveCommand() *cobra.Command {
@@ -56,6 +58,7 @@ func (a *app) serveCommand() *cobra.Command {
 	flags.Uint16Var(&s.port, "port", 8080, "listen on port `N`; 0 picks a free one")
 	flags.StringArrayVar(&c.Keys, keyFlag, nil, "ask for one of these `KEYS`, separated by commas, everywhere but at /health (default: $"+keyEnv+")")
 	flags.IntVar(&c.Parallel, parallelFlag, 8, "make `N` replies at once, each with a context of -c tokens; also -np")
+	flags.Uint32Var(&s.cacheMiB, "cache-memory", 0, "let all caches take at most `MIB`, or one context if that is more (default: most of what is free)")
 	flags.IntVar(&c.Queue, "queue", 64, "let `N` more requests wait, and answer 429 to the rest")
 	flags.StringVarP(&c.Name, "alias", "a", "", "call the model `NAME`, and refuse requests for any other")
 	flags.DurationVar(&c.Drain, "drain", 30*time.Second, "how long the requests under way may go on after SIGTERM")
@@ -159,7 +162,8 @@ func (s *serving) serve(ctx context.Context, env environ.Snapshot) error {
 	}
 	running := server.Start(listener, s.config)
 	defer running.Close()
-	err = s.open(ctx, append(options, jacquard.WithParallel(s.config.Parallel)), func(model *jacquard.Model) error {
+	options = append(options, jacquard.WithParallel(s.config.Parallel), jacquard.WithCacheMemory(int64(s.cacheMiB)<<20))
+	err = s.open(ctx, options, func(model *jacquard.Model) error {
 		running.Offer(model)
 		if err := s.announce("http://" + net.JoinHostPort(host, strconv.Itoa(bound.Port))); err != nil {
 			return err

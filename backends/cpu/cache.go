@@ -11,20 +11,19 @@ import (
 )
 
 // segment is how many positions attention takes in one piece. Segments start at
-// fixed positions, so that no sum depends on how a prompt was cut.
+// fixed positions, so that no sum depends on how a prompt was cut. A page holds one.
 const segment = 256
 
-// cacheLayout places a sequence's states. After those that are not keys and
-// values come the rings of sliding-window layers. Then come all other layers' first
-// segments, their second ones and so on, so that a sequence touches memory only as it grows.
+// cacheLayout places a sequence's states. A page has one segment of every state that grows with the
+// sequence. The rest lies in its fixed page: first what stateLayout places, then the rings of sliding-window layers.
 type cacheLayout struct {
 	keys, values *panel.Cache
 	// layers is by the state's index.
 	layers map[int]*layerCache
 	states stateLayout
 	books  ledger.States
-	// rings is where the rings end, and stride the size of one segment of the rest.
-	rings, stride, segments int
+	// segments is how many pages a whole context takes.
+	pageBytes, fixedBytes, segments int
 }
 
 // layerCache places one graph.KVCache. In a segment each head has its keys, then
@@ -35,7 +34,7 @@ type layerCache struct {
 	// keyWidth and valueWidth are the head size with its padding.
 	keyWidth, valueWidth int
 	keyBytes, valueBytes int
-	// Segment i lies at offset + i%segments*stride.
+	// Segment i lies at offset in page i, or for a ring at offset + i%segments*stride in the fixed page.
 	offset, stride, segments int
 	ring                     bool
 }
@@ -52,7 +51,7 @@ func newCacheLayout(states []graph.State, run capabilities.Run) (*cacheLayout, e
 		case *graph.KVCache:
 			l.addCache(state, run)
 		case *graph.History:
-			l.states.addHistory(state, run)
+			l.pageBytes += l.states.addHistory(state, run, l.pageBytes)
 		case *graph.Carry:
 			l.states.addCarry(state)
 		default:
@@ -63,12 +62,10 @@ func newCacheLayout(states []graph.State, run capabilities.Run) (*cacheLayout, e
 	for _, ring := range l.states.rings {
 		l.books.Histories = append(l.books.Histories, ledger.Ring{Rows: ring.rows, Keep: ring.Keep})
 	}
-	l.rings += l.states.bytes()
+	l.fixedBytes += l.states.bytes()
 	for _, c := range l.layers {
 		if c.ring {
 			c.offset += l.states.bytes()
-		} else {
-			c.offset, c.stride = c.offset+l.rings, l.stride
 		}
 	}
 	return l, nil
@@ -83,17 +80,18 @@ func (l *cacheLayout) addCache(cache *graph.KVCache, run capabilities.Run) {
 	size := cache.Heads * (c.keyBytes + c.valueBytes)
 	// A step's last token must not overwrite what its first still sees.
 	if ring := ceilDiv(min(cache.Window, run.Context)+run.Batch-1, segment); cache.Window > 0 && ring < l.segments {
-		c.ring, c.offset, c.stride, c.segments = true, l.rings, size, ring
-		l.rings += ring * size
+		c.ring, c.offset, c.stride, c.segments = true, l.fixedBytes, size, ring
+		l.fixedBytes += ring * size
 		l.books.Windows = append(l.books.Windows, ledger.Ring{Rows: ring * segment, Keep: cache.Window})
 	} else {
-		c.offset = l.stride
-		l.stride += size
+		c.offset = l.pageBytes
+		l.pageBytes += size
 	}
 	l.layers[cache.Index] = c
 }
 
-func (l *cacheLayout) bytes() int { return l.rings + l.stride*l.segments }
+// bytes is the size of a sequence that fills the context.
+func (l *cacheLayout) bytes() int { return l.fixedBytes + l.pageBytes*l.segments }
 
 // oldest is the first position that a query sees.
 func (c *layerCache) oldest(position int) int {
@@ -105,6 +103,12 @@ func (c *layerCache) oldest(position int) int {
 
 // head returns one segment of one head.
 func (s *sequence) head(c *layerCache, head, index int) (keys, values []byte) {
-	both := s.region.Bytes()[c.offset+index%c.segments*c.stride+head*(c.keyBytes+c.valueBytes):]
+	var both []byte
+	if c.ring {
+		both = s.fixed.bytes[index%c.segments*c.stride:]
+	} else {
+		both = s.pages[index].bytes
+	}
+	both = both[c.offset+head*(c.keyBytes+c.valueBytes):]
 	return both[:c.keyBytes], both[c.keyBytes:][:c.valueBytes]
 }

@@ -1,6 +1,8 @@
 package cpu
 
 import (
+	"fmt"
+
 	"github.com/jacquard/jacquard/backends/cpu/internal/kernel"
 	"github.com/jacquard/jacquard/core/graph"
 )
@@ -31,6 +33,9 @@ func (c *Compiler) Window(op graph.Recall, domain graph.Domain) Window {
 	if op.Overlap {
 		w.count, w.width = 2*w.count, w.width/2
 	}
+	if op.History.Keep < w.count {
+		c.Fail(fmt.Errorf("a history that is recalled must keep the last %d rows, not %d", w.count, op.History.Keep))
+	}
 	c.Reserve(w.count)
 	return w
 }
@@ -51,7 +56,7 @@ func (win Window) entries(w *Worker, row int) (s *sequence, starts []uint32) {
 }
 
 func (win Window) memory(s *sequence) []float32 {
-	return kernel.View[float32](s.region.Bytes()[win.layout.offset:][:win.layout.rows*win.layout.rowBytes])
+	return kernel.View[float32](s.fixed.bytes[win.layout.offset:][:win.layout.rows*win.layout.rowBytes])
 }
 
 func (win Window) copyTo(dst []float32, s *sequence, starts []uint32) {

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/jacquard/jacquard/backends/cpu/internal/pool"
-	"github.com/jacquard/jacquard/backends/internal/ledger"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/sys/mmap"
@@ -38,9 +37,7 @@ type executor struct {
 	context, batch, outputs, spans int
 	// region holds the weights and all working memory.
 	region *mmap.Region
-	// spare is the memory that is left for caches, and sequences how many there are.
-	spare     int64
-	sequences int
+	pages  pagePool
 
 	pool *pool.Pool
 	pass Pass
@@ -63,20 +60,6 @@ func allocate(bytes int) (*mmap.Region, error) {
 	}
 	region.AdviseHuge()
 	return region, nil
-}
-
-func (e *executor) NewSequence() (plugin.Sequence, error) {
-	bytes := e.caches.bytes()
-	if int64(e.sequences+1)*int64(bytes) > e.spare {
-		return nil, fmt.Errorf("%w: another session's cache of %s does not fit in memory beside the %d that are open; "+
-			"close one, or open the model with a smaller context (-c)", plugin.ErrNoMemory, size(bytes), e.sequences)
-	}
-	region, err := allocate(bytes)
-	if err != nil {
-		return nil, err
-	}
-	e.sequences++
-	return &sequence{owner: e, region: region, books: ledger.Ledger{States: &e.caches.books}}, nil
 }
 
 func (e *executor) Run(ctx context.Context, step plugin.Step) (err error) {
@@ -152,6 +135,11 @@ func (e *executor) begin(g *graph.Graph, spans []plugin.Span) error {
 		return fmt.Errorf("a step of %d sequences is above the limit of %d", len(spans), e.spans)
 	}
 	for _, span := range spans {
+		if err := span.Sequence.(*sequence).reserve(span.Position, span.Position+len(span.Tokens)); err != nil {
+			return err
+		}
+	}
+	for _, span := range spans {
 		if err := span.Sequence.(*sequence).begin(span.Position, span.Position+len(span.Tokens), g.Phase != graph.Decode); err != nil {
 			return err
 		}
@@ -181,7 +169,10 @@ func (e *executor) Counters() map[string]int64 {
 	return totals
 }
 
+// CacheBytes implements plugin.CacheMeter.
+func (e *executor) CacheBytes() int64 { return e.pages.held }
+
 func (e *executor) Close() error {
 	e.pool.Close()
-	return e.region.Close()
+	return errors.Join(e.pages.close(), e.region.Close())
 }

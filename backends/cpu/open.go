@@ -79,7 +79,12 @@ func (b backend) Open(ctx context.Context, config plugin.Config) (plugin.Executo
 		context: run.Context, batch: run.Batch, outputs: config.Outputs, spans: needs.config.Sequences, profile: config.Profile,
 	}
 	total := needs.weights + p.arena + needs.workers + needs.shared
-	e.spare = b.memory() - int64(total)
+	// A quarter of what is left stays with the rest of the system, unless one sequence needs it.
+	limit := (b.memory() - int64(total)) / 4 * 3
+	if config.CacheLimit > 0 {
+		limit = min(config.CacheLimit, b.memory()-int64(total))
+	}
+	e.pages.limit = max(limit, int64(c.caches.bytes()))
 	if e.region, err = allocate(total); err != nil {
 		return nil, err
 	}

@@ -72,12 +72,17 @@ func TestWhatDoesNotFitIsRefusedWithASettingThatDoes(t *testing.T) {
 	e, err := b.Open(t.Context(), config)
 	require.NoError(t, err)
 	defer func() { require.NoError(t, e.Close()) }()
-	first, err := e.NewSequence()
-	require.NoError(t, err)
-	_, err = e.NewSequence()
-	require.ErrorContains(t, err, "close one")
+	// The last position takes every page before it.
+	last := func(s plugin.Sequence) error {
+		return e.Run(t.Context(), plugin.Step{Spans: []plugin.Span{{Sequence: s, Position: config.Run.Context - 1, Tokens: []int32{0}}}})
+	}
+	first, second := newSequence(t, e), newSequence(t, e)
+	require.NoError(t, last(first))
+	err = last(second)
+	require.ErrorIs(t, err, plugin.ErrNoMemory)
+	require.ErrorContains(t, err, "close a session")
 	require.NoError(t, first.Close())
-	newSequence(t, e)
+	require.NoError(t, last(second))
 }
 
 func TestStepsAreChecked(t *testing.T) {

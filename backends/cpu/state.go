@@ -8,19 +8,20 @@ import (
 	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
-// stateLayout places the states that are not KV caches: the histories, then two
-// copies of the carries, which steps read and write in turns, then the checkpoints.
+// stateLayout places the states that are not KV caches. The fixed page has the histories that keep only some
+// rows, then two copies of the carries, which steps read and write in turns, then the checkpoints.
 type stateLayout struct {
 	// histories and carries are by the state's index.
 	histories map[int]*historyLayout
 	carries   map[int]int
 	// rings lists the histories that drop rows.
 	rings []*historyLayout
-	// historyBytes and carryBytes are the sizes of all of each, and keptBytes that of the rows which the rings keep.
+	// historyBytes and carryBytes are what the fixed page has of each, and keptBytes that of the rows which the rings keep.
 	historyBytes, carryBytes, keptBytes int
 }
 
-// historyLayout places one graph.History. Row i lies at offset + i%rows*rowBytes.
+// historyLayout places one graph.History. If it keeps all rows, each page has from offset on those whose
+// blocks end in its segment. Otherwise row i lies at offset + i%rows*rowBytes in the fixed page.
 type historyLayout struct {
 	*graph.History
 	offset, rows, rowBytes int
@@ -28,17 +29,24 @@ type historyLayout struct {
 	padded int
 }
 
-func (l *stateLayout) addHistory(h *graph.History, run capabilities.Run) {
+// addHistory returns how much of each page the history takes, from pageOffset on.
+func (l *stateLayout) addHistory(h *graph.History, run capabilities.Run, pageOffset int) (pageBytes int) {
 	place := &historyLayout{History: h, offset: l.historyBytes, rows: run.Context / h.Domain.Block(), padded: roundUp(h.Width, panel.Run)}
 	if place.rowBytes = 4 * place.padded; h.Half {
 		place.rowBytes /= 2
 	}
+	l.histories[h.Index] = place
+	if h.Keep == 0 {
+		place.offset = pageOffset
+		return ceilDiv(segment, h.Domain.Block()) * place.rowBytes
+	}
 	// A step's last token must not overwrite what its first still sees.
-	if ring := roundUp(min(h.Keep, run.Context)+run.Batch-1, segment); h.Keep > 0 && ring < place.rows {
+	if ring := roundUp(min(h.Keep, run.Context)+run.Batch-1, segment); ring < place.rows {
 		place.rows = ring
 		l.rings, l.keptBytes = append(l.rings, place), l.keptBytes+h.Keep*place.rowBytes
 	}
-	l.histories[h.Index], l.historyBytes = place, l.historyBytes+place.rows*place.rowBytes
+	l.historyBytes += place.rows * place.rowBytes
+	return 0
 }
 
 func (l *stateLayout) addCarry(c *graph.Carry) {
@@ -53,13 +61,21 @@ func (l *stateLayout) bytes() int {
 
 // row returns the bytes of one row of a history.
 func (s *sequence) row(h *historyLayout, index int) []byte {
-	return s.region.Bytes()[h.offset+index%h.rows*h.rowBytes:][:h.rowBytes]
+	if h.Keep > 0 {
+		return s.fixed.bytes[h.offset+index%h.rows*h.rowBytes:][:h.rowBytes]
+	}
+	block := h.Domain.Block()
+	page := ((index+1)*block - 1) / segment
+	return s.pages[page].bytes[h.offset+(index-page*segment/block)*h.rowBytes:][:h.rowBytes]
 }
 
 // carried returns one of the two copies of the carries.
 func (s *sequence) carried(copyIndex int) []byte {
 	l := &s.owner.caches.states
-	return s.region.Bytes()[l.historyBytes+copyIndex*l.carryBytes:][:l.carryBytes]
+	if l.carryBytes == 0 {
+		return nil
+	}
+	return s.fixed.bytes[l.historyBytes+copyIndex*l.carryBytes:][:l.carryBytes]
 }
 
 // Carry is the memory of a graph.Carry.

@@ -126,3 +126,20 @@ func TestAFailedStepGivesNoLogitsAndLosesNothing(t *testing.T) {
 		require.ErrorContains(t, evaluate(), "the device was lost; open the model again")
 	}
 }
+
+func TestAForkHasItsOwnCopyOfEveryKindOfState(t *testing.T) {
+	tokens := modeltest.Tokens(50, 1)
+	for _, family := range []string{"llama", "qwen35", "deepseek4"} {
+		model, session := modeltest.Open(t, testmodel.GGUF(t, family, dtype.F16), newSpy(t).options(jacquard.WithBatch(8), jacquard.WithContext(64))...)
+		modeltest.Logits(t, session, tokens[:44], 44)
+		fork, err := session.Fork()
+		require.NoError(t, err)
+		// Going back to 42 takes a checkpoint, where there is a recurrent state.
+		want := append(modeltest.Logits(t, session, tokens[:46], 44), modeltest.Logits(t, session, tokens[:44], 42)...)
+		modeltest.Logits(t, session, modeltest.Tokens(8, 2), 8)
+		before := model.Stats().Tokens
+		got := append(modeltest.Logits(t, fork, tokens[:46], 44), modeltest.Logits(t, fork, tokens[:44], 42)...)
+		modeltest.RequireSameBits(t, want, got, family)
+		assert.LessOrEqual(t, model.Stats().Tokens-before, int64(2+12), "%s: the fork read its tokens again", family)
+	}
+}

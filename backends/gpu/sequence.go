@@ -1,6 +1,8 @@
 package gpu
 
 import (
+	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/jacquard/jacquard/backends/internal/driver"
@@ -21,6 +23,9 @@ type sequence struct {
 }
 
 func (e *executor) NewSequence() (plugin.Sequence, error) {
+	if limit := e.config.CacheLimit; limit > 0 && len(e.sequences) > 0 && e.CacheBytes()+e.states.pool.bytes() > limit {
+		return nil, fmt.Errorf("%w: the caches have filled the %s that they may use; close a session", plugin.ErrNoMemory, size(limit))
+	}
 	s := &sequence{owner: e, books: ledger.Ledger{States: &e.states.books}, restore: ledger.None}
 	err := e.thread.do(func() (err error) {
 		s.memory, err = e.states.pool.allocate(e.device)
@@ -32,6 +37,41 @@ func (e *executor) NewSequence() (plugin.Sequence, error) {
 	e.sequences = append(e.sequences, s)
 	return s, nil
 }
+
+// CacheBytes implements plugin.CacheMeter.
+func (e *executor) CacheBytes() int64 { return int64(len(e.sequences)) * e.states.pool.bytes() }
+
+// Fork implements plugin.Forker. The kernels address whole buffers, so it copies them all, on the device.
+func (s *sequence) Fork() (plugin.Sequence, error) {
+	e := s.owner
+	if e == nil {
+		return nil, errors.New("the sequence is closed")
+	}
+	if e.lost != nil {
+		return nil, e.lost
+	}
+	made, err := e.NewSequence()
+	if err != nil {
+		return nil, err
+	}
+	fork := made.(*sequence)
+	fork.books, fork.restore = s.books, s.restore
+	copies := make([]driver.Command, len(s.memory))
+	for i, bytes := range e.states.pool.sizes {
+		copies[i] = driver.Copy(driver.Buffer{Memory: s.memory[i], Bytes: bytes}, driver.Buffer{Memory: fork.memory[i], Bytes: bytes})
+	}
+	err = e.explain(e.thread.do(func() error { return e.runOnce(copies) }))
+	if errors.Is(err, driver.ErrLost) {
+		e.lost = err
+	}
+	if err != nil {
+		return nil, errors.Join(err, fork.Close())
+	}
+	return fork, nil
+}
+
+// Resumes implements plugin.Forker.
+func (s *sequence) Resumes(position int) int { return s.books.Resumes(position) }
 
 // Rewind implements plugin.Sequence. It can report no error, so it leaves the copying to the next step.
 func (s *sequence) Rewind(position int) int {

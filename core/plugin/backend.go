@@ -36,7 +36,9 @@ type Config struct {
 	Outputs int
 	// Sequences is the most spans in one step, or 0 for as many as it has tokens.
 	Sequences int
-	Logger    *slog.Logger
+	// CacheLimit, if not 0, bounds the bytes of all sequences together. One that fills the context is always allowed.
+	CacheLimit int64
+	Logger     *slog.Logger
 	// Progress, if not nil, is told how many bytes of weights are loaded.
 	Progress func(done, total int64)
 	// Profile asks an executor that is a [Profiler] to time its nodes.
@@ -45,7 +47,8 @@ type Config struct {
 
 // Executor is a model loaded on a device. One goroutine uses it at a time.
 type Executor interface {
-	// NewSequence allocates the states of one sequence.
+	// NewSequence returns an empty sequence. Its memory may come now, or as steps
+	// need it. Either way, a lack of it is [ErrNoMemory].
 	NewSequence() (Sequence, error)
 	// Run computes one step, and gives up between layers if ctx ends. After an
 	// error, what each sequence held before its span is as it was.
@@ -67,6 +70,14 @@ type Sequence interface {
 	// cannot be taken back that far.
 	Rewind(position int) int
 	Close() error
+}
+
+// Forker is a Sequence that can be forked. Where a back end's cannot, a fork reads the tokens again.
+type Forker interface {
+	// Fork returns a sequence that holds what this one does. Neither sees what the other does afterwards.
+	Fork() (Sequence, error)
+	// Resumes returns what Rewind would, and changes nothing. A sequence is not forked where that is 0.
+	Resumes(position int) int
 }
 
 // Step is one forward pass over the next tokens of one or more sequences.

@@ -14,9 +14,15 @@ type Estimator interface {
 	Estimate(ctx context.Context, config Config) (Memory, error)
 }
 
+// CacheMeter is an Executor that can tell how much memory its sequences hold.
+type CacheMeter interface {
+	// CacheBytes counts once what several share.
+	CacheBytes() int64
+}
+
 // Memory is what a model needs of one device, in bytes.
 type Memory struct {
-	// Weights and Working are allocated once, and Cache for each sequence.
+	// Weights and Working are allocated once, and Cache is that of a sequence that fills the context.
 	Weights, Working, Cache int64
 	// Mapped is the weights that are read where they lie in their file. The system may page them out.
 	Mapped int64

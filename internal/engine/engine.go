@@ -35,6 +35,8 @@ type Config struct {
 	Logger   *slog.Logger
 	Progress func(done, total int64)
 	Profile  bool
+	// CacheLimit, if not 0, bounds the bytes of all sequences on each device.
+	CacheLimit int64
 }
 
 // Engine is a model loaded on a device. It is safe for concurrent use, and
@@ -140,14 +142,23 @@ func (e *Engine) Profile() map[string]plugin.Work {
 	return nil
 }
 
-// Stats counts an engine's steps, their tokens, and their spans.
-type Stats struct{ Passes, Tokens, Sequences int64 }
+// Stats counts an engine's steps, their tokens, and their spans. CacheBytes is what its sequences hold now.
+type Stats struct{ Passes, Tokens, Sequences, CacheBytes int64 }
 
 // Stats returns the totals so far.
 func (e *Engine) Stats() Stats {
 	e.lock()
 	defer e.unlock()
-	return e.stats
+	stats := e.stats
+	stats.CacheBytes = cacheBytes(e.executor)
+	return stats
+}
+
+func cacheBytes(executor plugin.Executor) int64 {
+	if meter, ok := executor.(plugin.CacheMeter); ok {
+		return meter.CacheBytes()
+	}
+	return 0
 }
 
 // Done is closed when the engine is.

@@ -29,14 +29,15 @@ func (c Config) loads(w *Wiring, graphs []*graph.Graph) []load {
 // request asks for the graphs with the kernels that the plans' features bring, and adds their operations to ops.
 func (l load) request(ops map[string][]string) (plugin.Backend, plugin.Config, error) {
 	config := plugin.Config{
-		Device:    l.Device,
-		Run:       l.Run,
-		Graphs:    l.graphs,
-		Outputs:   min(l.Run.Batch, l.outputs),
-		Sequences: min(l.Run.Batch, maxSpans),
-		Logger:    l.Logger,
-		Progress:  l.Progress,
-		Profile:   l.Profile,
+		Device:     l.Device,
+		Run:        l.Run,
+		Graphs:     l.graphs,
+		Outputs:    min(l.Run.Batch, l.outputs),
+		Sequences:  min(l.Run.Batch, maxSpans),
+		CacheLimit: l.CacheLimit,
+		Logger:     l.Logger,
+		Progress:   l.Progress,
+		Profile:    l.Profile,
 	}
 	backend, err := l.Registry.Backend(l.Device.API)
 	if err != nil {

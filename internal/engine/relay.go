@@ -62,6 +62,8 @@ func (r *relay) Calls() map[string]int64 { return sum(r.first.Calls(), r.Executo
 
 func (r *relay) Counters() map[string]int64 { return sum(r.first.Counters(), r.Executor.Counters()) }
 
+func (r *relay) CacheBytes() int64 { return cacheBytes(r.first) + cacheBytes(r.Executor) }
+
 func (r *relay) Close() error { return errors.Join(r.first.Close(), r.Executor.Close()) }
 
 func sum(counts ...map[string]int64) map[string]int64 {
@@ -76,14 +78,40 @@ func sum(counts ...map[string]int64) map[string]int64 {
 
 type relaySequence struct{ first, second plugin.Sequence }
 
-// Rewind goes back until both can go on from one position.
 func (s *relaySequence) Rewind(position int) int {
+	return agree(position, s.first.Rewind, s.second.Rewind)
+}
+
+// agree goes back until both parts can go on from one position.
+func agree(position int, first, second func(int) int) int {
 	for {
-		second := s.second.Rewind(position)
-		if position = s.first.Rewind(second); position == second {
+		reached := second(position)
+		position = first(reached)
+		if position == reached {
 			return position
 		}
 	}
+}
+
+func (s *relaySequence) Resumes(position int) int {
+	first, firstForks := s.first.(plugin.Forker)
+	second, secondForks := s.second.(plugin.Forker)
+	if !firstForks || !secondForks {
+		return 0
+	}
+	return agree(position, first.Resumes, second.Resumes)
+}
+
+func (s *relaySequence) Fork() (plugin.Sequence, error) {
+	first, err := s.first.(plugin.Forker).Fork()
+	if err != nil {
+		return nil, err
+	}
+	second, err := s.second.(plugin.Forker).Fork()
+	if err != nil {
+		return nil, errors.Join(err, first.Close())
+	}
+	return &relaySequence{first, second}, nil
 }
 
 func (s *relaySequence) Close() error { return errors.Join(s.first.Close(), s.second.Close()) }

@@ -49,20 +49,61 @@ type Sequence struct {
 	tardy bool
 }
 
-// NewSequence allocates an empty sequence.
+// NewSequence returns an empty sequence.
 func (e *Engine) NewSequence() (*Sequence, error) {
 	e.lock()
 	defer e.unlock()
 	if e.closed {
 		return nil, ErrClosed
 	}
+	return e.newSequence()
+}
+
+func (e *Engine) newSequence() (*Sequence, error) {
 	state, err := e.executor.NewSequence()
 	if err != nil {
 		return nil, err
 	}
+	return e.adopt(state), nil
+}
+
+func (e *Engine) adopt(state plugin.Sequence) *Sequence {
 	s := &Sequence{engine: e, wired: e.wirings[0], state: state, tokens: make([]int32, 0, e.run.Context), done: make(chan error, 1)}
 	e.sequences[s] = struct{}{}
-	return s, nil
+	return s
+}
+
+// Fork returns a sequence that holds the same tokens, in the same scope. On a back end that cannot fork, it is empty.
+func (s *Sequence) Fork() (*Sequence, error) {
+	s.engine.lock()
+	defer s.engine.unlock()
+	if s.state == nil {
+		return nil, ErrClosed
+	}
+	return s.fork(len(s.tokens))
+}
+
+// fork returns a sequence that holds as many of the first n tokens as it can go on from. The caller has the turn.
+func (s *Sequence) fork(n int) (*Sequence, error) {
+	if s.resumes(n) == 0 {
+		return s.engine.newSequence()
+	}
+	state, err := s.state.(plugin.Forker).Fork()
+	if err != nil {
+		return nil, err
+	}
+	fork := s.engine.adopt(state)
+	fork.scope, fork.wired = s.scope, s.wired
+	fork.tokens = append(fork.tokens, s.tokens[:state.Rewind(n)]...)
+	return fork, nil
+}
+
+// resumes is how many of the first n tokens a fork would hold. The caller has the turn.
+func (s *Sequence) resumes(n int) int {
+	if forker, ok := s.state.(plugin.Forker); ok {
+		return forker.Resumes(n)
+	}
+	return 0
 }
 
 // Close frees the caches.

@@ -122,7 +122,9 @@ func (e *Engine) pass(ctx context.Context, step []*Sequence) (err error) {
 	if err := e.executor.Run(ctx, plugin.Step{Graph: wired.graphFor(step[0].job.phase, tokens), Spans: spans}); err != nil {
 		return err
 	}
-	e.stats = Stats{e.stats.Passes + 1, e.stats.Tokens + int64(tokens), e.stats.Sequences + int64(len(step))}
+	e.stats.Passes++
+	e.stats.Tokens += int64(tokens)
+	e.stats.Sequences += int64(len(step))
 	wired.groups += lo.Ternary[int64](tokens > len(step), 1, 0)
 	output := 0
 	for _, s := range step {

@@ -33,9 +33,10 @@ type Options struct {
 	GPULayers               int
 
 	// How the engine runs. What Run leaves at zero takes its default.
-	Run      capabilities.Run
-	Parallel int
-	Profile  bool
+	Run         capabilities.Run
+	Parallel    int
+	CacheMemory int64
+	Profile     bool
 }
 
 func (o *Options) registry() (*plugin.Registry, error) {

@@ -121,3 +121,10 @@ func (l *Ledger) Rewind(position int) (best, restore int) {
 	}
 	return best, restore
 }
+
+// Resumes is the position that Rewind would give.
+func (l *Ledger) Resumes(position int) int {
+	trial := *l
+	position, _ = trial.Rewind(position)
+	return position
+}
