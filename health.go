@@ -38,12 +38,13 @@ func (m *Model) Health(ctx context.Context) error {
 // trial reads a prompt and decodes a token, in a cache like any reply's.
 func (m *Model) trial(ctx context.Context) error {
 	tokens := slices.Repeat([]int32{int32(m.facts.Vocabulary / 2)}, min(3, m.run.Context))
-	return borrow(ctx, m.slots, nil, Generation{NoCache: true}, func(sequence *engine.Sequence) error {
+	prompt := tokens[:max(1, len(tokens)-1)]
+	return m.engine.Borrow(ctx, engine.Request{Prompt: prompt, Private: true}, func(sequence *engine.Sequence) error {
 		finite := true
 		check := func(_ int, logits []float32) {
 			finite = finite && !slices.ContainsFunc(logits, func(x float32) bool { return !(x <= math.MaxFloat32) })
 		}
-		if _, err := sequence.Prompt(ctx, tokens[:max(1, len(tokens)-1)], check); err != nil {
+		if _, err := sequence.Prompt(ctx, prompt, check); err != nil {
 			return err
 		}
 		if err := sequence.Extend(ctx, engine.Decode, tokens[sequence.Len():], engine.Results{Last: 1, Logits: check}); err != nil {

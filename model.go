@@ -21,7 +21,6 @@ type Model struct {
 	engine    *engine.Engine
 	tokenizer *Tokenizer
 	sampling  sample.Defaults
-	slots     *slots
 	health    health
 	// intact looks whether the files are as they were loaded, and bars those that are not.
 	intact func() bool
@@ -41,7 +40,7 @@ func Open(ctx context.Context, ref string, options ...Option) (*Model, error) {
 	}
 	m := &Model{
 		facts: loaded.Facts, run: loaded.Run, plan: loaded.Plan, engine: loaded.Engine, tokenizer: &Tokenizer{loaded.Tokenizer},
-		slots: newSlots(loaded.Engine, loaded.Parallel), intact: loaded.Intact, close: sync.OnceValue(loaded.Close),
+		intact: loaded.Intact, close: sync.OnceValue(loaded.Close),
 	}
 	m.sampling, err = sample.ReadDefaults(loaded.Metadata, m.facts.Vocabulary)
 	if err != nil {

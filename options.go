@@ -39,8 +39,8 @@ func WithContext(tokens int) Option { return func(c *config) { c.Run.Context = t
 // With 1, every token is a decode step, whatever the prefill mode.
 func WithBatch(tokens int) Option { return func(c *config) { c.Run.Batch = tokens } }
 
-// WithParallel sets how many replies [Model.Chat] and [Model.Complete] make at once. Each has a
-// cache, which is allocated when it is first needed, if memory allows. The default, 0, is 8.
+// WithParallel sets how many replies [Model.Chat] and [Model.Complete] make at once, and how many
+// caches they keep for later prompts to reuse. The default, 0, is 8.
 func WithParallel(replies int) Option { return func(c *config) { c.Parallel = replies } }
 
 // WithCacheMemory bounds the bytes that the caches of all replies and sessions take on a device, though one whole

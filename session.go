@@ -81,14 +81,19 @@ func (s *Session) evaluate(ctx context.Context, tokens []int32, from int, visit 
 	return s.sequence.Extend(ctx, phase, rest, engine.Results{Last: len(tokens) - from, Logits: visit})
 }
 
-func (s *Session) lend(context.Context, string, []int32) (*engine.Sequence, error) {
+// borrow is [engine.Engine.Borrow] for the session's own sequence.
+func (s *Session) borrow(_ context.Context, r engine.Request, use func(*engine.Sequence) error) error {
 	if !s.busy.CompareAndSwap(false, true) {
-		return nil, ErrBusy
+		return ErrBusy
 	}
-	return s.sequence, nil
+	defer s.busy.Store(false)
+	s.sequence.Enter(r.Scope)
+	if r.Private {
+		s.sequence.Forget()
+		defer s.sequence.Forget()
+	}
+	return use(s.sequence)
 }
-
-func (s *Session) takeBack(*engine.Sequence) { s.busy.Store(false) }
 
 // Close frees the session's cache.
 func (s *Session) Close() error {

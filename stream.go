@@ -10,35 +10,39 @@ import (
 // Chat streams the assistant's next turn, prompted through the model's own chat template.
 // An error is the last thing that the iterator yields, and breaking out of the loop ends the reply.
 //
-// Any number of goroutines may call it, and their replies share forward passes. Each borrows
-// the cache that holds most of its prompt, and waits while all are in use: see [WithParallel].
+// Any number of goroutines may call it, and their replies share forward passes. What a prompt shares with
+// another of its scope is read and stored once. A call waits while too many are under way: see [WithParallel].
 func (m *Model) Chat(ctx context.Context, messages []Message, g Generation) iter.Seq2[Chunk, error] {
-	return stream(ctx, m.slots, func() (*request, error) { return m.chatRequest(ctx, messages, g) })
+	return stream(ctx, m.engine.Borrow, func() (*request, error) { return m.chatRequest(ctx, messages, g) })
 }
 
 // Complete is [Model.Chat] for what follows a prompt, with no chat template.
 func (m *Model) Complete(ctx context.Context, prompt string, g Generation) iter.Seq2[Chunk, error] {
-	return stream(ctx, m.slots, func() (*request, error) { return m.textRequest(ctx, prompt, g) })
+	return stream(ctx, m.engine.Borrow, func() (*request, error) { return m.textRequest(ctx, prompt, g) })
 }
 
 // Chat is [Model.Chat] on the session's own cache.
 func (s *Session) Chat(ctx context.Context, messages []Message, g Generation) iter.Seq2[Chunk, error] {
-	return stream(ctx, s, func() (*request, error) { return s.model.chatRequest(ctx, messages, g) })
+	return stream(ctx, s.borrow, func() (*request, error) { return s.model.chatRequest(ctx, messages, g) })
 }
 
 // Complete is [Model.Complete] on the session's own cache.
 func (s *Session) Complete(ctx context.Context, prompt string, g Generation) iter.Seq2[Chunk, error] {
-	return stream(ctx, s, func() (*request, error) { return s.model.textRequest(ctx, prompt, g) })
+	return stream(ctx, s.borrow, func() (*request, error) { return s.model.textRequest(ctx, prompt, g) })
 }
 
+// borrowFunc calls use with a sequence that holds only what the request may reuse.
+type borrowFunc func(ctx context.Context, r engine.Request, use func(*engine.Sequence) error) error
+
 // stream checks a request before it borrows anything, so that a bad one never waits.
-func stream(ctx context.Context, from lender, prepare func() (*request, error)) iter.Seq2[Chunk, error] {
+func stream(ctx context.Context, borrow borrowFunc, prepare func() (*request, error)) iter.Seq2[Chunk, error] {
 	reply := func(yield func(Chunk, error) bool) error {
 		r, err := prepare()
 		if err != nil {
 			return err
 		}
-		err = borrow(ctx, from, r.tokens, r.generation, func(sequence *engine.Sequence) error {
+		wanted := engine.Request{Scope: r.generation.CacheScope, Prompt: r.tokens, Private: r.generation.NoCache}
+		err = borrow(ctx, wanted, func(sequence *engine.Sequence) error {
 			return r.run(ctx, sequence, yield)
 		})
 		r.model.health.note(ctx, err)

@@ -35,6 +35,8 @@ type Config struct {
 	Logger   *slog.Logger
 	Progress func(done, total int64)
 	Profile  bool
+	// Parallel is how many sequences [Engine.Borrow] lends at once, and keeps.
+	Parallel int
 	// CacheLimit, if not 0, bounds the bytes of all sequences on each device.
 	CacheLimit int64
 }
@@ -47,8 +49,9 @@ type Engine struct {
 	// wirings has the plan's, and then the alternate's if there is one.
 	wirings []*Wiring
 	// ops lists the operations that each registered feature has kernels for.
-	ops   map[string][]string
-	queue *queue
+	ops    map[string][]string
+	queue  *queue
+	lender *lender
 
 	// turn holds a token while someone uses the fields below. Unlike a mutex it
 	// serves waiters in order, and lets them give up.
@@ -81,6 +84,7 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 		wirings:    wirings,
 		ops:        map[string][]string{},
 		queue:      newQueue(),
+		lender:     newLender(config.Parallel),
 		turn:       make(chan struct{}, 1),
 		done:       make(chan struct{}),
 		sequences:  map[*Sequence]struct{}{},
@@ -96,6 +100,16 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 
 func (e *Engine) lock()   { e.turn <- struct{}{} }
 func (e *Engine) unlock() { <-e.turn }
+
+// awaitTurn is lock, for a caller that may give up.
+func (e *Engine) awaitTurn(ctx context.Context) error {
+	select {
+	case e.turn <- struct{}{}:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
 
 // BeforePass has a function called before each forward pass.
 func (e *Engine) BeforePass(f func()) {

@@ -28,7 +28,7 @@ type Results struct {
 
 // Extend adds tokens to the sequence. Reading a prompt, decoding and scoring are all this call.
 //
-// After an error the sequence holds some of the tokens or none, and is as usable as before.
+// After an error the sequence holds a prefix of the whole, and is as usable as before.
 func (s *Sequence) Extend(ctx context.Context, phase Phase, tokens []int32, want Results) error {
 	start, vocabulary := len(s.tokens), s.engine.vocabulary
 	if err := s.engine.check(start, tokens); err != nil {
@@ -42,25 +42,44 @@ func (s *Sequence) Extend(ctx context.Context, phase Phase, tokens []int32, want
 			return fmt.Errorf("after a failed step the sequence holds %d of its %d tokens; send them again", len(s.tokens), start)
 		}
 	}
-	end := start + len(tokens)
-	for position := start; position < end; position = len(s.tokens) {
-		first := max(position, end-want.Last)
-		j := job{ctx: ctx, phase: graph.Decode}
-		stop := position + 1
-		if phase == Prefill {
-			j.phase = s.wired.prefill
-			stop = min(end, position+s.wired.cut.tokens(position), first+maxOutputs)
+	// The tokens go into the sequence's own array, where they all stay if it must give up its memory and start again.
+	all := append(s.tokens, tokens...) //nolint:gocritic // s.tokens grows over them as the steps run
+	owed := max(start, len(all)-want.Last)
+	for len(s.tokens) < len(all) {
+		position := len(s.tokens)
+		stepPhase, end := phase, len(all)
+		if position < start {
+			stepPhase, end = s.loan.firstReading(position, start)
 		}
-		j.tokens, j.outputs = tokens[position-start:stop-start], max(0, stop-first)
-		if err := s.step(j); err != nil {
+		j := job{ctx: ctx, phase: graph.Decode}
+		if stepPhase == Prefill {
+			j.phase = s.wired.prefill
+			end = min(end, position+s.wired.cut.tokens(position), owed+maxOutputs, s.nextBranch())
+		} else {
+			end = position + 1
+		}
+		j.tokens, j.outputs = all[position:end], max(0, end-owed)
+		if err := s.stepOrWait(j); err != nil {
 			s.stale = true
 			return err
 		}
-		for i := range len(s.tokens) - first {
-			want.Logits(first+i, s.logits[i*vocabulary:][:vocabulary])
+		for i := 0; owed < len(s.tokens); i, owed = i+1, owed+1 {
+			want.Logits(owed, s.logits[i*vocabulary:][:vocabulary])
+		}
+		if err := s.passBranches(ctx); err != nil {
+			return err
 		}
 	}
 	return nil
+}
+
+// firstReading gives the phase in which a request first read a position, and how far that went, up to end.
+// Reading them again in the same phases gives the same bits.
+func (l *loan) firstReading(position, end int) (Phase, int) {
+	if position < len(l.Prompt) {
+		return Prefill, min(end, len(l.Prompt))
+	}
+	return Decode, end
 }
 
 // check refuses tokens that no sequence could take at a position.

@@ -38,6 +38,15 @@ func (w *Wiring) needsCheckpoints() bool {
 	return slices.ContainsFunc(w.Graphs[0].States, needsCheckpoints) || w.early != nil && w.early.needsCheckpoints()
 }
 
+// forgets reports whether some state may be unable to go back to a position that it has passed.
+func (w *Wiring) forgets() bool {
+	windowed := slices.ContainsFunc(w.Graphs[0].States, func(state graph.State) bool {
+		cache, ok := state.(*graph.KVCache)
+		return ok && cache.Window > 0
+	})
+	return windowed || w.needsCheckpoints() || w.early != nil && w.early.forgets()
+}
+
 func needsCheckpoints(state graph.State) bool {
 	if history, ok := state.(*graph.History); ok {
 		return history.Keep > 0

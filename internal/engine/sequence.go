@@ -37,6 +37,8 @@ type Sequence struct {
 	logits []float32
 	// scope says whose tokens they are.
 	scope string
+	// loan is nil unless the engine lends the sequence to requests.
+	loan *loan
 	// stale says that the caches may hold more than tokens, until the next rewind.
 	stale bool
 
@@ -50,13 +52,17 @@ type Sequence struct {
 }
 
 // NewSequence returns an empty sequence.
-func (e *Engine) NewSequence() (*Sequence, error) {
+func (e *Engine) NewSequence() (s *Sequence, err error) {
 	e.lock()
 	defer e.unlock()
 	if e.closed {
 		return nil, ErrClosed
 	}
-	return e.newSequence()
+	err = e.makingRoom(func() (err error) {
+		s, err = e.newSequence()
+		return err
+	})
+	return s, err
 }
 
 func (e *Engine) newSequence() (*Sequence, error) {
@@ -74,13 +80,17 @@ func (e *Engine) adopt(state plugin.Sequence) *Sequence {
 }
 
 // Fork returns a sequence that holds the same tokens, in the same scope. On a back end that cannot fork, it is empty.
-func (s *Sequence) Fork() (*Sequence, error) {
+func (s *Sequence) Fork() (fork *Sequence, err error) {
 	s.engine.lock()
 	defer s.engine.unlock()
 	if s.state == nil {
 		return nil, ErrClosed
 	}
-	return s.fork(len(s.tokens))
+	err = s.engine.makingRoom(func() (err error) {
+		fork, err = s.fork(len(s.tokens))
+		return err
+	})
+	return fork, err
 }
 
 // fork returns a sequence that holds as many of the first n tokens as it can go on from. The caller has the turn.
@@ -110,6 +120,10 @@ func (s *Sequence) resumes(n int) int {
 func (s *Sequence) Close() error {
 	s.engine.lock()
 	defer s.engine.unlock()
+	l := s.engine.lender
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	defer l.wake() // a request may be waiting for the memory
 	return s.free()
 }
 
@@ -137,23 +151,11 @@ func (s *Sequence) Enter(scope string) {
 	}
 }
 
-// Shared is the length of the prefix that a scope's tokens have in common with it. Those
-// of another scope are not even compared, so that the time taken tells nothing of them.
-func (s *Sequence) Shared(scope string, tokens []int32) (n int) {
-	if scope != s.scope {
-		return 0
-	}
-	for n < min(len(tokens), len(s.tokens)) && tokens[n] == s.tokens[n] {
-		n++
-	}
-	return n
-}
-
 // Reuse prepares the sequence to be extended to tokens. It goes back to the prefix that it shares with
 // them, of at most limit, or further if some state cannot stop there. Len then says what it holds.
 // Tokens that Extend would refuse are refused here, before anything is lost.
 func (s *Sequence) Reuse(ctx context.Context, tokens []int32, limit int) error {
-	shared := s.Shared(s.scope, tokens[:limit])
+	shared := commonPrefix(s.tokens, tokens[:limit])
 	if err := s.engine.check(shared, tokens[shared:]); err != nil {
 		return err
 	}
@@ -165,10 +167,8 @@ func (s *Sequence) Reuse(ctx context.Context, tokens []int32, limit int) error {
 }
 
 func (s *Sequence) rewind(ctx context.Context, position int) error {
-	select {
-	case s.engine.turn <- struct{}{}:
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := s.engine.awaitTurn(ctx); err != nil {
+		return err
 	}
 	defer s.engine.unlock()
 	if s.state == nil {

@@ -95,11 +95,11 @@ func (e *Engine) serve(step []*Sequence) {
 	}
 	defer clear(live)
 	// No caller may cancel the others' work.
-	if len(live) > 1 && e.pass(context.Background(), live) == nil {
+	if len(live) > 1 && e.makingRoom(func() error { return e.pass(context.Background(), live) }) == nil {
 		return
 	}
 	for i, s := range live {
-		s.outcome = e.pass(s.job.ctx, live[i:i+1])
+		s.outcome = e.makingRoom(func() error { return e.pass(s.job.ctx, live[i:i+1]) })
 	}
 }
 

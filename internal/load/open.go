@@ -16,10 +16,9 @@ import (
 // Model is a model that is ready to run.
 type Model struct {
 	*File
-	Run      capabilities.Run
-	Parallel int
-	Plan     *resolve.Plan
-	Engine   *engine.Engine
+	Run    capabilities.Run
+	Plan   *resolve.Plan
+	Engine *engine.Engine
 	// Intact looks whether the files are as they were loaded, and bars those that are not.
 	Intact func() bool
 }
@@ -57,7 +56,7 @@ func Open(ctx context.Context, ref string, o *Options) (_ *Model, err error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Model{File: file, Run: p.run, Parallel: cmp.Or(o.Parallel, defaultParallel)}
+	m := &Model{File: file, Run: p.run}
 	for _, gpu := range p.admittedGPUs() {
 		plan, err := p.plan(gpu)
 		if err == nil {
@@ -97,6 +96,7 @@ func (p *planner) start(ctx context.Context, file *File, plan *resolve.Plan) (_ 
 	}
 	config := p.engineConfig(plan)
 	config.Logger, config.Progress, config.Profile = o.Logger, o.report("loading"), o.Profile
+	config.Parallel = cmp.Or(o.Parallel, defaultParallel)
 	e, err := engine.Open(ctx, config)
 	if err != nil {
 		return nil, nil, err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -53,7 +54,7 @@ func askFor(t *testing.T, model *jacquard.Model, patience time.Duration, g jacqu
 	return err
 }
 
-// cramped is a card with memory for so many caches.
+// cramped is a card whose caches are allocated whole, and cannot be forked. It has memory for so many.
 type cramped struct {
 	*fakegpu.Backend
 	caches *int
@@ -63,6 +64,8 @@ type crampedExecutor struct {
 	plugin.Executor
 	caches *int
 }
+
+type crampedSequence struct{ plugin.Sequence }
 
 func (c cramped) Open(ctx context.Context, config plugin.Config) (plugin.Executor, error) {
 	inner, err := c.Backend.Open(ctx, config)
@@ -74,7 +77,29 @@ func (c crampedExecutor) NewSequence() (plugin.Sequence, error) {
 		return nil, plugin.ErrNoMemory
 	}
 	*c.caches--
-	return c.Executor.NewSequence()
+	inner, err := c.Executor.NewSequence()
+	return crampedSequence{inner}, err
+}
+
+func (c crampedExecutor) Run(ctx context.Context, step plugin.Step) error {
+	step.Spans = slices.Clone(step.Spans)
+	for i, span := range step.Spans {
+		step.Spans[i].Sequence = span.Sequence.(crampedSequence).Sequence
+	}
+	return c.Executor.Run(ctx, step)
+}
+
+func TestABackEndThatCannotForkStillReusesAPrompt(t *testing.T) {
+	caches, tokens := 100, modeltest.Tokens(40, 1)
+	model, session := modeltest.Open(t, testmodel.GGUF(t, "llama", dtype.Q80), jacquard.WithDevice("fake"),
+		jacquard.WithPlugins(cramped{fake(fakegpu.Hopper()), &caches}))
+	assert.Zero(t, cached(t, model, secret, ada))
+	assert.Positive(t, cached(t, model, secret, ada))
+
+	want := modeltest.Logits(t, session, tokens, 39)
+	fork, err := session.Fork()
+	require.NoError(t, err)
+	modeltest.RequireSameBits(t, want, modeltest.Logits(t, fork, tokens, 39))
 }
 
 func TestAReplyWaitsForACache(t *testing.T) {

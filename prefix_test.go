@@ -1,0 +1,241 @@
+package jacquard_test
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"math/rand/v2"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/jacquard/jacquard"
+	"github.com/jacquard/jacquard/core/dtype"
+	"github.com/jacquard/jacquard/internal/testkit/fakegpu"
+	"github.com/jacquard/jacquard/internal/testkit/modeltest"
+	"github.com/jacquard/jacquard/internal/testkit/testmodel"
+)
+
+// digits is a text of n tokens.
+func digits(n int, seed uint64) string {
+	var text strings.Builder
+	for _, token := range modeltest.Tokens(n, seed) {
+		text.WriteByte('0' + byte(token%10))
+	}
+	return text.String()
+}
+
+// exactly asks for so many tokens, with the log-probabilities that tell one run's bits from another's.
+func exactly(model *jacquard.Model, tokens int) jacquard.Generation {
+	// Digits alone can be chosen, so nothing ends the reply early.
+	bias := map[int32]float32{}
+	for _, token := range model.Tokenizer().Encode("0123456789", false) {
+		if model.Tokenizer().Decode([]int32{token}) != "" {
+			bias[token] = 100
+		}
+	}
+	return jacquard.Generation{MaxTokens: tokens, LogProbs: true, Sampling: jacquard.Sampling{Temperature: 1, Seed: 1, LogitBias: bias}}
+}
+
+func complete(t *testing.T, from completer, prompt string, g jacquard.Generation) jacquard.Chunk {
+	whole, err := jacquard.Collect(from.Complete(t.Context(), prompt, g))
+	assert.NoError(t, err)
+	assert.Equal(t, g.MaxTokens, whole.Usage.ReplyTokens)
+	return whole
+}
+
+// alone is a reply from a cold cache.
+func alone(t *testing.T, model *jacquard.Model, prompt string, g jacquard.Generation) jacquard.Chunk {
+	session, err := model.NewSession()
+	require.NoError(t, err)
+	defer func() { require.NoError(t, session.Close()) }()
+	return complete(t, session, prompt, g)
+}
+
+// together makes the replies at once, starting them in order.
+func together(t *testing.T, model *jacquard.Model, prompts []string, g func(i int) jacquard.Generation) []jacquard.Chunk {
+	var requests sync.WaitGroup
+	replies := make([]jacquard.Chunk, len(prompts))
+	for i, prompt := range prompts {
+		requests.Go(func() { replies[i] = complete(t, model, prompt, g(i)) })
+		time.Sleep(time.Millisecond)
+	}
+	requests.Wait()
+	return replies
+}
+
+// paced opens a model whose steps take a second of synctest's time, so that requests are sure to meet.
+func paced(t *testing.T, path string, options ...jacquard.Option) *jacquard.Model {
+	card := fakegpu.Hopper()
+	card.Stepping = func() error { time.Sleep(time.Second); return nil }
+	model, session := modeltest.Open(t, path, append(options, jacquard.WithPlugins(fake(card)), jacquard.WithDevice("fake"),
+		jacquard.WithThreads(1), jacquard.WithoutSelfCheck())...)
+	require.NoError(t, session.Close())
+	return model
+}
+
+func TestRequestsAtOnceReadTheirCommonPrefixOnce(t *testing.T) {
+	const system, question, answer = 600, 20, 3
+	prompts := make([]string, 8)
+	for i := range prompts {
+		prompts[i] = digits(system, 1) + fmt.Sprint(i) + digits(question-1, uint64(2+i))
+	}
+	for kind, family := range cacheKinds {
+		path := testmodel.GGUF(t, family, dtype.Q80)
+		synctest.Test(t, func(t *testing.T) {
+			model := paced(t, path)
+			g := exactly(model, answer)
+			replies := together(t, model, prompts, func(int) jacquard.Generation { return g })
+			shared := replies[0].Usage.PromptTokens - question
+			assert.EqualValues(t, shared+len(prompts)*(question+answer-1), model.Stats().Tokens, kind)
+			for _, i := range []int{1, 7} {
+				assert.Equal(t, shared, replies[i].Usage.CachedTokens, kind)
+				assert.Equal(t, alone(t, model, prompts[i], g).LogProbs, replies[i].LogProbs, kind)
+			}
+		})
+	}
+}
+
+func TestRequestsStoreTheirCommonPagesOnce(t *testing.T) {
+	model, _ := modeltest.Open(t, testmodel.GGUF(t, "llama", dtype.Q80))
+	system, g := digits(3*pageTokens+10, 1), exactly(model, 2)
+	complete(t, model, system+digits(20, 2), g)
+	page := model.Stats().CacheBytes / 4
+	for i := range 7 {
+		complete(t, model, system+digits(20, uint64(3+i)), g)
+	}
+	assert.Equal(t, (3+8)*page, model.Stats().CacheBytes)
+}
+
+func TestRequestsAtOnceShareNothingAcrossScopes(t *testing.T) {
+	path, prompt := testmodel.GGUF(t, "llama", dtype.Q80), digits(300, 1)
+	for name, pair := range map[string][2]jacquard.Generation{
+		"two scopes": {ada, bob}, "the first is private": {{NoCache: true}, {}}, "the second is": {{}, {NoCache: true}},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			model := paced(t, path)
+			replies := together(t, model, []string{prompt, prompt}, func(i int) jacquard.Generation {
+				g := exactly(model, 1)
+				g.CacheScope, g.NoCache = pair[i].CacheScope, pair[i].NoCache
+				return g
+			})
+			assert.Zero(t, replies[1].Usage.CachedTokens, name)
+			assert.EqualValues(t, 2*replies[0].Usage.PromptTokens, model.Stats().Tokens, name)
+		})
+	}
+}
+
+func TestARequestGoesOnIfTheOneThatItWaitsForIsCancelled(t *testing.T) {
+	path, prompt := testmodel.GGUF(t, "llama", dtype.Q80), digits(600, 1)
+	synctest.Test(t, func(t *testing.T) {
+		model := paced(t, path)
+		g := exactly(model, 3)
+		var others sync.WaitGroup
+		for _, patience := range []time.Duration{2500 * time.Millisecond, 1500 * time.Millisecond} {
+			others.Go(func() {
+				ctx, cancel := context.WithTimeout(t.Context(), patience)
+				defer cancel()
+				_, err := jacquard.Collect(model.Complete(ctx, prompt, g))
+				assert.ErrorIs(t, err, context.DeadlineExceeded)
+			})
+			time.Sleep(time.Millisecond)
+		}
+		got := complete(t, model, prompt, g)
+		others.Wait()
+		assert.Equal(t, 2*model.Settings().Batch, got.Usage.CachedTokens, "what the first had read")
+		assert.Equal(t, alone(t, model, prompt, g).LogProbs, got.LogProbs)
+	})
+}
+
+// The replies are long enough that a window loses the prompt's end.
+func TestChoicesInTurnDoNotReadTheirPromptAgain(t *testing.T) {
+	for kind, family := range cacheKinds {
+		model, _ := modeltest.Open(t, testmodel.GGUF(t, family, dtype.Q80), jacquard.WithThreads(1))
+		prompt, g := digits(100, 1), exactly(model, 270)
+		first := complete(t, model, prompt, g)
+		for choice := 1; choice < 3; choice++ {
+			got := complete(t, model, prompt, g)
+			assert.Equal(t, first.LogProbs, got.LogProbs, kind)
+			if choice > 1 || kind != "sliding window" {
+				assert.GreaterOrEqual(t, got.Usage.CachedTokens, got.Usage.PromptTokens-8, "%s, choice %d", kind, choice)
+			}
+		}
+	}
+}
+
+// oneContext leaves the caches the least memory that they can have.
+var oneContext = jacquard.WithCacheMemory(1)
+
+func TestIdlePrefixesGoFirstWhenMemoryIsFull(t *testing.T) {
+	model, session := modeltest.Open(t, testmodel.GGUF(t, "llama", dtype.Q80), oneContext)
+	older, newer, g := digits(400, 1), digits(200, 2), exactly(model, 2)
+	complete(t, model, older, g)
+	complete(t, model, newer, g)
+	complete(t, model, digits(400, 3), g) // the fifth page of four
+	assert.Greater(t, complete(t, model, newer, g).Usage.CachedTokens, 190)
+	assert.Less(t, complete(t, model, older, g).Usage.CachedTokens, 10)
+
+	// A session's pages are never taken, and waiting for them would be waiting for ever.
+	modeltest.Logits(t, session, modeltest.Tokens(800, 1), 800)
+	_, err := jacquard.Collect(model.Complete(t.Context(), newer, g))
+	require.ErrorIs(t, err, jacquard.ErrNoMemory)
+	require.NoError(t, session.Close())
+	complete(t, model, newer, g)
+}
+
+// Each needs a second page in the middle of its reply, and there are four pages for the four.
+func TestARequestThatGivesUpItsMemoryResumesWithTheSameText(t *testing.T) {
+	prompts := []string{digits(240, 1), digits(240, 2), digits(240, 3), digits(240, 4)}
+	// With these weights, fast prefill and decode give different bits.
+	path := testmodel.GGUF(t, "llama", dtype.TQ41S)
+	synctest.Test(t, func(t *testing.T) {
+		model := paced(t, path, oneContext, jacquard.WithBatch(1000), jacquard.WithDisable("all"))
+		g := exactly(model, 30)
+		replies := together(t, model, prompts, func(int) jacquard.Generation { return g })
+		once := len(prompts) * (replies[0].Usage.PromptTokens + 29)
+		assert.EqualValues(t, once+pageTokens, model.Stats().Tokens, "one of them read its first page again")
+		for i, prompt := range prompts {
+			assert.Equal(t, alone(t, model, prompt, g).LogProbs, replies[i].LogProbs, i)
+		}
+	})
+}
+
+func TestARequestThatWaitsForMemoryCanBeCancelledOrClosed(t *testing.T) {
+	path := testmodel.GGUF(t, "llama", dtype.Q80)
+	synctest.Test(t, func(t *testing.T) {
+		model, session := modeltest.Open(t, path, oneContext, jacquard.WithThreads(1))
+		require.NoError(t, session.Close())
+		next, stop := iter.Pull2(model.Complete(t.Context(), digits(800, 1), exactly(model, 9)))
+		defer stop()
+		_, err, _ := next()
+		require.NoError(t, err)
+		short := jacquard.Generation{MaxTokens: 1}
+		assert.ErrorIs(t, askFor(t, model, time.Hour, short), context.DeadlineExceeded)
+		time.AfterFunc(time.Minute, func() { assert.NoError(t, model.Close()) })
+		assert.ErrorIs(t, askFor(t, model, time.Hour, short), jacquard.ErrClosed)
+	})
+}
+
+// Requests branch from one text at random places, and there is memory for few of them.
+func TestSharingAndEvictionAlwaysGiveAColdRunsText(t *testing.T) {
+	for kind, family := range cacheKinds {
+		path, random := testmodel.GGUF(t, family, dtype.Q80), rand.New(rand.NewPCG(3, uint64(len(kind))))
+		prompts := make([]string, 10)
+		for i := range prompts {
+			prompts[i] = digits(1+random.IntN(330), uint64(random.IntN(2))) + digits(random.IntN(40), uint64(2+i))
+		}
+		synctest.Test(t, func(t *testing.T) {
+			model := paced(t, path, jacquard.WithParallel(5), oneContext, jacquard.WithContext(3*pageTokens), jacquard.WithPrefill("exact"))
+			g := exactly(model, 12)
+			replies := together(t, model, prompts, func(int) jacquard.Generation { return g })
+			for i, prompt := range prompts {
+				assert.Equal(t, alone(t, model, prompt, g).LogProbs, replies[i].LogProbs, "%s, request %d", kind, i)
+			}
+		})
+	}
+}
