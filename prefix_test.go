@@ -239,3 +239,19 @@ func TestSharingAndEvictionAlwaysGiveAColdRunsText(t *testing.T) {
 		})
 	}
 }
+
+func TestTheContextDefaultsToWhatTheModelWasTrainedFor(t *testing.T) {
+	path, trained := testmodel.GGUF(t, "llama", dtype.Q80), jacquard.WithMetadata("llama.context_length", 8192)
+	for want, options := range map[int][]jacquard.Option{
+		8192: {trained},
+		100:  {trained, jacquard.WithContext(100)},
+		4096: {trained, jacquard.WithPlugins(fake(fakegpu.Hopper())), jacquard.WithDevice("fake")},
+	} {
+		model, _ := modeltest.Open(t, path, options...)
+		assert.Equal(t, want, model.Settings().Context)
+		assert.Equal(t, want, model.Plan().Run.Context)
+		plan, err := jacquard.Resolve(path, append(options, jacquard.WithEnvironment(nil))...)
+		require.NoError(t, err)
+		assert.Equal(t, want, plan.Run.Context)
+	}
+}

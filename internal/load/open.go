@@ -45,7 +45,7 @@ func Open(ctx context.Context, ref string, o *Options) (_ *Model, err error) {
 			err = errors.Join(err, file.mapping.Close())
 		}
 	}()
-	p, err := o.newPlanner(resolver, devices, file.Network, &file.Facts)
+	p, err := o.newPlanner(ctx, resolver, devices, file.Network, &file.Facts)
 	if err != nil {
 		return nil, err
 	}

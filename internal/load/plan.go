@@ -1,6 +1,7 @@
 package load
 
 import (
+	"context"
 	"fmt"
 	"slices"
 
@@ -22,9 +23,16 @@ type planner struct {
 	run      capabilities.Run
 }
 
-func (o *Options) newPlanner(resolver *resolve.Resolver, devices candidates, network plugin.Network, facts *capabilities.Model) (*planner, error) {
+func (o *Options) newPlanner(
+	ctx context.Context, resolver *resolve.Resolver, devices candidates, network plugin.Network, facts *capabilities.Model,
+) (*planner, error) {
 	run, err := o.settings(facts)
-	return &planner{o, resolver, devices, network, facts, run}, err
+	if err != nil {
+		return nil, err
+	}
+	p := &planner{o, resolver, devices, network, facts, run}
+	p.growContext(ctx)
+	return p, nil
 }
 
 // admittedGPUs lists the GPUs that may be taken unasked.

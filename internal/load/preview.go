@@ -29,7 +29,7 @@ func (o *Options) preview(ctx context.Context, ref string, use func(*planner, *F
 		return err
 	}
 	defer func() { err = errors.Join(err, file.mapping.Close()) }()
-	p, err := o.newPlanner(resolver, devices, file.Network, &file.Facts)
+	p, err := o.newPlanner(ctx, resolver, devices, file.Network, &file.Facts)
 	if err != nil {
 		return err
 	}

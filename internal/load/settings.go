@@ -12,7 +12,7 @@ import (
 
 // Defaults and limits of a run.
 const (
-	// defaultContext spares a model trained on 128k positions a cache of many gigabytes.
+	// defaultContext spares a GPU caches of many gigabytes. On the CPU, growContext starts from it.
 	defaultContext = 4096
 	// defaultBatch keeps activations in the second-level cache. A CPU product
 	// takes about that many tokens past its weights at a time whatever the batch.

@@ -33,7 +33,7 @@ func Resolve(ctx context.Context, ref string, o *Options) (*resolve.Plan, error)
 	if err != nil {
 		return nil, err
 	}
-	p, err := o.newPlanner(resolver, devices, network, facts)
+	p, err := o.newPlanner(ctx, resolver, devices, network, facts)
 	if err != nil {
 		return nil, err
 	}
