@@ -20,7 +20,7 @@ import (
 )
 
 // Resolve returns the plan that Open would follow. The device and the model need not be here.
-func Resolve(ctx context.Context, ref string, o *Options) (*resolve.Plan, error) {
+func Resolve(ctx context.Context, ref string, o *Options) (_ *resolve.Plan, err error) {
 	resolver, err := NewResolver(o)
 	if err != nil {
 		return nil, err
@@ -29,9 +29,22 @@ func Resolve(ctx context.Context, ref string, o *Options) (*resolve.Plan, error)
 	if err != nil {
 		return nil, err
 	}
-	network, facts, err := o.assumeModel(resolver, ref)
+	facts, stored, err := o.assumeModel(resolver, ref)
 	if err != nil {
 		return nil, err
+	}
+	var network plugin.Network
+	if stored != nil {
+		// It stays mapped, since fitting the context to memory reads a few small weights.
+		defer func() { err = errors.Join(err, stored.Close()) }()
+		file, err := o.present(stored.File)
+		if err != nil {
+			return nil, err
+		}
+		facts = new(capabilities.Model)
+		if network, *facts, err = describe(resolver.Registry(), file); err != nil {
+			return nil, err
+		}
 	}
 	p, err := o.newPlanner(ctx, resolver, devices, network, facts)
 	if err != nil {
@@ -99,10 +112,8 @@ func deviceFromJSON(text string) (capabilities.Device, error) {
 	return capabilities.Device{}, fmt.Errorf(`cannot read the device: %w; write it like {"api": "hip", "name": "AMD Radeon", "arch": "gfx1100"}`, err)
 }
 
-// assumeModel describes a model or a profile. A profile has no network. A file
-// goes before a profile of the same name, but a folder does not: "llama" is a
-// likely name for one that holds no model.
-func (o *Options) assumeModel(resolver *resolve.Resolver, ref string) (plugin.Network, *capabilities.Model, error) {
+// assumeModel gives a profile's facts, or a mapped file that may be only a header, or neither if ref is empty.
+func (o *Options) assumeModel(resolver *resolve.Resolver, ref string) (*capabilities.Model, *modelfile.Model, error) {
 	if ref == "" {
 		return nil, nil, nil
 	}
@@ -112,33 +123,18 @@ func (o *Options) assumeModel(resolver *resolve.Resolver, ref string) (plugin.Ne
 		if o.Quant != "" {
 			profile.WeightTypes = []string{strings.ToLower(o.Quant)}
 		}
-		return nil, &profile, nil
+		return &profile, nil, nil
 	}
 	if os.IsNotExist(missing) && !hub.IsRef(ref) && !strings.ContainsAny(ref, `/\`) {
 		return nil, nil, fmt.Errorf("%q is neither a file nor a profile. %s", ref, suggest.Hint(ref, slices.Collect(maps.Keys(profiles))))
 	}
-	network, facts, err := o.inspect(resolver.Registry(), ref)
-	return network, &facts, err
-}
-
-// inspect describes a model from its header. The network can build graphs, but
-// its weights cannot be read.
-func (o *Options) inspect(registry *plugin.Registry, ref string) (network plugin.Network, facts capabilities.Model, err error) {
 	if hub.IsRef(ref) {
 		path, ok := hub.Cached(ref, o.Env)
 		if !ok {
-			return nil, facts, fmt.Errorf("%s is not in the cache; fetch it with: jacquard pull %[1]s", ref)
+			return nil, nil, fmt.Errorf("%s is not in the cache; fetch it with: jacquard pull %[1]s", ref)
 		}
 		ref = path
 	}
-	stored, err := modelfile.OpenHeader(ref, registry)
-	if err != nil {
-		return nil, facts, err
-	}
-	defer func() { err = errors.Join(err, stored.Close()) }()
-	file, err := o.present(stored.File)
-	if err != nil {
-		return nil, facts, err
-	}
-	return describe(registry, file)
+	stored, err := modelfile.OpenHeader(ref, resolver.Registry())
+	return nil, stored, err
 }
