@@ -158,7 +158,14 @@ func (c *claim) conclude(outcome *qualification, failure error) {
 		return
 	}
 	r, _ := lo.Find(outcome.Results, func(r *qualify.Result) bool { return r.Feature == c.Feature })
-	c.Outcome = lo.If(r.Verdict.Passes(), claimHolds).ElseIf(r.Verdict == qualify.Inconclusive, claimOpen).Else(claimFails)
+	switch {
+	case r.Verdict.Passes():
+		c.Outcome = claimHolds
+	case r.Verdict == qualify.Inconclusive:
+		c.Outcome = claimOpen
+	default:
+		c.Outcome = claimFails
+	}
 	c.Note = strings.Join(lo.Compact([]string{
 		string(r.Verdict), r.Note, lo.Ternary(c.Stale && outcome.File == "", "its evidence is for another revision, which --write renews", ""),
 	}), "; ")

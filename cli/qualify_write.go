@@ -97,9 +97,20 @@ func (q *qualifier) tellWritten(written []matrixedit.Recorded, kind matrix.Kind)
 	}
 	logger.Info("\nIn " + q.to + ":")
 	for _, w := range written {
-		state := lo.Ternary(w.Enabled, "on", "off") + lo.Ternary(w.Enabled == w.WasEnabled, " as before", " from now on")
-		status := lo.Ternary(w.Status == matrix.Verified || w.Status == matrix.Regressed, string(w.Status), "exact, still "+string(w.Status))
-		logger.Info(fmt.Sprintf("  %s: rule %s %s %s, and %s", w.Feature, w.Rule, lo.Ternary(w.Kept, "stays", "is"), status, state))
+		state, since, status, verb := "off", "from now on", string(w.Status), "is"
+		if w.Enabled {
+			state = "on"
+		}
+		if w.Enabled == w.WasEnabled {
+			since = "as before"
+		}
+		if w.Status != matrix.Verified && w.Status != matrix.Regressed {
+			status = "exact, still " + status
+		}
+		if w.Kept {
+			verb = "stays"
+		}
+		logger.Info(fmt.Sprintf("  %s: rule %s %s %s, and %s %s", w.Feature, w.Rule, verb, status, state, since))
 	}
 	switch {
 	case q.to == userOverlay(q.env), q.to == q.plan.matrix, slices.Contains(q.plan.overlays, q.to):

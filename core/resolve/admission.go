@@ -59,13 +59,10 @@ func (p *Plan) admit(facts *matrix.Facts) *Decision {
 
 // admissionRequirements are what no rule can waive.
 func (p *Plan) admissionRequirements(f *feature, device capabilities.Device) []Requirement {
-	require := func(met bool, yes, no string) Requirement {
-		return Requirement{lo.Ternary(met, yes, no), lo.Ternary(met, matrix.Yes, matrix.No)}
-	}
 	backend, missing := p.resolver.registry.Backend(f.Name)
 	list := []Requirement{
-		require(missing == nil, fmt.Sprintf("this build has the %s back end", f.Name), fmt.Sprintf("this build has no %s back end", f.Name)),
-		require(!device.Emulated, "the device is hardware", "a software device is taken only by name"),
+		requirement(missing == nil, fmt.Sprintf("this build has the %s back end", f.Name), fmt.Sprintf("this build has no %s back end", f.Name)),
+		requirement(!device.Emulated, "the device is hardware", "a software device is taken only by name"),
 	}
 	if selective, ok := backend.(plugin.Selective); ok {
 		if err := selective.Supports(device); err != nil {

@@ -116,7 +116,9 @@ func (p *Plan) requirements(f *feature, facts *matrix.Facts, params plugin.Param
 		return p.admissionRequirements(f, facts.Device)
 	}
 	add := func(met bool, yes, no string, args ...any) bool {
-		list = append(list, Requirement{fmt.Sprintf(lo.Ternary(met, yes, no), args...), lo.Ternary(met, matrix.Yes, matrix.No)})
+		r := requirement(met, yes, no)
+		r.Text = fmt.Sprintf(r.Text, args...)
+		list = append(list, r)
 		return met
 	}
 	api := facts.Device.API
@@ -268,4 +270,11 @@ func (v *verdict) warn() {
 		warnf("turned on by %s%s; %s turns it off", v.Reason,
 			lo.Ternary(v.feature.spec.Exact, "", " (it is approximate, so the output changes)"), v.Reverse)
 	}
+}
+
+func requirement(met bool, yes, no string) Requirement {
+	if met {
+		return Requirement{yes, matrix.Yes}
+	}
+	return Requirement{no, matrix.No}
 }

@@ -27,9 +27,12 @@ func Profile(m *matrix.Matrix, name string) (capabilities.Model, bool) {
 // writeRandom writes the tiny model of a profile's architecture that is most like it.
 // Its weights are floats if they are to be quantised on load.
 func writeRandom(ctx context.Context, path string, profile capabilities.Model, floats bool) error {
-	types := lo.If(floats, []dtype.Type{dtype.BF16}).
-		ElseIf(slices.Contains(profile.WeightTypes, "tq4_1s"), []dtype.Type{dtype.TQ41S, dtype.Q80}).
-		Else([]dtype.Type{dtype.Q80, dtype.BF16})
+	types := []dtype.Type{dtype.Q80, dtype.BF16}
+	if floats {
+		types = []dtype.Type{dtype.BF16}
+	} else if slices.Contains(profile.WeightTypes, "tq4_1s") {
+		types = []dtype.Type{dtype.TQ41S, dtype.Q80}
+	}
 	var best *plugin.File
 	most := -1
 	for _, typ := range types {

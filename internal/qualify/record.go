@@ -72,10 +72,14 @@ func (report *Report) evidence(r *Result, command string) matrix.Evidence {
 // Machine names the device, with how it was used.
 func (report *Report) Machine() string {
 	d, threads := report.Device, report.Run.Threads
-	return strings.Join(lo.Compact([]string{
-		lo.CoalesceOrEmpty(strings.TrimSpace(d.Name), d.Arch), lo.Ternary(d.Emulated, "emulated", ""),
-		lo.Ternary(d.API == "cpu", fmt.Sprintf("%d thread%s", threads, lo.Ternary(threads == 1, "", "s")), ""),
-	}), ", ")
+	parts := []string{lo.CoalesceOrEmpty(strings.TrimSpace(d.Name), d.Arch)}
+	if d.Emulated {
+		parts = append(parts, "emulated")
+	}
+	if d.API == "cpu" {
+		parts = append(parts, fmt.Sprintf("%d %s", threads, lo.Ternary(threads == 1, "thread", "threads")))
+	}
+	return strings.Join(lo.Compact(parts), ", ")
 }
 
 // rounded keeps four digits, and no number too small for a matrix to hold.

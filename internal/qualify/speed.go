@@ -51,7 +51,12 @@ func (s *subject) time(ctx context.Context, group []*Result, budget time.Duratio
 		return lo.SomeBy(names, func(name string) bool { return s.calls(name, traces[0].work[p], traces[1].work[p]) > 0 })
 	}
 	// A round of prefill takes longer, so decode gets the smaller part of a shared budget.
-	share := lo.If(!acts(inDecode), 0.25).ElseIf(acts(inPrefill), 0.4).Else(0.75)
+	share := 0.75
+	if !acts(inDecode) {
+		share = 0.25
+	} else if acts(inPrefill) {
+		share = 0.4
+	}
 	stride := max(2, min(s.Depth/2, cmp.Or(s.Prompt, lo.Ternary(prefill == "exact", exactTurn, fastTurn))))
 
 	speed, began := &Speed{PeakOn: traces[0].peak, PeakOff: traces[1].peak}, t.now()

@@ -111,7 +111,10 @@ func (s *subject) traces(ctx context.Context, arms ...arm) ([]*trace, error) {
 			}
 		}
 		if s.traced[key] == nil {
-			what := lo.If(len(busy) > 1, fmt.Sprint(len(busy), " features together")).Else(lo.FirstOr(busy, "the plain graph"))
+			what := lo.FirstOr(busy, "the plain graph")
+			if len(busy) > 1 {
+				what = fmt.Sprint(len(busy), " features together")
+			}
 			if s.traced[key], err = s.trace(ctx, a, fmt.Sprintf("checking %s with %s prefill", what, a.prefill)); err != nil {
 				return nil, err
 			}

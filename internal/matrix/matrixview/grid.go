@@ -168,8 +168,16 @@ func (t Terminal) Grid(g *Grid) {
 		for _, column := range columns {
 			rows[0] = append(rows[0], say(bold, column.Title))
 			for i, c := range column.Cells {
-				mark := c.mark() + lo.Ternary(c.State == "none", "", " "+letters[c.Status]) + lo.Ternary(c.Stale, "*", "") +
-					lo.Ternary(c.PartlyVerified, "+V", "")
+				mark := c.mark()
+				if c.State != "none" {
+					mark += " " + letters[c.Status]
+				}
+				if c.Stale {
+					mark += "*"
+				}
+				if c.PartlyVerified {
+					mark += "+V"
+				}
 				rows[i+1] = append(rows[i+1], say(styles[c.State], mark))
 			}
 		}

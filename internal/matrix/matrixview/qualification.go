@@ -110,7 +110,13 @@ func grouped(results []*qualify.Result) [][]*qualify.Result {
 func label(r *qualify.Result) string { return lo.CoalesceOrEmpty(r.Setting, r.Feature) }
 
 func verdictCell(v qualify.Verdict) cell {
-	return say(lo.If(v.Passes(), green).ElseIf(v == qualify.Inconclusive, yellow).Else(red), string(v))
+	switch {
+	case v.Passes():
+		return say(green, string(v))
+	case v == qualify.Inconclusive:
+		return say(yellow, string(v))
+	}
+	return say(red, string(v))
 }
 
 // grounds gives the reason for a verdict, and the proof that the arms differed.
@@ -136,8 +142,11 @@ func paces(s *qualify.Speed) []namedPace {
 
 func timing(r *qualify.Result) string {
 	return join("; ", append(lo.Map(paces(r.Speed), func(p namedPace, _ int) string {
-		return fmt.Sprintf("%s %.1f to %.1f tokens/s in %d round%s%s", p.phase, p.Off, p.On, p.Rounds,
-			lo.Ternary(p.Rounds == 1, "", "s"), lo.Ternary(p.Calls > 0, "", ", where it does not act"))
+		text := fmt.Sprintf("%s %.1f to %.1f tokens/s in %d %s", p.phase, p.Off, p.On, p.Rounds, lo.Ternary(p.Rounds == 1, "round", "rounds"))
+		if p.Calls == 0 {
+			text += ", where it does not act"
+		}
+		return text
 	}), labelled("peak memory ", r.Speed.Memory()))...)
 }
 
