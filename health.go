@@ -47,7 +47,8 @@ func (m *Model) trial(ctx context.Context) error {
 		if _, err := sequence.Prompt(ctx, prompt, check); err != nil {
 			return err
 		}
-		if err := sequence.Extend(ctx, engine.Decode, tokens[sequence.Len():], engine.Results{Last: 1, Logits: check}); err != nil {
+		err := sequence.Extend(ctx, engine.Decode, tokens[sequence.Len():], engine.Results{Last: 1, Logits: check})
+		if err != nil {
 			return err
 		}
 		if !finite {

@@ -72,7 +72,8 @@ func (q *qualifier) runCheck(ctx context.Context, features []string) error {
 	if err := q.showClaims(claims, runs); err != nil {
 		return err
 	}
-	if failed := lo.CountBy(claims, func(c *claim) bool { return c.Outcome == claimFails || c.Outcome == claimUnchecked }); failed > 0 {
+	failed := lo.CountBy(claims, func(c *claim) bool { return c.Outcome == claimFails || c.Outcome == claimUnchecked })
+	if failed > 0 {
 		return fmt.Errorf("%d of the %d verified rules for this device failed the check", failed, len(claims))
 	}
 	return nil

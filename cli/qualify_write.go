@@ -29,7 +29,8 @@ func (q *qualifier) prepareFile() error {
 	if q.to == "" {
 		return nil
 	}
-	if err := atomicfile.Spare(q.to, append(modelfile.Files(q.trial.model, q.env), q.trial.file)...); err != nil {
+	err := atomicfile.Spare(q.to, append(modelfile.Files(q.trial.model, q.env), q.trial.file)...)
+	if err != nil {
 		return usageError(err)
 	}
 	if _, err := matrix.ReadFile(q.to); errors.Is(err, fs.ErrNotExist) {
@@ -66,7 +67,8 @@ func (q *qualifier) record(ctx context.Context, trial trialFlags, outcome *quali
 		own.set = lo.Compact(append(slices.Clone(trial.set), r.Setting))
 		return own.command(q.env, public, lo.CoalesceSliceOrEmpty(r.Group, []string{r.Feature})...)
 	})
-	if f, ok := outcome.Admission(trial.command(q.env, public, outcome.Device.API)); ok {
+	f, ok := outcome.Admission(trial.command(q.env, public, outcome.Device.API))
+	if ok {
 		findings = slices.Insert(findings, 0, f)
 	}
 	var written []matrixedit.Recorded

@@ -109,7 +109,8 @@ func (f admitFlags) apply(resolver *resolve.Resolver) (edit *matrixedit.Edit, er
 			return edit.Text, nil
 		}
 		sources[target] = matrix.Source{Name: f.to, Text: old, Kind: sources[target].Kind}
-		if edit, err = matrixedit.Admit(sources, target, resolver.Registry(), f.Admission); err != nil {
+		edit, err = matrixedit.Admit(sources, target, resolver.Registry(), f.Admission)
+		if err != nil {
 			return nil, err
 		}
 		return edit.Text, nil

@@ -88,7 +88,8 @@ func (s *serving) checkFlags(env environ.Snapshot) error {
 	case c.Drain < 0:
 		return errors.New("--drain cannot be negative")
 	}
-	if i := slices.IndexFunc(c.Hosts, func(host string) bool { return strings.Contains(host, "/") }); i >= 0 {
+	i := slices.IndexFunc(c.Hosts, func(host string) bool { return strings.Contains(host, "/") })
+	if i >= 0 {
 		return fmt.Errorf("--allow-host is %q, but must be a name alone, such as llm.example.com", c.Hosts[i])
 	}
 	for i, origin := range c.Origins {
@@ -165,7 +166,8 @@ func (s *serving) serve(ctx context.Context, env environ.Snapshot) error {
 	options = append(options, jacquard.WithParallel(s.config.Parallel), jacquard.WithCacheMemory(int64(s.cacheMiB)<<20))
 	err = s.open(ctx, options, func(model *jacquard.Model) error {
 		running.Offer(model)
-		if err := s.announce("http://" + net.JoinHostPort(host, strconv.Itoa(bound.Port))); err != nil {
+		err := s.announce("http://" + net.JoinHostPort(host, strconv.Itoa(bound.Port)))
+		if err != nil {
 			return err
 		}
 		return running.Wait(ctx)

@@ -68,7 +68,8 @@ func (p *Plan) decide(f *feature, facts *matrix.Facts) *verdict {
 	default:
 		v.set(new(false), ByDefault, "no rule matches")
 	}
-	if open, ok := lo.Find(v.requirements, func(r Requirement) bool { return r.Met == matrix.Maybe }); ok && lo.FromPtr(v.Enabled) {
+	open, ok := lo.Find(v.requirements, func(r Requirement) bool { return r.Met == matrix.Maybe })
+	if ok && lo.FromPtr(v.Enabled) {
 		v.set(nil, ByRequirement, open.Text)
 	}
 	switch run := p.request.Run; {

@@ -68,7 +68,8 @@ func (f *feature) firstMatch(rules []*matrix.Rule, facts *matrix.Facts, builtin 
 // outcome returns what the rules say, or nil if that is open, and the rule to cite.
 func (r ruling) outcome() (*bool, *matrix.Rule) {
 	otherwise := r.rule != nil && r.rule.Enabled
-	if i := slices.IndexFunc(r.open, func(open *matrix.Rule) bool { return open.Enabled != otherwise }); i >= 0 {
+	i := slices.IndexFunc(r.open, func(open *matrix.Rule) bool { return open.Enabled != otherwise })
+	if i >= 0 {
 		return nil, r.open[i]
 	}
 	return &otherwise, r.rule

@@ -46,7 +46,8 @@ func outputWeights() fusion {
 		if !is[graph.Gain](n) {
 			return
 		}
-		if steps, result := follow(n.Out[0], is[graph.Bias], is[graph.Sigmoid], is[graph.Offset]); len(steps) == 3 {
+		steps, result := follow(n.Out[0], is[graph.Bias], is[graph.Sigmoid], is[graph.Offset])
+		if len(steps) == 3 {
 			g.Replace(outputWeightsOp{append([]graph.Op{n.Op}, steps...)}, n.In, result)
 		}
 	}}

@@ -127,7 +127,8 @@ func (b *body) records(kind string, read func(*body)) {
 		}
 		inner := b.open(&hclsyntax.Body{}, object.OpenRange)
 		for _, field := range object.Items {
-			if a := (&hclsyntax.Attribute{Expr: field.ValueExpr, NameRange: field.KeyExpr.Range()}); b.store(kind, field.KeyExpr, &a.Name) {
+			a := &hclsyntax.Attribute{Expr: field.ValueExpr, NameRange: field.KeyExpr.Range()}
+			if b.store(kind, field.KeyExpr, &a.Name) {
 				inner.define(a)
 			}
 		}

@@ -101,7 +101,8 @@ func (m *Matrix) vendorOf(d capabilities.Device, words []string) string {
 		func(v *vendor) bool { return v.archPrefix != "" && strings.HasPrefix(d.Arch, v.archPrefix) },
 		func(v *vendor) bool { return slices.Contains(v.brands, lo.FirstOrEmpty(words)) && d.VendorID == 0 },
 	} {
-		if found := lo.Filter(m.vendors.values(), func(v *vendor, _ int) bool { return fits(v) }); len(found) == 1 {
+		found := lo.Filter(m.vendors.values(), func(v *vendor, _ int) bool { return fits(v) })
+		if len(found) == 1 {
 			return found[0].name
 		}
 	}

@@ -93,7 +93,8 @@ func (s *subject) judgeApproximate(ctx context.Context, r *Result, on, off arm) 
 	var found [2]quality.Retrieval
 	search := quality.Search{Lengths: []int{max(s.Depth, needleDepth)}, Depths: []int{0, 25, 50, 75, 100}}
 	for i, model := range models {
-		if found[i], err = quality.Retrieve(ctx, model, search, progress([]string{"finding needles with", "finding needles without"}[i])); err != nil {
+		found[i], err = quality.Retrieve(ctx, model, search, progress([]string{"finding needles with", "finding needles without"}[i]))
+		if err != nil {
 			return err
 		}
 	}

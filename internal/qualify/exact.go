@@ -52,7 +52,8 @@ func (s *subject) judgeTogether(ctx context.Context, report *Report, results []*
 				break
 			}
 			note := fmt.Sprintf("with the other features, and %s prefill, %s", mode, departure)
-			if r, ok := lo.Find(results, func(r *Result) bool { return r.Feature == culprit }); ok {
+			r, ok := lo.Find(results, func(r *Result) bool { return r.Feature == culprit })
+			if ok {
 				r.conclude(Wrong, note)
 				continue
 			}
@@ -88,7 +89,8 @@ func (s *subject) findCulprit(ctx context.Context, results []*Result, excluded [
 			return ""
 		}
 		var traces []*trace
-		if traces, err = s.traces(ctx, arm{slices.Concat(base, exact[:n]), mode}, arm{base, mode}); err != nil || traces[1].failure != nil {
+		traces, err = s.traces(ctx, arm{slices.Concat(base, exact[:n]), mode}, arm{base, mode})
+		if err != nil || traces[1].failure != nil {
 			return ""
 		}
 		return traces[0].departure(traces[1])

@@ -53,7 +53,8 @@ func (s *subject) groups(results []*Result) (groups [][]*Result) {
 			continue
 		}
 		needs := s.withNeeds(r.Feature)
-		if bad, ok := lo.Find(results, func(o *Result) bool { return o.unsound() && slices.Contains(needs, o.Feature) }); ok {
+		bad, ok := lo.Find(results, func(o *Result) bool { return o.unsound() && slices.Contains(needs, o.Feature) })
+		if ok {
 			r.Note = "it needs " + bad.Feature + ", which has not been shown to be right"
 			continue
 		}

@@ -66,7 +66,8 @@ func (s *subject) time(ctx context.Context, group []*Result, budget time.Duratio
 		progress: func() { s.progress(t.task, int(t.now().Sub(began).Seconds()), int(budget.Seconds())+1) },
 	}
 	from := (s.Depth - decodeLap/2) / decodeTurn * decodeTurn
-	if speed.Decode, err = t.run(ctx, r, from, decodeLap, decodeTurn, began.Add(time.Duration(share*float64(budget)))); err != nil {
+	speed.Decode, err = t.run(ctx, r, from, decodeLap, decodeTurn, began.Add(time.Duration(share*float64(budget))))
+	if err != nil {
 		return err
 	}
 	if speed.Prefill, err = t.run(ctx, r, 0, s.Depth, stride, began.Add(budget)); err != nil {
@@ -109,7 +110,8 @@ func (t *track) run(ctx context.Context, r race, from, positions, stride int, un
 				if err := lane.Reuse(ctx, t.tokens[:from], from); err != nil {
 					return err
 				}
-				if err := lane.Extend(ctx, engine.Prefill, t.tokens[lane.Len():from], engine.Results{}); err != nil {
+				err := lane.Extend(ctx, engine.Prefill, t.tokens[lane.Len():from], engine.Results{})
+				if err != nil {
 					return err
 				}
 			}

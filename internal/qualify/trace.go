@@ -115,7 +115,8 @@ func (s *subject) traces(ctx context.Context, arms ...arm) ([]*trace, error) {
 			if len(busy) > 1 {
 				what = fmt.Sprint(len(busy), " features together")
 			}
-			if s.traced[key], err = s.trace(ctx, a, fmt.Sprintf("checking %s with %s prefill", what, a.prefill)); err != nil {
+			s.traced[key], err = s.trace(ctx, a, fmt.Sprintf("checking %s with %s prefill", what, a.prefill))
+			if err != nil {
 				return nil, err
 			}
 		}

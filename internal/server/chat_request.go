@@ -119,7 +119,8 @@ func readTools(o *object) (tools []jacquard.Tool, required bool) {
 	})
 	if o.startsWith("tool_choice", '{') {
 		name, function := readFunction(o.child("tool_choice"))
-		if tools = slices.DeleteFunc(tools, func(t jacquard.Tool) bool { return t.Name != name }); len(tools) == 0 {
+		tools = slices.DeleteFunc(tools, func(t jacquard.Tool) bool { return t.Name != name })
+		if len(tools) == 0 {
 			function.fail(codeValue, "name", "is %s, which is not among the tools", quote(name))
 		}
 		return tools, true

@@ -68,7 +68,8 @@ func (g guard) checkSite(answer http.Header, r *http.Request) error {
 		return nil
 	}
 	page, err := url.Parse(origin)
-	if own := err == nil && page.Host != "" && (isLocal(hostname(page.Host)) || strings.EqualFold(page.Host, r.Host)); !own && !listed(origin, g.origins) {
+	own := err == nil && page.Host != "" && (isLocal(hostname(page.Host)) || strings.EqualFold(page.Host, r.Host))
+	if !own && !listed(origin, g.origins) {
 		return refuse(http.StatusForbidden, "forbidden_origin", "pages from %s may not call this server; to let them, start it with --allow-origin", quote(origin))
 	}
 	answer.Set("Access-Control-Allow-Origin", origin)

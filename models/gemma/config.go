@@ -70,7 +70,8 @@ func (c *config) parse(whole any, data []byte, tensors []*graph.Weight) ([]*grap
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(json.Unmarshal(data, whole), c.Check(), c.check(len(tensors))); err != nil {
+	err = errors.Join(json.Unmarshal(data, whole), c.Check(), c.check(len(tensors)))
+	if err != nil {
 		return nil, fmt.Errorf("config.json: %w", err)
 	}
 	base, err := c.SplitRoPE()

@@ -49,7 +49,8 @@ func convert(w *graph.Weight, heads graph.DeltaHeads) error {
 	case named("ssm_beta.weight", "ssm_alpha.weight"):
 		return reorderRows(w, 0, 1, order)
 	case named("ssm_a"):
-		if err := view.Map(w, func(x float32) float32 { return -float32(math.Exp(float64(x))) }); err != nil {
+		err := view.Map(w, func(x float32) float32 { return -float32(math.Exp(float64(x))) })
+		if err != nil {
 			return err
 		}
 		return reorderColumns(w, order)

@@ -33,7 +33,8 @@ func chartCommand() *cobra.Command {
 			if err != nil {
 				return failed(fmt.Errorf("%s is not the output of peerbench --json: %w", args[0], err))
 			}
-			if results = lo.Filter(results, func(r result, _ int) bool { return strings.HasPrefix(r.Model, only) }); len(results) == 0 {
+			results = lo.Filter(results, func(r result, _ int) bool { return strings.HasPrefix(r.Model, only) })
+			if len(results) == 0 {
 				return fmt.Errorf("no model's name starts with %q; leave out --only", only)
 			}
 			_, err = io.WriteString(cmd.OutOrStdout(), lo.Ternary(table, markdown, chart)(results))

@@ -40,7 +40,8 @@ func writeTar(out io.Writer, files []file) error {
 	compressed := gzip.NewWriter(out)
 	archive := tar.NewWriter(compressed)
 	for _, f := range files {
-		if err := archive.WriteHeader(&tar.Header{Name: f.name, Size: int64(len(f.data)), Mode: int64(f.mode()), ModTime: modified()}); err != nil {
+		err := archive.WriteHeader(&tar.Header{Name: f.name, Size: int64(len(f.data)), Mode: int64(f.mode()), ModTime: modified()})
+		if err != nil {
 			return err
 		}
 		if _, err := archive.Write(f.data); err != nil {

@@ -57,7 +57,8 @@ func (r release) linked(ctx context.Context, system string) ([]module, error) {
 		return nil, err
 	}
 	goRoot, goVersion, _ := strings.Cut(strings.TrimSpace(string(out)), "\n")
-	if out, err = r.goTool(ctx, system, append([]string{"list", "-buildvcs=false", "-deps", "-json=Dir,Module"}, commandPackages()...)...); err != nil {
+	out, err = r.goTool(ctx, system, append([]string{"list", "-buildvcs=false", "-deps", "-json=Dir,Module"}, commandPackages()...)...)
+	if err != nil {
 		return nil, err
 	}
 	byPath := map[string]*module{}
@@ -69,7 +70,8 @@ func (r release) linked(ctx context.Context, system string) ([]module, error) {
 		if err := decoder.Decode(&p); err != nil {
 			return nil, err
 		}
-		if m := lo.CoalesceOrEmpty(p.Module, &module{Path: "go.dev", Version: goVersion, Dir: goRoot}); !m.Main {
+		m := lo.CoalesceOrEmpty(p.Module, &module{Path: "go.dev", Version: goVersion, Dir: goRoot})
+		if !m.Main {
 			m = lo.ValueOr(byPath, m.Path, m)
 			m.packages, byPath[m.Path] = append(m.packages, p.Dir), m
 		}

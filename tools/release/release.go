@@ -67,7 +67,8 @@ func (r release) write(ctx context.Context, targets []string) (err error) {
 		files = append(files, archive)
 		fmt.Fprintf(&sums, "%x  %s\n", sha256.Sum256(archive.data), archive.name)
 	}
-	if err := writeFolder(r.out, append(files, file{name: checksums, data: []byte(sums.String())})); err != nil {
+	err = writeFolder(r.out, append(files, file{name: checksums, data: []byte(sums.String())}))
+	if err != nil {
 		return err
 	}
 	fmt.Fprint(r.log, sums.String())
@@ -147,7 +148,8 @@ func (r release) programs(ctx context.Context, system string) ([]file, error) {
 		return nil, err
 	}
 	defer func() { _ = os.RemoveAll(folder) }()
-	if _, err := r.goTool(ctx, system, slices.Concat([]string{"build", "-o", folder}, r.buildFlags, commandPackages())...); err != nil {
+	_, err = r.goTool(ctx, system, slices.Concat([]string{"build", "-o", folder}, r.buildFlags, commandPackages())...)
+	if err != nil {
 		return nil, err
 	}
 	files, err := readFiles(folder, "*")

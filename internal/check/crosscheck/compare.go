@@ -37,7 +37,8 @@ type side struct {
 }
 
 func (l *Lab) armFor(s *Subject, way side) (*arm, error) {
-	if a, ok := lo.Find(l.loaded, func(a *arm) bool { return a.subject == s && slices.Equal(a.features, way.features) }); ok {
+	a, ok := lo.Find(l.loaded, func(a *arm) bool { return a.subject == s && slices.Equal(a.features, way.features) })
+	if ok {
 		return a, nil
 	}
 	return l.wire(s, way.device, way.features)

@@ -169,7 +169,8 @@ func (l *Lab) take(ctx context.Context, a *arm, st step, watch func(plugin.Row))
 		}
 		position += count
 		span.Outputs = min(count, max(0, position-(st.end()-outputs)))
-		if err := a.executor.Run(ctx, plugin.Step{Graph: offset + index, Spans: []plugin.Span{span}, Watch: watch}); err != nil {
+		err := a.executor.Run(ctx, plugin.Step{Graph: offset + index, Spans: []plugin.Span{span}, Watch: watch})
+		if err != nil {
 			return err
 		}
 	}
@@ -201,7 +202,8 @@ func (l *Lab) Observe(ctx context.Context, s *Subject, features []string, watch 
 	steps := l.script(nil)
 	return l.use(ctx, steps, []*arm{a}, func() error {
 		for _, st := range steps {
-			if err := l.take(ctx, a, st, func(row plugin.Row) { watch(st.phase, row, logits[row.Value]) }); err != nil {
+			err := l.take(ctx, a, st, func(row plugin.Row) { watch(st.phase, row, logits[row.Value]) })
+			if err != nil {
 				return err
 			}
 			l.report(st, steps)

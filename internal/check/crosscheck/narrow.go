@@ -17,7 +17,8 @@ func (t *trial) blame(ctx context.Context, base, added []string, d *Difference) 
 		return nil, err
 	}
 	// A run on a large model is slow, and the node's own feature is nearly always the one.
-	if name, ok := lo.Find(added, func(name string) bool { return hasKernel(t.Spec(name), d.kind) }); ok {
+	name, ok := lo.Find(added, func(name string) bool { return hasKernel(t.Spec(name), d.kind) })
+	if ok {
 		if alone := t.adding(ctx, t.needsOf(name), name); alone != nil && t.needsAreSound(ctx, name, added) {
 			return &Fault{Feature: name, Difference: alone}, ctx.Err()
 		}

@@ -62,7 +62,8 @@ func (l *Lab) script(wirings []*engine.Wiring) (s script) {
 			}
 			for _, g := range wirings[mode].Graphs {
 				tokens := max(g.MinTokens, min(g.MaxTokens, laterTokens))
-				if served := tokens > laterTokens && tokens <= firstTokens && firstTokens <= g.MaxTokens; g.Phase != graph.Decode && !served {
+				served := tokens > laterTokens && tokens <= firstTokens && firstTokens <= g.MaxTokens
+				if g.Phase != graph.Decode && !served {
 					add(g.Phase, mode, tokens)
 				}
 			}

@@ -55,7 +55,8 @@ func Admit(sources []matrix.Source, target int, registry *plugin.Registry, a Adm
 	if err != nil {
 		return nil, err
 	}
-	if earlier, ok := lo.Find(was.Rules, func(t resolve.Trial) bool { return t.Name == name }); ok {
+	earlier, ok := lo.Find(was.Rules, func(t resolve.Trial) bool { return t.Name == name })
+	if ok {
 		if earlier.Enabled && earlier.Counts {
 			return edit, nil
 		}

@@ -58,7 +58,8 @@ func NewGrid(r *resolve.Resolver) (*Grid, error) {
 	}
 	g := &Grid{Files: nowhere.Files}
 	g.Features = lo.Map(nowhere.Decisions, func(d resolve.Decision, _ int) string { return d.Feature })
-	if g.about, err = lo.MapErr(g.Features, func(name string, _ int) (*resolve.Explanation, error) { return nowhere.Explain(name) }); err != nil {
+	g.about, err = lo.MapErr(g.Features, func(name string, _ int) (*resolve.Explanation, error) { return nowhere.Explain(name) })
+	if err != nil {
 		return nil, err
 	}
 	cases := lo.KeyBy(matrix.Devices(m, m), func(c matrix.Case[[2]capabilities.Device]) string { return c.Name })

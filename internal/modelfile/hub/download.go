@@ -148,7 +148,8 @@ func (d *download) receive(resp *http.Response) error {
 		}
 	}
 	d.progress(d.name, d.done, d.size)
-	if _, err := io.CopyBuffer(d, io.LimitReader(resp.Body, d.size-d.done), make([]byte, 1<<20)); err != nil {
+	_, err := io.CopyBuffer(d, io.LimitReader(resp.Body, d.size-d.done), make([]byte, 1<<20))
+	if err != nil {
 		return err
 	}
 	if d.done < d.size {

@@ -81,7 +81,8 @@ func (c cache) verify(ctx context.Context, model cachedModel, progress func(file
 			return err
 		}
 		want := object{hash: blobs[i].Name(), size: info.Size()}
-		if err := want.check(ctx, path, func(done int64) { progress(name, done, want.size) }); err != nil {
+		err = want.check(ctx, path, func(done int64) { progress(name, done, want.size) })
+		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}

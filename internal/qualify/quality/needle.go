@@ -112,7 +112,8 @@ func (a *arm) ask(ctx context.Context, p prompt) (string, error) {
 	var answer string
 	for len(tokens) < len(p.tokens)+answerTokens && !strings.Contains(answer, p.key) {
 		var next int32
-		if err := a.feed(ctx, tokens, len(tokens)-1, 1, func(_ int, logits []float32) { next = likeliest(logits) }); err != nil {
+		err := a.feed(ctx, tokens, len(tokens)-1, 1, func(_ int, logits []float32) { next = likeliest(logits) })
+		if err != nil {
 			return "", err
 		}
 		tokens = append(tokens, next)

@@ -33,7 +33,8 @@ func CheckCacheName(name string) error {
 
 // CacheOf returns the type of that name, or nil.
 func CacheOf(name string) *Cache {
-	if t, ok := map[string]dtype.Type{"f16": dtype.F16, "q8_0": dtype.Q80, "q4_0": dtype.Q40}[name]; ok {
+	t, ok := map[string]dtype.Type{"f16": dtype.F16, "q8_0": dtype.Q80, "q4_0": dtype.Q40}[name]
+	if ok {
 		return &Cache{Layout: LayoutOf(t), weights: t}
 	}
 	if t, ok := map[string]quant.Turbo{"turbo2": quant.Turbo2, "turbo3": quant.Turbo3, "turbo4": quant.Turbo4}[name]; ok {

@@ -41,7 +41,8 @@ func Compile(source string, budget *Budget) (*Language, error) {
 	language, err := determinise(translate(source), true, budget)
 	for i := 0; i < len(conditions) && err == nil; i++ {
 		var other *Language
-		if other, err = determinise(translate(conditions[i].source), conditions[i].wanted, budget); err != nil {
+		other, err = determinise(translate(conditions[i].source), conditions[i].wanted, budget)
+		if err != nil {
 			break
 		}
 		if !conditions[i].wanted {

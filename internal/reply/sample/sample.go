@@ -163,7 +163,8 @@ func (s *Sampler) draw(logits []float32) (int32, error) {
 	if len(kept) == 0 || math.IsInf(float64(kept[0].logit), 0) {
 		return 0, errNotFinite
 	}
-	switch all, cut := s.settings.TopK == 0 && s.settings.Temperature > 0, p > 0 && p < 1; {
+	all, cut := s.settings.TopK == 0 && s.settings.Temperature > 0, p > 0 && p < 1
+	switch {
 	case all && cut:
 		kept = s.reachAmongAll(logits, kept, 1, p)
 	case cut:

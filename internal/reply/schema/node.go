@@ -133,7 +133,8 @@ func resolve(at any, pointer string) (target any, found bool) {
 	for _, key := range strings.Split(pointer, "/")[1:] {
 		switch v := at.(type) {
 		case *jsontree.Object:
-			if at, found = v.Values[strings.ReplaceAll(strings.ReplaceAll(key, "~1", "/"), "~0", "~")]; !found {
+			at, found = v.Values[strings.ReplaceAll(strings.ReplaceAll(key, "~1", "/"), "~0", "~")]
+			if !found {
 				return nil, false
 			}
 		case []any:

@@ -38,7 +38,8 @@ func (a Arguments) JSON(text string) (object string, ok bool) {
 // value is a string, unless the text is another value that the schema allows there.
 func (a Arguments) value(form *grammar.Object, name, text string) string {
 	rule := form.Extra
-	if p, known := lo.Find(form.Properties, func(p grammar.Property) bool { return p.Name == name }); known {
+	p, known := lo.Find(form.Properties, func(p grammar.Property) bool { return p.Name == name })
+	if known {
 		rule = p.Value
 	}
 	ref, _ := rule.(*grammar.Ref)

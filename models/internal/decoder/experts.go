@@ -37,7 +37,8 @@ func LoadExperts(h *header.Reader, prefix string, width int, s ExpertSizes, acti
 	e := Experts{down: h.Tensor(prefix+"ffn_down_exps.weight", s.FeedForward, width, s.Count), activation: activation}
 	gate, up := prefix+"ffn_gate_exps.weight", prefix+"ffn_up_exps.weight"
 	// Some files have one stack, in which each expert's up follows its gate.
-	if both := h.Optional(prefix+"ffn_gate_up_exps.weight", width, 2*s.FeedForward, s.Count); both != nil {
+	both := h.Optional(prefix+"ffn_gate_up_exps.weight", width, 2*s.FeedForward, s.Count)
+	if both != nil {
 		e.gate, e.up = view.Half(gate, both, 0), view.Half(up, both, 1)
 	} else {
 		e.gate, e.up = h.Tensor(gate, width, s.FeedForward, s.Count), h.Tensor(up, width, s.FeedForward, s.Count)

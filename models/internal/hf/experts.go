@@ -56,7 +56,8 @@ func (m Mixture) stackExperts(tensors []*graph.Weight) ([]*graph.Weight, error) 
 	}
 	var result []*graph.Weight
 	for _, t := range tensors {
-		switch match, name := oneExpert.FindStringSubmatch(t.Name), strings.TrimSuffix(t.Name, ".weight"); {
+		match, name := oneExpert.FindStringSubmatch(t.Name), strings.TrimSuffix(t.Name, ".weight")
+		switch {
 		case match != nil:
 			stack := match[1] + match[2]
 			if members[stack] == 0 {
