@@ -19,6 +19,8 @@ var (
 	ErrIncomplete = errors.New("the reply ran out of tokens before its value or call was whole; give it more")
 	// ErrNoMemory is behind the refusal of a model or a session that does not fit.
 	ErrNoMemory = plugin.ErrNoMemory
+	// ErrForeignSession is behind the refusal of a session that was saved from another model or plan.
+	ErrForeignSession = engine.ErrForeign
 	// ErrNoChatTemplate is behind the refusal to chat with a model that was not made for it.
 	ErrNoChatTemplate = errors.New("the model has no chat template; give it a raw prompt (--raw, or Complete)")
 	// ErrNoTools is behind the refusal of tools for a model whose way of calling them is not known.

@@ -27,7 +27,9 @@ type Model struct {
 	// template is compiled on first use, so that a model whose template is
 	// broken can still complete raw text.
 	template func() (*chat.Prompter, error)
-	close    func() error
+	// origin is what a saved session must have been made under.
+	origin func() (engine.Origin, error)
+	close  func() error
 }
 
 // Open loads a GGUF file, a Hugging Face folder, or hf:OWNER/REPO[/FILE], which
@@ -40,7 +42,7 @@ func Open(ctx context.Context, ref string, options ...Option) (*Model, error) {
 	}
 	m := &Model{
 		facts: loaded.Facts, run: loaded.Run, plan: loaded.Plan, engine: loaded.Engine, tokenizer: &Tokenizer{loaded.Tokenizer},
-		intact: loaded.Intact, close: sync.OnceValue(loaded.Close),
+		intact: loaded.Intact, origin: loaded.Origin, close: sync.OnceValue(loaded.Close),
 	}
 	m.sampling, err = sample.ReadDefaults(loaded.Metadata, m.facts.Vocabulary)
 	if err != nil {

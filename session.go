@@ -2,10 +2,14 @@ package jacquard
 
 import (
 	"context"
+	"fmt"
+	"io"
+	"os"
 	"runtime"
 	"sync/atomic"
 
 	"github.com/jacquard/jacquard/internal/engine"
+	"github.com/jacquard/jacquard/internal/sys/atomicfile"
 )
 
 // Session is one timeline on a model, with its cache. Every call takes the whole
@@ -93,6 +97,70 @@ func (s *Session) borrow(_ context.Context, r engine.Request, use func(*engine.S
 		defer s.sequence.Forget()
 	}
 	return use(s.sequence)
+}
+
+// Save writes the session's tokens and cache to a file, whole or not at all. It replaces no file but a saved session.
+// The model must be wholly on the CPU, and its other calls pause meanwhile.
+func (s *Session) Save(path string) error {
+	if !s.busy.CompareAndSwap(false, true) {
+		return ErrBusy
+	}
+	defer s.busy.Store(false)
+	origin, err := s.model.openOrigin()
+	if err != nil {
+		return err
+	}
+	if err := spareOthers(path); err != nil {
+		return err
+	}
+	return atomicfile.Write(path, func(w io.Writer) error { return s.sequence.Save(w, origin) })
+}
+
+// spareOthers refuses a path that holds something other than a saved session, such as the model.
+func spareOthers(path string) error {
+	info, err := os.Stat(path)
+	if err != nil || !info.Mode().IsRegular() || info.Size() == 0 {
+		return nil // there is nothing to lose, and writing says what else is wrong
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	start, err := io.ReadAll(io.LimitReader(file, int64(len(engine.SavedMagic))))
+	if err == nil && string(start) != engine.SavedMagic {
+		return fmt.Errorf("%s is not a saved session, so it is not replaced; name another file", path)
+	}
+	return err
+}
+
+// LoadSession returns the session that [Session.Save] wrote. One that was saved from another
+// model, or under settings that change its cache, is refused with [ErrForeignSession].
+func (m *Model) LoadSession(path string) (*Session, error) {
+	origin, err := m.openOrigin()
+	if err != nil {
+		return nil, err
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = file.Close() }() // it was only read
+	sequence, err := m.engine.Load(file, origin)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return m.session(sequence), nil
+}
+
+// openOrigin reads the model's file, which a closed model no longer has.
+func (m *Model) openOrigin() (engine.Origin, error) {
+	select {
+	case <-m.engine.Done():
+		return nil, ErrClosed
+	default:
+		return m.origin()
+	}
 }
 
 // Close frees the session's cache.

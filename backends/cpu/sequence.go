@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"errors"
+	"io"
 
 	"github.com/jacquard/jacquard/backends/internal/ledger"
 	"github.com/jacquard/jacquard/core/plugin"
@@ -33,11 +34,8 @@ func (s *sequence) Fork() (plugin.Sequence, error) {
 	}
 	fork := s.owner.newSequence()
 	fork.pages, fork.fixed, fork.books, fork.restore = append(fork.pages, s.pages...), s.fixed, s.books, s.restore
-	for _, p := range s.pages {
+	for _, p := range s.held() {
 		p.holders++
-	}
-	if s.fixed != nil {
-		s.fixed.holders++
 	}
 	return fork, nil
 }
@@ -125,6 +123,40 @@ func (s *sequence) releaseFrom(position int) {
 		s.owner.pages.release(s.fixed)
 		s.fixed = nil
 	}
+}
+
+// held lists the sequence's pages of both kinds.
+func (s *sequence) held() []*page {
+	if s.fixed == nil {
+		return s.pages
+	}
+	return append([]*page{s.fixed}, s.pages...)
+}
+
+// Save implements plugin.Saver.
+func (s *sequence) Save(w io.Writer) error {
+	for _, p := range s.held() {
+		if _, err := w.Write(p.bytes); err != nil {
+			return err
+		}
+	}
+	return s.books.Save(w, s.restore)
+}
+
+// Load implements plugin.Saver.
+func (s *sequence) Load(r io.Reader, tokens int) (err error) {
+	if tokens > 0 {
+		if err := s.reserve(0, tokens); err != nil {
+			return err
+		}
+	}
+	for _, p := range s.held() {
+		if _, err := io.ReadFull(r, p.bytes); err != nil {
+			return err
+		}
+	}
+	s.restore, err = s.books.Load(r, s.owner.context)
+	return err
 }
 
 // Close implements plugin.Sequence.

@@ -2,6 +2,7 @@ package plugin
 
 import (
 	"context"
+	"io"
 	"log/slog"
 
 	"github.com/jacquard/jacquard/capabilities"
@@ -78,6 +79,15 @@ type Forker interface {
 	Fork() (Sequence, error)
 	// Resumes returns what Rewind would, and changes nothing. A sequence is not forked where that is 0.
 	Resumes(position int) int
+}
+
+// Saver is a Sequence whose states can be kept in a file.
+type Saver interface {
+	// Save writes the states. The sequence has just been rewound to its end.
+	Save(w io.Writer) error
+	// Load gives an empty sequence what Save wrote of one with so many tokens, under the same Config.Run and
+	// graphs. It takes all of its memory before it reads. After any error but [ErrNoMemory] the sequence is only closed.
+	Load(r io.Reader, tokens int) error
 }
 
 // Step is one forward pass over the next tokens of one or more sequences.

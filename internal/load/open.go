@@ -9,6 +9,7 @@ import (
 	"fmt"
 
 	"github.com/jacquard/jacquard/capabilities"
+	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/engine"
 )
@@ -21,6 +22,8 @@ type Model struct {
 	Engine *engine.Engine
 	// Intact looks whether the files are as they were loaded, and bars those that are not.
 	Intact func() bool
+
+	features []plugin.Spec
 }
 
 // Open loads a model on the first admitted GPU that will serve, or else on the device that must.
@@ -56,7 +59,7 @@ func Open(ctx context.Context, ref string, o *Options) (_ *Model, err error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Model{File: file, Run: p.run}
+	m := &Model{File: file, Run: p.run, features: specsOf(resolver.Registry())}
 	for _, gpu := range p.admittedGPUs() {
 		plan, err := p.plan(gpu)
 		if err == nil {

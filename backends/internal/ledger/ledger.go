@@ -2,7 +2,12 @@
 // on from, and when a checkpoint is due. The back end holds the memory, and does the copying.
 package ledger
 
-import "fmt"
+import (
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+)
 
 const (
 	// Checkpoints is how many copies a sequence keeps of the state that cannot be
@@ -127,4 +132,41 @@ func (l *Ledger) Resumes(position int) int {
 	trial := *l
 	position, _ = trial.Rewind(position)
 	return position
+}
+
+// positions lists all that the books say, but for Current.
+func (l *Ledger) positions() []*int {
+	all := []*int{&l.reached, &l.floor, &l.carriedAt[0], &l.carriedAt[1]}
+	for i := range l.SavedAt {
+		all = append(all, &l.SavedAt[i])
+	}
+	return all
+}
+
+// Save writes the books, and the checkpoint that is yet to be restored.
+func (l *Ledger) Save(w io.Writer, restore int) error {
+	numbers := []int32{int32(restore), int32(l.Current)}
+	for _, position := range l.positions() {
+		numbers = append(numbers, int32(*position))
+	}
+	return binary.Write(w, binary.LittleEndian, numbers)
+}
+
+// Load reads what Save wrote of a sequence with that context.
+func (l *Ledger) Load(r io.Reader, context int) (restore int, err error) {
+	positions := l.positions()
+	numbers := make([]int32, 2+len(positions))
+	if err := binary.Read(r, binary.LittleEndian, numbers); err != nil {
+		return None, err
+	}
+	restore, l.Current = int(numbers[0]), int(numbers[1])
+	sound := restore >= None && restore < Checkpoints && (l.Current == 0 || l.Current == 1)
+	for i, position := range positions {
+		*position = int(numbers[2+i])
+		sound = sound && *position >= None && *position <= context
+	}
+	if !sound {
+		return None, errors.New("a position is out of range")
+	}
+	return restore, nil
 }
