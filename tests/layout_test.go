@@ -71,6 +71,12 @@ func pluginOf(name string) string {
 	return path.Join(parts[:min(2, len(parts))]...)
 }
 
+// stage is the place of a file or a package on the way that data takes, or -1.
+func stage(name string) int {
+	way := []string{"internal/modelfile", "core/resolve", "internal/engine", "internal/load", "internal/reply", "internal/server"}
+	return slices.IndexFunc(way, func(place string) bool { return under(name, place) })
+}
+
 // brokenRule says why a file may not import one of our packages, if it may not.
 // The root package is ".".
 func brokenRule(file, imported string) string {
@@ -81,6 +87,8 @@ func brokenRule(file, imported string) string {
 		return "the library and the commands stand on the rest, and not the other way round"
 	case under(file, "core", "internal/matrix", "internal/engine") && under(imported, "backends", "features", "models"):
 		return "core imports no back end, feature or model"
+	case stage(file) >= 0 && stage(imported) > stage(file):
+		return "data goes one way: file, plan, engine, reply, server"
 	case under(file, "models") && under(imported, "backends"), under(file, "backends") && under(imported, "models"):
 		return "models and back ends meet only in the graph"
 	case under(file, "features", "models") && under(imported, "internal"):
@@ -114,9 +122,25 @@ func TestLayerRulesCatchWhatTheyShould(t *testing.T) {
 		{"features/tq4mmq/a.go", "internal/quant"},
 		{"features/tq4mmq/a.go", "features/fusions"},
 		{"cli/a.go", "features/fusions"},
+		{"internal/engine/a.go", "internal/reply/sample"},
+		{"internal/modelfile/hub/a.go", "core/resolve"},
 	} {
 		assert.NotEmpty(t, brokenRule(pair[0], pair[1]), pair)
 	}
+}
+
+func TestTheRootAndInternalStaySmall(t *testing.T) {
+	var root []string
+	folders := map[string]bool{}
+	for name := range product(t) {
+		if path.Dir(name) == "." {
+			root = append(root, name)
+		} else if under(name, "internal") {
+			folders[pluginOf(name)] = true
+		}
+	}
+	assert.LessOrEqual(t, len(root), 14, "the root is only the library's face: %v", root)
+	assert.LessOrEqual(t, len(folders), 16, "a package goes beneath the one that it serves: %v", folders)
 }
 
 func TestTheEnvironmentIsReadInOnePlace(t *testing.T) {

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/reply/sample"
+	"github.com/jacquard/jacquard/internal/modelfile/gguf"
 )
 
 // generationKeys says in GGUF's keys how a folder's generation_config.json has its model sampled.
@@ -29,25 +29,25 @@ func generationKeys(dir string) (plugin.Metadata, error) {
 		return nil, fmt.Errorf("%s cannot be read: %w", path, err)
 	}
 	md := plugin.Metadata{}
-	carry[float32](md, sample.KeyTemperature, config["temperature"])
-	carry[int32](md, sample.KeyTopK, config["top_k"])
-	carry[float32](md, sample.KeyTopP, config["top_p"])
-	carry[float32](md, sample.KeyMinP, config["min_p"])
-	carry[float32](md, sample.KeyRepeatPenalty, config["repetition_penalty"])
-	carry[[]int32](md, sample.KeySuppressed, config["suppress_tokens"])
-	carry[[]int32](md, sample.KeySuppressedFirst, config["begin_suppress_tokens"])
+	carry[float32](md, gguf.KeyTemperature, config["temperature"])
+	carry[int32](md, gguf.KeyTopK, config["top_k"])
+	carry[float32](md, gguf.KeyTopP, config["top_p"])
+	carry[float32](md, gguf.KeyMinP, config["min_p"])
+	carry[float32](md, gguf.KeyRepeatPenalty, config["repetition_penalty"])
+	carry[[]int32](md, gguf.KeySuppressed, config["suppress_tokens"])
+	carry[[]int32](md, gguf.KeySuppressedFirst, config["begin_suppress_tokens"])
 	carryBadWords(md, config["bad_words_ids"], config["eos_token_id"])
 	if names := unsupported(config); names != nil {
-		md[sample.KeyUnsupported] = strings.Join(names, ", ")
+		md[gguf.KeyUnsupported] = strings.Join(names, ", ")
 	}
-	if md[sample.KeyRepeatPenalty] != nil {
-		md[sample.KeyRepeatLastN] = int32(-1) // transformers looks at the whole sequence
+	if md[gguf.KeyRepeatPenalty] != nil {
+		md[gguf.KeyRepeatLastN] = int32(-1) // transformers looks at the whole sequence
 	}
 	switch sampled := string(config["do_sample"]); {
 	case sampled == "false":
-		md[sample.KeyTemperature] = float32(0)
-	case sampled == "true" && md[sample.KeyTemperature] == nil:
-		md[sample.KeyTemperature] = float32(1)
+		md[gguf.KeyTemperature] = float32(0)
+	case sampled == "true" && md[gguf.KeyTemperature] == nil:
+		md[gguf.KeyTemperature] = float32(1)
 	}
 	return md, nil
 }
@@ -71,7 +71,7 @@ func carryBadWords(md plugin.Metadata, text, eos json.RawMessage) {
 	}
 	var words [][]int32
 	if json.Unmarshal(text, &words) != nil || slices.ContainsFunc(slices.Concat(words...), func(id int32) bool { return id < 0 }) {
-		md[sample.KeyBadWords] = string(text)
+		md[gguf.KeyBadWords] = string(text)
 		return
 	}
 	var ends []int32
@@ -81,11 +81,11 @@ func carryBadWords(md plugin.Metadata, text, eos json.RawMessage) {
 	var flat []int32
 	for _, word := range words {
 		if len(word) != 1 || !slices.Contains(ends, word[0]) {
-			flat = append(append(flat, word...), sample.WordEnd)
+			flat = append(append(flat, word...), gguf.WordEnd)
 		}
 	}
 	if flat != nil {
-		md[sample.KeyBadWords] = flat
+		md[gguf.KeyBadWords] = flat
 	}
 }
 

@@ -11,31 +11,8 @@ import (
 	"strings"
 
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/modelfile/gguf"
 )
-
-// GGUF's keys for how a model is meant to be sampled.
-const (
-	KeyTemperature   = "general.sampling.temp"
-	KeyTopK          = "general.sampling.top_k"
-	KeyTopP          = "general.sampling.top_p"
-	KeyMinP          = "general.sampling.min_p"
-	KeyRepeatPenalty = "general.sampling.penalty_repeat"
-	KeyRepeatLastN   = "general.sampling.penalty_last_n"
-	KeySuppressed    = "tokenizer.ggml.suppress_tokens"
-	keySequence      = "general.sampling.sequence"
-)
-
-// Our own keys, for what a generation_config.json says and GGUF has none for.
-const (
-	KeySuppressedFirst = "tokenizer.jacquard.begin_suppress_tokens"
-	// KeyBadWords has each word's tokens, followed by [WordEnd].
-	KeyBadWords = "tokenizer.jacquard.bad_words_ids"
-	// KeyUnsupported has the names of the settings that would change a reply, but that no step here takes.
-	KeyUnsupported = "jacquard.sampling.unsupported"
-)
-
-// WordEnd is no token's id.
-const WordEnd = -1
 
 const (
 	// Off is a 0 that was asked for, since a setting left at 0 takes its default. No slip of a sign yields it.
@@ -98,17 +75,17 @@ func (d Defaults) Sampler(settings Settings, vocabulary int) (*Sampler, error) {
 func ReadDefaults(md plugin.Metadata, vocabulary int) (Defaults, error) {
 	r := reader{md: md}
 	s := Settings{
-		Temperature:   r.number(KeyTemperature, 0, math.MaxFloat32),
-		TopK:          r.count(KeyTopK),
-		TopP:          r.number(KeyTopP, 0, 1),
-		MinP:          r.number(KeyMinP, 0, 1),
-		RepeatPenalty: r.number(KeyRepeatPenalty, 0, math.MaxFloat32),
-		RepeatLastN:   r.count(KeyRepeatLastN),
+		Temperature:   r.number(gguf.KeyTemperature, 0, math.MaxFloat32),
+		TopK:          r.count(gguf.KeyTopK),
+		TopP:          r.number(gguf.KeyTopP, 0, 1),
+		MinP:          r.number(gguf.KeyMinP, 0, 1),
+		RepeatPenalty: r.number(gguf.KeyRepeatPenalty, 0, math.MaxFloat32),
+		RepeatLastN:   r.count(gguf.KeyRepeatLastN),
 	}
 	if s.TopP == Off {
 		s.TopK = 1 // the fewest tokens with no probability at all
 	}
-	if lastN, given := md.Float(KeyRepeatLastN); given && lastN == 0 {
+	if lastN, given := md.Float(gguf.KeyRepeatLastN); given && lastN == 0 {
 		s.RepeatPenalty, s.RepeatLastN = Off, 0
 	} else if s.RepeatPenalty > 0 {
 		s.RepeatLastN = cmp.Or(s.RepeatLastN, UsualLastN)
@@ -122,11 +99,11 @@ func ReadDefaults(md plugin.Metadata, vocabulary int) (Defaults, error) {
 			r.faults = append(r.faults, fmt.Errorf("%s asks for a sampler that Jacquard does not have", key))
 		}
 	}
-	if names, _ := md.String(KeyUnsupported); names != "" {
+	if names, _ := md.String(gguf.KeyUnsupported); names != "" {
 		r.faults = append(r.faults, fmt.Errorf("generation_config.json sets %.200q, which Jacquard does not have", names))
 	}
 	r.checkSequence(s)
-	d := Defaults{s, r.tokens(KeySuppressed, vocabulary), r.tokens(KeySuppressedFirst, vocabulary), r.words(KeyBadWords, vocabulary)}
+	d := Defaults{s, r.tokens(gguf.KeySuppressed, vocabulary), r.tokens(gguf.KeySuppressedFirst, vocabulary), r.words(gguf.KeyBadWords, vocabulary)}
 	return d, errors.Join(r.faults...)
 }
 
@@ -184,7 +161,7 @@ func (r *reader) words(key string, vocabulary int) (words [][]int32) {
 	var word []int32
 	writable := true
 	for _, id := range ids {
-		if id != WordEnd {
+		if id != gguf.WordEnd {
 			word = append(word, int32(id))
 			writable = writable && id >= 0 && id < vocabulary
 			continue
@@ -199,7 +176,7 @@ func (r *reader) words(key string, vocabulary int) (words [][]int32) {
 
 // checkSequence finds fault with an order of the steps that would make the model's settings draw otherwise than ours does.
 func (r *reader) checkSequence(s Settings) {
-	sequence, _ := r.md.String(keySequence)
+	sequence, _ := r.md.String(gguf.KeySequence)
 	if sequence == "" {
 		return
 	}
@@ -227,6 +204,6 @@ func (r *reader) checkSequence(s Settings) {
 		}
 	}
 	if !slices.Equal(ours, theirs) {
-		r.faults = append(r.faults, fmt.Errorf("%s is %.200q, but Jacquard's order is always %s", keySequence, sequence, strings.Join(ours, ";")))
+		r.faults = append(r.faults, fmt.Errorf("%s is %.200q, but Jacquard's order is always %s", gguf.KeySequence, sequence, strings.Join(ours, ";")))
 	}
 }
