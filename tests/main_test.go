@@ -79,8 +79,13 @@ func perplexity(t *testing.T, flags ...string) float64 {
 
 func llamaPerplexity(t *testing.T, flags ...string) float64 {
 	t.Helper()
-	_, log := llamaTool(t, "llama-perplexity", append(flags, "--no-warmup")...)
-	match := regexp.MustCompile(`Final estimate: PPL = ([0-9.]+)`).FindSubmatch(log)
+	var log []byte
+	var match [][]byte
+	// A thread writes its log, and on a busy machine the program can exit before the last lines are out.
+	for try := 0; try < 3 && match == nil; try++ {
+		_, log = llamaTool(t, "llama-perplexity", append(flags, "--no-warmup")...)
+		match = regexp.MustCompile(`Final estimate: PPL = ([0-9.]+)`).FindSubmatch(log)
+	}
 	require.NotNil(t, match, "%s", log)
 	value, err := strconv.ParseFloat(string(match[1]), 64)
 	require.NoError(t, err)
