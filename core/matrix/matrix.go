@@ -4,7 +4,7 @@ package matrix
 import "github.com/jacquard/jacquard/internal/matrix"
 
 // Problems is the error for a matrix that does not load, and the result of lint.
-type Problems = matrix.Problems
+type Problems = matrix.Problems //nolint:errname // it is also what a successful Lint returns
 
 // Problem is one mistake: its File and Line, a Summary, and in Detail the cure.
 type Problem = matrix.Problem
