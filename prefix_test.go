@@ -5,12 +5,15 @@ import (
 	"fmt"
 	"iter"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/samber/lo"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -242,6 +245,8 @@ func TestSharingAndEvictionAlwaysGiveAColdRunsText(t *testing.T) {
 
 func TestTheContextDefaultsToWhatTheModelWasTrainedFor(t *testing.T) {
 	path, trained := testmodel.GGUF(t, "llama", dtype.Q80), jacquard.WithMetadata("llama.context_length", 8192)
+	whole, partial := lo.Must(os.ReadFile(path)), filepath.Join(t.TempDir(), "partial.gguf")
+	require.NoError(t, os.WriteFile(partial, whole[:len(whole)/4], 0o600))
 	for want, options := range map[int][]jacquard.Option{
 		8192: {trained},
 		100:  {trained, jacquard.WithContext(100)},
@@ -250,8 +255,10 @@ func TestTheContextDefaultsToWhatTheModelWasTrainedFor(t *testing.T) {
 		model, _ := modeltest.Open(t, path, options...)
 		assert.Equal(t, want, model.Settings().Context)
 		assert.Equal(t, want, model.Plan().Run.Context)
-		plan, err := jacquard.Resolve(path, append(options, jacquard.WithEnvironment(nil))...)
-		require.NoError(t, err)
-		assert.Equal(t, want, plan.Run.Context)
+		for _, file := range []string{path, partial} {
+			plan, err := jacquard.Resolve(file, append(options, jacquard.WithEnvironment(nil))...)
+			require.NoError(t, err)
+			assert.Equal(t, want, plan.Run.Context, file)
+		}
 	}
 }

@@ -22,6 +22,8 @@ type Compiler struct {
 	batch   int
 	caches  *cacheLayout
 	err     error
+	// sizesOnly says that nothing will run, so the file may be only a header.
+	sizesOnly bool
 
 	kernels map[string]Kernel
 	// kinds lists the operations that the node in hand runs, and meters count their work.
@@ -80,11 +82,16 @@ func (c *Compiler) blocksOf(v *graph.Value) *blocks {
 
 // Vector returns a small weight as floats.
 func (c *Compiler) Vector(w *graph.Weight) []float32 {
-	if c.vectors[w] == nil {
-		var err error
-		if c.vectors[w], err = quant.DecodeWeight(w); err != nil {
-			c.Fail(err)
-		}
+	if c.vectors[w] != nil {
+		return c.vectors[w]
+	}
+	if c.sizesOnly {
+		c.vectors[w] = make([]float32, w.Rows()*w.Cols())
+		return c.vectors[w]
+	}
+	var err error
+	if c.vectors[w], err = quant.DecodeWeight(w); err != nil {
+		c.Fail(err)
 	}
 	return c.vectors[w]
 }

@@ -22,7 +22,7 @@ type prepared struct {
 	needs    budget
 }
 
-func (b backend) prepare(config plugin.Config) (*prepared, error) {
+func (b backend) prepare(config plugin.Config, sizesOnly bool) (*prepared, error) {
 	run := config.Run
 	config.Sequences = cmp.Or(config.Sequences, run.Batch)
 	caches, err := newCacheLayout(config.Graphs[0].States, run)
@@ -36,7 +36,7 @@ func (b backend) prepare(config plugin.Config) (*prepared, error) {
 		tiers: capped(b.tiers, Tier(config.Device.Arch)), passed: b.passed, logger: config.Logger, threads: run.Threads, batch: run.Batch, caches: caches,
 		picked: map[string]any{}, methods: map[methodKey]method{}, layouts: map[dtype.Type]*panel.Layout{}, vectors: map[*graph.Weight][]float32{},
 		matrices: map[*graph.Weight]*matrix{}, floats: map[*graph.Value]*Floats{}, blocks: map[*graph.Value]*blocks{},
-		shared: new(Floats), counters: map[string]Counter{}, stacks: map[*graph.Weight]*stack{},
+		shared: new(Floats), counters: map[string]Counter{}, stacks: map[*graph.Weight]*stack{}, sizesOnly: sizesOnly,
 	}
 	programs, err := c.compile(config)
 	if err != nil {
@@ -48,7 +48,7 @@ func (b backend) prepare(config plugin.Config) (*prepared, error) {
 
 // Estimate implements plugin.Estimator.
 func (b backend) Estimate(_ context.Context, config plugin.Config) (plugin.Memory, error) {
-	p, err := b.prepare(config)
+	p, err := b.prepare(config, true)
 	if err != nil {
 		return plugin.Memory{}, err
 	}
@@ -66,7 +66,7 @@ func (b backend) Estimate(_ context.Context, config plugin.Config) (plugin.Memor
 
 // Open compiles the graphs, checks that they fit, and only then touches memory.
 func (b backend) Open(ctx context.Context, config plugin.Config) (plugin.Executor, error) {
-	p, err := b.prepare(config)
+	p, err := b.prepare(config, false)
 	if err != nil {
 		return nil, err
 	}

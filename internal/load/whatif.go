@@ -35,7 +35,7 @@ func Resolve(ctx context.Context, ref string, o *Options) (_ *resolve.Plan, err 
 	}
 	var network plugin.Network
 	if stored != nil {
-		// It stays mapped, since fitting the context to memory reads a few small weights.
+		// It stays mapped, since fitting the context to memory looks at where its weights lie.
 		defer func() { err = errors.Join(err, stored.Close()) }()
 		file, err := o.present(stored.File)
 		if err != nil {
