@@ -113,6 +113,8 @@ func TestATextThatCannotFitIsRefusedWithoutACopy(t *testing.T) {
 	chat := func(tools []jacquard.Tool, messages ...jacquard.Message) func() error {
 		return func() error { return collect(model.Chat(t.Context(), messages, jacquard.Generation{Tools: tools})).err }
 	}
+	// What a model prepares on its first chat is no part of a refusal's cost.
+	require.Error(t, chat(nil, jacquard.Message{Role: "user", Content: huge})())
 	for name, send := range map[string]func() error{
 		"message":       chat(nil, jacquard.Message{Role: "user", Content: huge}),
 		"many messages": chat(nil, slices.Repeat([]jacquard.Message{{Role: "user", Content: huge[:1000]}}, 12_000)...),
