@@ -16,6 +16,9 @@ func (c *Compiler) Products(ops []graph.Product, x *graph.Value, results []*Buff
 		each  = make([]Product, len(ops))
 	)
 	for i, op := range ops {
+		if !c.areProducts(op) {
+			return nil
+		}
 		each[i] = c.describe(op)
 	}
 	for first := 0; first < len(ops); {
@@ -42,6 +45,9 @@ func (c *Compiler) Products(ops []graph.Product, x *graph.Value, results []*Buff
 // Gated is the one launch that multiplies the sums of gate, after some steps, by those of up. The result
 // may be Int8. It is only for the vector kernel and for matrices that are alike: otherwise it returns nil.
 func (c *Compiler) Gated(gate, up graph.Op, steps Steps, in []*graph.Value, result *Buffer, format graph.Format) []Launch {
+	if !c.areProducts(gate, up) {
+		return nil
+	}
 	kinds := c.kinds
 	g, u := c.describe(gate), c.describe(up)
 	first, second := c.matrix(g.Weight), c.matrix(u.Weight)

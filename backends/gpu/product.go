@@ -49,19 +49,26 @@ func expertMatMul(op graph.ExpertMatMul) Product { return Product{Weight: op.Exp
 // Product returns the launches of a product, for use within the node that is being
 // compiled. Each run of that node counts as a call of the product's kernel too.
 func (c *Compiler) Product(op graph.Op, in []*graph.Value, out Output) []Launch {
+	if !c.areProducts(op) {
+		return []Launch{{transfer: new(transfer)}}
+	}
 	return c.Multiply(c.describe(op), in, out)
+}
+
+// areProducts records a failure unless each operation's kernel can be described.
+func (c *Compiler) areProducts(ops ...graph.Op) bool {
+	for _, op := range ops {
+		if c.kernels[op.Kind()].product == nil {
+			c.Fail(fmt.Errorf("the kernel for %s was not made with gpu.ForProduct", op.Kind()))
+			return false
+		}
+	}
+	return true
 }
 
 func (c *Compiler) describe(op graph.Op) Product {
 	c.kinds = append(c.kinds, op.Kind())
-	if describe := c.kernels[op.Kind()].product; describe != nil {
-		return describe(op)
-	}
-	c.Fail(fmt.Errorf("the kernel for %s was not made with gpu.ForProduct", op.Kind()))
-	if experts, ok := op.(graph.ExpertProduct); ok {
-		return Product{Weight: experts.Stack()}
-	}
-	return Product{Weight: op.(graph.Product).Weight()}
+	return c.kernels[op.Kind()].product(op)
 }
 
 // Multiply is [Compiler.Product] for one that is no operation of its own.

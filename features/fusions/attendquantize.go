@@ -1,6 +1,7 @@
 package fusions
 
 import (
+	"github.com/jacquard/jacquard/backends/cpu"
 	"github.com/jacquard/jacquard/backends/gpu"
 	"github.com/jacquard/jacquard/core/graph"
 )
@@ -16,7 +17,7 @@ func attendQuantize() fusion {
 			return
 		}
 		// A run must not span two heads.
-		if op, attention, ok := graph.MatchSole[graph.Attend](n.In[0]); ok && op.Cache.HeadSize%gpuRun == 0 {
+		if op, attention, ok := graph.MatchSole[graph.Attend](n.In[0]); ok && op.Cache.HeadSize%cpu.TileCols == 0 {
 			g.Replace(attendQuantizeOp{op}, attention.In, n.Out...)
 		}
 	}}

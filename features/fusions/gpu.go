@@ -19,9 +19,6 @@ func program(file, variant string) gpu.Program {
 	return gpu.Program{Library: gpu.Library{Files: sources, Folder: "kernels"}, File: file, Variant: variant}
 }
 
-// gpuRun is how many elements a GPU quantises together.
-const gpuRun = 32
-
 func gpuGateUp(c *gpu.Compiler, op gateUpOp, n *graph.Node) []gpu.Launch {
 	out, steps := n.Out[0], gpu.Steps{Ops: op.gate.steps}
 	gated := func(result *gpu.Buffer, format graph.Format) []gpu.Launch {
