@@ -121,4 +121,20 @@ type Span struct {
 	Outputs int
 	// Given has the rows of a [graph.Given], end to end: one for each token.
 	Given []float32
+	// Whole is the mask: the stretches of the span, in order and apart, whose tokens all see each other.
+	// Elsewhere a token sees no later one. A cache's window still bounds how far back a token sees.
+	Whole []Range
+}
+
+// Range is the positions from From to To-1.
+type Range struct{ From, To int }
+
+// SeesTo is the position after the last that the token at a position sees.
+func (s *Span) SeesTo(position int) int {
+	for _, r := range s.Whole {
+		if r.From <= position && position < r.To {
+			return r.To
+		}
+	}
+	return position + 1
 }
