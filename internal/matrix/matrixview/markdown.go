@@ -10,20 +10,47 @@ import (
 	"github.com/jacquard/jacquard/internal/diag/printable"
 )
 
-// Markdown writes the grid as a page with a table for each vendor.
+// Markdown writes the grid as a page with a table for each vendor. Features that are
+// decided alike share a row, families that are share a column, and a feature with no rule has no row.
 func (g *Grid) Markdown(w io.Writer) {
-	fmt.Fprintf(w, "# Features by family\n\nWhat the rules of %s say, with no switch set.\n%s\n", escape(strings.Join(g.Files, ", ")), legend)
-	for _, columns := range g.vendors() {
-		fmt.Fprintf(w, "\n## %s\n\n", escape(columns[0].Vendor))
-		markdownHeader(w, append([]string{"Feature"}, lo.Map(columns, func(c Column, _ int) string { return escape(c.Title) })...)...)
-		for i, name := range g.Features {
-			markdownRow(w, append([]string{code(name)}, lo.Map(columns, func(column Column, _ int) string {
-				c := column.Cells[i]
-				return c.mark() + lo.Ternary(c.State == "none", "", ", "+c.Standing())
-			})...)...)
+	fmt.Fprintf(w, "# Features by family\n\nWhat the rules of %s say, with no switch set.\n%s\n"+
+		"A feature that a table leaves out has no rule for that vendor.\n", escape(strings.Join(g.Files, ", ")), legend)
+	for _, families := range g.vendors() {
+		fmt.Fprintf(w, "\n## %s\n\n", escape(families[0].Vendor))
+		columns := lo.PartitionBy(families, func(c Column) string { return strings.Join(c.texts(), "|") })
+		titles := []string{"Feature"}
+		rows := make([][]string, len(g.Features))
+		for _, alike := range columns {
+			names := lo.Map(alike, func(c Column, _ int) string { return escape(c.Title) })
+			titles = append(titles, strings.Join(names, ", "))
+			for i, text := range alike[0].texts() {
+				rows[i] = append(rows[i], text)
+			}
+		}
+		markdownHeader(w, titles...)
+		ruled := lo.Filter(lo.Range(len(rows)), func(i, _ int) bool { return len(lo.Without(rows[i], noRule)) > 0 })
+		for _, alike := range lo.PartitionBy(ruled, func(i int) string { return strings.Join(rows[i], "|") }) {
+			names := lo.Map(alike, func(i, _ int) string { return code(g.Features[i]) })
+			markdownRow(w, append([]string{strings.Join(names, ", ")}, rows[alike[0]]...)...)
 		}
 	}
 }
+
+// noRule is the text of a cell that no rule matches.
+const noRule = "-"
+
+// texts puts each of the column's cells in words.
+func (c Column) texts() []string {
+	return lo.Map(c.Cells, func(cell Cell, _ int) string {
+		if cell.State == "none" {
+			return noRule
+		}
+		return cell.mark() + ", " + cell.Standing()
+	})
+}
+
+// rollback is the effect of nearly every variable, which the page states once.
+const rollback = "1 turns it off"
 
 // Switches writes every feature's variables and parameters as a Markdown page.
 func (g *Grid) Switches(w io.Writer) {
@@ -39,12 +66,23 @@ func (g *Grid) Switches(w io.Writer) {
 	markdownRow(w, "`--matrix FILE`", "", "reads a file in place of the built-in matrix")
 	markdownRow(w, "", "`JACQUARD_CPU_ISA`", "caps the instruction set, and with it the CPU's family")
 
-	fmt.Fprint(w, "\n## For one feature\n\n")
-	markdownHeader(w, "Feature", "Variable", "Effect", "What the feature does")
+	fmt.Fprint(w, "\n## For one feature\n\n`resolve explain FEATURE` adds its phases, its revision and its rules. "+
+		"Unless a remark says otherwise, a variable turns its feature off when true.\n\n")
+	markdownHeader(w, "Feature", "Does", "Variables")
 	for _, e := range g.about {
-		for i, s := range e.Switches {
-			markdownRow(w, code(e.Decision.Feature), code(s.Variable), escape(s.Effect), lo.Ternary(i == 0, escape(join(". ", e.Summary, nature(e))), ""))
+		var variables []string
+		for _, s := range e.Switches {
+			variable := code(s.Variable)
+			if s.Effect != rollback {
+				variable += " (" + escape(s.Effect) + ")"
+			}
+			variables = append(variables, variable)
 		}
+		name := code(e.Decision.Feature)
+		if e.Phases != "" && !e.Exact { // a feature that the build lacks has no phases
+			name += " (approximate)"
+		}
+		markdownRow(w, name, escape(e.Summary), strings.Join(variables, ", "))
 	}
 
 	fmt.Fprint(w, "\n## Parameters\n\n")

@@ -11,6 +11,7 @@ import (
 
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/resolve"
+	"github.com/jacquard/jacquard/internal/matrix"
 	"github.com/jacquard/jacquard/internal/testkit/matrixtest"
 )
 
@@ -151,4 +152,18 @@ func TestTheGridShowsEachStateAndOtherBackEnds(t *testing.T) {
 	assert.Contains(t, out.String(), "| Feature | ampere | hopper | hopper/vulkan |\n")
 	assert.Contains(t, out.String(), "| `skip` | off, regressed | - | (on), untested (stale) |\n")
 	assert.Contains(t, out.String(), "| `skip_tau` | if, untested | if, untested | (if), untested |\n")
+}
+
+func TestTheGridsPageSaysEachThingOnce(t *testing.T) {
+	on, none := Cell{State: "on", Status: matrix.Untested}, Cell{State: "none"}
+	grid := &Grid{Features: []string{"a", "b", "c", "unruled"}, Columns: []Column{
+		{Vendor: "v", Title: "old", Cells: []Cell{on, none, on, none}},
+		{Vendor: "v", Title: "new", Cells: []Cell{on, on, on, none}},
+		{Vendor: "v", Title: "older", Cells: []Cell{on, none, on, none}},
+	}}
+	var out strings.Builder
+	grid.Markdown(&out)
+	_, table, _ := strings.Cut(out.String(), "## v\n\n")
+	assert.Equal(t, "| Feature | old, older | new |\n|---|---|---|\n"+
+		"| `a`, `c` | on, untested | on, untested |\n| `b` | - | on, untested |\n", table)
 }
