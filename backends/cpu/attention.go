@@ -64,7 +64,7 @@ func (a *attention) reach(p *Pass) (segments int) {
 		return 0
 	}
 	for _, r := range p.rows {
-		segments = max(segments, r.position/segment+1-a.firstSegment(r.position))
+		segments = max(segments, ceilDiv(r.seesTo, segment)-a.firstSegment(r.position))
 	}
 	if segments == 1 {
 		return 0
@@ -108,7 +108,7 @@ func (a *attention) runWhole(w *Worker, task int) {
 	t := a.begin(w, a.wholeQueries(w.Pass, task))
 	a.gather(&t)
 	first, size := a.firstSegment(t.position), t.count*scoreStride
-	segments := ceilDiv(t.position+t.tokens, segment) - first
+	segments := ceilDiv(t.seesTo, segment) - first
 	if a.selector != nil {
 		for i := range segments {
 			a.score(&t, first+i, t.scores[i*size:])

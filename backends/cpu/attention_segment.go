@@ -77,8 +77,8 @@ func (c *Compiler) segmentMath(op graph.Attend, n *graph.Node, selector Selector
 type attentionTask struct {
 	queries
 	worker *Worker
-	// position is the first token's, and count the number of queries.
-	position, count int
+	// position is the first token's, seesTo the last token's, and count the number of queries.
+	position, seesTo, count int
 
 	q, total, part, scores []float32
 	// blocks is q quantised, and sums its products with one panel of keys.
@@ -107,7 +107,8 @@ func (a *segmentMath) roomFloats(count int) (total int) {
 }
 
 func (a *segmentMath) begin(w *Worker, qs queries) attentionTask {
-	t, free := attentionTask{queries: qs, worker: w, position: w.rows[qs.first].position, count: qs.tokens * a.group}, w.Scratch
+	t, free := attentionTask{queries: qs, worker: w, count: qs.tokens * a.group}, w.Scratch
+	t.position, t.seesTo = w.rows[qs.first].position, w.rows[qs.first+qs.tokens-1].seesTo
 	a.carve(&t, func(floats int) []float32 {
 		taken := free[:floats]
 		free = free[roundUp(floats, lineFloats):]
@@ -148,7 +149,7 @@ func (a *segmentMath) gather(t *attentionTask) {
 
 // visible is the part of a segment that some query sees, counted from its start.
 func (a *segmentMath) visible(t *attentionTask, index int) (start, end int) {
-	return max(0, a.cache.oldest(t.position)-index*segment), min(segment, t.position+t.tokens-index*segment)
+	return max(0, a.cache.oldest(t.position)-index*segment), min(segment, t.seesTo-index*segment)
 }
 
 // score writes the queries' weights for one segment.
@@ -161,8 +162,8 @@ func (a *segmentMath) score(t *attentionTask, index int, scores []float32) {
 		}
 	}
 	for i := range t.count {
-		own, row := t.position+i/a.group, scores[i*scoreStride:][:scoreStride]
-		row[peakAt], row[sumAt] = a.weigh(row, start, end, a.cache.oldest(own)-index*segment, own+1-index*segment)
+		own, row := &t.worker.rows[t.first+i/a.group], scores[i*scoreStride:][:scoreStride]
+		row[peakAt], row[sumAt] = a.weigh(row, start, end, a.cache.oldest(own.position)-index*segment, own.seesTo-index*segment)
 	}
 }
 

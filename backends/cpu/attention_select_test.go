@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/jacquard/jacquard/core/graph"
+	"github.com/jacquard/jacquard/core/plugin"
 )
 
 func TestRowSets(t *testing.T) {
@@ -19,6 +20,17 @@ func TestRowSets(t *testing.T) {
 type selected struct{ graph.Attend }
 
 func (selected) Kind() string { return "selected" }
+
+// selectAtLeast makes a problem's attention skip the rows under a share of the peak.
+func selectAtLeast(t *testing.T, config *plugin.Config, share float32) {
+	g := config.Graphs[0]
+	op, attend, _ := graph.Match[graph.Attend](g.Nodes[len(g.Nodes)-1].In[0])
+	_, err := g.Rewrite(func() { g.Replace(selected{op}, attend.In, attend.Out...) })
+	assert.NoError(t, err)
+	config.Kernels = append(config.Kernels, For(func(c *Compiler, op selected, n *graph.Node) []Job {
+		return c.Attention(op.Attend, n, func(_ *Worker, w Weights) RowSet { return w.AtLeast(share) })
+	}))
+}
 
 // Position 300's key is the peak. Those of 5 and 520 weigh just over and just under a
 // tenth of it, and each is the peak of its own segment. Every value is 1, so the
@@ -35,13 +47,7 @@ func TestRowsAreMeasuredAgainstThePeakOfAllSegments(t *testing.T) {
 	}
 	for _, threads := range []int{1, 2} {
 		config := p.config(t, "f16", "q8_0", threads, 1)
-		g := config.Graphs[0]
-		op, attend, _ := graph.Match[graph.Attend](g.Nodes[len(g.Nodes)-1].In[0])
-		_, err := g.Rewrite(func() { g.Replace(selected{op}, attend.In, attend.Out...) })
-		assert.NoError(t, err)
-		config.Kernels = append(config.Kernels, For(func(c *Compiler, op selected, n *graph.Node) []Job {
-			return c.Attention(op.Attend, n, func(_ *Worker, w Weights) RowSet { return w.AtLeast(0.1) })
-		}))
+		selectAtLeast(t, &config, 0.1)
 		got := feed(t, openConfig(t, config), tokens, 1)
 		// The keys are halves, which moves a weight by up to 0.1%.
 		assert.InEpsilon(t, 127*1.11/1.20, got[(tokens-1)*size], 0.001)

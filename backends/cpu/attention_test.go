@@ -21,11 +21,12 @@ type problem struct {
 	cache         graph.KVCache
 	group, tokens int
 	q, k, v       []float32
+	whole         []plugin.Range
 }
 
 func randomProblem(cache graph.KVCache, group, tokens int) problem {
 	random, n := rand.New(rand.NewPCG(uint64(cache.HeadSize), 1)), tokens*cache.Heads*cache.HeadSize
-	return problem{cache, group, tokens, gaussian(random, group*n), gaussian(random, n), gaussian(random, n)}
+	return problem{cache, group, tokens, gaussian(random, group*n), gaussian(random, n), gaussian(random, n), nil}
 }
 
 func (p problem) config(t *testing.T, keys, values string, threads, batch int) plugin.Config {
@@ -48,7 +49,13 @@ func (p problem) textbook() []float32 {
 	for query := range len(p.q) / size {
 		position, head := query/(heads*p.group), query/p.group%heads
 		sums, total := make([]float64, size), 0.0
-		for seen := position; seen >= 0 && (p.cache.Window == 0 || seen > position-p.cache.Window); seen-- {
+		last := position
+		for _, r := range p.whole {
+			if r.From <= position && position < r.To {
+				last = r.To - 1
+			}
+		}
+		for seen := last; seen >= 0 && (p.cache.Window == 0 || seen > position-p.cache.Window); seen-- {
 			at, score := (seen*heads+head)*size, 0.0
 			for i := range size {
 				score += float64(p.q[query*size+i]) * float64(p.k[at+i])

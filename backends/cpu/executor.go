@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/jacquard/jacquard/backends/cpu/internal/pool"
+	"github.com/jacquard/jacquard/backends/internal/ledger"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/sys/mmap"
@@ -121,11 +122,14 @@ func (e *executor) begin(g *graph.Graph, spans []plugin.Span) error {
 		if span.Position < 0 || span.Position+len(span.Tokens) > e.context {
 			return fmt.Errorf("%d tokens from position %d do not fit a context of %d", len(span.Tokens), span.Position, e.context)
 		}
+		if err := ledger.CheckMask(span, g.States); err != nil {
+			return err
+		}
 		for i, token := range span.Tokens {
 			if i >= len(span.Tokens)-span.Outputs {
 				p.outputs = append(p.outputs, len(p.rows))
 			}
-			p.rows = append(p.rows, row{token, span.Position + i, s})
+			p.rows = append(p.rows, row{token, span.Position + i, span.SeesTo(span.Position + i), s})
 		}
 	}
 	if most := min(g.MaxTokens, e.batch); len(p.rows) > most || len(p.outputs) > e.outputs {

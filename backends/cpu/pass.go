@@ -17,6 +17,8 @@ type Pass struct {
 type row struct {
 	token    int32
 	position int
+	// seesTo is the position after the last that it attends to.
+	seesTo   int
 	sequence *sequence
 }
 
