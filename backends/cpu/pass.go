@@ -22,6 +22,18 @@ type row struct {
 	sequence *sequence
 }
 
+// spanOf returns the span of a token's row, and the row of that span's first token.
+func (p *Pass) spanOf(row int) (span *plugin.Span, first int) {
+	for i := range p.spans {
+		span = &p.spans[i]
+		if row < first+len(span.Tokens) {
+			break
+		}
+		first += len(span.Tokens)
+	}
+	return span, first
+}
+
 // Rows is the number of rows that a domain has in this step.
 func (p *Pass) Rows(domain graph.Domain) (rows int) {
 	switch domain {

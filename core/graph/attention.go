@@ -18,7 +18,8 @@ type (
 	// position. Its result is an Effect.
 	Store struct{ Cache *KVCache }
 
-	// Attend is causal grouped-query attention. Inputs: the queries, then Store's effect.
+	// Attend is grouped-query attention. It is causal, but for the ranges of a step's [Mask].
+	// Inputs: the queries, then Store's effect.
 	Attend struct {
 		Cache *KVCache
 		// Scale multiplies the scores.

@@ -171,7 +171,14 @@ func (g *Graph) rope(x, angles *Value, headSize, first int) *Value {
 	return g.Apply(RoPE{headSize, first, op.Pairing}, *x, x, angles)
 }
 
-// KeepOutputs drops the rows of x that no logits depend on.
+// KeepOutputs drops the rows of x that the result does not depend on. A pooled result depends on all.
 func (g *Graph) KeepOutputs(x *Value) *Value {
+	if g.Result == Pooled {
+		return x
+	}
+	return g.keepOutputs(x)
+}
+
+func (g *Graph) keepOutputs(x *Value) *Value {
 	return g.Apply(KeepOutputs{}, Value{Domain: PerOutput, Width: x.Width}, x)
 }

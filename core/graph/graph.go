@@ -80,8 +80,10 @@ func (n *Node) String() string {
 	return fmt.Sprintf("%d:%s", n.Layer, n.Op.Kind())
 }
 
-// Graph is a forward pass for one phase and one range of step sizes.
+// Graph is a forward pass for one signature, one phase and one range of step sizes.
 type Graph struct {
+	// Signature is set before any node is added.
+	Signature
 	Phase Phase
 	// MinTokens and MaxTokens bound the steps that the graph serves.
 	MinTokens, MaxTokens int
@@ -89,9 +91,12 @@ type Graph struct {
 	Nodes []*Node
 	// States is the same list in every graph of a model.
 	States []State
+	// Logits is the result, whichever Signature names. Its width may differ among a model's graphs.
 	Logits *Value
 
-	layer int
+	// offered is the part of Signature that the architecture has seen to.
+	offered Signature
+	layer   int
 	// statesBefore has, for each layer, how many states had been declared when it began.
 	statesBefore map[int]int
 	// listed is the mark of the nodes in Nodes. Each walk has a new one.
@@ -120,6 +125,7 @@ func (g *Graph) AtLeast(n int) bool {
 // Finish names the graph's result and puts its nodes in order. It returns the
 // first mistake that was made while building.
 func (g *Graph) Finish(logits *Value) error {
+	g.checkSignature()
 	if logits.Domain != PerOutput || logits.Format != Float {
 		g.failf("the logits must be floats with a row for each output")
 	}

@@ -10,10 +10,7 @@ func (g *Graph) Before(layer int, logits *Value) *Value {
 		return logits
 	}
 	g.States, g.layer = g.States[:g.statesBefore[layer]], layer-1
-	if len(crossing) == 1 {
-		return g.KeepOutputs(crossing[0])
-	}
-	return g.KeepOutputs(g.Concat(crossing...))
+	return g.keepOutputs(g.Concat(crossing...))
 }
 
 // From makes g the part that starts with a layer, and returns its result.

@@ -17,7 +17,7 @@ type Architecture interface {
 type Network interface {
 	// Facts describes the model. The caller fills in WeightTypes.
 	Facts() capabilities.Model
-	// Build adds the plain forward pass to g and returns the logits.
+	// Build adds the plain forward pass to g and returns the logits, or what [graph.Graph.Output] does.
 	Build(g *graph.Graph) *graph.Value
 }
 

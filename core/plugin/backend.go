@@ -54,8 +54,8 @@ type Executor interface {
 	// Run computes one step, and gives up between layers if ctx ends. After an
 	// error, what each sequence held before its span is as it was.
 	Run(ctx context.Context, step Step) error
-	// Logits returns one output of the last step, counted over its spans in
-	// order. The slice is valid until the next Run.
+	// Logits returns one output of the last step, counted over its spans in order: a row
+	// of its graph's result, whichever that is. The slice is valid until the next Run.
 	Logits(output int) []float32
 	// Calls counts how often each kind of operation has run.
 	Calls() map[string]int64
@@ -121,9 +121,18 @@ type Span struct {
 	Outputs int
 	// Given has the rows of a [graph.Given], end to end: one for each token.
 	Given []float32
+	// Substitutes are for a [graph.Substitute], in order of position. Only a graph that takes [graph.Rows] is given any.
+	Substitutes []Substitute
 	// Whole is the mask: the stretches of the span, in order and apart, whose tokens all see each other.
 	// Elsewhere a token sees no later one. A cache's window still bounds how far back a token sees.
+	// Only a graph that takes a [graph.Mask] is given any.
 	Whole []Range
+}
+
+// Substitute is a row that takes the place of a token's embedding. It is as wide as that.
+type Substitute struct {
+	Position int
+	Row      []float32
 }
 
 // Range is the positions from From to To-1.

@@ -68,7 +68,7 @@ type layer struct {
 
 // Build implements plugin.Network.
 func (n *network) Build(g *graph.Graph) *graph.Value {
-	streams := g.Concat(slices.Repeat([]*graph.Value{g.Embed(n.embedding)}, n.streams)...)
+	streams := g.Concat(slices.Repeat([]*graph.Value{g.Input(g.Embed(n.embedding))}, n.streams)...)
 	plain, stretched := newRotary(g, n.plain, nil), newRotary(g, n.stretched, n.ratios)
 	for i, l := range n.layers {
 		g.SetLayer(i)
@@ -87,7 +87,7 @@ func (n *network) Build(g *graph.Graph) *graph.Value {
 		x, weights = l.aroundFeedForward.read(g, streams, n.streamNorm)
 		streams = g.Spread(streams, l.feedForward.apply(g, x), weights)
 	}
-	return n.output.Apply(g, n.norm.Apply(g, n.head.read(g, streams, n.streamNorm)))
+	return g.Output(n.norm.Apply(g, n.head.read(g, streams, n.streamNorm)), n.output.Apply)
 }
 
 // Facts implements plugin.Network. Compressed rows are not counted as full attention.

@@ -55,7 +55,7 @@ func (n *network) Facts() capabilities.Model { return n.facts }
 
 // Build implements plugin.Network.
 func (n *network) Build(g *graph.Graph) *graph.Value {
-	x := g.Scale(g.Embed(n.embedding), root(n.facts.Width))
+	x := g.Input(g.Scale(g.Embed(n.embedding), root(n.facts.Width)))
 	var perLayer *graph.Value
 	if n.perLayer != nil {
 		perLayer = n.perLayer.apply(g, x)
@@ -89,7 +89,11 @@ func (n *network) Build(g *graph.Graph) *graph.Value {
 		}
 		x = g.Gain(x, l.gain)
 	}
-	return g.SoftCap(n.output.Apply(g, n.norm.Apply(g, x)), n.logitLimit)
+	return g.Output(n.norm.Apply(g, x), n.head)
+}
+
+func (n *network) head(g *graph.Graph, hidden *graph.Value) *graph.Value {
+	return g.SoftCap(n.output.Apply(g, hidden), n.logitLimit)
 }
 
 func root(n int) float32 { return float32(math.Sqrt(float64(n))) }

@@ -47,7 +47,7 @@ type network struct {
 
 // Build implements plugin.Network.
 func (n *network) Build(g *graph.Graph) *graph.Value {
-	x := g.Embed(n.embedding)
+	x := g.Input(g.Embed(n.embedding))
 	angles := g.Angles(n.angles)
 	for i, l := range n.layers {
 		g.SetLayer(i)
@@ -59,7 +59,7 @@ func (n *network) Build(g *graph.Graph) *graph.Value {
 		x = g.Add(x, l.MixerOut.Apply(g, mixed))
 		x = g.Add(x, l.Block.Apply(g, l.BlockNorm.Apply(g, x)))
 	}
-	return n.output.Apply(g, n.norm.Apply(g, x))
+	return g.Output(n.norm.Apply(g, x), n.output.Apply)
 }
 
 // Facts implements plugin.Network.
