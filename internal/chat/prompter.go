@@ -7,6 +7,8 @@ import (
 	"slices"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/jacquard/jacquard/internal/tokenizer"
 )
 
@@ -17,6 +19,8 @@ type Prompter struct {
 	markers *tokenizer.Markers
 	veils   []veil // from the lightest to the one that hides all that could matter
 	habits  func() thoughtHabits
+	// templating counts the bytes of the long conversations that Admit has let in.
+	templating *semaphore.Weighted
 }
 
 // NewPrompter compiles a template.
@@ -29,6 +33,7 @@ func NewPrompter(source string, words *tokenizer.Tokenizer) (*Prompter, error) {
 	return &Prompter{
 		Template: template, words: words, markers: markers,
 		veils: veilsFor(source, markers.Texts()), habits: sync.OnceValue(template.findThoughtHabits),
+		templating: semaphore.NewWeighted(templatingBytes),
 	}, nil
 }
 

@@ -6,16 +6,12 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/semaphore"
-
 	"github.com/jacquard/jacquard/internal/tokenizer"
 )
 
-// templatingBytes is how much text of long conversations is templated at once, in the whole process.
+// templatingBytes is how much text of long conversations is templated at once for one model.
 // That takes several copies, even of what the template then leaves out.
 const templatingBytes = 16 << 20
-
-var templating = semaphore.NewWeighted(templatingBytes)
 
 // Admit refuses a long request that cannot fit limit tokens, before anything parses or copies
 // its texts. One that may fit waits for its turn, which lasts until done is called.
@@ -30,10 +26,10 @@ func (p *Prompter) Admit(ctx context.Context, r Request, limit int) (done func()
 	if ctx.Err() == nil && fewest > limit {
 		return nil, &tokenizer.LimitError{Tokens: fewest, AtLeast: true}
 	}
-	if err := templating.Acquire(ctx, size); err != nil {
+	if err := p.templating.Acquire(ctx, size); err != nil {
 		return nil, err
 	}
-	return func() { templating.Release(size) }, nil
+	return func() { p.templating.Release(size) }, nil
 }
 
 // texts is all of a conversation's, by what templates do with them.
