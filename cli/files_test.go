@@ -142,8 +142,12 @@ func TestNoCommandOverwritesItsModelInTheHubsCache(t *testing.T) {
 	for _, dir := range []string{filepath.Dir(splitGGUF(t)[0]), testmodel.Folder(t, "llama")} {
 		repository := filepath.Join(onHub(t, dir), "models--o--r")
 		require.Zero(t, jacquardWith(t, "", "pull", "o/r").status)
-		assertSpared(t, "hf:o/r", filepath.Join(repository, "blobs"))
-		assertSpared(t, "hf:o/r", filepath.Join(repository, "snapshots"))
+		assertSpared(t, "hf:o/r", repository)
+
+		token := filepath.Join(t.TempDir(), "token")
+		require.NoError(t, os.WriteFile(token, []byte("secret"), 0o600))
+		t.Setenv("HF_TOKEN_PATH", token)
+		assertSpared(t, "hf:o/r", filepath.Dir(token))
 	}
 }
 

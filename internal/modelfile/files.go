@@ -10,11 +10,11 @@ import (
 	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
-// Files lists the paths that belong to a model, which is named as for Open or is in the hub's cache: the parts of
-// a GGUF, or all that a folder holds. GGUF files beside safetensors were made from those, and are left out.
+// Files lists the paths that belong to a model: the parts of a GGUF, all that a folder holds, or for one
+// on the hub [hub.Files]. GGUF files beside safetensors were made from those, and are left out.
 func Files(ref string, env environ.Snapshot) []string {
 	if hub.IsRef(ref) {
-		ref, _ = hub.Cached(ref, env)
+		return hub.Files(ref, env)
 	}
 	info, err := os.Stat(ref)
 	switch {

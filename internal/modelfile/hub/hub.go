@@ -66,6 +66,21 @@ func Cached(ref string, env environ.Snapshot) (path string, ok bool) {
 	return found.path, ok
 }
 
+// Files lists what Fetch may read for a model: all that the cache holds of its repository, and the saved token.
+func Files(ref string, env environ.Snapshot) []string {
+	paths := []string{tokenPath(env)}
+	r, refErr := parseRef(ref)
+	root, rootErr := cacheRoot(env)
+	if refErr != nil || rootErr != nil {
+		return paths // Fetch reports either
+	}
+	dir := newCache(root, r.repo).dir
+	for _, name := range listFiles(dir) {
+		paths = append(paths, filepath.Join(dir, filepath.FromSlash(name)))
+	}
+	return paths
+}
+
 // Repositories lists those of which the cache has something, as hf:OWNER/REPO.
 func Repositories(env environ.Snapshot) (refs []string) {
 	root, _ := cacheRoot(env) // a cache that is not there has none

@@ -67,11 +67,15 @@ func readToken(env environ.Snapshot) string {
 	token := cmp.Or(env.Vars["HF_TOKEN"], env.Vars["HUGGING_FACE_HUB_TOKEN"])
 	if token == "" {
 		// Public models need no token, and a refusal says how to supply one.
-		saved, _ := os.ReadFile(cmp.Or(pathVar(env, "HF_TOKEN_PATH"), inHome(env, "token")))
+		saved, _ := os.ReadFile(tokenPath(env))
 		text, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), saved)
 		token = string(text)
 	}
 	return strings.TrimSpace(token)
+}
+
+func tokenPath(env environ.Snapshot) string {
+	return cmp.Or(pathVar(env, "HF_TOKEN_PATH"), inHome(env, "token"))
 }
 
 // inHome returns a path in Hugging Face's folder, or "" if there is no such folder.
