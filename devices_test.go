@@ -17,8 +17,8 @@ import (
 
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/core/dtype"
-	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/load/probe"
+	"github.com/jacquard/jacquard/internal/matrix"
 	"github.com/jacquard/jacquard/internal/testkit/fakegpu"
 	"github.com/jacquard/jacquard/internal/testkit/modeltest"
 	"github.com/jacquard/jacquard/internal/testkit/testmodel"
@@ -64,7 +64,7 @@ func TestAutoTakesTheFirstGPUThatWillDo(t *testing.T) {
 			backend := fake(c.cards...)
 			model, session := modeltest.Open(t, path, jacquard.WithPlugins(backend), admitting(t, "fake", c.rule),
 				jacquard.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
-			assert.Equal(t, c.want, resolve.ID(model.Plan().Device.Device))
+			assert.Equal(t, c.want, matrix.DeviceName(model.Plan().Device.Device))
 			assert.Contains(t, log.String(), c.warning)
 			assert.Equal(t, c.warning == "", log.Len() == 0, &log)
 			assert.NotEmpty(t, modeltest.Logits(t, session, modeltest.Tokens(3, 1), 2))
@@ -119,7 +119,7 @@ func TestDevicesListsEachCardOnceAndOutlastsBrokenDrivers(t *testing.T) {
 				&fakegpu.Backend{API: "other", Probing: func() { panic("boom") }},
 			))...)
 			require.NoError(t, err)
-			return probe.NewSurvey(r, probe.Each(r.Backends(), func(api string) probe.Answer { return probe.One(t.Context(), r.Registry(), api) }))
+			return probe.NewSurvey(r, probe.Each(probe.Backends(r), func(api string) probe.Answer { return probe.One(t.Context(), r.Registry(), api) }))
 		}
 		survey := list()
 		require.Equal(t, []string{"cpu", "cuda:0", "cuda:1", "vulkan:0"}, ids(survey.Devices))

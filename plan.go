@@ -8,6 +8,7 @@ import (
 
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/load"
+	"github.com/jacquard/jacquard/internal/matrix"
 )
 
 // WithMatrix reads a file in place of the built-in matrix.
@@ -91,7 +92,7 @@ func Estimate(ctx context.Context, ref string, options ...Option) ([]Memory, err
 	memory := make([]Memory, len(needs))
 	for i, p := range lo.Compact([]*resolve.Plan{plan, plan.Before}) {
 		n := needs[i]
-		memory[i] = Memory{resolve.ID(p.Device.Device), n.Weights, n.Working, n.Cache, n.Mapped, n.Available}
+		memory[i] = Memory{matrix.DeviceName(p.Device.Device), n.Weights, n.Working, n.Cache, n.Mapped, n.Available}
 	}
 	return memory, nil
 }

@@ -2,6 +2,11 @@
 // device is, what the model is, and how the run is set up.
 package capabilities
 
+import (
+	"slices"
+	"strings"
+)
+
 // Device describes one processor as its driver reports it.
 type Device struct {
 	// API names the back end that drives it: cpu, cuda, hip, metal or vulkan.
@@ -57,4 +62,9 @@ type Run struct {
 	Threads int    `json:"threads"`
 	Batch   int    `json:"batch"`
 	Context int    `json:"context"`
+}
+
+// QuantizedV reports whether the value cache holds anything but floats.
+func (r Run) QuantizedV() bool {
+	return !slices.Contains([]string{"", "f32", "f16", "bf16"}, strings.ToLower(r.CacheTypeV))
 }

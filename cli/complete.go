@@ -13,6 +13,7 @@ import (
 
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/resolve"
+	"github.com/jacquard/jacquard/internal/load/probe"
 	"github.com/jacquard/jacquard/internal/matrix"
 	"github.com/jacquard/jacquard/internal/modelfile"
 	"github.com/jacquard/jacquard/internal/modelfile/hub"
@@ -75,8 +76,8 @@ func (a *app) valuesOf(flag *pflag.Flag) cobra.CompletionFunc {
 // lister gives names that depend on the matrix, its overlays and the plugins.
 type lister func(*resolve.Resolver) []string
 
-func backendNames(r *resolve.Resolver) []string { return lo.Without(r.Backends(), resolve.CPU) }
-func deviceNames(r *resolve.Resolver) []string  { return append([]string{"auto"}, r.Backends()...) }
+func backendNames(r *resolve.Resolver) []string { return r.Matrix().GPUBackends(r.Registry()) }
+func deviceNames(r *resolve.Resolver) []string  { return append([]string{"auto"}, probe.Backends(r)...) }
 func familyNames(r *resolve.Resolver) []string  { return r.Matrix().Families() }
 func profileNames(r *resolve.Resolver) []string {
 	return slices.Sorted(maps.Keys(r.Matrix().Profiles()))

@@ -17,6 +17,7 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/load/probe"
+	"github.com/jacquard/jacquard/internal/matrix"
 	"github.com/jacquard/jacquard/internal/matrix/matrixview"
 )
 
@@ -34,7 +35,7 @@ func (r *resolveApp) devicesCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			survey := probe.NewSurvey(resolver, probe.Each(resolver.Backends(), func(api string) probe.Answer {
+			survey := probe.NewSurvey(resolver, probe.Each(probe.Backends(resolver), func(api string) probe.Answer {
 				return r.probe(cmd.Context(), resolver.Registry(), api)
 			}))
 			if err := cmd.Context().Err(); err != nil {
@@ -47,7 +48,7 @@ func (r *resolveApp) devicesCommand() *cobra.Command {
 
 // probe asks a GPU's back end in a child, so that a broken driver is one more reason for having no device.
 func (a *app) probe(ctx context.Context, registry *plugin.Registry, api string) probe.Answer {
-	if _, unbuilt := registry.Backend(api); unbuilt != nil || api == resolve.CPU || !a.process.canSpawn() {
+	if _, unbuilt := registry.Backend(api); unbuilt != nil || api == matrix.CPU || !a.process.canSpawn() {
 		return probe.One(ctx, registry, api)
 	}
 	ctx, cancel := context.WithTimeout(ctx, probe.Deadline+lastWait)
@@ -101,14 +102,14 @@ func (a *app) lookForGPUs(ctx context.Context) (suggest func(*jacquard.Model)) {
 			found <- nil // opening the model reports it
 			return
 		}
-		found <- probe.Each(lo.Without(resolver.Backends(), resolve.CPU), func(api string) probe.Answer {
+		found <- probe.Each(resolver.Matrix().GPUBackends(resolver.Registry()), func(api string) probe.Answer {
 			return a.probe(ctx, resolver.Registry(), api)
 		})
 	}()
 	return func(model *jacquard.Model) {
 		defer late.Stop()
 		defer stop()
-		if model == nil || model.Plan().Device.API != resolve.CPU {
+		if model == nil || model.Plan().Device.API != matrix.CPU {
 			return
 		}
 		if probes := <-found; probes != nil {
@@ -120,7 +121,7 @@ func (a *app) lookForGPUs(ctx context.Context) (suggest func(*jacquard.Model)) {
 // suggestGPU prints the command that tries the first GPU which is not admitted.
 func (a *app) suggestGPU(resolver *resolve.Resolver, survey *probe.Survey, plan *resolve.Plan) {
 	gpu, ok := lo.Find(survey.Devices, func(d probe.Found) bool {
-		return d.CanRun() && !d.Emulated && !lo.FromPtr(resolver.Admit(d.Device.Device, plan.Model, plan.Run).Enabled)
+		return d.CanRun() && !d.Emulated && !probe.Admits(resolver, d.Device.Device, plan.Model, plan.Run)
 	})
 	if !ok {
 		return

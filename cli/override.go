@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/jacquard/jacquard"
-	"github.com/jacquard/jacquard/core/resolve"
+	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 // overrideFlag holds the values of --override-kv.
@@ -52,7 +52,7 @@ func parseOverride(item string) (key string, value any, err error) {
 	case "float":
 		value, err = strconv.ParseFloat(text, 64)
 	case "bool":
-		value, valid, err = resolve.ParseBool(text)
+		value, valid, err = environ.ParseBool(text)
 	case "str":
 		value = text
 	default:

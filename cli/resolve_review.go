@@ -96,7 +96,7 @@ func (r *resolveApp) diff(before, after []jacquard.Option) ([]resolve.Change, er
 	if err != nil {
 		return nil, err
 	}
-	usual, err := jacquard.Resolve("", jacquard.WithEnvironment(nil), jacquard.WithDevice(resolve.CPU))
+	usual, err := jacquard.Resolve("", jacquard.WithEnvironment(nil), jacquard.WithDevice(matrix.CPU))
 	if err != nil {
 		return nil, err
 	}

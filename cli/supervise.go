@@ -16,6 +16,7 @@ import (
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/diag/printable"
+	"github.com/jacquard/jacquard/internal/matrix"
 	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
@@ -75,18 +76,18 @@ func (a *app) supervise(ctx context.Context, device string, deadline time.Durati
 	case ctx.Err() != nil:
 		return true, ctx.Err()
 	}
-	m.Device, m.Task, m.Switch = cmp.Or(device, "auto"), cmp.Or(last.Task, "starting"), "--device "+resolve.CPU
+	m.Device, m.Task, m.Switch = cmp.Or(device, "auto"), cmp.Or(last.Task, "starting"), "--device "+matrix.CPU
 	return true, errors.Join(a.printMishap(m), fmt.Errorf("the process that used the GPU %s", m.Verdict))
 }
 
 func (a *app) mayUseGPU(device string) bool {
 	if !isAuto(device) {
 		api, _, _ := strings.Cut(device, ":")
-		return !strings.EqualFold(strings.TrimSpace(api), resolve.CPU)
+		return !strings.EqualFold(strings.TrimSpace(api), matrix.CPU)
 	}
 	resolver, err := a.resolver()
 	// The command itself reports what is wrong with a matrix.
-	return err == nil && len(resolver.AdmittedBackends()) > 0
+	return err == nil && len(resolver.Matrix().AdmittedBackends(resolver.Registry())) > 0
 }
 
 func isAuto(device string) bool {

@@ -38,7 +38,7 @@ func TestEveryListedChipLoadsAKernelOrResolveSaysWhyNot(t *testing.T) {
 			require.NoError(t, err)
 			for _, facts := range found {
 				facts.Emulated = false
-				admission := resolver.Admit(facts, nil, nil)
+				admission := lo.Must(resolver.Plan(resolve.Request{Device: facts})).Admission
 				device, err := d.Open(facts.Index)
 				if err != nil {
 					assert.Equal(t, fmt.Sprint("cannot run: ", err), admission.Reason)

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/jacquard/jacquard/capabilities"
-	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
+	"github.com/jacquard/jacquard/internal/quant"
 	"github.com/jacquard/jacquard/internal/testkit/floattest"
 )
 
@@ -45,7 +45,7 @@ func loadComposed(t *testing.T) (c composed) {
 
 func TestGoldenProducts(t *testing.T) {
 	for _, c := range loadComposed(t).Matvec {
-		typ, err := dtype.Parse(c.Type)
+		typ, err := quant.ParseType(c.Type)
 		require.NoError(t, err)
 		data, err := hex.DecodeString(c.Weights)
 		require.NoError(t, err)

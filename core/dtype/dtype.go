@@ -3,7 +3,6 @@ package dtype
 
 import (
 	"fmt"
-	"strings"
 )
 
 // Type is an encoding of weights. Its value is the GGUF tensor id.
@@ -72,25 +71,6 @@ func All() []Type {
 		}
 	}
 	return all
-}
-
-// Parse finds a type by its name, in any letter case.
-func Parse(name string) (Type, error) {
-	for _, t := range All() {
-		if strings.EqualFold(t.String(), name) {
-			return t, nil
-		}
-	}
-	return 0, fmt.Errorf("unknown weight type %q; the supported types are %s", name, List(All()))
-}
-
-// List joins the names of types for a message.
-func List(types []Type) string {
-	names := make([]string, len(types))
-	for i, t := range types {
-		names[i] = t.String()
-	}
-	return strings.Join(names, ", ")
 }
 
 // Supported reports whether t is one of the types above. The size methods need it to be.

@@ -80,7 +80,7 @@ func (p *Plan) decide(f *feature, facts *matrix.Facts) *verdict {
 		v.Idle, v.Reason = true, fmt.Sprintf("%s; it acts only in %s", v.Reason, f.spec.Phases)
 	}
 	if v.Reverse = v.reverse(); f.backend {
-		v.Reverse = "--device " + lo.Ternary(lo.FromPtrOr(v.Enabled, true), CPU, ID(facts.Device))
+		v.Reverse = "--device " + lo.Ternary(lo.FromPtrOr(v.Enabled, true), matrix.CPU, matrix.DeviceName(facts.Device))
 	}
 	v.warn()
 	v.decided = true

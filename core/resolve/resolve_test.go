@@ -177,20 +177,6 @@ func TestSwitchesThatCannotBeUnderstood(t *testing.T) {
 	}
 }
 
-func TestParseBool(t *testing.T) {
-	for want, texts := range map[string][]string{
-		"true true false":   {"1", "true", "ON", " Yes "},
-		"false true false":  {"0", "False", "off", "NO\r"},
-		"false false false": {"", " "},
-		"false false true":  {"2", "10", "y", "enabled", "0.0"},
-	} {
-		for _, text := range texts {
-			value, set, err := resolve.ParseBool(text)
-			assert.Equal(t, want, fmt.Sprint(value, set, err != nil), text)
-		}
-	}
-}
-
 func TestMisspeltVariables(t *testing.T) {
 	p := plan(t, resolver(t), "m3 TURBO_SKIP_TAO=1 JACQUARD_DISABLED=all DS4_METAL_DISABLE_ROEP=1 turbo_skip=1 LUCE_WIDHT=2 "+
 		"TURBO_REMOTE_CACHE_KEY=secret JACQUARD_TEST_REQUIRE=all JACQUARD_CPU_ISA=avx2 PATH=/bin")

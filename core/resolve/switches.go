@@ -13,6 +13,7 @@ import (
 	"github.com/jacquard/jacquard/internal/diag/printable"
 	"github.com/jacquard/jacquard/internal/diag/suggest"
 	"github.com/jacquard/jacquard/internal/matrix"
+	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 const (
@@ -36,20 +37,6 @@ func (e *SwitchError) Error() string { return printable.Line(e.Switch + ": " + e
 
 func (e *SwitchError) Unwrap() error { return e.Err }
 
-// ParseBool reads the value of a switch: 1 or 0, true or false, on or off, yes or
-// no, in any letter case. An empty value is not set.
-func ParseBool(text string) (value, set bool, err error) {
-	switch strings.ToLower(strings.TrimSpace(text)) {
-	case "":
-		return false, false, nil
-	case "1", "true", "on", "yes":
-		return true, true, nil
-	case "0", "false", "off", "no":
-		return false, true, nil
-	}
-	return false, false, errors.New("the value must be 1 or 0, true or false, on or off, or yes or no")
-}
-
 func parseValue(p *matrix.Param, text string) (any, error) {
 	text = strings.TrimSpace(text)
 	var v any
@@ -57,7 +44,7 @@ func parseValue(p *matrix.Param, text string) (any, error) {
 	case string:
 		v = text
 	case bool:
-		if value, set, _ := ParseBool(text); set {
+		if value, set, _ := environ.ParseBool(text); set {
 			v = value
 		}
 	default:
@@ -193,7 +180,7 @@ func (s *switches) readVariables(f *feature, env map[string]string) {
 	} {
 		for _, variable := range kind.variables {
 			o := fromEnv(env, variable)
-			value, set, err := ParseBool(env[variable])
+			value, set, err := environ.ParseBool(env[variable])
 			if err != nil {
 				s.fail(o, err)
 			}

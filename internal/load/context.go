@@ -5,8 +5,8 @@ import (
 	"log/slog"
 
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/engine"
+	"github.com/jacquard/jacquard/internal/matrix"
 )
 
 // growContext raises a context that the caller left open to what the model was trained for, as far as memory
@@ -18,7 +18,7 @@ func (p *planner) growContext(ctx context.Context) {
 		return
 	}
 	plan, err := p.firstChoice()
-	if err != nil || plan.Device.API != resolve.CPU {
+	if err != nil || plan.Device.API != matrix.CPU {
 		return
 	}
 	config := p.engineConfig(plan)

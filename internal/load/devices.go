@@ -10,6 +10,7 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/load/probe"
+	"github.com/jacquard/jacquard/internal/matrix"
 )
 
 // candidates are the devices that a model may go to.
@@ -23,7 +24,7 @@ type candidates struct {
 // findDevices loads no driver but that of the named device, or those that some rule admits.
 func (o *Options) findDevices(ctx context.Context, resolver *resolve.Resolver) (candidates, error) {
 	registry := resolver.Registry()
-	processor, err := findNamed(ctx, registry, resolve.CPU)
+	processor, err := findNamed(ctx, registry, matrix.CPU)
 	if err != nil {
 		return candidates{}, err
 	}
@@ -34,7 +35,7 @@ func (o *Options) findDevices(ctx context.Context, resolver *resolve.Resolver) (
 		found.lastResort, err = findNamed(ctx, registry, o.Device)
 	case o.GPULayers != 0:
 		ask := func(api string) probe.Answer { return probe.One(ctx, registry, api) }
-		for _, answer := range probe.Each(resolver.AdmittedBackends(), ask) {
+		for _, answer := range probe.Each(resolver.Matrix().AdmittedBackends(resolver.Registry()), ask) {
 			found.gpus = append(found.gpus, answer.Devices...)
 		}
 		err = ctx.Err()

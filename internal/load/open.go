@@ -12,6 +12,7 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/engine"
+	"github.com/jacquard/jacquard/internal/matrix"
 )
 
 // Model is a model that is ready to run.
@@ -71,12 +72,12 @@ func Open(ctx context.Context, ref string, o *Options) (_ *Model, err error) {
 		if ctx.Err() != nil {
 			return nil, err
 		}
-		o.Logger.Warn(fmt.Sprintf("%s is passed over: %v (--device %[1]s insists on it)", resolve.ID(gpu), err))
+		o.Logger.Warn(fmt.Sprintf("%s is passed over: %v (--device %[1]s insists on it)", matrix.DeviceName(gpu), err))
 	}
 	if m.Engine == nil {
 		m.Plan, m.Engine, err = p.start(ctx, file, lastResort)
-		if err != nil && lastResort.Device.API != resolve.CPU {
-			err = fmt.Errorf("%s cannot serve: %w", resolve.ID(lastResort.Device.Device), err)
+		if err != nil && lastResort.Device.API != matrix.CPU {
+			err = fmt.Errorf("%s cannot serve: %w", matrix.DeviceName(lastResort.Device.Device), err)
 		}
 		if err != nil {
 			return nil, err
@@ -104,7 +105,7 @@ func (p *planner) start(ctx context.Context, file *File, plan *resolve.Plan) (_ 
 	if err != nil {
 		return nil, nil, err
 	}
-	if plan.Device.API == resolve.CPU {
+	if plan.Device.API == matrix.CPU {
 		return plan, e, nil
 	}
 	// Others share a GPU, so only allocating a cache shows that there is room for one.

@@ -11,6 +11,8 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/engine"
+	"github.com/jacquard/jacquard/internal/load/probe"
+	"github.com/jacquard/jacquard/internal/matrix"
 )
 
 // planner holds all that a plan turns on, but for the device. The network and the facts may be nil.
@@ -38,8 +40,7 @@ func (o *Options) newPlanner(
 // admittedGPUs lists the GPUs that may be taken unasked.
 func (p *planner) admittedGPUs() []capabilities.Device {
 	return lo.Filter(p.devices.gpus, func(d capabilities.Device, _ int) bool {
-		admission := p.resolver.Admit(d, p.facts, &p.run)
-		return admission != nil && admission.Enabled != nil && *admission.Enabled
+		return probe.Admits(p.resolver, d, p.facts, &p.run)
 	})
 }
 
@@ -52,7 +53,7 @@ func (p *planner) firstChoice() (*resolve.Plan, error) {
 func (p *planner) plan(device capabilities.Device) (*resolve.Plan, error) {
 	gpuLayers := p.options.GPULayers
 	switch {
-	case device.API == resolve.CPU, gpuLayers < 0:
+	case device.API == matrix.CPU, gpuLayers < 0:
 		return p.resolve(device)
 	case gpuLayers == 0:
 		return p.resolve(p.devices.processor)
@@ -104,7 +105,7 @@ func (o *Options) announce(plan *resolve.Plan) {
 				if slices.Contains(other.Warnings, w) {
 					return w
 				}
-				return "on " + resolve.ID(p.Device.Device) + ", " + w
+				return "on " + matrix.DeviceName(p.Device.Device) + ", " + w
 			})
 		}
 		warnings = lo.Union(on(plan, plan.Before), on(plan.Before, plan))

@@ -7,11 +7,12 @@ import (
 
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/check/crosscheck"
+	"github.com/jacquard/jacquard/internal/matrix"
 )
 
 // selfCheck returns a plan less the features that fail, or an error if its GPU does.
 func (p *planner) selfCheck(ctx context.Context, file *File, plan *resolve.Plan) (_ *resolve.Plan, err error) {
-	if plan.Device.API != resolve.CPU {
+	if plan.Device.API != matrix.CPU {
 		difference, err := crosscheck.CheckDevice(ctx, p.subject(file, plan), plan, p.devices.processor)
 		if err != nil {
 			return nil, fmt.Errorf("its self-check could not finish: %w", err)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/diag/suggest"
 )
@@ -14,16 +15,43 @@ import (
 // Passed is the verdict in the evidence of a back end that gave the CPU's results.
 const Passed = "passed"
 
-// Admissions lists the backend blocks, the preferred first. Each has the form of a
-// feature with only rules, which say where the back end may be taken unasked.
-func (m *Matrix) Admissions() []*Feature { return m.admissions.values() }
+// CPU is the back end that is taken when the matrix admits no other.
+const CPU = "cpu"
+
+// DeviceName is what names a device on the command line, such as cuda:1.
+func DeviceName(device capabilities.Device) string {
+	return lo.Ternary(device.API == CPU, CPU, fmt.Sprintf("%s:%d", device.API, device.Index))
+}
+
+// Admission returns a back end's block, which has the form of a feature with only
+// rules. Those say where the back end may be taken unasked.
+func (m *Matrix) Admission(api string) Feature {
+	return lo.FromPtrOr(m.admissions.byName[api], Feature{Name: api})
+}
+
+// GPUBackends names every back end but the CPU that the matrix or the build knows, the preferred first.
+func (m *Matrix) GPUBackends(registry *plugin.Registry) []string {
+	return lo.Without(lo.Union(m.admissions.names, m.Backends(), backendNames(registry)), CPU)
+}
+
+// AdmittedBackends lists the built ones that some rule admits. Choosing a device need load no other's driver.
+func (m *Matrix) AdmittedBackends(registry *plugin.Registry) []string {
+	return lo.Filter(m.admissions.names, func(api string, _ int) bool {
+		_, missing := registry.Backend(api)
+		return missing == nil && slices.ContainsFunc(m.Admission(api).Rules, func(r *Rule) bool { return r.Enabled })
+	})
+}
+
+func backendNames(registry *plugin.Registry) []string {
+	return lo.Map(registry.Backends(), func(b plugin.Backend, _ int) string { return b.Name() })
+}
 
 func (l *loader) backend(name string, b *body) {
 	f := l.m.admissions.byName[name]
 	if f == nil {
 		f = &Feature{Name: name, at: b.at}
 	}
-	if name == "cpu" {
+	if name == CPU {
 		l.fail(b.at, "The CPU needs no admitting", "It is taken whenever no other device is.")
 	}
 	b.get("summary", &f.Summary)
@@ -38,7 +66,7 @@ func (l *loader) backend(name string, b *body) {
 }
 
 func (l *linter) admission(f *Feature) {
-	known := lo.Union(l.m.Backends(), lo.Map(l.registry.Backends(), func(b plugin.Backend, _ int) string { return b.Name() }))
+	known := lo.Union(l.m.Backends(), backendNames(l.registry))
 	if !slices.Contains(known, f.Name) {
 		l.add("unregistered", f.at, fmt.Sprintf("Neither a vendor nor this build has the back end %q", f.Name), suggest.Hint(f.Name, known))
 		return

@@ -83,7 +83,7 @@ func Runs(run capabilities.Run, matrices ...*Matrix) []Case[capabilities.Run] {
 	}
 	cases := []Case[capabilities.Run]{{"", run}}
 	for _, name := range tried.names {
-		current := run.Value().GetAttr(name)
+		current := runValue(run).GetAttr(name)
 		values := lo.Reject(lo.UniqBy(tried.byName[name], cty.Value.GoString), func(v cty.Value, _ int) bool {
 			return v.RawEquals(current) || v.RawEquals(cty.Zero) || v.RawEquals(cty.StringVal(anotherText))
 		})

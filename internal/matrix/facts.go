@@ -30,16 +30,10 @@ var (
 	}
 	factTypes = map[string]cty.Type{
 		"device": deviceValue(capabilities.Device{}, "").Type(),
-		"model":  capabilities.Model{}.Value().Type(),
-		"run":    capabilities.Run{}.Value().Type(),
+		"model":  modelValue(capabilities.Model{}).Type(),
+		"run":    runValue(capabilities.Run{}).Type(),
 	}
 )
-
-func deviceValue(d capabilities.Device, family string) cty.Value {
-	facts := d.Value().AsValueMap()
-	facts["family"] = cty.StringVal(family)
-	return cty.ObjectVal(facts)
-}
 
 // factType finds a fact by a name such as "model.layers".
 func factType(name string) (cty.Type, bool) {
@@ -129,10 +123,10 @@ func (m *Matrix) Facts(device capabilities.Device, model *capabilities.Model, ru
 		"run":    cty.UnknownVal(factTypes["run"]),
 	}
 	if model != nil {
-		f.variables["model"] = model.Value()
+		f.variables["model"] = modelValue(*model)
 	}
 	if run != nil {
-		f.variables["run"] = run.Value()
+		f.variables["run"] = runValue(*run)
 	}
 	return f
 }

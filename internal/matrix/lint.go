@@ -51,7 +51,7 @@ func (m *Matrix) Mismatches(registry *plugin.Registry) Problems { return m.linte
 // Lint reports the Mismatches, and whatever else loads but is probably not meant.
 func (m *Matrix) Lint(registry *plugin.Registry) Problems {
 	l := m.linter(registry)
-	l.worlds = m.worlds(&l.steps, lo.Map(registry.Backends(), func(b plugin.Backend, _ int) string { return b.Name() }))
+	l.worlds = m.worlds(&l.steps, backendNames(registry))
 	for _, f := range m.families.values() {
 		l.family(f)
 	}

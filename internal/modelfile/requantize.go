@@ -11,6 +11,7 @@ import (
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/quant"
 )
 
 const (
@@ -40,7 +41,7 @@ func Targets() []dtype.Type { return []dtype.Type{dtype.Q80, dtype.Q40, dtype.TQ
 
 // ParseTarget finds one of the Targets by name.
 func ParseTarget(name string) (dtype.Type, error) {
-	target, err := dtype.Parse(name)
+	target, err := quant.ParseType(name)
 	if err != nil {
 		return target, err
 	}
@@ -49,7 +50,7 @@ func ParseTarget(name string) (dtype.Type, error) {
 
 func checkTarget(target dtype.Type) error {
 	if !slices.Contains(Targets(), target) {
-		return fmt.Errorf("cannot quantise to %s; the choices are %s", target, dtype.List(Targets()))
+		return fmt.Errorf("cannot quantise to %s; the choices are %s", target, quant.TypeNames(Targets()))
 	}
 	return nil
 }

@@ -39,7 +39,7 @@ type Backend struct {
 // judgeBackend compares every node on the same inputs, past the depth. Then it compares
 // the whole model's predictions, for what only shows when nobody watches the nodes.
 func (s *subject) judgeBackend(ctx context.Context) (*Backend, error) {
-	processor, err := s.resolver.Registry().Backend(resolve.CPU)
+	processor, err := s.resolver.Registry().Backend(matrix.CPU)
 	if err != nil {
 		return nil, err
 	}
@@ -95,7 +95,7 @@ func (s *subject) comparePredictions(ctx context.Context) (_ quality.Divergence,
 	const task = "comparing the predictions with the CPU's"
 	s.progress(task, 0, backendScored)
 	var models [2]*jacquard.Model
-	for i, device := range []string{resolve.ID(s.plan.Device.Device), resolve.CPU} {
+	for i, device := range []string{matrix.DeviceName(s.plan.Device.Device), matrix.CPU} {
 		options := append(s.options(arm{prefill: s.plan.Run.Prefill}), jacquard.WithDevice(device), jacquard.WithCacheTypes("f16", "f16"))
 		if models[i], err = jacquard.Open(ctx, s.path, options...); err != nil {
 			return quality.Divergence{}, err

@@ -13,8 +13,8 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard"
-	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/engine"
+	"github.com/jacquard/jacquard/internal/matrix"
 )
 
 const (
@@ -75,7 +75,7 @@ func Run(ctx context.Context, config Config) (report *Report, err error) {
 	}
 	// The back end's name stands for its own check, which a GPU always gets.
 	features := config.Features
-	if api := s.plan.Device.API; api != resolve.CPU {
+	if api := s.plan.Device.API; api != matrix.CPU {
 		features = lo.Reject(features, func(name string, _ int) bool { return strings.EqualFold(name, api) })
 		if report.Backend, err = s.judgeBackend(ctx); err != nil {
 			return nil, err

@@ -16,6 +16,7 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/engine"
+	"github.com/jacquard/jacquard/internal/matrix"
 	"github.com/jacquard/jacquard/internal/modelfile"
 	"github.com/jacquard/jacquard/internal/modelfile/hub"
 )
@@ -78,7 +79,7 @@ func openSubject(ctx context.Context, config Config) (_ *subject, err error) {
 	// What is worth a warning has had one by now, and each arm would repeat it.
 	s.Options = append(s.Options, jacquard.WithLogger(slog.New(slog.DiscardHandler)), jacquard.WithProgress(nil), jacquard.WithoutSelfCheck())
 	// Every arm runs on this device, where auto might pass it over.
-	s.Options = append(s.Options, jacquard.WithDevice(resolve.ID(s.plan.Device.Device)))
+	s.Options = append(s.Options, jacquard.WithDevice(matrix.DeviceName(s.plan.Device.Device)))
 	s.model.Model = *s.plan.Model
 	if err := s.readText(ctx); err != nil {
 		return nil, err

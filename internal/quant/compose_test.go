@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/internal/testkit/floattest"
 )
 
@@ -38,7 +37,7 @@ func TestGoldenMatVec(t *testing.T) {
 	}](t, "compose.json").MatVec
 	require.NotEmpty(t, cases)
 	for _, c := range cases {
-		typ, err := dtype.Parse(c.Type)
+		typ, err := ParseType(c.Type)
 		require.NoError(t, err)
 		var got []float32
 		for row := range slices.Chunk(decoded(typ, c.Weights), len(c.X)) {
@@ -67,7 +66,7 @@ func cached(t *testing.T, name string, head []float32) []float32 {
 			turbo.Decode(block, stored)
 		})
 	}
-	typ, err := dtype.Parse(name)
+	typ, err := ParseType(name)
 	require.NoError(t, err)
 	return decoded(typ, encoded(typ, head))
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/modelfile"
+	"github.com/jacquard/jacquard/internal/quant"
 	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
@@ -24,7 +25,7 @@ func modelCommand() *cobra.Command {
 		Long: fmt.Sprintf(`Write a GGUF with the shape of a published model and random weights, which runs
 as fast as the real one. The shapes are %s. The types are F32,
 F16, BF16, Q4_K_M, %s; llama-quantize makes the others from BF16.`,
-			strings.Join(testmodel.Shapes(), ", "), dtype.List(modelfile.Targets())),
+			strings.Join(testmodel.Shapes(), ", "), quant.TypeNames(modelfile.Targets())),
 		Example: `  peerbench model qwen3-0.6b q8_0 dense.gguf
   peerbench model qwen3-30b-a3b-cut q8_0 experts.gguf --experts iq2_xxs,q2_k`,
 		Args: cobra.ExactArgs(3),
@@ -49,7 +50,7 @@ func randomModel(shape, typeName string, pure bool) (*plugin.File, error) {
 	if strings.EqualFold(typeName, "q4_k_m") {
 		return drawQ4KM(shape, pure)
 	}
-	typ, err := dtype.Parse(typeName)
+	typ, err := quant.ParseType(typeName)
 	if err != nil {
 		return nil, err
 	}
@@ -110,7 +111,7 @@ func drawExperts(file *plugin.File, types []string) error {
 		if !strings.HasSuffix(w.Name, "_exps.weight") {
 			continue
 		}
-		typ, err := dtype.Parse(lo.Ternary(strings.Contains(w.Name, "down"), types[len(types)-1], types[0]))
+		typ, err := quant.ParseType(lo.Ternary(strings.Contains(w.Name, "down"), types[len(types)-1], types[0]))
 		if err != nil {
 			return err
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/check/crosscheck"
+	"github.com/jacquard/jacquard/internal/matrix"
 	"github.com/jacquard/jacquard/internal/tokenizer"
 )
 
@@ -76,7 +77,7 @@ func (e *examination) examine(ctx context.Context) error {
 	if err := e.checkTensors(ctx); err != nil {
 		return err
 	}
-	if e.Device.API != resolve.CPU {
+	if e.Device.API != matrix.CPU {
 		if goOn, err := e.checkGPU(ctx); !goOn {
 			return err
 		}

@@ -4,8 +4,8 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/check/crosscheck"
+	"github.com/jacquard/jacquard/internal/matrix"
 )
 
 // checkGPU compares the plain graph with the CPU's, and reports whether the whole model is to be run next.
@@ -26,7 +26,7 @@ func (e *examination) checkGPU(ctx context.Context) (goOn bool, err error) {
 			return false, fmt.Errorf("comparing %s: %w", name, err)
 		}
 		if d != nil {
-			e.report.Findings = append(e.report.Findings, Finding{Kind: DeviceFault, On: s.on, Difference: d, Switch: "--device " + resolve.CPU})
+			e.report.Findings = append(e.report.Findings, Finding{Kind: DeviceFault, On: s.on, Difference: d, Switch: "--device " + matrix.CPU})
 			e.report.check(name, Failed, "")
 			e.report.note("No feature was tried, since the device cannot be trusted.")
 			return false, nil

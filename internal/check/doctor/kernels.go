@@ -6,7 +6,7 @@ import (
 
 	"github.com/jacquard/jacquard/backends/cpu"
 	"github.com/jacquard/jacquard/capabilities"
-	"github.com/jacquard/jacquard/core/resolve"
+	"github.com/jacquard/jacquard/internal/matrix"
 )
 
 // checkKernels compares the plain graph with the portable kernels. It returns the
@@ -15,7 +15,7 @@ func (e *examination) checkKernels(ctx context.Context) (capabilities.Device, er
 	const name = "the plain graph against the portable kernels"
 	tiers := lesserTiers(e.Device)
 	if len(tiers) == 0 {
-		if e.Device.API == resolve.CPU {
+		if e.Device.API == matrix.CPU {
 			e.report.check(name, Skipped, "this device has no portable twins beside the kernels that it runs")
 		}
 		return e.Device, nil

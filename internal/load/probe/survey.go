@@ -8,6 +8,7 @@ import (
 
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/resolve"
+	"github.com/jacquard/jacquard/internal/matrix"
 )
 
 // Answer is what came of asking one back end for its devices.
@@ -54,7 +55,7 @@ func NewSurvey(r *resolve.Resolver, answers []Answer) *Survey {
 		}
 		for _, d := range answer.Devices {
 			plan, _ := r.Plan(resolve.Request{Device: d}) // only a switch can be wrong, and it has none
-			all = append(all, Found{ID: resolve.ID(d), Device: plan.Device, Admission: plan.Admission})
+			all = append(all, Found{ID: matrix.DeviceName(d), Device: plan.Device, Admission: plan.Admission})
 		}
 	}
 	for _, views := range lo.PartitionBy(all, card) {
@@ -73,4 +74,15 @@ func NewSurvey(r *resolve.Resolver, answers []Answer) *Survey {
 func card(f Found) string {
 	uuid := strings.NewReplacer("gpu-", "", "-", "").Replace(strings.ToLower(f.UUID))
 	return lo.Ternary(strings.Trim(uuid, "0") == "", f.ID, uuid)
+}
+
+// Backends names the CPU, and then every other back end, the preferred first.
+func Backends(r *resolve.Resolver) []string {
+	return append([]string{matrix.CPU}, r.Matrix().GPUBackends(r.Registry())...)
+}
+
+// Admits reports whether a GPU may be taken unasked for a model and a run.
+func Admits(r *resolve.Resolver, gpu capabilities.Device, model *capabilities.Model, run *capabilities.Run) bool {
+	plan, _ := r.Plan(resolve.Request{Device: gpu, Model: model, Run: run}) // only a switch can be wrong, and it has none
+	return plan.Admission != nil && lo.FromPtr(plan.Admission.Enabled)
 }

@@ -161,7 +161,7 @@ func (t Terminal) Explanation(p *resolve.Plan, model string, e *resolve.Explanat
 	if d.Rule == "" {
 		fmt.Fprintln(t.Out)
 		t.print(2, say(plain, fmt.Sprintf(`No rule turns it on here. "%s" adds one.`,
-			lo.Ternary(d.Feature == p.Device.API, "jacquard qualify -m MODEL --device "+resolve.ID(p.Device.Device)+" --write", "resolve admit "+d.Feature))))
+			lo.Ternary(d.Feature == p.Device.API, "jacquard qualify -m MODEL --device "+matrix.DeviceName(p.Device.Device)+" --write", "resolve admit "+d.Feature))))
 	}
 
 	if len(e.Params) > 0 {

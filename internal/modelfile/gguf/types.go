@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/jacquard/jacquard/core/dtype"
+	"github.com/jacquard/jacquard/internal/quant"
 )
 
 // otherTypes names the ids that ggml has and dtype does not.
@@ -81,5 +82,5 @@ func (n numbering) typeOf(t *tensor) (dtype.Type, error) {
 		name = fmt.Sprint(uint32(t.id))
 	}
 	return 0, fmt.Errorf("tensor %.80q has weight type %s, which is not supported; the supported types are %s",
-		t.name, name, dtype.List(dtype.All()))
+		t.name, name, quant.TypeNames(dtype.All()))
 }

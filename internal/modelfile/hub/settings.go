@@ -38,12 +38,9 @@ func readSettings(env environ.Snapshot) (settings, error) {
 	if err != nil || s.endpoint.Host == "" || (s.endpoint.Scheme != "https" && s.endpoint.Scheme != "http") {
 		return s, fmt.Errorf("HF_ENDPOINT is %q; it must start with https:// or http:// and a host", endpoint)
 	}
-	switch value := env.Vars["HF_HUB_OFFLINE"]; strings.ToLower(value) {
-	case "1", "true", "on", "yes":
-		s.offline = true
-	case "", "0", "false", "off", "no":
-	default:
-		return s, fmt.Errorf("HF_HUB_OFFLINE is %q; use 1 or 0", value)
+	offline := env.Vars["HF_HUB_OFFLINE"]
+	if s.offline, _, err = environ.ParseBool(offline); err != nil {
+		return s, fmt.Errorf("HF_HUB_OFFLINE is %q; use 1 or 0", offline)
 	}
 	if value := env.Vars["HF_HUB_DOWNLOAD_TIMEOUT"]; value != "" {
 		seconds, err := strconv.ParseUint(value, 10, 32)

@@ -3,6 +3,7 @@
 package environ
 
 import (
+	"errors"
 	"os"
 	"strings"
 )
@@ -32,3 +33,17 @@ func Read() Snapshot {
 // With is the environment of a child process: this one's and some more NAME=VALUE. It keeps
 // the empty ones, since an empty CUDA_VISIBLE_DEVICES hides every device.
 func With(more ...string) []string { return append(os.Environ(), more...) }
+
+// ParseBool reads the value of a switch: 1 or 0, true or false, on or off, yes or
+// no, in any letter case. An empty value is not set.
+func ParseBool(text string) (value, set bool, err error) {
+	switch strings.ToLower(strings.TrimSpace(text)) {
+	case "":
+		return false, false, nil
+	case "1", "true", "on", "yes":
+		return true, true, nil
+	case "0", "false", "off", "no":
+		return false, true, nil
+	}
+	return false, false, errors.New("the value must be 1 or 0, true or false, on or off, or yes or no")
+}
