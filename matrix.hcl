@@ -1027,7 +1027,7 @@ feature "fuse_attend_quantize" {
   disable_env = "JACQUARD_DISABLE_FUSE_ATTEND_QUANTIZE"
 }
 
-# ---- The fifteen fusions that ds4 made for DeepSeek-V4; docs/fusions.md describes them.
+# ---- The fifteen fusions that ds4 made for DeepSeek-V4; docs/features.md describes them.
 # Their gains are from an M4 Max. ds4 has long run them on M3, and an M1 Ultra ran all together.
 
 feature "fuse_inplace_rope_pair" {

@@ -10,7 +10,7 @@
 // statement.go, expression.go) so that every loop, call and new value passes through a function of
 // ours (sandbox.go) that counts time and memory. The same functions mend the places where the library
 // departs from Python's Jinja (filters.go, print.go, values.go). Nothing that a template can reach
-// touches a file or the network.
+// touches a file or the network. gonja, the other library, has no limits either, and cannot tell none from undefined.
 package chat
 
 import (
