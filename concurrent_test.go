@@ -52,13 +52,13 @@ func converse(t *testing.T, e *engine.Engine, seed int) (all []float32) {
 	sequence, n := lo.Must(e.NewSequence()), []int{3, 70, 9, 2, 41, 5, 13, 1, 6, 22}[seed]
 	time.Sleep(time.Minute + time.Duration(seed)*time.Millisecond)
 	tokens := modeltest.Tokens(n+12, uint64(seed))
-	last := engine.Results{Last: 1, Logits: func(_ int, logits []float32) { all = append(all, logits...) }}
+	last := engine.Results{Last: 1, Visit: func(_ int, logits []float32) { all = append(all, logits...) }}
 	for _, turn := range [][2]int{{n, n + 11}, {n + 4, n + 8}} {
 		prompt, end := turn[0], turn[1]
-		assert.NoError(t, sequence.Reuse(t.Context(), tokens[:prompt], prompt-1))
-		assert.NoError(t, sequence.Extend(t.Context(), engine.Prefill, tokens[sequence.Len():prompt], last))
+		assert.NoError(t, sequence.Reuse(t.Context(), engine.Input{Tokens: tokens[:prompt]}, prompt-1))
+		assert.NoError(t, sequence.Extend(t.Context(), engine.Prefill, engine.Input{Tokens: tokens[sequence.Len():prompt]}, last))
 		for position := prompt; position < end; position++ {
-			assert.NoError(t, sequence.Extend(t.Context(), engine.Decode, tokens[position:position+1], last))
+			assert.NoError(t, sequence.Extend(t.Context(), engine.Decode, engine.Input{Tokens: tokens[position:position+1]}, last))
 		}
 	}
 	return all

@@ -150,7 +150,7 @@ func (r *request) run(ctx context.Context, sequence *engine.Sequence, yield func
 	var logits []float32
 	keep := func(_ int, last []float32) { logits = last }
 	start := time.Now()
-	cached, err := sequence.Prompt(ctx, r.tokens, keep)
+	cached, err := sequence.Prompt(ctx, engine.Input{Tokens: r.tokens}, keep)
 	if err != nil {
 		return err
 	}
@@ -173,7 +173,7 @@ func (r *request) run(ctx context.Context, sequence *engine.Sequence, yield func
 			return nil
 		}
 		start = time.Now()
-		err = sequence.Extend(ctx, engine.Decode, w.Tokens[sequence.Len():], engine.Results{Last: 1, Logits: keep})
+		err = sequence.Extend(ctx, engine.Decode, engine.Input{Tokens: w.Tokens[sequence.Len():]}, engine.Results{Last: 1, Visit: keep})
 		if err != nil {
 			return err
 		}

@@ -58,6 +58,9 @@ type Generation struct {
 	CacheScope string
 	// NoCache reads the whole prompt afresh, and leaves nothing for a later call to reuse.
 	NoCache bool
+	// KeepPrompt tells a Model that the same prompt comes again, as for several replies to choose from. A sliding
+	// window then keeps the prompt's end, which a long reply would push out, and gives up the reply.
+	KeepPrompt bool
 
 	// LogProbs asks for each token's log-probability, and TopLogProbs for those of up to 20 of the likeliest too.
 	LogProbs    bool

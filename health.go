@@ -38,7 +38,7 @@ func (m *Model) Health(ctx context.Context) error {
 // trial reads a prompt and decodes a token, in a cache like any reply's.
 func (m *Model) trial(ctx context.Context) error {
 	tokens := slices.Repeat([]int32{int32(m.facts.Vocabulary / 2)}, min(3, m.run.Context))
-	prompt := tokens[:max(1, len(tokens)-1)]
+	prompt := engine.Input{Tokens: tokens[:max(1, len(tokens)-1)]}
 	return m.engine.Borrow(ctx, engine.Request{Prompt: prompt, Private: true}, func(sequence *engine.Sequence) error {
 		finite := true
 		check := func(_ int, logits []float32) {
@@ -47,7 +47,7 @@ func (m *Model) trial(ctx context.Context) error {
 		if _, err := sequence.Prompt(ctx, prompt, check); err != nil {
 			return err
 		}
-		err := sequence.Extend(ctx, engine.Decode, tokens[sequence.Len():], engine.Results{Last: 1, Logits: check})
+		err := sequence.Extend(ctx, engine.Decode, engine.Input{Tokens: tokens[sequence.Len():]}, engine.Results{Last: 1, Visit: check})
 		if err != nil {
 			return err
 		}

@@ -96,7 +96,10 @@ type Stats struct {
 }
 
 // Stats returns the totals so far.
-func (m *Model) Stats() Stats { return Stats(m.engine.Stats()) }
+func (m *Model) Stats() Stats {
+	s := m.engine.Stats()
+	return Stats{Passes: s.Passes, Tokens: s.Tokens, Sequences: s.Sequences, CacheBytes: s.CacheBytes}
+}
 
 // Close frees the model and its sessions, once a running forward pass has ended.
 func (m *Model) Close() error { return m.close() }

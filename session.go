@@ -55,34 +55,60 @@ func (s *Session) Fork() (*Session, error) {
 	return s.model.session(sequence), nil
 }
 
-// Evaluate runs tokens from position 0, and calls visit with the logits of each
-// position from from on. The slice is valid only during that call. With no
-// tokens, it empties the session. A lone new token is decoded, and more are read as a prompt.
+// Prefill reads tokens from position 0 as a prompt, and calls visit with the logits of each position from from on.
+// The slice is valid only during that call, and visit may be nil. With no tokens, it empties the session.
+func (s *Session) Prefill(ctx context.Context, tokens []int32, from int, visit func(position int, logits []float32)) error {
+	if visit == nil {
+		from = len(tokens)
+	}
+	return s.read(ctx, tokens, from, visit, func(int) int { return 0 })
+}
+
+// Decode is [Session.Prefill], but reads the tokens from from on as a reply: each in a step of its own.
+func (s *Session) Decode(ctx context.Context, tokens []int32, from int, visit func(position int, logits []float32)) error {
+	return s.read(ctx, tokens, from, visit, func(missing int) int { return min(missing, max(0, len(tokens)-from)) })
+}
+
+// Evaluate is [Session.Decode] if the session lacks just one of the tokens, and otherwise [Session.Prefill].
 func (s *Session) Evaluate(ctx context.Context, tokens []int32, from int, visit func(position int, logits []float32)) error {
+	if visit == nil {
+		from = len(tokens)
+	}
+	return s.read(ctx, tokens, from, visit, func(missing int) int {
+		if missing == 1 {
+			return 1
+		}
+		return 0
+	})
+}
+
+// read makes the session hold tokens. Of those that it is missing, decoded says how many at the end are read as a reply.
+func (s *Session) read(ctx context.Context, tokens []int32, from int, visit func(int, []float32), decoded func(missing int) int) (err error) {
 	if !s.busy.CompareAndSwap(false, true) {
 		return ErrBusy
 	}
 	defer s.busy.Store(false)
-	if visit == nil {
-		from = len(tokens)
-	}
-	err := s.evaluate(ctx, tokens, max(0, min(from, len(tokens))), visit)
-	if err != nil {
-		s.model.health.note(ctx, err)
-	}
-	return err
-}
-
-func (s *Session) evaluate(ctx context.Context, tokens []int32, from int, visit func(position int, logits []float32)) error {
+	defer func() {
+		if err != nil {
+			s.model.health.note(ctx, err)
+		}
+	}()
+	from = max(0, min(from, len(tokens)))
 	s.sequence.Enter("")
-	if err := s.sequence.Reuse(ctx, tokens, from); err != nil {
+	if err := s.sequence.Reuse(ctx, engine.Input{Tokens: tokens}, from); err != nil {
 		return err
 	}
-	rest, phase := tokens[s.sequence.Len():], engine.Prefill
-	if len(rest) == 1 {
-		phase = engine.Decode
+	extend := func(phase engine.Phase, end int) error {
+		var want engine.Results
+		if visit != nil {
+			want = engine.Results{Last: max(0, end-from), Visit: visit}
+		}
+		return s.sequence.Extend(ctx, phase, engine.Input{Tokens: tokens[s.sequence.Len():end]}, want)
 	}
-	return s.sequence.Extend(ctx, phase, rest, engine.Results{Last: len(tokens) - from, Logits: visit})
+	if err := extend(engine.Prefill, len(tokens)-decoded(len(tokens)-s.sequence.Len())); err != nil {
+		return err
+	}
+	return extend(engine.Decode, len(tokens))
 }
 
 // borrow is [engine.Engine.Borrow] for the session's own sequence.

@@ -59,12 +59,12 @@ func TestEverySplitOfEveryModelGivesTheWholeModelsBits(t *testing.T) {
 				sequence, err := e.NewSequence()
 				require.NoError(t, err)
 				return wander(t, func(tokens []int32, from int, visit func(int, []float32)) error {
-					require.NoError(t, sequence.Reuse(t.Context(), tokens, from))
+					require.NoError(t, sequence.Reuse(t.Context(), engine.Input{Tokens: tokens}, from))
 					rest, phase := tokens[sequence.Len():], engine.Prefill
 					if len(rest) == 1 {
 						phase = engine.Decode
 					}
-					return sequence.Extend(t.Context(), phase, rest, engine.Results{Last: len(tokens) - from, Logits: visit})
+					return sequence.Extend(t.Context(), phase, engine.Input{Tokens: rest}, engine.Results{Last: len(tokens) - from, Visit: visit})
 				})
 			}
 			want := logits(nil)

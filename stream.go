@@ -21,6 +21,9 @@ func (m *Model) Complete(ctx context.Context, prompt string, g Generation) iter.
 	return stream(ctx, m.engine.Borrow, func() (*request, error) { return m.textRequest(ctx, prompt, g) })
 }
 
+// Forget drops what the calls of Chat and Complete with a [Generation.CacheScope] have cached. No later call reuses it.
+func (m *Model) Forget(scope string) { m.engine.Forget(scope) }
+
 // Chat is [Model.Chat] on the session's own cache.
 func (s *Session) Chat(ctx context.Context, messages []Message, g Generation) iter.Seq2[Chunk, error] {
 	return stream(ctx, s.borrow, func() (*request, error) { return s.model.chatRequest(ctx, messages, g) })
@@ -41,7 +44,8 @@ func stream(ctx context.Context, borrow borrowFunc, prepare func() (*request, er
 		if err != nil {
 			return err
 		}
-		wanted := engine.Request{Scope: r.generation.CacheScope, Prompt: r.tokens, Private: r.generation.NoCache}
+		g := r.generation
+		wanted := engine.Request{Scope: g.CacheScope, Prompt: engine.Input{Tokens: r.tokens}, Private: g.NoCache, KeepPrompt: g.KeepPrompt}
 		err = borrow(ctx, wanted, func(sequence *engine.Sequence) error {
 			return r.run(ctx, sequence, yield)
 		})

@@ -93,9 +93,11 @@ type Graph struct {
 	States []State
 	// Logits is the result, whichever Signature names. Its width may differ among a model's graphs.
 	Logits *Value
+	// InputWidth is that of the [Rows] that the graph takes, or 0.
+	InputWidth int
 
-	// offered is the part of Signature that the architecture has seen to.
-	offered Signature
+	// offered is the result that the architecture has seen to.
+	offered Result
 	layer   int
 	// statesBefore has, for each layer, how many states had been declared when it began.
 	statesBefore map[int]int

@@ -13,7 +13,7 @@ type Inputs uint8
 const (
 	// Rows are given in the place of some tokens' embeddings. See [Substitute].
 	Rows Inputs = 1 << iota
-	// Mask is a list of ranges whose tokens all see each other in [Attend]. Recurrent states and histories stay causal.
+	// Mask is a list of ranges whose tokens all see each other in [Attend]. Every state must be a [KVCache].
 	Mask
 )
 
@@ -63,14 +63,14 @@ func (g *Graph) Input(embedded *Value) *Value {
 	if g.Inputs&Rows == 0 {
 		return embedded
 	}
-	g.offered.Inputs = Rows
+	g.InputWidth = embedded.Width
 	return g.Apply(Substitute{}, *embedded, embedded)
 }
 
 // Output returns the graph's result, given the hidden rows and the way from those to logits.
 // An architecture that does not call it gives only [Logits].
 func (g *Graph) Output(hidden *Value, head func(g *Graph, hidden *Value) *Value) *Value {
-	g.offered.Result = g.Result
+	g.offered = g.Result
 	switch g.Result {
 	case Hidden:
 		return hidden
@@ -83,10 +83,10 @@ func (g *Graph) Output(hidden *Value, head func(g *Graph, hidden *Value) *Value)
 
 // checkSignature refuses a graph whose architecture passed over what was asked of it.
 func (g *Graph) checkSignature() {
-	if g.offered.Inputs != g.Inputs&Rows {
+	if g.Inputs&Rows != 0 && g.InputWidth == 0 {
 		g.failf("the architecture takes no rows in the place of tokens: its Build must call Graph.Input")
 	}
-	if g.offered.Result != g.Result {
+	if g.offered != g.Result {
 		g.failf("the architecture gives no %s: its Build must call Graph.Output", g.Result)
 	}
 }

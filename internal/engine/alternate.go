@@ -12,7 +12,11 @@ import (
 // Both run on one copy of the weights, with the same threads and working memory, so
 // timing them in turns shows the plans' difference and not that of two allocations.
 func (s *Sequence) FollowAlternate(alternate bool) {
-	s.wired = s.engine.wirings[lo.Ternary(alternate, len(s.engine.wirings)-1, 0)]
+	wirings := s.engine.wirings
+	s.wired = wirings[0]
+	if alternate {
+		s.wired = wirings[len(wirings)-1]
+	}
 }
 
 // OperationCalls counts how often each kind of operation has run. It shows the

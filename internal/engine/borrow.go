@@ -16,9 +16,11 @@ const worthSharing = 16
 type Request struct {
 	// Scope says whose it is. Nothing in another scope is shared with it, or even compared.
 	Scope  string
-	Prompt []int32
+	Prompt Input
 	// Private shares nothing with any request, earlier or later.
 	Private bool
+	// KeepPrompt says that the next request will have the same prompt, so that its end is worth more than the reply.
+	KeepPrompt bool
 }
 
 // loan is what the engine knows of a sequence that it has lent, or keeps for its prefix. The lender's mutex guards it.
@@ -28,6 +30,8 @@ type loan struct {
 	branches []int
 	// snapshot says that the sequence was made at such a branch, to be forked and never extended.
 	snapshot bool
+	// kept may be a fork at the prompt's end. The engine's turn guards it. See [Sequence.keepPrompt].
+	kept *Sequence
 	// blocked says that it waits for memory, and dropped that it has given up its own. See [Sequence.awaitMemory].
 	blocked, dropped bool
 }
@@ -64,6 +68,9 @@ func (l *lender) wake() {
 // running. It waits while Config.Parallel are lent, and while another request is reading tokens that this one shares.
 // Use must begin by reading the prompt, since others may be waiting for that.
 func (e *Engine) Borrow(ctx context.Context, r Request, use func(*Sequence) error) error {
+	if err := e.check(0, r.Prompt); err != nil {
+		return err
+	}
 	select {
 	case e.lender.seats <- struct{}{}:
 	case <-e.done:
@@ -79,6 +86,9 @@ func (e *Engine) Borrow(ctx context.Context, r Request, use func(*Sequence) erro
 		}
 		if s != nil {
 			defer e.lender.takeBack(s)
+			if r.KeepPrompt {
+				defer s.returnToPrompt()
+			}
 			return use(s)
 		}
 		if err := e.await(ctx, changed); err != nil {
@@ -112,9 +122,9 @@ func (e *Engine) lend(ctx context.Context, r Request) (*Sequence, <-chan struct{
 	defer l.mu.Unlock()
 
 	// The last token is always read, for its logits.
-	var wanted []int32
+	var wanted Input
 	if !r.Private {
-		wanted = r.Prompt[:max(0, len(r.Prompt)-1)]
+		wanted = r.Prompt.Before(r.Prompt.boundary(max(0, r.Prompt.Len()-1)))
 	}
 	found := l.lookUp(r.Scope, wanted)
 	if found.reader != nil {
@@ -128,9 +138,9 @@ func (e *Engine) lend(ctx context.Context, r Request) (*Sequence, <-chan struct{
 	if err != nil {
 		return nil, nil, err
 	}
-	s.tokens, s.stale = s.tokens[:s.state.Rewind(s.offers(r.Scope, wanted))], false
+	s.goBack(s.offers(r.Scope, wanted))
 	s.scope, s.loan = r.Scope, &loan{Request: r}
-	if found.shared >= len(s.tokens)+worthSharing {
+	if found.shared >= s.Len()+worthSharing {
 		// These tokens were read before, into states that have moved on. The next request will find them.
 		s.loan.branches = []int{found.shared}
 	}
@@ -139,7 +149,7 @@ func (e *Engine) lend(ctx context.Context, r Request) (*Sequence, <-chan struct{
 }
 
 // obtain makes a sequence for a request, or takes an idle one. The caller has the turn, the mutex and a seat.
-func (e *Engine) obtain(scope string, wanted []int32, found match) (*Sequence, error) {
+func (e *Engine) obtain(scope string, wanted Input, found match) (*Sequence, error) {
 	l := e.lender
 	if found.previous != nil {
 		without(&l.idle, found.previous)
@@ -151,7 +161,8 @@ func (e *Engine) obtain(scope string, wanted []int32, found match) (*Sequence, e
 		l.idle = append(l.idle, source)
 	}
 	for {
-		if hasEmpty := len(l.idle) > 0 && l.idle[0].loan.Private; !hasEmpty && !l.full() {
+		hasEmpty := len(l.idle) > 0 && l.idle[0].loan.Private
+		if !hasEmpty && !l.full() {
 			s, err := e.forkOrNew(source, found.held)
 			if !errors.Is(err, plugin.ErrNoMemory) || len(l.idle) == 0 {
 				return s, err
@@ -176,12 +187,29 @@ func (e *Engine) forkOrNew(source *Sequence, tokens int) (*Sequence, error) {
 	return source.fork(tokens)
 }
 
+// Forget makes private all that a scope's requests have read, and what those that are running go on to read.
+func (e *Engine) Forget(scope string) {
+	l := e.lender
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, s := range slices.Concat(l.idle, l.lent) {
+		if s.scope != scope {
+			continue
+		}
+		s.loan.Private = true
+		if without(&l.idle, s) {
+			l.idle = slices.Insert(l.idle, 0, s)
+		}
+	}
+	l.wake()
+}
+
 // takeBack keeps a sequence for its prefix. A private one is kept only for its memory, and goes first.
 func (l *lender) takeBack(s *Sequence) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	without(&l.lent, s)
-	if s.loan.Private || len(s.tokens) == 0 {
+	if s.loan.Private || s.Len() == 0 {
 		s.loan.Private = true
 		l.idle = slices.Insert(l.idle, 0, s)
 	} else {

@@ -36,7 +36,8 @@ func newCut(g *graph.Graph, features []*wiring, config Config) (cut, error) {
 		c.narrow(wanted.Width, wanted.Narrowed)
 		c.Blocks, c.by = lo.Union(c.Blocks, wanted.Blocks), append(c.by, f.spec.Name)
 	}
-	if slices.Sort(c.Blocks); len(c.Blocks) > 0 {
+	slices.Sort(c.Blocks)
+	if len(c.Blocks) > 0 {
 		if c.Blocks[0] < 1 {
 			return c, fmt.Errorf("%s cut prompts into blocks of %d tokens; disable it", strings.Join(c.by, " or "), c.Blocks[0])
 		}

@@ -26,6 +26,10 @@ type Config struct {
 	Network  plugin.Network
 	Registry *plugin.Registry
 	Plan     Plan
+	// Inputs is what sequences may read beside tokens, and Results what they may ask for; nil is logits alone.
+	// Each costs more graphs as the model opens, and steps that do not use it nothing.
+	Inputs  graph.Inputs
+	Results []graph.Result
 	// Alternate, if not nil, is a second plan for sequences to follow. See [Sequence.FollowAlternate].
 	Alternate Plan
 	// Split, if not nil, leaves Plan and Device only the later layers.
@@ -41,11 +45,30 @@ type Config struct {
 	CacheLimit int64
 }
 
+func (c Config) results() []graph.Result {
+	if len(c.Results) == 0 {
+		return []graph.Result{graph.Logits}
+	}
+	return c.Results
+}
+
+// outputs is the most rows of results that one step gives.
+func (c Config) outputs() int {
+	if slices.Contains(c.results(), graph.Logits) {
+		return min(c.Run.Batch, maxOutputs)
+	}
+	return c.Run.Batch
+}
+
 // Engine is a model loaded on a device. It is safe for concurrent use, and
 // sequences that want a step at the same time share it.
 type Engine struct {
 	run        capabilities.Run
 	vocabulary int
+	inputs     graph.Inputs
+	results    []graph.Result
+	// outputs is the most rows of results that one step gives.
+	outputs int
 	// wirings has the plan's, and then the alternate's if there is one.
 	wirings []*Wiring
 	// ops lists the operations that each registered feature has kernels for.
@@ -80,7 +103,10 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 	}
 	e := &Engine{
 		run:        config.Run,
-		vocabulary: graphs[0].Logits.Width,
+		vocabulary: config.Network.Facts().Vocabulary,
+		inputs:     config.Inputs,
+		results:    config.results(),
+		outputs:    config.outputs(),
 		wirings:    wirings,
 		ops:        map[string][]string{},
 		queue:      newQueue(),
@@ -92,7 +118,8 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 	for _, f := range config.Registry.Features() {
 		e.ops[f.Spec().Name] = nil
 	}
-	if e.executor, err = e.openAll(ctx, config.loads(wirings[0], graphs)); err != nil {
+	e.executor, err = e.openAll(ctx, config.loads(wirings[0], graphs))
+	if err != nil {
 		return nil, err
 	}
 	return e, nil
@@ -156,8 +183,16 @@ func (e *Engine) Profile() map[string]plugin.Work {
 	return nil
 }
 
-// Stats counts an engine's steps, their tokens, and their spans. CacheBytes is what its sequences hold now.
-type Stats struct{ Passes, Tokens, Sequences, CacheBytes int64 }
+// Stats counts an engine's work.
+type Stats struct {
+	// Passes counts steps, Tokens their tokens, and Sequences their spans.
+	Passes, Tokens, Sequences int64
+	// CacheBytes is what its sequences hold now.
+	CacheBytes int64
+	// For lack of memory, Evictions counts the prefixes that were freed, Waits the
+	// times that a request waited, and Drops the times that one gave up its own.
+	Evictions, Waits, Drops int64
+}
 
 // Stats returns the totals so far.
 func (e *Engine) Stats() Stats {
@@ -192,11 +227,4 @@ func (e *Engine) Close() error {
 		errs = append(errs, s.free())
 	}
 	return errors.Join(append(errs, e.executor.Close())...)
-}
-
-// graphFor finds the graph that serves a step. Wire built one for every size.
-func (w *Wiring) graphFor(phase graph.Phase, tokens int) int {
-	return w.first + slices.IndexFunc(w.Graphs, func(g *graph.Graph) bool {
-		return g.Phase == phase && g.MinTokens <= tokens && tokens <= g.MaxTokens
-	})
 }

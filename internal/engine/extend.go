@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/jacquard/jacquard/core/graph"
 )
@@ -20,51 +21,59 @@ const (
 
 // Results is what a caller wants of the tokens that it adds. The zero value asks for nothing.
 type Results struct {
-	// Last is how many of the tokens, counted from their end, have results.
+	// Kind is one of Config.Results. The tokens of a call that pools them are read in one step.
+	Kind graph.Result
+	// Last is how many of the tokens, counted from their end, have results. If they are pooled, it is 1.
 	Last int
-	// Logits is called for each of those in order. The slice is valid until the sequence is next used.
-	Logits func(position int, logits []float32)
+	// Visit is called for each of those in order. The row is valid until the sequence is next used.
+	Visit func(position int, row []float32)
 }
 
-// Extend adds tokens to the sequence. Reading a prompt, decoding and scoring are all this call.
+// Extend adds an input to the sequence. Reading a prompt, decoding, scoring and embedding are all this call.
 //
 // After an error the sequence holds a prefix of the whole, and is as usable as before.
-func (s *Sequence) Extend(ctx context.Context, phase Phase, tokens []int32, want Results) error {
-	start, vocabulary := len(s.tokens), s.engine.vocabulary
-	if err := s.engine.check(start, tokens); err != nil {
+func (s *Sequence) Extend(ctx context.Context, phase Phase, in Input, want Results) error {
+	e, start := s.engine, s.Len()
+	if err := e.check(start, in); err != nil {
+		return err
+	}
+	if err := e.checkResults(in, want); err != nil {
 		return err
 	}
 	if s.stale {
 		if err := s.rewind(ctx, start); err != nil {
 			return err
 		}
-		if len(s.tokens) < start {
-			return fmt.Errorf("after a failed step the sequence holds %d of its %d tokens; send them again", len(s.tokens), start)
+		if s.Len() < start {
+			return fmt.Errorf("after a failed step the sequence holds %d of its %d tokens; send them again", s.Len(), start)
 		}
 	}
-	// The tokens go into the sequence's own array, where they all stay if it must give up its memory and start again.
-	all := append(s.tokens, tokens...) //nolint:gocritic // s.tokens grows over them as the steps run
-	owed := max(start, len(all)-want.Last)
-	for len(s.tokens) < len(all) {
-		position := len(s.tokens)
-		stepPhase, end := phase, len(all)
-		if position < start {
-			stepPhase, end = s.loan.firstReading(position, start)
+	// The input goes into the sequence's own arrays, where it all stays if the sequence must give up its memory and start again.
+	all := s.held.append(in)
+	owed := max(start, all.Len()-want.Last)
+	for s.Len() < all.Len() {
+		j := job{ctx: ctx, phase: graph.Decode, signature: graph.Signature{Result: want.Kind}, input: all, start: s.Len(), owed: owed}
+		stepPhase := phase
+		if j.start < start {
+			stepPhase, j.input = s.loan.firstReading(j.start, all.Before(start))
 		}
-		j := job{ctx: ctx, phase: graph.Decode}
 		if stepPhase == Prefill {
 			j.phase = s.wired.prefill
-			end = min(end, position+s.wired.cut.tokens(position), owed+maxOutputs, s.nextBranch())
+			j.shorten(min(j.start+s.wired.cut.tokens(j.start), owed+e.outputs, s.nextBranch()))
 		} else {
-			end = position + 1
+			j.shorten(j.start + 1)
 		}
-		j.tokens, j.outputs = all[position:end], max(0, end-owed)
+		if span := j.span(); len(span.Substitutes)+len(span.Whole) > 0 {
+			j.signature.Inputs = e.inputs
+		}
 		if err := s.stepOrWait(j); err != nil {
 			s.stale = true
 			return err
 		}
-		for i := 0; owed < len(s.tokens); i, owed = i+1, owed+1 {
-			want.Logits(owed, s.logits[i*vocabulary:][:vocabulary])
+		for i, rows := 0, s.Len()-owed; i < rows; i++ {
+			width := len(s.results) / rows
+			want.Visit(owed, s.results[i*width:][:width])
+			owed++
 		}
 		if err := s.passBranches(ctx); err != nil {
 			return err
@@ -73,23 +82,28 @@ func (s *Sequence) Extend(ctx context.Context, phase Phase, tokens []int32, want
 	return nil
 }
 
-// firstReading gives the phase in which a request first read a position, and how far that went, up to end.
+// firstReading gives the phase in which a request first read a position of an input, and as much of the input as that took.
 // Reading them again in the same phases gives the same bits.
-func (l *loan) firstReading(position, end int) (Phase, int) {
-	if position < len(l.Prompt) {
-		return Prefill, min(end, len(l.Prompt))
+func (l *loan) firstReading(position int, in Input) (Phase, Input) {
+	if position < l.Prompt.Len() {
+		return Prefill, in.Before(min(in.Len(), l.Prompt.Len()))
 	}
-	return Decode, end
+	return Decode, in
 }
 
-// check refuses tokens that no sequence could take at a position.
-func (e *Engine) check(position int, tokens []int32) error {
-	if total := position + len(tokens); total > e.run.Context {
-		return &ContextError{Tokens: total, Context: e.run.Context}
+// checkResults refuses results that the engine has no graph for, or that one step must give and cannot.
+func (e *Engine) checkResults(in Input, want Results) error {
+	switch {
+	case !slices.Contains(e.results, want.Kind):
+		return fmt.Errorf("the model was not opened to give %s", want.Kind)
+	case want.Kind == graph.Pooled && want.Last != 1:
+		return fmt.Errorf("%d pooled rows are asked for, but a call gives one", want.Last)
+	case want.Kind == graph.Pooled && in.Len() > e.run.Batch:
+		return e.overBatch(in.Len(), "are pooled")
 	}
-	for i, id := range tokens {
-		if id < 0 || int(id) >= e.vocabulary {
-			return fmt.Errorf("token %d at position %d is outside the vocabulary of %d", id, position+i, e.vocabulary)
+	for _, r := range in.Whole {
+		if rows := r.To - max(r.From, in.Len()-want.Last); rows > e.outputs {
+			return fmt.Errorf("the %s of %d tokens that see each other are asked for, but one step gives at most %d", want.Kind, rows, e.outputs)
 		}
 	}
 	return nil

@@ -13,17 +13,18 @@ import (
 // load is what one device is given.
 type load struct {
 	Config
-	graphs  []*graph.Graph
-	outputs int
+	graphs []*graph.Graph
+	// rows is the most results that a step asks of it.
+	rows int
 }
 
 // loads starts with a split's later layers, whose device is the likelier to refuse.
 func (c Config) loads(w *Wiring, graphs []*graph.Graph) []load {
 	if c.Split == nil {
-		return []load{{c, graphs, maxOutputs}}
+		return []load{{c, graphs, c.outputs()}}
 	}
 	first, second := c.parts()
-	return []load{{second, graphs, maxOutputs}, {first, w.early.Graphs, c.Run.Batch}}
+	return []load{{second, graphs, c.outputs()}, {first, w.early.Graphs, c.Run.Batch}}
 }
 
 // request asks for the graphs with the kernels that the plans' features bring, and adds their operations to ops.
@@ -32,7 +33,7 @@ func (l load) request(ops map[string][]string) (plugin.Backend, plugin.Config, e
 		Device:     l.Device,
 		Run:        l.Run,
 		Graphs:     l.graphs,
-		Outputs:    min(l.Run.Batch, l.outputs),
+		Outputs:    l.rows,
 		Sequences:  min(l.Run.Batch, maxSpans),
 		CacheLimit: l.CacheLimit,
 		Logger:     l.Logger,

@@ -22,18 +22,19 @@ type match struct {
 	promised int
 }
 
-// lookUp searches a scope for the prefixes of tokens. The caller has the turn and the mutex.
-func (l *lender) lookUp(scope string, tokens []int32) (m match) {
+// lookUp searches a scope for the prefixes of an input. The caller has the turn and the mutex.
+func (l *lender) lookUp(scope string, wanted Input) (m match) {
 	for _, s := range slices.Concat(l.idle, l.lent) {
-		shared := s.offers(scope, tokens)
+		shared := s.offers(scope, wanted)
 		m.shared = max(m.shared, shared)
-		if held := s.resumes(shared); held > m.held && held >= worthSharing {
+		held := s.resumes(shared)
+		if held > m.held && held >= worthSharing {
 			m.source, m.held = s, held
 		}
 	}
 	longest := 0
 	for _, s := range l.idle {
-		shared := s.offers(scope, tokens)
+		shared := s.offers(scope, wanted)
 		if shared > longest && s.goesOnWith(shared) && s.resumes(shared)+worthSharing > m.held {
 			m.previous, longest = s, shared
 		}
@@ -43,8 +44,8 @@ func (l *lender) lookUp(scope string, tokens []int32) (m match) {
 		if !forks || s.loan.Private || s.loan.dropped || s.scope != scope {
 			continue
 		}
-		promised := commonPrefix(s.loan.Prompt, tokens)
-		if promised > max(m.promised, len(s.tokens)) && promised >= m.held+worthSharing {
+		promised := commonPrefix(s.loan.Prompt, wanted)
+		if promised > max(m.promised, s.Len()) && promised >= m.held+worthSharing {
 			m.reader, m.promised = s, promised
 		}
 	}
@@ -53,24 +54,17 @@ func (l *lender) lookUp(scope string, tokens []int32) (m match) {
 
 // offers is how many of a scope's tokens a request may have from the sequence. Those
 // of another scope are not even compared, so that the time taken tells nothing of them.
-func (s *Sequence) offers(scope string, tokens []int32) int {
+func (s *Sequence) offers(scope string, wanted Input) int {
 	if scope != s.scope || s.loan != nil && s.loan.Private {
 		return 0
 	}
-	return commonPrefix(s.tokens, tokens)
-}
-
-func commonPrefix(a, b []int32) (n int) {
-	for n < min(len(a), len(b)) && a[n] == b[n] {
-		n++
-	}
-	return n
+	return commonPrefix(s.held, wanted)
 }
 
 // goesOnWith reports whether a prompt that shares so many tokens is the same conversation: it
 // keeps the last prompt, and half of all. Any other gets a fork, and leaves the sequence whole.
 func (s *Sequence) goesOnWith(shared int) bool {
-	return !s.loan.snapshot && shared >= len(s.loan.Prompt)-promptTail && 2*shared >= len(s.tokens)
+	return !s.loan.snapshot && shared >= s.loan.Prompt.Len()-promptTail && 2*shared >= s.Len()
 }
 
 // nextBranch is the first position past the sequence's end at which a step should stop.
@@ -83,7 +77,7 @@ func (s *Sequence) nextBranch() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, branch := range s.loan.branches {
-		if branch > len(s.tokens) {
+		if branch > s.Len() {
 			next = min(next, branch)
 		}
 	}
@@ -98,7 +92,7 @@ func (s *Sequence) passBranches(ctx context.Context) error {
 	}
 	e, l := s.engine, s.engine.lender
 	l.mu.Lock()
-	reached := slices.ContainsFunc(s.loan.branches, func(branch int) bool { return branch <= len(s.tokens) })
+	reached := slices.ContainsFunc(s.loan.branches, func(branch int) bool { return branch <= s.Len() })
 	l.mu.Unlock()
 	if !reached {
 		return nil
@@ -110,12 +104,12 @@ func (s *Sequence) passBranches(ctx context.Context) error {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	defer l.wake()
-	s.loan.branches = slices.DeleteFunc(s.loan.branches, func(branch int) bool { return branch < len(s.tokens)+worthSharing })
-	if !s.wired.forgets() || s.resumes(len(s.tokens)) == 0 || l.full() && !l.evict() {
+	s.loan.branches = slices.DeleteFunc(s.loan.branches, func(branch int) bool { return branch < s.Len()+worthSharing })
+	if !s.wired.has(forgets) || s.loan.Private || s.resumes(s.Len()) == 0 || l.full() && !l.evict() {
 		return nil
 	}
 	// Without the snapshot the others read the tokens for themselves, so its failure is no fault of this request.
-	if snapshot, err := s.fork(len(s.tokens)); err == nil {
+	if snapshot, err := s.fork(s.Len()); err == nil {
 		snapshot.loan = &loan{snapshot: true}
 		l.idle = append(l.idle, snapshot)
 	}

@@ -16,9 +16,21 @@ func (l *lender) evict() bool {
 	if len(l.idle) == 0 {
 		return false
 	}
-	_ = l.idle[0].free() // a device that cannot free memory fails the next step too, and says so there
+	l.idle[0].discard()
 	l.idle = slices.Delete(l.idle, 0, 1)
 	return true
+}
+
+// evictKept frees a prompt that a running request keeps for the next, if there is one. The caller has the turn and the mutex.
+func (l *lender) evictKept() bool {
+	for _, s := range l.lent {
+		if s.loan.kept != nil {
+			s.loan.kept.discard()
+			s.loan.kept = nil
+			return true
+		}
+	}
+	return false
 }
 
 // makingRoom calls try until it does not lack memory, or nothing is left to evict. The caller has the turn.
@@ -29,11 +41,12 @@ func (e *Engine) makingRoom(try func() error) error {
 			return err
 		}
 		e.lender.mu.Lock()
-		evicted := e.lender.evict()
+		evicted := e.lender.evict() || e.lender.evictKept()
 		e.lender.mu.Unlock()
 		if !evicted {
 			return err
 		}
+		e.stats.Evictions++
 	}
 }
 
@@ -78,11 +91,14 @@ func (s *Sequence) block(ctx context.Context, changed chan struct{}, lack error)
 		return lack
 	}
 	s.loan.blocked = true
+	e.stats.Waits++
 	if slices.ContainsFunc(holders, func(other *Sequence) bool { return !other.loan.blocked }) {
 		return nil
 	}
 	newest := holders[len(holders)-1]
-	newest.tokens, newest.loan.dropped = newest.tokens[:newest.state.Rewind(0)], true
+	newest.goBack(0)
+	newest.loan.dropped = true
+	e.stats.Drops++
 	l.wake()
 	return nil
 }

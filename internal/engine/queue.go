@@ -1,22 +1,12 @@
 package engine
 
 import (
-	"context"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/jacquard/jacquard/core/graph"
 )
-
-// job is a sequence's request for its next step.
-type job struct {
-	ctx   context.Context //nolint:containedctx // another goroutine may run the job
-	phase graph.Phase
-	// tokens are the most that the step may take. The last outputs of them need logits.
-	tokens  []int32
-	outputs int
-}
 
 // queue holds the sequences that wait for a step, the earliest first.
 //
@@ -42,7 +32,8 @@ func (q *queue) add(s *Sequence) {
 	q.waiting = append(q.waiting, s)
 	// One whose reader is slow is not waited for again until it has been on time.
 	s.tardy = !s.due.IsZero() && time.Now().After(s.due)
-	if s.due = (time.Time{}); without(&q.expected, s) && len(q.expected) == 0 {
+	s.due = time.Time{}
+	if without(&q.expected, s) && len(q.expected) == 0 {
 		select {
 		case q.changed <- struct{}{}:
 		default:
@@ -70,12 +61,14 @@ func without(list *[]*Sequence, s *Sequence) (found bool) {
 func (q *queue) expect(decoded []*Sequence, start time.Time) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.expected, q.deadline = q.expected[:0], (time.Time{}); len(decoded)+len(q.waiting) < 2 {
+	q.expected, q.deadline = q.expected[:0], time.Time{}
+	if len(decoded)+len(q.waiting) < 2 {
 		return
 	}
 	q.deadline = time.Now().Add(time.Since(start) / 2)
 	for _, s := range decoded {
-		if s.due = q.deadline; !s.tardy {
+		s.due = q.deadline
+		if !s.tardy {
 			q.expected = append(q.expected, s)
 		}
 	}
@@ -103,7 +96,8 @@ func (q *queue) gather() {
 func (q *queue) survey(s *Sequence) (waiting bool, decoder *Sequence, flowing bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if i := slices.IndexFunc(q.waiting, func(w *Sequence) bool { return w.job.phase == graph.Decode }); i >= 0 {
+	i := slices.IndexFunc(q.waiting, func(w *Sequence) bool { return w.job.phase == graph.Decode })
+	if i >= 0 {
 		decoder = q.waiting[i]
 	}
 	return slices.Contains(q.waiting, s), decoder, decoder != nil || time.Until(q.deadline) > 0
@@ -118,14 +112,13 @@ func (q *queue) take(step []*Sequence, first *Sequence, phase graph.Phase, token
 		return step
 	}
 	without(&q.waiting, first)
-	if over := len(first.job.tokens) - tokens; over > 0 {
-		first.job.tokens, first.job.outputs = first.job.tokens[:tokens], max(0, first.job.outputs-over)
-	}
-	step, tokens, outputs = append(step, first), tokens-len(first.job.tokens), outputs-first.job.outputs
+	first.job.shorten(first.job.start + tokens)
+	step, tokens, outputs = append(step, first), tokens-first.job.tokens(), outputs-first.job.outputs()
 	q.waiting = slices.DeleteFunc(q.waiting, func(s *Sequence) bool {
-		fits := s.wired == first.wired && s.job.phase == phase && len(step) < maxSpans && len(s.job.tokens) <= tokens && s.job.outputs <= outputs
+		sameGraph := s.wired == first.wired && s.job.phase == phase && s.job.signature == first.job.signature
+		fits := sameGraph && len(step) < maxSpans && s.job.tokens() <= tokens && s.job.outputs() <= outputs
 		if fits {
-			step, tokens, outputs = append(step, s), tokens-len(s.job.tokens), outputs-s.job.outputs
+			step, tokens, outputs = append(step, s), tokens-s.job.tokens(), outputs-s.job.outputs()
 		}
 		return fits
 	})

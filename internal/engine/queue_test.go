@@ -110,7 +110,7 @@ func play(t *testing.T, script func(s *stage)) {
 // feed gives a sequence n more of one token, and checks that the logits are its own.
 func feed(ctx context.Context, sequence *engine.Sequence, phase engine.Phase, token int32, n int) (err error) {
 	position, end := sequence.Len(), sequence.Len()+n
-	failure := sequence.Extend(ctx, phase, slices.Repeat([]int32{token}, n), engine.Results{Last: n, Logits: func(p int, logits []float32) {
+	failure := sequence.Extend(ctx, phase, engine.Input{Tokens: slices.Repeat([]int32{token}, n)}, engine.Results{Last: n, Visit: func(p int, logits []float32) {
 		if p != position || logits[0] != float32(token) {
 			err = fmt.Errorf("token %d at %d got the logits of token %v at %d", token, position, logits[0], p)
 		}
@@ -241,8 +241,8 @@ func TestTheCallerNamesThePhase(t *testing.T) {
 		assert.Equal(s, "P1 D1 D1 D1 P3 P1", s.cast(func(sequence *engine.Sequence) {
 			assert.NoError(s, feed(s.Context(), sequence, engine.Prefill, 1, 1))
 			assert.NoError(s, feed(s.Context(), sequence, engine.Decode, 2, 3))
-			assert.NoError(s, sequence.Extend(s.Context(), engine.Prefill, []int32{3, 3, 3}, engine.Results{}))
-			reused, err := sequence.Prompt(s.Context(), []int32{1, 2, 2, 2, 3, 3, 3}, func(int, []float32) {})
+			assert.NoError(s, sequence.Extend(s.Context(), engine.Prefill, engine.Input{Tokens: []int32{3, 3, 3}}, engine.Results{}))
+			reused, err := sequence.Prompt(s.Context(), engine.Input{Tokens: []int32{1, 2, 2, 2, 3, 3, 3}}, func(int, []float32) {})
 			assert.NoError(s, err)
 			assert.Equal(s, 6, reused)
 		}))

@@ -40,7 +40,9 @@ func (r *relay) Run(ctx context.Context, step plugin.Step) error {
 		span.Sequence, span.Outputs = span.Sequence.(*relaySequence).first, len(span.Tokens)
 		spans[i], tokens = span, tokens+len(span.Tokens)
 	}
-	if err := r.first.Run(ctx, plugin.Step{Graph: r.firstWiring.graphFor(r.graphs[step.Graph].Phase, tokens), Spans: spans}); err != nil {
+	g := r.graphs[step.Graph]
+	index := r.firstWiring.graphFor(g.Signature, g.Phase, tokens)
+	if err := r.first.Run(ctx, plugin.Step{Graph: index, Spans: spans}); err != nil {
 		return err
 	}
 	row := 0
@@ -82,7 +84,7 @@ func (s *relaySequence) Rewind(position int) int {
 	return agree(position, s.first.Rewind, s.second.Rewind)
 }
 
-// agree goes back until both parts can go on from one position.
+// agree goes back until two parties can go on from one position.
 func agree(position int, first, second func(int) int) int {
 	for {
 		reached := second(position)

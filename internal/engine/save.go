@@ -49,8 +49,11 @@ func (s *Sequence) Save(w io.Writer, origin Origin) error {
 	if !ok {
 		return errCannotSave
 	}
-	s.tokens, s.stale = s.tokens[:s.state.Rewind(len(s.tokens))], false
-	header, err := json.Marshal(savedHeader{savedFormat, origin, []byte(s.scope), len(s.tokens)})
+	s.goBack(s.Len())
+	if len(s.held.Substitutes)+len(s.held.Whole) > 0 {
+		return errors.New("a session that holds given rows or a mask cannot be saved; send its prompt again")
+	}
+	header, err := json.Marshal(savedHeader{savedFormat, origin, []byte(s.scope), s.Len()})
 	if err != nil {
 		return err
 	}
@@ -59,7 +62,7 @@ func (s *Sequence) Save(w io.Writer, origin Origin) error {
 	}
 	sum := crc32.NewIEEE()
 	summed := io.MultiWriter(w, sum)
-	for _, part := range []any{[]byte(SavedMagic), uint32(len(header)), header, s.tokens} {
+	for _, part := range []any{[]byte(SavedMagic), uint32(len(header)), header, s.held.Tokens} {
 		if err := binary.Write(summed, binary.LittleEndian, part); err != nil {
 			return err
 		}
@@ -102,11 +105,11 @@ func (s *Sequence) load(file io.Reader, origin Origin) error {
 	if header.Tokens < 0 || header.Tokens > e.run.Context {
 		return damaged(fmt.Errorf("it claims %d tokens", header.Tokens))
 	}
-	tokens := s.tokens[:header.Tokens]
+	tokens := s.held.Tokens[:header.Tokens]
 	if err := binary.Read(r, binary.LittleEndian, tokens); err != nil {
 		return damaged(err)
 	}
-	if err := e.check(0, tokens); err != nil {
+	if err := e.check(0, Input{Tokens: tokens}); err != nil {
 		return damaged(err)
 	}
 	err = e.makingRoom(func() error { return saver.Load(r, len(tokens)) })
@@ -123,7 +126,8 @@ func (s *Sequence) load(file io.Reader, origin Origin) error {
 	if written != sum.Sum32() {
 		return damaged(errors.New("its checksum is wrong"))
 	}
-	s.tokens, s.scope = tokens[:s.state.Rewind(len(tokens))], string(header.Scope)
+	s.held.Tokens, s.scope = tokens, string(header.Scope)
+	s.goBack(len(tokens))
 	return nil
 }
 

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/jacquard/jacquard/core/plugin"
@@ -30,16 +31,16 @@ type Sequence struct {
 	wired  *Wiring
 	// state is nil once closed. The engine's turn guards it.
 	state plugin.Sequence
-	// tokens are those whose keys and values the caches hold.
-	tokens []int32
-	// logits holds a copy of the last step's outputs, so that the caller reads
+	// held is what the caches were made from.
+	held Input
+	// results is a copy of the last step's outputs, so that the caller reads
 	// them while other sequences run.
-	logits []float32
+	results []float32
 	// scope says whose tokens they are.
 	scope string
 	// loan is nil unless the engine lends the sequence to requests.
 	loan *loan
-	// stale says that the caches may hold more than tokens, until the next rewind.
+	// stale says that the caches may have more than held, until the next rewind.
 	stale bool
 
 	// From the queue's add until done has a value, the fields above and below belong to whoever has the turn.
@@ -74,7 +75,8 @@ func (e *Engine) newSequence() (*Sequence, error) {
 }
 
 func (e *Engine) adopt(state plugin.Sequence) *Sequence {
-	s := &Sequence{engine: e, wired: e.wirings[0], state: state, tokens: make([]int32, 0, e.run.Context), done: make(chan error, 1)}
+	s := &Sequence{engine: e, wired: e.wirings[0], state: state, done: make(chan error, 1)}
+	s.held.Tokens = make([]int32, 0, e.run.Context)
 	e.sequences[s] = struct{}{}
 	return s
 }
@@ -87,7 +89,7 @@ func (s *Sequence) Fork() (fork *Sequence, err error) {
 		return nil, ErrClosed
 	}
 	err = s.engine.makingRoom(func() (err error) {
-		fork, err = s.fork(len(s.tokens))
+		fork, err = s.fork(s.Len())
 		return err
 	})
 	return fork, err
@@ -104,14 +106,16 @@ func (s *Sequence) fork(n int) (*Sequence, error) {
 	}
 	fork := s.engine.adopt(state)
 	fork.scope, fork.wired = s.scope, s.wired
-	fork.tokens = append(fork.tokens, s.tokens[:state.Rewind(n)]...)
+	// No row is ever written to, so the two share them.
+	fork.held = Input{append(fork.held.Tokens, s.held.Tokens...), slices.Clone(s.held.Substitutes), slices.Clone(s.held.Whole)}
+	fork.goBack(n)
 	return fork, nil
 }
 
 // resumes is how many of the first n tokens a fork would hold. The caller has the turn.
 func (s *Sequence) resumes(n int) int {
 	if forker, ok := s.state.(plugin.Forker); ok {
-		return forker.Resumes(n)
+		return agree(n, forker.Resumes, s.held.boundary)
 	}
 	return 0
 }
@@ -137,11 +141,14 @@ func (s *Sequence) free() error {
 	return state.Close()
 }
 
+// discard is free for a sequence that is no caller's. A device that cannot free memory fails the next step too, and says so there.
+func (s *Sequence) discard() { _ = s.free() }
+
 // Len is the number of tokens that the sequence holds.
-func (s *Sequence) Len() int { return len(s.tokens) }
+func (s *Sequence) Len() int { return s.held.Len() }
 
 // Forget empties the sequence.
-func (s *Sequence) Forget() { s.tokens, s.stale = s.tokens[:0], true }
+func (s *Sequence) Forget() { s.held, s.stale = s.held.Before(0), true }
 
 // Enter gives the sequence to a scope, and forgets the tokens of any other.
 func (s *Sequence) Enter(scope string) {
@@ -151,16 +158,16 @@ func (s *Sequence) Enter(scope string) {
 	}
 }
 
-// Reuse prepares the sequence to be extended to tokens. It goes back to the prefix that it shares with
-// them, of at most limit, or further if some state cannot stop there. Len then says what it holds.
-// Tokens that Extend would refuse are refused here, before anything is lost.
-func (s *Sequence) Reuse(ctx context.Context, tokens []int32, limit int) error {
-	shared := commonPrefix(s.tokens, tokens[:limit])
-	if err := s.engine.check(shared, tokens[shared:]); err != nil {
+// Reuse prepares the sequence to be extended to an input. It goes back to the prefix that it shares with
+// that, of at most limit tokens, or further if it cannot stop there. Len then says what it holds.
+// An input that Extend would refuse is refused here, before anything is lost.
+func (s *Sequence) Reuse(ctx context.Context, in Input, limit int) error {
+	if err := s.engine.check(0, in); err != nil {
 		return err
 	}
+	shared := min(commonPrefix(s.held, in), limit)
 	// One that just goes on must not wait for a turn here, or it would miss the step that others share.
-	if shared == len(s.tokens) && shared < len(tokens) && !s.stale {
+	if shared == s.Len() && shared < in.Len() && !s.stale {
 		return nil
 	}
 	return s.rewind(ctx, shared)
@@ -174,6 +181,12 @@ func (s *Sequence) rewind(ctx context.Context, position int) error {
 	if s.state == nil {
 		return ErrClosed
 	}
-	s.tokens, s.stale = s.tokens[:s.state.Rewind(position)], false
+	s.goBack(position)
 	return nil
+}
+
+// goBack keeps as much ahead of a position as the states can go on from, and splits no range. The caller has the turn.
+func (s *Sequence) goBack(position int) {
+	position = agree(position, s.state.Rewind, s.held.boundary)
+	s.held, s.stale = s.held.Before(position), false
 }

@@ -57,7 +57,7 @@ func wireSplit(config Config) (*Wiring, error) {
 		return nil, err
 	}
 	const why = "the layers on %s take no more"
-	w.early = early
+	w.early, w.inputWidth = early, early.inputWidth
 	w.cut.join(&early.cut, fmt.Sprintf(why, first.Device.API))
 	early.cut.join(&w.cut, fmt.Sprintf(why, second.Device.API))
 	early.report(first)

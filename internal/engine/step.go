@@ -6,8 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/samber/lo"
-
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 )
@@ -69,7 +67,7 @@ func (e *Engine) decode(first *Sequence) {
 }
 
 func (e *Engine) take(first *Sequence, phase graph.Phase, tokens int) []*Sequence {
-	e.taken = e.queue.take(e.taken[:0], first, phase, tokens, min(e.run.Batch, maxOutputs))
+	e.taken = e.queue.take(e.taken[:0], first, phase, tokens, e.outputs)
 	return e.taken
 }
 
@@ -86,7 +84,8 @@ func (e *Engine) release() {
 func (e *Engine) serve(step []*Sequence) {
 	live := e.live[:0]
 	for _, s := range step {
-		if s.outcome = s.job.ctx.Err(); s.state == nil {
+		s.outcome = s.job.ctx.Err()
+		if s.state == nil {
 			s.outcome = ErrClosed
 		}
 		if s.outcome == nil {
@@ -112,26 +111,30 @@ func (e *Engine) pass(ctx context.Context, step []*Sequence) (err error) {
 	}()
 	spans, tokens := e.spans[:len(step)], 0
 	for i, s := range step {
-		spans[i] = plugin.Span{Sequence: s.state, Position: len(s.tokens), Tokens: s.job.tokens, Outputs: s.job.outputs}
-		tokens += len(s.job.tokens)
+		spans[i] = s.job.span()
+		spans[i].Sequence = s.state
+		tokens += s.job.tokens()
 	}
 	if e.beforePass != nil {
 		e.beforePass()
 	}
-	wired := step[0].wired
-	if err := e.executor.Run(ctx, plugin.Step{Graph: wired.graphFor(step[0].job.phase, tokens), Spans: spans}); err != nil {
+	wired, first := step[0].wired, &step[0].job
+	index := wired.graphFor(first.signature, first.phase, tokens)
+	if err := e.executor.Run(ctx, plugin.Step{Graph: wired.first + index, Spans: spans}); err != nil {
 		return err
 	}
 	e.stats.Passes++
 	e.stats.Tokens += int64(tokens)
 	e.stats.Sequences += int64(len(step))
-	wired.groups += lo.Ternary[int64](tokens > len(step), 1, 0)
+	if tokens > len(step) {
+		wired.groups++
+	}
 	output := 0
 	for _, s := range step {
-		s.tokens = append(s.tokens, s.job.tokens...)
-		s.logits = slices.Grow(s.logits[:0], s.job.outputs*e.vocabulary)
-		for range s.job.outputs {
-			s.logits = append(s.logits, e.executor.Logits(output)...)
+		rows := s.job.outputs()
+		s.held, s.results = s.job.input, slices.Grow(s.results[:0], rows*wired.Graphs[index].Logits.Width)
+		for range rows {
+			s.results = append(s.results, e.executor.Logits(output)...)
 			output++
 		}
 	}

@@ -29,6 +29,8 @@ type Wiring struct {
 	// prefill is the phase of a prompt's steps, and cut says how long they are.
 	prefill graph.Phase
 	cut     cut
+	// inputWidth is that of the rows which may be given in the place of tokens.
+	inputWidth int
 	// first is the index of its first graph among an engine's, and groups counts
 	// its steps that took several tokens of a prompt.
 	first  int
@@ -53,9 +55,13 @@ func Wire(config Config) (*Wiring, error) {
 
 func wire(config Config) (*Wiring, error) {
 	w := &Wiring{prefill: prefillPhase(config.Run), cut: cut{Cut: plugin.Cut{Width: 1}}, features: active(config.Registry, config.Plan)}
-	for _, phase := range slices.Compact([]graph.Phase{graph.Decode, w.prefill}) {
-		if err := w.addPhase(phase, w.features, config); err != nil {
-			return nil, err
+	for _, result := range config.results() {
+		for _, inputs := range slices.Compact([]graph.Inputs{0, config.Inputs}) {
+			for _, phase := range slices.Compact([]graph.Phase{graph.Decode, w.prefill}) {
+				if err := w.add(graph.Signature{Inputs: inputs, Result: result}, phase, config); err != nil {
+					return nil, err
+				}
+			}
 		}
 	}
 	return w, nil
@@ -73,30 +79,39 @@ func (w *Wiring) report(config Config) {
 // Next says how many of a prompt's remaining tokens the step from a position takes, and which graph serves it.
 func (w *Wiring) Next(position, remaining int) (tokens, index int) {
 	tokens = min(remaining, w.cut.tokens(position))
-	return tokens, slices.IndexFunc(w.Graphs, func(g *graph.Graph) bool {
-		return g.Phase == w.prefill && g.MinTokens <= tokens && tokens <= g.MaxTokens
+	return tokens, w.graphFor(graph.Signature{}, w.prefill, tokens)
+}
+
+// graphFor finds the graph that serves a step. Wire built one for every size.
+func (w *Wiring) graphFor(signature graph.Signature, phase graph.Phase, tokens int) int {
+	return slices.IndexFunc(w.Graphs, func(g *graph.Graph) bool {
+		return g.Signature == signature && g.Phase == phase && g.MinTokens <= tokens && tokens <= g.MaxTokens
 	})
 }
 
-// addPhase builds a graph for each range of step sizes that the phase has.
-func (w *Wiring) addPhase(phase graph.Phase, features []*wiring, config Config) (err error) {
-	// A decode step may hold a token of each of many sequences.
+// add builds a graph for each range of step sizes that a signature has in a phase.
+func (w *Wiring) add(signature graph.Signature, phase graph.Phase, config Config) (err error) {
+	// A decode step may hold a token of each of many sequences. Whole ranges and pooled tokens are not cut.
+	isCut := phase != graph.Decode && signature.Inputs&graph.Mask == 0 && signature.Result != graph.Pooled
 	for tokens, most := 1, config.Run.Batch; tokens <= most; {
 		g := graph.New(phase, tokens)
+		g.Signature = signature
 		if err := g.Finish(config.Network.Build(g)); err != nil {
 			return err
 		}
-		if phase != graph.Decode && tokens == 1 {
-			if w.cut, err = newCut(g, features, config); err != nil {
+		w.inputWidth = max(w.inputWidth, g.InputWidth)
+		if phase != graph.Decode && tokens == 1 && signature == w.Graphs[0].Signature {
+			w.cut, err = newCut(g, w.features, config)
+			if err != nil {
 				return err
 			}
 		}
-		for _, f := range features {
+		for _, f := range w.features {
 			if err := f.rewrite(g, &w.cut); err != nil {
 				return err
 			}
 		}
-		if phase != graph.Decode {
+		if isCut {
 			most = w.cut.Width
 		}
 		g.MaxTokens = min(g.MaxTokens, most)

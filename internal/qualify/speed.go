@@ -101,16 +101,16 @@ func (t *track) run(ctx context.Context, r race, from, positions, stride int, un
 	if from > 0 {
 		phase, step = engine.Decode, 1
 	}
-	last := engine.Results{Last: 1, Logits: func(int, []float32) {}}
+	last := engine.Results{Last: 1, Visit: func(int, []float32) {}}
 	done := map[bool]work{true: newWork(), false: newWork()}
 	pace, err := r.run(ctx, course{
 		tokens: stride, lap: positions / (2 * stride),
 		start: func(ctx context.Context) error {
 			for _, lane := range t.lanes {
-				if err := lane.Reuse(ctx, t.tokens[:from], from); err != nil {
+				if err := lane.Reuse(ctx, engine.Input{Tokens: t.tokens[:from]}, from); err != nil {
 					return err
 				}
-				err := lane.Extend(ctx, engine.Prefill, t.tokens[lane.Len():from], engine.Results{})
+				err := lane.Extend(ctx, engine.Prefill, engine.Input{Tokens: t.tokens[lane.Len():from]}, engine.Results{})
 				if err != nil {
 					return err
 				}
@@ -123,7 +123,7 @@ func (t *track) run(ctx context.Context, r race, from, positions, stride int, un
 			done[on].during(t.engine, func() {
 				began := t.now()
 				for end := lane.Len() + stride; lane.Len() < end && err == nil; {
-					err = lane.Extend(ctx, phase, t.tokens[lane.Len():lane.Len()+step], last)
+					err = lane.Extend(ctx, phase, engine.Input{Tokens: t.tokens[lane.Len():][:step]}, last)
 				}
 				took = t.now().Sub(began)
 			})

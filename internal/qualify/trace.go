@@ -47,14 +47,15 @@ type piece struct {
 }
 
 func (p piece) run(ctx context.Context, sequence *engine.Sequence, tokens []int32, visit func(position int, logits []float32)) error {
-	if err := sequence.Reuse(ctx, tokens[:p.end], p.end-p.outputs); err != nil {
+	in := engine.Input{Tokens: tokens[:p.end]}
+	if err := sequence.Reuse(ctx, in, p.end-p.outputs); err != nil {
 		return err
 	}
 	phase := engine.Prefill
 	if p.phase == inDecode {
 		phase = engine.Decode
 	}
-	return sequence.Extend(ctx, phase, tokens[sequence.Len():p.end], engine.Results{Last: p.outputs, Logits: visit})
+	return sequence.Extend(ctx, phase, in.From(sequence.Len()), engine.Results{Last: p.outputs, Visit: visit})
 }
 
 // script has every kind of step that a feature may treat in a way of its own, near
