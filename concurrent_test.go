@@ -58,7 +58,7 @@ func converse(t *testing.T, e *engine.Engine, seed int) (all []float32) {
 		assert.NoError(t, sequence.Reuse(t.Context(), engine.Input{Tokens: tokens[:prompt]}, prompt-1))
 		assert.NoError(t, sequence.Extend(t.Context(), engine.Prefill, engine.Input{Tokens: tokens[sequence.Len():prompt]}, last))
 		for position := prompt; position < end; position++ {
-			assert.NoError(t, sequence.Extend(t.Context(), engine.Decode, engine.Input{Tokens: tokens[position:position+1]}, last))
+			assert.NoError(t, sequence.Extend(t.Context(), engine.Decode, engine.Input{Tokens: tokens[position : position+1]}, last))
 		}
 	}
 	return all

@@ -155,20 +155,44 @@ func TestARequestGoesOnIfTheOneThatItWaitsForIsCancelled(t *testing.T) {
 	})
 }
 
-// The replies are long enough that a window loses the prompt's end.
-func TestChoicesInTurnDoNotReadTheirPromptAgain(t *testing.T) {
+// The replies are long enough that a window loses the prompt's end. One seat leaves no room for a snapshot among the idle.
+func TestChoicesInTurnReadTheirPromptOnce(t *testing.T) {
 	for kind, family := range cacheKinds {
-		model, _ := modeltest.Open(t, testmodel.GGUF(t, family, dtype.Q80), jacquard.WithThreads(1))
+		model, _ := modeltest.Open(t, testmodel.GGUF(t, family, dtype.Q80), jacquard.WithThreads(1), jacquard.WithParallel(1))
 		prompt, g := digits(100, 1), exactly(model, 270)
+		g.KeepPrompt = true
 		first := complete(t, model, prompt, g)
 		for choice := 1; choice < 3; choice++ {
+			g.KeepPrompt = choice < 2
 			got := complete(t, model, prompt, g)
 			assert.Equal(t, first.LogProbs, got.LogProbs, kind)
-			if choice > 1 || kind != "sliding window" {
-				assert.GreaterOrEqual(t, got.Usage.CachedTokens, got.Usage.PromptTokens-8, "%s, choice %d", kind, choice)
-			}
+			assert.GreaterOrEqual(t, got.Usage.CachedTokens, got.Usage.PromptTokens-8, "%s, choice %d", kind, choice)
 		}
 	}
+}
+
+func TestAKeptPromptGivesWayToItsOwnReply(t *testing.T) {
+	model, _ := modeltest.Open(t, testmodel.GGUF(t, "gemma3", dtype.Q80), jacquard.WithThreads(1), oneContext)
+	prompt, g := digits(900, 1), exactly(model, 5)
+	g.KeepPrompt = true
+	got := complete(t, model, prompt, g)
+	assert.Equal(t, alone(t, model, prompt, g).LogProbs, got.LogProbs)
+}
+
+func TestAScopeThatIsForgottenLeavesNothingToReuse(t *testing.T) {
+	model, _ := modeltest.Open(t, testmodel.GGUF(t, "llama", dtype.Q80))
+	cached(t, model, secret, ada)
+	cached(t, model, secret, bob)
+	model.Forget(ada.CacheScope)
+	assert.Zero(t, cached(t, model, secret, ada))
+	assert.Positive(t, cached(t, model, secret, bob))
+
+	g := exactly(model, 3)
+	g.CacheScope = bob.CacheScope
+	for range model.Complete(t.Context(), secret, g) {
+		model.Forget(bob.CacheScope)
+	}
+	assert.Zero(t, cached(t, model, secret, bob), "it was running")
 }
 
 // oneContext leaves the caches the least memory that they can have.

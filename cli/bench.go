@@ -167,18 +167,19 @@ func (b *bench) measure(ctx context.Context, row *benchRow) error {
 func (b *bench) sample(ctx context.Context, row *benchRow) error {
 	streams := b.streams[:row.Parallel]
 	for _, s := range streams {
-		if err := s.session.Evaluate(ctx, s.tokens[:row.Depth], row.Depth, nil); err != nil {
+		if err := s.session.Prefill(ctx, s.tokens[:row.Depth], row.Depth, nil); err != nil {
 			return err
 		}
 	}
 	calls, counters, work, start := b.model.KernelCalls(), b.model.Counters(), b.model.Profile(), time.Now()
 	var group errgroup.Group
 	for _, s := range streams {
-		group.Go(func() (err error) {
-			for end := row.Depth + max(row.Prompt, 1); end <= row.Depth+row.Prompt+row.Gen && err == nil; end++ {
-				err = s.session.Evaluate(ctx, s.tokens[:end], end-1, func(int, []float32) {})
+		group.Go(func() error {
+			tokens, ignore := s.tokens[:row.Depth+row.Prompt+row.Gen], func(int, []float32) {}
+			if row.Prompt > 0 {
+				return s.session.Prefill(ctx, tokens, len(tokens)-1, ignore)
 			}
-			return err
+			return s.session.Decode(ctx, tokens, row.Depth, ignore)
 		})
 	}
 	if err := group.Wait(); err != nil {

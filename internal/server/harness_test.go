@@ -47,9 +47,10 @@ type scripted struct {
 	tokenizer *jacquard.Tokenizer
 	sampling  jacquard.Sampling
 
-	mu      sync.Mutex
-	calls   []asked
-	running int
+	mu        sync.Mutex
+	calls     []asked
+	forgotten []string
+	running   int
 }
 
 func (m *scripted) play(ctx context.Context, call asked) iter.Seq2[jacquard.Chunk, error] {
@@ -93,6 +94,12 @@ func (m *scripted) Chat(ctx context.Context, messages []jacquard.Message, g jacq
 
 func (m *scripted) Complete(ctx context.Context, prompt string, g jacquard.Generation) iter.Seq2[jacquard.Chunk, error] {
 	return m.play(ctx, asked{prompt: prompt, generation: g})
+}
+
+func (m *scripted) Forget(scope string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.forgotten = append(m.forgotten, scope)
 }
 
 func (m *scripted) Health(context.Context) error   { return m.fault }

@@ -39,6 +39,11 @@ func (s *Server) replier(read func(*object) question) func(*response, *http.Requ
 		if err := q.check(r.Context(), model); err != nil {
 			return err
 		}
+		if e.generation.NoCache && e.n > 1 {
+			// The choices share their prompt with each other, and with nobody else.
+			e.generation.NoCache, e.generation.CacheScope = false, rand.Text()
+			defer model.Forget(e.generation.CacheScope)
+		}
 		head := envelope{ID: e.idPrefix + rand.Text(), Object: e.object, Created: e.arrived.Unix(), Model: s.config.Name, Choices: []any{}}
 		if e.stream {
 			return e.sendStream(r.Context(), head)

@@ -1,10 +1,12 @@
 package server
 
 import (
+	"errors"
 	"net/http"
 	"testing"
 	"testing/synctest"
 
+	"github.com/samber/lo"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
@@ -47,5 +49,24 @@ func TestCachePromptIsHonoured(t *testing.T) {
 		// Passing over either would share a cache that the caller meant to keep to itself.
 		assert.Equal(t, invalid(400, "cache_prompt", codeType), r.post(chatPath, "{"+hello+`,"cache_prompt":"false"}`).fault(t))
 		assert.Equal(t, invalid(400, "cache_salt", codeType), r.post(chatPath, "{"+hello+`,"cache_salt":7}`).fault(t))
+	})
+}
+
+func TestChoicesWithNoCacheHaveAScopeThatEndsWithThem(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		model := says("Hi")
+		r := serve(t, model, Config{})
+		for _, fault := range []error{nil, errors.New("the device is lost")} {
+			model.err, model.calls = fault, nil
+			r.post(chatPath, "{"+hello+`,"cache_prompt":false,"n":3}`)
+			synctest.Wait()
+			require.NotEmpty(t, model.calls)
+			for i, call := range model.calls {
+				assert.Equal(t, model.forgotten[len(model.forgotten)-1], call.generation.CacheScope)
+				assert.False(t, call.generation.NoCache)
+				assert.Equal(t, i < 2, call.generation.KeepPrompt)
+			}
+		}
+		assert.Len(t, lo.Uniq(model.forgotten), 2, "each request has its own")
 	})
 }

@@ -37,6 +37,7 @@ const (
 type Model interface {
 	Chat(ctx context.Context, messages []jacquard.Message, g jacquard.Generation) iter.Seq2[jacquard.Chunk, error]
 	Complete(ctx context.Context, prompt string, g jacquard.Generation) iter.Seq2[jacquard.Chunk, error]
+	Forget(scope string)
 	Health(ctx context.Context) error
 	Tokenizer() *jacquard.Tokenizer
 	Settings() capabilities.Run

@@ -58,6 +58,7 @@ func (s *settings) choice(model Model, index int) jacquard.Generation {
 	// What neither the request nor the model sets is as in OpenAI's API, or llama.cpp's.
 	defaults := sample.Settings(model.Sampling()).Or(sample.Settings{Temperature: 1, RepeatLastN: sample.UsualLastN})
 	g := s.generation
+	g.KeepPrompt = index%s.n < s.n-1
 	g.Sampling = jacquard.Sampling(sample.Settings(g.Sampling).Or(defaults))
 	if s.seed != -1 {
 		g.Sampling.Seed = sample.GivenSeed(s.seed + int64(index%s.n))

@@ -123,7 +123,7 @@ func (b cacheBench) tokens(model *jacquard.Model, n int) ([]int32, error) {
 
 func (b cacheBench) measure(ctx context.Context, setups []*setup, tokens []int32, depth int) error {
 	for _, s := range setups {
-		if err := s.session.Evaluate(ctx, tokens[:depth], depth, nil); err != nil {
+		if err := s.session.Prefill(ctx, tokens[:depth], depth, nil); err != nil {
 			return err
 		}
 	}
@@ -135,7 +135,7 @@ func (b cacheBench) measure(ctx context.Context, setups []*setup, tokens []int32
 			for i := range turnTokens {
 				position := depth + turn*turnTokens + i
 				hold := func(_ int, logits []float32) { s.logits[i] = append(s.logits[i][:0], logits...) }
-				if err := s.session.Evaluate(ctx, tokens[:position+1], position, hold); err != nil {
+				if err := s.session.Decode(ctx, tokens[:position+1], position, hold); err != nil {
 					return err
 				}
 			}

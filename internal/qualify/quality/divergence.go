@@ -40,12 +40,12 @@ type ScoredArm struct {
 // Diverge prefills the first depth tokens of each chunk in both models, then feeds
 // them the rest one at a time. A chunk's last token is only predicted.
 func Diverge(ctx context.Context, plan, baseline *jacquard.Model, chunks [][]int32, depth int, progress Progress) (Divergence, error) {
-	return (&comparison{progress: progress, stride: 1}).run(ctx, plan, baseline, chunks, depth)
+	return (&comparison{progress: progress, phase: evaluator.Decode}).run(ctx, plan, baseline, chunks, depth)
 }
 
 // DivergeInPrefill is [Diverge] for what acts in prefill: it scores the logits of prefill steps.
 func DivergeInPrefill(ctx context.Context, plan, baseline *jacquard.Model, chunks [][]int32, depth int, progress Progress) (Divergence, error) {
-	return (&comparison{progress: progress, stride: turnTokens}).run(ctx, plan, baseline, chunks, depth)
+	return (&comparison{progress: progress, phase: evaluator.Prefill}).run(ctx, plan, baseline, chunks, depth)
 }
 
 func (c *comparison) run(ctx context.Context, plan, baseline *jacquard.Model, chunks [][]int32, depth int) (Divergence, error) {
@@ -80,9 +80,9 @@ func (c *comparison) run(ctx context.Context, plan, baseline *jacquard.Model, ch
 // comparison holds what each scored token gave.
 type comparison struct {
 	progress Progress
-	// stride is how many tokens are fed at a time.
-	stride, total int
-	held          [turnTokens][]float32
+	phase    phase
+	total    int
+	held     [turnTokens][]float32
 
 	divergences, planSurprises, baseSurprises []float64
 	agreed                                    int
@@ -100,11 +100,11 @@ func (c *comparison) compare(ctx context.Context, plan, baseline *arm, chunk []i
 		c.progress.report(len(c.divergences), c.total)
 		turn := chunk[:min(start+turnTokens, len(chunk)-1)]
 		hold := func(at int, logits []float32) { c.held[at-start] = append(c.held[at-start][:0], logits...) }
-		if err := baseline.feed(ctx, turn, start, c.stride, hold); err != nil {
+		if err := baseline.feed(ctx, c.phase, turn, start, hold); err != nil {
 			return err
 		}
 		score := func(at int, logits []float32) { c.add(logits, c.held[at-start], chunk[at+1]) }
-		if err := plan.feed(ctx, turn, start, c.stride, score); err != nil {
+		if err := plan.feed(ctx, c.phase, turn, start, score); err != nil {
 			return err
 		}
 	}

@@ -106,13 +106,13 @@ func (a *arm) retrieve(ctx context.Context, search Search, progress Progress) (R
 // token is kept out of the prefill, which would otherwise choose the answer's first.
 func (a *arm) ask(ctx context.Context, p prompt) (string, error) {
 	tokens := slices.Clip(p.tokens)
-	if err := a.Evaluate(ctx, tokens[:len(tokens)-1], 0, nil); err != nil {
+	if err := a.Prefill(ctx, tokens[:len(tokens)-1], 0, nil); err != nil {
 		return "", err
 	}
 	var answer string
 	for len(tokens) < len(p.tokens)+answerTokens && !strings.Contains(answer, p.key) {
 		var next int32
-		err := a.feed(ctx, tokens, len(tokens)-1, 1, func(_ int, logits []float32) { next = likeliest(logits) })
+		err := a.feed(ctx, evaluator.Decode, tokens, len(tokens)-1, func(_ int, logits []float32) { next = likeliest(logits) })
 		if err != nil {
 			return "", err
 		}

@@ -36,20 +36,25 @@ type reader struct {
 	fed int
 }
 
-func (r *reader) Evaluate(_ context.Context, tokens []int32, from int, visit func(int, []float32)) error {
+func (r *reader) Prefill(_ context.Context, tokens []int32, _ int, _ func(int, []float32)) error {
 	shared := 0
 	for shared < min(len(tokens), len(r.held)) && tokens[shared] == r.held[shared] {
 		shared++
 	}
 	r.held, r.fed = append(r.held[:0], tokens...), r.fed+len(tokens)-shared
-	if visit == nil {
-		return nil
+	return nil
+}
+
+func (r *reader) Decode(ctx context.Context, tokens []int32, from int, visit func(int, []float32)) error {
+	fed := r.fed
+	if err := r.Prefill(ctx, tokens, from, nil); err != nil {
+		return err
 	}
 	seen := r.model.Tokenizer().Decode(tokens[max(0, len(tokens)-r.window):])
 	story, said, _ := strings.Cut(seen, question)
 	logits := make([]float32, r.model.Facts().Vocabulary)
 	logits['?'] = 1 // token b is byte b
-	if key := passKey.FindString(story); key != "" && len(tokens)-shared == 1 {
+	if key := passKey.FindString(story); key != "" && r.fed == fed+1 {
 		logits[key[len(said)]] = 2
 	}
 	visit(from, logits)

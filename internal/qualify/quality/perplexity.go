@@ -36,7 +36,7 @@ func Perplexity(ctx context.Context, model *jacquard.Model, chunks [][]int32, lo
 			return err
 		}
 		var writeErr error
-		err := a.Evaluate(ctx, chunk[:len(chunk)-1], len(chunk)/2, func(position int, logits []float32) {
+		err := a.Prefill(ctx, chunk[:len(chunk)-1], len(chunk)/2, func(position int, logits []float32) {
 			surprises = append(surprises, predict(logits).surprise(int(chunk[position+1])))
 			row = row[:0]
 			for _, logit := range logits {

@@ -54,8 +54,12 @@ func (a Activity) SkippedShare() (share float64, counted bool) {
 
 // evaluator is a [jacquard.Session].
 type evaluator interface {
-	Evaluate(ctx context.Context, tokens []int32, from int, visit func(position int, logits []float32)) error
+	Prefill(ctx context.Context, tokens []int32, from int, visit func(position int, logits []float32)) error
+	Decode(ctx context.Context, tokens []int32, from int, visit func(position int, logits []float32)) error
 }
+
+// phase is one of an evaluator's methods.
+type phase func(e evaluator, ctx context.Context, tokens []int32, from int, visit func(position int, logits []float32)) error
 
 // arm is a session whose activity is being recorded. A model's counts cover all
 // its sessions, so no other may run meanwhile.
@@ -98,21 +102,15 @@ func (a *arm) record(work func() error) error {
 // restart prefills tokens into an emptied session, so that a prefix shared with
 // what it held moves no step boundary.
 func (a *arm) restart(ctx context.Context, tokens []int32) error {
-	if err := a.Evaluate(ctx, nil, 0, nil); err != nil {
+	if err := a.Prefill(ctx, nil, 0, nil); err != nil {
 		return err
 	}
-	return a.Evaluate(ctx, tokens, 0, nil)
+	return a.Prefill(ctx, tokens, 0, nil)
 }
 
-// feed gives the session the tokens after the first held, stride at a time. With a
-// stride of 1 each is a decode step.
-func (a *arm) feed(ctx context.Context, tokens []int32, held, stride int, visit func(position int, logits []float32)) error {
-	return a.record(func() (err error) {
-		for ; held < len(tokens) && err == nil; held += stride {
-			err = a.Evaluate(ctx, tokens[:min(held+stride, len(tokens))], held, visit)
-		}
-		return err
-	})
+// feed gives the session the tokens after the first held, in a phase.
+func (a *arm) feed(ctx context.Context, read phase, tokens []int32, held int, visit func(position int, logits []float32)) error {
+	return a.record(func() error { return read(a, ctx, tokens, held, visit) })
 }
 
 // ShortTextError reports a text with too few tokens for a measure.
