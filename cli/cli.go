@@ -45,9 +45,10 @@ func Main(command Command, plugins ...plugin.Plugin) int {
 	defer stop()
 	context.AfterFunc(ctx, stop)
 	p := thisProcess()
-	return p.finish(p.serve(ctx, plugins, func() int {
-		return command(ctx, os.Args[1:], IO{In: os.Stdin, Out: os.Stdout, Err: os.Stderr, process: p}, plugins...)
-	}))
+	if p != nil && p.Probe != "" {
+		return printProbe(ctx, plugins, p.Probe)
+	}
+	return p.finish(command(ctx, os.Args[1:], IO{In: os.Stdin, Out: os.Stdout, Err: os.Stderr, process: p}, plugins...))
 }
 
 // misuse marks an error as wrong usage.

@@ -18,7 +18,6 @@ import (
 	"github.com/jacquard/jacquard/internal/modelfile"
 	"github.com/jacquard/jacquard/internal/modelfile/hub"
 	"github.com/jacquard/jacquard/internal/quant/panel"
-	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 // A shell asks for completions at every tab, so nothing here loads a driver or uses the network.
@@ -118,7 +117,7 @@ func (a *app) choices(listers ...lister) cobra.CompletionFunc {
 // models offers GGUF files and folders, what the hub's cache has, and profiles if they are taken.
 func (a *app) models(profiles bool) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
-		names := hub.Repositories(environ.Read())
+		names := hub.Repositories(a.env)
 		if profiles {
 			names = append(names, a.list(profileNames)...)
 		}

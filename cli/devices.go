@@ -24,24 +24,24 @@ import (
 // hintWait is how long after it starts to open a model a command may still wait, to tell of a GPU that it does not use.
 const hintWait = 2 * time.Second
 
-func (r *resolveApp) devicesCommand() *cobra.Command {
-	return r.withFiles(&cobra.Command{
+func (a *app) devicesCommand() *cobra.Command {
+	return a.withFiles(&cobra.Command{
 		Use:     "devices",
 		Short:   "List this machine's devices, and say why each other back end has none",
 		Example: "  resolve devices\n  resolve devices --json",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			resolver, err := r.resolver()
+			resolver, err := a.resolver()
 			if err != nil {
 				return err
 			}
 			survey := probe.NewSurvey(resolver, probe.Each(probe.Backends(resolver), func(api string) probe.Answer {
-				return r.probe(cmd.Context(), resolver.Registry(), api)
+				return a.probe(cmd.Context(), resolver.Registry(), api)
 			}))
 			if err := cmd.Context().Err(); err != nil {
 				return err
 			}
-			return r.show(survey, func() { r.view.Survey(survey) })
+			return a.show(survey, func() { a.view.Survey(survey) })
 		},
 	})
 }
@@ -53,19 +53,10 @@ func (a *app) probe(ctx context.Context, registry *plugin.Registry, api string) 
 	}
 	ctx, cancel := context.WithTimeout(ctx, probe.Deadline+lastWait)
 	defer cancel()
-	type outcome struct {
-		printed []byte
-		err     error
-	}
-	ended := make(chan outcome, 1)
-	go func() {
-		printed, err := a.process.child(ctx, childTask{Probe: api}).Output()
-		ended <- outcome{printed, err}
-	}()
 	select {
-	case o := <-ended:
+	case o := <-background(a.process.child(ctx, childTask{Probe: api}).Output):
 		// A driver may print too, or crash as the process ends.
-		for line := range bytes.Lines(o.printed) {
+		for line := range bytes.Lines(o.value) {
 			if p := (probe.Answer{}); json.Unmarshal(line, &p) == nil && p.API == api {
 				return p
 			}

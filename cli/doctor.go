@@ -2,15 +2,13 @@ package cli
 
 import (
 	"errors"
-	"fmt"
-	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/internal/check/doctor"
-	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 func (a *app) doctorCommand() *cobra.Command {
@@ -37,24 +35,16 @@ The report shows no path and no text of yours. The status is 1 if it has a findi
 			if supervised, err := a.supervise(cmd.Context(), a.model.device, deadline); supervised {
 				return err
 			}
-			modelOptions, err := a.model.options()
+			options, err := a.options(a.model, a.plan)
 			if err != nil {
 				return err
 			}
-			planOptions, err := a.plan.options(environ.Read())
-			if err != nil {
-				return err
-			}
-			report, err := jacquard.Diagnose(cmd.Context(), a.model.model, depth, a.bar.count, a.baseOptions(slices.Concat(modelOptions, planOptions)...)...)
+			report, err := jacquard.Diagnose(cmd.Context(), a.model.model, depth, a.bar.count, options...)
 			a.bar.end()
 			if err != nil {
 				return blameFlags(err)
 			}
-			if a.json {
-				err = a.printJSON(report)
-			} else {
-				_, err = fmt.Fprint(a.Out, report)
-			}
+			err = a.printResult(report, "%s", strings.TrimSuffix(report.String(), "\n"))
 			if err == nil && !report.Healthy() {
 				return errors.New("something is wrong; see the report's findings")
 			}

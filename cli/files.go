@@ -28,11 +28,7 @@ func (a *app) pullCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if a.json {
-				return a.printJSON(map[string]any{"path": path})
-			}
-			_, err = fmt.Fprintln(a.Out, path)
-			return err
+			return a.printResult(map[string]any{"path": path}, "%s", path)
 		},
 	}
 }
@@ -63,11 +59,7 @@ func (a *app) quantizeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if a.json {
-				return a.printJSON(map[string]any{"path": out, "bytes": info.Size()})
-			}
-			_, err = fmt.Fprintf(a.Out, "%s: %.1f MiB\n", out, float64(info.Size())/(1<<20))
-			return err
+			return a.printResult(map[string]any{"path": out, "bytes": info.Size()}, "%s: %.1f MiB", out, float64(info.Size())/(1<<20))
 		},
 	}
 	cmd.Flags().BoolVar(&pure, "pure", false, "give every matrix that type, the output matrix too")
@@ -81,12 +73,6 @@ func blameOutput(err error) error {
 		return usageError(err)
 	}
 	return err
-}
-
-func sameFile(a, b string) bool {
-	first, errA := os.Stat(a)
-	second, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(first, second)
 }
 
 func (a *app) tokenizeCommand() *cobra.Command {

@@ -19,12 +19,11 @@ import (
 // program builds one of the two commands afresh.
 func program(name string, out *bytes.Buffer) (*app, *cobra.Command) {
 	streams := IO{In: strings.NewReader(""), Out: out, Err: out}
-	if name == "resolve" {
-		r := newResolveApp(streams, nil)
-		return &r.app, r.rootCommand()
-	}
 	a := newApp(streams, nil)
-	return a, a.rootCommand()
+	if name == "resolve" {
+		return a, a.resolveCommand()
+	}
+	return a, a.jacquardCommand()
 }
 
 var shellWord = regexp.MustCompile(`'[^']*'|"[^"]*"|<\([^)]*\)|\S+`)

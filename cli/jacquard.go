@@ -4,14 +4,15 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"os"
-	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/matrix/matrixview"
 	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
@@ -21,10 +22,10 @@ var errNoModel = usageError(errors.New("name a model with -m, such as -m hf:Hugg
 func Jacquard(ctx context.Context, args []string, streams IO, plugins ...plugin.Plugin) int {
 	a := newApp(streams, plugins)
 	a.args = args
-	return a.execute(ctx, a.rootCommand(), args)
+	return a.execute(ctx, a.jacquardCommand(), args)
 }
 
-func (a *app) rootCommand() *cobra.Command {
+func (a *app) jacquardCommand() *cobra.Command {
 	root := a.asRoot(&cobra.Command{
 		Use:   "jacquard",
 		Short: "Run, convert and measure language models",
@@ -44,6 +45,8 @@ which optimisations are on, and why.`,
 type app struct {
 	IO
 	args    []string
+	env     environ.Snapshot
+	view    matrixview.Terminal
 	plugins []plugin.Plugin
 	bar     *progressBar
 	json    bool
@@ -54,7 +57,8 @@ type app struct {
 }
 
 func newApp(streams IO, plugins []plugin.Plugin) *app {
-	a := &app{IO: streams, plugins: withDrivers(plugins), bar: newProgressBar(streams.Err)}
+	a := &app{IO: streams, env: environ.Read(), plugins: withDrivers(plugins), bar: newProgressBar(streams.Err)}
+	a.view = matrixview.Terminal{Out: a.Out, Color: isTerminal(a.Out) && a.env.Vars["NO_COLOR"] == "" && a.env.Vars["TERM"] != "dumb"}
 	a.bar.observe = streams.process.heartbeat
 	return a
 }
@@ -68,50 +72,50 @@ func (a *app) baseOptions(more ...jacquard.Option) []jacquard.Option {
 	}, more...)
 }
 
-// withModel gives a subcommand the flags that useModel reads.
+// options turns flags into the library's options.
+func (a *app) options(model modelFlags, plan planFlags) ([]jacquard.Option, error) {
+	modelOptions, err := model.options()
+	if err != nil {
+		return nil, err
+	}
+	planOptions, err := plan.options(a.env)
+	return a.baseOptions(append(modelOptions, planOptions...)...), err
+}
+
+// withModel gives a subcommand the flags that open reads.
 func (a *app) withModel(cmd *cobra.Command) *cobra.Command {
 	a.model.register(cmd.Flags())
 	a.plan.register(cmd.Flags())
 	return cmd
 }
 
-// useModel opens the model that the flags name, with one session, for the length of a call.
-func (a *app) useModel(ctx context.Context, use func(*jacquard.Model, *jacquard.Session) error) error {
-	return a.usePlan(ctx, func(model *jacquard.Model) error {
-		session, err := model.NewSession()
-		if err != nil {
-			return err
-		}
-		return use(model, session)
-	})
-}
-
-// usePlan opens the model as the flags set it up, for the length of a call.
-func (a *app) usePlan(ctx context.Context, use func(*jacquard.Model) error, more ...jacquard.Option) error {
-	planOptions, err := a.plan.options(environ.Read())
-	if err != nil {
-		return err
-	}
-	return a.open(ctx, append(planOptions, more...), use)
-}
-
-// open is usePlan with other options in place of the flags that choose features.
-func (a *app) open(ctx context.Context, options []jacquard.Option, use func(*jacquard.Model) error) (err error) {
+// open opens the model as its flags and a plan's set it up, for the length of a call.
+func (a *app) open(ctx context.Context, plan planFlags, use func(*jacquard.Model) error, more ...jacquard.Option) (err error) {
 	if a.model.model == "" {
 		return errNoModel
 	}
-	modelOptions, err := a.model.options()
+	options, err := a.options(a.model, plan)
 	if err != nil {
 		return err
 	}
 	suggestGPUs := a.lookForGPUs(ctx)
-	model, err := jacquard.Open(ctx, a.model.model, a.baseOptions(slices.Concat(modelOptions, options)...)...)
+	model, err := jacquard.Open(ctx, a.model.model, append(options, more...)...)
 	a.bar.end()
-	if suggestGPUs(model); err != nil {
+	suggestGPUs(model)
+	if err != nil {
 		return blameFlags(err)
 	}
 	defer func() { err = errors.Join(err, model.Close()) }()
 	return use(model)
+}
+
+// printResult prints a result as JSON if that was asked for, and else the line that is meant for a person.
+func (a *app) printResult(result any, format string, args ...any) error {
+	if a.json {
+		return a.printJSON(result)
+	}
+	_, err := fmt.Fprintf(a.Out, format+"\n", args...)
+	return err
 }
 
 func (a *app) printJSON(v any) error {

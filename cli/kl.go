@@ -58,7 +58,7 @@ func (r *klRunner) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return r.usePlan(ctx, func(plan *jacquard.Model) error {
+	return r.open(ctx, r.plan, func(plan *jacquard.Model) error {
 		chunks, err := quality.Chunks(plan.Tokenizer(), text, fed+1, r.source.limit)
 		if err != nil {
 			return adviseShorter(err, "-d or -n")

@@ -91,7 +91,7 @@ func (r *needleRunner) run(ctx context.Context) error {
 		*result, err = quality.Retrieve(ctx, model, r.search, r.progress(task))
 		return adviseShorter(err, "--lengths")
 	}
-	err := r.usePlan(ctx, func(plan *jacquard.Model) error {
+	err := r.open(ctx, r.plan, func(plan *jacquard.Model) error {
 		if r.noBaseline {
 			return retrieve(plan, "asking", &report.Plan)
 		}

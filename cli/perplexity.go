@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -14,7 +13,6 @@ import (
 	"github.com/jacquard/jacquard/internal/modelfile"
 	"github.com/jacquard/jacquard/internal/qualify/quality"
 	"github.com/jacquard/jacquard/internal/sys/atomicfile"
-	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 // perplexityContext is llama-perplexity's default chunk length.
@@ -39,7 +37,7 @@ text into chunks of -c tokens (512 here), and score the second half of each.`,
 			if err != nil {
 				return err
 			}
-			return a.usePlan(cmd.Context(), func(model *jacquard.Model) error {
+			return a.open(cmd.Context(), a.plan, func(model *jacquard.Model) error {
 				// Only now are the files of a model from the hub sure to be in the cache.
 				if err := a.spareInputs(logitsFile, source.file); err != nil {
 					return blameOutput(err)
@@ -76,24 +74,16 @@ func (a *app) spareInputs(output, text string) error {
 	if output == "" {
 		return nil
 	}
-	if in, ok := a.In.(*os.File); ok && text == "-" {
-		redirected, _ := in.Stat()
-		if target, err := os.Stat(output); err == nil && os.SameFile(target, redirected) {
-			return fmt.Errorf("%w: the output %s and standard input are the same file; name another output", atomicfile.ErrInput, output)
-		}
+	if text == "-" && a.isStandardInput(output) {
+		return fmt.Errorf("%w: the output %s and standard input are the same file; name another output", atomicfile.ErrInput, output)
 	}
-	env := environ.Read()
-	return atomicfile.Spare(output, slices.Concat([]string{text}, modelfile.Files(a.model.model, env), a.plan.files(env))...)
+	return atomicfile.Spare(output, slices.Concat([]string{text}, modelfile.Files(a.model.model, a.env), a.plan.files(a.env))...)
 }
 
 func (a *app) printScore(s quality.Score, chunks int) error {
-	if a.json {
-		return a.printJSON(s)
-	}
 	line := fmt.Sprintf("perplexity %.4f ± %.4f over %d tokens in %d chunks", s.Perplexity, s.StandardError, s.Tokens, chunks)
 	if share, _ := s.SkippedShare(); share > 0 {
 		line += fmt.Sprintf(", with %s of V rows skipped", percent(share))
 	}
-	_, err := fmt.Fprintln(a.Out, line)
-	return err
+	return a.printResult(s, "%s", line)
 }

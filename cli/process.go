@@ -69,14 +69,6 @@ func (p *process) child(ctx context.Context, e childTask) *exec.Cmd {
 	return cmd
 }
 
-// serve does a child's task, or else runs the command.
-func (p *process) serve(ctx context.Context, plugins []plugin.Plugin, command func() int) int {
-	if p != nil && p.Probe != "" {
-		return printProbe(ctx, plugins, p.Probe)
-	}
-	return command()
-}
-
 // heartbeat tells a parent that the command is making progress with a task.
 func (p *process) heartbeat(task string) {
 	if p != nil && p.Pulse != "" && (task != p.pulse.Task || time.Since(p.written) > pulseInterval) {

@@ -16,14 +16,11 @@ import (
 	"github.com/jacquard/jacquard/internal/matrix/matrixedit"
 	"github.com/jacquard/jacquard/internal/matrix/matrixview"
 	"github.com/jacquard/jacquard/internal/qualify"
-	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 // qualifier is the qualify subcommand.
 type qualifier struct {
 	*app
-	env              environ.Snapshot
-	view             matrixview.Terminal
 	trial            trialFlags
 	budget, coolDown time.Duration
 	deadline         time.Duration
@@ -71,8 +68,6 @@ func (q *qualifier) register(flags *pflag.FlagSet) {
 }
 
 func (q *qualifier) run(ctx context.Context, features []string) error {
-	q.env = environ.Read()
-	q.view = newView(q.Out, q.env)
 	features = lo.Compact(strings.Split(strings.Join(features, ","), ","))
 	switch {
 	case q.budget < 0 || q.coolDown < 0:
@@ -119,16 +114,14 @@ type qualification struct {
 	Written []matrixedit.Recorded `json:"written,omitempty"`
 }
 
-// options are for one trial's calls into the library.
-func (q *qualifier) options(trial trialFlags) ([]jacquard.Option, error) {
-	modelOptions, err := trial.options()
-	if err != nil {
+// trialOptions are for one trial's calls into the library.
+func (q *qualifier) trialOptions(trial trialFlags) ([]jacquard.Option, error) {
+	if err := trial.check(); err != nil {
 		return nil, err
 	}
 	plan := q.plan
 	plan.set = trial.set
-	planOptions, err := plan.options(q.env)
-	return q.baseOptions(append(modelOptions, planOptions...)...), err
+	return q.options(trial.modelFlags, plan)
 }
 
 // measure runs a trial, shows it unless JSON is wanted, and records it if asked to.
@@ -138,7 +131,7 @@ func (q *qualifier) measure(ctx context.Context, trial trialFlags, features []st
 		Model: trial.model, Features: features, Quant: trial.quant, Pure: trial.pure, Context: trial.context,
 		Depth: trial.depth, Prompt: trial.prompt, Budget: budget, CoolDown: q.coolDown, Progress: q.bar.count,
 	}
-	if config.Options, err = q.options(trial); err != nil {
+	if config.Options, err = q.trialOptions(trial); err != nil {
 		return nil, err
 	}
 	if trial.file != "" {

@@ -80,16 +80,11 @@ func (q *qualifier) runCheck(ctx context.Context, features []string) error {
 }
 
 func (q *qualifier) claims(ctx context.Context, features []string) (claims []*claim, err error) {
-	options, err := q.options(q.trial)
+	options, err := q.trialOptions(q.trial)
 	if err != nil {
 		return nil, err
 	}
-	if hub.IsRef(q.trial.model) {
-		if _, err := jacquard.Pull(ctx, q.trial.model, options...); err != nil {
-			return nil, err
-		}
-	}
-	plan, err := jacquard.Resolve(q.trial.model, options...)
+	plan, err := pullAndResolve(ctx, q.trial.model, options)
 	if err != nil {
 		return nil, err
 	}
@@ -115,6 +110,15 @@ func (q *qualifier) claims(ctx context.Context, features []string) (claims []*cl
 	return claims, nil
 }
 
+func pullAndResolve(ctx context.Context, model string, options []jacquard.Option) (*resolve.Plan, error) {
+	if hub.IsRef(model) {
+		if _, err := jacquard.Pull(ctx, model, options...); err != nil {
+			return nil, err
+		}
+	}
+	return jacquard.Resolve(model, options...)
+}
+
 // prepare works out a claim's trial, or else its outcome.
 func (q *qualifier) prepare(ctx context.Context, c *claim, rule *matrix.Rule) (outcome, note string) {
 	var err error
@@ -126,13 +130,10 @@ func (q *qualifier) prepare(ctx context.Context, c *claim, rule *matrix.Rule) (o
 	if c.trial.model == "" {
 		return claimUnchecked, "its evidence names no model; name one with -m"
 	}
-	options, err := q.options(c.trial)
-	if err == nil && hub.IsRef(c.trial.model) {
-		_, err = jacquard.Pull(ctx, c.trial.model, options...)
-	}
+	options, err := q.trialOptions(c.trial)
 	var plan *resolve.Plan
 	if err == nil {
-		plan, err = jacquard.Resolve(c.trial.model, append(options, jacquard.WithLogger(slog.New(slog.DiscardHandler)))...)
+		plan, err = pullAndResolve(ctx, c.trial.model, append(options, jacquard.WithLogger(slog.New(slog.DiscardHandler))))
 	}
 	if err != nil {
 		return claimUnchecked, fmt.Sprintf("cannot open %s; name a model of its kind with -m (%v)", c.trial.model, err)
@@ -146,8 +147,8 @@ func (q *qualifier) prepare(ctx context.Context, c *claim, rule *matrix.Rule) (o
 	}
 	// Another rule may hide this one, and have other values.
 	for _, p := range e.Params {
-		if value, set := rule.Params[p.Name]; p.Value != lo.Ternary(set, value, p.Default) {
-			c.trial.set = append(c.trial.set, fmt.Sprintf("%s.%s=%v", c.Feature, p.Name, lo.Ternary(set, value, p.Default)))
+		if value := lo.ValueOr(rule.Params, p.Name, p.Default); value != p.Value {
+			c.trial.set = append(c.trial.set, fmt.Sprintf("%s.%s=%v", c.Feature, p.Name, value))
 		}
 	}
 	return "", ""

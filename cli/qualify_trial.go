@@ -14,7 +14,6 @@ import (
 	"github.com/samber/lo"
 	"github.com/spf13/pflag"
 
-	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/backends/cpu"
 	"github.com/jacquard/jacquard/internal/qualify"
 	"github.com/jacquard/jacquard/internal/sys/environ"
@@ -46,14 +45,14 @@ func (f *trialFlags) register(flags *pflag.FlagSet) {
 	flags.IntVarP(&f.prompt, "n-prompt", "p", 0, "tokens in one turn of timing prefill (default: 64, or 32 in exact prefill)")
 }
 
-func (f *trialFlags) options() ([]jacquard.Option, error) {
+func (f *trialFlags) check() error {
 	if f.depth < qualify.MinDepth || f.depth > qualify.MaxDepth {
-		return nil, usageError(fmt.Errorf("-d is %d, but must be from %d to %d", f.depth, qualify.MinDepth, qualify.MaxDepth))
+		return usageError(fmt.Errorf("-d is %d, but must be from %d to %d", f.depth, qualify.MinDepth, qualify.MaxDepth))
 	}
 	if f.prompt != 0 && (f.prompt < 2 || f.prompt > f.depth/2) {
-		return nil, usageError(fmt.Errorf("-p is %d, but must be from 2 to %d, which is half of -d", f.prompt, f.depth/2))
+		return usageError(fmt.Errorf("-p is %d, but must be from 2 to %d, which is half of -d", f.prompt, f.depth/2))
 	}
-	return f.modelFlags.options()
+	return nil
 }
 
 // command spells the flags that differ from their defaults. A public one names no folder.

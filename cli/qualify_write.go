@@ -23,7 +23,7 @@ import (
 func (q *qualifier) prepareFile() error {
 	if q.write {
 		if q.to = cmp.Or(q.to, userOverlay(q.env)); q.to == "" {
-			return usageError(errors.New("there is no config folder to keep an overlay in; name a file with --to"))
+			return errNoConfigFolder
 		}
 	}
 	if q.to == "" {

@@ -58,15 +58,12 @@ func (f *baselineFlags) register(flags *pflag.FlagSet) {
 // use opens the plain graph of a model that is open already, for the length of a call.
 func (f *baselineFlags) use(ctx context.Context, a *app, plan *jacquard.Model, use func(*jacquard.Model) error) error {
 	settings, opened := plan.Settings(), false
-	err := a.open(ctx, []jacquard.Option{
-		jacquard.WithDisable("all"),
-		jacquard.WithoutOverlays(),
-		jacquard.WithCacheTypes(cmp.Or(f.cacheK, settings.CacheTypeK), cmp.Or(f.cacheV, settings.CacheTypeV)),
-		jacquard.WithLogger(slog.New(slog.DiscardHandler)), // its warnings would repeat the plan's
-	}, func(baseline *jacquard.Model) error {
+	caches := jacquard.WithCacheTypes(cmp.Or(f.cacheK, settings.CacheTypeK), cmp.Or(f.cacheV, settings.CacheTypeV))
+	quiet := jacquard.WithLogger(slog.New(slog.DiscardHandler)) // its warnings would repeat the plan's
+	err := a.open(ctx, planFlags{disable: []string{"all"}, noOverlay: true}, func(baseline *jacquard.Model) error {
 		opened = true
 		return use(baseline)
-	})
+	}, caches, quiet)
 	if err != nil && !opened {
 		return fmt.Errorf("the baseline: %w", err)
 	}

@@ -26,20 +26,20 @@ type admitFlags struct {
 	dryRun     bool
 }
 
-func (r *resolveApp) admitCommand() *cobra.Command {
+func (a *app) admitCommand() *cobra.Command {
 	var f admitFlags
-	cmd := r.withFiles(&cobra.Command{
+	cmd := a.withFiles(&cobra.Command{
 		Use:               "admit FEATURE",
 		Short:             "Add an untested rule that turns a feature on for a device, and show what it changes",
 		Example:           "  resolve admit tq4_mmq --device gfx1300\n  resolve admit fuse_qkv --device m2 --to matrix.hcl",
 		Args:              oneFeature,
-		ValidArgsFunction: positional(r.choices(featureNames)),
+		ValidArgsFunction: positional(a.choices(featureNames)),
 		RunE: func(_ *cobra.Command, args []string) error {
 			f.Feature = args[0]
-			if f.to = cmp.Or(f.to, userOverlay(r.env)); f.to == "" {
-				return usageError(errors.New("there is no config folder to keep an overlay in; name a file with --to"))
+			if f.to = cmp.Or(f.to, userOverlay(a.env)); f.to == "" {
+				return errNoConfigFolder
 			}
-			return r.admit(f)
+			return a.admit(f)
 		},
 	})
 	cmd.Flags().StringVar(&f.device, "device", "", whatIfUsage)
@@ -51,16 +51,16 @@ func (r *resolveApp) admitCommand() *cobra.Command {
 	return cmd
 }
 
-func (r *resolveApp) admit(f admitFlags) error {
+func (a *app) admit(f admitFlags) error {
 	// The file to be edited need not exist yet.
 	_, absent := os.Lstat(f.to)
-	flags := r.plan
+	flags := a.plan
 	flags.overlays = lo.Reject(flags.overlays, func(path string, _ int) bool { return absent != nil && path == f.to })
-	options, err := flags.options(r.env)
+	options, err := flags.options(a.env)
 	if err != nil {
 		return err
 	}
-	options = append(options, jacquard.WithPlugins(r.plugins...), jacquard.WithDevice(f.device))
+	options = append(options, jacquard.WithPlugins(a.plugins...), jacquard.WithDevice(f.device))
 	plan, err := jacquard.Resolve("", options...)
 	if err != nil {
 		return err
@@ -83,22 +83,22 @@ func (r *resolveApp) admit(f admitFlags) error {
 		return err
 	}
 	if edit.Added != "" {
-		r.adviseOnAdmission(f, edit, resolver, options)
+		a.adviseOnAdmission(f, edit, resolver, options)
 	}
 	result := struct {
 		File    string `json:"file"`
 		Written bool   `json:"written"`
 		*matrixedit.Edit
 	}{f.to, edit.Added != "" && !f.dryRun, edit}
-	return r.show(result, func() {
+	return a.show(result, func() {
 		if edit.Added == "" {
-			r.view.Note("Rule %s at %s admits %s on this device already. Nothing changes.", edit.Before.Rule, edit.Before.Range, edit.Before.Feature)
+			a.view.Note("Rule %s at %s admits %s on this device already. Nothing changes.", edit.Before.Rule, edit.Before.Range, edit.Before.Feature)
 			return
 		}
-		r.view.Note("%s %s:", lo.Ternary(f.dryRun, "Would add to", "Added to"), f.to)
-		r.view.Added(edit.Added)
-		fmt.Fprintln(r.Out)
-		r.view.Changes(edit.Changes)
+		a.view.Note("%s %s:", lo.Ternary(f.dryRun, "Would add to", "Added to"), f.to)
+		a.view.Added(edit.Added)
+		fmt.Fprintln(a.Out)
+		a.view.Changes(edit.Changes)
 	})
 }
 
@@ -135,7 +135,7 @@ func (f admitFlags) apply(resolver *resolve.Resolver) (edit *matrixedit.Edit, er
 // editsMatrix reports whether a file is to be taken for a whole matrix, and not an overlay.
 func editsMatrix(path string, base matrix.Source) bool {
 	if !base.Builtin {
-		return sameFile(path, base.Name)
+		return atomicfile.SameFile(path, base.Name)
 	}
 	_, absent := os.Stat(path)
 	return absent == nil && filepath.Base(path) == base.Name
@@ -152,14 +152,14 @@ func sourcesToEdit(resolver *resolve.Resolver, path string) (sources []matrix.So
 }
 
 // adviseOnAdmission warns of whatever keeps a new rule from having its effect.
-func (r *resolveApp) adviseOnAdmission(f admitFlags, edit *matrixedit.Edit, resolver *resolve.Resolver, options []jacquard.Option) {
-	logger := newLogger(r.Err)
+func (a *app) adviseOnAdmission(f admitFlags, edit *matrixedit.Edit, resolver *resolve.Resolver, options []jacquard.Option) {
+	logger := newLogger(a.Err)
 	if edit.Before.Status == matrix.Regressed {
 		logger.Warn("the new rule goes ahead of a measured regression", "rule", edit.Before.Range)
 	}
 	sources := resolver.Matrix().Sources()
-	read := f.to == userOverlay(r.env) || slices.Contains(r.plan.overlays, f.to) ||
-		slices.ContainsFunc(sources, func(s matrix.Source) bool { return !s.Builtin && sameFile(s.Name, f.to) })
+	read := f.to == userOverlay(a.env) || slices.Contains(a.plan.overlays, f.to) ||
+		slices.ContainsFunc(sources, func(s matrix.Source) bool { return !s.Builtin && atomicfile.SameFile(s.Name, f.to) })
 	switch {
 	case f.dryRun:
 	case read:

@@ -69,6 +69,8 @@ func (f *planFlags) files(env environ.Snapshot) []string {
 	return slices.Concat([]string{f.matrix, userOverlay(env)}, filepath.SplitList(env.Vars["JACQUARD_OVERLAY"]), f.overlays)
 }
 
+var errNoConfigFolder = usageError(errors.New("there is no config folder to keep an overlay in; name a file with --to"))
+
 // userOverlay is the overlay that the commands always read, or "" for a user with no home.
 func userOverlay(env environ.Snapshot) string {
 	if env.Config == "" {

@@ -18,37 +18,37 @@ import (
 	"github.com/jacquard/jacquard/internal/sys/atomicfile"
 )
 
-func (r *resolveApp) lintCommand() *cobra.Command {
-	return r.withFiles(&cobra.Command{
+func (a *app) lintCommand() *cobra.Command {
+	return a.withFiles(&cobra.Command{
 		Use:               "lint [MATRIX]",
 		Short:             "Find mistakes in the matrix and its overlays",
 		Example:           "  resolve lint matrix.hcl\n  resolve lint --overlay mine.hcl",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: positional(filesEnding("hcl")),
 		RunE: func(_ *cobra.Command, args []string) error {
-			if len(args) > 0 && r.plan.matrix != "" {
+			if len(args) > 0 && a.plan.matrix != "" {
 				return usageError(errors.New("name the matrix once, with or without --matrix"))
 			}
-			r.plan.matrix = lo.FirstOr(args, r.plan.matrix)
-			return r.lint()
+			a.plan.matrix = lo.FirstOr(args, a.plan.matrix)
+			return a.lint()
 		},
 	})
 }
 
-func (r *resolveApp) lint() error {
-	resolver, err := r.resolver()
+func (a *app) lint() error {
+	resolver, err := a.resolver()
 	problems, broken := errors.AsType[matrix.Problems](err)
 	if err == nil {
 		problems = resolver.Matrix().Lint(resolver.Registry())
 	} else if !broken {
 		return err
 	}
-	err = r.show(append(matrix.Problems{}, problems...), func() {
+	err = a.show(append(matrix.Problems{}, problems...), func() {
 		if len(problems) > 0 {
-			fmt.Fprintf(r.Out, "%s\n\n", problems.Error())
+			fmt.Fprintf(a.Out, "%s\n\n", problems.Error())
 			return
 		}
-		r.view.Note("No findings in %s.", strings.Join(lo.Map(resolver.Matrix().Sources(), func(s matrix.Source, _ int) string { return s.String() }), ", "))
+		a.view.Note("No findings in %s.", strings.Join(lo.Map(resolver.Matrix().Sources(), func(s matrix.Source, _ int) string { return s.String() }), ", "))
 	})
 	if err == nil && len(problems) > 0 {
 		return fmt.Errorf("lint has %d %s", len(problems), lo.Ternary(len(problems) == 1, "finding", "findings"))
@@ -56,8 +56,8 @@ func (r *resolveApp) lint() error {
 	return err
 }
 
-func (r *resolveApp) diffCommand() *cobra.Command {
-	return r.withFiles(&cobra.Command{
+func (a *app) diffCommand() *cobra.Command {
+	return a.withFiles(&cobra.Command{
 		Use:   "diff [A B]",
 		Short: "List the decisions that an edit changes, over every family and profile",
 		Long: "List the decisions that an edit changes, over every family and profile.\n\n" +
@@ -72,27 +72,27 @@ func (r *resolveApp) diffCommand() *cobra.Command {
 			return nil
 		},
 		RunE: func(_ *cobra.Command, args []string) error {
-			before, after, err := r.sides(args)
+			before, after, err := a.sides(args)
 			if err != nil {
 				return err
 			}
-			changes, err := r.diff(before, after)
+			changes, err := a.diff(before, after)
 			if _, broken := errors.AsType[matrix.Problems](err); broken && len(args) > 0 && !strings.HasPrefix(args[1], "+") {
 				return fmt.Errorf("%w\n\nBoth were read as whole matrices. For an overlay, write +FILE", err)
 			} else if err != nil {
 				return err
 			}
-			return r.show(changes, func() { r.view.Changes(changes) })
+			return a.show(changes, func() { a.view.Changes(changes) })
 		},
 	})
 }
 
-func (r *resolveApp) diff(before, after []jacquard.Option) ([]resolve.Change, error) {
-	old, err := jacquard.NewResolver(r.baseOptions(before...)...)
+func (a *app) diff(before, after []jacquard.Option) ([]resolve.Change, error) {
+	old, err := jacquard.NewResolver(a.baseOptions(before...)...)
 	if err != nil {
 		return nil, err
 	}
-	now, err := jacquard.NewResolver(r.baseOptions(after...)...)
+	now, err := jacquard.NewResolver(a.baseOptions(after...)...)
 	if err != nil {
 		return nil, err
 	}
@@ -105,19 +105,19 @@ func (r *resolveApp) diff(before, after []jacquard.Option) ([]resolve.Change, er
 
 // sides returns the options for each side of a diff. Two named files are compared
 // without the user's own overlays, so that every reviewer sees the same.
-func (r *resolveApp) sides(args []string) (before, after []jacquard.Option, err error) {
+func (a *app) sides(args []string) (before, after []jacquard.Option, err error) {
 	if len(args) == 0 {
-		after, err = r.plan.options(r.env)
+		after, err = a.plan.options(a.env)
 		return append(slices.Clone(after), jacquard.WithoutOverlays()), after, err
 	}
 	side := func(name string) []jacquard.Option {
 		return []jacquard.Option{
 			jacquard.WithEnvironment(nil),
 			jacquard.WithMatrix(lo.Ternary(name == "builtin", "", name)),
-			jacquard.WithOverlay(lo.Ternary(r.plan.noOverlay, nil, r.plan.overlays)...),
+			jacquard.WithOverlay(lo.Ternary(a.plan.noOverlay, nil, a.plan.overlays)...),
 		}
 	}
-	if r.plan.matrix != "" {
+	if a.plan.matrix != "" {
 		return nil, nil, usageError(errors.New("--matrix has no meaning beside two named matrices"))
 	}
 	if overlay, ok := strings.CutPrefix(args[1], "+"); ok {
@@ -126,9 +126,9 @@ func (r *resolveApp) sides(args []string) (before, after []jacquard.Option, err 
 	return side(args[0]), side(args[1]), nil
 }
 
-func (r *resolveApp) gridCommand() *cobra.Command {
+func (a *app) gridCommand() *cobra.Command {
 	var format, output string
-	cmd := r.withFiles(&cobra.Command{
+	cmd := a.withFiles(&cobra.Command{
 		Use:     "grid",
 		Short:   "Show every feature against every family",
 		Example: "  resolve grid\n  resolve grid --format html --output grid.html",
@@ -136,14 +136,14 @@ func (r *resolveApp) gridCommand() *cobra.Command {
 		RunE: func(*cobra.Command, []string) error {
 			switch strings.ToLower(format) {
 			case "table":
-				return r.page(output, func(g *matrixview.Grid, w io.Writer) error {
-					matrixview.Terminal{Out: w, Color: r.view.Color && output == ""}.Grid(g)
+				return a.page(output, func(g *matrixview.Grid, w io.Writer) error {
+					matrixview.Terminal{Out: w, Color: a.view.Color && output == ""}.Grid(g)
 					return nil
 				})
 			case "markdown", "md":
-				return r.page(output, func(g *matrixview.Grid, w io.Writer) error { g.Markdown(w); return nil })
+				return a.page(output, func(g *matrixview.Grid, w io.Writer) error { g.Markdown(w); return nil })
 			case "html":
-				return r.page(output, (*matrixview.Grid).HTML)
+				return a.page(output, (*matrixview.Grid).HTML)
 			}
 			return usageError(fmt.Errorf("--format is %q, but must be table, markdown or html", format))
 		},
@@ -153,18 +153,18 @@ func (r *resolveApp) gridCommand() *cobra.Command {
 	return cmd
 }
 
-func (r *resolveApp) switchesCommand() *cobra.Command {
+func (a *app) switchesCommand() *cobra.Command {
 	var output string
-	cmd := r.withFiles(&cobra.Command{
+	cmd := a.withFiles(&cobra.Command{
 		Use:     "switches",
 		Short:   "List every variable and parameter, in Markdown",
 		Example: "  resolve switches\n  resolve switches --output switches.md",
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
-			if r.json {
+			if a.json {
 				return usageError(errors.New(`switches has no JSON form; "explain FEATURE --json" lists a feature's`))
 			}
-			return r.page(output, func(g *matrixview.Grid, w io.Writer) error { g.Switches(w); return nil })
+			return a.page(output, func(g *matrixview.Grid, w io.Writer) error { g.Switches(w); return nil })
 		},
 	})
 	cmd.Flags().StringVarP(&output, "output", "o", "", "write to this `FILE`")
@@ -172,8 +172,8 @@ func (r *resolveApp) switchesCommand() *cobra.Command {
 }
 
 // page renders the grid to a file, or to standard output if none is named.
-func (r *resolveApp) page(output string, render func(*matrixview.Grid, io.Writer) error) error {
-	resolver, err := r.resolver()
+func (a *app) page(output string, render func(*matrixview.Grid, io.Writer) error) error {
+	resolver, err := a.resolver()
 	if err != nil {
 		return err
 	}
@@ -182,7 +182,7 @@ func (r *resolveApp) page(output string, render func(*matrixview.Grid, io.Writer
 		return err
 	}
 	var page bytes.Buffer
-	if r.json {
+	if a.json {
 		err = (&app{IO: IO{Out: &page}}).printJSON(grid)
 	} else {
 		err = render(grid, &page)
@@ -195,9 +195,9 @@ func (r *resolveApp) page(output string, render func(*matrixview.Grid, io.Writer
 		return err
 	}
 	if output == "" {
-		return write(r.Out)
+		return write(a.Out)
 	}
-	if err := atomicfile.Spare(output, r.plan.files(r.env)...); err != nil {
+	if err := atomicfile.Spare(output, a.plan.files(a.env)...); err != nil {
 		return usageError(err)
 	}
 	return atomicfile.Write(output, write)

@@ -132,7 +132,11 @@ func (r *runner) run(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	return r.useModel(ctx, func(model *jacquard.Model, session *jacquard.Session) (err error) {
+	return r.open(ctx, r.plan, func(model *jacquard.Model) error {
+		session, err := model.NewSession()
+		if err != nil {
+			return err
+		}
 		r.adopt(model.Sampling())
 		switch {
 		case r.raw:

@@ -16,7 +16,6 @@ import (
 
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/internal/server"
-	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 const (
@@ -46,11 +45,10 @@ func (a *app) serveCommand() *cobra.Command {
   ` + keyEnv + `=secret jacquard serve -m model.gguf --host 0.0.0.0`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			env := environ.Read()
-			if err := s.checkFlags(env); err != nil {
+			if err := s.checkFlags(); err != nil {
 				return usageError(err)
 			}
-			return s.serve(cmd.Context(), env)
+			return s.serve(cmd.Context())
 		},
 	})
 	flags, c := cmd.Flags(), &s.config
@@ -68,9 +66,9 @@ func (a *app) serveCommand() *cobra.Command {
 }
 
 // checkFlags also fills in the rest of the config.
-func (s *serving) checkFlags(env environ.Snapshot) error {
+func (s *serving) checkFlags() error {
 	c := &s.config
-	if list, set := env.Vars[keyEnv]; set && len(c.Keys) == 0 {
+	if list, set := s.env.Vars[keyEnv]; set && len(c.Keys) == 0 {
 		c.Keys = []string{list}
 	}
 	c.Keys = splitKeys(c.Keys)
@@ -143,11 +141,7 @@ func withoutKey(args []string) []string {
 }
 
 // serve takes its port first, since a model may be minutes in loading.
-func (s *serving) serve(ctx context.Context, env environ.Snapshot) error {
-	options, err := s.plan.options(env)
-	if err != nil {
-		return err
-	}
+func (s *serving) serve(ctx context.Context) error {
 	host := strings.Trim(s.host, "[]")
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(int(s.port))))
 	if err != nil {
@@ -163,25 +157,17 @@ func (s *serving) serve(ctx context.Context, env environ.Snapshot) error {
 	}
 	running := server.Start(listener, s.config)
 	defer running.Close()
-	options = append(options, jacquard.WithParallel(s.config.Parallel), jacquard.WithCacheMemory(int64(s.cacheMiB)<<20))
-	err = s.open(ctx, options, func(model *jacquard.Model) error {
+	err = s.open(ctx, s.plan, func(model *jacquard.Model) error {
 		running.Offer(model)
-		err := s.announce("http://" + net.JoinHostPort(host, strconv.Itoa(bound.Port)))
+		name, address := s.config.Name, "http://"+net.JoinHostPort(host, strconv.Itoa(bound.Port))
+		err := s.printResult(map[string]string{"url": address, "model": name}, "Serving %s at %s", name, address)
 		if err != nil {
 			return err
 		}
 		return running.Wait(ctx)
-	})
+	}, jacquard.WithParallel(s.config.Parallel), jacquard.WithCacheMemory(int64(s.cacheMiB)<<20))
 	if errors.Is(err, context.Canceled) {
 		return nil // a signal is how a server is meant to end, even while it loads
 	}
-	return err
-}
-
-func (s *serving) announce(address string) error {
-	if s.json {
-		return s.printJSON(map[string]string{"url": address, "model": s.config.Name})
-	}
-	_, err := fmt.Fprintf(s.Out, "Serving %s at %s\n", s.config.Name, address)
 	return err
 }

@@ -17,7 +17,6 @@ import (
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/diag/printable"
 	"github.com/jacquard/jacquard/internal/matrix"
-	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 const (
@@ -77,7 +76,10 @@ func (a *app) supervise(ctx context.Context, device string, deadline time.Durati
 		return true, ctx.Err()
 	}
 	m.Device, m.Task, m.Switch = cmp.Or(device, "auto"), cmp.Or(last.Task, "starting"), "--device "+matrix.CPU
-	return true, errors.Join(a.printMishap(m), fmt.Errorf("the process that used the GPU %s", m.Verdict))
+	err = a.printResult(m, "Verdict: %s. With --device %s, the process %[1]s while %[3]s (%s).\n"+
+		"The driver or a kernel is at fault. Nothing was recorded. %s avoids it.",
+		m.Verdict, printable.Line(m.Device), printable.Line(m.Task), m.Detail, m.Switch)
+	return true, errors.Join(err, fmt.Errorf("the process that used the GPU %s", m.Verdict))
 }
 
 func (a *app) mayUseGPU(device string) bool {
@@ -95,7 +97,7 @@ func isAuto(device string) bool {
 }
 
 func (a *app) resolver() (*resolve.Resolver, error) {
-	options, err := a.plan.options(environ.Read())
+	options, err := a.plan.options(a.env)
 	if err != nil {
 		return nil, err
 	}
@@ -140,14 +142,4 @@ func watch(ctx context.Context, cmd *exec.Cmd, path string, deadline time.Durati
 			return last, mishap{Verdict: "hung", Detail: fmt.Sprintf("no progress in %v", deadline)}
 		}
 	}
-}
-
-func (a *app) printMishap(m mishap) error {
-	if a.json {
-		return a.printJSON(m)
-	}
-	_, err := fmt.Fprintf(a.Out, "Verdict: %s. With --device %s, the process %[1]s while %[3]s (%s).\n"+
-		"The driver or a kernel is at fault. Nothing was recorded. %s avoids it.\n",
-		m.Verdict, printable.Line(m.Device), printable.Line(m.Task), m.Detail, m.Switch)
-	return err
 }

@@ -41,7 +41,8 @@ func (r *runner) readPrompt(ctx context.Context, args []string) (prompt string, 
 	default:
 		return "", nil // a chat, which reads its own turns
 	}
-	if err != nil || !isPiped(r.In) || r.namesInput(r.file) || r.namesInput(r.schemaFile) {
+	readsInput := func(path string) bool { return path == "-" || r.isStandardInput(path) }
+	if err != nil || !isPiped(r.In) || readsInput(r.file) || readsInput(r.schemaFile) {
 		return prompt, err
 	}
 	piped, err := r.readPiped(ctx)
@@ -62,11 +63,11 @@ func isPiped(in io.Reader) bool {
 	return err == nil && info.Mode()&os.ModeCharDevice == 0
 }
 
-// namesInput reports whether a path is standard input, as /dev/stdin is.
-func (a *app) namesInput(path string) bool {
+// isStandardInput reports whether a path is standard input, as /dev/stdin is.
+func (a *app) isStandardInput(path string) bool {
 	file, ok := a.In.(*os.File)
-	if !ok || path == "-" {
-		return path == "-"
+	if !ok {
+		return false
 	}
 	input, inputErr := file.Stat()
 	named, namedErr := os.Stat(path)

@@ -49,13 +49,19 @@ var ErrInput = errors.New("writing there would destroy an input")
 
 // Spare returns an error if path is one of the inputs, by whatever name or link.
 func Spare(path string, inputs ...string) error {
-	target, _ := os.Stat(path)
 	for _, input := range inputs {
-		if info, err := os.Stat(input); err == nil && os.SameFile(target, info) {
+		if SameFile(path, input) {
 			return fmt.Errorf("%w: the output %s and the input %s are the same file; name another output", ErrInput, path, input)
 		}
 	}
 	return nil
+}
+
+// SameFile reports whether two paths lead to one file that exists.
+func SameFile(a, b string) bool {
+	first, errA := os.Stat(a)
+	second, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(first, second)
 }
 
 // locked runs f on the file that path leads to, with that file's lock held.
