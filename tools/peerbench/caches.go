@@ -15,6 +15,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jacquard/jacquard"
+	"github.com/jacquard/jacquard/internal/check/logit"
 	"github.com/jacquard/jacquard/internal/qualify/quality"
 	"github.com/jacquard/jacquard/internal/quant/panel"
 )
@@ -143,7 +144,7 @@ func (b cacheBench) measure(ctx context.Context, setups []*setup, tokens []int32
 		}
 		for _, s := range setups {
 			for i, logits := range s.logits {
-				s.divergences = append(s.divergences, quality.KL(setups[0].logits[i], logits))
+				s.divergences = append(s.divergences, logit.Predict(setups[0].logits[i]).Divergence(logit.Predict(logits)))
 			}
 		}
 		slices.Reverse(order) // so that a drift favours none

@@ -9,6 +9,7 @@ import (
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/check/crosscheck"
+	"github.com/jacquard/jacquard/internal/check/logit"
 )
 
 const (
@@ -70,7 +71,7 @@ func (e *examination) checkPlain(ctx context.Context) (*predictions, error) {
 	}
 	var loss float64
 	for i, row := range p.logits {
-		loss += logSumExp(row) - float64(row[e.tokens[(p.positions[i]+1)%len(e.tokens)]])
+		loss += logit.Predict(row).Surprise(int(e.tokens[(p.positions[i]+1)%len(e.tokens)]))
 	}
 	perplexity := math.Exp(loss / float64(len(p.logits)))
 	e.report.check(name, Passed, fmt.Sprintf("all finite, with a perplexity of %.3g", perplexity))
@@ -104,8 +105,9 @@ func (e *examination) measureApproximations(ctx context.Context, plain *predicti
 		a := Approximation{Feature: name, Positions: len(got.logits), Switch: e.rollback(name)}
 		agreed := 0
 		for i, want := range plain.logits {
-			a.KL += divergence(want, got.logits[i]) / float64(a.Positions)
-			if top(want) == top(got.logits[i]) {
+			kl := logit.Predict(want).Divergence(logit.Predict(got.logits[i]))
+			a.KL += min(kl, math.MaxFloat32) / float64(a.Positions) // JSON has no infinity
+			if logit.Likeliest(want) == logit.Likeliest(got.logits[i]) {
 				agreed++
 			}
 		}
@@ -115,26 +117,4 @@ func (e *examination) measureApproximations(ctx context.Context, plain *predicti
 		}
 	}
 	return nil
-}
-
-func top(logits []float32) int { return slices.Index(logits, slices.Max(logits)) }
-
-func logSumExp(logits []float32) float64 {
-	peak, sum := float64(slices.Max(logits)), 0.0
-	for _, x := range logits {
-		sum += math.Exp(float64(x) - peak)
-	}
-	return peak + math.Log(sum)
-}
-
-// divergence is the Kullback-Leibler divergence of got from want, in nats.
-func divergence(want, got []float32) (kl float64) {
-	wantTotal, gotTotal := logSumExp(want), logSumExp(got)
-	for i, x := range want {
-		if logP := float64(x) - wantTotal; math.Exp(logP) > 0 {
-			kl += math.Exp(logP) * (logP - (float64(got[i]) - gotTotal))
-		}
-	}
-	// JSON has no infinity.
-	return min(max(0, kl), math.MaxFloat32)
 }

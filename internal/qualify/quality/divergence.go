@@ -10,6 +10,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard"
+	"github.com/jacquard/jacquard/internal/check/logit"
 )
 
 // turnTokens is how many tokens an arm decodes before the other has its turn:
@@ -112,11 +113,11 @@ func (c *comparison) compare(ctx context.Context, plan, baseline *arm, chunk []i
 }
 
 func (c *comparison) add(planLogits, baseLogits []float32, next int32) {
-	plan, baseline := predict(planLogits), predict(baseLogits)
-	c.divergences = append(c.divergences, baseline.divergence(plan))
-	c.planSurprises = append(c.planSurprises, plan.surprise(int(next)))
-	c.baseSurprises = append(c.baseSurprises, baseline.surprise(int(next)))
-	if likeliest(planLogits) == likeliest(baseLogits) {
+	plan, baseline := logit.Predict(planLogits), logit.Predict(baseLogits)
+	c.divergences = append(c.divergences, baseline.Divergence(plan))
+	c.planSurprises = append(c.planSurprises, plan.Surprise(int(next)))
+	c.baseSurprises = append(c.baseSurprises, baseline.Surprise(int(next)))
+	if logit.Likeliest(planLogits) == logit.Likeliest(baseLogits) {
 		c.agreed++
 	}
 	c.differed = c.differed || !slices.EqualFunc(planLogits, baseLogits, func(a, b float32) bool {

@@ -10,6 +10,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard"
+	"github.com/jacquard/jacquard/internal/check/logit"
 )
 
 // Search says which needles to hide: one for each length and depth.
@@ -112,7 +113,7 @@ func (a *arm) ask(ctx context.Context, p prompt) (string, error) {
 	var answer string
 	for len(tokens) < len(p.tokens)+answerTokens && !strings.Contains(answer, p.key) {
 		var next int32
-		err := a.feed(ctx, evaluator.Decode, tokens, len(tokens)-1, func(_ int, logits []float32) { next = likeliest(logits) })
+		err := a.feed(ctx, evaluator.Decode, tokens, len(tokens)-1, func(_ int, logits []float32) { next = logit.Likeliest(logits) })
 		if err != nil {
 			return "", err
 		}

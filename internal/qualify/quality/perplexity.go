@@ -11,6 +11,7 @@ import (
 	"math"
 
 	"github.com/jacquard/jacquard"
+	"github.com/jacquard/jacquard/internal/check/logit"
 )
 
 // Score says how well a model predicted a text.
@@ -37,10 +38,10 @@ func Perplexity(ctx context.Context, model *jacquard.Model, chunks [][]int32, lo
 		}
 		var writeErr error
 		err := a.Prefill(ctx, chunk[:len(chunk)-1], len(chunk)/2, func(position int, logits []float32) {
-			surprises = append(surprises, predict(logits).surprise(int(chunk[position+1])))
+			surprises = append(surprises, logit.Predict(logits).Surprise(int(chunk[position+1])))
 			row = row[:0]
-			for _, logit := range logits {
-				row = binary.LittleEndian.AppendUint32(row, math.Float32bits(logit))
+			for _, x := range logits {
+				row = binary.LittleEndian.AppendUint32(row, math.Float32bits(x))
 			}
 			if writeErr == nil {
 				_, writeErr = out.Write(row)

@@ -6,6 +6,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/jacquard/jacquard/internal/check/logit"
 )
 
 // near allows for float64 rounding and for the iteration that inverts the beta function.
@@ -49,7 +51,7 @@ func TestMedianOfAnEvenSample(t *testing.T) {
 
 func TestDivergenceAtTheEdges(t *testing.T) {
 	never := float32(math.Inf(-1))
-	kl := func(p, q []float32) float64 { return predict(p).divergence(predict(q)) }
+	kl := func(p, q []float32) float64 { return logit.Predict(p).Divergence(logit.Predict(q)) }
 	assert.InDelta(t, math.Ln2, kl([]float32{5000, never}, []float32{-5000, -5000}), near, "a certainty against a coin")
 	assert.InDelta(t, 0, kl([]float32{1, 2, 3}, []float32{101, 102, 103}), 1e-13, "a shift changes no probability")
 	assert.Zero(t, kl([]float32{1, never, 3}, []float32{1, never, 3}))
