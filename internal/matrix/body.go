@@ -12,6 +12,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
+	"github.com/samber/lo"
 	"github.com/zclconf/go-cty/cty"
 )
 
@@ -353,9 +354,4 @@ func (b *body) numbers(name string) (numbers map[string]float64) {
 	return numbers
 }
 
-func texts(words []word) (list []string) {
-	for _, w := range words {
-		list = append(list, w.text)
-	}
-	return list
-}
+func texts(words []word) []string { return lo.Map(words, func(w word, _ int) string { return w.text }) }

@@ -53,9 +53,5 @@ func ctyValue(v reflect.Value) cty.Value {
 	case v.Len() == 0:
 		return cty.ListValEmpty(ctyValue(reflect.Zero(v.Type().Elem())).Type())
 	}
-	items := make([]cty.Value, v.Len())
-	for i := range items {
-		items[i] = ctyValue(v.Index(i))
-	}
-	return cty.ListVal(items)
+	return cty.ListVal(lo.Times(v.Len(), func(i int) cty.Value { return ctyValue(v.Index(i)) }))
 }

@@ -68,7 +68,7 @@ func (g *gauge) take(t hclsyntax.Token) (at hcl.Range, summary, detail string) {
 		hclsyntax.TokenCHeredoc, hclsyntax.TokenQuotedNewline, hclsyntax.TokenEOF:
 		if len(g.open) > 0 {
 			top := g.open[len(g.open)-1]
-			if t.Type != closer(top.Type) {
+			if t.Type != closers[top.Type] {
 				return top.Range, "Unclosed " + string(bytes.TrimSpace(top.Bytes)),
 					fmt.Sprintf("It is still open on line %d.", t.Range.Start.Line)
 			}
@@ -97,19 +97,9 @@ func (g *gauge) take(t hclsyntax.Token) (at hcl.Range, summary, detail string) {
 	return hcl.Range{}, "", ""
 }
 
-func closer(opener hclsyntax.TokenType) hclsyntax.TokenType {
-	switch opener {
-	case hclsyntax.TokenOBrace:
-		return hclsyntax.TokenCBrace
-	case hclsyntax.TokenOBrack:
-		return hclsyntax.TokenCBrack
-	case hclsyntax.TokenOParen:
-		return hclsyntax.TokenCParen
-	case hclsyntax.TokenOQuote:
-		return hclsyntax.TokenCQuote
-	default:
-		return hclsyntax.TokenCHeredoc
-	}
+var closers = map[hclsyntax.TokenType]hclsyntax.TokenType{
+	hclsyntax.TokenOBrace: hclsyntax.TokenCBrace, hclsyntax.TokenOBrack: hclsyntax.TokenCBrack, hclsyntax.TokenOParen: hclsyntax.TokenCParen,
+	hclsyntax.TokenOQuote: hclsyntax.TokenCQuote, hclsyntax.TokenOHeredoc: hclsyntax.TokenCHeredoc,
 }
 
 func modest(number string) bool {

@@ -10,10 +10,9 @@ import (
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
+	"github.com/samber/lo"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-
-	"github.com/jacquard/jacquard/capabilities"
 )
 
 // loader builds a Matrix from one source after another.
@@ -146,16 +145,8 @@ func (l *loader) profile(name string, b *body) {
 	model := l.m.profiles.byName[name]
 	b.get("summary", new(string))
 	b.fill(&model)
-	l.m.profiles.set(name, normalized(model))
-}
-
-func normalized(model capabilities.Model) capabilities.Model {
 	model.Architecture = strings.ToLower(model.Architecture)
-	types := make([]string, len(model.WeightTypes))
-	for i, t := range model.WeightTypes {
-		types[i] = strings.ToLower(t)
-	}
-	slices.Sort(types)
-	model.WeightTypes = types
-	return model
+	model.WeightTypes = lo.Map(model.WeightTypes, func(t string, _ int) string { return strings.ToLower(t) })
+	slices.Sort(model.WeightTypes)
+	l.m.profiles.set(name, model)
 }

@@ -192,11 +192,7 @@ func (t *table[T]) set(name string, v T) {
 }
 
 func (t *table[T]) values() []T {
-	values := make([]T, len(t.names))
-	for i, name := range t.names {
-		values[i] = t.byName[name]
-	}
-	return values
+	return lo.Map(t.names, func(name string, _ int) T { return t.byName[name] })
 }
 
 func where(at hcl.Range) string { return fmt.Sprintf("%s:%d", at.Filename, at.Start.Line) }

@@ -43,7 +43,7 @@ type Edit struct {
 // Admit edits sources[target], which need not have any text yet. It returns an
 // edit only once the new text has loaded and has been seen to admit the device.
 func Admit(sources []matrix.Source, target int, registry *plugin.Registry, a Admission) (*Edit, error) {
-	before, was, err := a.ask(sources, registry)
+	before, was, err := explain(sources, registry, resolve.Request{Device: a.Device}, a.Feature)
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +80,7 @@ func Admit(sources []matrix.Source, target int, registry *plugin.Registry, a Adm
 
 	sources = slices.Clone(sources)
 	sources[target].Text = edit.Text
-	after, is, err := a.ask(sources, registry)
+	after, is, err := explain(sources, registry, resolve.Request{Device: a.Device}, a.Feature)
 	if err != nil {
 		return nil, fmt.Errorf("the edit would not load, so nothing was written: %w", err)
 	}
@@ -89,20 +89,6 @@ func Admit(sources []matrix.Source, target int, registry *plugin.Registry, a Adm
 	}
 	edit.Added, edit.Changes = family+rule, resolve.Diff(before, after, a.Run)
 	return edit, nil
-}
-
-func (a Admission) ask(sources []matrix.Source, registry *plugin.Registry) (*resolve.Resolver, *resolve.Explanation, error) {
-	m, err := matrix.Load(sources...)
-	if err != nil {
-		return nil, nil, err
-	}
-	r := resolve.New(m, registry)
-	plan, err := r.Plan(resolve.Request{Device: a.Device})
-	if err != nil {
-		return nil, nil, err
-	}
-	e, err := plan.Explain(a.Feature)
-	return r, e, err
 }
 
 // blocks spells the rule, and the family if the device has none.

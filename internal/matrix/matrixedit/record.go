@@ -47,24 +47,34 @@ type Recorded struct {
 // the finding as a rule. That takes the place of an earlier finding's of the same
 // scope. The text has been loaded, and its rule seen to decide the case.
 func Record(sources []matrix.Source, target int, registry *plugin.Registry, f Finding) ([]byte, Recorded, error) {
-	if f.Feature == f.Case.Device.API {
-		return recordBackend(sources, target, registry, f)
-	}
-	m, was, err := f.ask(sources, registry)
+	before, was, err := explain(sources, registry, f.Case, f.Feature)
 	if err != nil {
 		return nil, Recorded{}, err
 	}
+	m, isBackend := before.Matrix(), f.Feature == f.Case.Device.API
 	facts, block := m.Facts(f.Case.Device, f.Case.Model, f.Case.Run), lo.FromPtr(m.Feature(f.Feature))
-	overlay := lo.CountBy(sources[:target+1], func(s matrix.Source) bool { return s.Kind == matrix.Overlay })
-	scope := facts.Scope(&block, overlay, f.Pinned...)
-	switch {
-	case facts.Family == matrix.Unknown:
-		return nil, Recorded{}, fmt.Errorf(`the device has no family to write a rule for; give it one with "resolve admit %s"`, f.Feature)
-	case scope.ModelType == "":
-		return nil, Recorded{}, errors.New("the model is of no model_type that a rule could name; add one to the matrix")
+	if facts.Family == matrix.Unknown {
+		return nil, Recorded{}, fmt.Errorf(`the device has no family to write a rule for; give it one with "resolve admit %s"`,
+			lo.Ternary(isBackend, "FEATURE", f.Feature))
 	}
-	f.Evidence.Family, f.Evidence.Backend, f.Evidence.ModelType = facts.Family, facts.Device.API, scope.ModelType
-	rule, kept := f.rule(scope.Name, was)
+	f.Evidence.Family, f.Evidence.Backend = facts.Family, facts.Device.API
+	overlay := lo.CountBy(sources[:target+1], func(s matrix.Source) bool { return s.Kind == matrix.Overlay })
+
+	var rule matrix.Rule
+	var kind, text string
+	var kept bool
+	if isBackend {
+		kind = "backend"
+		rule, text = f.backendRule(was)
+	} else {
+		scope := facts.Scope(&block, overlay, f.Pinned...)
+		if scope.ModelType == "" {
+			return nil, Recorded{}, errors.New("the model is of no model_type that a rule could name; add one to the matrix")
+		}
+		f.Evidence.ModelType = scope.ModelType
+		rule, kept = f.featureRule(scope.Name, was)
+		kind, text = "feature", spellRule(rule, f.Evidence, scope.When)
+	}
 	result := Recorded{f.Feature, rule.Name, kept, rule.Status, rule.Enabled, lo.FromPtr(was.Decision.Admitted)}
 	if kept {
 		return sources[target].Text, result, nil
@@ -79,33 +89,53 @@ func Record(sources []matrix.Source, target int, registry *plugin.Registry, f Fi
 		if overlay == 0 {
 			d = d.adopt(sources, names)
 		}
-		return d.setRule("feature", names, rule.Name, spellRule(rule, f.Evidence, scope.When), met)
+		return d.setRule(kind, names, rule.Name, text, met)
 	})
-	if err == nil {
-		err = f.decides(sources, registry, rule.Name)
-	}
 	if err != nil {
 		return nil, Recorded{}, err
+	}
+	_, is, err := explain(sources, registry, f.Case, f.Feature)
+	if err != nil {
+		return nil, Recorded{}, fmt.Errorf("the edit would not load: %w", err)
+	}
+	if is.Decision.Rule != rule.Name {
+		return nil, Recorded{}, fmt.Errorf("the new rule would lose to %s at %s", is.Decision.Rule, is.Decision.Range)
 	}
 	return sources[target].Text, result, nil
 }
 
-func (f Finding) ask(sources []matrix.Source, registry *plugin.Registry) (*matrix.Matrix, *resolve.Explanation, error) {
+// backendRule makes the rule of a finding on a back end. A pass admits it on the device's family,
+// for any model, since the self-check tries each one's kernels. A failure bars it for
+// the model's architecture, and only a pass with that architecture lifts the bar.
+func (f Finding) backendRule(was *resolve.Explanation) (rule matrix.Rule, text string) {
+	family, architecture := f.Evidence.Family, f.Case.Model.Architecture
+	rule = matrix.Rule{Name: family, Status: f.Status, Enabled: f.Status == matrix.Verified, Reason: f.Reason, Evidence: []matrix.Evidence{f.Evidence}}
+	narrow := family + "_" + architecture
+	var when []string
+	if !rule.Enabled || was.Decision.Rule == narrow {
+		rule.Name, when = narrow, []string{"model.architecture == " + literal(architecture)}
+	}
+	return rule, spellRule(rule, matrix.Evidence{Family: family}, when)
+}
+
+// explain loads some sources, and says how they decide a feature for a request.
+func explain(sources []matrix.Source, registry *plugin.Registry, request resolve.Request, feature string) (*resolve.Resolver, *resolve.Explanation, error) {
 	m, err := matrix.Load(sources...)
 	if err != nil {
 		return nil, nil, err
 	}
-	plan, err := resolve.New(m, registry).Plan(f.Case)
+	r := resolve.New(m, registry)
+	plan, err := r.Plan(request)
 	if err != nil {
 		return nil, nil, err
 	}
-	e, err := plan.Explain(f.Feature)
-	return m, e, err
+	e, err := plan.Explain(feature)
+	return r, e, err
 }
 
-// rule makes the finding's rule, which goes on saying what the finding leaves unsaid.
+// featureRule makes the finding's rule, which goes on saying what the finding leaves unsaid.
 // If the rule in force has a current verdict and the finding has none, it keeps that one.
-func (f Finding) rule(name string, was *resolve.Explanation) (r matrix.Rule, kept bool) {
+func (f Finding) featureRule(name string, was *resolve.Explanation) (r matrix.Rule, kept bool) {
 	trial, _ := lo.Find(was.Rules, func(t resolve.Trial) bool { return t.Counts })
 	old := lo.FromPtr(trial.Rule)
 	r = matrix.Rule{Name: name, Status: f.Status, Enabled: f.Status == matrix.Verified, Reason: f.Reason, Params: map[string]any{}}

@@ -59,7 +59,7 @@ func decide(t *testing.T, sources []matrix.Source, change func(*resolve.Request)
 	t.Helper()
 	f := finding("", "")
 	change(&f.Case)
-	_, e, err := f.ask(sources, probeRegistry(t))
+	_, e, err := explain(sources, probeRegistry(t), f.Case, f.Feature)
 	require.NoError(t, err)
 	return e
 }
