@@ -94,11 +94,7 @@ func outlineOf(messages []Message) (outline []Message, tags, remarks []string) {
 
 // missing counts the tags that are not in text.
 func missing(text string, tags []string) int {
-	written := map[string]bool{}
-	for _, tag := range tagPattern.FindAllString(text, -1) {
-		written[tag] = true
-	}
-	return lo.CountBy(tags, func(tag string) bool { return !written[tag] })
+	return len(lo.Without(tags, tagPattern.FindAllString(text, -1)...))
 }
 
 // joinTurns is for templates whose roles must alternate.

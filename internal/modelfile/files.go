@@ -26,7 +26,7 @@ func Files(ref string, env environ.Snapshot) []string {
 		dir, _ := filepath.Split(ref)
 		return folderFiles(dir + ".")
 	default:
-		return gguf.Parts(ref)
+		return append(gguf.Parts(ref), ref)
 	}
 }
 

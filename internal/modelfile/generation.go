@@ -12,12 +12,13 @@ import (
 
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/modelfile/gguf"
+	"github.com/jacquard/jacquard/internal/modelfile/lfs"
 )
 
 // generationKeys says in GGUF's keys how a folder's generation_config.json has its model sampled.
 func generationKeys(dir string) (plugin.Metadata, error) {
 	path := filepath.Join(dir, "generation_config.json")
-	text, err := readConfig(path)
+	text, err := lfs.ReadText(path, maxConfigBytes)
 	if errors.Is(err, fs.ErrNotExist) {
 		return plugin.Metadata{}, nil
 	}

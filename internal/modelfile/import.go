@@ -1,12 +1,10 @@
 package modelfile
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -16,6 +14,7 @@ import (
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/modelfile/lfs"
 	"github.com/jacquard/jacquard/internal/modelfile/safetensors"
 	"github.com/jacquard/jacquard/internal/tokenizer"
 )
@@ -25,7 +24,7 @@ const maxConfigBytes = 16 << 20
 // importFolder opens a Hugging Face folder, given the names of two of its files.
 func (o opener) importFolder(dir, configFile, tensorsFile string) (*Model, error) {
 	configPath := filepath.Join(dir, configFile)
-	config, err := readConfig(configPath)
+	config, err := lfs.ReadText(configPath, maxConfigBytes)
 	if err != nil {
 		return nil, err
 	}
@@ -55,18 +54,6 @@ func (o opener) importFolder(dir, configFile, tensorsFile string) (*Model, error
 		}
 	}
 	return &Model{File: *file, mapped: tensors}, nil
-}
-
-func readConfig(path string) ([]byte, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, err
-	}
-	if !info.Mode().IsRegular() || info.Size() > maxConfigBytes {
-		return nil, fmt.Errorf("%s is not a regular file of at most %d MiB; fetch it again", path, maxConfigBytes>>20)
-	}
-	config, err := os.ReadFile(path)
-	return bytes.TrimPrefix(config, []byte("\ufeff")), err
 }
 
 // importer picks the architecture that reads a config.

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/jacquard/jacquard/core/dtype"
 )
 
@@ -19,9 +21,5 @@ func ParseType(name string) (dtype.Type, error) {
 
 // TypeNames joins the names of types for a message.
 func TypeNames(types []dtype.Type) string {
-	names := make([]string, len(types))
-	for i, t := range types {
-		names[i] = t.String()
-	}
-	return strings.Join(names, ", ")
+	return strings.Join(lo.Map(types, func(t dtype.Type, _ int) string { return t.String() }), ", ")
 }

@@ -1,7 +1,6 @@
 package quant
 
 import (
-	"encoding/binary"
 	"fmt"
 	"math"
 	"slices"
@@ -73,7 +72,7 @@ func (t Turbo) Centroids() []float32 { return slices.Clone(turboBooks[t].centroi
 // Thresholds returns the bounds between centroids. A value's index is the number that it reaches.
 func (t Turbo) Thresholds() []float32 { return slices.Clone(turboBooks[t].thresholds[:1<<t-1]) }
 
-// Quantize is Encode without the bit packing. It returns the scale as a half,
+// Quantize rotates x and finds its indices. It returns the scale as a half,
 // chosen to give the decoded vector the length of x.
 func (t Turbo) Quantize(indices *[TurboValues]uint8, x *[TurboValues]float32) (scale uint16) {
 	var squares float32
@@ -93,41 +92,6 @@ func (t Turbo) Quantize(indices *[TurboValues]uint8, x *[TurboValues]float32) (s
 	}
 	return Half(length / float32(math.Sqrt(float64(squares))))
 }
-
-// Encode writes the block for x to the start of dst. It does the rotating.
-func (t Turbo) Encode(dst []byte, x *[TurboValues]float32) {
-	var indices [TurboValues]uint8
-	binary.LittleEndian.PutUint16(dst, t.Quantize(&indices, x))
-	packed := dst[2:t.Bytes()]
-	clear(packed)
-	low := t.lowBits()
-	for j, i := range indices {
-		packed[j*low/8] |= i & (1<<low - 1) << (j * low % 8)
-		if t == Turbo3 {
-			packed[turbo3High+j/8] |= i >> 2 << (j % 8)
-		}
-	}
-}
-
-// Decode fills dst from the block at the start of src. The result is still
-// rotated: [UnrotateTurbo] makes it an approximation of what was encoded.
-func (t Turbo) Decode(dst *[TurboValues]float32, src []byte) {
-	scale, packed := halfAt(src), src[2:t.Bytes()]
-	book, low := turboBooks[t], t.lowBits()
-	for j := range dst {
-		i := packed[j*low/8] >> (j * low % 8) & (1<<low - 1)
-		if t == Turbo3 {
-			i |= packed[turbo3High+j/8] >> (j % 8) & 1 << 2
-		}
-		dst[j] = book.centroids[i&15] * scale
-	}
-}
-
-// turbo3High is where turbo3 keeps the third bit of each index, after the lower two of all.
-const turbo3High = 2 * TurboValues / 8
-
-// lowBits is how many bits of an index lie together.
-func (t Turbo) lowBits() int { return int(t) &^ 1 }
 
 // TurboSigns returns the signs that RotateTurbo applies before and after the Hadamard transform.
 func TurboSigns() (s1, s2 [TurboValues]float32) { return turboSigns1, turboSigns2 }

@@ -1,6 +1,7 @@
 package quant
 
 import (
+	"encoding/binary"
 	"fmt"
 	"math"
 	"math/bits"
@@ -106,3 +107,40 @@ func BenchmarkTurboQuantize(b *testing.B) {
 		Turbo3.Quantize(&indices, &blocks[i%len(blocks)])
 	}
 }
+
+// The golden vectors pack a block's indices as below. A cache has its own order, which the package panel gives.
+
+// Encode writes the block for x to the start of dst. It does the rotating.
+func (t Turbo) Encode(dst []byte, x *[TurboValues]float32) {
+	var indices [TurboValues]uint8
+	binary.LittleEndian.PutUint16(dst, t.Quantize(&indices, x))
+	packed := dst[2:t.Bytes()]
+	clear(packed)
+	low := t.lowBits()
+	for j, i := range indices {
+		packed[j*low/8] |= i & (1<<low - 1) << (j * low % 8)
+		if t == Turbo3 {
+			packed[turbo3High+j/8] |= i >> 2 << (j % 8)
+		}
+	}
+}
+
+// Decode fills dst from the block at the start of src. The result is still
+// rotated: [UnrotateTurbo] makes it an approximation of what was encoded.
+func (t Turbo) Decode(dst *[TurboValues]float32, src []byte) {
+	scale, packed := halfAt(src), src[2:t.Bytes()]
+	book, low := turboBooks[t], t.lowBits()
+	for j := range dst {
+		i := packed[j*low/8] >> (j * low % 8) & (1<<low - 1)
+		if t == Turbo3 {
+			i |= packed[turbo3High+j/8] >> (j % 8) & 1 << 2
+		}
+		dst[j] = book.centroids[i&15] * scale
+	}
+}
+
+// turbo3High is where turbo3 keeps the third bit of each index, after the lower two of all.
+const turbo3High = 2 * TurboValues / 8
+
+// lowBits is how many bits of an index lie together.
+func (t Turbo) lowBits() int { return int(t) &^ 1 }

@@ -33,11 +33,7 @@ type completionChoice struct {
 func readCompletion(o *object) question {
 	c := &completion{settings: readSettings(o, completionTokens), echo: o.flag("echo", false)}
 	o.require("prompt")
-	if o.startsWith("prompt", '"') {
-		c.prompts = []string{o.text("prompt")}
-	} else {
-		c.prompts = get[[]string](o, "prompt", "a string or a list of strings; token ids are not supported", nil)
-	}
+	c.prompts = o.texts("prompt", "; token ids are not supported")
 	if choices := len(c.prompts) * c.n; choices < 1 || choices > maxChoices {
 		o.fail(codeValue, "prompt", "and n make %d choices, but must make from 1 to %d", choices, maxChoices)
 	}

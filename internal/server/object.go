@@ -128,12 +128,12 @@ func (o *object) oneOf(name string, supported ...string) string {
 	return value
 }
 
-// texts reads a string, or a list of them.
-func (o *object) texts(name string) []string {
+// texts reads a string, or a list of them. The note ends the message for anything else.
+func (o *object) texts(name, note string) []string {
 	if o.startsWith(name, '"') {
 		return []string{o.text(name)}
 	}
-	return get[[]string](o, name, "a string or a list of strings", nil)
+	return get[[]string](o, name, "a string or a list of strings"+note, nil)
 }
 
 // child reads an object, which is empty if it is not there.

@@ -138,7 +138,7 @@ func readBias(o *object) map[int32]float32 {
 }
 
 func readStop(o *object) []string {
-	stop := slices.DeleteFunc(o.texts("stop"), func(s string) bool { return s == "" })
+	stop := slices.DeleteFunc(o.texts("stop", ""), func(s string) bool { return s == "" })
 	if len(stop) > maxStops || slices.ContainsFunc(stop, func(s string) bool { return len(s) > maxStopLength }) {
 		o.fail(codeValue, "stop", "may have at most %d strings of %d bytes", maxStops, maxStopLength)
 	}
@@ -170,8 +170,6 @@ func readFormat(o *object) json.RawMessage {
 
 // readSchema keeps the text as it is, since the order of properties is the order in which they are written.
 func readSchema(o *object, name string) json.RawMessage {
-	if o.has(name) && !o.startsWith(name, '{') {
-		o.fail(codeType, name, "must be an object that holds a JSON Schema")
-	}
+	o.opens(name, "an object that holds a JSON Schema", '{')
 	return o.raw(name)
 }

@@ -1,17 +1,16 @@
 package tokenizer
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"slices"
 
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/modelfile/lfs"
 )
 
 const (
@@ -72,7 +71,7 @@ func readFolder(dir string) (*folder, error) {
 		return err
 	}
 	var processor configFile
-	jinja, jinjaErr := readFile(dir, "chat_template.jinja")
+	jinja, jinjaErr := lfs.ReadText(filepath.Join(dir, "chat_template.jinja"), maxFileSize)
 	err = errors.Join(err, optional(jinjaErr),
 		optional(readJSON(dir, "tokenizer_config.json", &f.config)),
 		optional(readJSON(dir, "special_tokens_map.json", &f.specials)),
@@ -83,24 +82,8 @@ func readFolder(dir string) (*folder, error) {
 	return f, err
 }
 
-func readFile(dir, name string) ([]byte, error) {
-	path := filepath.Join(dir, name)
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, err
-	}
-	if !info.Mode().IsRegular() || info.Size() > maxFileSize {
-		return nil, fmt.Errorf("%s is not a regular file of at most %d MiB", path, maxFileSize>>20)
-	}
-	data, err := os.ReadFile(path)
-	if bytes.HasPrefix(data, []byte("version https://git-lfs")) {
-		return nil, fmt.Errorf("%s is only a Git LFS pointer; run git lfs pull", path)
-	}
-	return bytes.TrimPrefix(data, []byte("\ufeff")), err
-}
-
 func readJSON(dir, name string, into any) error {
-	data, err := readFile(dir, name)
+	data, err := lfs.ReadText(filepath.Join(dir, name), maxFileSize)
 	if err != nil {
 		return err
 	}

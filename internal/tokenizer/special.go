@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unicode"
 
+	"github.com/samber/lo"
+
 	"github.com/jacquard/jacquard/core/plugin"
 )
 
@@ -51,11 +53,7 @@ func (t *Tokenizer) findSpecials(md plugin.Metadata) specials {
 
 func idSet(md plugin.Metadata, key string) map[int]bool {
 	ids, _ := md.Ints(key)
-	set := make(map[int]bool, len(ids))
-	for _, id := range ids {
-		set[id] = true
-	}
-	return set
+	return lo.SliceToMap(ids, func(id int) (int, bool) { return id, true })
 }
 
 // cut splits text around the first special token that is allowed, given the text from there on. If there is none, id is none.

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/modelfile/zeros"
@@ -35,11 +37,8 @@ func Open(path string) (*File, error) { return open(path, true) }
 func OpenHeader(path string) (*File, error) { return open(path, false) }
 
 // Regions lists the mapped files.
-func (f *File) Regions() (regions []*mmap.Region) {
-	for _, p := range f.parts {
-		regions = append(regions, p.region)
-	}
-	return regions
+func (f *File) Regions() []*mmap.Region {
+	return lo.Map(f.parts, func(p *part, _ int) *mmap.Region { return p.region })
 }
 
 // Close unmaps the model.

@@ -6,6 +6,8 @@ import (
 	"io/fs"
 	"regexp"
 	"strconv"
+
+	"github.com/samber/lo"
 )
 
 // A large model is split into NAME-00001-of-00003.gguf and so on. Each part is a
@@ -22,16 +24,13 @@ var partName = regexp.MustCompile(`(?is)^(.*-)\d{5}(-of-(\d{5})\.gguf)$`)
 // going by its name alone. For a model in one file that is path itself.
 func FirstPart(path string) string { return partPath(path, 0) }
 
-// Parts returns path, and the paths that its name gives to the parts of its model.
+// Parts returns the paths that a name gives to the parts of its model, in order.
 func Parts(path string) []string {
-	paths := []string{path}
+	count := 1
 	if m := partName.FindStringSubmatch(path); m != nil {
-		count, _ := strconv.Atoi(m[3]) // five digits always parse
-		for i := range count {
-			paths = append(paths, partPath(path, i))
-		}
+		count, _ = strconv.Atoi(m[3]) // five digits always parse
 	}
-	return paths
+	return lo.Times(max(count, 1), func(i int) string { return partPath(path, i) })
 }
 
 func partPath(path string, index int) string {

@@ -109,12 +109,6 @@ func isFile(path string) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
-func sameFile(a, b string) bool {
-	first, errA := os.Stat(a)
-	second, errB := os.Stat(b)
-	return errA == nil && errB == nil && os.SameFile(first, second)
-}
-
 // lock waits until no other process, of ours or huggingface_hub's, is writing a blob.
 func (c cache) lock(ctx context.Context, hash string) (*flock.Flock, error) {
 	for _, dir := range []string{c.locks, c.blob("")} {
@@ -139,7 +133,7 @@ func (c cache) link(hash, local string) error {
 	if err != nil {
 		return err
 	}
-	if sameFile(local, c.blob(hash)) {
+	if atomicfile.SameFile(local, c.blob(hash)) {
 		return nil
 	}
 	_ = os.Remove(local) // a damaged copy or a link that leads nowhere would force the move, and break the blob's other links

@@ -8,10 +8,11 @@ import (
 	"maps"
 	"os"
 	"path"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/jacquard/jacquard/internal/modelfile/gguf"
 )
 
 const (
@@ -19,9 +20,6 @@ const (
 	indexFile   = "model.safetensors.index.json"
 	maxJSON     = 64 << 20
 )
-
-// shardName matches one part of a split GGUF: its stem, the count and the extension.
-var shardName = regexp.MustCompile(`(?i)^(.*)-\d{5}-of-(\d{5})(\.gguf)$`)
 
 // obtainFunc makes one of a repository's files local, and returns its path.
 type obtainFunc func(name string) (string, error)
@@ -39,7 +37,7 @@ func gather(files []string, wanted string, obtain obtainFunc) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	parts := shards(name)
+	parts := gguf.Parts(name)
 	return parts[0], obtainAll(files, parts, obtain)
 }
 
@@ -106,7 +104,7 @@ func chooseGGUF(files []string, wanted string) (string, error) {
 			return name, nil
 		}
 		if isModel(name) {
-			models = append(models, shard(name, 1))
+			models = append(models, gguf.FirstPart(name))
 		}
 	}
 	slices.Sort(models)
@@ -139,25 +137,4 @@ func isModel(name string) bool {
 	base := strings.ToLower(path.Base(name))
 	return isGGUF(name) && !strings.Contains(base, "mmproj") &&
 		!strings.HasPrefix(base, "imatrix") && !strings.HasSuffix(base, ".imatrix.gguf")
-}
-
-// shard names part n of the GGUF that name is part of. A whole file is its own part.
-func shard(name string, n int) string {
-	m := shardName.FindStringSubmatch(name)
-	if m == nil {
-		return name
-	}
-	return fmt.Sprintf("%s-%05d-of-%s%s", m[1], n, m[2], m[3])
-}
-
-func shards(name string) []string {
-	count := 1
-	if m := shardName.FindStringSubmatch(name); m != nil {
-		count, _ = strconv.Atoi(m[2]) // five digits always parse
-	}
-	parts := make([]string, max(count, 1))
-	for i := range parts {
-		parts[i] = shard(name, i+1)
-	}
-	return parts
 }

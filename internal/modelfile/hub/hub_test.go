@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/jacquard/jacquard/internal/modelfile/gguf"
 	"github.com/jacquard/jacquard/internal/sys/environ"
 	"github.com/jacquard/jacquard/internal/testkit/testenv"
 )
@@ -64,7 +65,7 @@ func TestChoosingAGGUF(t *testing.T) {
 	}
 	h.expect("HF:o/r/Q4 #1%.GGUF", "small")
 	first := h.expect("hf:o/r/Q8/m-00002-of-00002.gguf", "first")
-	assert.Equal(t, "second", readFile(t, shard(first, 2)))
+	assert.Equal(t, "second", readFile(t, gguf.Parts(first)[1]))
 
 	_, err := newFakeHub(t, map[string]string{"pytorch_model.bin": ""}).fetch("hf:o/r")
 	assert.ErrorContains(t, err, "neither a GGUF file nor")

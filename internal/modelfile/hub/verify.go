@@ -12,6 +12,8 @@ import (
 	"maps"
 	"os"
 	"slices"
+
+	"github.com/jacquard/jacquard/internal/sys/atomicfile"
 )
 
 var errDamaged = errors.New("the cached copy is damaged")
@@ -71,7 +73,7 @@ func (c cache) verify(ctx context.Context, model cachedModel, progress func(file
 	for _, name := range slices.Sorted(maps.Keys(model.files)) {
 		path := model.files[name]
 		i := slices.IndexFunc(blobs, func(blob os.DirEntry) bool {
-			return objectID.MatchString(blob.Name()) && sameFile(path, c.blob(blob.Name()))
+			return objectID.MatchString(blob.Name()) && atomicfile.SameFile(path, c.blob(blob.Name()))
 		})
 		if i < 0 {
 			continue

@@ -12,6 +12,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/jacquard/jacquard/internal/reply/grammar"
 	"github.com/jacquard/jacquard/internal/reply/jsontree"
 	"github.com/jacquard/jacquard/internal/reply/pattern"
@@ -169,12 +171,4 @@ func (v *value) unsatisfied() error {
 	return fmt.Errorf("no value that can be written satisfies it, at %s", v.path)
 }
 
-func distinct(nodes []*node) (once []*node) {
-	seen := map[*node]bool{}
-	for _, n := range nodes {
-		if n != nil && !seen[n] {
-			seen[n], once = true, append(once, n)
-		}
-	}
-	return once
-}
+func distinct(nodes []*node) []*node { return lo.Uniq(lo.Compact(nodes)) }

@@ -87,11 +87,8 @@ func (f feature) Rewrite(g *graph.Graph, params plugin.Params) {
 }
 
 func flipPast(last int) func(row, position int, values []float32) {
-	return func(_, position int, values []float32) {
-		if position > last {
-			values[0] = math.Float32frombits(math.Float32bits(values[0]) ^ 1)
-		}
-	}
+	flip := FlipPast(last)
+	return func(_, position int, values []float32) { flip(position, values) }
 }
 
 // delay spins at the end of a step for a share of the time since its first node.
