@@ -17,6 +17,7 @@ import (
 
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/core/dtype"
+	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/internal/testkit/fakegpu"
 	"github.com/jacquard/jacquard/internal/testkit/modeltest"
 	"github.com/jacquard/jacquard/internal/testkit/testmodel"
@@ -91,6 +92,32 @@ func TestASessionFromAnotherModelOrPlanIsRefused(t *testing.T) {
 		assert.ErrorIs(t, err, jacquard.ErrForeignSession, c.want)
 		assert.ErrorContains(t, err, c.want)
 	}
+}
+
+func TestOneBitOfAnyTensorMakesAnotherModel(t *testing.T) {
+	file := lo.Must(testmodel.File("qwen3moe", dtype.F16))
+	open := func() (*jacquard.Model, *jacquard.Session) {
+		path := filepath.Join(t.TempDir(), "model.gguf")
+		require.NoError(t, testmodel.Write(t.Context(), path, file))
+		return modeltest.Open(t, path, jacquard.WithoutSelfCheck(), jacquard.WithThreads(2))
+	}
+	_, session := open()
+	path := saved(t, session)
+	for i, w := range file.Weights {
+		data := slices.Clone(lo.Must(w.Source.Rows(0, w.Rows(), make([]byte, w.Bytes()))))
+		w.Source = graph.Memory{Data: data, RowBytes: w.RowBytes()}
+		// The low bit of a number: in the last row, or in the second.
+		at := []int{len(data) - w.Type.Bytes(1), w.RowBytes() % len(data)}[i%2]
+		data[at] ^= 1
+		model, _ := open()
+		_, err := model.LoadSession(path)
+		assert.ErrorIs(t, err, jacquard.ErrForeignSession, w.Name)
+		require.NoError(t, model.Close())
+		data[at] ^= 1
+	}
+	same, _ := open()
+	_, err := same.LoadSession(path)
+	assert.NoError(t, err)
 }
 
 func TestADamagedSessionIsRefusedAndLeavesNothing(t *testing.T) {

@@ -126,13 +126,14 @@ func (s *Session) borrow(_ context.Context, r engine.Request, use func(*engine.S
 }
 
 // Save writes the session's tokens and cache to a file, whole or not at all. It replaces no file but a saved session.
-// The model must be wholly on the CPU, and its other calls pause meanwhile.
+// The model must be wholly on the CPU, and its other calls pause meanwhile. A model's first Save or LoadSession
+// reads all of its weights, to tell it from any other.
 func (s *Session) Save(path string) error {
 	if !s.busy.CompareAndSwap(false, true) {
 		return ErrBusy
 	}
 	defer s.busy.Store(false)
-	origin, err := s.model.openOrigin()
+	origin, err := s.model.origin()
 	if err != nil {
 		return err
 	}
@@ -163,7 +164,7 @@ func spareOthers(path string) error {
 // LoadSession returns the session that [Session.Save] wrote. One that was saved from another
 // model, or under settings that change its cache, is refused with [ErrForeignSession].
 func (m *Model) LoadSession(path string) (*Session, error) {
-	origin, err := m.openOrigin()
+	origin, err := m.origin()
 	if err != nil {
 		return nil, err
 	}
@@ -177,16 +178,6 @@ func (m *Model) LoadSession(path string) (*Session, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return m.session(sequence), nil
-}
-
-// openOrigin reads the model's file, which a closed model no longer has.
-func (m *Model) openOrigin() (engine.Origin, error) {
-	select {
-	case <-m.engine.Done():
-		return nil, ErrClosed
-	default:
-		return m.origin()
-	}
 }
 
 // Close frees the session's cache.

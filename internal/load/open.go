@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/plugin"
@@ -24,7 +25,11 @@ type Model struct {
 	// Intact looks whether the files are as they were loaded, and bars those that are not.
 	Intact func() bool
 
-	features []plugin.Spec
+	features []plugin.Feature
+	// reading keeps the file mapped while its fingerprint is taken, and guards the fields below.
+	reading sync.Mutex
+	hash    string
+	closed  bool
 }
 
 // Open loads a model on the first admitted GPU that will serve, or else on the device that must.
@@ -60,7 +65,7 @@ func Open(ctx context.Context, ref string, o *Options) (_ *Model, err error) {
 	if err != nil {
 		return nil, err
 	}
-	m := &Model{File: file, Run: p.run, features: specsOf(resolver.Registry())}
+	m := &Model{File: file, Run: p.run, features: resolver.Registry().Features()}
 	for _, gpu := range p.admittedGPUs() {
 		plan, err := p.plan(gpu)
 		if err == nil {
@@ -120,4 +125,9 @@ func (p *planner) start(ctx context.Context, file *File, plan *resolve.Plan) (_ 
 }
 
 // Close frees the engine and unmaps the file.
-func (m *Model) Close() error { return errors.Join(m.Engine.Close(), m.mapping.Close()) }
+func (m *Model) Close() error {
+	m.reading.Lock()
+	defer m.reading.Unlock()
+	m.closed = true
+	return errors.Join(m.Engine.Close(), m.mapping.Close())
+}

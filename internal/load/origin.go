@@ -5,14 +5,15 @@ import (
 	"fmt"
 	"strconv"
 
-	"github.com/jacquard/jacquard/core/plugin"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/internal/engine"
 	"github.com/jacquard/jacquard/internal/sys/mmap"
 )
 
-// sampledRows is how many rows of each tensor stand for it. Training moves all of a
-// tensor's rows, and reading them all would take as long as loading the model.
-const sampledRows = 16
+// hashedBytes is how much of a tensor is in memory at a time while it is hashed.
+const hashedBytes = 4 << 20
 
 // Origin names all that the model's caches depend on. Threads and exact features change no bit, so it leaves them out.
 func (m *Model) Origin() (engine.Origin, error) {
@@ -21,8 +22,10 @@ func (m *Model) Origin() (engine.Origin, error) {
 		return nil, err
 	}
 	var approximations []string
-	for _, spec := range m.features {
-		if params, on := m.Plan.Active(spec.Name); on && !spec.Exact {
+	for _, f := range m.features {
+		spec := f.Spec()
+		params, on := m.Plan.Active(spec.Name)
+		if on && !spec.Exact {
 			approximations = append(approximations, fmt.Sprintf("%s/%d %v", spec.Name, spec.Revision, params))
 		}
 	}
@@ -38,32 +41,51 @@ func (m *Model) Origin() (engine.Origin, error) {
 	}, nil
 }
 
-// fingerprint hashes the metadata, and each tensor's name, type, shape and some of its rows.
+// fingerprint hashes the metadata and every tensor. That reads the whole model, so it is done once, when first asked for.
 func (m *Model) fingerprint() (string, error) {
+	m.reading.Lock()
+	defer m.reading.Unlock()
+	if m.closed {
+		return "", engine.ErrClosed
+	}
+	if m.hash != "" {
+		return m.hash, nil
+	}
 	m.Intact()
+	sums := make([][]byte, len(m.Weights))
+	var group errgroup.Group
+	group.SetLimit(m.Run.Threads)
+	for i, w := range m.Weights {
+		group.Go(func() (err error) {
+			sums[i], err = hashWeight(w)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return "", err
+	}
 	hash := sha256.New()
-	_, _ = fmt.Fprint(hash, map[string]any(m.Metadata)) // a hash takes anything, and a map is printed in order
+	_, _ = fmt.Fprint(hash, map[string]any(m.Metadata), sums) // a hash takes anything, and a map is printed in order
+	m.hash = fmt.Sprintf("%x", hash.Sum(nil)[:16])
+	return m.hash, nil
+}
+
+func hashWeight(w *graph.Weight) ([]byte, error) {
+	hash := sha256.New()
+	_, _ = fmt.Fprint(hash, w.Name, w.Type, w.Shape)
+	rows := min(w.Rows(), 1+hashedBytes/max(1, w.RowBytes()))
+	buffer := make([]byte, rows*w.RowBytes())
 	err := mmap.Guard(func() error {
-		for _, w := range m.Weights {
-			_, _ = fmt.Fprint(hash, w.Name, w.Type, w.Shape)
-			buffer, samples := make([]byte, w.RowBytes()), min(sampledRows, w.Rows())
-			for i := range samples {
-				row := i * w.Rows() / samples
-				bytes, err := w.Source.Rows(row, row+1, buffer)
-				if err != nil {
-					return err
-				}
-				hash.Write(bytes)
+		for first := 0; first < w.Rows(); first += rows {
+			end := min(first+rows, w.Rows())
+			bytes, err := w.Source.Rows(first, end, buffer)
+			if err != nil {
+				return err
 			}
+			hash.Write(bytes)
+			w.Source.Release(first, end)
 		}
 		return nil
 	})
-	return fmt.Sprintf("%x", hash.Sum(nil)[:16]), err
-}
-
-func specsOf(registry *plugin.Registry) (specs []plugin.Spec) {
-	for _, f := range registry.Features() {
-		specs = append(specs, f.Spec())
-	}
-	return specs
+	return hash.Sum(nil), err
 }
