@@ -15,7 +15,7 @@ import (
 )
 
 // pageTokens is how many positions a page holds on the CPU.
-const pageTokens = 256
+const pageTokens = 64
 
 // cacheKinds has a model with each kind of state.
 var cacheKinds = map[string]string{"dense": "llama", "sliding window": "gemma3", "recurrent": "qwen35", "compressed": "deepseek4"}

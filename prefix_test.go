@@ -115,6 +115,24 @@ func TestRequestsStoreTheirCommonPagesOnce(t *testing.T) {
 	assert.Equal(t, (3+8)*page, model.Stats().CacheBytes)
 }
 
+func TestEightRequestsOnOneSystemPromptTakeAtMostHalfAsMuchAgain(t *testing.T) {
+	// Each one's own tokens cross the edge of a page.
+	prompts := make([]string, 8)
+	for i := range prompts {
+		prompts[i] = digits(2000, 1) + fmt.Sprint(i) + digits(39, uint64(2+i))
+	}
+	path, trained := testmodel.GGUF(t, "llama", dtype.Q80), jacquard.WithMetadata("llama.context_length", 4096)
+	held := func(prompts []string) float64 {
+		model, _ := modeltest.Open(t, path, trained, jacquard.WithParallel(9), jacquard.WithThreads(1))
+		g := exactly(model, 30)
+		together(t, model, prompts, func(int) jacquard.Generation { return g })
+		return float64(model.Stats().CacheBytes)
+	}
+	ratio := held(prompts) / held(prompts[:1])
+	assert.Greater(t, ratio, 1.3, "the eight are not all kept")
+	assert.LessOrEqual(t, ratio, 1.5)
+}
+
 func TestRequestsAtOnceShareNothingAcrossScopes(t *testing.T) {
 	path, prompt := testmodel.GGUF(t, "llama", dtype.Q80), digits(300, 1)
 	for name, pair := range map[string][2]jacquard.Generation{
@@ -203,7 +221,7 @@ func TestIdlePrefixesGoFirstWhenMemoryIsFull(t *testing.T) {
 	older, newer, g := digits(400, 1), digits(200, 2), exactly(model, 2)
 	complete(t, model, older, g)
 	complete(t, model, newer, g)
-	complete(t, model, digits(400, 3), g) // the fifth page of four
+	complete(t, model, digits(400, 3), g) // 18 pages, of 16
 	assert.Greater(t, complete(t, model, newer, g).Usage.CachedTokens, 190)
 	assert.Less(t, complete(t, model, older, g).Usage.CachedTokens, 10)
 
@@ -215,7 +233,7 @@ func TestIdlePrefixesGoFirstWhenMemoryIsFull(t *testing.T) {
 	complete(t, model, newer, g)
 }
 
-// Each needs a second page in the middle of its reply, and there are four pages for the four.
+// Each needs a fifth page in the middle of its reply, and there are sixteen pages for the four.
 func TestARequestThatGivesUpItsMemoryResumesWithTheSameText(t *testing.T) {
 	prompts := []string{digits(240, 1), digits(240, 2), digits(240, 3), digits(240, 4)}
 	// With these weights, fast prefill and decode give different bits.
@@ -225,7 +243,7 @@ func TestARequestThatGivesUpItsMemoryResumesWithTheSameText(t *testing.T) {
 		g := exactly(model, 30)
 		replies := together(t, model, prompts, func(int) jacquard.Generation { return g })
 		once := len(prompts) * (replies[0].Usage.PromptTokens + 29)
-		assert.EqualValues(t, once+pageTokens, model.Stats().Tokens, "one of them read its first page again")
+		assert.EqualValues(t, once+4*pageTokens, model.Stats().Tokens, "one of them read its four pages again")
 		for i, prompt := range prompts {
 			assert.Equal(t, alone(t, model, prompt, g).LogProbs, replies[i].LogProbs, i)
 		}
@@ -237,7 +255,7 @@ func TestARequestThatWaitsForMemoryCanBeCancelledOrClosed(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		model, session := modeltest.Open(t, path, oneContext, jacquard.WithThreads(1))
 		require.NoError(t, session.Close())
-		next, stop := iter.Pull2(model.Complete(t.Context(), digits(800, 1), exactly(model, 9)))
+		next, stop := iter.Pull2(model.Complete(t.Context(), digits(990, 1), exactly(model, 9)))
 		defer stop()
 		_, err, _ := next()
 		require.NoError(t, err)
@@ -257,7 +275,7 @@ func TestSharingAndEvictionAlwaysGiveAColdRunsText(t *testing.T) {
 			prompts[i] = digits(1+random.IntN(330), uint64(random.IntN(2))) + digits(random.IntN(40), uint64(2+i))
 		}
 		synctest.Test(t, func(t *testing.T) {
-			model := paced(t, path, jacquard.WithParallel(5), oneContext, jacquard.WithContext(3*pageTokens), jacquard.WithPrefill("exact"))
+			model := paced(t, path, jacquard.WithParallel(5), oneContext, jacquard.WithContext(768), jacquard.WithPrefill("exact"))
 			g := exactly(model, 12)
 			replies := together(t, model, prompts, func(int) jacquard.Generation { return g })
 			for i, prompt := range prompts {

@@ -152,14 +152,20 @@ func (a *segmentMath) visible(t *attentionTask, index int) (start, end int) {
 	return max(0, a.cache.oldest(t.position)-index*segment), min(segment, t.seesTo-index*segment)
 }
 
+// cachedAt finds a segment's positions from at on, as far towards end as they lie side by side. Usually that is all the way.
+func (a *segmentMath) cachedAt(t *attentionTask, index, at, end int) cached {
+	return t.worker.rows[t.first].sequence.head(a.cache, t.head, index*segment+at, index*segment+end)
+}
+
 // score writes the queries' weights for one segment.
 func (a *segmentMath) score(t *attentionTask, index int, scores []float32) {
 	start, end := a.visible(t, index)
-	if start < end {
-		keys, _ := t.worker.rows[t.first].sequence.head(a.cache, t.head, index)
-		for at := start / panel.Rows * panel.Rows; at < end; at += panel.Rows {
-			a.scorePanel(t, scores[at:], keys[at*(a.cache.keyBytes/segment):])
+	for at := start / panel.Rows * panel.Rows; start < end && at < end; {
+		c := a.cachedAt(t, index, at, end)
+		for i := 0; i < c.count; i += panel.Rows {
+			a.scorePanel(t, scores[at+i:], c.keys[(c.row+i)*(a.cache.keyBytes/segment):])
 		}
+		at += c.count
 	}
 	for i := range t.count {
 		own, row := &t.worker.rows[t.first+i/a.group], scores[i*scoreStride:][:scoreStride]
@@ -207,31 +213,45 @@ func (a *segmentMath) weigh(scores []float32, start, end, lo, hi int) (peak, sum
 
 // mix writes the queries' partial results for one segment.
 func (a *segmentMath) mix(t *attentionTask, index int, scores, part []float32) {
-	width := a.cache.valueWidth
-	if start, end := a.visible(t, index); start < end {
-		_, values := t.worker.rows[t.first].sequence.head(a.cache, t.head, index)
-		if a.values.Format != nil {
-			a.mixRows(t, index, start, end, scores, values, part)
-		}
-		for element := 0; a.values.Format == nil && element < width; element += panel.Rows {
-			a.halves(part[element:], a.stride, scores[start:], scoreStride,
-				values[2*(element*segment+start*panel.Rows):], end-start, t.count, false)
-		}
+	start, end := a.visible(t, index)
+	if a.values.Format == nil {
+		a.mixHalves(t, index, start, end, scores, part)
+	} else if start < end {
+		a.mixRows(t, index, start, end, scores, part)
 	}
 	for i := range t.count {
-		copy(part[i*a.stride+width:][:2], scores[i*scoreStride+peakAt:])
+		copy(part[i*a.stride+a.cache.valueWidth:][:2], scores[i*scoreStride+peakAt:])
 	}
 }
 
-// mixRows is the weighted sum of the rows of a quantised value cache from start to end.
-func (a *segmentMath) mixRows(t *attentionTask, index, start, end int, scores []float32, rows []byte, part []float32) {
-	rowBytes, runs := a.cache.valueBytes/segment, a.cache.valueWidth/panel.Run
-	rows, weights := rows[start*rowBytes:], scores[start:]
-	picked, count := a.everyRow[:], end-start
-	if a.selector != nil {
-		picked, count = a.pick(t, index, start, end, scores)
+// mixHalves is the weighted sum of an F16 cache's values from start to end. Each sum
+// takes its terms in the order of their positions, so where the pages lie changes no bit.
+func (a *segmentMath) mixHalves(t *attentionTask, index, start, end int, scores, part []float32) {
+	for at := start; at < end; {
+		c := a.cachedAt(t, index, at, end)
+		for element := 0; element < a.cache.valueWidth; element += panel.Rows {
+			values := c.values[2*(element*segment+c.row*panel.Rows):]
+			a.halves(part[element:], a.stride, scores[at:], scoreStride, values, c.count, t.count, at > start)
+		}
+		at += c.count
 	}
+}
+
+// mixRows is the same for a quantised cache, whose rows a selector may skip.
+func (a *segmentMath) mixRows(t *attentionTask, index, start, end int, scores, part []float32) {
+	chosen := a.choose(t, index, start, end, scores)
 	clear(part)
+	for at := start; at < end; {
+		c := a.cachedAt(t, index, at, end)
+		picked, count := a.list(t, chosen, at, at+c.count)
+		a.addRows(t, part, scores[at:], c.values[c.row*(a.cache.valueBytes/segment):], picked, count)
+		at += c.count
+	}
+}
+
+// addRows adds the first count of the picked rows to the queries' sums.
+func (a *segmentMath) addRows(t *attentionTask, part, weights []float32, rows []byte, picked []uint16, count int) {
+	rowBytes, runs := a.cache.valueBytes/segment, a.cache.valueWidth/panel.Run
 	for done := 0; done < count; done += kernel.ValueRows {
 		some := min(kernel.ValueRows, count-done)
 		if t.count <= weighedQueries || a.selector != nil {

@@ -2,6 +2,7 @@ package cpu
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jacquard/jacquard/backends/internal/ledger"
@@ -11,22 +12,30 @@ import (
 )
 
 // segment is how many positions attention takes in one piece. Segments start at
-// fixed positions, so that no sum depends on how a prompt was cut. A page holds one.
+// fixed positions, so that no sum depends on how a prompt was cut.
 const segment = 256
 
-// cacheLayout places a sequence's states. A page has one segment of every state that grows with the
-// sequence. The rest lies in its fixed page: first what stateLayout places, then the rings of sliding-window layers.
+// A sequence has a table of pages for the states that grow with it, and one page for those that
+// stateLayout fixes. After these comes a table for each size of ring that sliding-window layers need.
+const (
+	growingTable = iota
+	fixedTable
+)
+
+// cacheLayout places a sequence's states.
 type cacheLayout struct {
 	keys, values *panel.Cache
 	// layers is by the state's index.
 	layers map[int]*layerCache
 	states stateLayout
 	books  ledger.States
-	// segments is how many pages a whole context takes.
-	pageBytes, fixedBytes, segments int
+	// shapes is by the table.
+	shapes []*pageShape
+	// segments is how many a whole context has.
+	segments int
 }
 
-// layerCache places one graph.KVCache. In a segment each head has its keys, then
+// layerCache places one graph.KVCache. In a frame each head has its keys, then
 // its values. Keys are panels with a row for each position. F16 values are panels
 // with a row for each element; quantised ones are whole rows, so that one can be skipped.
 type layerCache struct {
@@ -34,9 +43,8 @@ type layerCache struct {
 	// keyWidth and valueWidth are the head size with its padding.
 	keyWidth, valueWidth int
 	keyBytes, valueBytes int
-	// Segment i lies at offset in page i, or for a ring at offset + i%segments*stride in the fixed page.
-	offset, stride, segments int
-	ring                     bool
+	// It lies at offset in the frames of a table, which holds that many segments.
+	table, offset, segments int
 }
 
 func newCacheLayout(states []graph.State, run capabilities.Run) (*cacheLayout, error) {
@@ -46,12 +54,13 @@ func newCacheLayout(states []graph.State, run capabilities.Run) (*cacheLayout, e
 			run.CacheTypeK, run.CacheTypeV, strings.Join(panel.CacheNames(), ", "))
 	}
 	l.layers, l.states = map[int]*layerCache{}, stateLayout{histories: map[int]*historyLayout{}, carries: map[int]int{}}
+	l.shapes = []*pageShape{growingTable: {slots: segmentPages, pages: l.segments * segmentPages}, fixedTable: {slots: 1, pages: 1}}
 	for _, state := range states {
 		switch state := state.(type) {
 		case *graph.KVCache:
 			l.addCache(state, run)
 		case *graph.History:
-			l.pageBytes += l.states.addHistory(state, run, l.pageBytes)
+			l.states.addHistory(state, run, l.shapes[growingTable])
 		case *graph.Carry:
 			l.states.addCarry(state)
 		default:
@@ -62,12 +71,7 @@ func newCacheLayout(states []graph.State, run capabilities.Run) (*cacheLayout, e
 	for _, ring := range l.states.rings {
 		l.books.Histories = append(l.books.Histories, ledger.Ring{Rows: ring.rows, Keep: ring.Keep})
 	}
-	l.fixedBytes += l.states.bytes()
-	for _, c := range l.layers {
-		if c.ring {
-			c.offset += l.states.bytes()
-		}
-	}
+	l.shapes[fixedTable].add(1, l.states.bytes())
 	return l, nil
 }
 
@@ -77,21 +81,42 @@ func (l *cacheLayout) addCache(cache *graph.KVCache, run capabilities.Run) {
 		keyWidth: l.keys.Padded(cache.HeadSize), valueWidth: roundUp(l.values.Padded(cache.HeadSize), panel.Rows),
 	}
 	c.keyBytes, c.valueBytes = segment*l.keys.Bytes(c.keyWidth), segment*l.values.Bytes(c.valueWidth)
-	size := cache.Heads * (c.keyBytes + c.valueBytes)
 	// A step's last token must not overwrite what its first still sees.
-	if ring := ceilDiv(min(cache.Window, run.Context)+run.Batch-1, segment); cache.Window > 0 && ring < l.segments {
-		c.ring, c.offset, c.stride, c.segments = true, l.fixedBytes, size, ring
-		l.fixedBytes += ring * size
+	ring := ceilDiv(min(cache.Window, run.Context)+run.Batch-1, segment)
+	if cache.Window > 0 && ring < l.segments {
+		c.table, c.segments = l.ringTable(ring*segmentPages), ring
 		l.books.Windows = append(l.books.Windows, ledger.Ring{Rows: ring * segment, Keep: cache.Window})
-	} else {
-		c.offset = l.pageBytes
-		l.pageBytes += size
+	}
+	valuePieces := 1
+	if l.values.Format == nil {
+		valuePieces = c.valueWidth / panel.Rows
+	}
+	shape := l.shapes[c.table]
+	c.offset = shape.frameBytes()
+	for range cache.Heads {
+		shape.add(1, c.keyBytes/segmentPages)
+		shape.add(valuePieces, c.valueBytes/segmentPages/valuePieces)
 	}
 	l.layers[cache.Index] = c
 }
 
+// ringTable finds or adds the table of the rings with that many pages.
+func (l *cacheLayout) ringTable(pages int) int {
+	table := slices.IndexFunc(l.shapes, func(s *pageShape) bool { return s.pages == pages })
+	if table < 0 {
+		table = len(l.shapes)
+		l.shapes = append(l.shapes, &pageShape{slots: segmentPages, pages: pages})
+	}
+	return table
+}
+
 // bytes is the size of a sequence that fills the context.
-func (l *cacheLayout) bytes() int { return l.fixedBytes + l.pageBytes*l.segments }
+func (l *cacheLayout) bytes() (total int) {
+	for _, shape := range l.shapes {
+		total += shape.pages * shape.bytes
+	}
+	return total
+}
 
 // oldest is the first position that a query sees.
 func (c *layerCache) oldest(position int) int {
@@ -101,14 +126,15 @@ func (c *layerCache) oldest(position int) int {
 	return max(0, position+1-c.Window)
 }
 
-// head returns one segment of one head.
-func (s *sequence) head(c *layerCache, head, index int) (keys, values []byte) {
-	var both []byte
-	if c.ring {
-		both = s.fixed.bytes[index%c.segments*c.stride:]
-	} else {
-		both = s.pages[index].bytes
-	}
-	both = both[c.offset+head*(c.keyBytes+c.valueBytes):]
-	return both[:c.keyBytes], both[c.keyBytes:][:c.valueBytes]
+// cached is count positions of one head that lie side by side, from a row on in a frame's keys and values.
+type cached struct {
+	keys, values []byte
+	row, count   int
+}
+
+// head finds a position of one head, with as many of those before end as follow it in memory.
+func (s *sequence) head(c *layerCache, head, position, end int) cached {
+	frame, row, count := s.tables[c.table].locate(position, end)
+	both := frame[c.offset+head*(c.keyBytes+c.valueBytes):]
+	return cached{both[:c.keyBytes], both[c.keyBytes:][:c.valueBytes], row, count}
 }

@@ -56,7 +56,7 @@ func (win Window) entries(w *Worker, row int) (s *sequence, starts []uint32) {
 }
 
 func (win Window) memory(s *sequence) []float32 {
-	return kernel.View[float32](s.fixed.bytes[win.layout.offset:][:win.layout.rows*win.layout.rowBytes])
+	return kernel.View[float32](s.fixed()[win.layout.offset:][:win.layout.rows*win.layout.rowBytes])
 }
 
 func (win Window) copyTo(dst []float32, s *sequence, starts []uint32) {

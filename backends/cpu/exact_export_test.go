@@ -8,11 +8,16 @@ func StateOf(p *Pass) func() (histories, carries, caches []byte) {
 	s := p.rows[0].sequence
 	return func() (histories, carries, caches []byte) {
 		l := &s.owner.caches.states
-		if s.fixed != nil {
-			histories, caches = slices.Clone(s.fixed.bytes[:l.historyBytes]), slices.Clone(s.fixed.bytes[l.bytes():])
-		}
-		for _, p := range s.pages {
-			caches = append(caches, p.bytes...)
+		for i, table := range s.tables {
+			for _, p := range table.pages {
+				if i == fixedTable {
+					histories = slices.Clone(s.fixed()[:l.historyBytes])
+					continue
+				}
+				for _, piece := range p.pieces() {
+					caches = append(caches, piece...)
+				}
+			}
 		}
 		return histories, slices.Clone(s.carried(1 - s.books.Current)), caches
 	}

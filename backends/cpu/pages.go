@@ -1,140 +1,150 @@
 package cpu
 
 import (
-	"errors"
-	"fmt"
+	"iter"
 	"slices"
-
-	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/sys/mmap"
 )
 
-// slabBytes is about how much the pool asks of the system at once. Nearly all of that can be huge pages.
-const slabBytes = 16 << 20
+const (
+	// pageRows is how many positions a page holds. It is what a fork copies, and a multiple of panel.Rows.
+	pageRows     = 64
+	segmentPages = segment / pageRows
+)
+
+// pageShape is one kind of page. A page is made of pieces, such as one head's keys. Pages lie interleaved in
+// frames: first the first piece of each, then the second, and so on. So where a segment's pages are one
+// frame's, in order, attention reads each head's keys as one array, which its prefetching counts on.
+type pageShape struct {
+	// pieces has the size of each, and bytes their sum.
+	pieces []int
+	bytes  int
+	// slots is how many pages a frame has, and pages the most that a sequence holds, in whole frames.
+	slots, pages int
+}
+
+// add appends count pieces of a size, and returns where they start in a frame.
+func (s *pageShape) add(count, bytes int) (offset int) {
+	offset = s.frameBytes()
+	s.pieces = append(s.pieces, slices.Repeat([]int{bytes}, count)...)
+	s.bytes += count * bytes
+	return offset
+}
+
+func (s *pageShape) frameBytes() int { return s.slots * s.bytes }
 
 // page is memory that sequences hold. While several do, none writes to it.
 type page struct {
-	bytes   []byte
-	holders int
+	frame         *frame
+	slot, holders int
 	// dirty says that it has been held since the system gave it as zeros.
 	dirty bool
-	slab  *slab
 }
 
-// slab is one allocation, cut into pages of one size.
-type slab struct {
-	region           *mmap.Region
-	pageBytes, pages int
-	free             []*page
-}
-
-func (s *slab) unused() bool { return len(s.free) == s.pages }
-
-// pagePool is the memory of all of a model's sequences. It grows and shrinks with the pages that they hold.
-type pagePool struct {
-	slabs []*slab
-	// mapped is the size of the slabs, which stays within limit. held is that of the pages in use.
-	limit, mapped, held int64
-}
-
-// take returns a page that holds a copy of contents, or zeros if that is nil.
-// If the pool must grow, it does so by at most together pages.
-func (p *pagePool) take(bytes, together int, contents []byte) (*page, error) {
-	i := slices.IndexFunc(p.slabs, func(s *slab) bool { return s.pageBytes == bytes && len(s.free) > 0 })
-	if i < 0 {
-		if err := p.grow(bytes, together); err != nil {
-			return nil, err
+// pieces yields the page's memory, each piece with its offset in a frame's first page.
+func (p *page) pieces() iter.Seq2[int, []byte] {
+	return func(yield func(int, []byte) bool) {
+		shape, offset := p.frame.slab.shape, 0
+		for _, size := range shape.pieces {
+			if !yield(offset, p.piece(offset, size)) {
+				return
+			}
+			offset += shape.slots * size
 		}
-		i = len(p.slabs) - 1
 	}
-	s := p.slabs[i]
-	taken := s.free[len(s.free)-1]
-	s.free = s.free[:len(s.free)-1]
-	if contents != nil {
-		copy(taken.bytes, contents)
-	} else if taken.dirty {
-		clear(taken.bytes)
-	}
-	taken.holders, taken.dirty = 1, true
-	p.held += int64(bytes)
-	return taken, nil
 }
 
-func (p *pagePool) grow(bytes, together int) error {
-	if p.mapped+int64(bytes) > p.limit {
-		p.unmap((*slab).unused)
+func (p *page) piece(offset, size int) []byte { return p.frame.bytes[offset+p.slot*size:][:size] }
+
+// next is the page that follows in the frame, or nil.
+func (p *page) next() *page {
+	if p.slot+1 == len(p.frame.pages) {
+		return nil
 	}
-	pages := int(min(int64(together), int64(ceilDiv(slabBytes, bytes)), (p.limit-p.mapped)/int64(bytes)))
-	if pages < 1 {
-		return fmt.Errorf("%w: the caches have filled the %s that they may use; close a session, or shorten what it holds",
-			plugin.ErrNoMemory, size(int(p.limit)))
+	return &p.frame.pages[p.slot+1]
+}
+
+type frame struct {
+	slab  *slab
+	bytes []byte
+	pages []page
+	// held counts the pages in use.
+	held int
+}
+
+// pageTable is a sequence's pages of one shape. A position lies in page position/pageRows, counted
+// round and round the table. So one that is shorter than the context is a ring, and one of a single page does not grow.
+type pageTable struct {
+	shape *pageShape
+	pages []*page
+}
+
+func (t *pageTable) at(position int) *page { return t.pages[position/pageRows%t.shape.pages] }
+
+// locate returns the frame that holds a position, and its row there. The next rows, up to
+// count in all, hold the next positions. It looks no further than end, which is in the same segment.
+func (t *pageTable) locate(position, end int) (frame []byte, row, count int) {
+	first, reach := t.at(position), roundUp(position+1, pageRows)
+	for last := first; reach < end && t.at(reach) == last.next(); last = last.next() {
+		reach += pageRows
 	}
-	region, err := allocate(pages * bytes)
-	if err != nil {
-		return err
+	return first.frame.bytes, first.slot*pageRows + position%pageRows, min(reach, end) - position
+}
+
+// reserve gives the table pages that no other holds, for the positions from start to end-1.
+func (t *pageTable) reserve(pool *pagePool, start, end int) error {
+	if t.shape.bytes == 0 {
+		return nil
 	}
-	s := &slab{region: region, pageBytes: bytes, pages: pages}
-	for i := pages - 1; i >= 0; i-- {
-		s.free = append(s.free, &page{bytes: region.Bytes()[i*bytes:][:bytes:bytes], slab: s})
+	first, last := start/pageRows, (end-1)/pageRows
+	if len(t.pages) < t.shape.pages {
+		first = min(first, len(t.pages))
 	}
-	p.slabs = append(p.slabs, s)
-	p.mapped += int64(pages * bytes)
+	// A fork that has added less than a frame may add no more, and many such should not take a frame each.
+	before := last - t.shape.slots
+	pack := before >= 0 && before < first && t.at(before*pageRows).holders > 1
+	for i := first; i <= last; i++ {
+		index := i % t.shape.pages
+		if err := t.own(pool, index, index*pageRows < start, pack); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
-// release lets go of a page, which may be nil. One unused slab of each size stays mapped,
-// so that a sequence which goes back and forth asks the system for nothing.
-func (p *pagePool) release(held *page) {
-	if held == nil {
-		return
+// own makes a page, which may be the first past the table's end, one that no other holds. With keep, its contents stay.
+func (t *pageTable) own(pool *pagePool, index int, keep, pack bool) error {
+	var old, contents *page
+	if index < len(t.pages) {
+		old = t.pages[index]
 	}
-	held.holders--
-	if held.holders > 0 {
-		return
-	}
-	own := held.slab
-	own.free = append(own.free, held)
-	p.held -= int64(own.pageBytes)
-	if own.unused() {
-		p.unmap(func(s *slab) bool { return s != own && s.pageBytes == own.pageBytes && s.unused() })
-	}
-}
-
-// unmap gives slabs back to the system. One that the system will not take stays in the pool.
-func (p *pagePool) unmap(which func(*slab) bool) {
-	p.slabs = slices.DeleteFunc(p.slabs, func(s *slab) bool {
-		if !which(s) || s.region.Close() != nil {
-			return false
-		}
-		p.mapped -= int64(s.pages * s.pageBytes)
-		return true
-	})
-}
-
-// own makes *held, which may be nil, a page that no other sequence holds. With keep, its contents stay.
-func (p *pagePool) own(held **page, bytes, together int, keep bool) error {
-	old := *held
 	if old != nil && old.holders == 1 {
 		return nil
 	}
-	var contents []byte
-	if old != nil && keep {
-		contents = old.bytes
+	if keep {
+		contents = old
 	}
-	own, err := p.take(bytes, together, contents)
+	where := placement{slot: index % t.shape.slots, pack: pack}
+	if where.slot > 0 {
+		where.after = t.pages[index-1]
+	}
+	taken, err := pool.take(t.shape, where, contents)
 	if err != nil {
 		return err
 	}
-	p.release(old)
-	*held = own
+	if old == nil {
+		t.pages = append(t.pages, taken)
+		return nil
+	}
+	pool.release(old)
+	t.pages[index] = taken
 	return nil
 }
 
-func (p *pagePool) close() error {
-	var errs []error
-	for _, s := range p.slabs {
-		errs = append(errs, s.region.Close())
+// releaseFrom lets go of the pages that hold nothing from before a position.
+func (t *pageTable) releaseFrom(pool *pagePool, position int) {
+	kept := min(len(t.pages), ceilDiv(position, pageRows))
+	for _, p := range t.pages[kept:] {
+		pool.release(p)
 	}
-	p.slabs = nil
-	return errors.Join(errs...)
+	t.pages = slices.Delete(t.pages, kept, len(t.pages))
 }

@@ -1,6 +1,7 @@
 package cpu
 
 import (
+	"bufio"
 	"errors"
 	"io"
 
@@ -8,15 +9,16 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 )
 
+// saveBufferBytes gathers the small pieces of pages into few writes.
+const saveBufferBytes = 256 << 10
+
 // sequence is one sequence's states, in pages of the executor's pool. An empty one holds none.
 type sequence struct {
 	// owner is nil once the sequence is closed.
 	owner *executor
-	// pages has one for each segment of positions, and fixed the states that do not grow.
-	// A model may lack either kind.
-	pages []*page
-	fixed *page
-	books ledger.Ledger
+	// tables has one for each of the layout's shapes.
+	tables []pageTable
+	books  ledger.Ledger
 	// restore is the checkpoint that the next step must first go back to.
 	restore int
 }
@@ -24,7 +26,11 @@ type sequence struct {
 func (e *executor) NewSequence() (plugin.Sequence, error) { return e.newSequence(), nil }
 
 func (e *executor) newSequence() *sequence {
-	return &sequence{owner: e, pages: make([]*page, 0, e.caches.segments), books: ledger.Ledger{States: &e.caches.books}, restore: ledger.None}
+	s := &sequence{owner: e, books: ledger.Ledger{States: &e.caches.books}, restore: ledger.None}
+	for _, shape := range e.caches.shapes {
+		s.tables = append(s.tables, pageTable{shape, make([]*page, 0, shape.pages)})
+	}
+	return s
 }
 
 // Fork implements plugin.Forker. It copies no page.
@@ -33,33 +39,20 @@ func (s *sequence) Fork() (plugin.Sequence, error) {
 		return nil, errors.New("the sequence is closed")
 	}
 	fork := s.owner.newSequence()
-	fork.pages, fork.fixed, fork.books, fork.restore = append(fork.pages, s.pages...), s.fixed, s.books, s.restore
-	for _, p := range s.held() {
-		p.holders++
+	fork.books, fork.restore = s.books, s.restore
+	for i, t := range s.tables {
+		fork.tables[i].pages = append(fork.tables[i].pages, t.pages...)
+		for _, p := range t.pages {
+			p.holders++
+		}
 	}
 	return fork, nil
 }
 
 // reserve gives the sequence pages of its own wherever a step over the positions from start to end-1 writes.
 func (s *sequence) reserve(start, end int) error {
-	pool, l := &s.owner.pages, s.owner.caches
-	if l.fixedBytes > 0 {
-		if err := pool.own(&s.fixed, l.fixedBytes, 1, start > 0); err != nil {
-			return err
-		}
-	}
-	if l.pageBytes == 0 {
-		return nil
-	}
-	for len(s.pages) < ceilDiv(end, segment) {
-		p, err := pool.take(l.pageBytes, l.segments, nil)
-		if err != nil {
-			return err
-		}
-		s.pages = append(s.pages, p)
-	}
-	for i := start / segment; i*segment < end; i++ {
-		if err := pool.own(&s.pages[i], l.pageBytes, l.segments, i*segment < start); err != nil {
+	for i := range s.tables {
+		if err := s.tables[i].reserve(&s.owner.pages, start, end); err != nil {
 			return err
 		}
 	}
@@ -85,7 +78,7 @@ func (s *sequence) begin(start, end int, prefill bool) error {
 // pairUp calls do with each part of a checkpoint and the memory that it is a copy of.
 func (s *sequence) pairUp(checkpoint int, do func(saved, live []byte)) {
 	l, position := &s.owner.caches.states, s.books.SavedAt[checkpoint]
-	saved := s.fixed.bytes[l.historyBytes+2*l.carryBytes+checkpoint*l.checkpointBytes():]
+	saved := s.fixed()[l.historyBytes+2*l.carryBytes+checkpoint*l.checkpointBytes():]
 	next := func(live []byte) {
 		do(saved[:len(live)], live)
 		saved = saved[len(live):]
@@ -113,34 +106,35 @@ func (s *sequence) Rewind(position int) int {
 
 // releaseFrom lets go of the pages that hold nothing from before a position.
 func (s *sequence) releaseFrom(position int) {
-	kept := min(len(s.pages), ceilDiv(position, segment))
-	for _, p := range s.pages[kept:] {
-		s.owner.pages.release(p)
-	}
-	clear(s.pages[kept:])
-	s.pages = s.pages[:kept]
-	if position == 0 && s.fixed != nil {
-		s.owner.pages.release(s.fixed)
-		s.fixed = nil
+	for i := range s.tables {
+		s.tables[i].releaseFrom(&s.owner.pages, position)
 	}
 }
 
-// held lists the sequence's pages of both kinds.
-func (s *sequence) held() []*page {
-	if s.fixed == nil {
-		return s.pages
+// eachPiece calls do with all of the sequence's memory, in an order that does not depend on where that lies.
+func (s *sequence) eachPiece(do func(piece []byte) (int, error)) error {
+	for _, t := range s.tables {
+		for _, p := range t.pages {
+			for _, piece := range p.pieces() {
+				if _, err := do(piece); err != nil {
+					return err
+				}
+			}
+		}
 	}
-	return append([]*page{s.fixed}, s.pages...)
+	return nil
 }
 
 // Save implements plugin.Saver.
 func (s *sequence) Save(w io.Writer) error {
-	for _, p := range s.held() {
-		if _, err := w.Write(p.bytes); err != nil {
-			return err
-		}
+	buffered := bufio.NewWriterSize(w, saveBufferBytes)
+	if err := s.eachPiece(buffered.Write); err != nil {
+		return err
 	}
-	return s.books.Save(w, s.restore)
+	if err := s.books.Save(buffered, s.restore); err != nil {
+		return err
+	}
+	return buffered.Flush()
 }
 
 // Load implements plugin.Saver.
@@ -150,10 +144,9 @@ func (s *sequence) Load(r io.Reader, tokens int) (err error) {
 			return err
 		}
 	}
-	for _, p := range s.held() {
-		if _, err := io.ReadFull(r, p.bytes); err != nil {
-			return err
-		}
+	err = s.eachPiece(func(piece []byte) (int, error) { return io.ReadFull(r, piece) })
+	if err != nil {
+		return err
 	}
 	s.restore, err = s.books.Load(r, s.owner.context)
 	return err
@@ -161,7 +154,9 @@ func (s *sequence) Load(r io.Reader, tokens int) (err error) {
 
 // Close implements plugin.Sequence.
 func (s *sequence) Close() error {
-	s.releaseFrom(0)
+	if s.owner != nil {
+		s.releaseFrom(0)
+	}
 	s.owner = nil
 	return nil
 }

@@ -20,33 +20,35 @@ type stateLayout struct {
 	historyBytes, carryBytes, keptBytes int
 }
 
-// historyLayout places one graph.History. If it keeps all rows, each page has from offset on those whose
-// blocks end in its segment. Otherwise row i lies at offset + i%rows*rowBytes in the fixed page.
+// historyLayout places one graph.History. If it keeps all rows, each page has a piece at offset with those
+// whose blocks end in it. Otherwise row i lies at offset + i%rows*rowBytes in the fixed page.
 type historyLayout struct {
 	*graph.History
-	offset, rows, rowBytes int
+	offset, rows, rowBytes, pieceBytes int
 	// padded is the width in whole runs. The rest of a row stays zero.
 	padded int
 }
 
-// addHistory returns how much of each page the history takes, from pageOffset on.
-func (l *stateLayout) addHistory(h *graph.History, run capabilities.Run, pageOffset int) (pageBytes int) {
+// addHistory places a history in the fixed page, or in the pages that grow.
+func (l *stateLayout) addHistory(h *graph.History, run capabilities.Run, growing *pageShape) {
 	place := &historyLayout{History: h, offset: l.historyBytes, rows: run.Context / h.Domain.Block(), padded: roundUp(h.Width, panel.Run)}
-	if place.rowBytes = 4 * place.padded; h.Half {
+	place.rowBytes = 4 * place.padded
+	if h.Half {
 		place.rowBytes /= 2
 	}
 	l.histories[h.Index] = place
 	if h.Keep == 0 {
-		place.offset = pageOffset
-		return ceilDiv(segment, h.Domain.Block()) * place.rowBytes
+		place.pieceBytes = ceilDiv(pageRows, h.Domain.Block()) * place.rowBytes
+		place.offset = growing.add(1, place.pieceBytes)
+		return
 	}
 	// A step's last token must not overwrite what its first still sees.
-	if ring := roundUp(min(h.Keep, run.Context)+run.Batch-1, segment); ring < place.rows {
+	ring := roundUp(min(h.Keep, run.Context)+run.Batch-1, segment)
+	if ring < place.rows {
 		place.rows = ring
 		l.rings, l.keptBytes = append(l.rings, place), l.keptBytes+h.Keep*place.rowBytes
 	}
 	l.historyBytes += place.rows * place.rowBytes
-	return 0
 }
 
 func (l *stateLayout) addCarry(c *graph.Carry) {
@@ -59,14 +61,18 @@ func (l *stateLayout) bytes() int {
 	return l.historyBytes + 2*l.carryBytes + ledger.Checkpoints*l.checkpointBytes()
 }
 
+// fixed returns the memory of the states that do not grow.
+func (s *sequence) fixed() []byte { return s.tables[fixedTable].pages[0].frame.bytes }
+
 // row returns the bytes of one row of a history.
 func (s *sequence) row(h *historyLayout, index int) []byte {
 	if h.Keep > 0 {
-		return s.fixed.bytes[h.offset+index%h.rows*h.rowBytes:][:h.rowBytes]
+		return s.fixed()[h.offset+index%h.rows*h.rowBytes:][:h.rowBytes]
 	}
 	block := h.Domain.Block()
-	page := ((index+1)*block - 1) / segment
-	return s.pages[page].bytes[h.offset+(index-page*segment/block)*h.rowBytes:][:h.rowBytes]
+	page := ((index+1)*block - 1) / pageRows
+	piece := s.tables[growingTable].pages[page].piece(h.offset, h.pieceBytes)
+	return piece[(index-page*pageRows/block)*h.rowBytes:][:h.rowBytes]
 }
 
 // carried returns one of the two copies of the carries.
@@ -75,7 +81,7 @@ func (s *sequence) carried(copyIndex int) []byte {
 	if l.carryBytes == 0 {
 		return nil
 	}
-	return s.fixed.bytes[l.historyBytes+copyIndex*l.carryBytes:][:l.carryBytes]
+	return s.fixed()[l.historyBytes+copyIndex*l.carryBytes:][:l.carryBytes]
 }
 
 // Carry is the memory of a graph.Carry.
@@ -90,7 +96,9 @@ func (c *Compiler) Carry(state *graph.Carry) Carry {
 // whole of after, which holds nothing yet. So a step that fails changes nothing.
 func (c Carry) Of(p *Pass, span int) (before, after []float32) {
 	s := p.spans[span].Sequence.(*sequence)
-	return kernel.View[float32](s.carried(s.books.Current)[c.offset:])[:c.floats], kernel.View[float32](s.carried(1 - s.books.Current)[c.offset:])[:c.floats]
+	before = kernel.View[float32](s.carried(s.books.Current)[c.offset:])
+	after = kernel.View[float32](s.carried(1 - s.books.Current)[c.offset:])
+	return before[:c.floats], after[:c.floats]
 }
 
 // History is the memory of a graph.History.

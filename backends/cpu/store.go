@@ -9,7 +9,7 @@ import (
 // storeRows is how many tokens a task stores. Their keys share cache lines.
 const storeRows = 2 * panel.Rows
 
-// storeFunc writes one head's keys or values to a position of a segment.
+// storeFunc writes one head's keys or values to a row of a frame.
 type storeFunc func(dst []byte, at int, x, scratch []float32)
 
 func compileStore(c *Compiler, op graph.Store, n *graph.Node) []Job {
@@ -29,14 +29,14 @@ func (c *Compiler) Store(op graph.Store, keys, values *graph.Value, turn func(ds
 			head, first := task/pieces, task%pieces*storeRows
 			for i := first; i < min(first+storeRows, len(w.rows)); i++ {
 				position := w.rows[i].position
-				keys, values := w.rows[i].sequence.head(cache, head, position/segment)
+				place := w.rows[i].sequence.head(cache, head, position, position+1)
 				key := k.Row(i)[head*size:][:size]
 				if turn != nil {
 					turn(w.Scratch[room:][:size], key, i)
 					key = w.Scratch[room:][:size]
 				}
-				storeKey(keys, position%segment, key, w.Scratch)
-				storeValue(values, position%segment, v.Row(i)[head*size:][:size], w.Scratch)
+				storeKey(place.keys, place.row, key, w.Scratch)
+				storeValue(place.values, place.row, v.Row(i)[head*size:][:size], w.Scratch)
 			}
 		},
 	}
@@ -71,7 +71,8 @@ func (c *Compiler) keyStore(cache *layerCache) storeFunc {
 
 func (c *Compiler) valueStore(cache *layerCache) storeFunc {
 	t, width := c.caches.values, cache.valueWidth
-	if rowBytes := t.Bytes(width); t.Format != nil {
+	if t.Format != nil {
+		rowBytes := t.Bytes(width)
 		return func(dst []byte, at int, x, scratch []float32) { t.Encode(dst[at*rowBytes:], padded(scratch, x, width)) }
 	}
 	toHalves := pickFor(c, kernel.Halves(), cache.HeadSize)

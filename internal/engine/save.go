@@ -19,7 +19,7 @@ import (
 const (
 	SavedMagic = "jacquard session\n"
 	// savedFormat changes with this layout, and with that of a back end's states.
-	savedFormat    = 1
+	savedFormat    = 2
 	maxHeaderBytes = 1 << 20
 )
 
