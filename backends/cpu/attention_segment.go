@@ -76,7 +76,8 @@ func (c *Compiler) segmentMath(op graph.Attend, n *graph.Node, selector Selector
 // attentionTask is some queries, and the scratch memory that they go through.
 type attentionTask struct {
 	queries
-	worker *Worker
+	worker   *Worker
+	sequence *sequence
 	// position is the first token's, seesTo the last token's, and count the number of queries.
 	position, seesTo, count int
 
@@ -107,7 +108,7 @@ func (a *segmentMath) roomFloats(count int) (total int) {
 }
 
 func (a *segmentMath) begin(w *Worker, qs queries) attentionTask {
-	t, free := attentionTask{queries: qs, worker: w, count: qs.tokens * a.group}, w.Scratch
+	t, free := attentionTask{queries: qs, worker: w, sequence: w.rows[qs.first].sequence, count: qs.tokens * a.group}, w.Scratch
 	t.position, t.seesTo = w.rows[qs.first].position, w.rows[qs.first+qs.tokens-1].seesTo
 	a.carve(&t, func(floats int) []float32 {
 		taken := free[:floats]
@@ -153,19 +154,17 @@ func (a *segmentMath) visible(t *attentionTask, index int) (start, end int) {
 }
 
 // cachedAt finds a segment's positions from at on, as far towards end as they lie side by side. Usually that is all the way.
-func (a *segmentMath) cachedAt(t *attentionTask, index, at, end int) cached {
-	return t.worker.rows[t.first].sequence.head(a.cache, t.head, index*segment+at, index*segment+end)
+func (a *segmentMath) cachedAt(t *attentionTask, index, at, end int) (keys, values []byte, row, count int) {
+	return t.sequence.head(a.cache, t.head, index*segment+at, index*segment+end)
 }
 
 // score writes the queries' weights for one segment.
 func (a *segmentMath) score(t *attentionTask, index int, scores []float32) {
 	start, end := a.visible(t, index)
 	for at := start / panel.Rows * panel.Rows; start < end && at < end; {
-		c := a.cachedAt(t, index, at, end)
-		for i := 0; i < c.count; i += panel.Rows {
-			a.scorePanel(t, scores[at+i:], c.keys[(c.row+i)*(a.cache.keyBytes/segment):])
-		}
-		at += c.count
+		keys, _, row, count := a.cachedAt(t, index, at, end)
+		a.scorePanels(t, scores[at:], keys[row*(a.cache.keyBytes/segment):], count)
+		at += count
 	}
 	for i := range t.count {
 		own, row := &t.worker.rows[t.first+i/a.group], scores[i*scoreStride:][:scoreStride]
@@ -173,21 +172,24 @@ func (a *segmentMath) score(t *attentionTask, index int, scores []float32) {
 	}
 }
 
-// scorePanel multiplies the queries by the keys of 32 positions.
-func (a *segmentMath) scorePanel(t *attentionTask, scores []float32, keys []byte) {
-	runs, next := a.cache.keyWidth/panel.Run, keys[a.cache.keyBytes/segment*panel.Rows:]
-	whole := stretch{weights: keys, end: a.cache.keyWidth, ahead: next}
-	switch {
-	case a.keys.Format == nil:
-		a.halves(scores, scoreStride, t.q, a.stride, keys, a.cache.keyWidth, t.count, false)
-	case t.count <= fewQueries:
-		for i := range t.count {
-			a.integers(t.worker, scores[i*scoreStride:][:panel.Rows], whole, t.blocks[i*runs:], 1)
+// scorePanels multiplies the queries by the keys of count positions, and the rest of their last panel.
+func (a *segmentMath) scorePanels(t *attentionTask, scores []float32, keys []byte, count int) {
+	runs, panelBytes := a.cache.keyWidth/panel.Run, a.cache.keyBytes/segment*panel.Rows
+	for at := 0; at < count; at, keys = at+panel.Rows, keys[panelBytes:] {
+		if a.keys.Format == nil {
+			a.halves(scores[at:], scoreStride, t.q, a.stride, keys, a.cache.keyWidth, t.count, false)
+			continue
 		}
-	default:
+		whole := stretch{weights: keys, end: a.cache.keyWidth, ahead: keys[panelBytes:]}
+		if t.count <= fewQueries {
+			for i := range t.count {
+				a.integers(t.worker, scores[i*scoreStride+at:][:panel.Rows], whole, t.blocks[i*runs:], 1)
+			}
+			continue
+		}
 		a.integers(t.worker, t.sums, whole, t.blocks, t.count)
 		for i := range t.count {
-			copy(scores[i*scoreStride:][:panel.Rows], t.sums[i*panel.Rows:])
+			copy(scores[i*scoreStride+at:][:panel.Rows], t.sums[i*panel.Rows:])
 		}
 	}
 }
@@ -228,24 +230,30 @@ func (a *segmentMath) mix(t *attentionTask, index int, scores, part []float32) {
 // takes its terms in the order of their positions, so where the pages lie changes no bit.
 func (a *segmentMath) mixHalves(t *attentionTask, index, start, end int, scores, part []float32) {
 	for at := start; at < end; {
-		c := a.cachedAt(t, index, at, end)
+		_, values, row, count := a.cachedAt(t, index, at, end)
 		for element := 0; element < a.cache.valueWidth; element += panel.Rows {
-			values := c.values[2*(element*segment+c.row*panel.Rows):]
-			a.halves(part[element:], a.stride, scores[at:], scoreStride, values, c.count, t.count, at > start)
+			columns := values[2*(element*segment+row*panel.Rows):]
+			a.halves(part[element:], a.stride, scores[at:], scoreStride, columns, count, t.count, at > start)
 		}
-		at += c.count
+		at += count
 	}
 }
 
 // mixRows is the same for a quantised cache, whose rows a selector may skip.
 func (a *segmentMath) mixRows(t *attentionTask, index, start, end int, scores, part []float32) {
-	chosen := a.choose(t, index, start, end, scores)
+	var chosen RowSet
+	if a.selector != nil {
+		chosen = a.selector(t.worker, Weights{index * segment, t.position, Range(start, end), scores, t.peaks, a.atLeast})
+	}
 	clear(part)
 	for at := start; at < end; {
-		c := a.cachedAt(t, index, at, end)
-		picked, count := a.list(t, chosen, at, at+c.count)
-		a.addRows(t, part, scores[at:], c.values[c.row*(a.cache.valueBytes/segment):], picked, count)
-		at += c.count
+		_, values, row, count := a.cachedAt(t, index, at, end)
+		picked, rows := a.everyRow[:], count
+		if a.selector != nil {
+			picked, rows = a.list(t, chosen, at, at+count)
+		}
+		a.addRows(t, part, scores[at:], values[row*(a.cache.valueBytes/segment):], picked, rows)
+		at += count
 	}
 }
 

@@ -87,15 +87,6 @@ func (a *segmentMath) findPeaks(t *attentionTask, scores []float32) {
 	}
 }
 
-// choose returns the value rows to read, of those from start to end.
-func (a *segmentMath) choose(t *attentionTask, index, start, end int, scores []float32) RowSet {
-	visible := Range(start, end)
-	if a.selector == nil {
-		return visible
-	}
-	return a.selector(t.worker, Weights{index * segment, t.position, visible, scores, t.peaks, a.atLeast})
-}
-
 // list numbers the chosen rows from start to end, counted from start. After those
 // count rows the list goes on with what is worth prefetching.
 func (a *segmentMath) list(t *attentionTask, chosen RowSet, start, end int) (picked []uint16, count int) {

@@ -126,15 +126,9 @@ func (c *layerCache) oldest(position int) int {
 	return max(0, position+1-c.Window)
 }
 
-// cached is count positions of one head that lie side by side, from a row on in a frame's keys and values.
-type cached struct {
-	keys, values []byte
-	row, count   int
-}
-
-// head finds a position of one head, with as many of those before end as follow it in memory.
-func (s *sequence) head(c *layerCache, head, position, end int) cached {
+// head returns one head's keys and values in the frame that holds a position, and the rest of what [pageTable.locate] does.
+func (s *sequence) head(c *layerCache, head, position, end int) (keys, values []byte, row, count int) {
 	frame, row, count := s.tables[c.table].locate(position, end)
 	both := frame[c.offset+head*(c.keyBytes+c.valueBytes):]
-	return cached{both[:c.keyBytes], both[c.keyBytes:][:c.valueBytes], row, count}
+	return both[:c.keyBytes], both[c.keyBytes:][:c.valueBytes], row, count
 }

@@ -78,16 +78,24 @@ type pageTable struct {
 	pages []*page
 }
 
-func (t *pageTable) at(position int) *page { return t.pages[position/pageRows%t.shape.pages] }
+// index is that of a position's page. Attention asks often, so only a ring that has gone round pays for a division.
+func (t *pageTable) index(position int) int {
+	index := position / pageRows
+	if index >= t.shape.pages {
+		index %= t.shape.pages
+	}
+	return index
+}
 
 // locate returns the frame that holds a position, and its row there. The next rows, up to
 // count in all, hold the next positions. It looks no further than end, which is in the same segment.
 func (t *pageTable) locate(position, end int) (frame []byte, row, count int) {
-	first, reach := t.at(position), roundUp(position+1, pageRows)
-	for last := first; reach < end && t.at(reach) == last.next(); last = last.next() {
-		reach += pageRows
+	pages, skipped := t.pages[t.index(position):], position%pageRows
+	first, n := pages[0], 1
+	for n*pageRows-skipped < end-position && pages[n].frame == first.frame && pages[n].slot == first.slot+n {
+		n++
 	}
-	return first.frame.bytes, first.slot*pageRows + position%pageRows, min(reach, end) - position
+	return first.frame.bytes, first.slot*pageRows + skipped, min(n*pageRows-skipped, end-position)
 }
 
 // reserve gives the table pages that no other holds, for the positions from start to end-1.
@@ -101,7 +109,7 @@ func (t *pageTable) reserve(pool *pagePool, start, end int) error {
 	}
 	// A fork that has added less than a frame may add no more, and many such should not take a frame each.
 	before := last - t.shape.slots
-	pack := before >= 0 && before < first && t.at(before*pageRows).holders > 1
+	pack := before >= 0 && before < first && t.pages[before%t.shape.pages].holders > 1
 	for i := first; i <= last; i++ {
 		index := i % t.shape.pages
 		if err := t.own(pool, index, index*pageRows < start, pack); err != nil {

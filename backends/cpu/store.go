@@ -29,14 +29,14 @@ func (c *Compiler) Store(op graph.Store, keys, values *graph.Value, turn func(ds
 			head, first := task/pieces, task%pieces*storeRows
 			for i := first; i < min(first+storeRows, len(w.rows)); i++ {
 				position := w.rows[i].position
-				place := w.rows[i].sequence.head(cache, head, position, position+1)
+				keys, values, row, _ := w.rows[i].sequence.head(cache, head, position, position+1)
 				key := k.Row(i)[head*size:][:size]
 				if turn != nil {
 					turn(w.Scratch[room:][:size], key, i)
 					key = w.Scratch[room:][:size]
 				}
-				storeKey(place.keys, place.row, key, w.Scratch)
-				storeValue(place.values, place.row, v.Row(i)[head*size:][:size], w.Scratch)
+				storeKey(keys, row, key, w.Scratch)
+				storeValue(values, row, v.Row(i)[head*size:][:size], w.Scratch)
 			}
 		},
 	}
