@@ -9,6 +9,7 @@ import (
 
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/core/dtype"
+	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/internal/testkit/fakegpu"
 	"github.com/jacquard/jacquard/internal/testkit/modeltest"
 	"github.com/jacquard/jacquard/internal/testkit/testmodel"
@@ -20,18 +21,20 @@ const pageTokens = 64
 // cacheKinds has a model with each kind of state.
 var cacheKinds = map[string]string{"dense": "llama", "sliding window": "gemma3", "recurrent": "qwen35", "compressed": "deepseek4"}
 
-func TestForksAndRewindsAlwaysGiveAColdRunsLogits(t *testing.T) {
+func TestForksRewindsAndEvictionsAlwaysGiveAColdRunsLogits(t *testing.T) {
 	for kind, family := range cacheKinds {
-		path := testmodel.GGUF(t, family, dtype.Q80)
+		path, inputs := testmodel.GGUF(t, family, dtype.Q80), graph.Rows
+		if kind == "dense" || kind == "sliding window" {
+			inputs |= graph.Mask
+		}
 		for name, options := range map[string][]jacquard.Option{
 			"f16":       nil,
 			"quantised": {jacquard.WithCacheTypes("q8_0", "turbo4")},
 			"split":     {jacquard.WithPlugins(fake(fakegpu.Hopper())), jacquard.WithDevice("fake"), jacquard.WithGPULayers(1)},
 		} {
 			t.Run(kind+"/"+name, func(t *testing.T) {
-				model, _ := modeltest.Open(t, path, append(options, jacquard.WithPrefill("exact"), jacquard.WithBatch(48), jacquard.WithThreads(1))...)
-				modeltest.Walk(t, model, uint64(len(kind)+len(name)), 90, 600, 150)
-				assert.Zero(t, model.Stats().CacheBytes, "a page outlived its sessions")
+				walk := modeltest.Walk{Seed: uint64(len(kind) + len(name)), Inputs: inputs, Tokens: 400, Moves: 30}
+				walk.Run(t, path, append(options, jacquard.WithThreads(1))...)
 			})
 		}
 	}

@@ -133,6 +133,7 @@ func (e *Engine) lend(ctx context.Context, r Request) (*Sequence, <-chan struct{
 	}
 	s, err := e.obtain(r.Scope, wanted, found)
 	if errors.Is(err, plugin.ErrNoMemory) && len(l.lent) > 0 {
+		e.stats.Waits++
 		return nil, l.changed, nil
 	}
 	if err != nil {
@@ -167,6 +168,7 @@ func (e *Engine) obtain(scope string, wanted Input, found match) (*Sequence, err
 			if !errors.Is(err, plugin.ErrNoMemory) || len(l.idle) == 0 {
 				return s, err
 			}
+			e.stats.Evictions++
 		}
 		// The oldest must go. It is used again if that is about as good, which on a GPU spares an allocation.
 		oldest := l.idle[0]

@@ -14,7 +14,7 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 )
 
-// A saved sequence is SavedMagic, the length of a header and that header, the tokens, the
+// A saved sequence is SavedMagic, the length of a header and that header, the tokens, the given rows, the
 // back end's states, and a CRC-32 of all these. Numbers take four bytes, the lowest first.
 const (
 	SavedMagic = "jacquard session\n"
@@ -36,6 +36,9 @@ type savedHeader struct {
 	Origin Origin
 	Scope  []byte
 	Tokens int
+	// Substitutes has the positions of the given rows.
+	Substitutes []int          `json:",omitempty"`
+	Whole       []plugin.Range `json:",omitempty"`
 }
 
 // Save writes the sequence. No step runs meanwhile.
@@ -50,19 +53,21 @@ func (s *Sequence) Save(w io.Writer, origin Origin) error {
 		return errCannotSave
 	}
 	s.goBack(s.Len())
-	if len(s.held.Substitutes)+len(s.held.Whole) > 0 {
-		return errors.New("a session that holds given rows or a mask cannot be saved; send its prompt again")
+	var positions []int
+	var rows []float32
+	for _, substitute := range s.held.Substitutes {
+		positions, rows = append(positions, substitute.Position), append(rows, substitute.Row...)
 	}
-	header, err := json.Marshal(savedHeader{savedFormat, origin, []byte(s.scope), s.Len()})
+	header, err := json.Marshal(savedHeader{savedFormat, origin, []byte(s.scope), s.Len(), positions, s.held.Whole})
 	if err != nil {
 		return err
 	}
 	if len(header) > maxHeaderBytes {
-		return fmt.Errorf("the session's scope has %d bytes, which is too long to save", len(s.scope))
+		return fmt.Errorf("the session's scope (%d bytes) and list of given rows (%d) are too long to save", len(s.scope), len(positions))
 	}
 	sum := crc32.NewIEEE()
 	summed := io.MultiWriter(w, sum)
-	for _, part := range []any{[]byte(SavedMagic), uint32(len(header)), header, s.held.Tokens} {
+	for _, part := range []any{[]byte(SavedMagic), uint32(len(header)), header, s.held.Tokens, rows} {
 		if err := binary.Write(summed, binary.LittleEndian, part); err != nil {
 			return err
 		}
@@ -102,17 +107,11 @@ func (s *Sequence) load(file io.Reader, origin Origin) error {
 	if err != nil {
 		return err
 	}
-	if header.Tokens < 0 || header.Tokens > e.run.Context {
-		return damaged(fmt.Errorf("it claims %d tokens", header.Tokens))
-	}
-	tokens := s.held.Tokens[:header.Tokens]
-	if err := binary.Read(r, binary.LittleEndian, tokens); err != nil {
+	in, err := s.readInput(r, header)
+	if err != nil {
 		return damaged(err)
 	}
-	if err := e.check(0, Input{Tokens: tokens}); err != nil {
-		return damaged(err)
-	}
-	err = e.makingRoom(func() error { return saver.Load(r, len(tokens)) })
+	err = e.makingRoom(func() error { return saver.Load(r, in.Len()) })
 	if errors.Is(err, plugin.ErrNoMemory) {
 		return err
 	}
@@ -126,9 +125,27 @@ func (s *Sequence) load(file io.Reader, origin Origin) error {
 	if written != sum.Sum32() {
 		return damaged(errors.New("its checksum is wrong"))
 	}
-	s.held.Tokens, s.scope = tokens, string(header.Scope)
-	s.goBack(len(tokens))
+	s.held, s.scope = in, string(header.Scope)
+	s.goBack(in.Len())
 	return nil
+}
+
+func (s *Sequence) readInput(r io.Reader, header savedHeader) (Input, error) {
+	if header.Tokens < 0 || header.Tokens > s.engine.run.Context {
+		return Input{}, fmt.Errorf("it claims %d tokens", header.Tokens)
+	}
+	in := Input{Tokens: s.held.Tokens[:header.Tokens], Whole: header.Whole}
+	if err := binary.Read(r, binary.LittleEndian, in.Tokens); err != nil {
+		return in, err
+	}
+	for _, position := range header.Substitutes {
+		row := make([]float32, s.wired.inputWidth)
+		if err := binary.Read(r, binary.LittleEndian, row); err != nil {
+			return in, err
+		}
+		in.Substitutes = append(in.Substitutes, plugin.Substitute{Position: position, Row: row})
+	}
+	return in, s.engine.check(0, in)
 }
 
 func readHeader(r io.Reader, origin Origin) (header savedHeader, err error) {

@@ -4,6 +4,7 @@ import (
 	"log/slog"
 
 	"github.com/jacquard/jacquard/capabilities"
+	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/sys/environ"
 )
@@ -37,6 +38,9 @@ type Options struct {
 	Parallel    int
 	CacheMemory int64
 	Profile     bool
+	// Inputs and Results are as in the engine's Config.
+	Inputs  graph.Inputs
+	Results []graph.Result
 }
 
 func (o *Options) registry() (*plugin.Registry, error) {

@@ -117,7 +117,7 @@ func (o *Options) announce(plan *resolve.Plan) {
 
 func (p *planner) engineConfig(plan *resolve.Plan) engine.Config {
 	config := engine.Config{Network: p.network, Registry: p.resolver.Registry(), Plan: plan, Device: plan.Device.Device, Run: p.run}
-	config.CacheLimit = p.options.CacheMemory
+	config.CacheLimit, config.Inputs, config.Results = p.options.CacheMemory, p.options.Inputs, p.options.Results
 	if plan.Before != nil {
 		config.Split = &engine.Split{Layers: p.facts.Layers - plan.LastLayers, Device: plan.Before.Device.Device, Plan: plan.Before}
 	}

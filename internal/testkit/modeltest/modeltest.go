@@ -2,15 +2,16 @@
 package modeltest
 
 import (
-	"fmt"
 	"math"
 	"math/rand/v2"
-	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/jacquard/jacquard"
+	"github.com/jacquard/jacquard/core/graph"
+	"github.com/jacquard/jacquard/internal/engine"
+	"github.com/jacquard/jacquard/internal/load"
 )
 
 // vocabulary is a number of tokens that every tiny model has.
@@ -25,6 +26,47 @@ func Open(t testing.TB, path string, options ...jacquard.Option) (*jacquard.Mode
 	session, err := model.NewSession()
 	require.NoError(t, err)
 	return model, session
+}
+
+// Taking opens a model for more than tokens to logits.
+func Taking(inputs graph.Inputs, results ...graph.Result) jacquard.Option {
+	return func(o *load.Options) { o.Inputs, o.Results = inputs, results }
+}
+
+// Engine is Open for what the library does not show.
+func Engine(t testing.TB, path string, options ...jacquard.Option) *load.Model {
+	t.Helper()
+	var settings *load.Options
+	keep := func(o *load.Options) { settings = o }
+	_, err := jacquard.NewResolver(append([]jacquard.Option{keep, jacquard.WithEnvironment(nil)}, options...)...)
+	require.NoError(t, err)
+	model, err := load.Open(t.Context(), path, settings)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, model.Close()) })
+	return model
+}
+
+// Cold reads an input as a prompt in a sequence of its own, and returns all the rows of a result, end to end.
+func Cold(t testing.TB, e *engine.Engine, in engine.Input, kind graph.Result) (all []float32) {
+	t.Helper()
+	sequence, err := e.NewSequence()
+	require.NoError(t, err)
+	want := engine.Results{Kind: kind, Last: in.Len(), Visit: func(_ int, row []float32) { all = append(all, row...) }}
+	if kind == graph.Pooled {
+		want.Last = 1
+	}
+	require.NoError(t, sequence.Extend(t.Context(), engine.Prefill, in, want))
+	require.NoError(t, sequence.Close())
+	return all
+}
+
+// Row draws a row to give in a token's place.
+func Row(width int, seed uint64) []float32 {
+	random, row := rand.New(rand.NewPCG(seed, 2)), make([]float32, width)
+	for i := range row {
+		row[i] = float32(random.IntN(2001)-1000) / 1000
+	}
+	return row
 }
 
 // Tokens draws n tokens. A seed's longer draws begin with its shorter ones.
@@ -62,58 +104,5 @@ func RequireSameBits(t testing.TB, want, got []float32, about ...any) {
 		if math.Float32bits(want[i]) != math.Float32bits(got[i]) || math.IsNaN(float64(got[i])) {
 			t.Fatalf("%v: logit %d of %d is %v, not %v", about, i, len(want), got[i], want[i])
 		}
-	}
-}
-
-// Walk forks, extends, rewinds and closes sessions of a model at random, and fails unless every logit is a cold
-// run's. The model must read prompts exactly. A text has at most so many tokens, and grows by at most stride at a time.
-func Walk(t testing.TB, model *jacquard.Model, seed uint64, moves, tokens, stride int) {
-	t.Helper()
-	// There are a few texts, each of which departs from the one before. So a cold run of each gives all the logits.
-	random, width := rand.New(rand.NewPCG(seed, 1)), model.Facts().Vocabulary
-	texts, cold := [][]int32{Tokens(tokens, seed)}, [][]float32{}
-	for i, shared := range []int{tokens * 9 / 10, tokens * 6 / 10, tokens / 4} {
-		texts = append(texts, slices.Concat(texts[i][:shared], Tokens(tokens-shared, seed+1+uint64(i))))
-	}
-	open := func() *jacquard.Session {
-		session, err := model.NewSession()
-		require.NoError(t, err)
-		return session
-	}
-	for _, text := range texts {
-		session := open()
-		cold = append(cold, Logits(t, session, text, 0))
-		require.NoError(t, session.Close())
-	}
-	type walker struct {
-		session    *jacquard.Session
-		text, held int
-	}
-	walkers := []walker{{session: open()}}
-	for move := range moves {
-		i := random.IntN(len(walkers))
-		w := &walkers[i]
-		switch kind := random.IntN(10); {
-		case kind < 3 && len(walkers) < 4:
-			fork, err := w.session.Fork()
-			require.NoError(t, err)
-			walkers = append(walkers, walker{fork, w.text, w.held})
-			continue
-		case kind < 2:
-			require.NoError(t, w.session.Close())
-			walkers = slices.Delete(walkers, i, i+1)
-			continue
-		case kind < 4:
-			w.held = max(0, w.held-random.IntN(1<<random.IntN(9)))
-		case kind < 6:
-			w.text = random.IntN(len(texts))
-		}
-		from := min(w.held, tokens-1)
-		w.held = min(tokens, from+1+random.IntN(stride)*min(1, random.IntN(4)))
-		got := Logits(t, w.session, texts[w.text][:w.held], from)
-		RequireSameBits(t, cold[w.text][from*width:w.held*width], got, fmt.Sprintf("seed %d, move %d", seed, move))
-	}
-	for _, w := range walkers {
-		require.NoError(t, w.session.Close())
 	}
 }
