@@ -67,7 +67,8 @@ tokens, one warm-up, and neither tokenising nor sampling in the timed part. With
 			return a.open(cmd.Context(), a.plan, func(model *jacquard.Model) error {
 				b := bench{model: model, random: rand.New(rand.NewPCG(1, 1)), repetitions: repetitions, bar: a.bar}
 				err := lo.Ternary(withRoofline, b.measureAgainstLimits, b.measureAll)(cmd.Context(), rows)
-				if a.bar.end(); err != nil {
+				a.bar.end()
+				if err != nil {
 					return err
 				}
 				return a.printBench(rows)

@@ -36,7 +36,8 @@ func (r *runner) chat(ctx context.Context, model *jacquard.Model, session *jacqu
 		}
 		messages = append(messages, jacquard.Message{Role: "user", Content: turn})
 		reply, err := r.print(model, session.Chat(ctx, messages, r.generation))
-		if _, tooLong := errors.AsType[*jacquard.ContextError](err); interactive && (tooLong || errors.Is(err, jacquard.ErrIncomplete)) {
+		_, tooLong := errors.AsType[*jacquard.ContextError](err)
+		if interactive && (tooLong || errors.Is(err, jacquard.ErrIncomplete)) {
 			fmt.Fprintf(r.Err, "error: %v; /clear forgets the turns so far\n", err)
 			messages = messages[:len(messages)-1]
 			continue

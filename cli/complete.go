@@ -66,7 +66,8 @@ func (a *app) valuesOf(flag *pflag.Flag) cobra.CompletionFunc {
 	case "matrix", "overlay", "to":
 		return filesEnding("hcl")
 	}
-	if placeholder, _ := pflag.UnquoteUsage(flag); placeholder == "FILE" || flag.Name == "file" || flag.Name == "logits" {
+	placeholder, _ := pflag.UnquoteUsage(flag)
+	if placeholder == "FILE" || flag.Name == "file" || flag.Name == "logits" {
 		return cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault)
 	}
 	return nil
@@ -127,7 +128,8 @@ func (a *app) models(profiles bool) cobra.CompletionFunc {
 		// A shell offers either our words or its files. No name has a folder in it, so those here are all that could match.
 		entries, _ := os.ReadDir(".")
 		for _, entry := range entries {
-			if name := entry.Name(); name[0] != '.' && (entry.IsDir() || strings.EqualFold(filepath.Ext(name), ".gguf")) {
+			name := entry.Name()
+			if name[0] != '.' && (entry.IsDir() || strings.EqualFold(filepath.Ext(name), ".gguf")) {
 				names = append(names, name+lo.Ternary(entry.IsDir(), "/", ""))
 			}
 		}

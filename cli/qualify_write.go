@@ -22,7 +22,8 @@ import (
 // prepareFile decides which file the results go to, if any, and sees that it loads and can be locked.
 func (q *qualifier) prepareFile() error {
 	if q.write {
-		if q.to = cmp.Or(q.to, userOverlay(q.env)); q.to == "" {
+		q.to = cmp.Or(q.to, userOverlay(q.env))
+		if q.to == "" {
 			return errNoConfigFolder
 		}
 	}

@@ -36,7 +36,8 @@ func (a *app) admitCommand() *cobra.Command {
 		ValidArgsFunction: positional(a.choices(featureNames)),
 		RunE: func(_ *cobra.Command, args []string) error {
 			f.Feature = args[0]
-			if f.to = cmp.Or(f.to, userOverlay(a.env)); f.to == "" {
+			f.to = cmp.Or(f.to, userOverlay(a.env))
+			if f.to == "" {
 				return errNoConfigFolder
 			}
 			return a.admit(f)

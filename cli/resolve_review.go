@@ -77,7 +77,8 @@ func (a *app) diffCommand() *cobra.Command {
 				return err
 			}
 			changes, err := a.diff(before, after)
-			if _, broken := errors.AsType[matrix.Problems](err); broken && len(args) > 0 && !strings.HasPrefix(args[1], "+") {
+			_, broken := errors.AsType[matrix.Problems](err)
+			if broken && len(args) > 0 && !strings.HasPrefix(args[1], "+") {
 				return fmt.Errorf("%w\n\nBoth were read as whole matrices. For an overlay, write +FILE", err)
 			} else if err != nil {
 				return err

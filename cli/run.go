@@ -181,7 +181,8 @@ func (r *runner) show(reply iter.Seq2[jacquard.Chunk, error]) iter.Seq2[jacquard
 		thinking := false
 		for chunk, err := range reply {
 			fmt.Fprint(r.Err, chunk.Reasoning)
-			if thinking = thinking || chunk.Reasoning != ""; thinking && (chunk.Text != "" || chunk.Finish != "" || err != nil) {
+			thinking = thinking || chunk.Reasoning != ""
+			if thinking && (chunk.Text != "" || chunk.Finish != "" || err != nil) {
 				fmt.Fprint(r.Err, "\n\n")
 				thinking = false
 			}

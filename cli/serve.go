@@ -92,11 +92,13 @@ func (s *serving) checkFlags() error {
 	}
 	for i, origin := range c.Origins {
 		c.Origins[i] = strings.TrimSuffix(origin, "/")
-		if u, err := url.Parse(c.Origins[i]); origin != "*" && (err != nil || u.Scheme == "" || u.Host == "" || u.Path != "") {
+		u, err := url.Parse(c.Origins[i])
+		if origin != "*" && (err != nil || u.Scheme == "" || u.Host == "" || u.Path != "") {
 			return fmt.Errorf("--allow-origin is %q, but must be a scheme and a host, such as https://app.example.com, or *", origin)
 		}
 	}
-	if c.OnlyName = c.Name != ""; !c.OnlyName {
+	c.OnlyName = c.Name != ""
+	if !c.OnlyName {
 		c.Name = modelName(s.model.model)
 	}
 	c.Logger = newLogger(s.Err)

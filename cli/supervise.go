@@ -115,7 +115,8 @@ func watch(ctx context.Context, cmd *exec.Cmd, path string, deadline time.Durati
 		if text, _ := os.ReadFile(path); json.Unmarshal(text, &now) != nil || now.Beat == last.Beat {
 			return
 		}
-		if last = now; last.Status != nil {
+		last = now
+		if last.Status != nil {
 			silence.Reset(lastWait)
 		} else if ctx.Err() == nil {
 			silence.Reset(deadline)

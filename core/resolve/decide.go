@@ -40,7 +40,8 @@ func (p *Plan) decide(f *feature, facts *matrix.Facts) *verdict {
 	v := &verdict{feature: f, ruling: f.rule(facts), overrides: p.switches.of[f]}
 	p.verdicts[f] = v
 	v.Decision = Decision{Feature: f.Name, Status: matrix.Untested, Env: append([]string{}, f.variables()...)}
-	if v.Admitted, v.cited = v.ruling.outcome(); v.cited != nil {
+	v.Admitted, v.cited = v.ruling.outcome()
+	if v.cited != nil {
 		v.Rule, v.Range, v.Status = v.cited.Name, v.cited.Range, v.cited.Status
 		v.Stale = f.built && v.cited.Stale(f.spec.Revision)
 	}
@@ -79,7 +80,8 @@ func (p *Plan) decide(f *feature, facts *matrix.Facts) *verdict {
 	case run != nil && f.spec.Phases&phases(run.Prefill) == 0:
 		v.Idle, v.Reason = true, fmt.Sprintf("%s; it acts only in %s", v.Reason, f.spec.Phases)
 	}
-	if v.Reverse = v.reverse(); f.backend {
+	v.Reverse = v.reverse()
+	if f.backend {
 		v.Reverse = "--device " + lo.Ternary(lo.FromPtrOr(v.Enabled, true), matrix.CPU, matrix.DeviceName(facts.Device))
 	}
 	v.warn()

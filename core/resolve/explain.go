@@ -112,7 +112,8 @@ func (p *Plan) subject(name string) (*feature, *Decision, error) {
 	if err == nil {
 		return f, &p.Decisions[p.verdicts[f].index], nil
 	}
-	switch f = p.resolver.admission(strings.ToLower(strings.TrimSpace(name))); {
+	f = p.resolver.admission(strings.ToLower(strings.TrimSpace(name)))
+	switch {
 	case f == nil:
 		return nil, nil, err
 	case f.Name != p.Device.API:

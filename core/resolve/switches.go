@@ -116,7 +116,8 @@ func fromEnv(env map[string]string, variable string) override {
 
 func (r *Resolver) readNames(s *switches, names string, o override) {
 	for _, name := range lo.Uniq(strings.Split(names, ",")) {
-		switch name = strings.TrimSpace(name); strings.ToLower(name) {
+		name = strings.TrimSpace(name)
+		switch strings.ToLower(name) {
 		case "":
 		case everything:
 			for _, f := range r.features {
@@ -184,7 +185,8 @@ func (s *switches) readVariables(f *feature, env map[string]string) {
 			if err != nil {
 				s.fail(o, err)
 			}
-			if o.on, o.votes = kind.vote(value); set && o.votes {
+			o.on, o.votes = kind.vote(value)
+			if set && o.votes {
 				s.of[f] = append(s.of[f], o)
 			}
 		}

@@ -17,7 +17,8 @@ func attendQuantize() fusion {
 			return
 		}
 		// A run must not span two heads.
-		if op, attention, ok := graph.MatchSole[graph.Attend](n.In[0]); ok && op.Cache.HeadSize%cpu.TileCols == 0 {
+		op, attention, ok := graph.MatchSole[graph.Attend](n.In[0])
+		if ok && op.Cache.HeadSize%cpu.TileCols == 0 {
 			g.Replace(attendQuantizeOp{op}, attention.In, n.Out...)
 		}
 	}}

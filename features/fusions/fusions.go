@@ -67,7 +67,8 @@ func (f fusion) Spec() plugin.Spec {
 	if f.phases == 0 {
 		spec.Phases = graph.AllPhases
 	}
-	if spec.DisableEnv = "DS4_METAL_DISABLE_" + f.ds4; f.ds4 == "" {
+	spec.DisableEnv = "DS4_METAL_DISABLE_" + f.ds4
+	if f.ds4 == "" {
 		spec.DisableEnv = "JACQUARD_DISABLE_" + strings.ToUpper(spec.Name)
 	}
 	return spec

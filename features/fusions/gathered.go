@@ -41,7 +41,8 @@ func fuseGatheredRows(g *graph.Graph, n *graph.Node) {
 func (op gatheredRowsOp) selections(n *graph.Node) []*graph.Value {
 	selected, in := make([]*graph.Value, len(op.parts)), n.In
 	for i := range selected {
-		if in = in[2:]; op.selects[i] {
+		in = in[2:]
+		if op.selects[i] {
 			selected[i], in = in[0], in[1:]
 		}
 	}

@@ -47,7 +47,8 @@ func compileNormProduct(c *cpu.Compiler, op normProductOp, n *graph.Node) []cpu.
 	return []cpu.Job{c.NarrowProduct(op.matrix, n.Out[0], func(row int) float32 { return factor(x.Row(row)) },
 		func(dst []float32, row, col int, factor float32) {
 			times(dst, x.Row(row)[col:], factor)
-			if mul(dst, dst, weights[col:]); op.scale != 1 {
+			mul(dst, dst, weights[col:])
+			if op.scale != 1 {
 				times(dst, dst, op.scale)
 			}
 		})}

@@ -51,7 +51,8 @@ func directPool() fusion {
 	return fusion{kernels: on(compileDirectPool, gpuDirectPool), ds4: "COMPRESSOR_RATIO4_DIRECT_POOL", phases: graph.FastPrefill, fuse: func(g *graph.Graph, n *graph.Node) {
 		// It leaves out the entries before position 0, so they must add nothing. As in
 		// ds4, it is for steps that end more than one block.
-		if w, in, ok := windowsOf(n); ok && w.values.Fill == 0 && math.IsInf(float64(w.scores.Fill), -1) && g.AtLeast(2*n.Out[0].Domain.Block()) {
+		w, in, ok := windowsOf(n)
+		if ok && w.values.Fill == 0 && math.IsInf(float64(w.scores.Fill), -1) && g.AtLeast(2*n.Out[0].Domain.Block()) {
 			g.Replace(directPoolOp{w}, in, n.Out...)
 		}
 	}}

@@ -48,7 +48,8 @@ func compileRoPEStore(c *cpu.Compiler, op ropeStoreOp, n *graph.Node) []cpu.Job 
 	c.Reserve(width)
 	return []cpu.Job{c.EachRow(n.In[0], func(w *cpu.Worker, row int) {
 		turned := w.Scratch[:width]
-		if rope(turned, x.Row(row), row); round != nil {
+		rope(turned, x.Row(row), row)
+		if round != nil {
 			round(turned, turned)
 		}
 		history.Write(w.Pass, row, 0, turned)

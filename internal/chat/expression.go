@@ -53,7 +53,8 @@ func (r *rewriter) name() string {
 
 // count limits a chain of operations, which the library evaluates by recursion.
 func (r *rewriter) count() {
-	if r.operations++; r.operations > maxOperations {
+	r.operations++
+	if r.operations > maxOperations {
 		abort("the tag has more operations than the limit of %d", maxOperations)
 	}
 }

@@ -25,7 +25,8 @@ func (t *Template) fit(ctx context.Context, c Conversation) (Conversation, error
 	outline, tags, remarks := outlineOf(c.Messages)
 	for set := range 1 << len(repairs) {
 		var useful bool
-		if trial.Messages, useful = repair(outline, set); !useful {
+		trial.Messages, useful = repair(outline, set)
+		if !useful {
 			continue
 		}
 		d, err := t.write(ctx, trial, continuation(trial.Messages))
@@ -83,7 +84,8 @@ func outlineOf(messages []Message) (outline []Message, tags, remarks []string) {
 		if m.Content == "" {
 			continue
 		}
-		if m.Content = tag; len(m.Calls) == 0 {
+		m.Content = tag
+		if len(m.Calls) == 0 {
 			tags = append(tags, tag)
 		} else {
 			remarks = append(remarks, tag)

@@ -101,7 +101,8 @@ func (t *Template) ReadTools(tools []RawTool) (read []Tool, err error) {
 
 // readObject takes text that is empty or null for the absent one.
 func readObject(text []byte, absent string, parse func([]byte) (any, error)) (*jsontree.Object, error) {
-	if text = bytes.TrimSpace(text); len(text) == 0 || string(text) == "null" {
+	text = bytes.TrimSpace(text)
+	if len(text) == 0 || string(text) == "null" {
 		text = []byte(absent)
 	}
 	value, err := parse(text)

@@ -185,7 +185,8 @@ func (s *sandbox) call(f jinja.Value, pair []jinja.Value) jinja.Value {
 	case name != "caller" && !strings.HasPrefix(name, macroPrefix):
 		abort("it calls something that is not a macro or a known function")
 	}
-	if s.calls++; s.calls > maxDepth {
+	s.calls++
+	if s.calls > maxDepth {
 		panic(errTooDeep)
 	}
 	defer func() { s.calls-- }()

@@ -270,7 +270,8 @@ func (b *body) fill(target any) {
 // keyword reads text that must be one of the choices.
 func (b *body) keyword(name string, choices ...string) (text string) {
 	if b.get(name, &text) {
-		if text = strings.ToLower(text); !slices.Contains(choices, text) {
+		text = strings.ToLower(text)
+		if !slices.Contains(choices, text) {
 			b.unknown(b.attributes[name].Expr.Range(), name, text, choices)
 			return ""
 		}

@@ -178,7 +178,8 @@ func (t *typer) listOf(e *hclsyntax.TupleConsExpr) cty.Type {
 func (t *typer) operation(e *hclsyntax.BinaryOpExpr) cty.Type {
 	operand := e.Op.Impl.Params()[0].Type
 	if e.Op == hclsyntax.OpEqual || e.Op == hclsyntax.OpNotEqual {
-		if operand = t.typeOf(e.LHS); operand.IsListType() {
+		operand = t.typeOf(e.LHS)
+		if operand.IsListType() {
 			t.fail(e.Range(), "Lists cannot be compared", "Use contains(list, value).")
 			return mistaken
 		}
@@ -188,7 +189,8 @@ func (t *typer) operation(e *hclsyntax.BinaryOpExpr) cty.Type {
 	t.expect(e.RHS, operand)
 	if e.Op.Type == cty.Number {
 		t.test.plain = false
-		if t.arithmetic++; t.arithmetic == maxArithmetic+1 {
+		t.arithmetic++
+		if t.arithmetic == maxArithmetic+1 {
 			t.fail(e.Range(), "Too much arithmetic", fmt.Sprintf("The limit is %d operations in a comparison.", maxArithmetic))
 		}
 	}

@@ -113,7 +113,8 @@ func (l *loader) family(name string, b *body) {
 	}
 	if w := (word{}); b.get("vendor", &w.text) {
 		w.at = b.attributes["vendor"].Expr.Range()
-		if w = l.checkName(w); f.vendor == "" {
+		w = l.checkName(w)
+		if f.vendor == "" {
 			f.vendor = w.text
 		} else if f.vendor != w.text {
 			l.fail(w.at, fmt.Sprintf("Family %q belongs to %q", name, f.vendor), "See "+where(f.at)+". Give this one another name.")

@@ -166,7 +166,8 @@ func (l *loader) linkNeeds() {
 	}
 	for i := 0; i < len(ready); i++ {
 		for _, f := range needed[ready[i]] {
-			if waiting[f]--; waiting[f] == 0 {
+			waiting[f]--
+			if waiting[f] == 0 {
 				delete(waiting, f)
 				ready = append(ready, f)
 			}

@@ -52,7 +52,8 @@ func (g *gauge) closesBlock() bool {
 
 // take returns a summary if the statement must not be parsed.
 func (g *gauge) take(t hclsyntax.Token) (at hcl.Range, summary, detail string) {
-	if g.tokens++; !endsLine(t) && t.Type != hclsyntax.TokenComment {
+	g.tokens++
+	if !endsLine(t) && t.Type != hclsyntax.TokenComment {
 		g.last, g.words = t, g.words+1
 	}
 	switch t.Type {

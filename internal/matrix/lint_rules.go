@@ -29,7 +29,8 @@ func (l *linter) rules(f *Feature) {
 			var earlier []*Rule
 			var avoid []*cond
 			for i, r := range rules {
-				if l.steps--; l.steps <= 0 {
+				l.steps--
+				if l.steps <= 0 {
 					return
 				}
 				if w.Meet(r) != No && w.possible(&l.steps, r.match) {
@@ -126,7 +127,8 @@ func (l *linter) holes(f *Feature) {
 		var last *family
 		var skipped []string
 		for _, next := range series {
-			if l.steps -= factsSteps + len(rules); l.steps <= 0 {
+			l.steps -= factsSteps + len(rules)
+			if l.steps <= 0 {
 				return
 			}
 			if !l.mentions(rules, next) {

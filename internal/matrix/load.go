@@ -45,7 +45,8 @@ func Load(sources ...Source) (*Matrix, error) {
 			source.Name = "./" + source.Name
 		}
 		m.sources[i] = source
-		if l.kind = source.Kind; l.kind == Overlay {
+		l.kind = source.Kind
+		if l.kind == Overlay {
 			l.overlay++
 		}
 		if !l.read(source) {

@@ -31,7 +31,8 @@ func (m *Matrix) worlds(steps *int, registered []string) (worlds []world) {
 			backends = lo.Union(backends, registered)
 		}
 		for _, api := range backends {
-			if *steps -= factsSteps; *steps <= 0 {
+			*steps -= factsSteps
+			if *steps <= 0 {
 				return
 			}
 			facts := m.Facts(capabilities.Device{API: api, Vendor: vendor}, nil, nil)
@@ -87,7 +88,8 @@ func (s *search) run() bool {
 }
 
 func (s *search) eval(c *cond) Truth {
-	if *s.steps--; *s.steps <= 0 {
+	*s.steps--
+	if *s.steps <= 0 {
 		return Maybe
 	}
 	if c.op <= opGroup {
@@ -124,7 +126,8 @@ func (s *search) choices(test *cond) []cty.Value {
 	}
 	var literals []cty.Value
 	s.goal.walk(map[*cond]bool{}, func(c *cond) {
-		if *s.steps -= len(c.literals); c.plain && c.reads[0] == test.reads[0] {
+		*s.steps -= len(c.literals)
+		if c.plain && c.reads[0] == test.reads[0] {
 			literals = append(literals, c.literals...)
 		}
 	})

@@ -52,7 +52,8 @@ func (l *loader) parse(source Source) *hclsyntax.Body {
 	s.file = &hclsyntax.Body{Attributes: hclsyntax.Attributes{}}
 	for window := windowBytes; s.next.Byte < len(s.text) && !l.full(); {
 		from := s.next.Byte
-		if s.scan(min(len(s.text), from+window)); s.next.Byte == from {
+		s.scan(min(len(s.text), from+window))
+		if s.next.Byte == from {
 			window *= 2
 		} else {
 			window = windowBytes

@@ -90,7 +90,8 @@ func (c *converted) convert(dst, src []byte, count int) error {
 		}
 		quant.Encode(c.to, out, values)
 		if largest > safeMagnitude {
-			if quant.Decode(c.to, values, out); !finite(quant.LargestMagnitude(values)) {
+			quant.Decode(c.to, values, out)
+			if !finite(quant.LargestMagnitude(values)) {
 				return fmt.Errorf("tensor %q holds a weight of magnitude %g, which is too large for %s; use the model as it is stored",
 					c.from.Name, largest, c.to)
 			}

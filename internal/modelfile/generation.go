@@ -102,7 +102,8 @@ func unsupported(config map[string]json.RawMessage) (names []string) {
 	for _, name := range slices.Sorted(maps.Keys(idleAt)) {
 		var value any
 		_ = json.Unmarshal(config[name], &value) // an absent one stays nil
-		if list, isList := value.([]any); value == nil || isList && len(list) == 0 || value == idleAt[name] {
+		list, isList := value.([]any)
+		if value == nil || isList && len(list) == 0 || value == idleAt[name] {
 			continue
 		}
 		names = append(names, name)

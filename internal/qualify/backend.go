@@ -128,7 +128,8 @@ func (report *Report) Admission(command string) (matrixedit.Finding, bool) {
 		Case:     resolve.Request{Device: report.Device.Device, Model: &report.Model.Model, Run: &report.Run},
 		Evidence: report.evidence(&Result{Verdict: b.Verdict, Note: b.Note}, command),
 	}
-	if f.Evidence.Figures = b.Figures; b.Verdict != Passed {
+	f.Evidence.Figures = b.Figures
+	if b.Verdict != Passed {
 		f.Status, f.Reason = matrix.Regressed, "wrong on "+f.Evidence.Model
 	}
 	return f, true

@@ -131,7 +131,8 @@ func (t *track) run(ctx context.Context, r race, from, positions, stride int, un
 		},
 	}, until)
 	for _, name := range t.names {
-		if pace.Calls += t.calls(name, done[true], done[false]); done[false].kernels[name] > 0 {
+		pace.Calls += t.calls(name, done[true], done[false])
+		if done[false].kernels[name] > 0 {
 			return Pace{}, fmt.Errorf("the arms do not differ: the kernels of %s ran with it off", name)
 		}
 	}

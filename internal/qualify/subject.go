@@ -188,7 +188,8 @@ func (s *subject) load(ctx context.Context, arms ...arm) (*engine.Engine, error)
 		if err != nil {
 			return nil, err
 		}
-		if config.Run = *plan.Run; i == 0 {
+		config.Run = *plan.Run
+		if i == 0 {
 			config.Plan = plan
 		} else {
 			config.Alternate = plan

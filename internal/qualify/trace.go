@@ -122,7 +122,8 @@ func (s *subject) traces(ctx context.Context, arms ...arm) ([]*trace, error) {
 			}
 		}
 		traces[i] = new(*s.traced[key])
-		if traces[i].features = features; len(busy) == 0 && traces[i].failure != nil {
+		traces[i].features = features
+		if len(busy) == 0 && traces[i].failure != nil {
 			return nil, fmt.Errorf("the model fails with every feature off: %w", traces[i].failure)
 		}
 	}
@@ -133,7 +134,8 @@ func (s *subject) trace(ctx context.Context, a arm, task string) (_ *trace, err 
 	peak := host.WatchMemory(ctx)
 	t := &trace{work: map[phase]work{inDecode: newWork(), inPrefill: newWork()}}
 	e, err := s.load(ctx, a)
-	if t.failure = err; err != nil {
+	t.failure = err
+	if err != nil {
 		return t, ctx.Err()
 	}
 	defer func() { err = errors.Join(err, e.Close()) }()
@@ -149,7 +151,8 @@ func (s *subject) trace(ctx context.Context, a arm, task string) (_ *trace, err 
 			err = p.run(ctx, sequence, s.tokens, func(position int, logits []float32) {
 				bytes = bytes[:0]
 				for _, x := range logits {
-					if bytes = binary.LittleEndian.AppendUint32(bytes, math.Float32bits(x)); math.IsNaN(float64(x)) && t.failure == nil {
+					bytes = binary.LittleEndian.AppendUint32(bytes, math.Float32bits(x))
+					if math.IsNaN(float64(x)) && t.failure == nil {
 						t.failure = fmt.Errorf("a logit of position %d is not a number", position)
 					}
 				}

@@ -108,7 +108,8 @@ func (c *codebook) coarseScales(sides [2]*[16]float32) [2]float32 {
 		if sum >= lowest {
 			continue // the other side can only add to it
 		}
-		if sum = c.addError(sum, sides[1], trial[1]); sum < lowest {
+		sum = c.addError(sum, sides[1], trial[1])
+		if sum < lowest {
 			best, lowest = trial, sum
 		}
 	}
@@ -136,7 +137,8 @@ func (c *codebook) refine(side *[16]float32, d float32) float32 {
 			norm += float32(centroid * centroid)
 		}
 		previous := d
-		if d = along / norm; d == previous {
+		d = along / norm
+		if d == previous {
 			break
 		}
 	}

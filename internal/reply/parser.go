@@ -128,14 +128,16 @@ func (p *Parser) passText() {
 func (p *Parser) read(piece []byte) {
 	for _, b := range piece {
 		space := b == ' ' || b == '\n' || b == '\t' || b == '\r'
-		if p.trim = p.trim && space; p.trim {
+		p.trim = p.trim && space
+		if p.trim {
 			continue
 		}
 		if p.stage == answering && !p.mayCall() {
 			p.forText = p.form.Markers.AppendText(p.forText, b)
 			continue
 		}
-		if p.held = append(p.held, b); space && len(p.held) == p.spaces+1 {
+		p.held = append(p.held, b)
+		if space && len(p.held) == p.spaces+1 {
 			p.spaces++
 			continue
 		}
@@ -211,7 +213,8 @@ func (p *Parser) readCall(rule grammar.Rule, b byte) bool {
 	if !ok {
 		return false
 	}
-	if p.passText(); !p.parts.Stopped {
+	p.passText()
+	if !p.parts.Stopped {
 		p.parts.Calls = append(p.parts.Calls, call)
 	}
 	p.called = true

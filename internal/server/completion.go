@@ -78,7 +78,8 @@ func (c *completion) pieces(index int) func(jacquard.Chunk) []any {
 	lead, offset := lo.Ternary(c.echo, prompt, ""), utf8.RuneCountInString(prompt)
 	return func(chunk jacquard.Chunk) []any {
 		piece := completionChoice{Index: index, Text: lead + chunk.Text, Finish: lo.EmptyableToPtr(chunk.Finish)}
-		if lead = ""; c.generation.LogProbs {
+		lead = ""
+		if c.generation.LogProbs {
 			piece.LogProbs, offset = newCompletionLogProbs(chunk.LogProbs, offset)
 		}
 		return []any{piece}

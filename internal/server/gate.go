@@ -47,7 +47,8 @@ func (g *gate) enter() error {
 func (g *gate) leave() {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.taken--; g.taken == 0 && g.closed {
+	g.taken--
+	if g.taken == 0 && g.closed {
 		close(g.empty)
 	}
 }
@@ -73,7 +74,8 @@ func (g *gate) release(bytes int) {
 func (g *gate) close() (empty <-chan struct{}) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if g.closed = true; g.taken == 0 {
+	g.closed = true
+	if g.taken == 0 {
 		close(g.empty)
 	}
 	return g.empty

@@ -68,7 +68,8 @@ func (s *settings) choice(model Model, index int) jacquard.Generation {
 
 func readMaxTokens(o *object, most int) int {
 	for _, name := range []string{"n_predict", "max_tokens", "max_completion_tokens"} {
-		if most = get(o, name, "an integer", most); most == 0 || most < -1 {
+		most = get(o, name, "an integer", most)
+		if most == 0 || most < -1 {
 			o.fail(codeValue, name, "is %d, but must be 1 or more, or -1 for no limit", most)
 		}
 	}

@@ -55,7 +55,8 @@ func (u *upload) decode(w *response, r *http.Request, read func(*object) questio
 }
 
 func (u *upload) read(r *http.Request) error {
-	if encoding := r.Header.Get("Content-Encoding"); encoding != "" && !strings.EqualFold(encoding, "identity") {
+	encoding := r.Header.Get("Content-Encoding")
+	if encoding != "" && !strings.EqualFold(encoding, "identity") {
 		return refuse(http.StatusUnsupportedMediaType, "unsupported_encoding", "the body is encoded as %s; send plain JSON", quote(encoding))
 	}
 	if r.ContentLength > maxBody {

@@ -50,7 +50,8 @@ func (e *encoder) prompt(text string, limit int) ([]int32, error) {
 	if err := e.Admit(e.ctx, text, limit); err != nil {
 		return nil, err
 	}
-	if e.encode(text); e.err != nil {
+	e.encode(text)
+	if e.err != nil {
 		return nil, e.err
 	}
 	if bos, add := e.BOS(); add {

@@ -54,7 +54,8 @@ func New(md plugin.Metadata) (*Tokenizer, error) {
 }
 
 func (t *Tokenizer) readVocabulary(md plugin.Metadata) (err error) {
-	if t.tokens, _ = md[keyTokens].([]string); len(t.tokens) == 0 {
+	t.tokens, _ = md[keyTokens].([]string)
+	if len(t.tokens) == 0 {
 		return fmt.Errorf("%s is not a list of tokens", keyTokens)
 	}
 	if t.types, err = perToken[int32](md, keyTypes, t.Len(), typeNormal); err != nil {

@@ -25,14 +25,16 @@ func newSameBits(focus spot) *sameBits {
 }
 
 func (j *sameBits) expect(at spot, row plugin.Row) {
-	if j.hashes[at] = j.hash(row.Elements); at == j.focus {
+	j.hashes[at] = j.hash(row.Elements)
+	if at == j.focus {
 		j.kept = slices.Clone(row.Elements)
 	}
 }
 
 func (j *sameBits) examine(at spot, row plugin.Row) {
 	if want, both := j.hashes[at]; both && j.first == nil && want != j.hash(row.Elements) {
-		if j.first = (&finding{at: at, row: row}); at == j.focus {
+		j.first = &finding{at: at, row: row}
+		if at == j.focus {
 			j.first.detail = describe(j.kept, row.Elements)
 		}
 	}

@@ -69,7 +69,8 @@ func (l *Lab) Try(ctx context.Context, exact, approximate *Subject, features []s
 	for {
 		t := &trial{Lab: l, exact: exact, approximate: approximate}
 		fault, err := t.firstFault(ctx, r.Sound)
-		if r.Tried = t.tried; fault == nil || err != nil {
+		r.Tried = t.tried
+		if fault == nil || err != nil {
 			return r, err
 		}
 		// The rest start again: the faulty one may have taken nodes that another now gets.
@@ -184,7 +185,8 @@ func (t *trial) tolerance(features []string) func(kind string, positions int) fl
 			if spec.Tolerance != nil {
 				own = spec.Tolerance(params[i], positions)
 			}
-			if widest = max(widest, own); hasKernel(spec, kind) {
+			widest = max(widest, own)
+			if hasKernel(spec, kind) {
 				return own
 			}
 		}

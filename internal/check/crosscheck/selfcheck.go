@@ -46,7 +46,8 @@ func (m Model) Miniature() (*Subject, error) {
 // that, it tries them on one full-sized layer of each kind too.
 func SelfCheck(ctx context.Context, m Model, plan *resolve.Plan) (r Result, err error) {
 	l := selfCheckLab(m, plan)
-	if r.Sound = l.Enabled(); len(r.Sound) == 0 {
+	r.Sound = l.Enabled()
+	if len(r.Sound) == 0 {
 		return r, nil
 	}
 	layers := Thin(m.Network)

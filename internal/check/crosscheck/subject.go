@@ -59,7 +59,8 @@ func (s *Subject) Build(g *graph.Graph) *graph.Value {
 		return p.Phase == g.Phase && p.MinTokens <= g.MinTokens && g.MinTokens <= p.MaxTokens
 	})
 	if i < 0 {
-		if i = len(s.plain); s.addPlain(g.Phase, g.MinTokens) != nil {
+		i = len(s.plain)
+		if s.addPlain(g.Phase, g.MinTokens) != nil {
 			// The caller meets the same mistake when it finishes g.
 			return s.Network.Build(g)
 		}

@@ -112,7 +112,8 @@ func (e *examination) measureApproximations(ctx context.Context, plain *predicti
 			}
 		}
 		a.TopAgreement = float64(agreed) / float64(a.Positions)
-		if e.report.Approximations = append(e.report.Approximations, a); a.KL > harmfulKL {
+		e.report.Approximations = append(e.report.Approximations, a)
+		if a.KL > harmfulKL {
 			e.report.Findings = append(e.report.Findings, Finding{Kind: Harmful, Feature: name, On: onModel, Switch: a.Switch})
 		}
 	}

@@ -80,7 +80,8 @@ func (s sizes) shrinkAttention(facts capabilities.Model, block int) {
 		s.metadata[key] = int64(size)
 	}
 	// Where RoPE turns only a little of a head, the rest need be no longer than that.
-	if turned, _ := s.metadata.Int(s.prefix + "rope.dimension_count"); turned >= leastTurned && 2*turned < size {
+	turned, _ := s.metadata.Int(s.prefix + "rope.dimension_count")
+	if turned >= leastTurned && 2*turned < size {
 		size = 2 * turned
 		s.limit("attention.key_length", size)
 		s.limit("attention.value_length", size)

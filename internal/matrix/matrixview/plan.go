@@ -102,7 +102,8 @@ func (t Terminal) subject(p *resolve.Plan, model string, more ...field) {
 		fields[2].Text = join("; ", fmt.Sprintf("%s: %s, %d layers", model, m.Architecture, m.Layers),
 			labelled("weights ", strings.Join(m.WeightTypes, ", ")), labelled("of the types ", strings.Join(p.ModelTypes, ", ")))
 	}
-	if fields = append(fields, more...); p.LastLayers > 0 {
+	fields = append(fields, more...)
+	if p.LastLayers > 0 {
 		fields = append(fields, field{"Layers", fmt.Sprintf("the last %d, and the output", p.LastLayers)})
 	}
 	if p.Admission != nil {

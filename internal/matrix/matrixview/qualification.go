@@ -59,7 +59,8 @@ func (t Terminal) speeds(results []*qualify.Result) {
 				row[2+i] = append(row[2+i], span{text, lo.Ternary(p.Calls > 0, plain, faint)})
 			}
 		}
-		if rows = append(rows, row); group[0].Speed != nil {
+		rows = append(rows, row)
+		if group[0].Speed != nil {
 			details = append(details, field{"", timing(group[0])})
 		}
 	}

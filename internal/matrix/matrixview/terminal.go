@@ -157,7 +157,8 @@ func (t Terminal) table(indent, flexible int, rows [][]cell, notes ...cell) {
 		for _, line := range lines[:height] {
 			fmt.Fprintf(t.Out, "%*s%s\n", indent, "", strings.TrimRight(line, " "))
 		}
-		if lines = lines[height:]; i < len(notes) {
+		lines = lines[height:]
+		if i < len(notes) {
 			t.print(max(0, min(indent+lo.Sum(columns[:flexible])+gap*flexible, Width-notes[i].width())), notes[i])
 		}
 	}

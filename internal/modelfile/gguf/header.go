@@ -153,7 +153,8 @@ func (h *header) measureRoom(fileSize int) error {
 		if padding(t.offset, h.alignment) != 0 {
 			return damaged("tensor %.80q is at offset %d, not a multiple of %d", t.name, t.offset, h.alignment)
 		}
-		if t.last = i == len(ordered)-1; t.last {
+		t.last = i == len(ordered)-1
+		if t.last {
 			t.room = fileSize - h.dataStart - t.offset
 		} else {
 			t.room = ordered[i+1].offset - t.offset

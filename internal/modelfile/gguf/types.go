@@ -73,7 +73,8 @@ func (n numbering) typeOf(t *tensor) (dtype.Type, error) {
 	case readings != nil && readings[0].refusal == "":
 		return readings[0].sizedAs, nil
 	case readings != nil:
-		if name = readings[0].refusal; t.last {
+		name = readings[0].refusal
+		if t.last {
 			name += " (unless the file is incomplete)"
 		}
 	case t.id.Supported():

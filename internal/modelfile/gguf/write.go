@@ -43,7 +43,8 @@ func Write(ctx context.Context, w io.Writer, file *plugin.File, progress func(do
 		if _, err := w.Write(b); err != nil {
 			return err
 		}
-		if done += int64(len(b)); progress != nil {
+		done += int64(len(b))
+		if progress != nil {
 			progress(done, total)
 		}
 		return nil

@@ -115,7 +115,8 @@ func (f *File) readShards(indexPath string, needData bool) (map[string]*graph.We
 		}
 		for _, name := range index[shard] {
 			w, found := held[name]
-			if weights[name] = w; !found {
+			weights[name] = w
+			if !found {
 				return nil, fmt.Errorf("%s lacks tensor %.80q, which %s places there; fetch both again from one revision",
 					path, name, filepath.Base(indexPath))
 			}

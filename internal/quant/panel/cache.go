@@ -37,7 +37,8 @@ func CacheOf(name string) *Cache {
 	if ok {
 		return &Cache{Layout: LayoutOf(t), weights: t}
 	}
-	if t, ok := map[string]quant.Turbo{"turbo2": quant.Turbo2, "turbo3": quant.Turbo3, "turbo4": quant.Turbo4}[name]; ok {
+	turbos := map[string]quant.Turbo{"turbo2": quant.Turbo2, "turbo3": quant.Turbo3, "turbo4": quant.Turbo4}
+	if t, ok := turbos[name]; ok {
 		return &Cache{Layout: turboFormat(t).Layout(), turbo: t}
 	}
 	return nil

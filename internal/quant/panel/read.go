@@ -61,7 +61,8 @@ func (r *RunFormat) levels(block []byte, row, group int) (levels [4]uint8) {
 	fields, k, first := block[r.Points*Rows+4*row:], group/2, group%2*4
 	point, signs := quant.IQ2Point(fields[k]), quant.IQ2Signs(binary.LittleEndian.Uint32(fields[4*Rows:]), k)
 	for i := range levels {
-		if levels[i] = point[first+i]; signs>>(first+i)&1 != 0 {
+		levels[i] = point[first+i]
+		if signs>>(first+i)&1 != 0 {
 			levels[i] = -levels[i]
 		}
 	}

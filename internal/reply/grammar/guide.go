@@ -82,7 +82,8 @@ func (g *Guide) walk(allow func(token int32)) {
 	room, work := g.state.room(), 0
 	known := 0 // the bytes of the last piece whose states are in the path
 	for _, entry := range g.words.Entries {
-		if known = min(known, int(entry.Shared)); len(g.path[known]) == 0 {
+		known = min(known, int(entry.Shared))
+		if len(g.path[known]) == 0 {
 			continue
 		}
 		if entry.Plain > 0 && int(entry.Plain) <= room {
@@ -90,7 +91,8 @@ func (g *Guide) walk(allow func(token int32)) {
 			continue
 		}
 		for piece := g.words.Piece(entry.ID); known < len(piece) && len(g.path[known]) > 0; known++ {
-			if work += max(len(g.path[known])-fewStacks, 0); work > maxMaskWork {
+			work += max(len(g.path[known])-fewStacks, 0)
+			if work > maxMaskWork {
 				g.path[known] = g.path[known][:min(fewStacks, len(g.path[known]))]
 			}
 			g.path[known].step(ordinary(piece[known]), &g.path[known+1])

@@ -73,7 +73,8 @@ func Number(r Range) Rule {
 	up, down := below(r.Max, 1, r.ExclusiveMax), below(r.Min, -1, r.ExclusiveMin)
 	f.bounds = [2][2]*big.Int{{new(big.Int).Neg(down), up}, {greater(new(big.Int).Neg(up), one), down}}
 	for n := range f.steps {
-		if f.steps[n] = f.powers[places-n]; r.MultipleOf != nil {
+		f.steps[n] = f.powers[places-n]
+		if r.MultipleOf != nil {
 			multiple := new(big.Rat).Mul(r.MultipleOf, unit).Num()
 			f.steps[n] = new(big.Int).Mul(f.steps[n], new(big.Int).Div(multiple, new(big.Int).GCD(nil, nil, multiple, f.steps[n])))
 		}

@@ -152,7 +152,8 @@ func (m *members) listKeys() Rule {
 		if p.Required {
 			after.owed--
 		}
-		if list = append(list, Word{m.key(p.Name), member{p.Value, after}}); p.Required && !m.free(i) {
+		list = append(list, Word{m.key(p.Name), member{p.Value, after}})
+		if p.Required && !m.free(i) {
 			break
 		}
 	}
@@ -182,7 +183,8 @@ func (m member) outlook() outlook { return min(m.value.outlook(), unfinished) }
 
 func (m member) step(b byte, rest *stack, out *State) {
 	for at := m.after.framed(m.value, push(m.after, rest)); ; at = at.rest {
-		if at.rule.step(b, at.rest, out); at.own != whole {
+		at.rule.step(b, at.rest, out)
+		if at.own != whole {
 			return
 		}
 	}

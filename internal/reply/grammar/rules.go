@@ -45,7 +45,8 @@ func (s Sequence) step(b byte, rest *stack, out *State) {
 		} else if i+2 < len(s) {
 			after = push(s[i+1:], rest)
 		}
-		if rule.step(b, after, out); rule.outlook() != whole {
+		rule.step(b, after, out)
+		if rule.outlook() != whole {
 			return
 		}
 	}

@@ -132,7 +132,8 @@ func (c *characters) outlook() outlook { return c.prospect }
 func (c *characters) room() int {
 	const enough = 256 // for any token worth a short cut
 	for n, state := 0, c.state; c.pending.size == 0; n++ {
-		if state = c.afterPlain(state); n == enough || state < 0 || c.from(state, c.count+n+1) == impossible {
+		state = c.afterPlain(state)
+		if n == enough || state < 0 || c.from(state, c.count+n+1) == impossible {
 			return n
 		}
 	}

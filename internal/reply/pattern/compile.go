@@ -34,7 +34,8 @@ func Compile(source string, budget *Budget) (*Language, error) {
 			return nil, errors.New("a look-ahead is never closed")
 		}
 		conditions = append(conditions, condition{"^(?:" + source[len("^(?="):end] + ")", source[len("^(?")] == '='})
-		if source = "^" + source[end+1:]; strings.IndexAny(source, "*+?{") == 1 {
+		source = "^" + source[end+1:]
+		if strings.IndexAny(source, "*+?{") == 1 {
 			return nil, errors.New("a look-ahead cannot be repeated")
 		}
 	}
@@ -65,7 +66,8 @@ func groupEnd(source string) int {
 		case c == '(' && !inClass:
 			depth++
 		case c == ')' && !inClass:
-			if depth--; depth == 0 {
+			depth--
+			if depth == 0 {
 				return i
 			}
 		}

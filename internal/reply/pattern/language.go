@@ -16,7 +16,8 @@ var ErrTooComplex = errors.New("it is too complex to enforce; use fewer alternat
 
 // Spend takes some steps from the budget.
 func (b *Budget) Spend(steps int) error {
-	if *b -= Budget(steps); *b < 0 {
+	*b -= Budget(steps)
+	if *b < 0 {
 		return ErrTooComplex
 	}
 	return nil

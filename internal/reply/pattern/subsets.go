@@ -85,7 +85,8 @@ func (b *builder) follow(from []uint32, where syntax.EmptyOp) (set []uint32, mat
 	b.visit++
 	for todo := append(slices.Clone(from), uint32(b.program.Start)); len(todo) > 0; {
 		pc := todo[len(todo)-1]
-		if todo = todo[:len(todo)-1]; b.visited[pc] == b.visit {
+		todo = todo[:len(todo)-1]
+		if b.visited[pc] == b.visit {
 			continue
 		}
 		b.visited[pc] = b.visit

@@ -217,7 +217,8 @@ func (s *Sampler) likeliest(logits []float32, k int) []candidate {
 		if math.IsNaN(float64(logit)) {
 			return nil
 		}
-		if kept = append(kept, candidate{int32(id), logit}); len(kept) == 2*k {
+		kept = append(kept, candidate{int32(id), logit})
+		if len(kept) == 2*k {
 			slices.SortFunc(kept, likelierFirst)
 			kept, bar = kept[:k], kept[k-1].logit
 		}
@@ -238,7 +239,8 @@ func reach(sorted []candidate, temperature, share float64) int {
 		total += weight(c)
 	}
 	for i, c := range sorted {
-		if sum += weight(c); sum >= share*total {
+		sum += weight(c)
+		if sum >= share*total {
 			return i
 		}
 	}
@@ -255,11 +257,13 @@ func (s *Sampler) reachAmongAll(logits []float32, sorted []candidate, temperatur
 	for asked := few; ; sorted = s.likeliest(logits, asked) {
 		sum := 0.0
 		for i, c := range sorted {
-			if sum += math.Exp((float64(c.logit) - peak) / temperature); sum >= share*total {
+			sum += math.Exp((float64(c.logit) - peak) / temperature)
+			if sum >= share*total {
 				return sorted[:i+1]
 			}
 		}
-		if asked *= 32; len(sorted) < asked/32 {
+		asked *= 32
+		if len(sorted) < asked/32 {
 			return sorted // rounding has left the sum short
 		}
 	}

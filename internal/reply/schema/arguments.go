@@ -66,7 +66,8 @@ func (d *document) arguments() (Arguments, error) {
 		rule.Refresh()
 	}
 	all.Refresh()
-	if a.Rule = all; !grammar.Possible(all) {
+	a.Rule = all
+	if !grammar.Possible(all) {
 		return a, root.unsatisfied()
 	}
 	return a, nil

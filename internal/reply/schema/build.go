@@ -48,7 +48,8 @@ func (d *document) rules(v *value, nodes []*node, wanted types, raw bool) (rules
 	if wanted&stringType != 0 {
 		language, least, most := d.strings(v, nodes, raw)
 		rule, err := grammar.String(language, least, most, spelling(nodes, raw), &d.budget)
-		if d.fail(v.path, err); err == nil {
+		d.fail(v.path, err)
+		if err == nil {
 			rules = append(rules, rule)
 		}
 	}
@@ -99,7 +100,8 @@ func (d *document) strings(v *value, nodes []*node, raw bool) (language *pattern
 	}
 	if raw {
 		closes, err := d.language(grammar.TagClose)
-		if d.fail(v.path, err); err == nil {
+		d.fail(v.path, err)
+		if err == nil {
 			all = append(all, closes.Not())
 		}
 	}
@@ -109,7 +111,8 @@ func (d *document) strings(v *value, nodes []*node, raw bool) (language *pattern
 	language = all[0]
 	for _, other := range all[1:] {
 		both, err := language.And(other, &d.budget)
-		if d.fail(v.path, err); err == nil {
+		d.fail(v.path, err)
+		if err == nil {
 			language = both
 		}
 	}
@@ -125,7 +128,8 @@ func (d *document) numbers(nodes []*node) (all grammar.Range) {
 			if r.Max != nil && (all.Max == nil || r.Max.Cmp(all.Max) < 0 || r.ExclusiveMax && r.Max.Cmp(all.Max) == 0) {
 				all.Max, all.ExclusiveMax = r.Max, r.ExclusiveMax
 			}
-			if so := cmp.Or(all.MultipleOf, r.MultipleOf); r.MultipleOf != nil && d.spend(n.path, so.Num().BitLen()) {
+			so := cmp.Or(all.MultipleOf, r.MultipleOf)
+			if r.MultipleOf != nil && d.spend(n.path, so.Num().BitLen()) {
 				// The least common multiple of a and b is a times the denominator of a/b.
 				ratio := new(big.Rat).Quo(so, r.MultipleOf)
 				all.MultipleOf = new(big.Rat).Mul(so, new(big.Rat).SetInt(ratio.Denom()))
@@ -150,7 +154,8 @@ func (d *document) array(v *value, nodes []*node) grammar.Rule {
 			}
 		}
 		item := d.value(applying)
-		if a.Rest = item.rule; i < prefix {
+		a.Rest = item.rule
+		if i < prefix {
 			a.Prefix = append(a.Prefix, item.rule)
 		}
 		if i < a.Min {
@@ -177,7 +182,8 @@ func (d *document) object(v *value, nodes []*node, ruleOf func(part *value) gram
 	var extras []*node
 	required, listed := map[string]bool{}, false
 	for _, n := range nodes {
-		if names, listed = append(names, n.names...), listed || n.listed; n.extra != nil {
+		names, listed = append(names, n.names...), listed || n.listed
+		if n.extra != nil {
 			extras = append(extras, n.extra)
 		}
 		for _, name := range n.required {

@@ -123,7 +123,8 @@ func (d *document) link() {
 			d.unsupported(n.path, fmt.Errorf(`"$ref" is %.80q, which is not in the schema`, n.ref))
 			continue
 		}
-		if n.all = append(n.all, d.node(target, pointer)); d.rebased != "" {
+		n.all = append(n.all, d.node(target, pointer))
+		if d.rebased != "" {
 			d.unsupported(d.rebased, errors.New(`an inner "$id" is not supported together with "$ref"; remove it`))
 		}
 	}
@@ -234,7 +235,8 @@ func (k keyword) readGeneral() {
 		}
 		var allowed types
 		for _, name := range k.texts() {
-			if allowed |= typeNames[name]; typeNames[name] == 0 {
+			allowed |= typeNames[name]
+			if typeNames[name] == 0 {
 				k.must(fmt.Sprintf("null, boolean, integer, number, string, array or object, and not %.40q", name))
 			}
 		}
@@ -243,7 +245,8 @@ func (k keyword) readGeneral() {
 		n.enums = append(n.enums, []any{k.value})
 	case "enum":
 		list, ok := k.value.([]any)
-		if n.enums = append(n.enums, list); !ok {
+		n.enums = append(n.enums, list)
+		if !ok {
 			k.must("a list")
 		}
 	case "$ref":
@@ -291,7 +294,8 @@ func (k keyword) readNumber() bool {
 	case k.name == "exclusiveMaximum" && !isSwitch:
 		r.Max, r.ExclusiveMax = k.number(), true
 	case k.name == "multipleOf":
-		if r.MultipleOf = k.number(); r.MultipleOf.Sign() <= 0 {
+		r.MultipleOf = k.number()
+		if r.MultipleOf.Sign() <= 0 {
 			k.must("above 0")
 		}
 	default:
@@ -313,7 +317,8 @@ func (k keyword) readString() bool {
 	case "format":
 		var known bool
 		_, spelledOut := k.schema.Values["pattern"]
-		if source, known = formats[k.text()]; !known && (!spelledOut || slices.Contains(otherFormats, k.text())) {
+		source, known = formats[k.text()]
+		if !known && (!spelledOut || slices.Contains(otherFormats, k.text())) {
 			k.d.unsupported(k.n.path, fmt.Errorf(`the "format" %.40q cannot be enforced; give a "pattern" instead`, k.text()))
 		}
 		if source == "" {
@@ -335,7 +340,8 @@ func (k keyword) readString() bool {
 }
 
 func (c *Compiler) language(source string) (language *pattern.Language, err error) {
-	if language = c.languages[source]; language == nil {
+	language = c.languages[source]
+	if language == nil {
 		if language, err = pattern.Compile(source, &c.budget); err == nil {
 			c.languages[source] = language
 		}

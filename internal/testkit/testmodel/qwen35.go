@@ -23,7 +23,8 @@ func (f qwenHybrid) recurs(layer int) bool { return f.pattern[layer%len(f.patter
 func (f qwenHybrid) addConfig(s spec, c config) {
 	types := make([]string, s.layers)
 	for i := range types {
-		if types[i] = full; f.recurs(i) {
+		types[i] = full
+		if f.recurs(i) {
 			types[i] = "linear_attention"
 		}
 	}

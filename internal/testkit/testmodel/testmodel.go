@@ -37,7 +37,8 @@ func Shapes() []string { return slices.Sorted(maps.Keys(shapes)) }
 func File(name string, typ dtype.Type) (*plugin.File, error) {
 	s, ok := tiny[name]
 	if !ok {
-		if s, ok = shapes[name]; !ok {
+		s, ok = shapes[name]
+		if !ok {
 			return nil, fmt.Errorf("there is no random model %q; the shapes are %s, and the tiny models %s",
 				name, strings.Join(Shapes(), ", "), strings.Join(Names(), ", "))
 		}
