@@ -51,16 +51,16 @@ func Main(command Command, plugins ...plugin.Plugin) int {
 	return p.finish(command(ctx, os.Args[1:], IO{In: os.Stdin, Out: os.Stdout, Err: os.Stderr, process: p}, plugins...))
 }
 
-// misuse marks an error as wrong usage.
-type misuse struct{ error }
+// wrongUsage marks an error as the fault of the command line.
+type wrongUsage struct{ error }
 
-func (m misuse) Unwrap() error { return m.error }
+func (w wrongUsage) Unwrap() error { return w.error }
 
-func usageError(err error) error { return misuse{err} }
+func usageError(err error) error { return wrongUsage{err} }
 
 // execute runs a command line, prints its error if it has one, and returns the exit status.
 func (a *app) execute(ctx context.Context, root *cobra.Command, args []string) int {
-	root.SetArgs(spellOut(args))
+	root.SetArgs(expandShortFlags(args))
 	root.SetIn(a.In)
 	root.SetOut(a.Out)
 	root.SetErr(a.Err)
@@ -85,7 +85,7 @@ func (a *app) execute(ctx context.Context, root *cobra.Command, args []string) i
 		return exitOK
 	case ended:
 		return int(status)
-	case !started || errors.As(err, new(misuse)):
+	case !started || errors.As(err, new(wrongUsage)):
 		fmt.Fprintf(a.Err, "error: %v\nSee '%s --help'.\n", err, cmd.CommandPath())
 		return exitUsage
 	case errors.Is(err, context.Canceled):

@@ -22,11 +22,11 @@ import (
 
 // A shell asks for completions at every tab, so nothing here loads a driver or uses the network.
 
-// imaginary is the annotation of a -m or a --device that also takes what the matrix only describes.
-const imaginary = "imaginary"
+// whatIfAnnotation is the annotation of a -m or a --device that also takes what the matrix only describes.
+const whatIfAnnotation = "imaginary"
 
-func imagine(flag *pflag.Flag) *pflag.Flag {
-	flag.Annotations = map[string][]string{imaginary: nil}
+func markWhatIf(flag *pflag.Flag) *pflag.Flag {
+	flag.Annotations = map[string][]string{whatIfAnnotation: nil}
 	return flag
 }
 
@@ -43,7 +43,7 @@ func (a *app) completeFlags(root *cobra.Command) {
 
 // valuesOf goes by a flag's name, which means the same in every command. It returns nil for a number or free text.
 func (a *app) valuesOf(flag *pflag.Flag) cobra.CompletionFunc {
-	whatIf := lo.HasKey(flag.Annotations, imaginary)
+	whatIf := lo.HasKey(flag.Annotations, whatIfAnnotation)
 	switch strings.TrimPrefix(flag.Name, "base-") {
 	case "model":
 		return a.models(whatIf)

@@ -42,7 +42,7 @@ The report shows no path and no text of yours. The status is 1 if it has a findi
 			report, err := jacquard.Diagnose(cmd.Context(), a.model.model, depth, a.bar.count, options...)
 			a.bar.end()
 			if err != nil {
-				return blameFlags(err)
+				return flagUsageError(err)
 			}
 			err = a.printResult(report, "%s", strings.TrimSuffix(report.String(), "\n"))
 			if err == nil && !report.Healthy() {

@@ -53,7 +53,7 @@ func (a *app) quantizeCommand() *cobra.Command {
 			err = jacquard.Quantize(cmd.Context(), in, out, a.baseOptions(append(overrides, jacquard.WithQuant(target, pure))...)...)
 			a.bar.end()
 			if err != nil {
-				return blameOutput(err)
+				return outputUsageError(err)
 			}
 			info, err := os.Stat(out)
 			if err != nil {
@@ -67,8 +67,8 @@ func (a *app) quantizeCommand() *cobra.Command {
 	return cmd
 }
 
-// blameOutput makes it wrong usage to name an input as the output.
-func blameOutput(err error) error {
+// outputUsageError makes it wrong usage to name an input as the output.
+func outputUsageError(err error) error {
 	if errors.Is(err, atomicfile.ErrInput) {
 		return usageError(err)
 	}

@@ -19,8 +19,8 @@ const (
 	parallelFlag  = "parallel"
 )
 
-// spellOut gives llama.cpp's -ngl and -np their long names. Behind one dash they would be read as -n.
-func spellOut(args []string) []string {
+// expandShortFlags gives llama.cpp's -ngl and -np their long names. Behind one dash they would be read as -n.
+func expandShortFlags(args []string) []string {
 	long := map[string]string{"-ngl": gpuLayersFlag, "-np": parallelFlag}
 	args = append([]string{}, args...) // to cobra, nil would mean os.Args
 	for i := 0; i < len(args) && args[i] != "--"; i++ {

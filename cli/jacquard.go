@@ -103,7 +103,7 @@ func (a *app) open(ctx context.Context, plan planFlags, use func(*jacquard.Model
 	a.bar.end()
 	suggestGPUs(model)
 	if err != nil {
-		return blameFlags(err)
+		return flagUsageError(err)
 	}
 	defer func() { err = errors.Join(err, model.Close()) }()
 	return use(model)

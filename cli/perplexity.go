@@ -39,8 +39,8 @@ text into chunks of -c tokens (512 here), and score the second half of each.`,
 			}
 			return a.open(cmd.Context(), a.plan, func(model *jacquard.Model) error {
 				// Only now are the files of a model from the hub sure to be in the cache.
-				if err := a.spareInputs(logitsFile, source.file); err != nil {
-					return blameOutput(err)
+				if err := a.checkNotInput(logitsFile, source.file); err != nil {
+					return outputUsageError(err)
 				}
 				chunks, err := quality.Chunks(model.Tokenizer(), text, model.Settings().Context, source.limit)
 				if err != nil {
@@ -69,15 +69,15 @@ text into chunks of -c tokens (512 here), and score the second half of each.`,
 	return cmd
 }
 
-// spareInputs refuses an output that is the text, a file of the model, the matrix or an overlay.
-func (a *app) spareInputs(output, text string) error {
+// checkNotInput refuses an output that is the text, a file of the model, the matrix or an overlay.
+func (a *app) checkNotInput(output, text string) error {
 	if output == "" {
 		return nil
 	}
 	if text == "-" && a.isStandardInput(output) {
 		return fmt.Errorf("%w: the output %s and standard input are the same file; name another output", atomicfile.ErrInput, output)
 	}
-	return atomicfile.Spare(output, slices.Concat([]string{text}, modelfile.Files(a.model.model, a.env), a.plan.files(a.env))...)
+	return atomicfile.CheckNotInput(output, slices.Concat([]string{text}, modelfile.Files(a.model.model, a.env), a.plan.files(a.env))...)
 }
 
 func (a *app) printScore(s quality.Score, chunks int) error {

@@ -23,12 +23,12 @@ const childEnv = "JACQUARD_CHILD"
 type childTask struct {
 	// Probe names a back end whose devices it is to print, in place of running the command.
 	Probe string `json:"probe,omitempty"`
-	// Pulse is the file in which it says how the command is getting on.
-	Pulse string `json:"pulse,omitempty"`
+	// HeartbeatFile is where it says how the command is getting on.
+	HeartbeatFile string `json:"heartbeat,omitempty"`
 }
 
-// pulse is what that file holds.
-type pulse struct {
+// heartbeat is what that file holds.
+type heartbeat struct {
 	// Beat differs whenever there has been progress.
 	Beat int    `json:"beat"`
 	Task string `json:"task"`
@@ -36,14 +36,14 @@ type pulse struct {
 	Status *int `json:"status"`
 }
 
-// pulseInterval is how often a pulse is written and read.
-const pulseInterval = 100 * time.Millisecond
+// heartbeatInterval is how often a heartbeat is written and read.
+const heartbeatInterval = 100 * time.Millisecond
 
 // process is the running program.
 type process struct {
 	path string
 	childTask
-	pulse   pulse
+	last    heartbeat
 	written time.Time
 }
 
@@ -71,26 +71,26 @@ func (p *process) child(ctx context.Context, e childTask) *exec.Cmd {
 
 // heartbeat tells a parent that the command is making progress with a task.
 func (p *process) heartbeat(task string) {
-	if p != nil && p.Pulse != "" && (task != p.pulse.Task || time.Since(p.written) > pulseInterval) {
-		p.pulse.Task = task
+	if p != nil && p.HeartbeatFile != "" && (task != p.last.Task || time.Since(p.written) > heartbeatInterval) {
+		p.last.Task = task
 		p.beat()
 	}
 }
 
 // finish tells a parent that the command has ended. Go's own status for a crash is that of wrong usage.
 func (p *process) finish(status int) int {
-	if p != nil && p.Pulse != "" {
-		p.pulse.Status = &status
+	if p != nil && p.HeartbeatFile != "" {
+		p.last.Status = &status
 		p.beat()
 	}
 	return status
 }
 
 func (p *process) beat() {
-	p.pulse.Beat++
+	p.last.Beat++
 	p.written = time.Now()
-	text, _ := json.Marshal(p.pulse)
-	_ = os.WriteFile(p.Pulse, text, 0o600) // a parent that hears nothing says so
+	text, _ := json.Marshal(p.last)
+	_ = os.WriteFile(p.HeartbeatFile, text, 0o600) // a parent that hears nothing says so
 }
 
 // withDrivers adds the GPU back ends, but for those that the caller has brought its own of.

@@ -150,7 +150,7 @@ func (q *qualifier) measure(ctx context.Context, trial trialFlags, features []st
 	if errors.As(err, new(qualify.UsageError)) {
 		return nil, usageError(err)
 	} else if err != nil {
-		return nil, blameFlags(err)
+		return nil, flagUsageError(err)
 	}
 	outcome := &qualification{Command: trial.command(q.env, true, features...), Report: report}
 	switch {

@@ -49,7 +49,7 @@ type claim struct {
 func (q *qualifier) runCheck(ctx context.Context, features []string) error {
 	claims, err := q.claims(ctx, features)
 	if err != nil {
-		return blameFlags(err)
+		return flagUsageError(err)
 	}
 	due := lo.Filter(claims, func(c *claim, _ int) bool { return c.Outcome == "" })
 	runs := []*qualification{}

@@ -37,7 +37,7 @@ func (f *trialFlags) register(flags *pflag.FlagSet) {
 			flags.AddFlag(flag)
 		}
 	})
-	imagine(flags.Lookup("model")).Usage = "a GGUF file, a Hugging Face folder, hf:OWNER/REPO[/FILE], or a profile"
+	markWhatIf(flags.Lookup("model")).Usage = "a GGUF file, a Hugging Face folder, hf:OWNER/REPO[/FILE], or a profile"
 	flags.Lookup("ctx-size").Usage = "tokens of context (default: what -d takes)"
 	flags.StringArrayVar(&f.set, "set", nil, "set a parameter, as `FEATURE.PARAM=VALUE`")
 	flags.StringVarP(&f.file, "file", "f", "", "a text to use in place of the built-in one, or - for standard input")

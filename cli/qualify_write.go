@@ -30,7 +30,7 @@ func (q *qualifier) prepareFile() error {
 	if q.to == "" {
 		return nil
 	}
-	err := atomicfile.Spare(q.to, append(modelfile.Files(q.trial.model, q.env), q.trial.file)...)
+	err := atomicfile.CheckNotInput(q.to, append(modelfile.Files(q.trial.model, q.env), q.trial.file)...)
 	if err != nil {
 		return usageError(err)
 	}

@@ -42,8 +42,8 @@ func (a *app) resolveCommand() *cobra.Command {
 // withQuestion gives a command the flags that resolve reads.
 func (a *app) withQuestion(cmd *cobra.Command) *cobra.Command {
 	a.withModel(cmd)
-	imagine(cmd.Flags().Lookup("device")).Usage = whatIfUsage
-	imagine(cmd.Flags().Lookup("model")).Usage += ", or a profile such as gemma4"
+	markWhatIf(cmd.Flags().Lookup("device")).Usage = whatIfUsage
+	markWhatIf(cmd.Flags().Lookup("model")).Usage += ", or a profile such as gemma4"
 	return cmd
 }
 
@@ -59,11 +59,11 @@ func (a *app) resolve() (*resolve.Plan, error) {
 		return nil, err
 	}
 	plan, err := jacquard.Resolve(a.model.model, options...)
-	return plan, blameFlags(err)
+	return plan, flagUsageError(err)
 }
 
-// blameFlags makes a flag that the resolver cannot understand wrong usage.
-func blameFlags(err error) error {
+// flagUsageError makes a flag that the resolver cannot understand wrong usage.
+func flagUsageError(err error) error {
 	if bad, ok := errors.AsType[*resolve.SwitchError](err); ok && bad.Level == resolve.ByOption {
 		return usageError(err)
 	}

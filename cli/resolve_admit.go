@@ -44,7 +44,7 @@ func (a *app) admitCommand() *cobra.Command {
 		},
 	})
 	cmd.Flags().StringVar(&f.device, "device", "", whatIfUsage)
-	imagine(cmd.Flags().Lookup("device"))
+	markWhatIf(cmd.Flags().Lookup("device"))
 	cmd.Flags().StringVar(&f.to, "to", "", "edit this `FILE` in place of your overlay; a matrix.hcl, or the --matrix, is a whole matrix")
 	cmd.Flags().StringVar(&f.Family, "family", "", "the `NAME` of the family that an unknown chip joins or founds")
 	cmd.Flags().StringSliceVar(&f.Models, "models", nil, "narrow the rule to these model `TYPES`")

@@ -198,7 +198,7 @@ func (a *app) page(output string, render func(*matrixview.Grid, io.Writer) error
 	if output == "" {
 		return write(a.Out)
 	}
-	if err := atomicfile.Spare(output, a.plan.files(a.env)...); err != nil {
+	if err := atomicfile.CheckNotInput(output, a.plan.files(a.env)...); err != nil {
 		return usageError(err)
 	}
 	return atomicfile.Write(output, write)

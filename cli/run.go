@@ -102,8 +102,8 @@ func (r *runner) checkFlags(prompts int) error {
 	return g.Sampling.Check()
 }
 
-// adopt takes the model's own setting for each flag that was not given.
-func (r *runner) adopt(own jacquard.Sampling) {
+// applyModelDefaults takes the model's own setting for each flag that was not given.
+func (r *runner) applyModelDefaults(own jacquard.Sampling) {
 	s := &r.generation.Sampling
 	s.Temperature = setting(r.given("temp"), s.Temperature, own.Temperature)
 	s.TopK = setting(r.given("top-k"), s.TopK, own.TopK)
@@ -137,7 +137,7 @@ func (r *runner) run(ctx context.Context, args []string) error {
 		if err != nil {
 			return err
 		}
-		r.adopt(model.Sampling())
+		r.applyModelDefaults(model.Sampling())
 		switch {
 		case r.raw:
 			_, err = r.print(model, session.Complete(ctx, prompt, r.generation))

@@ -25,8 +25,8 @@ const (
 	maxQueue = 1 << 16
 )
 
-// serving is the serve subcommand. It is never left to a supervised child, which would be killed in mid-drain.
-type serving struct {
+// serveRunner is the serve subcommand. It is never left to a supervised child, which would be killed in mid-drain.
+type serveRunner struct {
 	*app
 	host   string
 	port   uint16
@@ -36,7 +36,7 @@ type serving struct {
 }
 
 func (a *app) serveCommand() *cobra.Command {
-	s := &serving{app: a}
+	s := &serveRunner{app: a}
 	cmd := a.withModel(&cobra.Command{
 		Use:   "serve -m MODEL",
 		Short: "Answer OpenAI's API over HTTP",
@@ -66,7 +66,7 @@ func (a *app) serveCommand() *cobra.Command {
 }
 
 // checkFlags also fills in the rest of the config.
-func (s *serving) checkFlags() error {
+func (s *serveRunner) checkFlags() error {
 	c := &s.config
 	if list, set := s.env.Vars[keyEnv]; set && len(c.Keys) == 0 {
 		c.Keys = []string{list}
@@ -143,7 +143,7 @@ func withoutKey(args []string) []string {
 }
 
 // serve takes its port first, since a model may be minutes in loading.
-func (s *serving) serve(ctx context.Context) error {
+func (s *serveRunner) serve(ctx context.Context) error {
 	host := strings.Trim(s.host, "[]")
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(int(s.port))))
 	if err != nil {

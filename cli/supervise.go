@@ -35,8 +35,8 @@ type statusError int
 
 func (s statusError) Error() string { return fmt.Sprint("exit status ", int(s)) }
 
-// mishap is the verdict on a child that never finished.
-type mishap struct {
+// childFailure is the verdict on a child that never finished.
+type childFailure struct {
 	// Verdict is "crashed" or "hung".
 	Verdict string `json:"verdict"`
 	Device  string `json:"device"`
@@ -55,7 +55,7 @@ func (a *app) supervise(ctx context.Context, device string, deadline time.Durati
 	if !a.process.canSpawn() || !a.mayUseGPU(device) {
 		return false, nil
 	}
-	file, err := os.CreateTemp("", "jacquard-pulse")
+	file, err := os.CreateTemp("", "jacquard-heartbeat")
 	if err != nil {
 		return true, err
 	}
@@ -63,7 +63,7 @@ func (a *app) supervise(ctx context.Context, device string, deadline time.Durati
 	if err := file.Close(); err != nil {
 		return true, err
 	}
-	cmd := a.process.child(context.WithoutCancel(ctx), childTask{Pulse: file.Name()})
+	cmd := a.process.child(context.WithoutCancel(ctx), childTask{HeartbeatFile: file.Name()})
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = a.In, a.Out, a.Err
 	if err := cmd.Start(); err != nil {
 		return true, fmt.Errorf("cannot start a process for the GPU: %w", err)
@@ -104,13 +104,13 @@ func (a *app) resolver() (*resolve.Resolver, error) {
 	return jacquard.NewResolver(a.baseOptions(options...)...)
 }
 
-// watch waits for a child, and ends it if its pulse stops. The mishap counts only if the last pulse has no status.
-func watch(ctx context.Context, cmd *exec.Cmd, path string, deadline time.Duration) (last pulse, _ mishap) {
+// watch waits for a child, and ends it if its heartbeat stops. The failure counts only if the last heartbeat has no status.
+func watch(ctx context.Context, cmd *exec.Cmd, path string, deadline time.Duration) (last heartbeat, _ childFailure) {
 	ended := make(chan error, 1)
 	go func() { ended <- cmd.Wait() }()
 	silence, interrupted := time.NewTimer(deadline), ctx.Done()
 	listen := func() {
-		var now pulse
+		var now heartbeat
 		// A file that is being written does not decode, and is read again soon.
 		if text, _ := os.ReadFile(path); json.Unmarshal(text, &now) != nil || now.Beat == last.Beat {
 			return
@@ -122,7 +122,7 @@ func watch(ctx context.Context, cmd *exec.Cmd, path string, deadline time.Durati
 			silence.Reset(deadline)
 		}
 	}
-	for tick := time.Tick(pulseInterval); ; {
+	for tick := time.Tick(heartbeatInterval); ; {
 		select {
 		case <-tick:
 			listen()
@@ -133,14 +133,14 @@ func watch(ctx context.Context, cmd *exec.Cmd, path string, deadline time.Durati
 			silence.Reset(lastWait)
 		case err := <-ended:
 			listen()
-			return last, mishap{Verdict: "crashed", Detail: fmt.Sprint(cmp.Or[error](err, statusError(exitOK)))}
+			return last, childFailure{Verdict: "crashed", Detail: fmt.Sprint(cmp.Or[error](err, statusError(exitOK)))}
 		case <-silence.C:
 			_ = cmd.Process.Kill() // it may have just ended
 			select {
 			case <-ended:
 			case <-time.After(lastWait):
 			}
-			return last, mishap{Verdict: "hung", Detail: fmt.Sprintf("no progress in %v", deadline)}
+			return last, childFailure{Verdict: "hung", Detail: fmt.Sprintf("no progress in %v", deadline)}
 		}
 	}
 }

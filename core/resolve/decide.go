@@ -230,8 +230,8 @@ func (v *verdict) reverse() string {
 	return enableEnv + "=" + f.Name
 }
 
-// fate says what became of a switch, and whether it had its way.
-func (v *verdict) fate(o *override) (text string, honoured bool) {
+// switchOutcome says what became of a switch, and whether it had its way.
+func (v *verdict) switchOutcome(o *override) (text string, honoured bool) {
 	off := v.Enabled != nil && !*v.Enabled
 	byCode := v.DecidedBy == ByRequirement || v.DecidedBy == BySelfCheck
 	switch {
@@ -258,8 +258,8 @@ func (v *verdict) warn() {
 		v.warnings = append(v.warnings, v.Feature+": "+fmt.Sprintf(format, args...))
 	}
 	for i, o := range v.overrides {
-		if fate, honoured := v.fate(&v.overrides[i]); !honoured {
-			warnf("%s %s%s", o.text, lo.Ternary(strings.HasPrefix(fate, "has "), "", "is "), fate)
+		if outcome, honoured := v.switchOutcome(&v.overrides[i]); !honoured {
+			warnf("%s %s%s", o.text, lo.Ternary(strings.HasPrefix(outcome, "has "), "", "is "), outcome)
 		}
 	}
 	for _, r := range v.ruling.stale {

@@ -83,7 +83,7 @@ func (p *Plan) Explain(name string) (*Explanation, error) {
 		Overrides:    []Override{}, Rules: []Trial{}, Params: []Setting{}, Switches: f.switches(),
 	}
 	for i, o := range v.overrides {
-		outcome, honoured := v.fate(&v.overrides[i])
+		outcome, honoured := v.switchOutcome(&v.overrides[i])
 		e.Overrides = append(e.Overrides, Override{o.text, o.level, honoured, outcome})
 	}
 	facts := p.resolver.matrix.Facts(p.request.Device, p.request.Model, p.request.Run)

@@ -105,7 +105,7 @@ func (r *Resolver) readSwitches(request Request) (*switches, error) {
 		for _, f := range r.features {
 			s.readVariables(f, request.Env)
 		}
-		s.warnings = r.strays(request.Env)
+		s.warnings = r.unknownVariables(request.Env)
 	}
 	return s, errors.Join(s.errs...)
 }
@@ -204,9 +204,9 @@ func (f *feature) variables() []string {
 	return lo.Union(f.Env, f.DisableEnv, f.OffEnv, lo.FlatMap(f.Params, func(p *matrix.Param, _ int) []string { return p.Env }))
 }
 
-// strays warns of variables that look like ours but that nothing reads. Their
+// unknownVariables warns of variables that look like ours but that nothing reads. Their
 // values stay out of it, since they may be another program's secrets.
-func (r *Resolver) strays(env map[string]string) (warnings []string) {
+func (r *Resolver) unknownVariables(env map[string]string) (warnings []string) {
 	known := []string{enableEnv, disableEnv, "JACQUARD_OVERLAY", "JACQUARD_CPU_ISA", "JACQUARD_CHILD", "JACQUARD_API_KEY"}
 	for _, f := range r.admissions {
 		known = append(known, LibraryEnv(f.Name))

@@ -3,7 +3,7 @@
 //
 // A [Prompter] fits the history to the template (fit.go), has it written up to where
 // the reply starts (rendering.go), and keeps the caller's text from yielding markers
-// (veil.go). It knows the template only by its source and by what it writes.
+// (mask.go). It knows the template only by its source and by what it writes.
 //
 // The Jinja library runs the template. That comes with a model, so it is not trusted, and the
 // library has no limits or hooks of its own. New therefore rewrites the template (lexer.go,

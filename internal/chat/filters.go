@@ -116,7 +116,7 @@ func (s *sandbox) sortKey(item jinja.Value, paths string, caseSensitive jinja.Va
 		s.spend(1, valueSize)
 		part := s.field(item, path)
 		if part.IsString() {
-			text := unveil(part.AsString()) // so that a veil changes no order
+			text := unmask(part.AsString()) // so that a mask changes no order
 			part = s.made(jinja.NewString(lo.Ternary(caseSensitive.IsTruthy(), text, strings.ToLower(text))))
 		}
 		key = append(key, part)

@@ -17,8 +17,8 @@ type Prompter struct {
 	*Template
 	words   *tokenizer.Tokenizer
 	markers *tokenizer.Markers
-	veils   []veil // from the lightest to the one that hides all that could matter
-	habits  func() thoughtHabits
+	masks   []mask // from the lightest to the one that hides all that could matter
+	style   func() reasoningStyle
 	// templating counts the bytes of the long conversations that Admit has let in.
 	templating *semaphore.Weighted
 }
@@ -32,7 +32,7 @@ func NewPrompter(source string, words *tokenizer.Tokenizer) (*Prompter, error) {
 	markers := words.Markers(source)
 	return &Prompter{
 		Template: template, words: words, markers: markers,
-		veils: veilsFor(source, markers.Texts()), habits: sync.OnceValue(template.findThoughtHabits),
+		masks: masksFor(source, markers.Texts()), style: sync.OnceValue(template.findReasoningStyle),
 		templating: semaphore.NewWeighted(templatingBytes),
 	}, nil
 }
@@ -58,14 +58,14 @@ func (p *Prompter) Prompt(ctx context.Context, c Conversation, limit int) (Promp
 	}
 	prompt := Prompt{Start: r.start}
 	if r.start == MidAnswer {
-		last, _ := p.sortThoughts(Conversation{Messages: c.Messages[len(c.Messages)-1:]})
+		last, _ := p.splitReasoning(Conversation{Messages: c.Messages[len(c.Messages)-1:]})
 		prompt.Begun = last.Messages[0].Content
 	}
 	prompt.Tokens, err = p.markers.EncodePrompt(ctx, r.text, r.places, limit)
 	return prompt, err
 }
 
-// choose returns the most faithful rendering that has the markers of the most heavily veiled one.
+// choose returns the most faithful rendering that has the markers of the most heavily masked one.
 // For an ordinary conversation that is the plain rendering, which is what transformers gives.
 func (p *Prompter) choose(ctx context.Context, c Conversation, limit int) (rendering, error) {
 	start := continuation(c.Messages)
@@ -82,24 +82,24 @@ func (p *Prompter) choose(ctx context.Context, c Conversation, limit int) (rende
 		return rendering{}, err
 	}
 	if textBytes(c) > tokenizer.ShortText {
-		// Veiling copies even what the template leaves out, so a prompt that is too long as it stands is refused first.
+		// Masking copies even what the template leaves out, so a prompt that is too long as it stands is refused first.
 		if _, err := p.markers.EncodePrompt(ctx, plain.text, plain.places, limit); err != nil {
 			return rendering{}, err
 		}
 	}
 	var renderings []rendering
-	sorted, quoted := p.sortThoughts(c)
+	sorted, quoted := p.splitReasoning(c)
 	if plainErr == nil && !quoted {
 		renderings = append(renderings, plain)
 	}
 	trusted, err := plain, plainErr
-	for _, v := range p.veils {
-		veiled := v.conversation(sorted)
-		if reflect.DeepEqual(veiled, c) {
+	for _, v := range p.masks {
+		masked := v.conversation(sorted)
+		if reflect.DeepEqual(masked, c) {
 			continue // there is nothing to hide
 		}
-		if trusted, err = write(veiled); err == nil {
-			trusted = trusted.unveiled()
+		if trusted, err = write(masked); err == nil {
+			trusted = trusted.unmasked()
 			renderings = append(renderings, trusted)
 		}
 	}

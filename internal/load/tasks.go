@@ -35,7 +35,7 @@ func Quantize(ctx context.Context, ref, out string, o *Options) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, mapping.Close()) }()
-	if err := atomicfile.Spare(out, modelfile.Files(ref, o.Env)...); err != nil {
+	if err := atomicfile.CheckNotInput(out, modelfile.Files(ref, o.Env)...); err != nil {
 		return err
 	}
 	return atomicfile.Write(out, func(w io.Writer) error {

@@ -56,7 +56,7 @@ func Devices(a, b *Matrix) (cases []Case[[2]capabilities.Device]) {
 			backends = []string{""}
 		}
 		for _, k := range slices.Concat(now.marks, old.marks) {
-			add(k.text, backends, [2]capabilities.Device{k.on(a.blank(old)), k.on(b.blank(now))})
+			add(k.text, backends, [2]capabilities.Device{k.on(a.typicalDevice(old)), k.on(b.typicalDevice(now))})
 		}
 	}
 	for _, name := range lo.Union(b.vendors.names, a.vendors.names) {

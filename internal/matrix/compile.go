@@ -101,7 +101,7 @@ func (l *loader) compile(e hclsyntax.Expression, roots []string) *cond {
 			return &cond{op: opNot, kids: []*cond{l.compile(e.Val, roots)}}
 		}
 	}
-	t := typer{loader: l, roots: roots, test: &cond{op: opTest, text: l.spelling(e), expr: e, plain: true}}
+	t := typeChecker{loader: l, roots: roots, test: &cond{op: opTest, text: l.spelling(e), expr: e, plain: true}}
 	t.expect(e, cty.Bool)
 	t.test.plain = t.test.plain && len(t.test.reads) == 1
 	if t.test.plain {
@@ -113,9 +113,9 @@ func (l *loader) compile(e hclsyntax.Expression, roots []string) *cond {
 	return t.test
 }
 
-// typer checks one test. It admits only expressions that cannot loop, and puts
+// typeChecker checks one test. It admits only expressions that cannot loop, and puts
 // their names and text in lower case.
-type typer struct {
+type typeChecker struct {
 	*loader
 	roots      []string
 	test       *cond
@@ -123,16 +123,16 @@ type typer struct {
 	arithmetic int
 }
 
-// mistaken is the type of an expression that has been reported.
-var mistaken = cty.DynamicPseudoType
+// invalidType is the type of an expression that has been reported.
+var invalidType = cty.DynamicPseudoType
 
-func (t *typer) expect(e hclsyntax.Expression, want cty.Type) {
-	if got := t.typeOf(e); !got.Equals(mistaken) && !want.Equals(mistaken) && !got.Equals(want) {
+func (t *typeChecker) expect(e hclsyntax.Expression, want cty.Type) {
+	if got := t.typeOf(e); !got.Equals(invalidType) && !want.Equals(invalidType) && !got.Equals(want) {
 		t.fail(e.Range(), "Wrong type", fmt.Sprintf("This is a %s, where a %s is needed.", got.FriendlyName(), want.FriendlyName()))
 	}
 }
 
-func (t *typer) typeOf(e hclsyntax.Expression) cty.Type {
+func (t *typeChecker) typeOf(e hclsyntax.Expression) cty.Type {
 	switch e := bare(e).(type) {
 	case *hclsyntax.LiteralValueExpr:
 		if !e.Val.IsNull() {
@@ -160,13 +160,13 @@ func (t *typer) typeOf(e hclsyntax.Expression) cty.Type {
 	}
 	t.fail(e.Range(), "Not allowed in a condition",
 		"A condition has facts, constants, lists, operators, and calls of contains, length and startswith.")
-	return mistaken
+	return invalidType
 }
 
-func (t *typer) listOf(e *hclsyntax.TupleConsExpr) cty.Type {
+func (t *typeChecker) listOf(e *hclsyntax.TupleConsExpr) cty.Type {
 	if len(e.Exprs) == 0 {
 		t.fail(e.Range(), "Empty list", "Nothing can be found in it.")
-		return mistaken
+		return invalidType
 	}
 	element := t.typeOf(e.Exprs[0])
 	for _, item := range e.Exprs[1:] {
@@ -175,13 +175,13 @@ func (t *typer) listOf(e *hclsyntax.TupleConsExpr) cty.Type {
 	return cty.List(element)
 }
 
-func (t *typer) operation(e *hclsyntax.BinaryOpExpr) cty.Type {
+func (t *typeChecker) operation(e *hclsyntax.BinaryOpExpr) cty.Type {
 	operand := e.Op.Impl.Params()[0].Type
 	if e.Op == hclsyntax.OpEqual || e.Op == hclsyntax.OpNotEqual {
 		operand = t.typeOf(e.LHS)
 		if operand.IsListType() {
 			t.fail(e.Range(), "Lists cannot be compared", "Use contains(list, value).")
-			return mistaken
+			return invalidType
 		}
 	} else {
 		t.expect(e.LHS, operand)
@@ -197,16 +197,16 @@ func (t *typer) operation(e *hclsyntax.BinaryOpExpr) cty.Type {
 	return e.Op.Type
 }
 
-func (t *typer) call(e *hclsyntax.FunctionCallExpr) cty.Type {
+func (t *typeChecker) call(e *hclsyntax.FunctionCallExpr) cty.Type {
 	e.Name = strings.ToLower(e.Name)
 	f, ok := functions[e.Name]
 	if !ok {
 		t.unknown(e.NameRange, "function", e.Name, slices.Collect(maps.Keys(functions)))
-		return mistaken
+		return invalidType
 	}
 	if len(e.Args) != len(f.Params()) || e.ExpandFinal {
 		t.fail(e.Range(), "Wrong number of arguments", fmt.Sprintf("%s takes %d.", e.Name, len(f.Params())))
-		return mistaken
+		return invalidType
 	}
 	if e.Name == "startswith" {
 		t.test.plain = false
@@ -216,11 +216,11 @@ func (t *typer) call(e *hclsyntax.FunctionCallExpr) cty.Type {
 	}
 	list := t.typeOf(e.Args[0])
 	switch {
-	case list.Equals(mistaken):
-		return mistaken
+	case list.Equals(invalidType):
+		return invalidType
 	case !list.IsListType():
 		t.fail(e.Args[0].Range(), "Wrong type", fmt.Sprintf("This is a %s, where %s needs a list.", list.FriendlyName(), e.Name))
-		return mistaken
+		return invalidType
 	case e.Name == "length":
 		t.test.plain = false
 		return cty.Number
@@ -229,7 +229,7 @@ func (t *typer) call(e *hclsyntax.FunctionCallExpr) cty.Type {
 	return cty.Bool
 }
 
-func (t *typer) fact(e *hclsyntax.ScopeTraversalExpr) cty.Type {
+func (t *typeChecker) fact(e *hclsyntax.ScopeTraversalExpr) cty.Type {
 	name := strings.ToLower(strings.Join(strings.Fields(t.spelling(e)), ""))
 	root, attribute, _ := strings.Cut(name, ".")
 	kind, ok := factType(name)
@@ -250,11 +250,11 @@ func (t *typer) fact(e *hclsyntax.ScopeTraversalExpr) cty.Type {
 		t.test.plain = t.test.plain && kind.IsPrimitiveType()
 		return kind
 	}
-	return mistaken
+	return invalidType
 }
 
 // checkNames catches a misspelt name in a test that would otherwise never hold.
-func (t *typer) checkNames() {
+func (t *typeChecker) checkNames() {
 	for _, w := range t.strings {
 		switch t.test.reads[0] {
 		case "device.family":

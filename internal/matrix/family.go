@@ -161,7 +161,7 @@ func (m *Matrix) Typical(family string) (capabilities.Device, bool) {
 	if !ok {
 		return capabilities.Device{}, false
 	}
-	first := m.blank(f)
+	first := m.typicalDevice(f)
 	if _, name, _ := m.classify(first); name == f.name {
 		return first, true
 	}
@@ -183,7 +183,7 @@ func (m *Matrix) FindDevice(text string) (capabilities.Device, bool) {
 	}
 	for _, f := range m.families.values() {
 		if marks := m.marks[markKey{f.vendor, byArch, plainArch(text)}]; soleFamily(marks) == f {
-			return marks[0].on(m.blank(f)), true
+			return marks[0].on(m.typicalDevice(f)), true
 		}
 	}
 	for _, d := range []capabilities.Device{{Arch: text}, {Name: text}} {
@@ -196,8 +196,8 @@ func (m *Matrix) FindDevice(text string) (capabilities.Device, bool) {
 	return capabilities.Device{}, false
 }
 
-// blank is a family's typical block, with its vendor and a back end.
-func (m *Matrix) blank(f *family) capabilities.Device {
+// typicalDevice is a family's typical block, with its vendor and a back end.
+func (m *Matrix) typicalDevice(f *family) capabilities.Device {
 	d := f.typical
 	d.Vendor, d.API = f.vendor, lo.FirstOrEmpty(m.backends(f.vendor, f))
 	return d

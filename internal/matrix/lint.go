@@ -15,10 +15,10 @@ import (
 
 type linter struct {
 	report
-	registry *plugin.Registry
-	specs    map[*Feature]plugin.Spec
-	worlds   []world
-	steps    int
+	registry      *plugin.Registry
+	specs         map[*Feature]plugin.Spec
+	deviceClasses []deviceClass
+	steps         int
 }
 
 func (m *Matrix) linter(registry *plugin.Registry) *linter {
@@ -51,7 +51,7 @@ func (m *Matrix) Mismatches(registry *plugin.Registry) Problems { return m.linte
 // Lint reports the Mismatches, and whatever else loads but is probably not meant.
 func (m *Matrix) Lint(registry *plugin.Registry) Problems {
 	l := m.linter(registry)
-	l.worlds = m.worlds(&l.steps, backendNames(registry))
+	l.deviceClasses = m.deviceClasses(&l.steps, backendNames(registry))
 	for _, f := range m.families.values() {
 		l.family(f)
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 )
 
-// reach is what lint learns of a rule by trying it in every world.
+// reach is what lint learns of a rule by trying it in every device class.
 type reach struct {
 	matches, decides bool
 	// shadows are the earlier rules that may match where it does.
@@ -25,7 +25,7 @@ type reach struct {
 func (l *linter) rules(f *Feature) {
 	for _, rules := range lo.PartitionBy(f.Rules, func(r *Rule) int { return r.Overlay }) {
 		reaches := make([]reach, len(rules))
-		for _, w := range l.worlds {
+		for _, w := range l.deviceClasses {
 			var earlier []*Rule
 			var avoid []*cond
 			for i, r := range rules {
@@ -48,7 +48,7 @@ func (l *linter) rules(f *Feature) {
 // maxNamed is the most rules or devices that one finding names.
 const maxNamed = 6
 
-func (l *linter) try(w world, f *Feature, r *Rule, found *reach, earlier []*Rule, avoid []*cond) {
+func (l *linter) try(w deviceClass, f *Feature, r *Rule, found *reach, earlier []*Rule, avoid []*cond) {
 	found.matches = true
 	note := func(list *[]string, name string) {
 		if len(*list) < maxNamed && !slices.Contains(*list, name) {
@@ -116,7 +116,7 @@ func (l *linter) judge(r *Rule, found reach) {
 func (l *linter) holes(f *Feature) {
 	// A rule for every device names no generation.
 	rules := lo.Filter(f.Rules, func(r *Rule, _ int) bool {
-		return slices.ContainsFunc(l.worlds, func(w world) bool { l.steps--; return l.steps > 0 && w.Meet(r) == No })
+		return slices.ContainsFunc(l.deviceClasses, func(w deviceClass) bool { l.steps--; return l.steps > 0 && w.Meet(r) == No })
 	})
 	if len(rules) == 0 {
 		return

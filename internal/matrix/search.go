@@ -17,14 +17,14 @@ const (
 	testSteps, factsSteps = 20, 2000
 )
 
-// world is every device of one family on one back end, with any model and run.
-type world struct {
+// deviceClass is every device of one family on one back end, with any model and run.
+type deviceClass struct {
 	*Facts
 	// family is nil for a vendor's unknown devices.
 	family *family
 }
 
-func (m *Matrix) worlds(steps *int, registered []string) (worlds []world) {
+func (m *Matrix) deviceClasses(steps *int, registered []string) (deviceClasses []deviceClass) {
 	add := func(vendor string, f *family) {
 		backends := m.backends(vendor, f)
 		if !m.vendors.has(vendor) {
@@ -46,7 +46,7 @@ func (m *Matrix) worlds(steps *int, registered []string) (worlds []world) {
 				}
 			}
 			facts.variables["device"] = cty.ObjectVal(device)
-			worlds = append(worlds, world{facts, f})
+			deviceClasses = append(deviceClasses, deviceClass{facts, f})
 		}
 	}
 	for _, f := range m.families.values() {
@@ -55,22 +55,22 @@ func (m *Matrix) worlds(steps *int, registered []string) (worlds []world) {
 	for _, vendor := range lo.Union(m.vendors.names, []string{otherVendor}) {
 		add(vendor, nil)
 	}
-	return worlds
+	return deviceClasses
 }
 
 // search looks for facts that meet a condition. A plain test is tried on values
 // of its fact; any other is taken to be free to hold or not. So it may believe
 // in facts that cannot be, but when it finds none there are none.
 type search struct {
-	world
+	deviceClass
 	steps *int
 	goal  *cond
 	// chosen holds the value of a fact, or the truth of a test that is not plain.
 	chosen map[string]cty.Value
 }
 
-// possible reports whether some facts of a world meet all of want and none of avoid.
-func (w world) possible(steps *int, want *cond, avoid ...*cond) bool {
+// possible reports whether some facts of a class meet all of want and none of avoid.
+func (w deviceClass) possible(steps *int, want *cond, avoid ...*cond) bool {
 	goal := &cond{op: opAll, kids: []*cond{want, {op: opNot, kids: []*cond{{op: opAny, kids: avoid}}}}}
 	return (&search{w, steps, goal, map[string]cty.Value{}}).run()
 }

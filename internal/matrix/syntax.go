@@ -78,7 +78,7 @@ func (s *splitter) scan(end int) {
 	}
 	// The parser finds the lexer's errors again.
 	tokens, _ := hclsyntax.LexConfig(window, s.name, s.next)
-	g := gauge{depth: len(s.open)}
+	g := limitChecker{depth: len(s.open)}
 	for _, t := range tokens {
 		cutComment := t.Type == hclsyntax.TokenSlash && bytes.HasPrefix(s.text[t.Range.Start.Byte:], []byte("/*"))
 		if s.full() || !last && (cutComment || t.Range.End.Byte >= end) {
@@ -91,13 +91,13 @@ func (s *splitter) scan(end int) {
 		}
 		if endsLine(t) && (len(g.open) == 0 || g.opensBlock()) {
 			s.statement(&g, t.Range.End.Byte)
-			s.next, g = t.Range.End, gauge{depth: len(s.open), open: g.open[:0]}
+			s.next, g = t.Range.End, limitChecker{depth: len(s.open), open: g.open[:0]}
 		}
 	}
 	s.next.Byte = len(s.text)
 }
 
-func (s *splitter) statement(g *gauge, end int) {
+func (s *splitter) statement(g *limitChecker, end int) {
 	source := s.text[s.next.Byte:end]
 	switch {
 	case g.words == 0:

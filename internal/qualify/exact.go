@@ -24,11 +24,11 @@ func (s *subject) judge(ctx context.Context, r *Result) error {
 	with, without := traces[0], traces[1]
 	r.On = &Arm{with.features, s.calls(r.Feature, with.work[inDecode], without.work[inDecode]), s.calls(r.Feature, with.work[inPrefill], without.work[inPrefill])}
 	r.Off = &Arm{without.features, without.work[inDecode].kernels[r.Feature], without.work[inPrefill].kernels[r.Feature]}
-	switch departure := with.departure(without); {
+	switch difference := with.difference(without); {
 	case without.failure != nil:
 		r.conclude(Inconclusive, "what it needs fails: "+without.failure.Error())
-	case with.failure != nil, r.Exact && departure != "":
-		r.conclude(Wrong, departure)
+	case with.failure != nil, r.Exact && difference != "":
+		r.conclude(Wrong, difference)
 	case r.On.DecodeCalls+r.On.PrefillCalls == 0:
 		r.conclude(NotExercised, fmt.Sprintf("its kernels never ran, up to position %d", s.Depth))
 	case r.Exact:
@@ -44,14 +44,14 @@ func (s *subject) judge(ctx context.Context, r *Result) error {
 func (s *subject) judgeTogether(ctx context.Context, report *Report, results []*Result) error {
 	for _, mode := range []string{"fast", "exact"} {
 		for {
-			culprit, departure, err := s.findCulprit(ctx, results, report.excluded, mode)
+			culprit, difference, err := s.findCulprit(ctx, results, report.excluded, mode)
 			if err != nil {
 				return err
 			}
 			if culprit == "" {
 				break
 			}
-			note := fmt.Sprintf("with the other features, and %s prefill, %s", mode, departure)
+			note := fmt.Sprintf("with the other features, and %s prefill, %s", mode, difference)
 			r, ok := lo.Find(results, func(r *Result) bool { return r.Feature == culprit })
 			if ok {
 				r.conclude(Wrong, note)
@@ -66,7 +66,7 @@ func (s *subject) judgeTogether(ctx context.Context, report *Report, results []*
 
 // findCulprit returns the first feature with which the logits change, as the sound
 // ones are turned on one after another, or "" if all together change none.
-func (s *subject) findCulprit(ctx context.Context, results []*Result, excluded []string, mode string) (culprit, departure string, err error) {
+func (s *subject) findCulprit(ctx context.Context, results []*Result, excluded []string, mode string) (culprit, difference string, err error) {
 	names := func(keep func(*Result) bool) []string {
 		return lo.FilterMap(results, func(r *Result, _ int) (string, bool) { return r.Feature, keep(r) })
 	}
@@ -84,7 +84,7 @@ func (s *subject) findCulprit(ctx context.Context, results []*Result, excluded [
 	base := s.withNeeds(approximate...)
 	exact = lo.Without(exact, base...)
 
-	departs := func(n int) string {
+	differs := func(n int) string {
 		if err != nil {
 			return ""
 		}
@@ -93,12 +93,12 @@ func (s *subject) findCulprit(ctx context.Context, results []*Result, excluded [
 		if err != nil || traces[1].failure != nil {
 			return ""
 		}
-		return traces[0].departure(traces[1])
+		return traces[0].difference(traces[1])
 	}
-	if departs(len(exact)) == "" {
+	if differs(len(exact)) == "" {
 		return "", "", err
 	}
-	i := sort.Search(len(exact)-1, func(i int) bool { return departs(i+1) != "" })
-	departure = departs(i + 1)
-	return exact[i], departure, err
+	i := sort.Search(len(exact)-1, func(i int) bool { return differs(i+1) != "" })
+	difference = differs(i + 1)
+	return exact[i], difference, err
 }

@@ -38,7 +38,7 @@ func (s *subject) time(ctx context.Context, group []*Result, budget time.Duratio
 		return err
 	}
 	defer func() { err = errors.Join(err, e.Close()) }()
-	t := &track{subject: s, engine: e, names: names, task: "timing " + names[0], now: time.Now}
+	t := &timedEngine{subject: s, engine: e, names: names, task: "timing " + names[0], now: time.Now}
 	if s.clock != nil {
 		t.now = func() time.Time { return s.clock(e) }
 	}
@@ -60,7 +60,7 @@ func (s *subject) time(ctx context.Context, group []*Result, budget time.Duratio
 	stride := max(2, min(s.Depth/2, cmp.Or(s.Prompt, lo.Ternary(prefill == "exact", exactTurn, fastTurn))))
 
 	speed, began := &Speed{PeakOn: traces[0].peak, PeakOff: traces[1].peak}, t.now()
-	r := race{
+	r := timer{
 		now: t.now, coolDown: s.CoolDown, random: rand.New(rand.NewPCG(rand.Uint64(), 0)),
 		decisive: lo.Ternary(s.Sweep != nil, Interval.narrow, Interval.decisive),
 		progress: func() { s.progress(t.task, int(t.now().Sub(began).Seconds()), int(budget.Seconds())+1) },
@@ -84,8 +84,8 @@ func (s *subject) time(ctx context.Context, group []*Result, budget time.Duratio
 	return nil
 }
 
-// track is an engine with both arms on it, and a sequence for each lane.
-type track struct {
+// timedEngine is an engine with both arms on it, and a sequence for each lane.
+type timedEngine struct {
 	*subject
 	engine *engine.Engine
 	names  []string
@@ -94,8 +94,8 @@ type track struct {
 	lanes  [2]*engine.Sequence
 }
 
-// run races over so many positions from one on, stride at a turn.
-func (t *track) run(ctx context.Context, r race, from, positions, stride int, until time.Time) (Pace, error) {
+// run times the arms over so many positions from one on, stride at a turn.
+func (t *timedEngine) run(ctx context.Context, r timer, from, positions, stride int, until time.Time) (Pace, error) {
 	// Only decode starts past position 0.
 	phase, step := engine.Prefill, stride
 	if from > 0 {
@@ -103,7 +103,7 @@ func (t *track) run(ctx context.Context, r race, from, positions, stride int, un
 	}
 	last := engine.Results{Last: 1, Visit: func(int, []float32) {}}
 	done := map[bool]work{true: newWork(), false: newWork()}
-	pace, err := r.run(ctx, course{
+	pace, err := r.run(ctx, workload{
 		tokens: stride, lap: positions / (2 * stride),
 		start: func(ctx context.Context) error {
 			for _, lane := range t.lanes {

@@ -169,8 +169,8 @@ func (s *subject) trace(ctx context.Context, a arm, task string) (_ *trace, err 
 	return t, ctx.Err()
 }
 
-// departure says where a trace first differs from a reference, or is empty.
-func (t *trace) departure(reference *trace) string {
+// difference says where a trace first differs from a reference, or is empty.
+func (t *trace) difference(reference *trace) string {
 	if t.failure != nil {
 		return t.failure.Error()
 	}

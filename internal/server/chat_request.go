@@ -15,7 +15,7 @@ type chat struct {
 	messages []jacquard.Message
 }
 
-func readChat(o *object) question {
+func readChat(o *object) textRequest {
 	c := &chat{settings: readSettings(o, -1)}
 	o.require("messages")
 	o.each("messages", func(m *object) { c.messages = append(c.messages, readMessage(m)) })

@@ -30,7 +30,7 @@ type completionChoice struct {
 	Finish   *jacquard.Finish    `json:"finish_reason"`
 }
 
-func readCompletion(o *object) question {
+func readCompletion(o *object) textRequest {
 	c := &completion{settings: readSettings(o, completionTokens), echo: o.flag("echo", false)}
 	o.require("prompt")
 	c.prompts = o.texts("prompt", "; token ids are not supported")

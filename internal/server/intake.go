@@ -6,7 +6,7 @@ import (
 	"time"
 )
 
-func decode(body []byte, read func(*object) question) (question, error) {
+func decode(body []byte, read func(*object) textRequest) (textRequest, error) {
 	o, err := parseBody(body)
 	if err != nil {
 		return nil, err
@@ -18,7 +18,7 @@ func decode(body []byte, read func(*object) question) (question, error) {
 }
 
 // replier answers the requests that read understands. One takes its place only once it has arrived and is sound.
-func (s *Server) replier(read func(*object) question) func(*response, *http.Request, Model) error {
+func (s *Server) replier(read func(*object) textRequest) func(*response, *http.Request, Model) error {
 	return func(w *response, r *http.Request, model Model) error {
 		body := &upload{gate: s.gate}
 		defer body.release()
@@ -26,7 +26,7 @@ func (s *Server) replier(read func(*object) question) func(*response, *http.Requ
 		if err != nil {
 			return err
 		}
-		e := &exchange{question: q, outline: q.outline(), w: w, source: model, metrics: s.metrics, arrived: time.Now()}
+		e := &exchange{request: q, outline: q.outline(), w: w, source: model, metrics: s.metrics, arrived: time.Now()}
 		// A key counts even if this server asks for none, since a proxy may have checked it.
 		e.generation.CacheScope = joinScope(bearer(r), e.generation.CacheScope)
 		if s.config.OnlyName && e.model != "" && e.model != s.config.Name {

@@ -20,7 +20,7 @@ import (
 type object struct {
 	// path is empty for the request itself, and otherwise ends in a dot.
 	path   string
-	fields map[string]view
+	fields map[string]rawJSON
 	// known lists the names that were looked for.
 	known []string
 	fault *error
@@ -31,7 +31,7 @@ func newObject(body []byte) (*object, error) {
 		syntax, _ := errors.AsType[*json.SyntaxError](json.Unmarshal(body, new(struct{})))
 		return nil, refuse(http.StatusBadRequest, "invalid_json", "the request is not valid JSON: %v, at byte %d", syntax, syntax.Offset)
 	}
-	whole := view(bytes.TrimSpace(body))
+	whole := rawJSON(bytes.TrimSpace(body))
 	if whole[0] != '{' {
 		return nil, refuse(http.StatusBadRequest, "invalid_json", "the request must be a JSON object")
 	}
@@ -52,7 +52,7 @@ func (o *object) fail(code, name, format string, args ...any) {
 func (o *object) raw(name string) json.RawMessage { return bytes.Clone(o.view(name)) }
 
 // view returns a field's JSON, or nil. It lasts only as long as the body.
-func (o *object) view(name string) view {
+func (o *object) view(name string) rawJSON {
 	if !slices.Contains(o.known, name) {
 		o.known = append(o.known, name)
 	}
@@ -150,7 +150,7 @@ func (o *object) each(name string, visit func(*object)) {
 	if !o.opens(name, "a list", '[') {
 		return
 	}
-	i, child := 0, &object{fields: map[string]view{}, fault: o.fault}
+	i, child := 0, &object{fields: map[string]rawJSON{}, fault: o.fault}
 	for item := range o.view(name).items() {
 		place := name + "[" + strconv.Itoa(i) + "]"
 		child.path, child.known = o.path+place+".", child.known[:0]

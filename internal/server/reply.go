@@ -9,8 +9,8 @@ import (
 	"github.com/jacquard/jacquard"
 )
 
-// question is a request for text, which knows the shapes of its route.
-type question interface {
+// textRequest is a request for text, which knows the shapes of its route.
+type textRequest interface {
 	outline() outline
 	// check looks for a fault that the first choice would not meet.
 	check(context.Context, Model) error
@@ -40,9 +40,9 @@ type envelope struct {
 	Timings *timings `json:"timings,omitempty"`
 }
 
-// exchange is a question being answered. Its choices take turns, so that it never holds more than one slot.
+// exchange is a request being answered. Its choices take turns, so that it never holds more than one slot.
 type exchange struct {
-	question question
+	request textRequest
 	outline
 	tally
 	w       *response
@@ -55,7 +55,7 @@ type exchange struct {
 func (e *exchange) chunks(ctx context.Context, index int) iter.Seq2[jacquard.Chunk, error] {
 	return func(yield func(jacquard.Chunk, error) bool) {
 		first := index == 0
-		for chunk, err := range e.question.ask(ctx, e.source, index) {
+		for chunk, err := range e.request.ask(ctx, e.source, index) {
 			if errors.Is(err, jacquard.ErrIncomplete) {
 				return // the finish reason has told the client
 			}
@@ -84,7 +84,7 @@ func (e *exchange) sendWhole(ctx context.Context, answer envelope) error {
 		if err != nil {
 			return err
 		}
-		answer.Choices = append(answer.Choices, e.question.whole(index, reply))
+		answer.Choices = append(answer.Choices, e.request.whole(index, reply))
 	}
 	answer.Usage, answer.Timings = &e.usage, &e.timings
 	return e.w.json(answer)
@@ -97,7 +97,7 @@ func (e *exchange) sendStream(ctx context.Context, head envelope) error {
 		head.Usage = (*usage)(nil) // a null until then
 	}
 	for index := range e.choices {
-		cut := e.question.pieces(index)
+		cut := e.request.pieces(index)
 		for chunk, err := range e.chunks(ctx, index) {
 			if err != nil {
 				return err

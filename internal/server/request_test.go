@@ -177,7 +177,7 @@ var refusals = [][3]string{
 	{`"prompt":"a","tools":[]`, "tools", codeUnknown},
 }
 
-func bodyOf(fields string) (body string, read func(*object) question) {
+func bodyOf(fields string) (body string, read func(*object) textRequest) {
 	if strings.HasPrefix(fields, `"prompt"`) {
 		return "{" + fields + "}", readCompletion
 	}
@@ -239,7 +239,7 @@ func FuzzDecode(f *testing.F) {
 		f.Add([]byte(body))
 	}
 	f.Fuzz(func(t *testing.T, body []byte) {
-		for _, read := range []func(*object) question{readChat, readCompletion} {
+		for _, read := range []func(*object) textRequest{readChat, readCompletion} {
 			q, err := decode(body, read)
 			if err != nil {
 				refusal, ok := errors.AsType[*apiError](err)

@@ -16,8 +16,8 @@ const maxDiscarded = 4 * maxBody
 type response struct {
 	http.ResponseWriter
 	control *http.ResponseController
-	// patience is what is left. It is for the whole answer, so that reading a trickle does not renew it.
-	patience time.Duration
+	// timeLeft is for the whole answer, so that reading a trickle does not renew it.
+	timeLeft time.Duration
 	// status is how the request ended, which a stream may learn only after its header has gone.
 	status    int
 	streaming bool
@@ -26,7 +26,7 @@ type response struct {
 }
 
 func newResponse(w http.ResponseWriter, r *http.Request) *response {
-	return &response{ResponseWriter: w, control: http.NewResponseController(w), patience: patience, status: http.StatusOK, unread: r.ContentLength != 0}
+	return &response{ResponseWriter: w, control: http.NewResponseController(w), timeLeft: transferTime, status: http.StatusOK, unread: r.ContentLength != 0}
 }
 
 func (w *response) WriteHeader(status int) {
@@ -44,11 +44,11 @@ func (w *response) Write(data []byte) (n int, err error) {
 
 func (w *response) patiently(write func() error) error {
 	start := time.Now()
-	if w.control.SetWriteDeadline(start.Add(w.patience)) != nil || write() != nil {
-		w.patience = 0
+	if w.control.SetWriteDeadline(start.Add(w.timeLeft)) != nil || write() != nil {
+		w.timeLeft = 0
 		return errLeft
 	}
-	w.patience -= time.Since(start)
+	w.timeLeft -= time.Since(start)
 	return nil
 }
 
@@ -99,7 +99,7 @@ func (w *response) done() error {
 func (w *response) fail(failure *apiError) {
 	w.status = failure.status
 	switch {
-	case w.patience <= 0:
+	case w.timeLeft <= 0:
 		return
 	case w.streaming:
 		_ = w.event(failure.body())

@@ -21,14 +21,14 @@ import (
 // What a client may take of the server's time.
 const (
 	headerTime = 10 * time.Second
-	// patience is how long a request may take to arrive, and how long in all its answer may wait to be read.
-	patience = time.Minute
+	// transferTime is how long a request may take to arrive, and how long in all its answer may wait to be read.
+	transferTime = time.Minute
 	// idleTime outlasts a proxy's own, so that the proxy is the one to hang up.
 	idleTime = 2 * time.Minute
 	// healthTime is how long /health waits for a trial of the model.
 	healthTime = 2 * time.Second
-	// farewellTime is for the last bytes of each answer, when the server stops.
-	farewellTime = 2 * time.Second
+	// flushTime is for the last bytes of each answer, when the server stops.
+	flushTime = 2 * time.Second
 
 	maxHeader = 64 << 10
 )
@@ -80,8 +80,8 @@ type Server struct {
 	http *http.Server
 	// abort cancels every request.
 	abort context.CancelCauseFunc
-	// deaf is closed once nothing more is accepted, and failure then says why.
-	deaf    chan struct{}
+	// stopped is closed once nothing more is accepted, and failure then says why.
+	stopped chan struct{}
 	failure error
 }
 
@@ -89,7 +89,7 @@ type Server struct {
 func Start(listener net.Listener, config Config) *Server {
 	requests, abort := context.WithCancelCause(context.Background())
 	s := &Server{
-		config: config, started: time.Now(), abort: abort, deaf: make(chan struct{}),
+		config: config, started: time.Now(), abort: abort, stopped: make(chan struct{}),
 		guard: newGuard(config, listener.Addr()), gate: newGate(config.Parallel + config.Queue),
 	}
 	s.metrics = newMetrics(config, s.gate)
@@ -97,14 +97,14 @@ func Start(listener net.Listener, config Config) *Server {
 		Handler:           http.HandlerFunc(s.handle),
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ReadHeaderTimeout: headerTime,
-		ReadTimeout:       patience,
-		WriteTimeout:      patience,
+		ReadTimeout:       transferTime,
+		WriteTimeout:      transferTime,
 		IdleTimeout:       idleTime,
 		MaxHeaderBytes:    maxHeader,
 		ErrorLog:          slog.NewLogLogger(config.Logger.Handler(), slog.LevelWarn),
 	}
 	go func() {
-		defer close(s.deaf)
+		defer close(s.stopped)
 		s.failure = s.http.Serve(listener)
 	}()
 	return s
@@ -121,7 +121,7 @@ func (s *Server) Offer(model Model) {
 func (s *Server) Wait(ctx context.Context) error {
 	defer s.Close()
 	select {
-	case <-s.deaf:
+	case <-s.stopped:
 		return fmt.Errorf("the server can accept no more connections: %w", s.failure)
 	case <-ctx.Done():
 	}
@@ -142,10 +142,10 @@ func (s *Server) Wait(ctx context.Context) error {
 // Close ends every request with an error, and frees the listener. It may be called again.
 func (s *Server) Close() {
 	s.abort(errStopping)
-	ctx, cancel := context.WithTimeout(context.Background(), farewellTime)
+	ctx, cancel := context.WithTimeout(context.Background(), flushTime)
 	defer cancel()
 	if err := s.http.Shutdown(ctx); errors.Is(err, context.DeadlineExceeded) {
 		_ = s.http.Close() // it can only fail to close the listener again
 	}
-	<-s.deaf
+	<-s.stopped
 }

@@ -81,7 +81,7 @@ func TestASlowSenderHoldsNoPlaceAndIsCutOff(t *testing.T) {
 		response, err := http.ReadResponse(bufio.NewReader(body), nil)
 		require.NoError(t, err)
 		require.NoError(t, response.Body.Close())
-		assert.Equal(t, patience, time.Since(start))
+		assert.Equal(t, transferTime, time.Since(start))
 		assert.Equal(t, http.StatusRequestTimeout, response.StatusCode)
 		assert.Zero(t, r.gate.heldBytes())
 	})
@@ -97,13 +97,13 @@ func TestASlowReaderLosesItsSlot(t *testing.T) {
 			r, body := serve(t, model, Config{}), "{"+hello+c.fields+"}"
 			conn := r.raw(postHead(len(body)) + body)
 			for range 5 {
-				if time.Sleep(patience / 6); c.reads {
+				if time.Sleep(transferTime / 6); c.reads {
 					_, err := conn.Read(make([]byte, 4096))
 					require.NoError(t, err)
 				}
 			}
 			assert.Equal(t, 1, r.gate.requests())
-			time.Sleep(patience / 6)
+			time.Sleep(transferTime / 6)
 			assert.Zero(t, model.busy())
 			assert.Zero(t, r.gate.requests())
 		})
@@ -180,7 +180,7 @@ func TestWhatOutlastsTheDrainIsToldWhy(t *testing.T) {
 		whole, streamed := r.begin(t.Context(), ""), r.begin(t.Context(), `,"stream":true`)
 		r.raw(postHead(9))
 		require.NoError(t, <-r.stop())
-		assert.Equal(t, 5*time.Second+farewellTime, time.Since(start))
+		assert.Equal(t, 5*time.Second+flushTime, time.Since(start))
 		assert.Equal(t, fault{503, "server_error", "", "shutting_down"}, (<-whole).fault(t))
 		events := (<-streamed).events(t)
 		assert.Contains(t, events[len(events)-1], "shutting_down")

@@ -37,7 +37,7 @@ type upload struct {
 }
 
 // decode reads a request. What it returns shares no memory with the body, which is gone by then.
-func (u *upload) decode(w *response, r *http.Request, read func(*object) question) (question, error) {
+func (u *upload) decode(w *response, r *http.Request, read func(*object) textRequest) (textRequest, error) {
 	defer u.free()
 	if err := u.read(r); err != nil {
 		return nil, err
@@ -75,7 +75,7 @@ func (u *upload) read(r *http.Request) error {
 	case refused:
 		return err
 	case errors.Is(err, os.ErrDeadlineExceeded):
-		return refuse(http.StatusRequestTimeout, "request_timeout", "the request did not arrive within %v", patience)
+		return refuse(http.StatusRequestTimeout, "request_timeout", "the request did not arrive within %v", transferTime)
 	}
 	return refuse(http.StatusBadRequest, "incomplete_body", "the request's body cannot be read: %v", err)
 }

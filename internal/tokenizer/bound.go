@@ -46,7 +46,7 @@ func (t *Tokenizer) Fewest(ctx context.Context, text string, limit int) (fewest 
 	)
 	for text != "" && fewest <= limit && ctx.Err() == nil {
 		n := min(part, len(text))
-		fewest += max(t.reaches().cover(t.canonical(text[:n]))-slack, 0)
+		fewest += max(t.longestTokens().cover(t.canonical(text[:n]))-slack, 0)
 		text = text[n:]
 	}
 	return fewest
@@ -63,11 +63,11 @@ func (t *Tokenizer) canonical(text string) string {
 	return text
 }
 
-// reaches has the length of the longest token that starts with any two bytes.
-type reaches [256][256]int32
+// longestTokens has the length of the longest token that starts with any two bytes.
+type longestTokens [256][256]int32
 
-func (t *Tokenizer) findReaches() *reaches {
-	r := new(reaches)
+func (t *Tokenizer) findReaches() *longestTokens {
+	r := new(longestTokens)
 	for id, text := range t.tokens {
 		if piece := t.Piece(int32(id)); len(piece) > 0 {
 			text = string(piece)
@@ -89,7 +89,7 @@ func (t *Tokenizer) findReaches() *reaches {
 	return r
 }
 
-func (r *reaches) add(text string) {
+func (r *longestTokens) add(text string) {
 	if len(text) > 1 {
 		reach := &r[text[0]][text[1]]
 		*reach = max(*reach, int32(len(text)))
@@ -97,7 +97,7 @@ func (r *reaches) add(text string) {
 }
 
 // cover counts the tokens that text would take if one could end anywhere within its reach.
-func (r *reaches) cover(text string) (tokens int) {
+func (r *longestTokens) cover(text string) (tokens int) {
 	// That many tokens get as far as end, and one more as far as next.
 	end, next := 0, 0
 	for i := range len(text) - 1 {

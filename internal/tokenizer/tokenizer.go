@@ -30,11 +30,11 @@ type Tokenizer struct {
 	merges index // of "LEFT RIGHT", best first; unused if scores decide
 	scores []float32
 
-	specials specials
-	pieces   []byte // every token's piece, end to end
-	offsets  []int  // where each starts, and the last ends
-	lexicon  func() *Lexicon
-	reaches  func() *reaches
+	specials      specials
+	pieces        []byte // every token's piece, end to end
+	offsets       []int  // where each starts, and the last ends
+	lexicon       func() *Lexicon
+	longestTokens func() *longestTokens
 
 	bos, eos, unknown int32
 	ends              []int32 // sorted
@@ -79,7 +79,7 @@ func (t *Tokenizer) readVocabulary(md plugin.Metadata) (err error) {
 	t.readRoles(md)
 	t.specials = t.findSpecials(md)
 	t.spellPieces()
-	t.reaches = sync.OnceValue(t.findReaches)
+	t.longestTokens = sync.OnceValue(t.findReaches)
 	t.lexicon = sync.OnceValue(func() *Lexicon { return NewLexicon(t.Len(), t.Piece, t.ends) })
 	return nil
 }

@@ -19,7 +19,7 @@ type withinTolerance struct {
 	// limit leads up to the tolerance in a finding.
 	limit string
 	// rows has the reference's, which lie in slab.
-	rows map[spot][]float32
+	rows map[rowID][]float32
 	slab []float32
 	// errors has the values that differ in this step, and order has them as they were written.
 	errors map[int32]*valueError
@@ -40,11 +40,11 @@ type valueError struct {
 func newWithinTolerance(tolerance func(kind string, positions int) float64) *withinTolerance {
 	return &withinTolerance{
 		tolerance: tolerance, limit: "the feature allows itself",
-		rows: map[spot][]float32{}, errors: map[int32]*valueError{}, sizes: map[int32]float64{},
+		rows: map[rowID][]float32{}, errors: map[int32]*valueError{}, sizes: map[int32]float64{},
 	}
 }
 
-func (j *withinTolerance) expect(at spot, row plugin.Row) {
+func (j *withinTolerance) expect(at rowID, row plugin.Row) {
 	if width := len(row.Elements); len(j.slab)+width > cap(j.slab) {
 		j.slab = make([]float32, 0, max(1<<16, width, 2*cap(j.slab)))
 	}
@@ -52,7 +52,7 @@ func (j *withinTolerance) expect(at spot, row plugin.Row) {
 	j.rows[at] = j.slab[len(j.slab)-len(row.Elements):]
 }
 
-func (j *withinTolerance) examine(at spot, row plugin.Row) {
+func (j *withinTolerance) examine(at rowID, row plugin.Row) {
 	want := j.rows[at]
 	if len(want) != len(row.Elements) || bytes.Equal(bytesOf(want), bytesOf(row.Elements)) {
 		return

@@ -15,17 +15,17 @@ import (
 // judge compares two runs of one step. It sees all the rows of the reference, then
 // those of the candidate. Values that only one of them has are passed over.
 type judge interface {
-	expect(at spot, row plugin.Row)
-	examine(at spot, row plugin.Row)
+	expect(at rowID, row plugin.Row)
+	examine(at rowID, row plugin.Row)
 	// verdict ends the step. It returns where the first difference is, or nil.
 	verdict(positions int) *finding
 }
 
-// spot is one row of one value.
-type spot struct{ value, position int32 }
+// rowID is one row of one value.
+type rowID struct{ value, position int32 }
 
 type finding struct {
-	at     spot
+	at     rowID
 	row    plugin.Row
 	detail string
 }
@@ -55,12 +55,12 @@ func (l *Lab) compare(ctx context.Context, s *Subject, steps script, reference, 
 		got, err = l.armFor(s, candidate)
 	}
 	var shown bool
-	watch := func(see func(spot, plugin.Row)) func(plugin.Row) {
+	watch := func(see func(rowID, plugin.Row)) func(plugin.Row) {
 		shown = false
 		return func(row plugin.Row) {
 			if o, known := s.origins[row.Value]; known {
 				shown = true
-				see(spot{o.number, int32(row.Position)}, row)
+				see(rowID{o.number, int32(row.Position)}, row)
 			}
 		}
 	}
@@ -107,12 +107,12 @@ func (l *Lab) Against(ctx context.Context, s *Subject, reference capabilities.De
 		// The second time, the row that differs is kept and can be described.
 		d = cmp.Or(l.compare(ctx, s, d.steps, side{device: reference}, side{device: l.Device}, newSameBits(l.focus)), d)
 	}
-	return d, l.excuse(ctx, s, d, side{device: reference})
+	return d, l.checkReference(ctx, s, d, side{device: reference})
 }
 
-// excuse returns an error if a difference is none of the candidate's doing: if the
+// checkReference returns an error if a difference is none of the candidate's doing: if the
 // context has ended, or the reference fails by itself.
-func (l *Lab) excuse(ctx context.Context, s *Subject, d *Difference, reference side) error {
+func (l *Lab) checkReference(ctx context.Context, s *Subject, d *Difference, reference side) error {
 	if ctx.Err() != nil || d == nil || d.Failure == "" {
 		return ctx.Err()
 	}

@@ -24,24 +24,24 @@ type acrossDevices struct {
 
 // expect passes over the values that each back end lays out, orders or scales in its
 // own way. A fault in one shows in the node that reads it.
-func (j acrossDevices) expect(at spot, row plugin.Row) {
+func (j acrossDevices) expect(at rowID, row plugin.Row) {
 	switch row.Node.Op.(type) {
 	case graph.Quantize, graph.Rotate, graph.Angles, graph.SelectRows, graph.AttendRows:
 	default:
 		j.withinTolerance.expect(at, row)
-		j.tame(row)
+		j.scaleDown(row)
 	}
 }
 
-func (j acrossDevices) examine(at spot, row plugin.Row) {
+func (j acrossDevices) examine(at rowID, row plugin.Row) {
 	j.withinTolerance.examine(at, row)
-	j.tame(row)
+	j.scaleDown(row)
 }
 
-// tame brings queries and quantised keys, once they have been compared, to where scores are
+// scaleDown brings queries and quantised keys, once they have been compared, to where scores are
 // near 1. The CPU rounds such a query to eight bits, and the softmax magnifies that with
 // the size of the scores. A real model's would part two sound back ends by several percent.
-func (j acrossDevices) tame(row plugin.Row) {
+func (j acrossDevices) scaleDown(row plugin.Row) {
 	for _, reader := range row.Value.Readers() {
 		if !j.quantizedKeys || reader.In[0] != row.Value {
 			continue
@@ -76,7 +76,7 @@ func (l *Lab) Near(ctx context.Context, s *Subject, reference capabilities.Devic
 	j := acrossDevices{newWithinTolerance(func(string, int) float64 { return deviceTolerance }), l.Plan.Run.CacheTypeK != "f16"}
 	j.limit = "two back ends may differ by"
 	d := l.compare(ctx, s, l.script(plain.wirings), side{device: reference}, side{device: l.Device}, j)
-	return d, l.excuse(ctx, s, d, side{device: reference})
+	return d, l.checkReference(ctx, s, d, side{device: reference})
 }
 
 // CheckDevice is the part of the self-check that compares a GPU with the CPU, on

@@ -13,25 +13,25 @@ import (
 // sameBits is the judge of what must be exact. All NaNs count as one. A batch's values
 // on a large model would take gigabytes, so it keeps hashes, and the elements of just one row.
 type sameBits struct {
-	hashes map[spot]uint64
-	focus  spot
+	hashes map[rowID]uint64
+	focus  rowID
 	kept   []float32
 	first  *finding
 	seed   maphash.Seed
 }
 
-func newSameBits(focus spot) *sameBits {
-	return &sameBits{hashes: map[spot]uint64{}, focus: focus, seed: maphash.MakeSeed()}
+func newSameBits(focus rowID) *sameBits {
+	return &sameBits{hashes: map[rowID]uint64{}, focus: focus, seed: maphash.MakeSeed()}
 }
 
-func (j *sameBits) expect(at spot, row plugin.Row) {
+func (j *sameBits) expect(at rowID, row plugin.Row) {
 	j.hashes[at] = j.hash(row.Elements)
 	if at == j.focus {
 		j.kept = slices.Clone(row.Elements)
 	}
 }
 
-func (j *sameBits) examine(at spot, row plugin.Row) {
+func (j *sameBits) examine(at rowID, row plugin.Row) {
 	if want, both := j.hashes[at]; both && j.first == nil && want != j.hash(row.Elements) {
 		j.first = &finding{at: at, row: row}
 		if at == j.focus {

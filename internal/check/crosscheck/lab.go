@@ -41,7 +41,7 @@ type Lab struct {
 	// loaded has arms that are on the device already, for several comparisons to share.
 	loaded []*arm
 	// focus is where the last difference was. The next comparison keeps that row, to describe it.
-	focus spot
+	focus rowID
 }
 
 // arm is one way to run a subject.

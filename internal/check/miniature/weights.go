@@ -31,7 +31,7 @@ func (r reshaper) reshape(w *graph.Weight, shape []int) (*graph.Weight, error) {
 	if w.Type.Integer() {
 		small.Source = indices{small}
 	} else {
-		small.Source = patchwork{small, sync.OnceValues(func() ([]byte, error) { return sample(w) })}
+		small.Source = sampledRows{small, sync.OnceValues(func() ([]byte, error) { return sample(w) })}
 	}
 	r[w.Name] = small
 	return small, nil
@@ -48,13 +48,13 @@ func sample(w *graph.Weight) (data []byte, err error) {
 	return data, err
 }
 
-// patchwork starts its first row at the start of a sample, and each other at a block drawn from the row's number.
-type patchwork struct {
+// sampledRows starts its first row at the start of a sample, and each other at a block drawn from the row's number.
+type sampledRows struct {
 	weight *graph.Weight
 	sample func() ([]byte, error)
 }
 
-func (p patchwork) Rows(lo, hi int, buf []byte) ([]byte, error) {
+func (p sampledRows) Rows(lo, hi int, buf []byte) ([]byte, error) {
 	sample, err := p.sample()
 	if err != nil {
 		return nil, err
@@ -72,7 +72,7 @@ func (p patchwork) Rows(lo, hi int, buf []byte) ([]byte, error) {
 	return buf[:(hi-lo)*size], nil
 }
 
-func (patchwork) Release(_, _ int) {}
+func (sampledRows) Release(_, _ int) {}
 
 // indices stands for a table of choices. A row of n holds 0 to n-1, which exist
 // however few things there are to choose from, in an order that varies.

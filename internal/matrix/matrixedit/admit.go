@@ -70,7 +70,7 @@ func Admit(sources []matrix.Source, target int, registry *plugin.Registry, a Adm
 			}
 		}
 		if sources[target].Kind == matrix.Base {
-			d = d.adopt(sources, names)
+			d = d.copyPluginBlocks(sources, names)
 		}
 		return d.addRule("feature", names, rule, isA("rule"))
 	})

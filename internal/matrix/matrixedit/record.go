@@ -87,7 +87,7 @@ func Record(sources []matrix.Source, target int, registry *plugin.Registry, f Fi
 	sources[target].Text, err = splice(sources[target].Text, func(d document) (document, error) {
 		names := append([]string{strings.ToLower(f.Feature)}, block.Aliases...)
 		if overlay == 0 {
-			d = d.adopt(sources, names)
+			d = d.copyPluginBlocks(sources, names)
 		}
 		return d.setRule(kind, names, rule.Name, text, met)
 	})

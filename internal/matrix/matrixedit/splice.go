@@ -116,9 +116,9 @@ func (d document) addFamily(family string) (document, error) {
 	return d.append(family), nil
 }
 
-// adopt copies into a matrix the block that a plugin brings for a feature. A block
+// copyPluginBlocks copies into a matrix the block that a plugin brings for a feature. A block
 // of the matrix's own would take its place, and so lose its parameters and rules.
-func (d document) adopt(sources []matrix.Source, names []string) document {
+func (d document) copyPluginBlocks(sources []matrix.Source, names []string) document {
 	find := func(d document) (*hclsyntax.Block, bool) {
 		blocks, _ := d.blocks() // the edit that follows reports a failure
 		return lo.Find(blocks, isNamed("feature", names...))

@@ -17,7 +17,7 @@ var pageTemplate string
 // A cell opens its rules and their evidence.
 func (g *Grid) HTML(w io.Writer) error {
 	page, err := template.New("grid").Funcs(template.FuncMap{
-		"text": printable.Line, "join": strings.Join, "nature": nature, "evidence": evidence,
+		"text": printable.Line, "join": strings.Join, "nature": declaredTraits, "evidence": evidence,
 		"status": statusText, "onOff": onOff, "assignments": assignments[any],
 		"id": func(vendor, column, feature int) string { return fmt.Sprintf("c%d-%d-%d", vendor, column, feature) },
 		"isLink": func(f field) bool {

@@ -125,7 +125,7 @@ const maxNodes = 6
 // Explanation writes each level's part in a decision, the strongest first.
 func (t Terminal) Explanation(p *resolve.Plan, model string, e *resolve.Explanation) {
 	d := e.Decision
-	t.print(0, cell{{d.Feature, bold}, {e.Summary, plain}, {nature(e), faint}})
+	t.print(0, cell{{d.Feature, bold}, {e.Summary, plain}, {declaredTraits(e), faint}})
 	fmt.Fprintln(t.Out)
 	t.subject(p, model)
 
@@ -173,8 +173,8 @@ func (t Terminal) Explanation(p *resolve.Plan, model string, e *resolve.Explanat
 	}
 }
 
-// nature says what a feature declares about itself.
-func nature(e *resolve.Explanation) string {
+// declaredTraits says what a feature declares about itself.
+func declaredTraits(e *resolve.Explanation) string {
 	if e.Phases == "" {
 		return ""
 	}

@@ -18,14 +18,14 @@ const (
 
 // Qualification writes a report of jacquard qualify.
 func (t Terminal) Qualification(report *qualify.Report) {
-	t.fields(0, circumstances(report))
+	t.fields(0, setupFields(report))
 	judged, idle := lo.FilterReject(report.Results, func(r *qualify.Result, _ int) bool { return r.Verdict != qualify.NotExercised })
 	if lo.SomeBy(judged, func(r *qualify.Result) bool { return r.Speed != nil }) {
 		t.speeds(judged)
 	} else if len(judged) > 0 {
 		fmt.Fprintln(t.Out)
 		t.table(0, 2, append([][]cell{header("FEATURE", "VERDICT", "EVIDENCE")}, lo.Map(judged, func(r *qualify.Result, _ int) []cell {
-			return []cell{say(plain, label(r)), verdictCell(r.Verdict), say(plain, grounds(r))}
+			return []cell{say(plain, label(r)), verdictCell(r.Verdict), say(plain, verdictReason(r))}
 		})...))
 	}
 	if len(idle) > 0 {
@@ -52,7 +52,7 @@ func (t Terminal) speeds(results []*qualify.Result) {
 	for _, group := range grouped(results) {
 		row := []cell{nil, verdictCell(group[0].Verdict), nil, nil, nil}
 		for _, r := range group {
-			row[0], details = append(row[0], span{label(r), plain}), append(details, field{label(r), grounds(r)})
+			row[0], details = append(row[0], span{label(r), plain}), append(details, field{label(r), verdictReason(r)})
 		}
 		for _, p := range paces(group[0].Speed) {
 			for i, text := range []string{p.phase, p.String(), draw(p.Interval)} {
@@ -73,12 +73,12 @@ func (t Terminal) speeds(results []*qualify.Result) {
 // QualificationMarkdown is the report for a pull request. command is the line that made it.
 func QualificationMarkdown(report *qualify.Report, command string) string {
 	var b strings.Builder
-	for _, f := range append(circumstances(report), field{"Command", command}) {
+	for _, f := range append(setupFields(report), field{"Command", command}) {
 		fmt.Fprintf(&b, "- **%s:** %s\n", f.Label, escape(f.Text))
 	}
 	b.WriteString("\n| Feature | Verdict | Decode (95% interval) | Prefill (95% interval) | Peak memory | Evidence |\n|---|---|---|---|---|---|\n")
 	for _, r := range report.Results {
-		cells := []string{label(r), string(r.Verdict), "", "", "", grounds(r)}
+		cells := []string{label(r), string(r.Verdict), "", "", "", verdictReason(r)}
 		if s := r.Speed; s != nil {
 			cells[2], cells[3], cells[4] = s.Decode.String(), s.Prefill.String(), s.Memory()
 		}
@@ -90,7 +90,7 @@ func QualificationMarkdown(report *qualify.Report, command string) string {
 	return b.String()
 }
 
-func circumstances(report *qualify.Report) []field {
+func setupFields(report *qualify.Report) []field {
 	d, m, run := report.Device, report.Model, report.Run
 	fields := []field{
 		{"Device", join("; ", report.Machine(), d.Family+" on "+d.API, d.Driver)},
@@ -120,8 +120,8 @@ func verdictCell(v qualify.Verdict) cell {
 	return say(red, string(v))
 }
 
-// grounds gives the reason for a verdict, and the proof that the arms differed.
-func grounds(r *qualify.Result) string {
+// verdictReason gives the reason for a verdict, and the proof that the arms differed.
+func verdictReason(r *qualify.Result) string {
 	if r.On == nil {
 		return r.Note
 	}

@@ -149,8 +149,8 @@ type revision struct {
 	files  []string
 }
 
-// newest describes the main branch. In a hurry it asks once, and briefly.
-func (c *client) newest(ctx context.Context, hurry bool) (revision, error) {
+// newest describes the main branch. If quick, it asks once, and briefly.
+func (c *client) newest(ctx context.Context, quick bool) (revision, error) {
 	var rev revision
 	ask := func(ctx context.Context) error {
 		return c.request(ctx, http.MethodGet, "api/models/"+c.repo+"/revision/main", 0, func(resp *http.Response) error {
@@ -165,7 +165,7 @@ func (c *client) newest(ctx context.Context, hurry bool) (revision, error) {
 		})
 	}
 	var err error
-	if hurry {
+	if quick {
 		brief, cancel := context.WithTimeout(ctx, refreshTimeout)
 		defer cancel()
 		err = ask(brief)

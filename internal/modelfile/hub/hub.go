@@ -136,8 +136,8 @@ func fetch(ctx context.Context, r reference, s settings, o Options) (string, err
 }
 
 // update makes the cache hold the hub's newest version of a model.
-func update(ctx context.Context, remote *client, store cache, file string, hurry bool, o Options) (string, error) {
-	rev, err := remote.newest(ctx, hurry)
+func update(ctx context.Context, remote *client, store cache, file string, quick bool, o Options) (string, error) {
+	rev, err := remote.newest(ctx, quick)
 	if err != nil {
 		return "", err
 	}

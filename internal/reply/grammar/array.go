@@ -15,7 +15,7 @@ func (a *Array) item(i int) Rule {
 	return a.Rest
 }
 
-func (a *Array) outlook() outlook { return items{a, 0}.outlook() }
+func (a *Array) progress() progress { return items{a, 0}.progress() }
 
 func (a *Array) step(b byte, rest *stack, out *State) {
 	if b == '[' && rest.depth() < maxDepth {
@@ -29,7 +29,7 @@ type items struct {
 	count int
 }
 
-func (a items) outlook() outlook {
+func (a items) progress() progress {
 	if a.Min > a.Max || a.Min > max(a.count, len(a.Prefix)) && !Possible(a.Rest) {
 		return impossible
 	}

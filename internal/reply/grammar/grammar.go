@@ -17,35 +17,35 @@ const (
 	maxDepth = 256
 )
 
-// outlook is how near a rule is to its end. That of rules in a row is the least of theirs, and of a choice the greatest.
-type outlook uint8
+// progress is how near a rule is to its end. That of rules in a row is the least of theirs, and of a choice the greatest.
+type progress uint8
 
 const (
-	impossible outlook = iota // no text ends it
+	impossible progress = iota // no text ends it
 	unfinished
 	whole // it may end here
 )
 
 // Rule is a set of texts. It serves one goroutine at a time.
 type Rule interface {
-	outlook() outlook
+	progress() progress
 	// step adds to out what is left after b, on top of rest.
 	step(b byte, rest *stack, out *State)
 }
 
-// roomy is a rule that takes any plain characters, up to a number. It spares a mask most of its work.
-type roomy interface{ room() int }
+// takesPlainText is a rule that takes any plain characters, up to a number. It spares a mask most of its work.
+type takesPlainText interface{ room() int }
 
 // stack is rules to be read in turn. With none left, it is nil.
 type stack struct {
 	rule Rule
 	rest *stack
 	size int
-	// own is the rule's outlook, and all that of the stack.
-	own, all outlook
+	// own is the rule's progress, and all that of the stack.
+	own, all progress
 }
 
-func (s *stack) outlook() outlook {
+func (s *stack) progress() progress {
 	if s == nil {
 		return whole
 	}
@@ -60,8 +60,8 @@ func (s *stack) depth() int {
 }
 
 func push(rule Rule, rest *stack) *stack {
-	own := rule.outlook()
-	return &stack{rule, rest, rest.depth() + 1, own, min(own, rest.outlook())}
+	own := rule.progress()
+	return &stack{rule, rest, rest.depth() + 1, own, min(own, rest.progress())}
 }
 
 // State is how far a text has come in a rule. It is empty if the text has left the rule.
@@ -74,7 +74,7 @@ func Start(rule Rule) (s State) {
 }
 
 func (s *State) add(next *stack) {
-	if n := len(*s); next.outlook() != impossible && (n == 0 || (*s)[n-1] != next) {
+	if n := len(*s); next.progress() != impossible && (n == 0 || (*s)[n-1] != next) {
 		*s = append(*s, next)
 	}
 }
@@ -108,7 +108,7 @@ func (s State) step(b byte, out *State) {
 
 // MayEnd reports whether the text so far is one of the rule's.
 func (s State) MayEnd() bool {
-	return slices.ContainsFunc(s, func(one *stack) bool { return one.outlook() == whole })
+	return slices.ContainsFunc(s, func(one *stack) bool { return one.progress() == whole })
 }
 
 // mustEnd reports whether the text is whole, and nothing is left to read.
@@ -120,7 +120,7 @@ func (s State) mustEnd() bool {
 func (s State) room() (most int) {
 	for _, one := range s {
 		if one != nil {
-			if r, ok := one.rule.(roomy); ok {
+			if r, ok := one.rule.(takesPlainText); ok {
 				most = max(most, r.room())
 			}
 		}
@@ -145,4 +145,4 @@ func After(rule Rule, text string) Rule {
 }
 
 // Possible reports whether a rule has any text.
-func Possible(rule Rule) bool { return rule.outlook() != impossible }
+func Possible(rule Rule) bool { return rule.progress() != impossible }

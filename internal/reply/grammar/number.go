@@ -106,7 +106,7 @@ type digits struct {
 	value           *big.Int // of the digits read, with no regard to the point
 	whole, decimals int
 	point           bool
-	prospect        outlook
+	progressSoFar   progress
 }
 
 // reaches reports whether the range has a number with so many decimals, from low up to but not including high.
@@ -120,14 +120,14 @@ func (d *digits) reaches(low, high *big.Int, decimals int) bool {
 	return first.Cmp(high) < 0 && first.Cmp(d.bounds[d.sign][1]) <= 0
 }
 
-// judged is a copy with its outlook, found by trying each length that the part before the point can still take.
+// judged is a copy with its progress, found by trying each length that the part before the point can still take.
 func (d digits) judged() *digits {
-	d.prospect = impossible
+	d.progressSoFar = impossible
 	last := wholeDigits
 	if d.point || d.whole > 0 && d.value.Sign() == 0 {
 		last = d.whole
 	}
-	for length := max(d.whole, 1); length <= last && d.prospect == impossible; length++ {
+	for length := max(d.whole, 1); length <= last && d.progressSoFar == impossible; length++ {
 		span := d.powers[places+length-d.whole-d.decimals]
 		low := new(big.Int).Mul(d.value, span)
 		high := new(big.Int).Add(low, span)
@@ -141,15 +141,15 @@ func (d digits) judged() *digits {
 		switch {
 		case fewest > most || !d.reaches(low, high, most):
 		case length == d.whole && fewest == d.decimals && d.reaches(low, high, fewest):
-			d.prospect = whole
+			d.progressSoFar = whole
 		default:
-			d.prospect = unfinished
+			d.progressSoFar = unfinished
 		}
 	}
 	return &d
 }
 
-func (d *digits) outlook() outlook { return d.prospect }
+func (d *digits) progress() progress { return d.progressSoFar }
 
 func (d *digits) step(b byte, rest *stack, out *State) {
 	const decimal = "0123456789"
@@ -157,7 +157,7 @@ func (d *digits) step(b byte, rest *stack, out *State) {
 	switch {
 	case b == '.' && d.whole > 0 && !d.point:
 		next.point = true
-	case b|' ' == 'e' && d.exponent && d.prospect == whole:
+	case b|' ' == 'e' && d.exponent && d.progressSoFar == whole:
 		// With two digits at most, it stays within float64.
 		out.add(push(run{"+-", 1}, push(oneDigit{}, push(run{decimal, 1}, rest))))
 		return
@@ -179,7 +179,7 @@ func (d *digits) step(b byte, rest *stack, out *State) {
 
 type oneDigit struct{}
 
-func (oneDigit) outlook() outlook { return unfinished }
+func (oneDigit) progress() progress { return unfinished }
 
 func (oneDigit) step(b byte, rest *stack, out *State) {
 	if b >= '0' && b <= '9' {

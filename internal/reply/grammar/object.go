@@ -51,14 +51,14 @@ func (o *Object) start() *members {
 	m := &members{Object: o, first: true}
 	for _, p := range o.Properties {
 		if p.Required {
-			m.owed++
-			m.hopeless = m.hopeless || !Possible(p.Value)
+			m.missing++
+			m.unsatisfiable = m.unsatisfiable || !Possible(p.Value)
 		}
 	}
 	return m
 }
 
-func (o *Object) outlook() outlook { return o.start().outlook() }
+func (o *Object) progress() progress { return o.start().progress() }
 
 func (o *Object) step(b byte, rest *stack, out *State) {
 	switch {
@@ -72,13 +72,13 @@ func (o *Object) step(b byte, rest *stack, out *State) {
 // members is the rest of an object, before a comma or the end.
 type members struct {
 	*Object
-	first    bool
-	hopeless bool     // a required property has no values
-	owed     int      // the required properties that are still to come
-	next     int      // the first property that its order still allows
-	seen     uint64   // the properties read, of those that are in any order
-	extras   *keyList // the other keys read
-	listed   Rule     // what keys returns, since a mask asks many times
+	first         bool
+	unsatisfiable bool     // a required property has no values
+	missing       int      // the required properties that are still to come
+	next          int      // the first property that its order still allows
+	seen          uint64   // the properties read, of those that are in any order
+	extras        *keyList // the other keys read
+	listed        Rule     // what keys returns, since a mask asks many times
 }
 
 type keyList struct {
@@ -86,21 +86,21 @@ type keyList struct {
 	rest *keyList
 }
 
-func (m *members) outlook() outlook {
+func (m *members) progress() progress {
 	switch {
-	case m.hopeless:
+	case m.unsatisfiable:
 		return impossible
-	case m.Tagged && m.owed == 0:
+	case m.Tagged && m.missing == 0:
 		return whole
 	}
 	return unfinished
 }
 
 func (m *members) step(b byte, rest *stack, out *State) {
-	if m.hopeless {
+	if m.unsatisfiable {
 		return
 	}
-	if m.owed == 0 && !m.Tagged {
+	if m.missing == 0 && !m.Tagged {
 		closer('}', !m.first, b, rest, out)
 	}
 	switch {
@@ -150,14 +150,14 @@ func (m *members) listKeys() Rule {
 			after.next = i + 1
 		}
 		if p.Required {
-			after.owed--
+			after.missing--
 		}
 		list = append(list, Word{m.key(p.Name), member{p.Value, after}})
 		if p.Required && !m.free(i) {
 			break
 		}
 	}
-	if m.owed > 0 || !Possible(m.Extra) {
+	if m.missing > 0 || !Possible(m.Extra) {
 		return Words(list)
 	}
 	key, opening := &freeKey{in: m}, `"`
@@ -179,7 +179,7 @@ type member struct {
 	after *members
 }
 
-func (m member) outlook() outlook { return min(m.value.outlook(), unfinished) }
+func (m member) progress() progress { return min(m.value.progress(), unfinished) }
 
 func (m member) step(b byte, rest *stack, out *State) {
 	for at := m.after.framed(m.value, push(m.after, rest)); ; at = at.rest {
@@ -206,7 +206,7 @@ func (k *freeKey) closing() Literal {
 }
 
 // A key can always grow until it is none of those taken.
-func (*freeKey) outlook() outlook { return unfinished }
+func (*freeKey) progress() progress { return unfinished }
 
 func (k *freeKey) room() int {
 	if k.pending.size > 0 || k.in.Tagged {

@@ -13,7 +13,7 @@ type Prose struct {
 	matched string
 }
 
-func (p *Prose) outlook() outlook {
+func (p *Prose) progress() progress {
 	if p.MayEnd {
 		return whole
 	}
@@ -56,7 +56,7 @@ type except struct {
 // Except is the texts of prose that do not start with one of head's.
 func Except(head Rule, prose *Prose) Rule { return except{Start(head), prose} }
 
-func (e except) outlook() outlook { return e.body.outlook() }
+func (e except) progress() progress { return e.body.progress() }
 
 func (e except) step(b byte, rest *stack, out *State) {
 	head := e.head.Read(b)

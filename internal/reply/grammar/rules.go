@@ -9,7 +9,7 @@ import (
 // Literal is one text.
 type Literal string
 
-func (l Literal) outlook() outlook {
+func (l Literal) progress() progress {
 	if l == "" {
 		return whole
 	}
@@ -29,10 +29,10 @@ func (l Literal) step(b byte, rest *stack, out *State) {
 // Sequence is rules one after another.
 type Sequence []Rule
 
-func (s Sequence) outlook() outlook {
+func (s Sequence) progress() progress {
 	worst := whole
 	for _, rule := range s {
-		worst = min(worst, rule.outlook())
+		worst = min(worst, rule.progress())
 	}
 	return worst
 }
@@ -46,7 +46,7 @@ func (s Sequence) step(b byte, rest *stack, out *State) {
 			after = push(s[i+1:], rest)
 		}
 		rule.step(b, after, out)
-		if rule.outlook() != whole {
+		if rule.progress() != whole {
 			return
 		}
 	}
@@ -55,10 +55,10 @@ func (s Sequence) step(b byte, rest *stack, out *State) {
 // Either is any one of some rules.
 type Either []Rule
 
-func (e Either) outlook() outlook {
+func (e Either) progress() progress {
 	best := impossible
 	for _, rule := range e {
-		best = max(best, rule.outlook())
+		best = max(best, rule.progress())
 	}
 	return best
 }
@@ -76,16 +76,16 @@ func Optional(rule Rule) Rule { return Either{Literal(""), rule} }
 // It has no texts until it is known.
 type Ref struct {
 	Either
-	known outlook
+	known progress
 }
 
-func (r *Ref) outlook() outlook { return r.known }
+func (r *Ref) progress() progress { return r.known }
 
-// Refresh works out the outlook afresh, and reports whether it rose. Refs that lead
+// Refresh works out the progress afresh, and reports whether it rose. Refs that lead
 // to each other are ready when none of them rises.
 func (r *Ref) Refresh() (rose bool) {
 	before := r.known
-	r.known = r.Either.outlook()
+	r.known = r.Either.progress()
 	return r.known > before
 }
 
@@ -99,7 +99,7 @@ type Word struct {
 type words struct {
 	sorted []Word
 	read   int
-	best   outlook
+	best   progress
 }
 
 // Words is any one of a list, which it sorts. The rules that follow must be known.
@@ -116,7 +116,7 @@ func newWords(sorted []Word, read int) *words {
 	return w
 }
 
-func (w *words) outlook() outlook { return w.best }
+func (w *words) progress() progress { return w.best }
 
 func (w *words) step(b byte, rest *stack, out *State) {
 	list := w.sorted
@@ -140,7 +140,7 @@ const maxIndent = 40
 // Gap is the white space within JSON: nothing, a space, or a new line and its indent.
 type Gap struct{}
 
-func (Gap) outlook() outlook { return whole }
+func (Gap) progress() progress { return whole }
 
 func (Gap) step(b byte, rest *stack, out *State) {
 	switch b {
@@ -160,7 +160,7 @@ type run struct {
 	most int
 }
 
-func (run) outlook() outlook { return whole }
+func (run) progress() progress { return whole }
 
 func (r run) step(b byte, rest *stack, out *State) {
 	switch {

@@ -85,8 +85,8 @@ func (f *stringForm) findNeeds(budget *pattern.Budget) error {
 	return nil
 }
 
-// from is the outlook of the characters still to come, after count of them.
-func (f *stringForm) from(state, count int) outlook {
+// from is the progress of the characters still to come, after count of them.
+func (f *stringForm) from(state, count int) progress {
 	switch need := int(f.needs[max(f.min-count, 0)][state]); {
 	case need == Unbounded || count+need > f.max:
 		return impossible
@@ -97,7 +97,7 @@ func (f *stringForm) from(state, count int) outlook {
 }
 
 // within is from in the middle of a character.
-func (f *stringForm) within(state, count int, c character) outlook {
+func (f *stringForm) within(state, count int, c character) progress {
 	edges, low := f.language.States[state].Edges, c.low
 	for i := sort.Search(len(edges), func(i int) bool { return edges[i].High >= low }); low <= c.high; i++ {
 		if writable(low, min(edges[i].High, c.high)) && f.from(edges[i].To, count+1) != impossible {
@@ -111,23 +111,23 @@ func (f *stringForm) within(state, count int, c character) outlook {
 // characters is the rest of a string.
 type characters struct {
 	*stringForm
-	state, count int
-	pending      character
-	prospect     outlook
+	state, count  int
+	pending       character
+	progressSoFar progress
 }
 
 func (f *stringForm) at(state, count int, pending character) *characters {
-	c := &characters{stringForm: f, state: state, count: count, pending: pending, prospect: f.from(state, count)}
+	c := &characters{stringForm: f, state: state, count: count, pending: pending, progressSoFar: f.from(state, count)}
 	if pending.size > 0 {
-		c.prospect = f.within(state, count, pending)
+		c.progressSoFar = f.within(state, count, pending)
 	}
 	if f.spelling != Raw {
-		c.prospect = min(c.prospect, unfinished) // the quote is still to come
+		c.progressSoFar = min(c.progressSoFar, unfinished) // the quote is still to come
 	}
 	return c
 }
 
-func (c *characters) outlook() outlook { return c.prospect }
+func (c *characters) progress() progress { return c.progressSoFar }
 
 func (c *characters) room() int {
 	const enough = 256 // for any token worth a short cut

@@ -23,7 +23,7 @@ type Arguments struct {
 // Unless strict, it never fails. A tool is still of use when its schema is beyond us, so it passes
 // over the keywords that it cannot enforce, and if that does not help, allows any object.
 func (c *Compiler) Arguments(parameters *jsontree.Object, tagged, strict bool) (Arguments, error) {
-	m := manner{lenient: !strict, anyOrder: true, tagged: tagged}
+	m := options{lenient: !strict, anyOrder: true, tagged: tagged}
 	a, err := c.newDocument(parameters, m).arguments()
 	if err != nil && !strict {
 		return NewCompiler().newDocument(true, m).arguments()

@@ -59,7 +59,7 @@ func compile(text []byte) (grammar.Rule, error) {
 	if err != nil {
 		return nil, err
 	}
-	d := NewCompiler().newDocument(schema, manner{})
+	d := NewCompiler().newDocument(schema, options{})
 	root := d.value([]*node{d.node(schema, "#")})
 	if err := d.finish(); err != nil {
 		return nil, err
@@ -74,7 +74,7 @@ func compile(text []byte) (grammar.Rule, error) {
 type document struct {
 	*Compiler
 	root any
-	manner
+	options
 	err     error
 	nodes   map[string]*node // by path
 	linked  int              // how many of the list have had their references followed
@@ -85,15 +85,15 @@ type document struct {
 	rebased string // the path of an inner $id
 }
 
-// manner is how a schema is compiled.
-type manner struct {
+// options is how a schema is compiled.
+type options struct {
 	lenient  bool // what cannot be enforced is passed over
 	anyOrder bool // of keys
 	tagged   bool // it is for a tagged call, which may have Python's True, False and None
 }
 
-func (c *Compiler) newDocument(root any, m manner) *document {
-	return &document{Compiler: c, root: root, manner: m, nodes: map[string]*node{}, values: map[string]*value{}}
+func (c *Compiler) newDocument(root any, m options) *document {
+	return &document{Compiler: c, root: root, options: m, nodes: map[string]*node{}, values: map[string]*value{}}
 }
 
 func (d *document) fail(path string, err error) {

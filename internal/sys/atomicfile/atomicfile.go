@@ -44,11 +44,11 @@ func Update(path string, edit func(old []byte) ([]byte, error)) error {
 	})
 }
 
-// ErrInput is behind the refusals of Spare.
+// ErrInput is behind the refusals of CheckNotInput.
 var ErrInput = errors.New("writing there would destroy an input")
 
-// Spare returns an error if path is one of the inputs, by whatever name or link.
-func Spare(path string, inputs ...string) error {
+// CheckNotInput returns an error if path is one of the inputs, by whatever name or link.
+func CheckNotInput(path string, inputs ...string) error {
 	for _, input := range inputs {
 		if SameFile(path, input) {
 			return fmt.Errorf("%w: the output %s and the input %s are the same file; name another output", ErrInput, path, input)

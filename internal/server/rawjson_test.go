@@ -10,7 +10,7 @@ import (
 )
 
 // tree decodes a view by its own means, all the way down.
-func (v view) tree() any {
+func (v rawJSON) tree() any {
 	switch v[0] {
 	case '"':
 		return v.text()
@@ -55,6 +55,6 @@ func FuzzAViewReadsAsEncodingJSONDoes(f *testing.F) {
 		decoder.UseNumber()
 		var want any
 		require.NoError(t, decoder.Decode(&want))
-		require.Equal(t, want, view(bytes.TrimSpace(text)).tree())
+		require.Equal(t, want, rawJSON(bytes.TrimSpace(text)).tree())
 	})
 }

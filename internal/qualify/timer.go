@@ -12,9 +12,9 @@ import (
 // noticeableDrift is the least change in the machine's speed that is worth a word.
 const noticeableDrift = 0.05
 
-// course is the work that two arms are timed on. It has two lanes with the same
+// workload is the work that two arms are timed on. It has two lanes with the same
 // work in each, and starts again after every lap.
-type course struct {
+type workload struct {
 	// tokens is the work of one turn, and lap the rounds after which it repeats.
 	tokens, lap int
 	// start puts both lanes at the beginning. It is not timed.
@@ -23,8 +23,8 @@ type course struct {
 	turn func(ctx context.Context, lane int, on bool) (time.Duration, error)
 }
 
-// race times a course in rounds.
-type race struct {
+// timer times a workload in rounds.
+type timer struct {
 	now      func() time.Time
 	coolDown time.Duration
 	random   *rand.Rand
@@ -34,7 +34,7 @@ type race struct {
 }
 
 // run goes on until the interval is decisive or the time is up, but for one round at least.
-func (r race) run(ctx context.Context, c course, until time.Time) (Pace, error) {
+func (r timer) run(ctx context.Context, c workload, until time.Time) (Pace, error) {
 	var ratios, on, off []float64
 	var pace Pace
 	// Round 0 is the warm-up.
@@ -65,7 +65,7 @@ func (r race) run(ctx context.Context, c course, until time.Time) (Pace, error) 
 // round is four turns, ABBA, in which a steady drift costs both arms alike. A coin
 // says which arm is A and another which lane it takes, so that for equal arms each
 // is as likely to win as the other, whatever the machine does meanwhile.
-func (r race) round(ctx context.Context, c course) (map[bool]time.Duration, error) {
+func (r timer) round(ctx context.Context, c workload) (map[bool]time.Duration, error) {
 	if r.coolDown > 0 {
 		select {
 		case <-time.After(r.coolDown):

@@ -40,13 +40,13 @@ func (l *laptop) turn(_ context.Context, lane int, on bool) (time.Duration, erro
 	return took, nil
 }
 
-// measure races both phases, for three minutes at most each, as [subject.time] does.
+// measure times both phases, for three minutes at most each, as [subject.time] does.
 func (l *laptop) measure(t *testing.T) *Speed {
-	r := race{now: l.now, random: l.random, decisive: Interval.decisive, progress: func() {}}
+	r := timer{now: l.now, random: l.random, decisive: Interval.decisive, progress: func() {}}
 	var speed Speed
 	for _, pace := range []*Pace{&speed.Decode, &speed.Prefill} {
 		var err error
-		*pace, err = r.run(t.Context(), course{decodeTurn, 8, func(context.Context) error { return nil }, l.turn}, l.now().Add(3*time.Minute))
+		*pace, err = r.run(t.Context(), workload{decodeTurn, 8, func(context.Context) error { return nil }, l.turn}, l.now().Add(3*time.Minute))
 		require.NoError(t, err)
 		pace.Calls = 1
 	}
@@ -88,8 +88,8 @@ func TestAChangeOfFourPercentKeepsItsSign(t *testing.T) {
 func TestDriftIsReportedAndTheBudgetKept(t *testing.T) {
 	for heating, want := range map[time.Duration]float64{time.Minute: 0.7, math.MaxInt64: 0} {
 		l := laptop{random: rand.New(rand.NewPCG(1, 1)), gain: 1, heating: heating}
-		r := race{now: l.now, random: l.random, decisive: func(Interval) bool { return false }, progress: func() {}}
-		pace, err := r.run(t.Context(), course{decodeTurn, 8, func(context.Context) error { return nil }, l.turn}, l.now().Add(time.Minute))
+		r := timer{now: l.now, random: l.random, decisive: func(Interval) bool { return false }, progress: func() {}}
+		pace, err := r.run(t.Context(), workload{decodeTurn, 8, func(context.Context) error { return nil }, l.turn}, l.now().Add(time.Minute))
 		require.NoError(t, err)
 		assert.InDelta(t, want, pace.Drift, 0.1)
 		assert.InDelta(t, 60, l.elapsed.Seconds(), 2, "it stops with the round in which the time is up")
@@ -99,7 +99,7 @@ func TestDriftIsReportedAndTheBudgetKept(t *testing.T) {
 func TestCoolDownGivesWayToAnInterrupt(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err := race{coolDown: time.Hour}.round(ctx, course{})
+	_, err := timer{coolDown: time.Hour}.round(ctx, workload{})
 	assert.ErrorIs(t, err, context.Canceled)
 }
 

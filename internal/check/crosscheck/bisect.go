@@ -13,7 +13,7 @@ import (
 func (t *trial) blame(ctx context.Context, base, added []string, d *Difference) (*Fault, error) {
 	t.narrowing, t.steps = true, d.steps
 	defer func() { t.narrowing = false }()
-	if err := t.excuse(ctx, t.subjectFor(added), d, side{t.Device, base}); err != nil {
+	if err := t.checkReference(ctx, t.subjectFor(added), d, side{t.Device, base}); err != nil {
 		return nil, err
 	}
 	// A run on a large model is slow, and the node's own feature is nearly always the one.
@@ -30,7 +30,7 @@ func (t *trial) blame(ctx context.Context, base, added []string, d *Difference) 
 		return found != nil
 	})
 	fault := &Fault{Feature: added[last], Difference: d}
-	t.findAccomplices(ctx, fault, slices.Concat(base, added[:last]))
+	t.findContributors(ctx, fault, slices.Concat(base, added[:last]))
 	return fault, ctx.Err()
 }
 
@@ -56,9 +56,9 @@ func (t *trial) needsAreSound(ctx context.Context, name string, added []string) 
 	return len(untried) == 0 || t.adding(ctx, tried, untried...) == nil
 }
 
-// findAccomplices finds the fewest of some earlier features with which a fault shows.
+// findContributors finds the fewest of some earlier features with which a fault shows.
 // Each round bisects for the last one that it takes.
-func (t *trial) findAccomplices(ctx context.Context, fault *Fault, earlier []string) {
+func (t *trial) findContributors(ctx context.Context, fault *Fault, earlier []string) {
 	needs := t.needsOf(fault.Feature)
 	shows := func(others []string) bool {
 		d := t.adding(ctx, t.WithNeeds(slices.Concat(needs, others, fault.With)...), fault.Feature)

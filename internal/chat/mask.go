@@ -15,10 +15,10 @@ import (
 	"github.com/jacquard/jacquard/internal/tokenizer"
 )
 
-// veil is a set of characters to hide from a template. Each is replaced by stand-ins from a
+// mask is a set of characters to hide from a template. Each is replaced by stand-ins from a
 // private plane of Unicode, which no marker has and no filter turns into anything else. So the
 // markers in what the template then writes are its own, however it cuts, joins or changes the text.
-type veil map[rune]bool
+type mask map[rune]bool
 
 const (
 	// plane plus a UTF-16 unit is the stand-in for that unit.
@@ -27,11 +27,11 @@ const (
 	nothing = plane
 )
 
-// veilsFor starts with the veil that hides each marker's first character. That is enough unless
+// masksFor starts with the mask that hides each marker's first character. That is enough unless
 // the template itself starts markers that it does not finish, as in '<' + key + '>'.
-func veilsFor(source string, markers []string) []veil {
+func masksFor(source string, markers []string) []mask {
 	// Reasoning opens with < also where no token does, and a backslash could spell a stand-in's escape.
-	firsts, all := veil{'<': true, '\\': true}, veil{'<': true, '\\': true}
+	firsts, all := mask{'<': true, '\\': true}, mask{'<': true, '\\': true}
 	for _, marker := range markers {
 		for i, r := range strings.TrimSpace(marker) {
 			all[caseless(r)] = true
@@ -41,9 +41,9 @@ func veilsFor(source string, markers []string) []veil {
 		}
 	}
 	if leavesMarkerOpen(source, markers) {
-		return []veil{firsts, all}
+		return []mask{firsts, all}
 	}
-	return []veil{firsts}
+	return []mask{firsts}
 }
 
 // textEnd is where a template's own text may give way to a value: at a quote, a tag, or a field of a format.
@@ -70,7 +70,7 @@ func leavesMarkerOpen(source string, markers []string) bool {
 }
 
 // hides leaves white space, which templates trim, and control characters, which they escape.
-func (v veil) hides(r rune) bool {
+func (v mask) hides(r rune) bool {
 	if isStandIn(r) || r == unicode.ReplacementChar {
 		return true // so the caller can write no stand-in, whole or in stray bytes
 	}
@@ -82,29 +82,29 @@ func isStandIn(r rune) bool { return r&^0xffff == plane }
 // caseless is the same for all that upper and lower can turn into each other.
 func caseless(r rune) rune { return unicode.ToLower(unicode.ToUpper(r)) }
 
-func (v veil) text(text string) string {
+func (v mask) text(text string) string {
 	if !strings.ContainsFunc(text, v.hides) {
 		return text
 	}
-	var veiled strings.Builder
+	var masked strings.Builder
 	for _, r := range text {
 		switch {
 		case !v.hides(r):
-			veiled.WriteRune(r)
+			masked.WriteRune(r)
 		case r == '"' || r == '\\':
-			veiled.WriteString(string([]rune{nothing, r, nothing}))
+			masked.WriteString(string([]rune{nothing, r, nothing}))
 		default:
 			var units [2]uint16
 			for _, unit := range utf16.AppendRune(units[:0], r) {
-				veiled.WriteRune(plane + rune(unit))
+				masked.WriteRune(plane + rune(unit))
 			}
 		}
 	}
-	return veiled.String()
+	return masked.String()
 }
 
-// conversation veils all that the caller wrote.
-func (v veil) conversation(c Conversation) Conversation {
+// conversation masks all that the caller wrote.
+func (v mask) conversation(c Conversation) Conversation {
 	inSchema := func(text string) string {
 		if slices.Contains(schemaWords, strings.ToLower(text)) {
 			return text
@@ -153,24 +153,24 @@ func mapValue(value any, change func(string) string) any {
 	return value
 }
 
-// unveiled puts the caller's characters back between the markers.
-func (r rendering) unveiled() rendering {
+// unmasked puts the caller's characters back between the markers.
+func (r rendering) unmasked() rendering {
 	var text strings.Builder
 	places, from := make([]tokenizer.Place, len(r.places)), 0
 	for i, place := range r.places {
-		text.WriteString(unveil(r.text[from:place.Start]))
+		text.WriteString(unmask(r.text[from:place.Start]))
 		places[i] = tokenizer.Place{Start: text.Len(), End: text.Len() + place.End - place.Start, ID: place.ID}
 		text.WriteString(r.text[place.Start:place.End])
 		from = place.End
 	}
-	text.WriteString(unveil(r.text[from:]))
+	text.WriteString(unmask(r.text[from:]))
 	return rendering{text.String(), places, r.start}
 }
 
 // escapedStandIn is how JSON in ASCII writes one, and how Python prints one within a list.
 var escapedStandIn = regexp.MustCompile(`(?i)\\u(db[89ab][0-9a-f])\\u(d[c-f][0-9a-f]{2})|\\u000f([0-9a-f]{4})`)
 
-func unveil(text string) string {
+func unmask(text string) string {
 	if strings.Contains(text, `\u`) || strings.Contains(text, `\U`) {
 		text = escapedStandIn.ReplaceAllStringFunc(text, unescapeStandIn)
 	}

@@ -27,8 +27,8 @@ func endsLine(t hclsyntax.Token) bool {
 		t.Type == hclsyntax.TokenComment && bytes.HasSuffix(t.Bytes, []byte("\n"))
 }
 
-// gauge measures a statement against the limits, token by token.
-type gauge struct {
+// limitChecker measures a statement against the limits, token by token.
+type limitChecker struct {
 	// depth counts the blocks around the statement.
 	depth int
 	open  []hclsyntax.Token
@@ -41,17 +41,17 @@ type gauge struct {
 }
 
 // opensBlock reports whether the statement so far is the first line of a block.
-func (g *gauge) opensBlock() bool {
+func (g *limitChecker) opensBlock() bool {
 	return len(g.open) == 1 && g.last.Type == hclsyntax.TokenOBrace && !g.assigns
 }
 
 // closesBlock reports whether the statement is a closing brace alone.
-func (g *gauge) closesBlock() bool {
+func (g *limitChecker) closesBlock() bool {
 	return g.depth > 0 && g.last.Type == hclsyntax.TokenCBrace && g.words == 1
 }
 
 // take returns a summary if the statement must not be parsed.
-func (g *gauge) take(t hclsyntax.Token) (at hcl.Range, summary, detail string) {
+func (g *limitChecker) take(t hclsyntax.Token) (at hcl.Range, summary, detail string) {
 	g.tokens++
 	if !endsLine(t) && t.Type != hclsyntax.TokenComment {
 		g.last, g.words = t, g.words+1
@@ -80,7 +80,7 @@ func (g *gauge) take(t hclsyntax.Token) (at hcl.Range, summary, detail string) {
 	case hclsyntax.TokenQuotedLit, hclsyntax.TokenStringLit:
 		g.pieces++
 	case hclsyntax.TokenNumberLit:
-		if !modest(string(t.Bytes)) {
+		if !numberInLimits(string(t.Bytes)) {
 			return t.Range, "Invalid number", fmt.Sprintf("A number is 0, or lies between %g and %g.", 1/maxMagnitude, maxMagnitude)
 		}
 	case hclsyntax.TokenIdent, hclsyntax.TokenComma, hclsyntax.TokenNewline, hclsyntax.TokenComment:
@@ -103,7 +103,7 @@ var closers = map[hclsyntax.TokenType]hclsyntax.TokenType{
 	hclsyntax.TokenOQuote: hclsyntax.TokenCQuote, hclsyntax.TokenOHeredoc: hclsyntax.TokenCHeredoc,
 }
 
-func modest(number string) bool {
+func numberInLimits(number string) bool {
 	x, err := strconv.ParseFloat(number, 64)
 	if err != nil || len(number) > maxNumberBytes {
 		return false

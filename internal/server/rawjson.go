@@ -12,15 +12,15 @@ import (
 // escapes has what each letter stands for after a backslash, or 0.
 var escapes = [256]byte{'"': '"', '\\': '\\', '/': '/', 'b': '\b', 'f': '\f', 'n': '\n', 'r': '\r', 't': '\t'}
 
-// view is a value within JSON that is known to be valid. Its parts are views too: encoding/json
+// rawJSON is a value within JSON that is known to be valid. Its parts are slices of it: encoding/json
 // would check and copy a message's text once more for each object or list around it.
-type view []byte
+type rawJSON []byte
 
 // maxScalar is the most bytes of a value that is not a text, or a list of them.
 const maxScalar = 1024
 
 // decode is json.Unmarshal for texts and short values, and reports whether that worked.
-func (v view) decode(into any) bool {
+func (v rawJSON) decode(into any) bool {
 	switch into := into.(type) {
 	case *string:
 		if v[0] == '"' {
@@ -46,8 +46,8 @@ func (v view) decode(into any) bool {
 }
 
 // items yields the values of a list, or the names and values of an object in turn.
-func (v view) items() iter.Seq[view] {
-	return func(yield func(view) bool) {
+func (v rawJSON) items() iter.Seq[rawJSON] {
+	return func(yield func(rawJSON) bool) {
 		for rest := v[1 : len(v)-1]; ; {
 			rest = bytes.TrimLeft(rest, " \t\r\n,:")
 			if len(rest) == 0 {
@@ -63,14 +63,14 @@ func (v view) items() iter.Seq[view] {
 }
 
 // fields returns an object's values by name. Of two with one name, the later counts.
-func (v view) fields() map[string]view {
-	fields := map[string]view{}
+func (v rawJSON) fields() map[string]rawJSON {
+	fields := map[string]rawJSON{}
 	v.addFields(fields)
 	return fields
 }
 
-func (v view) addFields(fields map[string]view) {
-	var name view
+func (v rawJSON) addFields(fields map[string]rawJSON) {
+	var name rawJSON
 	for item := range v.items() {
 		if name == nil {
 			name = item
@@ -124,7 +124,7 @@ func stringLength(text []byte) int {
 }
 
 // text decodes a string, into memory of its own.
-func (v view) text() string {
+func (v rawJSON) text() string {
 	rest := v[1 : len(v)-1]
 	var text strings.Builder
 	text.Grow(len(rest))

@@ -56,7 +56,7 @@ func TestTextStaysTextHoweverATemplateChangesIt(t *testing.T) {
 }
 
 func TestAStandInThatPythonEscapedIsRestored(t *testing.T) {
-	assert.Equal(t, `['<é']`, unveil(`['\U000f003c\U000f00e9']`))
+	assert.Equal(t, `['<é']`, unmask(`['\U000f003c\U000f00e9']`))
 }
 
 func TestAnAddedTokenIsAMarkerOnlyIfItActsAsOne(t *testing.T) {
