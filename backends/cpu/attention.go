@@ -94,7 +94,8 @@ func (a *attention) wholeQueries(p *Pass, task int) queries {
 	runs := a.runs(p)
 	qs, run := queries{head: task / runs}, task%runs
 	for _, span := range p.spans {
-		if qs.tokens = min(a.tokens, len(span.Tokens)-run*a.tokens); qs.tokens > 0 {
+		qs.tokens = min(a.tokens, len(span.Tokens)-run*a.tokens)
+		if qs.tokens > 0 {
 			break
 		}
 		qs.first, run = qs.first+len(span.Tokens), run-ceilDiv(len(span.Tokens), a.tokens)

@@ -32,7 +32,8 @@ func (r rowScorer) stagedFloats() int { return stagedRows * r.layout.padded }
 
 // visible gives the rows that a position sees, from first to end-1.
 func (r rowScorer) visible(position int) (first, end int) {
-	if end = (position + 1) / r.layout.Domain.Block(); r.layout.Keep > 0 {
+	end = (position + 1) / r.layout.Domain.Block()
+	if r.layout.Keep > 0 {
 		first = max(0, end-r.layout.Keep)
 	}
 	return first, end
@@ -41,7 +42,8 @@ func (r rowScorer) visible(position int) (first, end int) {
 // pack makes one panel of a token's queries, and returns how many heads it has.
 func (r rowScorer) pack(dst, q []float32, index int, factor float32) (heads int) {
 	width := r.layout.Width
-	if heads = min(panel.Rows, r.heads-index*panel.Rows); heads < panel.Rows || width < r.layout.padded {
+	heads = min(panel.Rows, r.heads-index*panel.Rows)
+	if heads < panel.Rows || width < r.layout.padded {
 		clear(dst[:r.panelFloats()])
 	}
 	q = q[index*panel.Rows*width:]
@@ -61,7 +63,8 @@ func (r rowScorer) pack(dst, q []float32, index int, factor float32) (heads int)
 func (r rowScorer) stage(staged []float32, place int, s *sequence, index int) {
 	const stride = stagedRows * panel.Run
 	row := s.row(r.layout, index)
-	if staged = staged[place*panel.Run : r.stagedFloats()]; r.layout.Half {
+	staged = staged[place*panel.Run : r.stagedFloats()]
+	if r.layout.Half {
 		r.widen(staged, stride, kernel.View[uint16](row))
 		return
 	}

@@ -82,7 +82,8 @@ func (a *rowAttention) attend(p *Pass, token int, packed []float32, heads int, r
 		for head := range heads {
 			own := weights[head*stagedRows:][:roundUp(rows, kernel.Lanes)]
 			for i := range own {
-				if own[i] = scores[i*panel.Rows+head]; i >= rows {
+				own[i] = scores[i*panel.Rows+head]
+				if i >= rows {
 					own[i] = float32(math.Inf(-1))
 				}
 			}
@@ -136,12 +137,14 @@ func (c *Compiler) MergeAttention(op graph.MergeAttention, partials []*graph.Val
 		for head, sink := range sinks {
 			whole := runningSoftmax{sink, 1}
 			for _, part := range parts {
-				if own := part.Row(row)[head*stride:]; own[width+1] != 0 {
+				own := part.Row(row)[head*stride:]
+				if own[width+1] != 0 {
 					whole.add(own[width], own[width+1])
 				}
 			}
 			for _, part := range parts {
-				if own := part.Row(row)[head*stride:]; own[width+1] != 0 {
+				own := part.Row(row)[head*stride:]
+				if own[width+1] != 0 {
 					blend(dst[head*width:][:width], own, 1, kernel.Decay(own[width]-whole.peak)/whole.sum)
 				}
 			}

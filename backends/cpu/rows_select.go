@@ -34,7 +34,8 @@ func compileSelectRows(c *Compiler, op graph.SelectRows, n *graph.Node) []Job {
 // stretches is the most tasks that any token needs. One that sees no more than k rows needs none.
 func (s *rowSelection) stretches(p *Pass) (most int) {
 	for _, span := range p.spans {
-		if _, end := s.visible(span.Position + len(span.Tokens) - 1); end > s.k {
+		_, end := s.visible(span.Position + len(span.Tokens) - 1)
+		if end > s.k {
 			most = max(most, ceilDiv(end, selectedTogether))
 		}
 	}
@@ -76,7 +77,8 @@ func (s *rowSelection) scoreStretch(w *Worker, task int) {
 
 func (s *rowSelection) choose(w *Worker, token int) {
 	chosen := s.out.Row(token)
-	if _, end := s.visible(w.rows[token].position); end > s.k {
+	_, end := s.visible(w.rows[token].position)
+	if end > s.k {
 		largest(chosen, s.scoresOf(token)[:end])
 		return
 	}

@@ -78,7 +78,8 @@ func stateKernels() []plugin.Kernel {
 		For(func(c *Compiler, _ trap, n *graph.Node) []Job {
 			x, out := c.Floats(n.In[0]), c.Floats(n.Out[0])
 			return []Job{c.EachRow(n.Out[0], func(w *Worker, row int) {
-				if copy(out.Row(row), x.Row(row)); w.rows[row].token == trapToken {
+				copy(out.Row(row), x.Row(row))
+				if w.rows[row].token == trapToken {
 					panic(errors.New("trapped"))
 				}
 			})}
@@ -127,7 +128,8 @@ func (m stateModel) want(tokens []int32, from int) (results []float32) {
 	}
 	var hash float32
 	for i, token := range tokens {
-		if hash = mix(hash, token); i < from {
+		hash = mix(hash, token)
+		if i < from {
 			continue
 		}
 		blocks := (i + 1) / stateBlock

@@ -59,7 +59,8 @@ func (t target) write(check bool) error {
 	for _, name := range slices.Sorted(maps.Keys(files)) {
 		path := filepath.Join(t.dir, name)
 		if check {
-			if old, err := os.ReadFile(path); err != nil || !bytes.Equal(old, files[name]) {
+			old, err := os.ReadFile(path)
+			if err != nil || !bytes.Equal(old, files[name]) {
 				return fmt.Errorf("%s is stale; run: go -C tools/asmgen run . and commit the result", path)
 			}
 		} else if err := atomicfile.Update(path, func([]byte) ([]byte, error) { return files[name], nil }); err != nil {

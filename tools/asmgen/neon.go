@@ -77,7 +77,8 @@ func neonTiers() []*neon {
 		emit()
 	}
 	for _, t := range dtype.All() {
-		if a.emitPack(t); !t.Quantized() {
+		a.emitPack(t)
+		if !t.Quantized() {
 			a.emitFloat(t)
 			continue
 		}
@@ -142,7 +143,8 @@ func frameOf(signature string) (offsets map[string]int, size int) {
 		var names []string
 		for entry := range strings.SplitSeq(list, ", ") {
 			name, typ, typed := strings.Cut(entry, " ")
-			if names = append(names, name); !typed {
+			names = append(names, name)
+			if !typed {
 				continue
 			}
 			width := 8

@@ -214,7 +214,8 @@ func (d *neonDecoder) stored(run *panel.RunFormat, group int, scratch vectors) v
 		return d.point(run, group, scratch)
 	}
 	return d.gather(8, run.Codes[group], scratch, func(part int) vectors {
-		if offset := run.Codes[group][part].Field; d.held[part] != offset {
+		offset := run.Codes[group][part].Field
+		if d.held[part] != offset {
 			d.words(offset, 4, d.fields[part])
 			d.held[part] = offset
 		}

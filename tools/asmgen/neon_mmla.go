@@ -60,7 +60,8 @@ func (p *tileProduct) pairRows() {
 	pair := func(width int, first, second place) {
 		for v := 0; v < rowVectors; v += len(x) {
 			other := x
-			if p.load(x, first.plus(v*vectorBytes)); second != first {
+			p.load(x, first.plus(v*vectorBytes))
+			if second != first {
 				other = y
 				p.load(y, second.plus(v*vectorBytes))
 			}
@@ -69,7 +70,8 @@ func (p *tileProduct) pairRows() {
 	}
 	p.eachTile(func() {
 		for g := 0; g < panel.Groups; g += 2 {
-			if pair(32, tile.at(g*wordRun), tile.at((g+1)*wordRun)); p.class.Zero != 0 {
+			pair(32, tile.at(g*wordRun), tile.at((g+1)*wordRun))
+			if p.class.Zero != 0 {
 				p.do(sub(8), paired, paired, zero)
 			}
 			p.store(paired, tile.at(g*wordRun))

@@ -67,7 +67,8 @@ func (s *stored) choose(f *panel.Format) {
 		s.integers = s.pointSums(bits)
 		return
 	}
-	if integer := f.Runs[0].Scales[0].Integer; integer != nil { // loads are what it waits for
+	integer := f.Runs[0].Scales[0].Integer
+	if integer != nil { // loads are what it waits for
 		s.pin(integer[0].Mask())
 	}
 	if offset, ok := nibblesOf(s.lone.dots, f); ok {

@@ -134,7 +134,8 @@ func (d *valueDecoder) bits(block memory, b panel.Bits, dst reg.VecPhysical) {
 	field := block.Offset(b.Field)
 	wide := d.widened[field]
 	if wide == nil {
-		if wide = dst; len(d.free) > 0 {
+		wide = dst
+		if len(d.free) > 0 {
 			wide = d.take()
 			d.widened[field] = wide
 		}

@@ -57,7 +57,8 @@ func (l *Ledger) Begin(start, end int, prefill bool) (save int, err error) {
 	if l.live(start) != start {
 		return None, fmt.Errorf("the sequence cannot go on from position %d; rewind it first", start)
 	}
-	if l.Current = 0; l.carriedAt[1] == start {
+	l.Current = 0
+	if l.carriedAt[1] == start {
 		l.Current = 1
 	}
 	l.carriedAt[1-l.Current] = None
@@ -67,11 +68,13 @@ func (l *Ledger) Begin(start, end int, prefill bool) (save int, err error) {
 		if l.SavedAt[i] > start {
 			l.SavedAt[i] = None
 		}
-		if newest = max(newest, l.SavedAt[i]); l.SavedAt[i] < l.SavedAt[oldest] {
+		newest = max(newest, l.SavedAt[i])
+		if l.SavedAt[i] < l.SavedAt[oldest] {
 			oldest = i
 		}
 	}
-	if save = None; prefill && start >= newest+checkpointGap && (l.States.Carries || len(l.States.Histories) > 0) {
+	save = None
+	if prefill && start >= newest+checkpointGap && (l.States.Carries || len(l.States.Histories) > 0) {
 		save, l.SavedAt[oldest] = oldest, start
 	}
 

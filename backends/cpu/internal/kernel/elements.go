@@ -13,7 +13,8 @@ type ClampFunc = func(dst, x []float32, least, most float32)
 func Clamp() Routine[ClampFunc] {
 	return builtin("clamp", func(dst, x []float32, least, most float32) {
 		for i := range dst {
-			if dst[i] = x[i]; most < dst[i] {
+			dst[i] = x[i]
+			if most < dst[i] {
 				dst[i] = most
 			}
 			if least > dst[i] {

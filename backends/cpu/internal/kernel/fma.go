@@ -14,7 +14,8 @@ func softFMA(a, b, c float32) float32 {
 	}
 	// The exact error of the sum says on which side of the tie the true value lies.
 	part := sum - product
-	switch lost := (product - (sum - part)) + (float64(c) - part); {
+	lost := (product - (sum - part)) + (float64(c) - part)
+	switch {
 	case lost == 0 || math.IsNaN(lost):
 	case lost > 0 == (sum > 0):
 		bits++

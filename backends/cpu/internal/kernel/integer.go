@@ -158,7 +158,8 @@ func trialBlocks(t *Trial, n int) []panel.Block {
 	for i := range blocks {
 		var x [panel.Run]float32
 		for j := range x {
-			if x[j] = t.Random.Float32() - 0.5; t.Extreme && j > 0 {
+			x[j] = t.Random.Float32() - 0.5
+			if t.Extreme && j > 0 {
 				x[j] = x[0]
 			}
 		}

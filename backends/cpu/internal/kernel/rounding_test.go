@@ -36,7 +36,8 @@ func TestRoundingOnMadeUpBlocks(t *testing.T) {
 func TestRoundingPicksTheNearestCode(t *testing.T) {
 	var fp8 []float64
 	for code := range 127 {
-		if fp8 = append(fp8, float64(code)/512); code >= 8 {
+		fp8 = append(fp8, float64(code)/512)
+		if code >= 8 {
 			fp8[code] = math.Ldexp(1+float64(code%8)/8, code/8-7)
 		}
 	}
@@ -53,7 +54,8 @@ func TestRoundingPicksTheNearestCode(t *testing.T) {
 			for i, got := range rounded(format, x...) {
 				size, best := math.Abs(float64(x[i]))/scale, 0
 				for code, magnitude := range codes {
-					if d, least := math.Abs(magnitude-size), math.Abs(codes[best]-size); d < least || d == least && code%2 == 0 {
+					d, least := math.Abs(magnitude-size), math.Abs(codes[best]-size)
+					if d < least || d == least && code%2 == 0 {
 						best = code
 					}
 				}

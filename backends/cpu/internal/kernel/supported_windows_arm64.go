@@ -12,7 +12,8 @@ func supported(features ...cpuid.FeatureID) bool {
 		cpuid.I8MM:    windows.PF_ARM_V82_I8MM_INSTRUCTIONS_AVAILABLE,
 	}
 	for _, feature := range features {
-		if number, known := numbers[feature]; !known || !windows.IsProcessorFeaturePresent(number) {
+		number, known := numbers[feature]
+		if !known || !windows.IsProcessorFeaturePresent(number) {
 			return false
 		}
 	}
