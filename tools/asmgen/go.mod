@@ -9,9 +9,11 @@ require (
 
 require (
 	github.com/gofrs/flock v0.13.2 // indirect
+	github.com/samber/lo v1.53.0 // indirect
 	golang.org/x/mod v0.44.0 // indirect
 	golang.org/x/sync v0.25.0 // indirect
 	golang.org/x/sys v0.51.0 // indirect
+	golang.org/x/text v0.45.0 // indirect
 	golang.org/x/tools v0.54.0 // indirect
 )
 
