@@ -1,17 +1,19 @@
-"""Record the float32 logits that transformers gives for Hugging Face folders.
+"""Record the float32 logits or hidden rows that transformers gives for Hugging Face folders.
 
 Standard input is a JSON list of jobs: {"folder", "tokens", "out"}. Each "out" gets
 the logits of every position, in order, as little-endian float32, twice: as they
 are, and then with keys and values rounded to float16 as Jacquard's cache rounds
-them. The tests in tests/ run this, and keep a sample under tests/testdata:
+them. A job with "hidden" gets the last hidden state instead, and then its mean.
+It may give "rows" in the place of tokens, and "whole" ranges that see each other.
+The tests in tests/ run this, and keep a sample under tests/testdata:
 
-    go test ./tests -run TestRecordedLogitsAreCurrent -update
+    go test ./tests -run 'TestRecorded(Logits|Rows)AreCurrent' -update
 """
 
 import json
 import sys
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM, DynamicCache
@@ -21,6 +23,9 @@ class Job(TypedDict):
     folder: str
     tokens: list[int]
     out: str
+    hidden: NotRequired[bool]
+    rows: NotRequired[dict[str, list[float]]]
+    whole: NotRequired[list[tuple[int, int]]]
 
 
 class HalfCache(DynamicCache):
@@ -28,6 +33,42 @@ class HalfCache(DynamicCache):
         self, key_states: torch.Tensor, value_states: torch.Tensor, layer_idx: int, *args: Any, **kwargs: Any
     ) -> tuple[torch.Tensor, torch.Tensor]:
         return super().update(key_states.half().float(), value_states.half().float(), layer_idx, *args, **kwargs)
+
+
+def mask(job: Job, window: int | None) -> torch.Tensor:
+    key = torch.arange(len(job["tokens"]))
+    query = key[:, None]
+    sees = key <= query
+    for start, end in job.get("whole", []):
+        sees[start:end, start:end] = True
+    if window:
+        sees &= key > query - window
+    return torch.where(sees, 0.0, -torch.inf)[None, None]
+
+
+def hidden_rows(model: Any, job: Job, **options: Any) -> torch.Tensor:
+    config, tokens, embed = model.config, torch.tensor([job["tokens"]]), model.get_input_embeddings()
+    embeds = embed(tokens)
+    for position, row in job.get("rows", {}).items():
+        embeds[0, int(position)] = torch.tensor(row)
+    if job.get("whole"):
+        window = getattr(config, "sliding_window", None)
+        by_layer = {"full_attention": mask(job, None), "sliding_attention": mask(job, window)}
+        options["attention_mask"] = by_layer if getattr(config, "layer_types", None) else mask(job, window)
+    if config.model_type == "deepseek_v4" or getattr(config, "hidden_size_per_layer_input", 0):
+        # These look the tokens up again in their layers, so they take the rows as their embedding's result.
+        with embed.register_forward_hook(lambda *_: embeds):
+            rows = model.model(tokens, **options).last_hidden_state[0]
+    else:
+        rows = model.model(inputs_embeds=embeds, **options).last_hidden_state[0]
+    return torch.cat([rows, rows.mean(0, keepdim=True)])
+
+
+def result(model: Any, job: Job, **options: Any) -> torch.Tensor:
+    if job.get("hidden"):
+        return hidden_rows(model, job, **options)
+    logits: torch.Tensor = model(torch.tensor([job["tokens"]]), **options).logits
+    return logits
 
 
 def record(job: Job) -> None:
@@ -42,15 +83,14 @@ def record(job: Job) -> None:
     # transformers fills a missing tensor with random values, and only warns.
     if any(report.values()):
         sys.exit(f"{job['folder']} does not match its config: {report}")
-    tokens = torch.tensor([job["tokens"]])
     # A recurrent layer's place in the cache has to be laid out beforehand.
     cache = HalfCache(config=text if "linear_attention" in (getattr(text, "layer_types", None) or []) else None)
     with torch.inference_mode():
-        exact = model(tokens).logits
+        exact = result(model, job)
         # Jacquard keeps DeepSeek-V4's rows as float32 when its rounding is off, as it is for a folder.
-        rounded = exact if text.model_type == "deepseek_v4" else model(tokens, past_key_values=cache).logits
-        logits = torch.cat([exact, rounded])
-    Path(job["out"]).write_bytes(logits.numpy().astype("<f4").tobytes())
+        rounded = exact if text.model_type == "deepseek_v4" else result(model, job, past_key_values=cache)
+        both = torch.cat([exact, rounded])
+    Path(job["out"]).write_bytes(both.numpy().astype("<f4").tobytes())
 
 
 def main() -> None:

@@ -134,18 +134,27 @@ func (o oracle) check(t *testing.T, got []float32, what string) {
 // transformers runs the oracle on each folder.
 func transformers(t *testing.T, tokens []int32, folders ...string) []oracle {
 	t.Helper()
+	var jobs []map[string]any
+	for _, folder := range folders {
+		jobs = append(jobs, map[string]any{"folder": folder, "tokens": tokens})
+	}
+	return runOracle(t, jobs)
+}
+
+// runOracle takes the script's jobs, and names their outputs.
+func runOracle(t *testing.T, jobs []map[string]any) []oracle {
+	t.Helper()
 	cmd := exec.CommandContext(t.Context(), testenv.Python(t), "../scripts/record_logits.py")
 	dir := t.TempDir()
 	out := func(i int) string { return filepath.Join(dir, fmt.Sprint(i)) }
-	var jobs []any
-	for i, folder := range folders {
-		jobs = append(jobs, map[string]any{"folder": folder, "tokens": tokens, "out": out(i)})
+	for i, job := range jobs {
+		job["out"] = out(i)
 	}
 	input, err := json.Marshal(jobs)
 	require.NoError(t, err)
 	cmd.Stdin = bytes.NewReader(input)
 	execute(t, cmd)
-	results := make([]oracle, len(folders))
+	results := make([]oracle, len(jobs))
 	for i := range results {
 		both := readFloats(t, out(i))
 		results[i] = oracle{both[:len(both)/2], both[len(both)/2:]}

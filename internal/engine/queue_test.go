@@ -100,7 +100,7 @@ func play(t *testing.T, script func(s *stage)) {
 		s := &stage{T: t, recorder: new(recorder)}
 		s.engine, err = engine.Open(t.Context(), engine.Config{
 			Network: lo.Must(testmodel.Architecture("llama").Load(file)), Registry: lo.Must(plugin.NewRegistry(recorderBackend{s.recorder})),
-			Plan: plainPlan{}, Device: capabilities.Device{API: "recorder"}, Run: capabilities.Run{Context: 1000, Batch: batch, Prefill: "fast"},
+			Inputs: graph.Mask, Plan: plainPlan{}, Device: capabilities.Device{API: "recorder"}, Run: capabilities.Run{Context: 1000, Batch: batch, Prefill: "fast"},
 		})
 		require.NoError(t, err)
 		script(s)
@@ -185,6 +185,22 @@ func TestRepliesFlowBetweenShortPiecesOfLongPrompts(t *testing.T) {
 		// The prompts end with full steps. Whether two short ends share one turns on which goroutine wakes first.
 		assert.Equal(s, "D1 P16 D1 P16 D1 P16 D1 P16 P64 P64",
 			s.cast(s.reply(1, 4, time.Millisecond), s.prompt(2, 96), s.prompt(3, 96)))
+	})
+}
+
+func TestNoStepSplitsARange(t *testing.T) {
+	read := func(s *stage, n int, ranges ...plugin.Range) func(*engine.Sequence) {
+		return func(sequence *engine.Sequence) {
+			in := engine.Input{Tokens: make([]int32, n), Whole: ranges}
+			assert.NoError(s, sequence.Extend(s.Context(), engine.Prefill, in, engine.Results{}))
+		}
+	}
+	play(t, func(s *stage) {
+		assert.Equal(s, "P60 P64 P26", s.cast(read(s, 150, plugin.Range{From: 60, To: 124}, plugin.Range{From: 124, To: 130})))
+	})
+	play(t, func(s *stage) {
+		// Beside a reply, a prompt gets 16 tokens at a time.
+		assert.Equal(s, "D1 P10 D1 P40 D1 P16 D1 P4", s.cast(s.reply(1, 4, time.Millisecond), read(s, 70, plugin.Range{From: 10, To: 50})))
 	})
 }
 
