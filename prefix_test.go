@@ -122,15 +122,32 @@ func TestEightRequestsOnOneSystemPromptTakeAtMostHalfAsMuchAgain(t *testing.T) {
 		prompts[i] = digits(2000, 1) + fmt.Sprint(i) + digits(39, uint64(2+i))
 	}
 	path, trained := testmodel.GGUF(t, "llama", dtype.Q80), jacquard.WithMetadata("llama.context_length", 4096)
-	held := func(prompts []string) float64 {
-		model, _ := modeltest.Open(t, path, trained, jacquard.WithParallel(9), jacquard.WithThreads(1))
-		g := exactly(model, 30)
-		together(t, model, prompts, func(int) jacquard.Generation { return g })
-		return float64(model.Stats().CacheBytes)
+	const answer = 30
+	cost := func(prompts []string) (read, held float64) {
+		model, _ := modeltest.Open(t, path, trained, jacquard.WithThreads(1))
+		var all, begun sync.WaitGroup
+		begun.Add(len(prompts))
+		for _, prompt := range prompts {
+			// No reply goes past its first token until all have one.
+			meet := sync.OnceFunc(func() { begun.Done(); begun.Wait() })
+			all.Go(func() {
+				for _, err := range model.Complete(t.Context(), prompt, exactly(model, answer)) {
+					assert.NoError(t, err)
+					meet()
+				}
+			})
+		}
+		all.Wait()
+		stats := model.Stats()
+		return float64(stats.Tokens) - float64(len(prompts)*(answer-1)), float64(stats.CacheBytes)
 	}
-	ratio := held(prompts) / held(prompts[:1])
-	assert.Greater(t, ratio, 1.3, "the eight are not all kept")
-	assert.LessOrEqual(t, ratio, 1.5)
+	oneRead, oneHeld := cost(prompts[:1])
+	read, held := cost(prompts)
+	t.Logf("eight read %.2f times the prompt tokens of one, and hold %.2f times its cache", read/oneRead, held/oneHeld)
+	assert.GreaterOrEqual(t, oneRead, 2040.0)
+	assert.LessOrEqual(t, read/oneRead, 1.5)
+	assert.Greater(t, held/oneHeld, 1.3, "the eight are not all kept")
+	assert.LessOrEqual(t, held/oneHeld, 1.5)
 }
 
 func TestRequestsAtOnceShareNothingAcrossScopes(t *testing.T) {
