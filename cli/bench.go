@@ -55,7 +55,7 @@ tokens, one warm-up, and neither tokenising nor sampling in the timed part. With
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			rows := benchRows(prompts, gens, depths, streams)
 			if len(rows) == 0 || repetitions < 1 || slices.Min(slices.Concat(prompts, gens, depths)) < 0 || slices.Min(streams) < 1 {
-				return usageError(errors.New("-p, -n and -d cannot be negative, -p or -n must be above 0, and so must -r and --parallel"))
+				return usageError{errors.New("-p, -n and -d cannot be negative, -p or -n must be above 0, and so must -r and --parallel")}
 			}
 			if a.model.context == 0 {
 				a.model.context = slices.Max(depths) + slices.Max(slices.Concat(prompts, gens))

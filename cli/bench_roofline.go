@@ -13,7 +13,7 @@ import (
 // count, so that a machine which was busy for one of them does not flatter the results.
 func (b *bench) measureAgainstLimits(ctx context.Context, rows []benchRow) error {
 	if b.model.Profile() == nil {
-		return usageError(errors.New("--roofline needs the whole model on the CPU; add --device cpu"))
+		return usageError{errors.New("--roofline needs the whole model on the CPU; add --device cpu")}
 	}
 	tier, threads := roofline.Tier(b.model.Plan().Device.Arch), b.model.Settings().Threads
 	before, err := roofline.Measure(ctx, tier, threads)

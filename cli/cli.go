@@ -51,12 +51,10 @@ func Main(command Command, plugins ...plugin.Plugin) int {
 	return p.finish(command(ctx, os.Args[1:], IO{In: os.Stdin, Out: os.Stdout, Err: os.Stderr, process: p}, plugins...))
 }
 
-// wrongUsage marks an error as the fault of the command line.
-type wrongUsage struct{ error }
+// usageError marks an error as the fault of the command line.
+type usageError struct{ error }
 
-func (w wrongUsage) Unwrap() error { return w.error }
-
-func usageError(err error) error { return wrongUsage{err} }
+func (e usageError) Unwrap() error { return e.error }
 
 // execute runs a command line, prints its error if it has one, and returns the exit status.
 func (a *app) execute(ctx context.Context, root *cobra.Command, args []string) int {
@@ -85,7 +83,7 @@ func (a *app) execute(ctx context.Context, root *cobra.Command, args []string) i
 		return exitOK
 	case ended:
 		return int(status)
-	case !started || errors.As(err, new(wrongUsage)):
+	case !started || errors.As(err, new(usageError)):
 		fmt.Fprintf(a.Err, "error: %v\nSee '%s --help'.\n", err, cmd.CommandPath())
 		return exitUsage
 	case errors.Is(err, context.Canceled):

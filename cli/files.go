@@ -44,7 +44,7 @@ func (a *app) quantizeCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			in, out, target := args[0], args[1], args[2]
 			if _, err := modelfile.ParseTarget(target); err != nil {
-				return usageError(err)
+				return usageError{err}
 			}
 			overrides, err := a.model.overrides.options()
 			if err != nil {
@@ -70,7 +70,7 @@ func (a *app) quantizeCommand() *cobra.Command {
 // outputUsageError makes it wrong usage to name an input as the output.
 func outputUsageError(err error) error {
 	if errors.Is(err, atomicfile.ErrInput) {
-		return usageError(err)
+		return usageError{err}
 	}
 	return err
 }
@@ -87,7 +87,7 @@ func (a *app) tokenizeCommand() *cobra.Command {
 				return errNoModel
 			}
 			if (file == "") == (len(args) == 0) {
-				return usageError(errors.New("give either -f FILE or a text"))
+				return usageError{errors.New("give either -f FILE or a text")}
 			}
 			overrides, err := a.model.overrides.options()
 			if err != nil {

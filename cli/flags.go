@@ -59,19 +59,19 @@ func (f *modelFlags) register(flags *pflag.FlagSet) {
 func (f *modelFlags) options() ([]jacquard.Option, error) {
 	switch {
 	case f.threads < 0 || f.context < 0 || f.batch < 0:
-		return nil, usageError(errors.New("-t, -c and -b cannot be negative"))
+		return nil, usageError{errors.New("-t, -c and -b cannot be negative")}
 	case !strings.EqualFold(f.prefill, "fast") && !strings.EqualFold(f.prefill, "exact"):
-		return nil, usageError(fmt.Errorf("--prefill is %q, but must be fast or exact", f.prefill))
+		return nil, usageError{fmt.Errorf("--prefill is %q, but must be fast or exact", f.prefill)}
 	case f.pure && f.quant == "":
-		return nil, usageError(errors.New("--pure needs --quant"))
+		return nil, usageError{errors.New("--pure needs --quant")}
 	}
 	for _, name := range []string{f.cacheK, f.cacheV} {
 		if err := panel.CheckCacheName(name); name != "" && err != nil {
-			return nil, usageError(err)
+			return nil, usageError{err}
 		}
 	}
 	if _, err := modelfile.ParseTarget(f.quant); f.quant != "" && err != nil {
-		return nil, usageError(err)
+		return nil, usageError{err}
 	}
 	overrides, err := f.overrides.options()
 	if err != nil {

@@ -16,7 +16,7 @@ import (
 	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
-var errNoModel = usageError(errors.New("name a model with -m, such as -m hf:HuggingFaceTB/SmolLM2-135M-Instruct"))
+var errNoModel = usageError{errors.New("name a model with -m, such as -m hf:HuggingFaceTB/SmolLM2-135M-Instruct")}
 
 // Jacquard is the jacquard command, with plugins beside the built-in ones.
 func Jacquard(ctx context.Context, args []string, streams IO, plugins ...plugin.Plugin) int {

@@ -47,11 +47,11 @@ func (r *klRunner) run(ctx context.Context) error {
 	fed := r.depth + r.scored
 	switch {
 	case r.depth < 0 || r.scored < 2:
-		return usageError(errors.New("-d must be 0 or more, and -n 2 or more"))
+		return usageError{errors.New("-d must be 0 or more, and -n 2 or more")}
 	case r.depth > math.MaxInt-r.scored:
-		return usageError(errors.New("-d and -n are more than any context holds"))
+		return usageError{errors.New("-d and -n are more than any context holds")}
 	case r.model.context > 0 && r.model.context < fed:
-		return usageError(fmt.Errorf("-c is %d, but -d and -n take %d; raise it or leave it out", r.model.context, fed))
+		return usageError{fmt.Errorf("-c is %d, but -d and -n take %d; raise it or leave it out", r.model.context, fed)}
 	}
 	r.model.context = cmp.Or(r.model.context, fed)
 	text, err := r.source.read(r.app)

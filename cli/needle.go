@@ -61,15 +61,15 @@ the model, as the flags set it up, misses.`,
 // checkFlags also reads the filler.
 func (r *needleRunner) checkFlags() (err error) {
 	if err := r.search.Check(); err != nil {
-		return usageError(err)
+		return usageError{err}
 	}
 	r.search.Lengths, r.search.Depths = lo.Uniq(r.search.Lengths), lo.Uniq(r.search.Depths)
 	longest := slices.Max(r.search.Lengths)
 	switch {
 	case r.model.context > 0 && r.model.context < longest:
-		return usageError(fmt.Errorf("-c is %d, but --lengths goes up to %d; raise it or leave it out", r.model.context, longest))
+		return usageError{fmt.Errorf("-c is %d, but --lengths goes up to %d; raise it or leave it out", r.model.context, longest)}
 	case r.noBaseline && r.baseline != baselineFlags{}:
-		return usageError(errors.New("--no-baseline leaves nothing for --base-cache-type-k and -v to set"))
+		return usageError{errors.New("--no-baseline leaves nothing for --base-cache-type-k and -v to set")}
 	}
 	r.model.context = cmp.Or(r.model.context, longest)
 	if r.file == "" {

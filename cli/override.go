@@ -31,7 +31,7 @@ func (f *overrideFlag) options() (options []jacquard.Option, err error) {
 			item := list[start:comma[0]]
 			key, value, err := parseOverride(item)
 			if err != nil {
-				return nil, usageError(fmt.Errorf("--override-kv is %q, but %w", item, err))
+				return nil, usageError{fmt.Errorf("--override-kv is %q, but %w", item, err)}
 			}
 			options, start = append(options, jacquard.WithMetadata(key, value)), comma[0]+1
 		}

@@ -31,7 +31,7 @@ text into chunks of -c tokens (512 here), and score the second half of each.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			a.model.context = cmp.Or(a.model.context, perplexityContext)
 			if a.model.context < 4 {
-				return usageError(errors.New("-c must be 4 or more, to leave a token to score"))
+				return usageError{errors.New("-c must be 4 or more, to leave a token to score")}
 			}
 			text, err := source.read(a)
 			if err != nil {

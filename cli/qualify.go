@@ -71,11 +71,11 @@ func (q *qualifier) run(ctx context.Context, features []string) error {
 	features = lo.Compact(strings.Split(strings.Join(features, ","), ","))
 	switch {
 	case q.budget < 0 || q.coolDown < 0:
-		return usageError(errors.New("--budget and --cool-down cannot be negative"))
+		return usageError{errors.New("--budget and --cool-down cannot be negative")}
 	case q.json && q.markdown:
-		return usageError(errors.New("choose --json or --markdown"))
+		return usageError{errors.New("choose --json or --markdown")}
 	case q.sweep != "" && (q.check || len(features) > 0):
-		return usageError(errors.New("--sweep names its feature, and takes neither others nor --check"))
+		return usageError{errors.New("--sweep names its feature, and takes neither others nor --check")}
 	case q.trial.model == "" && !q.check:
 		return errNoModel
 	}
@@ -141,14 +141,14 @@ func (q *qualifier) measure(ctx context.Context, trial trialFlags, features []st
 	}
 	if q.sweep != "" {
 		if config.Sweep, err = qualify.ParseSweep(q.sweep); err != nil {
-			return nil, usageError(err)
+			return nil, usageError{err}
 		}
 		features = []string{"--sweep", q.sweep}
 	}
 	report, err := qualify.Run(ctx, config)
 	q.bar.end()
 	if errors.As(err, new(qualify.UsageError)) {
-		return nil, usageError(err)
+		return nil, usageError{err}
 	} else if err != nil {
 		return nil, flagUsageError(err)
 	}

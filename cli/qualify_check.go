@@ -97,7 +97,7 @@ func (q *qualifier) claims(ctx context.Context, features []string) (claims []*cl
 	for _, name := range lo.CoalesceSliceOrEmpty(features, built) {
 		e, err := plan.Explain(name)
 		if err != nil {
-			return nil, usageError(err)
+			return nil, usageError{err}
 		}
 		for _, r := range e.Rules {
 			if r.Status == matrix.Verified && here.Meet(r.Rule) != matrix.No {

@@ -47,10 +47,10 @@ func (f *trialFlags) register(flags *pflag.FlagSet) {
 
 func (f *trialFlags) check() error {
 	if f.depth < qualify.MinDepth || f.depth > qualify.MaxDepth {
-		return usageError(fmt.Errorf("-d is %d, but must be from %d to %d", f.depth, qualify.MinDepth, qualify.MaxDepth))
+		return usageError{fmt.Errorf("-d is %d, but must be from %d to %d", f.depth, qualify.MinDepth, qualify.MaxDepth)}
 	}
 	if f.prompt != 0 && (f.prompt < 2 || f.prompt > f.depth/2) {
-		return usageError(fmt.Errorf("-p is %d, but must be from 2 to %d, which is half of -d", f.prompt, f.depth/2))
+		return usageError{fmt.Errorf("-p is %d, but must be from 2 to %d, which is half of -d", f.prompt, f.depth/2)}
 	}
 	return nil
 }

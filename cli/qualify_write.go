@@ -32,7 +32,7 @@ func (q *qualifier) prepareFile() error {
 	}
 	err := atomicfile.CheckNotInput(q.to, append(modelfile.Files(q.trial.model, q.env), q.trial.file)...)
 	if err != nil {
-		return usageError(err)
+		return usageError{err}
 	}
 	if _, err := matrix.ReadFile(q.to); errors.Is(err, fs.ErrNotExist) {
 		q.plan.overlays = lo.Without(q.plan.overlays, q.to)

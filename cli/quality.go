@@ -32,9 +32,9 @@ func (f *chunkFlags) register(flags *pflag.FlagSet, limit int) {
 func (f *chunkFlags) read(a *app) (string, error) {
 	switch {
 	case f.file == "":
-		return "", usageError(errors.New("name the text with -f FILE"))
+		return "", usageError{errors.New("name the text with -f FILE")}
 	case f.limit == 0 || f.limit < -1:
-		return "", usageError(fmt.Errorf("--chunks is %d, but must be 1 or more, or -1 for all", f.limit))
+		return "", usageError{fmt.Errorf("--chunks is %d, but must be 1 or more, or -1 for all", f.limit)}
 	}
 	return a.readProse(f.file)
 }

@@ -65,7 +65,7 @@ func (a *app) resolve() (*resolve.Plan, error) {
 // flagUsageError makes a flag that the resolver cannot understand wrong usage.
 func flagUsageError(err error) error {
 	if bad, ok := errors.AsType[*resolve.SwitchError](err); ok && bad.Level == resolve.ByOption {
-		return usageError(err)
+		return usageError{err}
 	}
 	return err
 }
@@ -93,7 +93,7 @@ func (a *app) explainCommand() *cobra.Command {
 			}
 			explanation, err := plan.Explain(args[0])
 			if err != nil {
-				return usageError(err)
+				return usageError{err}
 			}
 			return a.show(explanation, func() { a.view.Explanation(plan, a.model.model, explanation) })
 		},

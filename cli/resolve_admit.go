@@ -67,9 +67,9 @@ func (a *app) admit(f admitFlags) error {
 		return err
 	}
 	if e, err := plan.Explain(f.Feature); err != nil {
-		return usageError(err)
+		return usageError{err}
 	} else if e.Decision.Feature == plan.Device.API {
-		return usageError(fmt.Errorf("a back end is admitted by passing its check: jacquard qualify -m MODEL --device %s --write", plan.Device.API))
+		return usageError{fmt.Errorf("a back end is admitted by passing its check: jacquard qualify -m MODEL --device %s --write", plan.Device.API)}
 	}
 	f.Device, f.Run = plan.Device.Device, *plan.Run
 	if plan.Device.Family != matrix.Unknown {

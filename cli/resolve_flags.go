@@ -48,7 +48,7 @@ func (f *planFlags) options(env environ.Snapshot) ([]jacquard.Option, error) {
 		target, value, assigns := strings.Cut(setting, "=")
 		feature, param, dotted := strings.Cut(target, ".")
 		if !assigns || !dotted {
-			return nil, usageError(fmt.Errorf("--set is %q, but must have the form FEATURE.PARAM=VALUE", setting))
+			return nil, usageError{fmt.Errorf("--set is %q, but must have the form FEATURE.PARAM=VALUE", setting)}
 		}
 		options = append(options, jacquard.WithParam(feature, param, value))
 	}
@@ -69,7 +69,7 @@ func (f *planFlags) files(env environ.Snapshot) []string {
 	return slices.Concat([]string{f.matrix, userOverlay(env)}, filepath.SplitList(env.Vars["JACQUARD_OVERLAY"]), f.overlays)
 }
 
-var errNoConfigFolder = usageError(errors.New("there is no config folder to keep an overlay in; name a file with --to"))
+var errNoConfigFolder = usageError{errors.New("there is no config folder to keep an overlay in; name a file with --to")}
 
 // userOverlay is the overlay that the commands always read, or "" for a user with no home.
 func userOverlay(env environ.Snapshot) string {

@@ -27,7 +27,7 @@ func (a *app) lintCommand() *cobra.Command {
 		ValidArgsFunction: positional(filesEnding("hcl")),
 		RunE: func(_ *cobra.Command, args []string) error {
 			if len(args) > 0 && a.plan.matrix != "" {
-				return usageError(errors.New("name the matrix once, with or without --matrix"))
+				return usageError{errors.New("name the matrix once, with or without --matrix")}
 			}
 			a.plan.matrix = lo.FirstOr(args, a.plan.matrix)
 			return a.lint()
@@ -119,7 +119,7 @@ func (a *app) sides(args []string) (before, after []jacquard.Option, err error) 
 		}
 	}
 	if a.plan.matrix != "" {
-		return nil, nil, usageError(errors.New("--matrix has no meaning beside two named matrices"))
+		return nil, nil, usageError{errors.New("--matrix has no meaning beside two named matrices")}
 	}
 	if overlay, ok := strings.CutPrefix(args[1], "+"); ok {
 		return side(args[0]), append(side(args[0]), jacquard.WithOverlay(overlay)), nil
@@ -146,7 +146,7 @@ func (a *app) gridCommand() *cobra.Command {
 			case "html":
 				return a.page(output, (*matrixview.Grid).HTML)
 			}
-			return usageError(fmt.Errorf("--format is %q, but must be table, markdown or html", format))
+			return usageError{fmt.Errorf("--format is %q, but must be table, markdown or html", format)}
 		},
 	})
 	cmd.Flags().StringVar(&format, "format", "table", "table, markdown or html")
@@ -163,7 +163,7 @@ func (a *app) switchesCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(*cobra.Command, []string) error {
 			if a.json {
-				return usageError(errors.New(`switches has no JSON form; "explain FEATURE --json" lists a feature's`))
+				return usageError{errors.New(`switches has no JSON form; "explain FEATURE --json" lists a feature's`)}
 			}
 			return a.page(output, func(g *matrixview.Grid, w io.Writer) error { g.Switches(w); return nil })
 		},
@@ -199,7 +199,7 @@ func (a *app) page(output string, render func(*matrixview.Grid, io.Writer) error
 		return write(a.Out)
 	}
 	if err := atomicfile.CheckNotInput(output, a.plan.files(a.env)...); err != nil {
-		return usageError(err)
+		return usageError{err}
 	}
 	return atomicfile.Write(output, write)
 }

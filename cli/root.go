@@ -56,7 +56,7 @@ Put the line for your shell in its start-up file. Bash needs bash-completion.`,
 			case "powershell":
 				return root.GenPowerShellCompletionWithDesc(out)
 			}
-			return usageError(fmt.Errorf("the shell is %q, but must be one of %s", args[0], strings.Join(shells, ", ")))
+			return usageError{fmt.Errorf("the shell is %q, but must be one of %s", args[0], strings.Join(shells, ", "))}
 		},
 	}
 }

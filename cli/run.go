@@ -123,7 +123,7 @@ func setting[T int | float64](given bool, flag, own T) T {
 
 func (r *runner) run(ctx context.Context, args []string) error {
 	if err := r.checkFlags(len(args)); err != nil {
-		return usageError(err)
+		return usageError{err}
 	}
 	if err := r.readSchema(); err != nil {
 		return err
@@ -162,7 +162,7 @@ func (r *runner) readSchema() (err error) {
 	}
 	r.generation.Schema = json.RawMessage(r.schema)
 	if _, err := schema.Compile(r.generation.Schema); err != nil {
-		return usageError(err)
+		return usageError{err}
 	}
 	return nil
 }

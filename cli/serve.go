@@ -46,7 +46,7 @@ func (a *app) serveCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if err := s.checkFlags(); err != nil {
-				return usageError(err)
+				return usageError{err}
 			}
 			return s.serve(cmd.Context())
 		},

@@ -50,7 +50,7 @@ type childFailure struct {
 // supervise leaves the command to a child if it may use a GPU, and reports whether it has dealt with it.
 func (a *app) supervise(ctx context.Context, device string, deadline time.Duration) (supervised bool, err error) {
 	if deadline <= 0 {
-		return true, usageError(errors.New("--deadline must be more than 0"))
+		return true, usageError{errors.New("--deadline must be more than 0")}
 	}
 	if !a.process.canSpawn() || !a.mayUseGPU(device) {
 		return false, nil
