@@ -60,7 +60,8 @@ type Usage struct {
 func Collect(reply iter.Seq2[Chunk, error]) (whole Chunk, err error) {
 	var text, reasoning strings.Builder
 	for chunk, failure := range reply {
-		if err = failure; err != nil {
+		err = failure
+		if err != nil {
 			break
 		}
 		text.WriteString(chunk.Text)

@@ -44,10 +44,12 @@ func (m *Model) chatRequest(ctx context.Context, messages []Message, g Generatio
 		return nil, &RequestError{"RequireTool", errNoToolToRequire}
 	}
 	conversation := chat.Conversation{Reasoning: g.Reasoning, NoReasoning: g.NoReasoning}
-	if conversation.Tools, err = template.ReadTools(raw.Tools); err != nil {
+	conversation.Tools, err = template.ReadTools(raw.Tools)
+	if err != nil {
 		return nil, &RequestError{"Tools", err}
 	}
-	if conversation.Messages, err = template.ReadMessages(raw); err != nil {
+	conversation.Messages, err = template.ReadMessages(raw)
+	if err != nil {
 		return nil, &RequestError{"Messages", err}
 	}
 	prompt, err := template.Prompt(ctx, conversation, m.run.Context)
@@ -62,7 +64,8 @@ func (m *Model) chatRequest(ctx context.Context, messages []Message, g Generatio
 			return nil, &RequestError{"Tools", err}
 		}
 	}
-	if form.Answer, err = answerRule(g); err != nil {
+	form.Answer, err = answerRule(g)
+	if err != nil {
 		return nil, err
 	}
 	if err := form.Follow(template, prompt, g.NoReasoning); err != nil {

@@ -90,7 +90,8 @@ func (c *Compiler) Vector(w *graph.Weight) []float32 {
 		return c.vectors[w]
 	}
 	var err error
-	if c.vectors[w], err = quant.DecodeWeight(w); err != nil {
+	c.vectors[w], err = quant.DecodeWeight(w)
+	if err != nil {
 		c.Fail(err)
 	}
 	return c.vectors[w]

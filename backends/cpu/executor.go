@@ -74,14 +74,16 @@ func (e *executor) Run(ctx context.Context, step plugin.Step) (err error) {
 	if err := e.begin(p.graph, step.Spans); err != nil {
 		return err
 	}
-	if e.logits = p.logits; e.profile {
+	e.logits = p.logits
+	if e.profile {
 		e.clock = time.Now()
 	}
 	layer := -1
 	for i := range p.nodes {
 		n := &p.nodes[i]
 		if n.node.Layer > layer {
-			if layer = n.node.Layer; ctx.Err() != nil {
+			layer = n.node.Layer
+			if ctx.Err() != nil {
 				return ctx.Err()
 			}
 		}
@@ -132,7 +134,8 @@ func (e *executor) begin(g *graph.Graph, spans []plugin.Span) error {
 			p.rows = append(p.rows, row{token, span.Position + i, span.SeesTo(span.Position + i), s})
 		}
 	}
-	if most := min(g.MaxTokens, e.batch); len(p.rows) > most || len(p.outputs) > e.outputs {
+	most := min(g.MaxTokens, e.batch)
+	if len(p.rows) > most || len(p.outputs) > e.outputs {
 		return fmt.Errorf("a step of %d tokens and %d outputs is above the limits of %d and %d", len(p.rows), len(p.outputs), most, e.outputs)
 	}
 	if len(spans) > e.spans {

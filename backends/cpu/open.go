@@ -85,7 +85,8 @@ func (b backend) Open(ctx context.Context, config plugin.Config) (plugin.Executo
 		limit = min(config.CacheLimit, b.memory()-int64(total))
 	}
 	e.pages.limit = max(limit, int64(c.caches.bytes()))
-	if e.region, err = allocate(total); err != nil {
+	e.region, err = allocate(total)
+	if err != nil {
 		return nil, err
 	}
 	memory := e.region.Bytes()

@@ -138,7 +138,8 @@ type denseTiler struct {
 }
 
 func (c *Compiler) denseTiler(weight *graph.Weight, m method, in *graph.Value) *denseTiler {
-	if stacked, _ := weight.Stack(); weight.Cols() != in.Width || stacked != 1 {
+	stacked, _ := weight.Stack()
+	if weight.Cols() != in.Width || stacked != 1 {
 		c.Fail(fmt.Errorf("tensor %s has shape %v, but its input is %d wide", weight.Name, weight.Shape, in.Width))
 	}
 	d := &denseTiler{matrix: c.matrix(weight), domain: in.Domain, maxRows: tallest(in.Format, in.Width), bands: 1}

@@ -28,7 +28,8 @@ func topK(best, scores []float32) {
 
 func compileRoute(c *Compiler, op graph.Route, n *graph.Node) []Job {
 	table, out, slots := c.Vector(op.Table), c.Floats(n.Out[0]), n.Out[0].Width
-	if i := slices.IndexFunc(table, func(expert float32) bool { return expert < 0 || int(expert) >= op.Experts }); i >= 0 {
+	i := slices.IndexFunc(table, func(expert float32) bool { return expert < 0 || int(expert) >= op.Experts })
+	if i >= 0 {
 		c.Fail(fmt.Errorf("tensor %s sends token %d to expert %.0f, but there are %d; download or convert the model again",
 			op.Table.Name, i/slots, table[i], op.Experts))
 	}

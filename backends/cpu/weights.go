@@ -87,7 +87,8 @@ func (c *Compiler) loadWeights(ctx context.Context, workers *pool.Pool, memory [
 		}
 		// Reading maps the pages around it too, some of which a neighbour had released.
 		m.weight.Source.Release(0, m.weight.Rows())
-		if done += len(m.data); progress != nil {
+		done += len(m.data)
+		if progress != nil {
 			progress(int64(done), int64(len(memory)))
 		}
 	}

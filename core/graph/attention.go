@@ -35,7 +35,8 @@ func (Attend) Kind() string { return "attend" }
 
 // Store declares a cache, and writes the step's keys and values to it. Attend takes the result.
 func (g *Graph) Store(k, v *Value, cache KVCache) *Value {
-	if width := cache.Heads * cache.HeadSize; k.Width != width || v.Width != width {
+	width := cache.Heads * cache.HeadSize
+	if k.Width != width || v.Width != width {
 		g.failf("layer %d has keys %d wide and values %d wide, but %d heads of %d",
 			g.layer, k.Width, v.Width, cache.Heads, cache.HeadSize)
 	}

@@ -148,7 +148,8 @@ func (g *Graph) Angles(op Angles) *Value { return g.AnglesOf(PerToken, op) }
 
 // AnglesOf is Angles for the rows of any domain.
 func (g *Graph) AnglesOf(domain Domain, op Angles) *Value {
-	if d := op.Divisors; d != nil && (d.Rows() != 1 || d.Cols() != len(op.Frequencies)) {
+	d := op.Divisors
+	if d != nil && (d.Rows() != 1 || d.Cols() != len(op.Frequencies)) {
 		g.failf("tensor %s has shape %v, but there are %d frequencies", d.Name, d.Shape, len(op.Frequencies))
 	}
 	// A cosine and a sine for each of a frequency's two elements.

@@ -72,7 +72,8 @@ func (g *Graph) Concat(parts ...*Value) *Value {
 	}
 	whole := Value{Domain: parts[0].Domain}
 	for _, part := range parts {
-		if whole.Width += part.Width; part.Domain != whole.Domain {
+		whole.Width += part.Width
+		if part.Domain != whole.Domain {
 			g.failf("cannot join the results of %s and %s: they have different rows", parts[0].producer, part.producer)
 		}
 	}

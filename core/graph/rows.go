@@ -56,7 +56,8 @@ func (g *Graph) AttendRows(q, appended, selected *Value, scale float32) *Value {
 		g.failf("layer %d has queries %d wide, which do not divide into heads of %d", g.layer, q.Width, h.Width)
 	}
 	if selected != nil {
-		if op, _, ok := Match[SelectRows](selected); !ok || op.History.Domain != h.Domain || h.Keep != 0 {
+		op, _, ok := Match[SelectRows](selected)
+		if !ok || op.History.Domain != h.Domain || h.Keep != 0 {
 			g.failf("layer %d attends to rows that were chosen among others", g.layer)
 		}
 		in = append(in, selected)

@@ -31,7 +31,8 @@ func (m Metadata) Ints(key string) ([]int, bool) {
 	ints := make([]int, list.Len())
 	for i := range ints {
 		var ok bool
-		if ints[i], ok = integer(list.Index(i)); !ok {
+		ints[i], ok = integer(list.Index(i))
+		if !ok {
 			return nil, false
 		}
 	}

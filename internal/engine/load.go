@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/samber/lo"
 
@@ -80,4 +81,28 @@ func (e *Engine) openAll(ctx context.Context, loads []load) (plugin.Executor, er
 	w := e.wirings[0]
 	given := make([]float32, 0, e.run.Batch*w.early.Graphs[0].Logits.Width)
 	return &relay{Executor: last, first: first, graphs: w.Graphs, firstWiring: w.early, given: given}, nil
+}
+
+// Estimate says what Open would need of each device, the plan's own first, and loads nothing.
+func Estimate(ctx context.Context, config Config) (needs []plugin.Memory, err error) {
+	wirings, graphs, err := wireAll(config)
+	if err != nil {
+		return nil, err
+	}
+	for _, load := range config.loads(wirings[0], graphs) {
+		backend, wanted, err := load.request(map[string][]string{})
+		if err != nil {
+			return nil, err
+		}
+		estimator, ok := backend.(plugin.Estimator)
+		if !ok {
+			return nil, fmt.Errorf("the %s back end cannot say what a model needs without loading it", backend.Name())
+		}
+		need, err := estimator.Estimate(ctx, wanted)
+		if err != nil {
+			return nil, err
+		}
+		needs = append(needs, need)
+	}
+	return needs, nil
 }

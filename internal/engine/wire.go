@@ -70,7 +70,8 @@ func wire(config Config) (*Wiring, error) {
 func (w *Wiring) report(config Config) {
 	for _, f := range w.features {
 		config.Plan.Took(f.spec.Name, f.taken)
-		if _, cuts := f.feature.(plugin.Cutter); cuts && f.actsIn(askedPhase(config.Run)) {
+		_, cuts := f.feature.(plugin.Cutter)
+		if cuts && f.actsIn(askedPhase(config.Run)) {
 			config.Plan.Cut(f.spec.Name, w.cut.String(), w.cut.Width == 1)
 		}
 	}
@@ -100,6 +101,7 @@ func (w *Wiring) add(signature graph.Signature, phase graph.Phase, config Config
 			return err
 		}
 		w.inputWidth = max(w.inputWidth, g.InputWidth)
+		// The first graph that reads prompts decides how all of them are cut.
 		if phase != graph.Decode && tokens == 1 && signature == w.Graphs[0].Signature {
 			w.cut, err = newCut(g, w.features, config)
 			if err != nil {

@@ -57,7 +57,8 @@ func findNamed(ctx context.Context, registry *plugin.Registry, id string) (none 
 	}
 	index := 0
 	if numbered {
-		if index, err = strconv.Atoi(number); err != nil || index < 0 {
+		index, err = strconv.Atoi(number)
+		if err != nil || index < 0 {
 			return none, fmt.Errorf("there is no device %q; a back end's devices are numbered from 0, as in %s:0", id, api)
 		}
 	}

@@ -37,7 +37,8 @@ func (f *File) ChatTemplate() string {
 // readFile maps a model and reads its header.
 func (o *Options) readFile(ctx context.Context, registry *plugin.Registry, ref string) (_ *File, err error) {
 	f := new(File)
-	if f.File, f.mapping, err = o.mapFile(ctx, registry, ref); err != nil {
+	f.File, f.mapping, err = o.mapFile(ctx, registry, ref)
+	if err != nil {
 		return nil, err
 	}
 	f.Network, f.Facts, err = describe(registry, f.File)
@@ -56,7 +57,8 @@ func (o *Options) readFile(ctx context.Context, registry *plugin.Registry, ref s
 // mapFile fetches and maps a model, and presents it as the options ask.
 func (o *Options) mapFile(ctx context.Context, registry *plugin.Registry, ref string) (*plugin.File, *modelfile.Model, error) {
 	// A wrong type shows before a long download.
-	if _, err := modelfile.ParseTarget(o.Quant); o.Quant != "" && err != nil {
+	_, err := modelfile.ParseTarget(o.Quant)
+	if o.Quant != "" && err != nil {
 		return nil, nil, err
 	}
 	stored, err := o.openStored(ctx, registry, ref)

@@ -99,7 +99,8 @@ func Open(ctx context.Context, ref string, o *Options) (_ *Model, err error) {
 func (p *planner) start(ctx context.Context, file *File, plan *resolve.Plan) (_ *resolve.Plan, _ *engine.Engine, err error) {
 	o := p.options
 	if !o.NoSelfCheck {
-		if plan, err = p.selfCheck(ctx, file, plan); err != nil {
+		plan, err = p.selfCheck(ctx, file, plan)
+		if err != nil {
 			return nil, nil, err
 		}
 	}

@@ -22,7 +22,8 @@ func (p *planner) selfCheck(ctx context.Context, file *File, plan *resolve.Plan)
 		}
 	}
 	if plan.Before != nil {
-		if plan.Before, err = p.checkFeatures(ctx, file, plan.Before); err != nil {
+		plan.Before, err = p.checkFeatures(ctx, file, plan.Before)
+		if err != nil {
 			return nil, err
 		}
 	}

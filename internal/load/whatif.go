@@ -42,7 +42,8 @@ func Resolve(ctx context.Context, ref string, o *Options) (_ *resolve.Plan, err 
 			return nil, err
 		}
 		facts = new(capabilities.Model)
-		if network, *facts, err = describe(resolver.Registry(), file); err != nil {
+		network, *facts, err = describe(resolver.Registry(), file)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -119,7 +120,8 @@ func (o *Options) assumeModel(resolver *resolve.Resolver, ref string) (*capabili
 	}
 	profiles := resolver.Matrix().Profiles()
 	info, missing := os.Stat(ref)
-	if profile, ok := profiles[strings.ToLower(ref)]; ok && (missing != nil || info.IsDir()) {
+	profile, ok := profiles[strings.ToLower(ref)]
+	if ok && (missing != nil || info.IsDir()) {
 		if o.Quant != "" {
 			profile.WeightTypes = []string{strings.ToLower(o.Quant)}
 		}

@@ -80,7 +80,8 @@ func (a attention) mix(g *graph.Graph, x *graph.Value, r rotary) *graph.Value {
 
 // keep turns rows, rounds the part that does not turn, and appends them to a new history.
 func (a attention) keep(g *graph.Graph, rows *graph.Value, r rotary, last int) *graph.Value {
-	if rows = r.turn(g, rows, a.HeadSize); a.rounding && a.HeadSize > a.turned {
+	rows = r.turn(g, rows, a.HeadSize)
+	if a.rounding && a.HeadSize > a.turned {
 		rows = g.RoundFP8(rows, a.HeadSize-a.turned)
 	}
 	return g.Append(rows, last, a.rounding)

@@ -53,7 +53,8 @@ func loadIndexer(h *header.Reader, prefix string, s *sizes) *indexer {
 
 func (ix *indexer) selectRows(g *graph.Graph, x, latent *graph.Value, r rotary) *graph.Value {
 	prepare := func(heads *graph.Value) *graph.Value {
-		if heads = r.turn(g, heads, ix.indexSize); ix.rounding {
+		heads = r.turn(g, heads, ix.indexSize)
+		if ix.rounding {
 			heads = g.RoundFP4(g.Hadamard(heads, ix.indexSize))
 		}
 		return heads

@@ -76,12 +76,14 @@ func loadSizes(h *header.Reader, file *plugin.File) *sizes {
 		s.Layers = 0
 	}
 	s.expertWidths, s.limits = h.ByLayer("expert_feed_forward_length", s.Layers), h.ByLayer("swiglu_clamp_exp", s.Layers)
-	if s.sharedLimits = s.limits; h.Set("swiglu_clamp_shexp") {
+	s.sharedLimits = s.limits
+	if h.Set("swiglu_clamp_shexp") {
 		s.sharedLimits = h.ByLayer("swiglu_clamp_shexp", s.Layers)
 	}
 	for i, ratio := range h.ByLayer("attention.compress_ratios", s.Layers) {
 		// A miniature has shorter blocks in place of the heavy ones.
-		if s.ratios = append(s.ratios, int(ratio)); ratio != 0 && ratio != sparseRatio && ratio != heavyRatio && file.Reshape == nil {
+		s.ratios = append(s.ratios, int(ratio))
+		if ratio != 0 && ratio != sparseRatio && ratio != heavyRatio && file.Reshape == nil {
 			h.Failf("layer %d has the ratio %g in %s; 0, %d and %d are supported", i, ratio, h.Key("attention.compress_ratios"), sparseRatio, heavyRatio)
 		}
 	}

@@ -85,7 +85,10 @@ func unified(data []byte) bool { return strings.HasPrefix(hf.ModelType(data), "g
 func (c *config4) heads() (sizes [kinds]uint32, kvHeads []uint32, err error) {
 	const sizeField, countField = "head_dim", "num_key_value_heads"
 	for i, layerType := range c.LayerTypes {
-		kind := lo.Ternary(layerType == slidingType, sliding, full)
+		kind := full
+		if layerType == slidingType {
+			kind = sliding
+		}
 		fields := map[string]uint32{sizeField: *c.HeadDim, countField: *c.KVHeads}
 		if c.Overrides == nil && kind == full {
 			fields[sizeField] = c.FullHeadSize

@@ -30,7 +30,8 @@ const (
 
 func loadDeltaHeads(h *header.Reader) graph.DeltaHeads {
 	heads, width := graph.DeltaHeads{Keys: h.Count(keyHeadsKey), KeySize: h.Count(keySizeKey), Values: h.Count(valueHeadsKey)}, h.Count(valueWidthKey)
-	if heads.ValueSize = width / heads.Values; width%heads.Values != 0 {
+	heads.ValueSize = width / heads.Values
+	if width%heads.Values != 0 {
 		h.Failf("%s is %d, which does not divide into %d heads", h.Key(valueWidthKey), width, heads.Values)
 	}
 	if err := checkDeltaHeads(heads); err != nil {

@@ -83,7 +83,8 @@ func (a architecture) parse(data []byte) (*hf.Config, deltaConfig, error) {
 		Tied bool `json:"tie_word_embeddings"`
 	}
 	err = errors.Join(json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &whole), json.Unmarshal(text, &d))
-	if err = cmp.Or(err, checkDeltaHeads(d.heads())); err != nil {
+	err = cmp.Or(err, checkDeltaHeads(d.heads()))
+	if err != nil {
 		return nil, d, fmt.Errorf("config.json: %w", err)
 	}
 	if d.Gate != "silu" && d.Gate != "swish" {
@@ -113,7 +114,8 @@ func addLayerTypes(keys plugin.Metadata, c *hf.Config, interval uint32) error {
 	if len(types) != int(c.Layers) {
 		return fmt.Errorf("layer_types lists %d layers, but num_hidden_layers is %d", len(types), c.Layers)
 	}
-	if others := lo.Without(types, recurrentType, fullType); len(others) > 0 {
+	others := lo.Without(types, recurrentType, fullType)
+	if len(others) > 0 {
 		return fmt.Errorf("layers of type %.40q (layer_types) are not supported; %s and %s are", others[0], recurrentType, fullType)
 	}
 	recurrent := lo.Map(types, func(kind string, _ int) bool { return kind == recurrentType })

@@ -80,7 +80,8 @@ func skipDraftLayers(h *header.Reader, file *plugin.File, blocks int) int {
 	}
 	for _, w := range file.Weights {
 		number, _, _ := strings.Cut(strings.TrimPrefix(w.Name, "blk."), ".")
-		if i, err := strconv.Atoi(number); err == nil && layers <= i && i < blocks {
+		i, err := strconv.Atoi(number)
+		if err == nil && layers <= i && i < blocks {
 			h.Ignore(w.Name)
 		}
 	}

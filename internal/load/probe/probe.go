@@ -35,7 +35,8 @@ func One(ctx context.Context, registry *plugin.Registry, api string) Answer {
 	defer cancel()
 	answer := make(chan Answer, 1)
 	go func() {
-		switch devices, err := ask(backend); {
+		devices, err := ask(backend)
+		switch {
 		case err != nil:
 			answer <- Answer{API: api, Reason: err.Error()}
 		case len(devices) == 0:

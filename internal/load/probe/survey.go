@@ -73,7 +73,10 @@ func NewSurvey(r *resolve.Resolver, answers []Answer) *Survey {
 // card is the same for one card however an API spells its UUID.
 func card(f Found) string {
 	uuid := strings.NewReplacer("gpu-", "", "-", "").Replace(strings.ToLower(f.UUID))
-	return lo.Ternary(strings.Trim(uuid, "0") == "", f.ID, uuid)
+	if strings.Trim(uuid, "0") == "" {
+		return f.ID
+	}
+	return uuid
 }
 
 // Backends names the CPU, and then every other back end, the preferred first.

@@ -55,14 +55,16 @@ func loadHeadSize(h *header.Reader, suffix string, fallback int) int {
 	if err := CheckHeadSize(size); err != nil {
 		h.Failf("%w (%s)", err, h.Key(key))
 	}
-	if key := "attention.value_length" + suffix; h.CountOr(key, size) != size {
+	key = "attention.value_length" + suffix
+	if h.CountOr(key, size) != size {
 		h.Refuse(key, "keys and values of different sizes")
 	}
 	return size
 }
 
 func refusePartialRoPE(h *header.Reader, suffix string, size int) {
-	if key := "rope.dimension_count" + suffix; h.CountOr(key, size) != size {
+	key := "rope.dimension_count" + suffix
+	if h.CountOr(key, size) != size {
 		h.Refuse(key, "RoPE on only part of each head")
 	}
 }

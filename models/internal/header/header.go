@@ -115,7 +115,8 @@ func (r *Reader) ByLayer(key string, n int) []float64 {
 				one[key] = list.Index(i).Interface()
 			}
 			var ok bool
-			if numbers[i], ok = one.Float(key); !ok || !(numbers[i] >= 0 && numbers[i] <= math.MaxInt32) {
+			numbers[i], ok = one.Float(key)
+			if !ok || !(numbers[i] >= 0 && numbers[i] <= math.MaxInt32) {
 				return nil, false
 			}
 		}
@@ -216,7 +217,8 @@ func (r *Reader) Ignore(names ...string) {
 
 // Rows returns a matrix's number of rows, for a size that no key has to give.
 func (r *Reader) Rows(name string) int {
-	if w := r.tensors[name]; w != nil && len(w.Shape) > 1 && w.Shape[1] > 0 {
+	w := r.tensors[name]
+	if w != nil && len(w.Shape) > 1 && w.Shape[1] > 0 {
 		return w.Shape[1]
 	}
 	return 1

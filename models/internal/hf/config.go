@@ -148,7 +148,8 @@ func (c *Config) File(architecture string, tensors []*graph.Weight) (*plugin.Fil
 		keys["attention.key_length"], keys["attention.value_length"] = *c.HeadDim, *c.HeadDim
 	}
 	divisors, err := c.addRoPE(keys)
-	if err = errors.Join(err, c.addWindow(keys)); err != nil {
+	err = errors.Join(err, c.addWindow(keys))
+	if err != nil {
 		return nil, fmt.Errorf("config.json: %w", err)
 	}
 	if divisors != nil {

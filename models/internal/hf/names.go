@@ -36,7 +36,8 @@ var modules = map[string]string{
 // rename returns copies of tensors under their GGUF names.
 func (c *Config) rename(tensors []*graph.Weight) (weights []*graph.Weight, err error) {
 	if c.HasExperts {
-		if tensors, err = c.stackExperts(tensors); err != nil {
+		tensors, err = c.stackExperts(tensors)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -80,7 +81,8 @@ func TextPart(config []byte, tensors []*graph.Weight) ([]byte, []*graph.Weight, 
 	var text []*graph.Weight
 	for _, t := range tensors {
 		// transformers 4 wrote language_model.model, and 5 writes model.language_model.
-		if before, after, ok := strings.Cut(t.Name, "language_model."); ok || strings.HasPrefix(t.Name, "lm_head.") {
+		before, after, ok := strings.Cut(t.Name, "language_model.")
+		if ok || strings.HasPrefix(t.Name, "lm_head.") {
 			w := *t
 			w.Name = before + after
 			text = append(text, &w)

@@ -71,9 +71,11 @@ func LoadPlain(h *header.Reader, baseKey string, size int, pairing graph.Pairing
 
 // LoadYaRN is LoadPlain for a family whose scaling, if it has any, is YaRN with no magnitude.
 func LoadYaRN(h *header.Reader, baseKey string, size int, pairing graph.Pairing) graph.Angles {
-	if kind := h.StringOr("rope.scaling.type", "yarn"); kind == "none" || !h.Set("rope.scaling.factor") {
+	kind := h.StringOr("rope.scaling.type", "yarn")
+	if kind == "none" || !h.Set("rope.scaling.factor") {
 		return LoadPlain(h, baseKey, size, pairing)
-	} else if kind != "yarn" {
+	}
+	if kind != "yarn" {
 		h.Failf("RoPE scaling %.40q (%s) is not supported; none and yarn are", kind, h.Key("rope.scaling.type"))
 	}
 	base := loadBase(h, baseKey)
