@@ -38,13 +38,13 @@ func checkedBinary(f kernel.Binary) kernel.Binary {
 	}
 }
 
-// SiLU returns the activation.
-func (c *Compiler) SiLU(width int) func(dst, x []float32) {
+// silu returns the activation.
+func (c *Compiler) silu(width int) func(dst, x []float32) {
 	return checkedUnary(pickFor(c, kernel.SiLU(), width))
 }
 
-// GELU returns the activation.
-func (c *Compiler) GELU(width int) func(dst, x []float32) {
+// gelu returns the activation.
+func (c *Compiler) gelu(width int) func(dst, x []float32) {
 	return checkedUnary(pickFor(c, kernel.GELU(), width))
 }
 

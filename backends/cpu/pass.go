@@ -81,11 +81,11 @@ func (p *Pass) locate(domain graph.Domain, row int) (s *sequence, position int) 
 	return p.rows[row].sequence, p.rows[row].position
 }
 
-// Spans is the number of sequences in this step.
-func (p *Pass) Spans() int { return len(p.spans) }
+// spanCount is the number of sequences in this step.
+func (p *Pass) spanCount() int { return len(p.spans) }
 
-// Span gives the rows of one sequence's tokens, from first to end-1.
-func (p *Pass) Span(index int) (first, end int) {
+// spanRows gives the rows of one sequence's tokens, from first to end-1.
+func (p *Pass) spanRows(index int) (first, end int) {
 	for _, span := range p.spans[:index] {
 		first += len(span.Tokens)
 	}

@@ -16,12 +16,12 @@ const (
 )
 
 // eachSpan is the job that has some tasks for each sequence of a step.
-func eachSpan(state Carry, tasks int, do func(task, first, end int, before, after []float32)) Job {
+func eachSpan(state carry, tasks int, do func(task, first, end int, before, after []float32)) Job {
 	return Job{
-		Tasks: func(p *Pass) int { return p.Spans() * tasks },
+		Tasks: func(p *Pass) int { return p.spanCount() * tasks },
 		Run: func(w *Worker, task int) {
-			first, end := w.Span(task / tasks)
-			before, after := state.Of(w.Pass, task/tasks)
+			first, end := w.spanRows(task / tasks)
+			before, after := state.of(w.Pass, task/tasks)
 			do(task%tasks, first, end, before, after)
 		},
 	}
@@ -35,7 +35,7 @@ func compileConvolve(c *Compiler, op graph.Convolve, n *graph.Node) []Job {
 		taps[i%(past+1)*width+i/(past+1)] = tap
 	}
 	mul, mulAdd := pickFor(c, kernel.Mul(), width), pickFor(c, kernel.MulAdd(), width)
-	return []Job{eachSpan(c.Carry(op.Past), ceilDiv(width, convolveCols), func(task, first, end int, before, after []float32) {
+	return []Job{eachSpan(c.carry(op.Past), ceilDiv(width, convolveCols), func(task, first, end int, before, after []float32) {
 		from, to := task*convolveCols, min((task+1)*convolveCols, width)
 		part := func(rows []float32, i int) []float32 { return rows[i*width+from : i*width+to] }
 		input := func(row int) []float32 {
@@ -65,7 +65,7 @@ func compileDeltaRule(c *Compiler, op graph.DeltaRule, n *graph.Node) []Job {
 	if op.ValueSize%kernel.DeltaCols == 0 {
 		delta = pickFor(c, kernel.Delta(), op.KeySize)
 	}
-	return []Job{eachSpan(c.Carry(op.Memory), op.Values, func(head, first, end int, before, after []float32) {
+	return []Job{eachSpan(c.carry(op.Memory), op.Values, func(head, first, end int, before, after []float32) {
 		key := head % op.Keys * op.KeySize
 		var decays [deltaTokens]float32
 		for ; first < end; first, before = first+deltaTokens, after {

@@ -24,7 +24,7 @@ type rowSelection struct {
 func compileSelectRows(c *Compiler, op graph.SelectRows, n *graph.Node) []Job {
 	s := &rowSelection{
 		c.rowScorer(op.History, n.In[0]), c.Floats(n.In[0]), c.Floats(n.In[1]), c.Floats(n.Out[0]),
-		c.shared, op.K, c.Clamp(graph.Clamp{Max: float32(math.Inf(1))}, panel.Rows),
+		c.shared, op.K, c.clamp(graph.Clamp{Max: float32(math.Inf(1))}, panel.Rows),
 	}
 	c.Reserve(s.panels()*s.panelFloats() + s.stagedFloats() + stagedRows*panel.Rows)
 	c.sharedCount = max(c.sharedCount, c.batch*s.layout.rows)

@@ -15,9 +15,9 @@ func (c *Compiler) Rowwise(op graph.Op, width int) RowFunc {
 	case graph.RMSNorm:
 		return c.Norm(op)
 	case graph.SiLU:
-		return c.SiLU(width)
+		return c.silu(width)
 	case graph.GELU:
-		return c.GELU(width)
+		return c.gelu(width)
 	case graph.Sigmoid:
 		return checkedUnary(pickFor(c, kernel.Sigmoid(), width))
 	case graph.Softplus:
@@ -25,7 +25,7 @@ func (c *Compiler) Rowwise(op graph.Op, width int) RowFunc {
 	case graph.Sqrt:
 		return checkedUnary(pickFor(c, kernel.Sqrt(), width))
 	case graph.Clamp:
-		return c.Clamp(op, width)
+		return c.clamp(op, width)
 	case graph.Scale:
 		return c.scaling(kernel.Scale(), width, op.Factor)
 	case graph.SoftCap:
@@ -69,8 +69,8 @@ func rowwise[T graph.Op]() Kernel {
 	return For(func(c *Compiler, op T, n *graph.Node) []Job { return c.unary(n, c.Rowwise(op, n.Out[0].Width)) })
 }
 
-// Clamp returns the operation on slices whose length is a multiple of width.
-func (c *Compiler) Clamp(op graph.Clamp, width int) RowFunc {
+// clamp returns the operation on slices whose length is a multiple of width.
+func (c *Compiler) clamp(op graph.Clamp, width int) RowFunc {
 	clamp := pickFor(c, kernel.Clamp(), width)
 	return checkedUnary(func(dst, x []float32) { clamp(dst, x, op.Min, op.Max) })
 }

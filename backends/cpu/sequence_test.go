@@ -47,7 +47,7 @@ func stateKernels() []plugin.Kernel {
 	return []plugin.Kernel{
 		For(func(c *Compiler, op digest, n *graph.Node) []Job {
 			x, out := c.Floats(n.In[0]), c.Floats(n.Out[0])
-			return []Job{eachSpan(c.Carry(op.carry), 1, func(_, first, end int, before, after []float32) {
+			return []Job{eachSpan(c.carry(op.carry), 1, func(_, first, end int, before, after []float32) {
 				after[0] = before[0]
 				for row := first; row < end; row++ {
 					after[0] = mix(after[0], int32(x.Row(row)[0]))

@@ -84,17 +84,17 @@ func (s *sequence) carried(copyIndex int) []byte {
 	return s.fixed()[l.historyBytes+copyIndex*l.carryBytes:][:l.carryBytes]
 }
 
-// Carry is the memory of a graph.Carry.
-type Carry struct{ offset, floats int }
+// carry is the memory of a graph.Carry.
+type carry struct{ offset, floats int }
 
-// Carry returns a recurrent state's memory.
-func (c *Compiler) Carry(state *graph.Carry) Carry {
-	return Carry{c.caches.states.carries[state.Index], state.Floats}
+// carry returns a recurrent state's memory.
+func (c *Compiler) carry(state *graph.Carry) carry {
+	return carry{c.caches.states.carries[state.Index], state.Floats}
 }
 
-// Of gives the state of a span's sequence. The node reads before, and writes the
+// of gives the state of a span's sequence. The node reads before, and writes the
 // whole of after, which holds nothing yet. So a step that fails changes nothing.
-func (c Carry) Of(p *Pass, span int) (before, after []float32) {
+func (c carry) of(p *Pass, span int) (before, after []float32) {
 	s := p.spans[span].Sequence.(*sequence)
 	before = kernel.View[float32](s.carried(s.books.Current)[c.offset:])
 	after = kernel.View[float32](s.carried(1 - s.books.Current)[c.offset:])
