@@ -100,7 +100,9 @@ func (w *walk) writeTexts(width int) {
 		vary(func(in *engine.Input) { copy(in.Tokens[position:], Tokens(w.Tokens, w.Seed+1)) })
 	}
 	if w.Inputs&graph.Rows != 0 {
-		vary(func(in *engine.Input) { in.Substitutes[len(in.Substitutes)-5].Row = Row(width, 0) })
+		// This one comes early, so that most moves between texts pass it.
+		i := slices.IndexFunc(base.Substitutes, func(s plugin.Substitute) bool { return s.Position > w.Tokens/5 })
+		vary(func(in *engine.Input) { in.Substitutes[i].Row = Row(width, 0) })
 	}
 	if w.Inputs&graph.Mask != 0 {
 		vary(func(in *engine.Input) { in.Whole[3].To-- })
