@@ -107,6 +107,9 @@ func (t *pageTable) reserve(pool *pagePool, start, end int) error {
 	if len(t.pages) < t.shape.pages {
 		first = min(first, len(t.pages))
 	}
+	if last*pageRows >= start {
+		t.gather(pool)
+	}
 	// A fork that has added less than a frame may add no more, and many such should not take a frame each.
 	before := last - t.shape.slots
 	pack := before >= 0 && before < first && t.pages[before%t.shape.pages].holders > 1
@@ -117,6 +120,22 @@ func (t *pageTable) reserve(pool *pagePool, start, end int) error {
 		}
 	}
 	return nil
+}
+
+// gather moves one scattered segment that no other table shares into a frame, if there is room. Attention takes up to twice
+// as long over scattered pages. It is called for each new page, so a sequence is mended faster than forks can scatter it.
+func (t *pageTable) gather(pool *pagePool) {
+	for pages := range slices.Chunk(t.pages, t.shape.slots) {
+		shared, scattered := false, false
+		for slot, p := range pages {
+			shared = shared || p.holders > 1
+			scattered = scattered || p.frame != pages[0].frame || p.slot != slot
+		}
+		if scattered && !shared && len(pages) == t.shape.slots {
+			pool.move(pages)
+			return
+		}
+	}
 }
 
 // own makes a page, which may be the first past the table's end, one that no other holds. With keep, its contents stay.

@@ -50,6 +50,12 @@ func (p *pagePool) take(shape *pageShape, where placement, contents *page) (*pag
 	if err != nil {
 		return nil, err
 	}
+	p.hold(taken, contents)
+	return taken, nil
+}
+
+// hold gives a free page its first holder and its contents.
+func (p *pagePool) hold(taken, contents *page) {
 	for offset, piece := range taken.pieces() {
 		if contents != nil {
 			copy(piece, contents.piece(offset, len(piece)))
@@ -59,8 +65,20 @@ func (p *pagePool) take(shape *pageShape, where placement, contents *page) (*pag
 	}
 	taken.holders, taken.dirty = 1, true
 	taken.frame.held++
-	p.held += int64(shape.bytes)
-	return taken, nil
+	p.held += int64(taken.frame.slab.shape.bytes)
+}
+
+// move replaces a frame's worth of pages with copies in one frame, if an empty one can be had.
+func (p *pagePool) move(pages []*page) {
+	first, err := p.find(pages[0].frame.slab.shape, placement{})
+	if err != nil || first.frame.held > 0 {
+		return
+	}
+	for slot, old := range pages {
+		pages[slot] = &first.frame.pages[slot]
+		p.hold(pages[slot], old)
+		p.release(old)
+	}
 }
 
 // find chooses a free page, and grows the pool if none suits.

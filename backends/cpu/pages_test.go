@@ -101,12 +101,12 @@ func TestSequencesThatGrowTogetherKeepTheirSegmentsWhole(t *testing.T) {
 	for _, s := range all {
 		assert.Equal(t, 3, stretches(s, growingTable, 600))
 	}
-	// Forks are scattered only where they parted.
+	// Forks are scattered only in the segment where they parted, of eight.
 	all = []plugin.Sequence{fork(t, all[0]), fork(t, all[0])}
-	grow(600, 1020)
-	before := stretches(all[0], growingTable, 1020) + stretches(all[1], growingTable, 1020)
-	grow(1020, 2040)
-	assert.Equal(t, before+2*4, stretches(all[0], growingTable, 2040)+stretches(all[1], growingTable, 2040))
+	grow(600, 2040)
+	for _, s := range all {
+		assert.LessOrEqual(t, stretches(s, growingTable, 2040), 7+segmentPages)
+	}
 }
 
 func TestRingsFollowTheTokensAndForksShareThem(t *testing.T) {
@@ -204,4 +204,26 @@ func TestALoneSequenceCanFillTheContextWhateverCameBefore(t *testing.T) {
 
 	err := e.Run(t.Context(), plugin.Step{Spans: []plugin.Span{{Sequence: newSequence(t, e), Tokens: []int32{0}}}})
 	assert.ErrorIs(t, err, plugin.ErrNoMemory)
+}
+
+// Each turn goes on in a fork, whose copies fall into gaps, and the turn before is closed only afterwards.
+func TestAChainOfForksDoesNotStayScattered(t *testing.T) {
+	const tokens, turn = 2000, 50
+	for _, window := range []int{0, 700} {
+		p := randomProblem(graph.KVCache{Heads: 1, HeadSize: 32, Window: window}, 1, tokens)
+		e := openConfig(t, p.config(t, "f16", "f16", 1, turn)).(*executor)
+		want, s := feed(t, openConfig(t, p.config(t, "f16", "f16", 1, turn)), tokens, turn), newSequence(t, e)
+		var got []float32
+		for from := 0; from < tokens; from += turn {
+			next := fork(t, s)
+			got = append(got, runSpans(t, e, span(next, from, from+1))[0]...)
+			require.NoError(t, s.Close())
+			s = next
+			got = append(got, runSpans(t, e, span(s, from+1, from+turn))[0]...)
+		}
+		assert.True(t, slices.Equal(want, got), window)
+		table := e.caches.layers[0].table
+		finished := min(tokens/segment, e.caches.layers[0].segments)
+		assert.LessOrEqual(t, stretches(s, table, finished*segment), finished+2, "window %d: only the segment in hand may be apart", window)
+	}
 }
