@@ -117,7 +117,7 @@ func (e *executor) runSpan(g *compiled, span plugin.Span) error {
 		return err
 	}
 	words := view[int32](e.floatsOf(e.stepOnHost))
-	words[0], words[1], words[2], words[3] = int32(span.Position), int32(shape.Tokens), int32(shape.Outputs), int32(s.books.Current)
+	words[0], words[1], words[2], words[3] = int32(span.Position), int32(shape.Tokens), int32(shape.outputs), int32(s.books.Current)
 	copy(words[stepWords:], span.Tokens)
 	e.writeTails(span.Position, shape.Tokens)
 	for _, f := range g.fills {

@@ -69,9 +69,9 @@ type Launch struct {
 	Args    Args
 	// Groups gives the grid of work groups for a step. With a side of 0 nothing is dispatched.
 	Groups func(s Shape) [3]int
-	// Beside lets it run at once with the launch before it, in the same node.
+	// beside lets it run at once with the launch before it, in the same node.
 	// Neither touches what the other writes, nor do any further ones beside them.
-	Beside bool
+	beside bool
 	// Cut is for a launch whose work grows with the sequence. It may be nil.
 	Cut *Cut
 
@@ -91,12 +91,12 @@ func (a Args) With(more Args) Args {
 }
 
 // Shape is what a recording is made for.
-type Shape struct{ Tokens, Outputs int }
+type Shape struct{ Tokens, outputs int }
 
 // Rows is the most rows that a domain has in such a step. Only that of blocks may have fewer.
 func (s Shape) Rows(domain graph.Domain) int {
 	if domain == graph.PerOutput {
-		return s.Outputs
+		return s.outputs
 	}
 	return ceilDiv(s.Tokens, domain.Block())
 }
@@ -112,12 +112,12 @@ func Together(lists ...[]Launch) (all []Launch) {
 	free := true
 	for _, list := range lists {
 		for _, l := range list[1:] {
-			free = free && l.Beside
+			free = free && l.beside
 		}
 	}
 	for i, list := range lists {
 		all = append(all, list...)
-		all[len(all)-len(list)].Beside = free && i > 0
+		all[len(all)-len(list)].beside = free && i > 0
 	}
 	return all
 }

@@ -120,7 +120,7 @@ func (c *Compiler) compile(g *graph.Graph, programs *shelf) (compiled, error) {
 		c.kinds = []string{k.Kind}
 		node := compiledNode{node: n}
 		for i, l := range k.Compile(c, n) {
-			l.Beside = l.Beside && i > 0
+			l.beside = l.beside && i > 0
 			d, err := c.bind(l, programs)
 			c.Fail(err)
 			node.dispatches = append(node.dispatches, d)

@@ -147,7 +147,7 @@ func (c *Compiler) multiply(p Product, m *matrix, in []*graph.Value, out Output,
 	alternatives := len(launches)
 	add(program, args, groupRows, when(tiled, true, tiles))
 	// No step has both kernels, so the second needs no barrier of its own.
-	launches[alternatives].Beside = alternatives > 0 && slots == 0 && p.Prepare == nil
+	launches[alternatives].beside = alternatives > 0 && slots == 0 && p.Prepare == nil
 	return launches
 }
 

@@ -101,7 +101,7 @@ func (n *compiledNode) record(commands []driver.Command, s *sequence, shape Shap
 	beside := false
 	for _, d := range n.dispatches {
 		// A launch that is left out hands its barrier on.
-		switch beside = beside && d.Beside; {
+		switch beside = beside && d.beside; {
 		case d.transfer != nil:
 			commands = d.transfer.record(commands, shape)
 		case d.runs(shape):
