@@ -123,6 +123,3 @@ type Sampling struct {
 	// Seed fixes the random draws: the same seed gives the same text. With 0, each reply draws afresh.
 	Seed uint64
 }
-
-// Check returns an error for a setting that is out of range.
-func (s Sampling) Check() error { return sample.Settings(s).Check() }

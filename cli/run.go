@@ -99,7 +99,7 @@ func (r *runner) checkFlags(prompts int) error {
 		r.seed = int64(rand.Uint32())
 	}
 	g.Sampling.Seed = sample.GivenSeed(r.seed)
-	return g.Sampling.Check()
+	return sample.Settings(g.Sampling).Check()
 }
 
 // applyModelDefaults takes the model's own setting for each flag that was not given.

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/jacquard/jacquard"
+	"github.com/jacquard/jacquard/internal/reply/sample"
 )
 
 const twoTools = `"tools":[{"type":"function","function":{"name":"a","description":"A","parameters":{"z":1,"b":2},"strict":true}},` +
@@ -253,7 +254,7 @@ func FuzzDecode(f *testing.F) {
 			assert.LessOrEqual(t, depthOf(whole), maxNesting)
 			o := q.outline()
 			require.True(t, o.choices >= 1 && o.choices <= maxChoices)
-			assert.NoError(t, o.generation.Sampling.Check())
+			assert.NoError(t, sample.Settings(o.generation.Sampling).Check())
 			assert.GreaterOrEqual(t, o.generation.MaxTokens, 0)
 			assert.NotNil(t, q.whole(o.choices-1, jacquard.Chunk{}))
 		}
