@@ -267,6 +267,28 @@ func TestARequestThatGivesUpItsMemoryResumesWithTheSameText(t *testing.T) {
 	})
 }
 
+// There are sixteen pages. The prompts share ten, and each reply ends with four of its own.
+func TestARequestThatResumesSharesItsPrefixAgain(t *testing.T) {
+	const system, question, answer = 10*pageTokens + 10, 20, 200
+	prompts := make([]string, 3)
+	for i := range prompts {
+		prompts[i] = digits(system, 1) + fmt.Sprint(i) + digits(question-1, uint64(2+i))
+	}
+	path := testmodel.GGUF(t, "llama", dtype.Q80)
+	synctest.Test(t, func(t *testing.T) {
+		model := paced(t, path, oneContext)
+		g := exactly(model, answer)
+		replies := together(t, model, prompts, func(int) jacquard.Generation { return g })
+		once := replies[0].Usage.PromptTokens - question + len(prompts)*(question+answer-1)
+		again := int(model.Stats().Tokens) - once
+		assert.Positive(t, again, "none gave up its memory")
+		assert.Less(t, again, system, "the system prompt was read again")
+		for i, prompt := range prompts {
+			assert.Equal(t, alone(t, model, prompt, g).LogProbs, replies[i].LogProbs, i)
+		}
+	})
+}
+
 func TestARequestThatWaitsForMemoryCanBeCancelledOrClosed(t *testing.T) {
 	path := testmodel.GGUF(t, "llama", dtype.Q80)
 	synctest.Test(t, func(t *testing.T) {

@@ -52,6 +52,11 @@ func (s *Sequence) Extend(ctx context.Context, phase Phase, in Input, want Resul
 	all := s.held.append(in)
 	owed := max(start, all.Len()-want.Last)
 	for s.Len() < all.Len() {
+		if s.Len() == 0 && start > 0 {
+			if err := s.shareAgain(ctx, all.Before(start)); err != nil {
+				return err
+			}
+		}
 		j := job{ctx: ctx, phase: graph.Decode, signature: graph.Signature{Result: want.Kind}, input: all, start: s.Len(), owed: owed}
 		stepPhase := phase
 		if j.start < start {

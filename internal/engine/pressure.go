@@ -103,6 +103,29 @@ func (s *Sequence) block(ctx context.Context, changed chan struct{}, lack error)
 	return nil
 }
 
+// shareAgain has a sequence that gave up its memory go on from what its scope still holds of its prompt.
+// The input is what it held, in its own arrays. Without the fork it reads the tokens, so that may fail.
+func (s *Sequence) shareAgain(ctx context.Context, held Input) error {
+	e, l := s.engine, s.engine.lender
+	if err := e.awaitTurn(ctx); err != nil {
+		return err
+	}
+	defer e.unlock()
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	_, prompt := s.loan.firstReading(0, held)
+	found := l.lookUp(s.scope, prompt)
+	if s.loan.Private || found.source == nil {
+		return nil
+	}
+	if fork, err := found.source.fork(found.held); err == nil {
+		s.state, fork.state = fork.state, s.state
+		s.held = held.Before(fork.Len())
+		fork.discard()
+	}
+	return nil
+}
+
 // awaitMemory returns once the sequence is neither blocked nor dropped. While it is blocked, another may drop it.
 func (s *Sequence) awaitMemory(ctx context.Context) (err error) {
 	l := s.engine.lender
