@@ -4,10 +4,13 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"hash/crc32"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -58,6 +61,42 @@ func TestASavedSessionKeepsItsScope(t *testing.T) {
 	cached(t, session, secret, jacquard.Generation{NoCache: true})
 	require.NoError(t, session.Save(path))
 	assert.Less(t, len(lo.Must(os.ReadFile(path))), 1000, "NoCache leaves nothing to save")
+}
+
+// The turns stay within a page, take a window round its ring, and go so far that only a checkpoint leads back.
+func TestASavedSessionHasNothingOfATurnThatWasTakenBack(t *testing.T) {
+	for kind, family := range cacheKinds {
+		for _, types := range [][2]string{{"f16", "f16"}, {"q8_0", "turbo4"}} {
+			model, _ := modeltest.Open(t, testmodel.GGUF(t, family, dtype.Q80), jacquard.WithCacheTypes(types[0], types[1]), jacquard.WithThreads(1))
+			for _, turn := range []struct{ kept, taken int }{{40, 5}, {200, 100}, {200, 250}} {
+				about, kept := fmt.Sprint(kind, types, turn), modeltest.Tokens(turn.kept+3, 1)
+				var files [2][]byte
+				for i := range files {
+					session := lo.Must(model.NewSession())
+					modeltest.Logits(t, session, kept[:turn.kept], turn.kept)
+					want := modeltest.Logits(t, lo.Must(session.Fork()), kept, turn.kept)
+					modeltest.Logits(t, session, slices.Concat(kept[:turn.kept], modeltest.Tokens(turn.taken, uint64(2+i))), math.MaxInt)
+					modeltest.Logits(t, session, kept[:turn.kept], turn.kept)
+					path := saved(t, session)
+					files[i] = lo.Must(os.ReadFile(path))
+					modeltest.RequireSameBits(t, want, modeltest.Logits(t, lo.Must(model.LoadSession(path)), kept, turn.kept), about)
+				}
+				assert.True(t, bytes.Equal(files[0], files[1]), about)
+			}
+		}
+	}
+}
+
+func TestANewSavedSessionIsForItsOwnerAlone(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("files have no such modes")
+	}
+	_, session := modeltest.Open(t, testmodel.GGUF(t, "llama", dtype.Q80))
+	path := saved(t, session)
+	assert.Equal(t, fs.FileMode(0o600), lo.Must(os.Stat(path)).Mode().Perm())
+	require.NoError(t, os.Chmod(path, 0o640))
+	require.NoError(t, session.Save(path))
+	assert.Equal(t, fs.FileMode(0o640), lo.Must(os.Stat(path)).Mode().Perm(), "the owner's choice stays")
 }
 
 func TestASessionFromAnotherModelOrPlanIsRefused(t *testing.T) {

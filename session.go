@@ -140,7 +140,7 @@ func (s *Session) Save(path string) error {
 	if err := spareOthers(path); err != nil {
 		return err
 	}
-	return atomicfile.Write(path, func(w io.Writer) error { return s.sequence.Save(w, origin) })
+	return atomicfile.WritePrivate(path, func(w io.Writer) error { return s.sequence.Save(w, origin) })
 }
 
 // spareOthers refuses a path that holds something other than a saved session, such as the model.

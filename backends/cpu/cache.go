@@ -71,7 +71,7 @@ func newCacheLayout(states []graph.State, run capabilities.Run) (*cacheLayout, e
 	for _, ring := range l.states.rings {
 		l.books.Histories = append(l.books.Histories, ledger.Ring{Rows: ring.rows, Keep: ring.Keep})
 	}
-	l.shapes[fixedTable].add(1, l.states.bytes())
+	l.shapes[fixedTable].add(1, l.states.bytes(), nil)
 	return l, nil
 }
 
@@ -94,10 +94,27 @@ func (l *cacheLayout) addCache(cache *graph.KVCache, run capabilities.Run) {
 	shape := l.shapes[c.table]
 	c.offset = shape.frameBytes()
 	for range cache.Heads {
-		shape.add(1, c.keyBytes/segmentPages)
-		shape.add(valuePieces, c.valueBytes/segmentPages/valuePieces)
+		shape.add(1, c.keyBytes/segmentPages, l.eraseKey)
+		shape.add(valuePieces, c.valueBytes/segmentPages/valuePieces, eraseValue)
 	}
 	l.layers[cache.Index] = c
+}
+
+func (l *cacheLayout) eraseKey(piece []byte, position int) {
+	rowBytes, row := len(piece)/pageRows, position%pageRows
+	keys := piece[row/panel.Rows*panel.Rows*rowBytes:][:panel.Rows*rowBytes]
+	if l.keys.Format != nil {
+		l.keys.PackRow(keys, make([]byte, rowBytes), row%panel.Rows)
+		return
+	}
+	for at := 2 * (row % panel.Rows); at < len(keys); at += 2 * panel.Rows {
+		clear(keys[at:][:2])
+	}
+}
+
+func eraseValue(piece []byte, position int) {
+	rowBytes := len(piece) / pageRows
+	clear(piece[position%pageRows*rowBytes:][:rowBytes])
 }
 
 // ringTable finds or adds the table of the rings with that many pages.

@@ -104,7 +104,7 @@ func (e *executor) Run(ctx context.Context, step plugin.Step) (err error) {
 		}
 	}
 	for _, span := range step.Spans {
-		span.Sequence.(*sequence).books.Finish(span.Position + len(span.Tokens))
+		span.Sequence.(*sequence).finish(span.Position + len(span.Tokens))
 	}
 	return nil
 }

@@ -18,14 +18,20 @@ type pageShape struct {
 	// pieces has the size of each, and bytes their sum.
 	pieces []int
 	bytes  int
+	// erasers has one for each piece.
+	erasers []eraser
 	// slots is how many pages a frame has, and pages the most that a sequence holds, in whole frames.
 	slots, pages int
 }
 
+// eraser zeroes what a piece has of a position.
+type eraser func(piece []byte, position int)
+
 // add appends count pieces of a size, and returns where they start in a frame.
-func (s *pageShape) add(count, bytes int) (offset int) {
+func (s *pageShape) add(count, bytes int, erase eraser) (offset int) {
 	offset = s.frameBytes()
 	s.pieces = append(s.pieces, slices.Repeat([]int{bytes}, count)...)
+	s.erasers = append(s.erasers, slices.Repeat([]eraser{erase}, count)...)
 	s.bytes += count * bytes
 	return offset
 }

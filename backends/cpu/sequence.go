@@ -1,16 +1,11 @@
 package cpu
 
 import (
-	"bufio"
 	"errors"
-	"io"
 
 	"github.com/jacquard/jacquard/backends/internal/ledger"
 	"github.com/jacquard/jacquard/core/plugin"
 )
-
-// saveBufferBytes gathers the small pieces of pages into few writes.
-const saveBufferBytes = 256 << 10
 
 // sequence is one sequence's states, in pages of the executor's pool. An empty one holds none.
 type sequence struct {
@@ -21,6 +16,8 @@ type sequence struct {
 	books  ledger.Ledger
 	// restore is the checkpoint that the next step must first go back to.
 	restore int
+	// end is the position after the last that it holds.
+	end int
 }
 
 func (e *executor) NewSequence() (plugin.Sequence, error) { return e.newSequence(), nil }
@@ -39,7 +36,7 @@ func (s *sequence) Fork() (plugin.Sequence, error) {
 		return nil, errors.New("the sequence is closed")
 	}
 	fork := s.owner.newSequence()
-	fork.books, fork.restore = s.books, s.restore
+	fork.books, fork.restore, fork.end = s.books, s.restore, s.end
 	for i, t := range s.tables {
 		fork.tables[i].pages = append(fork.tables[i].pages, t.pages...)
 		for _, p := range t.pages {
@@ -75,10 +72,16 @@ func (s *sequence) begin(start, end int, prefill bool) error {
 	return err
 }
 
+// finish records that the step is whole.
+func (s *sequence) finish(end int) {
+	s.books.Finish(end)
+	s.end = end
+}
+
 // pairUp calls do with each part of a checkpoint and the memory that it is a copy of.
 func (s *sequence) pairUp(checkpoint int, do func(saved, live []byte)) {
 	l, position := &s.owner.caches.states, s.books.SavedAt[checkpoint]
-	saved := s.fixed()[l.historyBytes+2*l.carryBytes+checkpoint*l.checkpointBytes():]
+	saved := s.fixed()[l.checkpointAt(checkpoint):]
 	next := func(live []byte) {
 		do(saved[:len(live)], live)
 		saved = saved[len(live):]
@@ -101,6 +104,7 @@ func (s *sequence) Rewind(position int) int {
 		s.restore = restore
 	}
 	s.releaseFrom(position)
+	s.end = position
 	return position
 }
 
@@ -109,47 +113,6 @@ func (s *sequence) releaseFrom(position int) {
 	for i := range s.tables {
 		s.tables[i].releaseFrom(&s.owner.pages, position)
 	}
-}
-
-// eachPiece calls do with all of the sequence's memory, in an order that does not depend on where that lies.
-func (s *sequence) eachPiece(do func(piece []byte) (int, error)) error {
-	for _, t := range s.tables {
-		for _, p := range t.pages {
-			for _, piece := range p.pieces() {
-				if _, err := do(piece); err != nil {
-					return err
-				}
-			}
-		}
-	}
-	return nil
-}
-
-// Save implements plugin.Saver.
-func (s *sequence) Save(w io.Writer) error {
-	buffered := bufio.NewWriterSize(w, saveBufferBytes)
-	if err := s.eachPiece(buffered.Write); err != nil {
-		return err
-	}
-	if err := s.books.Save(buffered, s.restore); err != nil {
-		return err
-	}
-	return buffered.Flush()
-}
-
-// Load implements plugin.Saver.
-func (s *sequence) Load(r io.Reader, tokens int) (err error) {
-	if tokens > 0 {
-		if err := s.reserve(0, tokens); err != nil {
-			return err
-		}
-	}
-	err = s.eachPiece(func(piece []byte) (int, error) { return io.ReadFull(r, piece) })
-	if err != nil {
-		return err
-	}
-	s.restore, err = s.books.Load(r, s.owner.context)
-	return err
 }
 
 // Close implements plugin.Sequence.

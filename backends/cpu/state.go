@@ -39,7 +39,7 @@ func (l *stateLayout) addHistory(h *graph.History, run capabilities.Run, growing
 	l.histories[h.Index] = place
 	if h.Keep == 0 {
 		place.pieceBytes = ceilDiv(pageRows, h.Domain.Block()) * place.rowBytes
-		place.offset = growing.add(1, place.pieceBytes)
+		place.offset = growing.add(1, place.pieceBytes, place.erase)
 		return
 	}
 	// A step's last token must not overwrite what its first still sees.
@@ -57,8 +57,20 @@ func (l *stateLayout) addCarry(c *graph.Carry) {
 
 func (l *stateLayout) checkpointBytes() int { return l.carryBytes + l.keptBytes }
 
-func (l *stateLayout) bytes() int {
-	return l.historyBytes + 2*l.carryBytes + ledger.Checkpoints*l.checkpointBytes()
+// carriesAt and checkpointAt are offsets in the fixed page.
+func (l *stateLayout) carriesAt(copyIndex int) int { return l.historyBytes + copyIndex*l.carryBytes }
+func (l *stateLayout) checkpointAt(index int) int  { return l.carriesAt(2) + index*l.checkpointBytes() }
+
+func (l *stateLayout) bytes() int { return l.checkpointAt(ledger.Checkpoints) }
+
+// rowAt is the offset of a row in the fixed page.
+func (h *historyLayout) rowAt(index int) int { return h.offset + index%h.rows*h.rowBytes }
+
+// erase zeroes the row of the block that ends at a position, if one does.
+func (h *historyLayout) erase(piece []byte, position int) {
+	if block := h.Domain.Block(); (position+1)%block == 0 {
+		clear(piece[position%pageRows/block*h.rowBytes:][:h.rowBytes])
+	}
 }
 
 // fixed returns the memory of the states that do not grow.
@@ -67,7 +79,7 @@ func (s *sequence) fixed() []byte { return s.tables[fixedTable].pages[0].frame.b
 // row returns the bytes of one row of a history.
 func (s *sequence) row(h *historyLayout, index int) []byte {
 	if h.Keep > 0 {
-		return s.fixed()[h.offset+index%h.rows*h.rowBytes:][:h.rowBytes]
+		return s.fixed()[h.rowAt(index):][:h.rowBytes]
 	}
 	block := h.Domain.Block()
 	page := ((index+1)*block - 1) / pageRows
@@ -81,7 +93,7 @@ func (s *sequence) carried(copyIndex int) []byte {
 	if l.carryBytes == 0 {
 		return nil
 	}
-	return s.fixed()[l.historyBytes+copyIndex*l.carryBytes:][:l.carryBytes]
+	return s.fixed()[l.carriesAt(copyIndex):][:l.carryBytes]
 }
 
 // carry is the memory of a graph.Carry.

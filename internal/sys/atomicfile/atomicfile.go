@@ -21,7 +21,12 @@ import (
 // write fails, the file is as it was. An existing file keeps its permissions, and
 // a symbolic link keeps pointing at it. The folder must exist.
 func Write(path string, write func(io.Writer) error) error {
-	return locked(path, func(target string) error { return replace(target, write) })
+	return locked(path, func(target string) error { return replace(target, 0o666, write) })
+}
+
+// WritePrivate is Write, but only its owner may read a new file.
+func WritePrivate(path string, write func(io.Writer) error) error {
+	return locked(path, func(target string) error { return replace(target, 0o600, write) })
 }
 
 // Update replaces the file's contents with edit's result, and lets no other
@@ -37,7 +42,7 @@ func Update(path string, edit func(old []byte) ([]byte, error)) error {
 		if err != nil || bytes.Equal(edited, old) {
 			return err
 		}
-		return replace(target, func(w io.Writer) error {
+		return replace(target, 0o666, func(w io.Writer) error {
 			_, err := w.Write(edited)
 			return err
 		})
@@ -121,12 +126,12 @@ func beside(target, kind string) string {
 	return filepath.Join(dir, "."+name+".jacquard-"+kind)
 }
 
-func replace(target string, write func(io.Writer) error) error {
+func replace(target string, mode fs.FileMode, write func(io.Writer) error) error {
 	temporary := beside(target, "tmp")
 	if err := os.Remove(temporary); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
-	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, mode)
 	if err != nil {
 		return fmt.Errorf("cannot write %s: %w", target, err)
 	}
