@@ -53,7 +53,7 @@ type source struct {
 }
 
 func (c *Compiler) attention(q, result *graph.Value, keys, values *rowStore, from source) Attention {
-	a := Attention{Heads: q.Width / keys.size, Splits: 1, Rows: keys.rows}
+	a := Attention{Heads: q.Width / keys.size, Splits: 1, Rows: keys.pool.rows}
 	group, room := a.Heads/keys.heads, max(1, min(groupQueries, stagedFloats/keys.padded))
 	headsTogether := min(group, room)
 	tokensTogether, args := room/headsTogether, Args{}
@@ -120,17 +120,17 @@ func compileMergeAttention(c *Compiler, op graph.MergeAttention, n *graph.Node) 
 func compileSelectRows(c *Compiler, op graph.SelectRows, n *graph.Node) []Launch {
 	const mostAcross = 256
 	rows := c.states.histories[op.History.Index]
-	across := min(ceilDiv(rows.rows, fewThreads), mostAcross)
-	common := Args{"scores": c.Scratch(c.largest.Tokens * rows.rows), "scores_stride": rows.rows, "block": op.History.Domain.Block(), "choose": op.K}
+	across := min(ceilDiv(rows.pool.rows, fewThreads), mostAcross)
+	common := Args{"scores": c.Scratch(c.largest.Tokens * rows.pool.rows), "scores_stride": rows.pool.rows, "block": op.History.Domain.Block(), "choose": op.K}
 	cut := &Cut{
 		Together: 1, Work: func(depth int) int { return n.In[0].Width * ceilDiv(depth, 2*op.History.Domain.Block()) },
-		RowBytes: map[string]int{"q": rowBytes(n.In[0]), "head_weights": rowBytes(n.In[1]), "scores": 4 * rows.rows},
+		RowBytes: map[string]int{"q": rowBytes(n.In[0]), "head_weights": rowBytes(n.In[1]), "scores": 4 * rows.pool.rows},
 	}
 	return []Launch{
 		{Program: plain("select_scores"), Cut: cut, Groups: EachRow(graph.PerToken, across), Args: Args{
 			"q": c.Buffer(n.In[0]), "head_weights": c.Buffer(n.In[1]), "keys": rows.buffer, "groups_across": across,
 			"heads": n.In[1].Width, "head_size": rows.size, "type": int(rows.typ), "padded": rows.padded,
-		}.With(common)},
+		}.With(common).With(rows.tableArgs())},
 		{Program: plain("select_top"), Groups: EachRow(graph.PerToken, 1), Args: Args{"y": c.Buffer(n.Out[0])}.With(common)},
 	}
 }

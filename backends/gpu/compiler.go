@@ -14,8 +14,8 @@ import (
 const (
 	// runBytes is the size of 32 elements of an Int8 value: their codes, then a scale, two sums and a spare word.
 	runBytes = 48
-	// stepWords come before the tokens, as step.h lays them out.
-	stepWords = 4
+	// stepHead is the number of words before the tokens, as step.h lays them out. The mask and the tables of pages follow those.
+	stepHead = 4
 )
 
 // Compiler is what kernels are built from. It records the first failure, and
@@ -74,11 +74,14 @@ func newCompiler(config plugin.Config, limits driver.Limits) (*Compiler, error) 
 		}
 		c.kernels[k.Kind] = k
 	}
-	stepBytes := 4 * (stepWords + config.Run.Batch)
+	states, err := newStateLayout(config.Graphs[0].States, config.Run)
+	if err != nil {
+		return nil, err
+	}
+	c.states = states
+	stepBytes := 4 * states.stepWords
 	c.step, c.stepOnHost, c.tables = c.constants.take(stepBytes), c.host.take(stepBytes), c.constant(view[byte](tables()))
-	var err error
-	c.states, err = newStateLayout(config.Graphs[0].States, config.Run, newPool())
-	return c, err
+	return c, nil
 }
 
 // Fail records that a node cannot be compiled.
@@ -148,11 +151,11 @@ func (c *Compiler) constant(data []byte) *Buffer {
 	return b
 }
 
-// fromHost is the launch that gives a value the rows which write works out for each step.
-func (c *Compiler) fromHost(v *graph.Value, write func(span plugin.Span, rows []float32)) Launch {
+// fromHost is the launch that fills a buffer with the rows which write works out for each step. They have v's shape.
+func (c *Compiler) fromHost(v *graph.Value, to *Buffer, write func(span plugin.Span, rows []float32)) Launch {
 	onHost := c.host.take(c.largest.Rows(v.Domain) * rowBytes(v))
 	c.fills = append(c.fills, fill{onHost, write})
-	return Launch{transfer: &transfer{onHost, c.Buffer(v), v}}
+	return Launch{transfer: &transfer{onHost, to, v}}
 }
 
 // counter is a total that kernels add to. The device has only its low 32 bits.

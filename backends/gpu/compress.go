@@ -9,7 +9,7 @@ func (c *Compiler) windowArgs(op graph.Recall, domain graph.Domain) (Args, *Buff
 	if op.Overlap {
 		entries, width = 2*entries, width/2
 	}
-	return Args{"domain": domain, "entries": entries, "width": width, "ring_rows": h.rows, "row_stride": h.padded}, h.buffer
+	return h.tableArgs().With(Args{"domain": domain, "entries": entries, "width": width, "row_stride": h.padded}), h.buffer
 }
 
 // Recall is the launch that writes one window, or two whose histories have one shape.

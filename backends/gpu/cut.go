@@ -9,7 +9,7 @@ import (
 
 // Cut lets a launch be run on a few of a step's tokens at a time, when all of them would outlast a
 // watchdog. The kernel then sees a step that starts at a later token, so it must read no more of the step
-// than its position and its number of tokens.
+// than its position, its number of tokens, its mask and its tables of pages.
 type Cut struct {
 	// Together is how many tokens a work group takes.
 	Together int
@@ -48,18 +48,18 @@ type piece struct {
 }
 
 // pieces gives a node's commands whole if they fit a submission. Otherwise it parts the dispatches, and cuts those that it can.
-func (e *executor) pieces(n *compiledNode, s *sequence, shape Shape, depth int) (all []piece) {
+func (e *executor) pieces(n *compiledNode, shape Shape, depth int) (all []piece) {
 	works, total := e.works(n, shape, depth)
 	if total <= e.budget {
-		return []piece{{n.record(nil, s, shape), total}}
+		return []piece{{n.record(nil, shape), total}}
 	}
 	for i, d := range n.dispatches {
 		if d.Cut != nil && works[i] > e.budget && shape.Tokens > d.Cut.grain() {
-			all = append(all, e.cut(d, s, shape.Tokens, depth)...)
+			all = append(all, e.cut(d, shape.Tokens, depth)...)
 			continue
 		}
 		alone := compiledNode{dispatches: n.dispatches[i : i+1]}
-		all = append(all, piece{alone.record(nil, s, shape), works[i]})
+		all = append(all, piece{alone.record(nil, shape), works[i]})
 	}
 	return all
 }
@@ -71,7 +71,7 @@ func (e *executor) works(n *compiledNode, shape Shape, depth int) (works []int, 
 	readers := map[*Buffer]int{}
 	for _, d := range n.dispatches {
 		for _, b := range d.buffers {
-			if (b.pool == e.constants || b.pool == e.states.pool) && runs(&d) {
+			if runs(&d) {
 				readers[b]++
 			}
 		}
@@ -84,9 +84,11 @@ func (e *executor) works(n *compiledNode, shape Shape, depth int) (works []int, 
 			work = d.Cut.Work(depth) * shape.Tokens
 		default:
 			for _, b := range d.buffers {
-				if readers[b] > 0 {
-					work += b.bytes * shape.Rows(n.node.Out[0].Domain) / readers[b]
+				bytes := e.states.bytesAt(b, depth)
+				if b.pool == e.constants {
+					bytes = b.bytes
 				}
+				work += bytes * shape.Rows(n.node.Out[0].Domain) / readers[b]
 			}
 		}
 		works, total = append(works, work), total+work
@@ -95,7 +97,7 @@ func (e *executor) works(n *compiledNode, shape Shape, depth int) (works []int, 
 }
 
 // cut runs a dispatch on one stretch of the tokens after another. Each piece leaves the step as it found it.
-func (e *executor) cut(d dispatch, s *sequence, tokens, depth int) (all []piece) {
+func (e *executor) cut(d dispatch, tokens, depth int) (all []piece) {
 	grain, each := d.Cut.grain(), d.Cut.Work(depth)
 	most := max(1, e.budget/each/grain) * grain
 	for first := 0; first < tokens; first += most {
@@ -106,7 +108,7 @@ func (e *executor) cut(d dispatch, s *sequence, tokens, depth int) (all []piece)
 			part.buffers[i] = b.slice(skipped, b.bytes-skipped)
 		}
 		alone := compiledNode{dispatches: []dispatch{part}}
-		commands := alone.record([]driver.Command{e.stepFrom(first)}, s, Shape{Tokens: count})
+		commands := alone.record([]driver.Command{e.stepFrom(first)}, Shape{Tokens: count})
 		all = append(all, piece{append(commands, e.stepFrom(0)), count * each})
 	}
 	return all
@@ -124,17 +126,12 @@ func (e *executor) writeTails(position, tokens int) {
 }
 
 func (e *executor) stepFrom(token int) driver.Command {
-	return driver.Copy(e.tailsOnHost.on(nil).Slice(token*tailBytes, tailBytes), e.step.on(nil).Slice(0, tailBytes))
+	return driver.Copy(e.tailsOnHost.address().Slice(token*tailBytes, tailBytes), e.step.address().Slice(0, tailBytes))
 }
 
 // shorten makes later submissions a quarter the size of one that the system ended.
 func (e *executor) shorten(work int) {
 	e.budget = min(e.budget, work) / 4
 	e.shortened = true
-	for _, s := range e.sequences {
-		for _, r := range s.recordings {
-			r.free()
-		}
-		s.recordings = nil
-	}
+	e.forgetRecordings()
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/jacquard/jacquard/backends/internal/driver"
+	"github.com/jacquard/jacquard/backends/internal/ledger"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 )
@@ -21,7 +22,10 @@ type executor struct {
 	hostBytes    []byte
 	logitsOnHost *Buffer
 	tailsOnHost  *Buffer
-	sequences    []*sequence
+	// recordings has the most recently used first.
+	recordings []*recorded
+	// cacheLimit bounds the bytes of all the pools of pages.
+	cacheLimit int64
 	// budget bounds a submission's work. It is shortened when the system ends one.
 	budget    int
 	shortened bool
@@ -32,21 +36,30 @@ type executor struct {
 	runStep func() error
 	// logits are those of the last step, and nil if it failed. With several spans they are gathered.
 	logits, gathered []float32
-	// lost is the error that ended the device.
-	lost error
+	width            int
+	// unusable says that the device was lost, or is closed.
+	unusable error
 }
 
 func (e *executor) Run(ctx context.Context, step plugin.Step) error {
-	if e.logits = nil; e.lost != nil {
-		return e.lost
-	}
+	e.logits = nil
 	if err := e.check(step); err != nil {
 		return err
 	}
 	e.ctx, e.current = ctx, step
-	err := e.explain(e.thread.do(e.runStep))
-	if e.ctx, e.current = nil, (plugin.Step{}); errors.Is(err, driver.ErrLost) {
-		e.lost = err
+	err := e.onDevice(e.runStep)
+	e.ctx, e.current = nil, plugin.Step{}
+	return err
+}
+
+// onDevice does some work on the device's thread, unless that is past working.
+func (e *executor) onDevice(work func() error) error {
+	if e.unusable != nil {
+		return e.unusable
+	}
+	err := e.explain(e.thread.do(work))
+	if errors.Is(err, driver.ErrLost) {
+		e.unusable = err
 	}
 	return err
 }
@@ -67,6 +80,9 @@ func (e *executor) check(step plugin.Step) error {
 		if least, most := slices.Min(span.Tokens), slices.Max(span.Tokens); least < 0 || int(most) >= e.vocabulary {
 			return fmt.Errorf("the tokens run from %d to %d, but the model has %d", least, most, e.vocabulary)
 		}
+		if err := ledger.CheckMask(span, e.graphs[step.Graph].graph.States); err != nil {
+			return err
+		}
 		tokens, outputs = tokens+len(span.Tokens), outputs+span.Outputs
 	}
 	if most := min(e.graphs[step.Graph].graph.MaxTokens, e.config.Run.Batch); tokens > most || outputs > e.config.Outputs {
@@ -75,22 +91,12 @@ func (e *executor) check(step plugin.Step) error {
 	return nil
 }
 
-// runCurrent runs the step, on the device's thread. Each sequence has buffers of its own, so the spans run in turn.
+// runCurrent runs the step, on the device's thread.
 func (e *executor) runCurrent() error {
 	g, spans := &e.graphs[e.current.Graph], e.current.Spans
-	var logits []float32
-	e.gathered = e.gathered[:0]
-	for _, span := range spans {
-		if err := e.runSpan(g, span); err != nil {
-			return err
-		}
-		if logits = e.floatsOf(e.logitsOnHost)[:span.Outputs*g.graph.Logits.Width]; len(spans) > 1 {
-			e.gathered = append(e.gathered, logits...)
-			logits = e.gathered
-		}
-	}
-	for _, span := range spans {
-		span.Sequence.(*sequence).books.Finish(span.Position + len(span.Tokens))
+	logits, err := e.runSpans(g, spans)
+	if err != nil {
+		return err
 	}
 	for i := range g.nodes {
 		for _, span := range spans {
@@ -104,29 +110,58 @@ func (e *executor) runCurrent() error {
 		c := &e.counters[i]
 		c.total += int64(view[uint32](e.floatsOf(c.onHost))[0] - uint32(c.total))
 	}
-	e.logits = logits
+	e.logits, e.width = logits, g.graph.Logits.Width
 	return nil
 }
 
+// runSpans runs them in turn, since the kernels read one sequence's pages. Either all of them finish, or none.
+func (e *executor) runSpans(g *compiled, spans []plugin.Span) (logits []float32, err error) {
+	for _, span := range spans {
+		if err := span.Sequence.(*sequence).begin(span.Position, span.Position+len(span.Tokens), g.graph.Phase != graph.Decode); err != nil {
+			return nil, err
+		}
+	}
+	e.gathered = e.gathered[:0]
+	for _, span := range spans {
+		if err := e.runSpan(g, span); err != nil {
+			return nil, err
+		}
+		logits = e.floatsOf(e.logitsOnHost)[:span.Outputs*g.graph.Logits.Width]
+		if len(spans) > 1 {
+			e.gathered = append(e.gathered, logits...)
+			logits = e.gathered
+		}
+	}
+	for _, span := range spans {
+		span.Sequence.(*sequence).finish(span.Position + len(span.Tokens))
+	}
+	return logits, nil
+}
+
+// writeStep lays a span out as step.h reads it.
+func (e *executor) writeStep(span plugin.Span) {
+	words, mask := view[int32](e.floatsOf(e.stepOnHost)), stepHead+e.config.Run.Batch
+	words[0], words[1], words[2], words[3] = int32(span.Position), int32(len(span.Tokens)), int32(span.Outputs), int32(mask-span.Position)
+	for i, token := range span.Tokens {
+		words[stepHead+i], words[mask+i] = token, int32(span.SeesTo(span.Position+i))
+	}
+	span.Sequence.(*sequence).writeTables(words)
+	e.writeTails(span.Position, len(span.Tokens))
+}
+
 func (e *executor) runSpan(g *compiled, span plugin.Span) error {
-	s, shape := span.Sequence.(*sequence), Shape{len(span.Tokens), span.Outputs}
 	if err := e.ctx.Err(); err != nil {
 		return err
 	}
-	if err := s.begin(span.Position, span.Position+shape.Tokens, g.graph.Phase != graph.Decode); err != nil {
-		return err
-	}
-	words := view[int32](e.floatsOf(e.stepOnHost))
-	words[0], words[1], words[2], words[3] = int32(span.Position), int32(shape.Tokens), int32(shape.outputs), int32(s.books.Current)
-	copy(words[stepWords:], span.Tokens)
-	e.writeTails(span.Position, shape.Tokens)
+	shape := Shape{len(span.Tokens), span.Outputs}
+	e.writeStep(span)
 	for _, f := range g.fills {
 		f.write(span, e.floatsOf(f.onHost))
 	}
 	if e.current.Watch != nil {
 		return e.watch(g, span)
 	}
-	r, err := s.recording(e.current.Graph, shape, e.depthOf(span.Position, shape.Tokens))
+	r, err := e.recording(e.current.Graph, shape, e.depthOf(span.Position, shape.Tokens))
 	for i := 0; err == nil && i < len(r.parts); i++ {
 		if err = e.ctx.Err(); err == nil {
 			err = r.parts[i].Run()
@@ -161,8 +196,7 @@ func (e *executor) Logits(output int) []float32 {
 	if e.logits == nil {
 		return nil
 	}
-	width := e.graphs[0].graph.Logits.Width
-	return e.logits[output*width:][:width:width]
+	return e.logits[output*e.width:][:e.width:e.width]
 }
 
 func (e *executor) Calls() map[string]int64 {
@@ -186,18 +220,27 @@ func (e *executor) Counters() map[string]int64 {
 }
 
 func (e *executor) Close() error {
-	var errs []error
-	for len(e.sequences) > 0 {
-		errs = append(errs, e.sequences[0].Close())
-	}
+	e.unusable = errors.New("the model is closed")
 	defer e.thread.stop()
-	return errors.Join(append(errs, e.thread.do(func() error {
+	return e.thread.do(func() error {
+		e.forgetRecordings()
 		if e.Compiler != nil {
-			free(slices.Concat(e.constants.memory, e.arena.memory, e.scratch.memory, e.host.memory))
+			e.freeMemory()
 		}
 		if e.device == nil {
 			return nil
 		}
 		return e.device.Close()
-	}))...)
+	})
+}
+
+func (e *executor) freeMemory() {
+	for _, p := range []*pool{e.constants, e.arena, e.scratch, e.host} {
+		p.free()
+	}
+	for _, p := range e.states.pools {
+		for _, s := range p.states {
+			s.buffer.pool.free()
+		}
+	}
 }

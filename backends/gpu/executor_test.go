@@ -127,7 +127,7 @@ func TestAFailedStepGivesNoLogitsAndLosesNothing(t *testing.T) {
 	}
 }
 
-func TestAForkHasItsOwnCopyOfEveryKindOfState(t *testing.T) {
+func TestAForkOutlivesItsParentsRewindingInEveryKindOfState(t *testing.T) {
 	tokens := modeltest.Tokens(50, 1)
 	for _, family := range []string{"llama", "qwen35", "deepseek4"} {
 		model, session := modeltest.Open(t, testmodel.GGUF(t, family, dtype.F16), newSpy(t).options(jacquard.WithBatch(8), jacquard.WithContext(64))...)

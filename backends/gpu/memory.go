@@ -23,8 +23,7 @@ type pool struct {
 	// sizes has each allocation's. The next buffer goes in the one at chunk, from offset on.
 	sizes         []int
 	chunk, offset int
-	// memory is nil for the pool of states, of which each sequence has its own.
-	memory []driver.Memory
+	memory        []driver.Memory
 }
 
 func (p *pool) take(bytes int) *Buffer {
@@ -51,31 +50,27 @@ func (p *pool) bytes() (total int64) {
 }
 
 // allocate gets all of the pool's memory, or none.
-func (p *pool) allocate(device driver.Device) (memory []driver.Memory, err error) {
+func (p *pool) allocate(device driver.Device) error {
 	for _, bytes := range p.sizes {
 		m, err := device.Allocate(bytes)
 		if err != nil {
-			free(memory)
-			return nil, fmt.Errorf("allocating %s: %w", size(int64(bytes)), err)
+			p.free()
+			return fmt.Errorf("allocating %s: %w", size(int64(bytes)), err)
 		}
-		memory = append(memory, m)
+		p.memory = append(p.memory, m)
 	}
-	return memory, nil
+	return nil
 }
 
-func free(memory []driver.Memory) {
-	for _, m := range memory {
+func (p *pool) free() {
+	for _, m := range p.memory {
 		m.Free()
 	}
+	p.memory = nil
 }
 
-// on gives the buffer's address for a sequence, which may be nil unless it is a state.
-func (b *Buffer) on(s *sequence) driver.Buffer {
-	memory := b.pool.memory
-	if memory == nil {
-		memory = s.memory
-	}
-	return driver.Buffer{Memory: memory[b.chunk], Offset: b.offset, Bytes: b.bytes}
+func (b *Buffer) address() driver.Buffer {
+	return driver.Buffer{Memory: b.pool.memory[b.chunk], Offset: b.offset, Bytes: b.bytes}
 }
 
 // view reinterprets memory as elements of another type. Neither holds pointers.

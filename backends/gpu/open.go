@@ -70,14 +70,16 @@ func (e *executor) compileAll(config plugin.Config) (_ *shelf, err error) {
 		return nil, err
 	}
 	programs := &shelf{e.limits.Target, map[string][]shader.Program{}, map[string]shader.Archive{}, map[[2]string]*loaded{}}
+	widest := 0
 	for _, g := range config.Graphs {
+		widest = max(widest, rowBytes(g.Logits))
 		compiled, err := e.compile(g, programs)
 		if err != nil {
 			return nil, err
 		}
 		e.graphs = append(e.graphs, compiled)
 	}
-	e.logitsOnHost = e.host.take(config.Outputs * rowBytes(config.Graphs[0].Logits))
+	e.logitsOnHost = e.host.take(config.Outputs * widest)
 	e.tailsOnHost = e.host.take(config.Run.Batch * tailBytes)
 	return programs, nil
 }
@@ -95,9 +97,12 @@ func (e *executor) load(ctx context.Context, programs *shelf) (err error) {
 		p.image = nil
 	}
 	for _, p := range []*pool{e.constants, e.arena, e.scratch} {
-		if p.memory, err = p.allocate(e.device); err != nil {
+		if err := p.allocate(e.device); err != nil {
 			return err
 		}
+	}
+	if err := e.openCaches(); err != nil {
+		return err
 	}
 	memory, bytes, err := e.device.AllocateHost(e.host.sizes[0])
 	if err != nil {
@@ -106,6 +111,21 @@ func (e *executor) load(ctx context.Context, programs *shelf) (err error) {
 	e.host.memory, e.hostBytes = []driver.Memory{memory}, bytes
 	clear(bytes)
 	return e.upload(ctx)
+}
+
+// openCaches gives each pool its first pages.
+func (e *executor) openCaches() error {
+	m := e.needs()
+	e.cacheLimit = m.Available - m.Weights - m.Working
+	if e.config.CacheLimit > 0 {
+		e.cacheLimit = min(e.cacheLimit, max(e.config.CacheLimit, m.Cache))
+	}
+	for _, p := range e.states.pools {
+		if err := e.resize(p, min(firstPages, p.mostPages())); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (c *Compiler) compile(g *graph.Graph, programs *shelf) (compiled, error) {
@@ -136,7 +156,9 @@ func (c *Compiler) compile(g *graph.Graph, programs *shelf) (compiled, error) {
 }
 
 func (c *Compiler) needs() plugin.Memory {
-	return plugin.Memory{Weights: c.constants.bytes(), Working: c.arena.bytes() + c.scratch.bytes(), Cache: c.states.pool.bytes(), Available: c.limits.Free}
+	// While a state's buffer grows, the old one is there too.
+	cache, largest := c.states.fullBytes()
+	return plugin.Memory{Weights: c.constants.bytes(), Working: c.arena.bytes() + c.scratch.bytes() + largest, Cache: cache, Available: c.limits.Free}
 }
 
 // checkFit refuses a model that leaves no room for one sequence.

@@ -21,7 +21,8 @@ func plainKernels() []Kernel {
 		elementwise[graph.Offset](), elementwise[graph.Clamp](), elementwise[graph.SiLU](), elementwise[graph.GELU](), elementwise[graph.Sigmoid](),
 		elementwise[graph.SoftCap](), elementwise[graph.Softplus](), elementwise[graph.Sqrt](),
 		single(compileSlice), For(compileConcat), single(compileKeepOutputs), single(compilePeriodic), single(compileRoute),
-		single(compileGiven), single(compileAngles), single(compileRoPE), For(compileStore), For(compileAttend), single(compileAppend),
+		single(compileGiven), For(compileSubstitute), single(compileMean),
+		single(compileAngles), single(compileRoPE), For(compileStore), For(compileAttend), single(compileAppend),
 		single(compileTopK), single(compileGather), single(compileLookup), sharing[graph.Softmax](), sharing[graph.Normalize](), single(compileCombine),
 		single(compileStreamWeights), single(compileSpread), single(compileRoundFP8), single(compileRoundFP4), single(compileHadamard),
 		single(compileRecall), single(compilePool), For(compileSelectRows), For(compileAttendRows), single(compileMergeAttention),
@@ -69,22 +70,13 @@ func compileNorm(c *Compiler, op graph.RMSNorm, n *graph.Node) Launch {
 	return c.unary("rms_norm", n, n.Out[0].Width/op.Scale.Cols(), c.NormArgs(op, n.In[0]).With(Args{"width": n.Out[0].Width}))
 }
 
-func compileGiven(c *Compiler, _ graph.Given, n *graph.Node) Launch {
-	return c.fromHost(n.Out[0], func(span plugin.Span, rows []float32) {
-		if len(span.Given) != len(span.Tokens)*n.Out[0].Width {
-			panic(fmt.Sprintf("%d tokens came with %d floats, and not %d for each", len(span.Tokens), len(span.Given), n.Out[0].Width))
-		}
-		copy(rows, span.Given)
-	})
-}
-
 func compileAngles(c *Compiler, op graph.Angles, n *graph.Node) Launch {
 	var divisors []float32
 	if op.Divisors != nil {
 		divisors = c.floats(op.Divisors)
 	}
 	write, out := rotary.Writer(op, divisors), n.Out[0]
-	return c.fromHost(out, func(span plugin.Span, rows []float32) {
+	return c.fromHost(out, c.Buffer(out), func(span plugin.Span, rows []float32) {
 		for row := range rowsOf(span, out.Domain) {
 			write(rows[row*out.Width:], positionOf(span, out.Domain, row))
 		}

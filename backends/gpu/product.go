@@ -90,7 +90,8 @@ func (c *Compiler) multiply(p Product, m *matrix, in []*graph.Value, out Output,
 	common := c.stepArgs(out.Steps).With(Args{"y": out.Buffer, "domain": x.Domain, "width": p.Weight.Cols(), "y_width": rows, "y_stride": rows, "sharing": 1})
 	if out.History != nil {
 		h := c.states.histories[out.History.Index]
-		if common.With(Args{"y": h.buffer, "ring_rows": h.rows, "y_stride": h.padded}); h.typ != cacheF32 {
+		common.With(Args{"y": h.buffer, "table": h.pool.table, "y_stride": h.padded})
+		if h.typ != cacheF32 {
 			c.Fail(fmt.Errorf("tensor %s cannot write to a history of binary16", p.Weight.Name))
 		}
 	}

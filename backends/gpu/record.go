@@ -7,16 +7,16 @@ import (
 )
 
 const (
-	// recordingsKept is how many shapes of step a sequence keeps ready: decode, a
-	// whole batch with and without logits, and the last few odd ends of prompts.
-	recordingsKept = 6
+	// recordingsKept is how many shapes of step are kept ready: decode, a whole batch
+	// with and without logits at some depths, and the last few odd ends of prompts.
+	recordingsKept = 16
 	// submissionWork bounds a submission of prefill, in bytes of weights and cache times
 	// tokens. That is some 30 billion multiplications, which a weak GPU does well within
 	// the two seconds after which a watchdog resets it.
 	submissionWork = 1 << 34
 )
 
-// recorded is a step of one graph and shape, for one sequence. A request can be cancelled between its parts.
+// recorded is a step of one graph and shape, for any sequence. A request can be cancelled between its parts.
 type recorded struct {
 	graph int
 	shape Shape
@@ -33,36 +33,44 @@ func (r *recorded) free() {
 }
 
 // recording finds a step's, or makes it.
-func (s *sequence) recording(graph int, shape Shape, depth int) (*recorded, error) {
-	for i, r := range s.recordings {
+func (e *executor) recording(graph int, shape Shape, depth int) (*recorded, error) {
+	for i, r := range e.recordings {
 		if r.graph == graph && r.shape == shape && r.depth == depth {
-			copy(s.recordings[1:], s.recordings[:i])
-			s.recordings[0] = r
+			copy(e.recordings[1:], e.recordings[:i])
+			e.recordings[0] = r
 			return r, nil
 		}
 	}
-	if len(s.recordings) == recordingsKept {
-		s.recordings[recordingsKept-1].free()
-		s.recordings = s.recordings[:recordingsKept-1]
+	if len(e.recordings) == recordingsKept {
+		e.recordings[recordingsKept-1].free()
+		e.recordings = e.recordings[:recordingsKept-1]
 	}
 	r := &recorded{graph: graph, shape: shape, depth: depth}
-	for _, submission := range s.owner.submissions(&s.owner.graphs[graph], s, shape, depth) {
-		part, err := s.owner.device.Record(submission.commands)
+	for _, submission := range e.submissions(&e.graphs[graph], shape, depth) {
+		part, err := e.device.Record(submission.commands)
 		if err != nil {
 			r.free()
 			return nil, err
 		}
 		r.parts, r.works = append(r.parts, part), append(r.works, submission.work)
 	}
-	s.recordings = slices.Insert(s.recordings, 0, r)
+	e.recordings = slices.Insert(e.recordings, 0, r)
 	return r, nil
 }
 
+// forgetRecordings is for when they name memory that is about to go, or are cut to another budget.
+func (e *executor) forgetRecordings() {
+	for _, r := range e.recordings {
+		r.free()
+	}
+	e.recordings = nil
+}
+
 // submissions lists a step's commands. Those of a lone token take one wait, unless the system has found that too long.
-func (e *executor) submissions(g *compiled, s *sequence, shape Shape, depth int) (all []piece) {
+func (e *executor) submissions(g *compiled, shape Shape, depth int) (all []piece) {
 	last, splits := piece{commands: e.opening()}, shape.Tokens > 1 || e.shortened
 	for i := range g.nodes {
-		for _, next := range e.pieces(&g.nodes[i], s, shape, depth) {
+		for _, next := range e.pieces(&g.nodes[i], shape, depth) {
 			if splits && last.work > 0 && next.work > 0 && last.work+next.work > e.budget {
 				all, last = append(all, last), piece{}
 			}
@@ -73,21 +81,21 @@ func (e *executor) submissions(g *compiled, s *sequence, shape Shape, depth int)
 }
 
 func (e *executor) opening() []driver.Command {
-	return []driver.Command{driver.Copy(e.stepOnHost.on(nil), e.step.on(nil))}
+	return []driver.Command{driver.Copy(e.stepOnHost.address(), e.step.address())}
 }
 
 func (e *executor) closing(commands []driver.Command, g *compiled, shape Shape) []driver.Command {
 	logits := transfer{e.Buffer(g.graph.Logits), e.logitsOnHost, g.graph.Logits}
 	commands = logits.record(commands, shape)
 	for _, c := range e.counters {
-		commands = append(commands, driver.Copy(c.onDevice.on(nil), c.onHost.on(nil)))
+		commands = append(commands, driver.Copy(c.onDevice.address(), c.onHost.address()))
 	}
 	return commands
 }
 
 func (t *transfer) record(commands []driver.Command, shape Shape) []driver.Command {
 	if bytes := shape.Rows(t.value.Domain) * rowBytes(t.value); bytes > 0 {
-		return append(commands, driver.Copy(t.from.on(nil).Slice(0, bytes), t.to.on(nil).Slice(0, bytes)))
+		return append(commands, driver.Copy(t.from.address().Slice(0, bytes), t.to.address().Slice(0, bytes)))
 	}
 	return commands
 }
@@ -97,7 +105,7 @@ func (d *dispatch) runs(shape Shape) bool {
 	return slices.Min(groups[:]) > 0
 }
 
-func (n *compiledNode) record(commands []driver.Command, s *sequence, shape Shape) []driver.Command {
+func (n *compiledNode) record(commands []driver.Command, shape Shape) []driver.Command {
 	beside := false
 	for _, d := range n.dispatches {
 		// A launch that is left out hands its barrier on.
@@ -107,7 +115,7 @@ func (n *compiledNode) record(commands []driver.Command, s *sequence, shape Shap
 		case d.runs(shape):
 			command := driver.Command{Kernel: d.program.kernel, Params: d.params, Groups: d.Groups(shape), Beside: beside}
 			for _, b := range d.buffers {
-				command.Buffers = append(command.Buffers, b.on(s))
+				command.Buffers = append(command.Buffers, b.address())
 			}
 			commands, beside = append(commands, command), true
 		}

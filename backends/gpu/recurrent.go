@@ -4,7 +4,7 @@ import "github.com/jacquard/jacquard/core/graph"
 
 // carryArgs are those of carry.h.
 func (c *Compiler) carryArgs(state *graph.Carry) Args {
-	return Args{"carry": c.states.carries[state.Index], "carry_floats": state.Floats}
+	return Args{}.With(c.states.carries[state.Index])
 }
 
 func compileConvolve(c *Compiler, op graph.Convolve, n *graph.Node) Launch {

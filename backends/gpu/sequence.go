@@ -2,70 +2,52 @@ package gpu
 
 import (
 	"errors"
-	"fmt"
-	"slices"
 
-	"github.com/jacquard/jacquard/backends/internal/driver"
 	"github.com/jacquard/jacquard/backends/internal/ledger"
 	"github.com/jacquard/jacquard/core/plugin"
 )
 
-// sequence is one sequence's states, and the recordings that name them.
+var errClosed = errors.New("the sequence is closed")
+
+// sequence is one sequence's states, in pages of the executor's pools. An empty one holds none.
 type sequence struct {
 	// owner is nil once the sequence is closed.
-	owner  *executor
-	memory []driver.Memory
-	books  ledger.Ledger
-	// restore is the checkpoint that the next step must first go back to.
-	restore int
-	// recordings has the most recently used first.
-	recordings []*recorded
+	owner *executor
+	books ledger.Ledger
+	// tables has one for each pool. A checkpoint is a fork of those that the ledger cannot take back.
+	tables      []pageTable
+	checkpoints [ledger.Checkpoints][]pageTable
+	// end is the position after the last whose rows are written.
+	end int
+	// unfinished says that a step began and failed. The carries that it would have written may be another sequence's.
+	unfinished bool
 }
 
-func (e *executor) NewSequence() (plugin.Sequence, error) {
-	if limit := e.config.CacheLimit; limit > 0 && len(e.sequences) > 0 && e.CacheBytes()+e.states.pool.bytes() > limit {
-		return nil, fmt.Errorf("%w: the caches have filled the %s that they may use; close a session", plugin.ErrNoMemory, size(limit))
+func (e *executor) NewSequence() (plugin.Sequence, error) { return e.newSequence(), nil }
+
+func (e *executor) newSequence() *sequence {
+	s := &sequence{owner: e, books: ledger.Ledger{States: &e.states.books}}
+	for _, p := range e.states.pools {
+		s.tables = append(s.tables, make(pageTable, p.entries()))
+		for i := range s.checkpoints {
+			s.checkpoints[i] = append(s.checkpoints[i], make(pageTable, p.checkpointEntries()))
+		}
 	}
-	s := &sequence{owner: e, books: ledger.Ledger{States: &e.states.books}, restore: ledger.None}
-	err := e.thread.do(func() (err error) {
-		s.memory, err = e.states.pool.allocate(e.device)
-		return err
-	})
-	if err != nil {
-		return nil, e.explain(err)
-	}
-	e.sequences = append(e.sequences, s)
-	return s, nil
+	return s
 }
 
-// CacheBytes implements plugin.CacheMeter.
-func (e *executor) CacheBytes() int64 { return int64(len(e.sequences)) * e.states.pool.bytes() }
-
-// Fork implements plugin.Forker. The kernels address whole buffers, so it copies them all, on the device.
+// Fork implements plugin.Forker. It copies no page.
 func (s *sequence) Fork() (plugin.Sequence, error) {
-	e := s.owner
-	if e == nil {
-		return nil, errors.New("the sequence is closed")
+	if s.owner == nil {
+		return nil, errClosed
 	}
-	if e.lost != nil {
-		return nil, e.lost
-	}
-	made, err := e.NewSequence()
-	if err != nil {
-		return nil, err
-	}
-	fork := made.(*sequence)
-	fork.books, fork.restore = s.books, s.restore
-	copies := make([]driver.Command, len(s.memory))
-	for i, bytes := range e.states.pool.sizes {
-		copies[i] = driver.Copy(driver.Buffer{Memory: s.memory[i], Bytes: bytes}, driver.Buffer{Memory: fork.memory[i], Bytes: bytes})
-	}
-	err = e.explain(e.thread.do(func() error { return e.runOnce(copies) }))
-	if errors.Is(err, driver.ErrLost) {
-		e.lost = err
-	}
-	if err != nil {
-		return nil, errors.Join(err, fork.Close())
+	fork := s.owner.newSequence()
+	fork.books, fork.end, fork.unfinished = s.books, s.end, s.unfinished
+	for i, p := range s.owner.states.pools {
+		p.share(fork.tables[i], s.tables[i])
+		for j := range s.checkpoints {
+			p.share(fork.checkpoints[j][i], s.checkpoints[j][i])
+		}
 	}
 	return fork, nil
 }
@@ -73,55 +55,96 @@ func (s *sequence) Fork() (plugin.Sequence, error) {
 // Resumes implements plugin.Forker.
 func (s *sequence) Resumes(position int) int { return s.books.Resumes(position) }
 
-// Rewind implements plugin.Sequence. It can report no error, so it leaves the copying to the next step.
+// Rewind implements plugin.Sequence.
 func (s *sequence) Rewind(position int) int {
 	position, restore := s.books.Rewind(position)
-	if restore != ledger.None {
-		s.restore = restore
+	if position == 0 {
+		s.empty()
 	}
+	for i, p := range s.owner.states.pools {
+		if p.kind == growing {
+			p.release(s.tables[i][p.entriesFor(position):])
+		} else if p.kind != windowRing && restore != ledger.None {
+			p.share(s.tables[i], s.checkpoints[restore][i])
+		}
+	}
+	s.end = position
 	return position
 }
 
-// begin prepares for a step over the positions from start to end-1.
+func (s *sequence) empty() {
+	for i, p := range s.owner.states.pools {
+		p.release(s.tables[i])
+		for j := range s.checkpoints {
+			p.release(s.checkpoints[j][i])
+		}
+	}
+}
+
+// begin prepares for a step over the positions from start to end-1, and gives the sequence pages of its own wherever that writes.
 func (s *sequence) begin(start, end int, prefill bool) error {
-	if s.restore != ledger.None && start > 0 {
-		if err := s.copyCheckpoint(s.restore, true); err != nil {
+	save, err := s.books.Begin(start, end, prefill)
+	if err != nil {
+		return err
+	}
+	if start == 0 {
+		s.empty()
+	}
+	s.end, s.unfinished = start, true
+	for i, p := range s.owner.states.pools {
+		live := s.tables[i]
+		if p.kind == carried {
+			live = live[s.books.Current:][:1]
+		}
+		for j, at := range s.books.SavedAt {
+			if j == save && p.checkpointEntries() > 0 {
+				p.share(s.checkpoints[j][i], live)
+			} else if at == ledger.None {
+				p.release(s.checkpoints[j][i])
+			}
+		}
+	}
+	for i, p := range s.owner.states.pools {
+		if err := s.reserve(p, s.tables[i], start, end); err != nil {
 			return err
 		}
 	}
-	s.restore = ledger.None
-	save, err := s.books.Begin(start, end, prefill)
-	if save != ledger.None {
-		if err = s.copyCheckpoint(save, false); err != nil {
-			s.books.SavedAt[save] = ledger.None
-		}
-	}
-	return err
+	return nil
 }
 
-func (s *sequence) copyCheckpoint(checkpoint int, back bool) error {
-	var copies []driver.Command
-	pair := func(live, saved driver.Buffer) {
-		if back {
-			live, saved = saved, live
-		}
-		copies = append(copies, driver.Copy(live, saved))
+func (s *sequence) reserve(p *pagePool, table pageTable, start, end int) error {
+	if p.kind == carried {
+		return s.owner.own(p, table, 1-s.books.Current, false)
 	}
-	position := s.books.SavedAt[checkpoint]
-	for _, k := range s.owner.states.kept {
-		live, saved := k.live.on(s), k.saved[checkpoint].on(s)
-		if k.ring.Rows == 0 {
-			pair(live.Slice(s.books.Current*k.bytes, k.bytes), saved.Slice(0, k.bytes))
-			continue
-		}
-		first := max(0, position+1-k.ring.Keep)
-		for row := first; row < position; {
-			count := min(position-row, k.ring.Rows-row%k.ring.Rows)
-			pair(live.Slice(row%k.ring.Rows*k.bytes, count*k.bytes), saved.Slice((row-first)*k.bytes, count*k.bytes))
-			row += count
+	for row := start / p.block; row < end/p.block; row = roundUp(row+1, pageRows) {
+		if err := s.owner.own(p, table, row%p.rows/pageRows, true); err != nil {
+			return err
 		}
 	}
-	return s.owner.runOnce(copies)
+	return nil
+}
+
+// finish records that the step is whole.
+func (s *sequence) finish(end int) {
+	s.books.Finish(end)
+	s.end, s.unfinished = end, false
+}
+
+// writeTables lists the slots of the sequence's pages among the step's words.
+func (s *sequence) writeTables(words []int32) {
+	for i, p := range s.owner.states.pools {
+		words[p.table-1] = int32(p.rows)
+		slots := words[p.table:][:p.entries()]
+		clear(slots)
+		for entry, held := range s.tables[i] {
+			if held != nil {
+				slots[entry] = int32(held.slot)
+			}
+		}
+		if p.kind == carried && s.books.Current == 1 {
+			slots[0], slots[1] = slots[1], slots[0]
+		}
+	}
 }
 
 // Close implements plugin.Sequence.
@@ -130,12 +153,10 @@ func (s *sequence) Close() error {
 	if e == nil {
 		return nil
 	}
-	s.owner, e.sequences = nil, slices.DeleteFunc(e.sequences, func(other *sequence) bool { return other == s })
-	return e.thread.do(func() error {
-		for _, r := range s.recordings {
-			r.free()
-		}
-		free(s.memory)
+	s.empty()
+	s.owner = nil
+	if e.unusable != nil {
 		return nil
-	})
+	}
+	return e.onDevice(e.shrink)
 }

@@ -19,8 +19,10 @@ type spy struct {
 	narrow func(*driver.Limits)
 	// fail, if not nil, is asked before each call that can fail.
 	fail func(call string) error
-	// held counts devices, allocations and recordings that have not been freed.
+	// held counts devices and recordings that have not been freed.
 	records, runs, held int
+	// allocated is the bytes on the device.
+	allocated int
 	// launched names the programs in the last recording.
 	launched []string
 	names    map[driver.Kernel]string
@@ -29,7 +31,7 @@ type spy struct {
 // newSpy is over the CUDA stand-in, which itself fails the test on a write past a buffer or a call from another thread.
 func newSpy(t *testing.T) *spy {
 	s := &spy{Driver: gpu.DriverOf(nvidia.New(standin.CUDA(t, standin.Options{}))), names: map[driver.Kernel]string{}}
-	t.Cleanup(func() { assert.Zero(t, s.held, "leaked") })
+	t.Cleanup(func() { assert.Zero(t, s.held+s.allocated, "leaked") })
 	return s
 }
 
@@ -70,7 +72,23 @@ func (d spiedDevice) Allocate(bytes int) (driver.Memory, error) {
 	if err := d.ask("allocate"); err != nil {
 		return nil, err
 	}
-	return d.Device.Allocate(bytes)
+	memory, err := d.Device.Allocate(bytes)
+	if err != nil {
+		return nil, err
+	}
+	d.allocated += bytes
+	return spiedMemory{memory, d.spy, bytes}, nil
+}
+
+type spiedMemory struct {
+	driver.Memory
+	*spy
+	bytes int
+}
+
+func (m spiedMemory) Free() {
+	m.allocated -= m.bytes
+	m.Memory.Free()
 }
 
 func (d spiedDevice) Load(program shader.Interface, image []byte) (driver.Kernel, error) {
@@ -82,6 +100,13 @@ func (d spiedDevice) Load(program shader.Interface, image []byte) (driver.Kernel
 func (d spiedDevice) Record(commands []driver.Command) (driver.Recording, error) {
 	if err := d.ask("record"); err != nil {
 		return nil, err
+	}
+	for _, c := range commands {
+		for i, b := range c.Buffers {
+			if spied, ok := b.Memory.(spiedMemory); ok {
+				c.Buffers[i].Memory = spied.Memory
+			}
+		}
 	}
 	recording, err := d.Device.Record(commands)
 	if err != nil {

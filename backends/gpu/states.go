@@ -50,78 +50,106 @@ const maxHead = 1024
 // rowStore is a cache of keys, of values, or a history.
 type rowStore struct {
 	buffer *Buffer
+	pool   *pagePool
 	typ    cacheType
-	// It has room for rows rows of each head, of padded elements. Keys are interleaved with a stride of 32.
-	heads, size, padded, rows, stride int
+	// A page has pageRows rows of each head, of padded elements. Keys are interleaved with a stride of 32.
+	heads, size, padded, stride int
 }
 
-func (r *rowStore) place(p *pool) *rowStore {
-	r.padded = roundUp(r.size, r.typ.block())
-	if r.size > maxHead {
-		r.padded = roundUp(r.size, maxHead)
+// tableArgs say where a kernel finds the rows' pages.
+func (r *rowStore) tableArgs() Args { return Args{"table": r.pool.table, "ring_rows": r.pool.rows} }
+
+// rowOf is the row of a page that one of its words belongs to.
+func (r *rowStore) rowOf(word int) int {
+	interleaved := r.stride * r.typ.rowBytes(r.padded) / 4
+	return (word/interleaved*r.stride + word%r.stride) % pageRows
+}
+
+type pageKind int
+
+const (
+	// growing has a row for every position, or for every block of them.
+	growing pageKind = iota
+	// The rings go round. A checkpoint holds a history's, but not a window's.
+	windowRing
+	historyRing
+	// carried has no rows, but one page that a step reads and one that it writes.
+	carried
+)
+
+// pageShape is what the states of one pool have in common.
+type pageShape struct {
+	kind pageKind
+	// A sequence has room for that many rows, which are whole pages. Each stands for a block of positions.
+	rows, block int
+}
+
+// entries is the length of a sequence's table.
+func (s pageShape) entries() int {
+	if s.kind == carried {
+		return 2
 	}
-	r.buffer = p.take(r.heads * r.rows * r.typ.rowBytes(r.padded))
-	return r
+	return s.rows / pageRows
 }
 
-// stateLayout places a sequence's states. The maps are by the state's index.
+// entriesFor is how much of the table a sequence of so many tokens fills.
+func (s pageShape) entriesFor(tokens int) int {
+	if s.kind == carried {
+		return s.entries() * min(tokens, 1)
+	}
+	return min(s.entries(), ceilDiv(tokens/s.block, pageRows))
+}
+
+func (s pageShape) checkpointEntries() int {
+	return [...]int{historyRing: s.entries(), carried: 1}[s.kind]
+}
+
+// mostPages is the most that one sequence holds.
+func (s pageShape) mostPages() int { return s.entries() + ledger.Checkpoints*s.checkpointEntries() }
+
+// stateLayout sorts a model's states into pools. The maps are by the state's index.
 type stateLayout struct {
-	pool                    *pool
+	pools                   []*pagePool
 	keys, values, histories map[int]*rowStore
-	// A carry's buffer has its two copies.
-	carries map[int]*Buffer
-	books   ledger.States
-	kept    []keptState
+	carries                 map[int]Args
+	books                   ledger.States
+	// stepWords counts the step's, which end with the pools' tables.
+	stepWords int
 }
 
-// keptState is one that checkpoints hold: a carry, or the last rows of a history.
-type keptState struct {
-	live  *Buffer
-	saved [ledger.Checkpoints]*Buffer
-	// ring is zero for a carry, and bytes is then its size; otherwise it is a row's.
-	ring  ledger.Ring
-	bytes int
-}
-
-func newStateLayout(states []graph.State, run capabilities.Run, p *pool) (*stateLayout, error) {
+func newStateLayout(states []graph.State, run capabilities.Run) (*stateLayout, error) {
 	keys, knownKeys := cacheTypes()[run.CacheTypeK]
 	values, knownValues := cacheTypes()[run.CacheTypeV]
 	if !knownKeys || !knownValues {
 		return nil, fmt.Errorf("there is no attention kernel for %s keys with %s values; the types are %v", run.CacheTypeK, run.CacheTypeV, panel.CacheNames())
 	}
-	l := &stateLayout{pool: p, keys: map[int]*rowStore{}, values: map[int]*rowStore{}, histories: map[int]*rowStore{}, carries: map[int]*Buffer{}}
-	// A step's last token must not overwrite what its first still sees. The spare rows let a chat take back a few tokens.
-	ring := func(keep, all int) (r ledger.Ring, drops bool) {
-		rows := roundUp(min(keep, run.Context)+run.Batch-1, 256)
-		if keep == 0 || rows >= all {
-			return ledger.Ring{Rows: max(1, all)}, false
-		}
-		return ledger.Ring{Rows: rows, Keep: keep}, true
+	l := &stateLayout{
+		keys: map[int]*rowStore{}, values: map[int]*rowStore{}, histories: map[int]*rowStore{}, carries: map[int]Args{},
+		stepWords: stepHead + 2*run.Batch,
 	}
 	for _, state := range states {
 		switch s := state.(type) {
 		case *graph.KVCache:
-			r, drops := ring(s.Window, roundUp(run.Context, panel.Rows))
-			l.keys[s.Index] = (&rowStore{typ: keys, heads: s.Heads, size: s.HeadSize, rows: r.Rows, stride: panel.Rows}).place(p)
-			l.values[s.Index] = (&rowStore{typ: values, heads: s.Heads, size: s.HeadSize, rows: r.Rows, stride: 1}).place(p)
-			if drops {
-				l.books.Windows = append(l.books.Windows, r)
+			p := l.poolOf(rowsShape(run, windowRing, s.Window, 1))
+			l.keys[s.Index] = p.addRows(&rowStore{typ: keys, heads: s.Heads, size: s.HeadSize, stride: panel.Rows})
+			l.values[s.Index] = p.addRows(&rowStore{typ: values, heads: s.Heads, size: s.HeadSize, stride: 1})
+			if p.kind != growing {
+				l.books.Windows = append(l.books.Windows, ledger.Ring{Rows: p.rows, Keep: s.Window})
 			}
 		case *graph.History:
-			r, drops := ring(s.Keep, run.Context/s.Domain.Block())
-			h := &rowStore{typ: cacheF32, heads: 1, size: s.Width, rows: r.Rows, stride: 1}
+			p := l.poolOf(rowsShape(run, historyRing, s.Keep, s.Domain.Block()))
+			h := &rowStore{typ: cacheF32, heads: 1, size: s.Width, stride: 1}
 			if s.Half {
 				h.typ = cacheF16
 			}
-			if l.histories[s.Index] = h.place(p); drops {
-				l.books.Histories = append(l.books.Histories, r)
-				l.keep(h.buffer, r, h.typ.rowBytes(h.padded))
+			l.histories[s.Index] = p.addRows(h)
+			if p.kind != growing {
+				l.books.Histories = append(l.books.Histories, ledger.Ring{Rows: p.rows, Keep: s.Keep})
 			}
 		case *graph.Carry:
-			if l.carries[s.Index] = p.take(2 * 4 * s.Floats); s.Floats > 0 {
-				l.books.Carries = true
-				l.keep(l.carries[s.Index], ledger.Ring{}, 4*s.Floats)
-			}
+			p := l.poolOf(pageShape{kind: carried})
+			l.carries[s.Index] = Args{"carry": p.add(4*max(1, s.Floats), nil), "carry_floats": s.Floats, "table": p.table}
+			l.books.Carries = l.books.Carries || s.Floats > 0
 		default:
 			return nil, fmt.Errorf("a GPU cannot hold a state of kind %s", state.Kind())
 		}
@@ -129,10 +157,63 @@ func newStateLayout(states []graph.State, run capabilities.Run, p *pool) (*state
 	return l, nil
 }
 
-func (l *stateLayout) keep(live *Buffer, ring ledger.Ring, bytes int) {
-	k := keptState{live: live, ring: ring, bytes: bytes}
-	for i := range k.saved {
-		k.saved[i] = l.pool.take(max(1, ring.Keep) * bytes)
+// rowsShape is that of a state whose readers look at the last keep rows, or with 0 at all.
+func rowsShape(run capabilities.Run, ring pageKind, keep, block int) pageShape {
+	all := roundUp(max(1, run.Context/block), pageRows)
+	// A step's last token must not overwrite what its first still sees. The spare rows let a chat take back a few tokens.
+	rows := roundUp(min(keep, run.Context)+run.Batch-1, 256)
+	if keep == 0 || rows >= all {
+		return pageShape{growing, all, block}
 	}
-	l.kept = append(l.kept, k)
+	return pageShape{ring, rows, block}
+}
+
+func (l *stateLayout) poolOf(shape pageShape) *pagePool {
+	for _, p := range l.pools {
+		if p.pageShape == shape {
+			return p
+		}
+	}
+	p := &pagePool{pageShape: shape, table: l.stepWords + 1}
+	l.pools, l.stepWords = append(l.pools, p), p.table+shape.entries()
+	return p
+}
+
+// add returns a new state's buffer. Until the model is loaded, that has the size which one full sequence needs.
+func (p *pagePool) add(pageBytes int, rows *rowStore) *Buffer {
+	b := &Buffer{pool: &pool{}, bytes: p.mostPages() * pageBytes}
+	p.states = append(p.states, pagedState{b, pageBytes, rows})
+	return b
+}
+
+func (p *pagePool) addRows(r *rowStore) *rowStore {
+	r.padded = roundUp(r.size, r.typ.block())
+	if r.size > maxHead {
+		r.padded = roundUp(r.size, maxHead)
+	}
+	r.pool, r.buffer = p, p.add(r.heads*pageRows*r.typ.rowBytes(r.padded), r)
+	return r
+}
+
+// fullBytes is the memory of a sequence that fills the context, and the most of it that is one state's.
+func (l *stateLayout) fullBytes() (total, largest int64) {
+	for _, p := range l.pools {
+		for _, s := range p.states {
+			bytes := int64(p.mostPages()) * int64(s.pageBytes)
+			total, largest = total+bytes, max(largest, bytes)
+		}
+	}
+	return total, largest
+}
+
+// bytesAt is what a sequence of so many tokens holds in a buffer, or 0 if that is not a state's.
+func (l *stateLayout) bytesAt(b *Buffer, tokens int) int {
+	for _, p := range l.pools {
+		for _, s := range p.states {
+			if s.buffer == b {
+				return p.entriesFor(tokens) * s.pageBytes
+			}
+		}
+	}
+	return 0
 }

@@ -4,17 +4,18 @@ import "github.com/jacquard/jacquard/core/graph"
 
 // store is the launch that writes each head of x to its rows.
 func (c *Compiler) store(x *graph.Value, r *rowStore, turn Turn, round int) Launch {
-	args := Args{"head_size": r.size, "cache_padded": r.padded, "head_rows": r.rows, "row_step": 1}
+	args := Args{"head_size": r.size, "cache_padded": r.padded}
 	heads := r.heads
 	if r.size > maxHead { // a history's wide row goes in pieces, which lie side by side
-		if heads = r.padded / maxHead; turn.Angles != nil || round > 0 {
+		heads = r.padded / maxHead
+		if turn.Angles != nil || round > 0 {
 			c.atMost("a turned row's width", r.size, maxHead)
 		}
-		args = Args{"head_size": maxHead, "cache_padded": maxHead, "head_rows": 1, "row_step": heads}
+		args = Args{"head_size": maxHead, "cache_padded": maxHead, "pieces": true}
 	}
-	return Launch{Program: plain("store"), Groups: EachRow(x.Domain, heads), Args: args.With(c.turnArgs(turn)).With(Args{
+	return Launch{Program: plain("store"), Groups: EachRow(x.Domain, heads), Args: args.With(c.turnArgs(turn)).With(r.tableArgs()).With(Args{
 		"x": c.Buffer(x), "cache": r.buffer, "domain": x.Domain, "width": x.Width,
-		"cache_type": int(r.typ), "stride": r.stride, "ring_rows": r.rows, "round_count": round,
+		"cache_type": int(r.typ), "stride": r.stride, "heads": heads, "round_count": round,
 	})}
 }
 
@@ -51,7 +52,7 @@ func (c *Compiler) Heads(h Heads, q, k, v, result *graph.Value) Launch {
 	keys, values := c.states.keys[h.Store.Cache.Index], c.states.values[h.Store.Cache.Index]
 	c.atMost("the head size", keys.size, maxHead)
 	args := c.turnArgs(h.Turn).With(cacheArgs(keys, values)).With(Args{
-		"q": c.Buffer(q), "k": c.Buffer(k), "v": c.Buffer(v), "y": c.Buffer(result), "heads": q.Width / keys.size, "key_heads": keys.heads,
+		"q": c.Buffer(q), "k": c.Buffer(k), "v": c.Buffer(v), "y": c.Buffer(result), "heads": q.Width / keys.size,
 	})
 	for i, norm := range h.Norms {
 		prefix := [...]string{"q", "k"}[i]
@@ -62,8 +63,8 @@ func (c *Compiler) Heads(h Heads, q, k, v, result *graph.Value) Launch {
 
 // cacheArgs say how keys and values are stored.
 func cacheArgs(keys, values *rowStore) Args {
-	return Args{
-		"keys": keys.buffer, "values": values.buffer, "head_size": keys.size, "ring_rows": keys.rows,
+	return keys.tableArgs().With(Args{
+		"keys": keys.buffer, "values": values.buffer, "head_size": keys.size, "key_heads": keys.heads,
 		"key_type": int(keys.typ), "key_padded": keys.padded, "key_stride": keys.stride, "value_type": int(values.typ), "value_padded": values.padded,
-	}
+	})
 }

@@ -59,7 +59,7 @@ func (e *executor) upload(ctx context.Context) error {
 				}
 			}
 			count := min(u.pieces-piece, (room-used)/each)
-			copies = append(copies, driver.Copy(driver.Buffer{Memory: memory, Offset: used, Bytes: count * each}, u.buffer.on(nil).Slice(piece*each, count*each)))
+			copies = append(copies, driver.Copy(driver.Buffer{Memory: memory, Offset: used, Bytes: count * each}, u.buffer.address().Slice(piece*each, count*each)))
 			for range count {
 				dst, index := bytes[used:][:each], piece
 				writers.Go(func() error { return mmap.Guard(func() error { return u.write(dst, index) }) })

@@ -11,7 +11,7 @@ import (
 
 // watch runs a span a node at a time, and shows each result to the step's watcher.
 func (e *executor) watch(g *compiled, span plugin.Span) error {
-	s, shape, room := span.Sequence.(*sequence), Shape{len(span.Tokens), span.Outputs}, 4
+	shape, room := Shape{len(span.Tokens), span.Outputs}, 4
 	for _, n := range g.nodes {
 		room = max(room, bytesOf(span, n.node.Out...))
 	}
@@ -24,7 +24,7 @@ func (e *executor) watch(g *compiled, span plugin.Span) error {
 	commands := e.opening()
 	for i := range g.nodes {
 		n := &g.nodes[i]
-		for j, next := range e.pieces(n, s, shape, e.depthOf(span.Position, shape.Tokens)) {
+		for j, next := range e.pieces(n, shape, e.depthOf(span.Position, shape.Tokens)) {
 			if j > 0 {
 				if err := e.runOnce(commands); err != nil {
 					return err
@@ -37,7 +37,7 @@ func (e *executor) watch(g *compiled, span plugin.Span) error {
 		var back []driver.Command
 		for j, v := range n.node.Out {
 			if size := bytesOf(span, v); size > 0 {
-				there, here := e.Buffer(v).on(nil).Slice(0, size), driver.Buffer{Memory: memory, Offset: bytesOf(span, n.node.Out[:j]...), Bytes: size}
+				there, here := e.Buffer(v).address().Slice(0, size), driver.Buffer{Memory: memory, Offset: bytesOf(span, n.node.Out[:j]...), Bytes: size}
 				commands, back = append(commands, driver.Copy(there, here)), append(back, driver.Copy(here, there))
 			}
 		}

@@ -75,7 +75,7 @@ func program(headSize int) gpu.Program {
 func compile(c *gpu.Compiler, op attend, n *graph.Node) []gpu.Launch {
 	plain, size := c.Attention(op.plain, n), op.plain.Cache.HeadSize
 	rowBytes := 4 * n.Out[0].Width
-	args := lo.PickByKeys(plain.Partials.Args, []string{"q", "keys", "values", "heads", "group_heads", "ring_rows", "window", "score_scale"})
+	args := lo.PickByKeys(plain.Partials.Args, []string{"q", "keys", "values", "heads", "group_heads", "key_heads", "table", "ring_rows", "window", "score_scale"})
 	return []gpu.Launch{{
 		Program: program(size), Args: args.With(gpu.Args{"y": c.Buffer(n.Out[0])}),
 		Cut: &gpu.Cut{Together: groupTokens, Work: plain.Partials.Cut.Work, RowBytes: map[string]int{"q": rowBytes, "y": rowBytes}},

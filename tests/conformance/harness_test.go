@@ -39,6 +39,8 @@ type trial struct {
 	// features rewrite the graph, in this order, with their default parameters unless params has others.
 	features []plugin.Feature
 	params   plugin.Params
+	// whole is the mask. Each range lies within a step.
+	whole []plugin.Range
 }
 
 // vocabulary is the number of rows in the tables that trials read their inputs from.
@@ -116,7 +118,13 @@ func (o *opened) run(t *testing.T, steps []int, watch func(plugin.Row)) (logits 
 	defer func() { assert.NoError(t, s.Close()) }()
 	position := 0
 	for _, tokens := range steps {
-		require.NoError(t, o.executor.Run(t.Context(), plugin.Step{Spans: []plugin.Span{spanOf(s, position, position+tokens)}, Watch: watch}))
+		span := spanOf(s, position, position+tokens)
+		for _, r := range o.whole {
+			if r.From >= position && r.From < position+tokens {
+				span.Whole = append(span.Whole, r)
+			}
+		}
+		require.NoError(t, o.executor.Run(t.Context(), plugin.Step{Spans: []plugin.Span{span}, Watch: watch}))
 		for output := range tokens {
 			logits = append(logits, o.executor.Logits(output)...)
 		}

@@ -34,13 +34,13 @@ func onEachWith(t *testing.T, f plugin.Feature, test func(t *testing.T, s subjec
 }
 
 // checkRounded holds each token's results under a feature to those of the portable kernels without it.
-func (s subject) checkRounded(t *testing.T, f plugin.Feature, steps []int, results func(m maker) []*graph.Value) {
+func (s subject) checkRounded(t *testing.T, f plugin.Feature, tr trial, results func(m maker) []*graph.Value) {
 	t.Helper()
-	tr := trial{build: building(results), phase: graph.FastPrefill, steps: steps}
-	want := portable(t).open(t, tr).run(t, steps, nil)
+	tr.build, tr.phase = building(results), graph.FastPrefill
+	want := portable(t).open(t, tr).run(t, tr.steps, nil)
 	tr.features = []plugin.Feature{f}
 	o := s.open(t, tr)
-	got, width := o.run(t, steps, nil), o.graph.Logits.Width
+	got, width := o.run(t, tr.steps, nil), o.graph.Logits.Width
 	for at := 0; at < len(want); at += width {
 		if !assert.Less(t, floattest.RelativeError(want[at:at+width], got[at:at+width]), halfTolerance, "token %d", at/width) {
 			return
@@ -58,7 +58,7 @@ func TestHalfProducts(t *testing.T) {
 			}
 			t.Run(typ.String(), func(t *testing.T) {
 				cols := map[int]int{32: 224, 256: 512}[typ.BlockValues()]
-				s.checkRounded(t, halfproduct.New(), []int{141, 3}, func(m maker) []*graph.Value {
+				s.checkRounded(t, halfproduct.New(), trial{steps: []int{141, 3}}, func(m maker) []*graph.Value {
 					x := m.rows(cols)
 					return []*graph.Value{m.MatMul(x, m.matrix(typ, cols, 77)), m.MatMul(x, m.matrix(typ, cols, 132))}
 				})
@@ -70,7 +70,7 @@ func TestHalfProducts(t *testing.T) {
 func TestHalfProductsOfActivationsBeyondBinary16(t *testing.T) {
 	onEachWith(t, halfproduct.New(), func(t *testing.T, s subject) {
 		for _, size := range []float32{1e7, 1e-12} {
-			s.checkRounded(t, halfproduct.New(), []int{9}, func(m maker) []*graph.Value {
+			s.checkRounded(t, halfproduct.New(), trial{steps: []int{9}}, func(m maker) []*graph.Value {
 				return []*graph.Value{m.MatMul(m.Scale(m.rows(96), size), m.matrix(dtype.Q80, 96, 40))}
 			})
 		}
@@ -103,7 +103,7 @@ func TestFlashAttention(t *testing.T) {
 			{2, 1, 256, 5, []int{45, 2}},
 			{1, 1, 64, 40, slices.Repeat([]int{67}, 5)},
 		} {
-			s.checkRounded(t, flashattention.New(), c.steps, func(m maker) []*graph.Value {
+			s.checkRounded(t, flashattention.New(), trial{steps: c.steps}, func(m maker) []*graph.Value {
 				return []*graph.Value{attending(m, c.heads, c.keyHeads, c.size, c.window)}
 			})
 		}

@@ -76,3 +76,37 @@ func TestRowsGivenWithAStep(t *testing.T) {
 		require.Equal(t, []float32{6, 8, 10, 12}, o.step(t, span))
 	})
 }
+
+// The graphs of one model differ in what they take, and in the width of what they give.
+func TestSubstitutedRowsAndTheirMean(t *testing.T) {
+	const width = 300
+	onEach(t, func(t *testing.T, s subject) {
+		config := s.config(t, trial{phase: graph.FastPrefill, steps: []int{1, 5}, build: func(g *graph.Graph) *graph.Value {
+			return g.KeepOutputs(g.Slice(g.Apply(graph.Given{}, graph.Value{Width: width}), 0, 2, width))
+		}})
+		pooled := graph.New(graph.FastPrefill, 1)
+		pooled.Signature = graph.Signature{Inputs: graph.Rows, Result: graph.Pooled}
+		require.NoError(t, pooled.Finish(pooled.Output(pooled.Input(pooled.Apply(graph.Given{}, graph.Value{Width: width})), nil)))
+		tried["substitute"], tried["mean"] = true, true
+		config.Graphs = append(config.Graphs, pooled)
+		executor, err := s.backend.Open(t.Context(), config)
+		require.NoError(t, err)
+		t.Cleanup(func() { require.NoError(t, executor.Close()) })
+		o := opened{executor: executor}
+
+		filled := func(x float32, rows int) []float32 { return slices.Repeat([]float32{x}, rows*width) }
+		a, b := spanOf(o.sequence(t), 0, 4), spanOf(o.sequence(t), 0, 2)
+		a.Given, a.Outputs, b.Given, b.Outputs = filled(1, 4), 1, filled(5, 2), 1
+		a.Substitutes = []plugin.Substitute{{Position: 0, Row: filled(2, 1)}, {Position: 3, Row: filled(8, 1)}}
+		b.Substitutes = []plugin.Substitute{{Position: 1, Row: filled(-1, 1)}}
+		require.NoError(t, executor.Run(t.Context(), plugin.Step{Graph: 1, Spans: []plugin.Span{a}}))
+		require.Equal(t, filled(3, 1), executor.Logits(0))
+
+		a.Tokens, a.Given, a.Substitutes, a.Position = a.Tokens[:2], filled(4, 2), nil, a.Sequence.Rewind(0)
+		require.NoError(t, executor.Run(t.Context(), plugin.Step{Graph: 1, Spans: []plugin.Span{b, a}}))
+		require.Equal(t, [][]float32{filled(2, 1), filled(4, 1)}, [][]float32{executor.Logits(0), executor.Logits(1)})
+
+		a.Position = a.Sequence.Rewind(0)
+		require.Equal(t, []float32{4, 4}, o.step(t, a))
+	})
+}

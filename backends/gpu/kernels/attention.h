@@ -13,7 +13,7 @@ input float selected;
 // By token, head and split: a head's weighted sum, its peak and the sum of its weights.
 output float partials;
 param uint heads, group_heads, head_size, heads_together, tokens_together, splits, selecting;
-param uint key_type, key_padded, key_stride, value_type, value_padded, ring_rows;
+param uint key_type, key_padded, key_stride, value_type, value_padded, key_heads, table, ring_rows;
 // A row stands for block positions, and a query sees the last window rows, or with 0 all.
 param uint block, window;
 param float score_scale;
@@ -32,11 +32,9 @@ uint query_token(uint i) { return first_token + i / afresh(query_heads); }
 uint query_head(uint i) { return first_head + i % query_heads; }
 
 // A query sees the rows from seen_from to seen_to - 1.
-uint seen_to(uint i) {
-  uint whole = (step_position() + query_token(i) + 1u) / block;
-  return afresh(selecting) != 0u ? min(whole, selecting) : whole;
-}
-uint seen_from(uint i) { return afresh(window) == 0u ? 0u : max(seen_to(i), window) - window; }
+uint rows_before(uint position) { return afresh(selecting) != 0u ? min(position / block, selecting) : position / block; }
+uint seen_to(uint i) { return rows_before(sees_to(step_position() + query_token(i))); }
+uint seen_from(uint i) { return afresh(window) == 0u ? 0u : max(rows_before(step_position() + query_token(i) + 1u), window) - window; }
 bool sees(uint i, uint row) { return row >= seen_from(i) && row < seen_to(i); }
 
 // first_tile is the first of the group's that any of its queries sees.
@@ -67,7 +65,7 @@ CachedRow cached_row(uint row, bool is_value) {
   CachedRow r;
   r.is_value = is_value, r.stride = is_value ? 1u : key_stride;
   r.type = afresh(is_value ? value_type : key_type), r.padded = afresh(is_value ? value_padded : key_padded);
-  r.start = row_start(key_head * ring_rows + row % ring_rows, row_words(r.type, r.padded), r.stride);
+  r.start = row_start(paged_row(afresh(table), afresh(ring_rows), afresh(key_heads), key_head, row), row_words(r.type, r.padded), r.stride);
   return r;
 }
 
@@ -156,11 +154,15 @@ void mix_tile(uint tile, uint first, uint end) {
   if (mixer() >= mixers()) return;
   uint place = mixer();
   ROLLED while (place < first) place += mixers();
-  // Several loads are under way at once. A tile's rows follow each other, since a ring is whole tiles.
-  CachedRow start = cached_row(tile * THREADS, true);
-  ROLLED for (; start.type == CACHE_F16 && afresh(selecting) == 0u && place < end; place += 4u * mixers()) {
+  // Several loads are under way at once.
+  bool halves = afresh(value_type) == CACHE_F16 && selecting == 0u;
+  ROLLED for (; halves && place < end; place += 4u * mixers()) {
     Halves value[4];
-    UNROLL for (uint j = 0u; j < 4u; j++) value[j] = cached_halves(start, min(place + j * mixers(), end - 1u) * (start.padded / 8u) + thread_id() % (start.padded / 8u));
+    uint octets = afresh(value_padded) / 8u, tile_table = afresh(table) + tile * THREADS % afresh(ring_rows) / PAGE_ROWS; // a ring is whole tiles
+    UNROLL for (uint j = 0u; j < 4u; j++) {
+      uint row = min(place + j * mixers(), end - 1u);
+      value[j] = value_halves(((step_words[tile_table + row / PAGE_ROWS] * key_heads + key_head) * PAGE_ROWS + row % PAGE_ROWS) * octets + thread_id() % octets);
+    }
     UNROLL for (uint j = 0u; j < 4u; j++) {
       if (place + j * mixers() < end) mix_in(widened(value[j]), place + j * mixers());
     }

@@ -39,6 +39,13 @@ Halves interleaved_halves(uint start, uint octet) {
   return h;
 }
 
+// value_halves is that for values, whose octets are counted through the whole buffer.
+Halves value_halves(uint octet) {
+  Halves h;
+  UNROLL for (uint i = 0u; i < 4u; i++) h.pairs[i] = at_offset(values, 4u * octet, i);
+  return h;
+}
+
 Eight widened(Halves h) {
   Eight e;
   UNROLL for (uint i = 0u; i < 4u; i++) e.v[2u * i] = from_half(h.pairs[i]), e.v[2u * i + 1u] = from_half(h.pairs[i] >> 16);

@@ -9,7 +9,7 @@ output float y;
 output uint keys, values;
 param uint heads, key_heads, head_size, normalize;
 param float q_epsilon, k_epsilon;
-param uint key_type, key_padded, key_stride, value_type, value_padded, ring_rows;
+param uint key_type, key_padded, key_stride, value_type, value_padded, table, ring_rows;
 
 // normalize_staged has the arithmetic of norm.h, in a group of the same size.
 void normalize_staged(bool is_query) {
@@ -33,7 +33,7 @@ void run() {
     return;
   }
   fit_row();
-  uint words = row_words(type, padded), start = row_start(head * ring_rows + position % ring_rows, words, is_value ? 1u : key_stride);
+  uint words = row_words(type, padded), start = row_start(paged_row(table, ring_rows, key_heads, head, position), words, is_value ? 1u : key_stride);
   for (uint index = thread_id(); index < words; index += THREADS) {
     if (is_value) {
       values[start + index] = word_of(index);

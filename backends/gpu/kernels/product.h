@@ -12,8 +12,9 @@ param uint domain, width, y_width, slots;
 param uint sharing;
 // This part has part_rows rows, from first_row on, of each of part_experts matrices, from first_expert on.
 param uint first_row, part_rows, first_expert, part_experts;
-// If y is a history of floats, this is how many rows it has, and y_stride how far apart they are.
-param uint ring_rows, y_stride;
+// If y is a history of floats, this is its table, and its rows lie y_stride apart. The word before
+// a table has its ring_rows, since products have no room for another parameter.
+param uint table, y_stride;
 // If second_row is not 0, the matrix is two or three that follow each other, each with its own result.
 output float y_second, y_third;
 param uint second_row, third_row;
@@ -26,7 +27,7 @@ uint third_at(uint item, uint row) { return item * (part_rows - third_row) + row
 
 void write_result(uint item, uint row, float result) {
   if (second_row == 0u || row < second_row) {
-    y[(ring_rows == 0u ? item : place_of(domain, item) % ring_rows) * y_stride + first_row + row] = result;
+    y[(table == 0u ? item : paged_row(table, step_words[table - 1u], 1u, 0u, place_of(domain, item))) * y_stride + first_row + row] = result;
   } else if (row < third_row) {
     y_second[second_at(item, row)] = result;
   } else {

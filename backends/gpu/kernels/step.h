@@ -10,9 +10,17 @@ input uint step_words;
 uint step_position() { return step_words[0]; }
 uint step_tokens() { return step_words[1]; }
 uint step_outputs() { return step_words[2]; }
-// Which of a carry's two copies to read.
-uint step_side() { return step_words[3]; }
 uint step_token(uint index) { return step_words[4u + index]; }
+// The mask: the position after the last that the token at a position sees.
+uint sees_to(uint position) { return step_words[step_words[3] + position]; }
+
+// A state's buffer has the pages of all sequences. A table, which starts at some word of the step, lists this one's.
+// A page has PAGE_ROWS rows of each head, and after ring_rows the rows go round.
+#define PAGE_ROWS 64u
+uint page_of(uint table, uint ring_rows, uint row) { return step_words[table + row % ring_rows / PAGE_ROWS]; }
+uint paged_row(uint table, uint ring_rows, uint heads, uint head, uint row) {
+  return (page_of(table, ring_rows, row) * heads + head) * PAGE_ROWS + row % PAGE_ROWS;
+}
 
 uint rows_of(uint domain) {
   if (domain == PER_TOKEN) return step_tokens();

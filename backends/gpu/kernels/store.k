@@ -5,8 +5,8 @@ threads 128;
 
 input float x;
 output uint cache;
-// The last head may be short. Head h of row r is the cache's row h * head_rows + r % ring_rows * row_step.
-param uint domain, width, head_size, cache_padded, cache_type, stride, ring_rows, head_rows, row_step, round_count;
+// The last head may be short. With pieces, the heads are parts of one wide row, and lie side by side.
+param uint domain, width, heads, head_size, cache_padded, cache_type, stride, table, ring_rows, pieces, round_count;
 
 void run() {
   uint row = group_y(), first = group_x() * head_size;
@@ -17,6 +17,8 @@ void run() {
   turn_staged(row);
   round_staged(round_count, true);
   fit_row();
-  uint words = row_words(type, padded), start = row_start(group_x() * head_rows + place_of(domain, row) % ring_rows * row_step, words, stride);
+  uint place = place_of(domain, row), words = row_words(type, padded);
+  uint stored = pieces != 0u ? paged_row(table, ring_rows, 1u, 0u, place) * heads + group_x() : paged_row(table, ring_rows, heads, group_x(), place);
+  uint start = row_start(stored, words, stride);
   for (uint index = thread_id(); index < words; index += THREADS) cache[start + index * stride] = word_of(index);
 }

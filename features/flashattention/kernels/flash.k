@@ -9,7 +9,7 @@ variants 64 128 256;
 input float q;
 input uint4 keys, values;
 output float4 y;
-param uint heads, group_heads, ring_rows, window;
+param uint heads, group_heads, key_heads, table, ring_rows, window;
 param float score_scale;
 
 #if defined(VARIANT_64)
@@ -35,7 +35,7 @@ uint first_seen(uint to) { return window == 0u ? 0u : max(to, window) - window; 
 
 // Scores are kept as powers of two. A thread's four elements of each 16 are its pair, and that 8 further on.
 void load_query(uint side, uint token) {
-  seen_to[side] = step_position() + token + 1u, seen_from[side] = first_seen(seen_to[side]);
+  seen_to[side] = sees_to(step_position() + token), seen_from[side] = first_seen(step_position() + token + 1u);
   peaks[side] = 0.5f * NO_SCORE, sums[side] = 0.0f; // above an unseen row's score, which so has no weight
   const float* from = q + (token * heads + group_y()) * HEAD + 2u * member();
   auto scaled = [&](uint i) { return clamped(from[i] * (score_scale * 1.44269504f), -65504.0f, 65504.0f); };
@@ -97,9 +97,9 @@ void run() {
   UNROLL for (uint side = 0u; side < 2u; side++) load_query(side, min(first_token + 8u * side + team(), last_token));
   UNROLL for (uint i = 0u; i < 8u * STRETCHES; i++) totals[i] = no_results();
 
-  uint from = first_seen(step_position() + first_token + 1u), last = step_position() + last_token;
+  uint from = first_seen(step_position() + first_token + 1u), last = sees_to(step_position() + last_token) - 1u;
   for (uint first_row = from / 32u * 32u; first_row <= last; first_row += 32u) {
-    uint block = (group_y() / group_heads * ring_rows + first_row % ring_rows) * ROW_QUADS;
+    uint block = paged_row(table, ring_rows, key_heads, group_y() / group_heads, first_row) * ROW_QUADS;
     // A row that no token sees may hold anything, and a weight of 0 would not hide a NaN. One that is seen is read in its place.
     uint4 rows[2][STRETCHES][4];
     UNROLL for (uint i = 0u; i < 8u; i++) {

@@ -135,7 +135,7 @@ void run() {
   sync(); // the stages are free
 
   if (own_row() >= part_rows) return;
-  if (step_kinds <= STEP_MUL && (operand_period | ring_rows | (y_width | y_stride | part_rows) % 4u) == 0u) {
+  if (step_kinds <= STEP_MUL && (operand_period | table | (y_width | y_stride | part_rows) % 4u) == 0u) {
     write_quads(rows_of(domain));
   } else {
     write_each(rows_of(domain));

@@ -6,7 +6,7 @@
 input float row_scores, split_peaks;
 output uint rows_seen, rows_skipped;
 // A row is kept if its score is within reach of the peak for any query head of its key head,
-// or if it is among the first sink or the last recent.
+// or if it is among the first sink or the recent that end with the token's own, or comes after that.
 param float reach;
 param uint sink, recent;
 
@@ -26,7 +26,7 @@ void find_peaks() {
 
 // weigh_row fills in the thread's column of tile_weights, and reports whether its row is kept.
 bool weigh_row(uint row) {
-  bool seen = sees(0u, row), keep = row < sink || seen_to(0u) - row <= recent;
+  bool seen = sees(0u, row), keep = row < sink || row + recent > step_position() + first_token;
   for (uint h = 0u; h < group_heads; h++) {
     uint head = key_head * group_heads + h;
     float score = seen ? row_scores[score_at(first_token, head, row)] : NO_SCORE;
