@@ -230,13 +230,19 @@ func (r *runner) print(model *jacquard.Model, reply iter.Seq2[jacquard.Chunk, er
 	}
 	size, limit := model.Settings().Context, r.generation.MaxTokens
 	full := whole.Finish == jacquard.FinishLength && (limit == 0 || usage.PromptTokens+limit > size+1)
+	trained := model.Facts().Context
+	canGrow := trained == 0 || size < trained
 	switch {
+	case errors.Is(err, jacquard.ErrIncomplete) && full && !canGrow:
+		return turn, fmt.Errorf("%w, with a shorter prompt: the model was trained on a context of %d", err, trained)
 	case errors.Is(err, jacquard.ErrIncomplete) && full:
 		return turn, fmt.Errorf("%w, with -c above %d", err, size)
 	case errors.Is(err, jacquard.ErrIncomplete):
 		return turn, fmt.Errorf("%w, with -n above %d", err, limit)
 	case r.json:
 		return turn, printErr
+	case full && !canGrow:
+		fmt.Fprintf(r.Err, "warning: the reply filled the context of %d tokens, and the model was trained on no more\n", size)
 	case full:
 		fmt.Fprintf(r.Err, "warning: the reply filled the context of %d tokens; raise it with -c\n", size)
 	}

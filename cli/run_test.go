@@ -99,3 +99,18 @@ func TestRunWithASchemaOrPenalties(t *testing.T) {
 		assert.Contains(t, got.err, want)
 	}
 }
+
+func TestRunAdvisesALargerContextOnlyIfTheModelHasOne(t *testing.T) {
+	run := []string{"run", "-m", testmodel.GGUF(t, "llama", dtype.Q80), "--no-overlay", "--temp", "0", "--raw",
+		"--override-kv", "llama.context_length=int:12"}
+	for flags, helps := range map[string]bool{"-c 11": true, "-c 12": false, "-c 13": false, "": false} {
+		for rest, want := range map[string]string{
+			"hi":                                 "filled the context",
+			`-j {"const":[1,2,3,4,5,6,7,8,9]} 1`: "ran out of tokens",
+		} {
+			got := jacquardWith(t, "", append(run, strings.Fields(flags+" "+rest)...)...)
+			assert.Contains(t, got.err, want, flags)
+			assert.Equal(t, helps, strings.Contains(got.err, "-c"), "%s: %s", flags, got.err)
+		}
+	}
+}
