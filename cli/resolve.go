@@ -21,9 +21,10 @@ func Resolve(ctx context.Context, args []string, streams IO, plugins ...plugin.P
 }
 
 func (a *app) resolveCommand() *cobra.Command {
+	var all bool
 	root := a.asRoot(a.withQuestion(&cobra.Command{
 		Use:   "resolve",
-		Short: "Show which features are on for a device and a model, and why",
+		Short: "Show which features act on a device and a model, and why",
 		Example: "  resolve\n" +
 			"  resolve --device rdna3 -m qwen3.6-tq4\n" +
 			`  resolve --device '{"api": "hip", "arch": "gfx1300"}' --json`,
@@ -32,9 +33,10 @@ func (a *app) resolveCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.show(plan, func() { a.view.Plan(plan, a.model.model) })
+			return a.show(plan, func() { a.view.Plan(plan, a.model.model, all) })
 		},
 	}))
+	root.Flags().BoolVar(&all, "all", false, "also show the features that are idle, off or cannot run; --json always does")
 	root.AddCommand(a.explainCommand(), a.devicesCommand(), a.admitCommand(), a.diffCommand(), a.lintCommand(), a.gridCommand(), a.switchesCommand())
 	return root
 }
@@ -102,7 +104,7 @@ func (a *app) explainCommand() *cobra.Command {
 
 func oneFeature(cmd *cobra.Command, args []string) error {
 	if len(args) != 1 {
-		return fmt.Errorf("%s takes the name of one feature; plain resolve lists them", cmd.Name())
+		return fmt.Errorf("%s takes the name of one feature; resolve --all lists them", cmd.Name())
 	}
 	return nil
 }

@@ -26,7 +26,7 @@ type planFlags struct {
 
 func (f *planFlags) register(flags *pflag.FlagSet) {
 	f.registerFiles(flags)
-	flags.StringArrayVar(&f.enable, "enable", nil, "turn on these `NAMES`, separated by commas; all is every exact feature")
+	flags.StringArrayVar(&f.enable, "enable", nil, "turn on these `NAMES`, separated by commas; all is every exact feature that can run")
 	flags.StringArrayVar(&f.disable, "disable", nil, "turn off these `NAMES`, separated by commas, or all")
 	flags.StringArrayVar(&f.set, "set", nil, "set a parameter, as `FEATURE.PARAM=VALUE`")
 }

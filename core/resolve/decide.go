@@ -241,6 +241,8 @@ func (v *verdict) switchOutcome(o *override) (text string, honoured bool) {
 		return fmt.Sprintf("has no effect, since the feature is off (%s)", v.Reason), false
 	case !o.votes:
 		return "sets " + o.param.Name, true
+	case o.on && off && byCode && o.blanket:
+		return "leaves it out, as it does all that cannot run", true
 	case o.on && off && byCode:
 		return fmt.Sprintf("refused (%s)", v.Reason), false
 	case o.on == off && o.level == v.winner.level:

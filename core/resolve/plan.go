@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"unicode"
 
 	"github.com/samber/lo"
 
@@ -129,6 +130,21 @@ func (p *Plan) Needs(name string) (needs []string) {
 		}
 	}
 	return needs
+}
+
+// Mentions reports whether a switch names a feature, or a warning names it or one of its variables.
+func (p *Plan) Mentions(feature string) bool {
+	f := p.resolver.byName[strings.ToLower(feature)]
+	if f == nil {
+		return false
+	}
+	if slices.ContainsFunc(p.switches.of[f], func(o override) bool { return !o.blanket }) {
+		return true
+	}
+	words := strings.FieldsFunc(strings.Join(p.Warnings, " "), func(r rune) bool {
+		return r != '_' && !unicode.IsLetter(r) && !unicode.IsDigit(r)
+	})
+	return slices.Contains(words, f.Name) || lo.Some(words, f.variables())
 }
 
 // Without returns the plan that holds once a feature has failed its self-check:

@@ -66,6 +66,8 @@ type override struct {
 	text, variable string
 	// votes is false for a setting of a parameter that does not engage the feature.
 	votes, on bool
+	// blanket marks one that says "all", and so does not name the feature.
+	blanket bool
 	// param, if not nil, is set to value.
 	param *matrix.Param
 	value any
@@ -120,10 +122,12 @@ func (r *Resolver) readNames(s *switches, names string, o override) {
 		switch strings.ToLower(name) {
 		case "":
 		case everything:
+			blanket := o
+			blanket.blanket = true
 			for _, f := range r.features {
 				// Nobody trades accuracy away without naming the feature.
 				if !o.on || f.spec.Exact {
-					s.of[f] = append(s.of[f], o)
+					s.of[f] = append(s.of[f], blanket)
 				}
 			}
 		default:

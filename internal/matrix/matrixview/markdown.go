@@ -58,7 +58,7 @@ func (g *Grid) Switches(w io.Writer) {
 		"A truth value is `1` or `0`, `true` or `false`, `on` or `off`, `yes` or `no`, in any letter case. Empty is unset.\n"+
 		"A flag beats a variable, and a variable beats the rules. At one level, off beats on.\n\n## For every feature\n\n")
 	markdownHeader(w, "Flag", "Variable", "Effect")
-	markdownRow(w, "`--enable NAMES`", "`JACQUARD_ENABLE`", "turns on the features named, separated by commas; `all` is every exact one")
+	markdownRow(w, "`--enable NAMES`", "`JACQUARD_ENABLE`", "turns on the features named, separated by commas; `all` is every exact one that can run")
 	markdownRow(w, "`--disable NAMES`", "`JACQUARD_DISABLE`", "turns them off; `all` leaves the plain graph")
 	markdownRow(w, "`--set FEATURE.PARAM=VALUE`", "", "sets a parameter")
 	markdownRow(w, "`--overlay FILE`", "`JACQUARD_OVERLAY`", "puts files ahead of the matrix; the variable is a list like `PATH`")

@@ -15,16 +15,16 @@ import (
 // minWhy is the narrowest "why" column that leaves the switch a column of its own.
 const minWhy = 40
 
-// Plan writes what the plan is about and a row for each decision. The model is
-// the name that the user gave it.
-func (t Terminal) Plan(p *resolve.Plan, model string) {
+// Plan writes what the plan is about, and a row for each decision that matters, or for all.
+// The model is the name that the user gave it.
+func (t Terminal) Plan(p *resolve.Plan, model string, all bool) {
 	if p.Before != nil {
 		t.subject(p.Before, model, field{"Layers", firstLayers(p)})
-		t.decisions(p.Before)
+		t.decisions(p.Before, all)
 		fmt.Fprintln(t.Out)
 	}
 	t.subject(p, model)
-	t.decisions(p)
+	t.decisions(p, all)
 	fmt.Fprintln(t.Out)
 	advice := `"resolve explain FEATURE" shows each rule and its evidence.`
 	if slices.ContainsFunc(p.Decisions, func(d resolve.Decision) bool { return d.Rule == "" }) {
@@ -40,10 +40,47 @@ func firstLayers(p *resolve.Plan) string {
 	return fmt.Sprintf("the first %d", p.Model.Layers-p.LastLayers)
 }
 
-func (t Terminal) decisions(p *resolve.Plan) {
+func (t Terminal) decisions(p *resolve.Plan, all bool) {
+	shown, folded := lo.FilterReject(p.Decisions, func(d resolve.Decision, _ int) bool { return all || matters(p, d) })
 	fmt.Fprintln(t.Out)
+	if len(shown) == 0 {
+		t.print(0, say(plain, "No feature acts here, so the plain graph runs."))
+	} else {
+		t.rows(p, shown)
+	}
+	if len(folded) > 0 {
+		t.print(0, say(faint, count(folded)))
+	}
+}
+
+// matters holds for a feature that acts or may, and for one that the user would look for.
+func matters(p *resolve.Plan, d resolve.Decision) bool {
+	acts := lo.FromPtrOr(d.Enabled, true) && !d.Idle
+	offByOverlay := d.DecidedBy == resolve.ByOverlay && !d.Idle
+	return acts || offByOverlay || p.Mentions(d.Feature)
+}
+
+// count stands for the decisions that have no row.
+func count(folded []resolve.Decision) string {
+	kinds := []string{"idle", "off", "that cannot run here"}
+	counts := make([]int, len(kinds))
+	for _, d := range folded {
+		switch {
+		case d.Idle:
+			counts[0]++
+		case d.DecidedBy != resolve.ByRequirement:
+			counts[1]++
+		default:
+			counts[2]++
+		}
+	}
+	parts := lo.FilterMap(kinds, func(kind string, i int) (string, bool) { return fmt.Sprint(counts[i], " ", kind), counts[i] > 0 })
+	return fmt.Sprintf("Not shown: %s. --all lists them.", strings.Join(parts, ", "))
+}
+
+func (t Terminal) rows(p *resolve.Plan, decisions []resolve.Decision) {
 	rows := [][]cell{header("FEATURE", "STATE", "STATUS", "WHY", "TO REVERSE")}
-	for _, d := range p.Decisions {
+	for _, d := range decisions {
 		reason := why(d)
 		if e, err := p.Explain(d.Feature); err == nil && d.Status != matrix.Verified && verifiedForSome(e) {
 			reason = append(reason, span{"verified for some models", green})

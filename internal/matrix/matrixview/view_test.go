@@ -29,7 +29,7 @@ func TestThePlanTable(t *testing.T) {
 	})
 	require.NoError(t, err)
 	var out strings.Builder
-	Terminal{Out: &out}.Plan(plan, "")
+	Terminal{Out: &out}.Plan(plan, "", true)
 	assert.Equal(t, `Device  NVIDIA GeForce RTX 3090, vendor nvidia, back end cuda, architecture 8.6
 Family  ampere, told by its architecture; in the classes nvidia
 Model   any (name one with -m)
@@ -50,6 +50,54 @@ skip_tau     depends  untested   on if the model is iswa (model.sliding_layers >
 "resolve explain FEATURE" shows each rule and its evidence. "resolve admit FEATURE" adds a rule for
 this device.
 `, out.String())
+}
+
+func TestAPlanFoldsWhatNobodyWouldLookFor(t *testing.T) {
+	const unannounced = `feature "skip_tau" {
+  rule "quiet" { enabled = true }
+}`
+	const rollback = `feature "skip" {
+  rule "mine" { enabled = false }
+}`
+	for name, c := range map[string]struct {
+		request       resolve.Request
+		overlays      []string
+		took          []string
+		shown, folded string
+	}{
+		"acts":             {took: []string{"node"}, shown: "skip_tau", folded: "2 off, 2 that cannot run here."},
+		"idle":             {folded: "1 idle, 2 off, 2 that cannot run here."},
+		"idle, announced":  {overlays: []string{}, shown: "skip_tau", folded: "2 off, 2 that cannot run here."},
+		"idle, and named":  {request: resolve.Request{Set: []string{"skip_tau.sink=2"}}, shown: "skip_tau", folded: "2 off, 2 that cannot run here."},
+		"turned off":       {request: resolve.Request{Env: map[string]string{"TURBO_SKIP_TAU": "0"}}, shown: "skip_tau", folded: "2 off, 2 that cannot run here."},
+		"refused":          {request: resolve.Request{Enable: []string{"fuse_rope"}}, shown: "fuse_rope", folded: "1 idle, 2 off, 1 that cannot run here."},
+		"all names none":   {request: resolve.Request{Disable: []string{"all"}}, folded: "3 off, 2 that cannot run here."},
+		"misspelt":         {request: resolve.Request{Env: map[string]string{"LUCE_WIDHT": "2"}}, shown: "groups", folded: "1 idle, 1 off, 2 that"},
+		"off in a file":    {overlays: []string{unannounced, rollback}, shown: "skip", folded: "1 idle, 1 off, 2 that"},
+		"named beside all": {request: resolve.Request{Disable: []string{"all,groups"}}, shown: "groups", folded: "2 off, 2 that"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			overlays := c.overlays
+			if overlays == nil {
+				overlays = []string{unannounced}
+			}
+			r := resolve.New(matrixtest.Load(t, matrixtest.Text, overlays...), matrixtest.Registry(t, matrixtest.Plugins()...))
+			c.request.Device, c.request.Model = capabilities.Device{API: "cuda", Arch: "8.6"}, new(r.Matrix().Profiles()["gemma4"])
+			c.request.Run = &capabilities.Run{Prefill: "fast", CacheTypeK: "f16", CacheTypeV: "q8_0"}
+			plan, err := r.Plan(c.request)
+			require.NoError(t, err)
+			plan.Took("skip_tau", c.took)
+			var out strings.Builder
+			Terminal{Out: &out}.Plan(plan, "gemma4", false)
+			var shown []string
+			for _, row := range regexp.MustCompile(`(?m)^([a-z_]+)  `).FindAllStringSubmatch(out.String(), -1) {
+				shown = append(shown, row[1])
+			}
+			assert.Equal(t, c.shown, strings.Join(shown, " "), &out)
+			assert.Contains(t, out.String(), "Not shown: "+c.folded)
+			assert.Equal(t, c.shown == "", strings.Contains(out.String(), "the plain graph runs"))
+		})
+	}
 }
 
 // hostile is HCL for text that tries to be markup, a link, an escape sequence and a new line.
@@ -93,7 +141,7 @@ func TestTextStaysTextAndFitsInATerminal(t *testing.T) {
 	render := func(color bool) string {
 		var out strings.Builder
 		view := Terminal{Out: &out, Color: color}
-		view.Plan(plan, "")
+		view.Plan(plan, "", true)
 		view.Explanation(plan, "", explanation)
 		view.Changes(changes)
 		view.Grid(grid)
