@@ -104,6 +104,39 @@ func TestRequestsAtOnceReadTheirCommonPrefixOnce(t *testing.T) {
 	}
 }
 
+// The questions are so long that no window or checkpoint leads back to the system prompt's end.
+func TestAModelWithNoFreeSeatStillReadsACommonPrefixOnce(t *testing.T) {
+	const system, question = 300, 300
+	prompts := make([]string, 7)
+	for i := range prompts {
+		prompts[i] = digits(system, 1) + fmt.Sprint(i) + digits(question-1, uint64(2+i))
+	}
+	for kind, family := range cacheKinds {
+		path := testmodel.GGUF(t, family, dtype.Q80)
+		// With one seat, the second request is the first to show where the prompts part.
+		for seats, readers := range map[int]int{1: 2, 2: 1} {
+			synctest.Test(t, func(t *testing.T) {
+				model := paced(t, path, jacquard.WithParallel(seats))
+				g := exactly(model, 2)
+				replies := together(t, model, prompts, func(int) jacquard.Generation { return g })
+				for i := readers; i < len(replies); i++ {
+					assert.GreaterOrEqual(t, replies[i].Usage.CachedTokens, system, "%s, %d seats, request %d", kind, seats, i)
+				}
+				assert.Equal(t, alone(t, model, prompts[6], g).LogProbs, replies[6].LogProbs, kind)
+			})
+		}
+	}
+}
+
+func TestAPromptOutlastsTheRequestThatTakesItsSeat(t *testing.T) {
+	model, _ := modeltest.Open(t, testmodel.GGUF(t, "llama", dtype.Q80), jacquard.WithParallel(2))
+	defer hold(t, model)()
+	prompt, g := digits(100, 1), exactly(model, 2)
+	complete(t, model, prompt, g)
+	cached(t, model, secret, bob)
+	assert.GreaterOrEqual(t, complete(t, model, prompt, g).Usage.CachedTokens, 99)
+}
+
 func TestRequestsStoreTheirCommonPagesOnce(t *testing.T) {
 	model, _ := modeltest.Open(t, testmodel.GGUF(t, "llama", dtype.Q80))
 	system, g := digits(3*pageTokens+10, 1), exactly(model, 2)
@@ -190,7 +223,7 @@ func TestARequestGoesOnIfTheOneThatItWaitsForIsCancelled(t *testing.T) {
 	})
 }
 
-// The replies are long enough that a window loses the prompt's end. One seat leaves no room for a snapshot among the idle.
+// The replies are long enough that a window loses the prompt's end.
 func TestChoicesInTurnReadTheirPromptOnce(t *testing.T) {
 	for kind, family := range cacheKinds {
 		model, _ := modeltest.Open(t, testmodel.GGUF(t, family, dtype.Q80), jacquard.WithThreads(1), jacquard.WithParallel(1))

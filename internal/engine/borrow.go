@@ -43,7 +43,8 @@ type lender struct {
 	seats chan struct{}
 
 	mu sync.Mutex
-	// lent is in the order of borrowing, and idle in the order of eviction. Together they are no more than the seats.
+	// lent is in the order of borrowing, and idle in the order of eviction. Together they are at most twice the seats:
+	// the idle are counted apart, or a model with no free seat would keep no prefix.
 	lent, idle []*Sequence
 	// changed is closed, and replaced, when those who wait should look again.
 	changed chan struct{}
@@ -52,8 +53,6 @@ type lender struct {
 func newLender(seats int) *lender {
 	return &lender{seats: make(chan struct{}, max(1, seats)), changed: make(chan struct{})}
 }
-
-func (l *lender) full() bool { return len(l.lent)+len(l.idle) >= cap(l.seats) }
 
 // wake has all who wait look again. The caller holds the mutex.
 func (l *lender) wake() {
@@ -156,14 +155,15 @@ func (e *Engine) obtain(scope string, wanted Input, found match) (*Sequence, err
 		without(&l.idle, found.previous)
 		return found.previous, nil
 	}
-	source := found.source
+	source, most := found.source, cap(l.seats)
 	if source != nil && source.loan.snapshot {
 		without(&l.idle, source)
 		l.idle = append(l.idle, source)
+		most++ // a snapshot in use goes only for lack of memory
 	}
 	for {
 		hasEmpty := len(l.idle) > 0 && l.idle[0].loan.Private
-		if !hasEmpty && !l.full() {
+		if !hasEmpty && len(l.idle) < most {
 			s, err := e.forkOrNew(source, found.held)
 			if !errors.Is(err, plugin.ErrNoMemory) || len(l.idle) == 0 {
 				return s, err

@@ -105,8 +105,11 @@ func (s *Sequence) passBranches(ctx context.Context) error {
 	defer l.mu.Unlock()
 	defer l.wake()
 	s.loan.branches = slices.DeleteFunc(s.loan.branches, func(branch int) bool { return branch < s.Len()+worthSharing })
-	if !s.wired.has(forgets) || s.loan.Private || s.resumes(s.Len()) == 0 || l.full() && !l.evict() {
+	if !s.wired.has(forgets) || s.loan.Private || s.resumes(s.Len()) == 0 {
 		return nil
+	}
+	if len(l.idle) >= cap(l.seats) {
+		l.evict()
 	}
 	// Without the snapshot the others read the tokens for themselves, so its failure is no fault of this request.
 	if snapshot, err := s.fork(s.Len()); err == nil {
