@@ -1,7 +1,8 @@
 # Which optimisation runs on which hardware for which model.
 # docs/matrix.md describes the language, and `resolve` shows what this file decides.
+# The measurements that rules cite are in evidence/, in a file for each feature.
 # After an edit: `resolve lint`, `resolve diff`, and `go generate ./cmd/resolve`.
-format = 1
+format = 2
 
 # ---- Vendors: how to tell one when the driver does not say. The first back end is the usual one.
 
@@ -71,22 +72,22 @@ family "m1" {
 }
 family "m2" {
   vendor = "apple"
-  arch   = ["applegpu_g14g", "applegpu_g14s", "applegpu_g14c", "applegpu_g14d"]
+  arch   = ["applegpu_g14g", "applegpu_g14s", "applegpu_g14d"]
   names  = ["Apple M2"]
 }
 family "m3" {
   vendor = "apple"
-  arch   = ["applegpu_g15g", "applegpu_g15s", "applegpu_g15c", "applegpu_g15d"]
+  arch   = ["applegpu_g15g", "applegpu_g15s", "applegpu_g15d"]
   names  = ["Apple M3"]
 }
 family "m4" {
   vendor = "apple"
-  arch   = ["applegpu_g16g", "applegpu_g16s", "applegpu_g16c", "applegpu_g16d"]
+  arch   = ["applegpu_g16g", "applegpu_g16s"]
   names  = ["Apple M4"]
 }
 family "m5" {
   vendor = "apple"
-  arch   = ["applegpu_g17g", "applegpu_g17s", "applegpu_g17c", "applegpu_g17d"]
+  arch   = ["applegpu_g17g", "applegpu_g17s", "applegpu_g17d"]
   names  = ["Apple M5"]
   typical { has_tensor = true }
 }
@@ -301,8 +302,8 @@ backend "hip" { summary = "AMD's own API, which needs the ROCm runtime" }
 backend "metal" { summary = "Apple's own API" }
 backend "vulkan" { summary = "Any GPU that has a Vulkan driver" }
 
-# ---- Features. The first rule that matches decides; with none, a feature is off.
-# `jacquard qualify --write` writes the verified rules. docs/qualify.md gives the reasons for the bounds.
+# ---- Features. The first rule that matches decides: a feature's own, and then its groups'. With none, it is off.
+# `jacquard qualify --to matrix.hcl` writes the verified rules. docs/qualify.md gives the reasons for the bounds.
 
 feature "tq4_mmq" {
   summary = "Multiply TQ4_1S weights as int8 in prefill, rotating the activations once"
@@ -321,7 +322,7 @@ feature "tq4_mmq" {
   # The matrix-unit variants have run only in a stand-in, never on their hardware. A rule
   # should name one only after `qualify --sweep` has passed it on that family.
   param "variant" {
-    summary = "The GPU kernel: int8 dot products, or the matrix unit of CDNA (mfma) or RDNA 3 (wmma), neither yet run on its hardware"
+    summary = "int8 dot products, or the matrix unit of CDNA (mfma) or RDNA 3 (wmma), neither yet run on its GPU"
     default = "portable"
     values  = ["portable", "mfma", "wmma"]
   }
@@ -341,33 +342,25 @@ feature "tq4_mmq" {
     devices  = ["avx2"]
     backends = ["cpu"]
     models   = ["tq4"]
-    when     = model.architecture == "llama" && run.cache_type_k == "f16" && run.cache_type_v == "f16" && model.experts == 0
+    when = (
+      model.architecture == "llama" && model.experts == 0 &&
+      run.cache_type_k == "f16" && run.cache_type_v == "f16"
+    )
     enabled  = true
     status   = "verified"
-    evidence = {
-      verdict = "faster", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "tq4"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "hf:HuggingFaceTB/SmolLM2-135M-Instruct", model_sha256 = "5af571cbf074e6d21a03528d2330792e532ca608f24ac70a143f6b369968ab8c"
-      command = "jacquard qualify -m hf:HuggingFaceTB/SmolLM2-135M-Instruct --quant tq4_1s tq4_mmq"
-      result  = "KL 0.0016, same top token 96.9%, perplexity -0.7%, 5 of 5 needles kept; decode +1.6% (-4.8% to +4.6%), prefill +11% (+2.7% to +15%), 187 to 188 MiB"
-      figures = { decode_ratio = 1.016, kl_divergence = 0.0016, prefill_ratio = 1.111 }
-    }
+    evidence = "avx2_2026-12-25"
   }
   rule "avx512_cpu_llama_dense_tq4_f16_f16" {
     devices  = ["avx512"]
     backends = ["cpu"]
     models   = ["tq4"]
-    when     = model.architecture == "llama" && run.cache_type_k == "f16" && run.cache_type_v == "f16" && model.experts == 0
+    when = (
+      model.architecture == "llama" && model.experts == 0 &&
+      run.cache_type_k == "f16" && run.cache_type_v == "f16"
+    )
     enabled  = true
     status   = "verified"
-    evidence = {
-      verdict = "faster", revision = 1, date = "2026-12-29", family = "avx512", backend = "cpu", model_type = "tq4"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "hf:HuggingFaceTB/SmolLM2-135M-Instruct", model_sha256 = "5af571cbf074e6d21a03528d2330792e532ca608f24ac70a143f6b369968ab8c"
-      command = "jacquard qualify -m hf:HuggingFaceTB/SmolLM2-135M-Instruct --quant tq4_1s tq4_mmq"
-      result  = "KL 0.0016, same top token 96.9%, perplexity -0.7%, 5 of 5 needles kept; decode -0.3% (-6.9% to +1.8%), prefill +78% (+55% to +217%), 205 to 203 MiB"
-      figures = { decode_ratio = 0.9968, kl_divergence = 0.0016, prefill_ratio = 1.78 }
-    }
+    evidence = "avx512_2026-12-29"
   }
   rule "cpu" {
     devices = ["cpu"]
@@ -381,16 +374,7 @@ feature "tq4_mmq" {
     enabled  = true
     status   = "reported"
     reason   = "2.19 times the prefill on an MI210"
-    evidence {
-      by       = "TheTom/llama-cpp-turboquant"
-      source   = "https://github.com/TheTom/llama-cpp-turboquant/pull/336"
-      revision = 1
-      device   = "AMD Instinct MI210"
-      driver   = "ROCm 7.2.3"
-      model    = "Qwen3.6-35B-A3B-TQ4max"
-      result   = "Prefill 971 to 2124 tokens/s; decode 95.1 to 92.6; perplexity 3.2653 on and off"
-      figures  = { prefill_ratio = 2.19, decode_ratio = 0.974 }
-    }
+    evidence = "turboquant_mi210"
   }
   rule "rdna2" {
     devices  = ["rdna2"]
@@ -398,16 +382,7 @@ feature "tq4_mmq" {
     enabled  = true
     status   = "reported"
     reason   = "4.68 times the prefill on a V620"
-    evidence {
-      by       = "TheTom/llama-cpp-turboquant"
-      source   = "https://github.com/TheTom/llama-cpp-turboquant/pull/337"
-      revision = 1
-      device   = "AMD Radeon PRO V620"
-      driver   = "ROCm 7.2.3"
-      model    = "Qwen3.6-35B-A3B-TQ4max"
-      result   = "Prefill 424 to 1984 tokens/s; decode unchanged; perplexity 3.2705 to 3.2660"
-      figures  = { prefill_ratio = 4.68 }
-    }
+    evidence = "turboquant_v620"
   }
   rule "rdna3" {
     devices  = ["rdna3"]
@@ -415,16 +390,7 @@ feature "tq4_mmq" {
     enabled  = true
     status   = "reported"
     reason   = "3.34 times the prefill on an RX 7900 XTX"
-    evidence {
-      by       = "TheTom/llama-cpp-turboquant"
-      source   = "https://github.com/TheTom/llama-cpp-turboquant/pull/337"
-      revision = 1
-      device   = "AMD Radeon RX 7900 XTX"
-      driver   = "ROCm 7.2.3"
-      model    = "Qwen3.6-35B-A3B-TQ4max"
-      result   = "Prefill 759 to 2533 tokens/s; decode unchanged; perplexity 3.2698 to 3.2595"
-      figures  = { prefill_ratio = 3.34 }
-    }
+    evidence = "turboquant_rx7900xtx"
   }
 }
 
@@ -450,31 +416,7 @@ feature "exact_prefill_batch" {
     enabled  = true
     status   = "verified"
     params   = { width = 4096 }
-    evidence = {
-      verdict = "faster", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "dense"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "SmolLM2-135M-Instruct.Q4_1.gguf", model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
-      command = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf --cache-type-v q8_0 exact_prefill_batch"
-      result  = "bit for bit at 1198 positions; decode -0.2% (-3.4% to +2.4%), prefill +319% (+261% to +393%), 157 to 176 MiB"
-      figures = { decode_ratio = 0.9985, prefill_ratio = 4.194 }
-    }
-  }
-  rule "avx2_cpu_deepseek4_moe" {
-    devices  = ["avx2"]
-    backends = ["cpu"]
-    models   = ["moe"]
-    when     = model.architecture == "deepseek4"
-    enabled  = true
-    status   = "untested"
-    params   = { width = 4096 }
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "moe"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "deepseek4-flash-cut-random-q4_0.gguf", model_sha256 = "84a0e2e6001cc5d1dbaa64b14c08e1bebb2b207d085bc71a57705084376b7cc0"
-      command = "jacquard qualify -m deepseek4-flash-cut-random-q4_0.gguf -d 160 -p 16 exact_prefill_batch"
-      result  = "bit for bit at 206 positions; decode -5.1% (too few rounds), prefill +41% (too few rounds), 2110 to 2109 MiB"
-      figures = { decode_ratio = 0.9493, prefill_ratio = 1.41 }
-    }
+    evidence = "avx2_2026-12-25"
   }
   rule "avx512_cpu_llama_dense" {
     devices  = ["avx512"]
@@ -484,23 +426,14 @@ feature "exact_prefill_batch" {
     enabled  = true
     status   = "verified"
     params   = { width = 4096 }
-    evidence = {
-      verdict = "faster", revision = 1, date = "2026-12-29", family = "avx512", backend = "cpu", model_type = "dense"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "SmolLM2-135M-Instruct.Q4_1.gguf", model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
-      command = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf exact_prefill_batch"
-      result  = "bit for bit at 1198 positions; decode -1.5% (-8.7% to +3.4%), prefill +302% (+264% to +348%), 178 to 199 MiB"
-      figures = { decode_ratio = 0.9848, prefill_ratio = 4.023 }
-    }
+    evidence = "avx512_2026-12-29"
   }
   rule "cpu" {
     devices = ["cpu"]
     enabled = true
     status  = "untested"
     reason  = "CPU kernels give a token the same bits in a group of any width"
-    params {
-      width = 4096
-    }
+    params  = { width = 4096 }
   }
   rule "rdna3_5_deepseek4" {
     devices  = ["rdna3_5"]
@@ -509,16 +442,7 @@ feature "exact_prefill_batch" {
     enabled  = true
     status   = "reported"
     reason   = "17% less time for exact prefill on a Ryzen AI Max+ 395"
-    evidence {
-      by       = "Luce-Org/lucebox"
-      source   = "https://github.com/Luce-Org/lucebox/pull/666"
-      revision = 1
-      device   = "AMD Ryzen AI Max+ 395 (gfx1151)"
-      driver   = "ROCm 7.2.2"
-      model    = "DeepSeek-V4, all experts on the device"
-      result   = "64 tokens in 3341.6 to 2776.9 ms, and 128 in 6710.7 to 5602.6 ms; widths 1 and 4 byte-equal in routes, state and logits"
-      figures  = { prefill_ratio = 1.2 }
-    }
+    evidence = "lucebox_strix_halo"
   }
 }
 
@@ -541,14 +465,7 @@ feature "far_prefetch" {
     enabled  = true
     status   = "verified"
     params   = { distance = 16384 }
-    evidence = {
-      verdict = "faster", revision = 1, date = "2026-12-29", family = "avx512", backend = "cpu", model_type = "dense"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "qwen3-0.6b-random-Q4_K_M.gguf", model_sha256 = "8720ecd750a6fe01d0f93754da3e490ffc76785cc14d394b0e8f91dd4ec055a9"
-      command = "jacquard qualify -m qwen3-0.6b-random-Q4_K_M.gguf -d 160 -p 16 --set far_prefetch.distance=16384 far_prefetch"
-      result  = "bit for bit at 206 positions; decode +82% (+76% to +88%), prefill +1.8% (-4.0% to +12%), 582 to 574 MiB"
-      figures = { decode_ratio = 1.82, prefill_ratio = 1.018 }
-    }
+    evidence = "avx512_2026-12-29"
   }
   rule "avx512_cpu_qwen3moe_moe" {
     devices  = ["avx512"]
@@ -557,14 +474,7 @@ feature "far_prefetch" {
     when     = model.architecture == "qwen3moe"
     enabled  = true
     status   = "verified"
-    evidence = {
-      verdict = "faster", revision = 1, date = "2026-12-29", family = "avx512", backend = "cpu", model_type = "moe"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "qwen3-30b-a3b-cut-random-Q4_K.gguf", model_sha256 = "ad9d4c8fb160052a61ec71d9e0a5427ebd3d3fa48bbf539a3972271ac53c583e"
-      command = "jacquard qualify -m qwen3-30b-a3b-cut-random-Q4_K.gguf -d 160 -p 16 far_prefetch"
-      result  = "bit for bit at 206 positions; decode +23% (+8.4% to +35%), prefill +0.4% (-1.4% to +4.3%), 1442 to 1442 MiB"
-      figures = { decode_ratio = 1.232, prefill_ratio = 1.004 }
-    }
+    evidence = "avx512_2026-12-29_2"
   }
   rule "avx512_cpu_llama_dense" {
     devices  = ["avx512"]
@@ -573,44 +483,13 @@ feature "far_prefetch" {
     when     = model.architecture == "llama"
     enabled  = true
     status   = "verified"
-    evidence = {
-      verdict = "faster", revision = 1, date = "2026-12-29", family = "avx512", backend = "cpu", model_type = "dense"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "SmolLM2-135M-Instruct.Q4_1.gguf", model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
-      command = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf -d 160 -p 16 far_prefetch"
-      result  = "bit for bit at 206 positions; decode +18% (+11% to +45%), prefill +0.2% (-0.6% to +0.8%), 183 to 183 MiB"
-      figures = { decode_ratio = 1.178, prefill_ratio = 1.002 }
-    }
+    evidence = "avx512_2026-12-29_3"
   }
   rule "avx512" {
     devices = ["avx512"]
     enabled = true
     status  = "untested"
     reason  = "keeps more reads of memory in flight than a prefetch to the first-level cache can"
-  }
-}
-
-feature "half_product" {
-  summary     = "Multiply quantised weights as binary16 on the matrix unit, in prefill"
-  disable_env = "JACQUARD_DISABLE_HALF_PRODUCT"
-
-  bounds {
-    max_kl_divergence       = 0.01
-    min_top_token_agreement = 0.9
-    max_perplexity_change   = 0.02
-    min_needles_found       = 0.8
-  }
-}
-
-feature "flash_attention" {
-  summary     = "Take attention's two products on the matrix unit, in prefill"
-  disable_env = "JACQUARD_DISABLE_FLASH_ATTENTION"
-
-  bounds {
-    max_kl_divergence       = 0.01
-    min_top_token_agreement = 0.9
-    max_perplexity_change   = 0.02
-    min_needles_found       = 0.8
   }
 }
 
@@ -631,55 +510,6 @@ feature "sparse_v" {
     min_needles_found       = 0.8
   }
 
-  rule "avx512" {
-    devices = ["avx512"]
-    enabled = false
-    status  = "regressed"
-    reason  = "1% to 7% slower: too few rows are skipped to repay choosing them"
-    evidence {
-      command  = "peerbench caches"
-      date     = "2026-12-25"
-      revision = 1
-      device   = "Intel Xeon (Ice Lake), 2 threads"
-      model    = "Gemma 3 270M Q4_K_M and SmolLM2-135M Q4_1, q8_0 cache"
-      result   = "Decode 1% slower on Gemma at 32k, with 16% of rows skipped; 7% slower on SmolLM2 at 8k, with 35%"
-    }
-  }
-  rule "apple_tensor" {
-    devices = ["apple_tensor"]
-    when    = run.quantized_v
-    enabled = true
-    status  = "reported"
-    reason  = "22.8% faster decode at 32k on an M5 Max"
-    evidence {
-      by       = "TheTom/llama-cpp-turboquant"
-      source   = "https://github.com/TheTom/llama-cpp-turboquant/commit/7d1bd95d"
-      revision = 1
-      device   = "Apple M5 Max"
-      model    = "Qwen3.5-35B-A3B Q8_0, turbo3 cache"
-      result   = "Decode +1.4% at short context, +12.9% at 16k, and 47.0 to 57.7 tokens/s at 32k"
-      figures  = { decode_ratio = 1.228 }
-    }
-  }
-  rule "apple_pre_m5" {
-    devices = ["apple_pre_m5"]
-    enabled = false
-    reason  = "not measured on and off before M5"
-  }
-  rule "nvidia_ampere_ada" {
-    devices = ["ampere", "ada"]
-    enabled = false
-    status  = "regressed"
-    reason  = "0.3% to 2.8% slower: the lanes of a warp diverge"
-    evidence {
-      by       = "TheTom/llama-cpp-turboquant"
-      source   = "https://github.com/TheTom/llama-cpp-turboquant/commit/f2dc968b"
-      revision = 1
-      device   = "NVIDIA GeForce RTX 3090 and 4090"
-      model    = "Qwen3-30B-A3B Q4_K_M"
-      result   = "Decode 0.3% to 2.8% slower at all lengths"
-    }
-  }
   rule "avx2_cpu_llama_dense_f16_q8_0" {
     devices  = ["avx2"]
     backends = ["cpu"]
@@ -688,14 +518,34 @@ feature "sparse_v" {
     enabled  = false
     status   = "regressed"
     reason   = "slower on SmolLM2-135M-Instruct.Q4_1.gguf"
-    evidence = {
-      verdict = "slower", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "dense"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "SmolLM2-135M-Instruct.Q4_1.gguf", model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
-      command = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf --cache-type-v q8_0 sparse_v"
-      result  = "KL 0.0029, same top token 97.7%, perplexity +0.3%, 5 of 5 needles kept; decode -4.0% (-6.2% to -1.3%), prefill +0.1% (-0.9% to +0.8%), 176 to 176 MiB"
-      figures = { decode_ratio = 0.9604, kl_divergence = 0.002918, prefill_ratio = 1.001 }
-    }
+    evidence = "avx2_2026-12-25"
+  }
+  rule "avx512" {
+    devices  = ["avx512"]
+    enabled  = false
+    status   = "regressed"
+    reason   = "1% to 7% slower: too few rows are skipped to repay choosing them"
+    evidence = "peerbench_ice_lake"
+  }
+  rule "apple_pre_m5" {
+    devices = ["apple_pre_m5"]
+    enabled = false
+    reason  = "not measured on and off before M5"
+  }
+  rule "apple_tensor" {
+    devices  = ["apple_tensor"]
+    when     = run.quantized_v
+    enabled  = true
+    status   = "reported"
+    reason   = "22.8% faster decode at 32k on an M5 Max"
+    evidence = "turboquant_m5_max"
+  }
+  rule "nvidia_ampere_ada" {
+    devices  = ["ampere", "ada"]
+    enabled  = false
+    status   = "regressed"
+    reason   = "0.3% to 2.8% slower: the lanes of a warp diverge"
+    evidence = "turboquant_rtx3090_4090"
   }
 }
 
@@ -737,164 +587,82 @@ feature "sparse_v_tau" {
     enabled  = false
     status   = "regressed"
     reason   = "wrong on SmolLM2-135M-Instruct.Q4_1.gguf"
-    evidence = {
-      verdict = "wrong", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "dense"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "SmolLM2-135M-Instruct.Q4_1.gguf", model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
-      command = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf --cache-type-v q8_0 sparse_v_tau"
-      result  = "it breaks max_kl_divergence = 0.01, min_top_token_agreement = 0.9, max_perplexity_change = 0.02; KL 0.31, same top token 71.5%, perplexity +28%, 5 of 5 needles kept"
-      figures = { kl_divergence = 0.3089 }
-    }
+    evidence = "avx2_2026-12-25"
   }
   rule "cpu" {
-    devices = ["cpu"]
-    enabled = false
-    status  = "regressed"
-    reason  = "moves a real Gemma's predictions 20 times as far as its q8_0 cache does"
-    evidence {
-      command  = "peerbench caches"
-      date     = "2026-12-25"
-      revision = 1
-      device   = "Intel Xeon (Ice Lake), 2 threads"
-      model    = "Gemma 3 270M Q4_K_M, q8_0 cache"
-      result   = "Decode 18% faster at 32k, but a mean KL divergence from f16 of 0.13, against 0.006 without it"
-    }
+    devices  = ["cpu"]
+    enabled  = false
+    status   = "regressed"
+    reason   = "moves a real Gemma's predictions 20 times as far as its q8_0 cache does"
+    evidence = "peerbench_ice_lake"
   }
   rule "nvidia_iswa" {
     devices  = ["nvidia"]
     models   = ["iswa"]
     when     = run.quantized_v
-    enabled  = true
-    status   = "reported"
-    announce = true
-    reason   = "kept needle retrieval on Gemma 4"
-    evidence {
-      by       = "opencoti"
-      source   = "opencoti's patch 0088 to llamafile"
-      revision = 1
-      device   = "NVIDIA GeForce RTX 3090"
-      model    = "Gemma 4 A4B, q8_0 V cache"
-      result   = "No loss seen and not slower at 24k; RULER needle score 100 up to 256k on a device not stated; no speed figure"
-    }
+    enabled  = false
+    status   = "regressed"
+    reason   = "kept needles on Gemma 4, but the method costs Gemma 3 a KL of 0.13, and the bound is 0.01"
+    evidence = ["opencoti_rtx3090", "peerbench_ice_lake"]
+  }
+}
+
+# ---- Features for GPUs that no rule turns on yet.
+
+feature "half_product" {
+  summary     = "Multiply quantised weights as binary16 on the matrix unit, in prefill"
+  disable_env = "JACQUARD_DISABLE_HALF_PRODUCT"
+
+  bounds {
+    max_kl_divergence       = 0.01
+    min_top_token_agreement = 0.9
+    max_perplexity_change   = 0.02
+    min_needles_found       = 0.8
+  }
+}
+
+feature "flash_attention" {
+  summary     = "Take attention's two products on the matrix unit, in prefill"
+  disable_env = "JACQUARD_DISABLE_FLASH_ATTENTION"
+
+  bounds {
+    max_kl_divergence       = 0.01
+    min_top_token_agreement = 0.9
+    max_perplexity_change   = 0.02
+    min_needles_found       = 0.8
+  }
+}
+
+feature "fuse_heads" {
+  summary     = "Normalise, turn and store attention's inputs in one launch of a GPU"
+  disable_env = "JACQUARD_DISABLE_FUSE_HEADS"
+}
+
+feature "fuse_attend_quantize" {
+  summary     = "Quantise attention's result as a GPU joins its parts"
+  disable_env = "JACQUARD_DISABLE_FUSE_ATTEND_QUANTIZE"
+}
+
+# ---- Fusions for any model.
+
+group "fusions" {
+  features = ["fuse_norm_quantize", "fuse_qkv", "fuse_gate_up", "fuse_residual"]
+
+  rule "cpu" {
+    devices = ["cpu"]
+    enabled = true
+    status  = "untested"
   }
 }
 
 feature "fuse_norm_quantize" {
   summary     = "Normalise a row and quantise it in one pass"
   disable_env = "JACQUARD_DISABLE_FUSE_NORM_QUANTIZE"
-
-  rule "avx2_cpu_llama_dense" {
-    devices  = ["avx2"]
-    backends = ["cpu"]
-    models   = ["dense"]
-    when     = model.architecture == "llama"
-    enabled  = true
-    status   = "untested"
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "dense"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "SmolLM2-135M-Instruct.Q4_1.gguf", model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
-      command = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf --cache-type-v q8_0 fuse_norm_quantize"
-      result  = "bit for bit at 1198 positions; decode -1.1% (-2.3% to +0.3%), prefill -0.2% (-1.2% to +1.2%), 176 to 177 MiB"
-      figures = { decode_ratio = 0.9894, prefill_ratio = 0.9982 }
-    }
-  }
-  rule "avx2_cpu_deepseek4_moe" {
-    devices  = ["avx2"]
-    backends = ["cpu"]
-    models   = ["moe"]
-    when     = model.architecture == "deepseek4"
-    enabled  = true
-    status   = "untested"
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "moe"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "deepseek4-flash-cut-random-q4_0.gguf", model_sha256 = "84a0e2e6001cc5d1dbaa64b14c08e1bebb2b207d085bc71a57705084376b7cc0"
-      command = "jacquard qualify -m deepseek4-flash-cut-random-q4_0.gguf -d 160 -p 16 fuse_norm_quantize"
-      result  = "bit for bit at 206 positions; decode +2.3% (too few rounds), prefill +0.4% (-4.2% to +6.0%), 2206 to 2233 MiB"
-      figures = { decode_ratio = 1.023, prefill_ratio = 1.004 }
-    }
-  }
-  rule "avx512_cpu_llama_dense" {
-    devices  = ["avx512"]
-    backends = ["cpu"]
-    models   = ["dense"]
-    when     = model.architecture == "llama"
-    enabled  = true
-    status   = "untested"
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-29", family = "avx512", backend = "cpu", model_type = "dense"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "SmolLM2-135M-Instruct.Q4_1.gguf", model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
-      command = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf fuse_norm_quantize"
-      result  = "bit for bit at 1198 positions; decode -0.6% (-5.6% to +1.4%), prefill -0.2% (-2.4% to +1.3%), 197 to 199 MiB"
-      figures = { decode_ratio = 0.994, prefill_ratio = 0.998 }
-    }
-  }
-  rule "cpu" {
-    devices = ["cpu"]
-    enabled = true
-    status  = "untested"
-  }
 }
 
 feature "fuse_qkv" {
   summary     = "Compute the query, key and value products in one pass"
   disable_env = "JACQUARD_DISABLE_FUSE_QKV"
-
-  rule "avx2_cpu_llama_dense" {
-    devices  = ["avx2"]
-    backends = ["cpu"]
-    models   = ["dense"]
-    when     = model.architecture == "llama"
-    enabled  = true
-    status   = "untested"
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "dense"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "SmolLM2-135M-Instruct.Q4_1.gguf", model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
-      command = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf --cache-type-v q8_0 fuse_qkv"
-      result  = "bit for bit at 1198 positions; decode +0.4% (-1.2% to +1.5%), prefill -0.4% (-2.1% to +0.7%), 176 to 177 MiB"
-      figures = { decode_ratio = 1.004, prefill_ratio = 0.9962 }
-    }
-  }
-  rule "avx2_cpu_deepseek4_moe" {
-    devices  = ["avx2"]
-    backends = ["cpu"]
-    models   = ["moe"]
-    when     = model.architecture == "deepseek4"
-    enabled  = true
-    status   = "untested"
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "moe"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "deepseek4-flash-cut-random-q4_0.gguf", model_sha256 = "84a0e2e6001cc5d1dbaa64b14c08e1bebb2b207d085bc71a57705084376b7cc0"
-      command = "jacquard qualify -m deepseek4-flash-cut-random-q4_0.gguf -d 160 -p 16 fuse_qkv"
-      result  = "bit for bit at 206 positions; decode -2.0% (too few rounds), prefill +2.1% (-4.6% to +8.4%), 2206 to 2233 MiB"
-      figures = { decode_ratio = 0.9797, prefill_ratio = 1.021 }
-    }
-  }
-  rule "avx512_cpu_llama_dense" {
-    devices  = ["avx512"]
-    backends = ["cpu"]
-    models   = ["dense"]
-    when     = model.architecture == "llama"
-    enabled  = true
-    status   = "untested"
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-29", family = "avx512", backend = "cpu", model_type = "dense"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "SmolLM2-135M-Instruct.Q4_1.gguf", model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
-      command = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf fuse_qkv"
-      result  = "bit for bit at 1198 positions; decode -0.3% (-1.6% to +1.1%), prefill +0.5% (-0.7% to +1.5%), 197 to 194 MiB"
-      figures = { decode_ratio = 0.9973, prefill_ratio = 1.005 }
-    }
-  }
-  rule "cpu" {
-    devices = ["cpu"]
-    enabled = true
-    status  = "untested"
-  }
 }
 
 feature "fuse_gate_up" {
@@ -908,30 +676,7 @@ feature "fuse_gate_up" {
     when     = model.architecture == "llama"
     enabled  = true
     status   = "verified"
-    evidence = {
-      verdict = "faster", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "dense"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "SmolLM2-135M-Instruct.Q4_1.gguf", model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
-      command = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf --cache-type-v q8_0 fuse_gate_up"
-      result  = "bit for bit at 1198 positions; decode +1.6% (+0.1% to +2.7%), prefill +4.9% (+2.1% to +8.0%), 176 to 177 MiB"
-      figures = { decode_ratio = 1.016, prefill_ratio = 1.049 }
-    }
-  }
-  rule "avx2_cpu_deepseek4_moe" {
-    devices  = ["avx2"]
-    backends = ["cpu"]
-    models   = ["moe"]
-    when     = model.architecture == "deepseek4"
-    enabled  = true
-    status   = "untested"
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "moe"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "deepseek4-flash-cut-random-q4_0.gguf", model_sha256 = "84a0e2e6001cc5d1dbaa64b14c08e1bebb2b207d085bc71a57705084376b7cc0"
-      command = "jacquard qualify -m deepseek4-flash-cut-random-q4_0.gguf -d 160 -p 16 fuse_gate_up"
-      result  = "bit for bit at 206 positions; decode -2.5% (too few rounds), prefill -1.0% (-10.0% to +6.1%), 2206 to 2206 MiB"
-      figures = { decode_ratio = 0.9748, prefill_ratio = 0.9896 }
-    }
+    evidence = "avx2_2026-12-25"
   }
   rule "avx512_cpu_llama_dense" {
     devices  = ["avx512"]
@@ -941,19 +686,7 @@ feature "fuse_gate_up" {
     enabled  = false
     status   = "regressed"
     reason   = "slower on SmolLM2-135M-Instruct.Q4_1.gguf"
-    evidence = {
-      verdict = "slower", revision = 1, date = "2026-12-29", family = "avx512", backend = "cpu", model_type = "dense"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "SmolLM2-135M-Instruct.Q4_1.gguf", model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
-      command = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf fuse_gate_up"
-      result  = "bit for bit at 1198 positions; decode -9.6% (-14% to -1.5%), prefill +4.6% (+1.0% to +6.9%), 197 to 197 MiB"
-      figures = { decode_ratio = 0.9042, prefill_ratio = 1.046 }
-    }
-  }
-  rule "cpu" {
-    devices = ["cpu"]
-    enabled = true
-    status  = "untested"
+    evidence = "avx512_2026-12-29"
   }
 }
 
@@ -969,932 +702,127 @@ feature "fuse_residual" {
     enabled  = false
     status   = "regressed"
     reason   = "slower on SmolLM2-135M-Instruct.Q4_1.gguf"
-    evidence = {
-      verdict = "slower", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "dense"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "SmolLM2-135M-Instruct.Q4_1.gguf", model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
-      command = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf --cache-type-v q8_0 fuse_residual"
-      result  = "bit for bit at 1198 positions; decode +0.1% (-1.3% to +1.2%), prefill -3.1% (-4.0% to -0.6%), 176 to 178 MiB"
-      figures = { decode_ratio = 1.001, prefill_ratio = 0.9693 }
-    }
+    evidence = "avx2_2026-12-25"
   }
-  rule "avx2_cpu_deepseek4_moe" {
-    devices  = ["avx2"]
-    backends = ["cpu"]
-    models   = ["moe"]
-    when     = model.architecture == "deepseek4"
-    enabled  = true
-    status   = "untested"
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "moe"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "deepseek4-flash-cut-random-q4_0.gguf", model_sha256 = "84a0e2e6001cc5d1dbaa64b14c08e1bebb2b207d085bc71a57705084376b7cc0"
-      command = "jacquard qualify -m deepseek4-flash-cut-random-q4_0.gguf -d 160 -p 16 fuse_residual"
-      result  = "bit for bit at 206 positions; decode -5.3% (too few rounds), prefill -0.9% (-6.6% to +3.5%), 2206 to 2209 MiB"
-      figures = { decode_ratio = 0.9469, prefill_ratio = 0.9906 }
-    }
-  }
-  rule "avx512_cpu_llama_dense" {
-    devices  = ["avx512"]
-    backends = ["cpu"]
-    models   = ["dense"]
-    when     = model.architecture == "llama"
-    enabled  = true
-    status   = "untested"
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-29", family = "avx512", backend = "cpu", model_type = "dense"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "SmolLM2-135M-Instruct.Q4_1.gguf", model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
-      command = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf fuse_residual"
-      result  = "bit for bit at 1198 positions; decode +0.2% (-2.8% to +4.4%), prefill -0.2% (-3.3% to +2.3%), 197 to 197 MiB"
-      figures = { decode_ratio = 1.002, prefill_ratio = 0.9977 }
-    }
-  }
+}
+
+# ---- The fifteen fusions that ds4 made for DeepSeek-V4; docs/features.md describes them.
+# Their gains are from an M4 Max. ds4 has long run them on M3, an M1 Ultra ran all together, and nobody has tried M2.
+
+group "ds4_fusions" {
+  features = [
+    "fuse_inplace_rope_pair", "fuse_affine_rope_pair", "fuse_kv_rope_fp8_store", "fuse_attn_inverse_rope",
+    "fuse_gathered_kv_stage", "fuse_persistent_zero_attn_mask", "fuse_compressor_pair_proj",
+    "fuse_zero_prefix_prefill_mask_cache", "fuse_router_weights_batch", "fuse_hc_rms_scale_proj",
+    "fuse_shared_kv_pad", "fuse_compressor_ape_add", "fuse_compressor_ratio4_pack",
+    "fuse_compressor_ratio4_direct_pool", "fuse_output_hc_weights4",
+  ]
+
   rule "cpu" {
     devices = ["cpu"]
     enabled = true
     status  = "untested"
   }
+  rule "m2" {
+    devices = ["apple_pre_m5"]
+    when    = device.family == "m2"
+    enabled = true
+    status  = "untested"
+  }
+  rule "apple_pre_m5" {
+    devices  = ["apple_pre_m5"]
+    enabled  = true
+    status   = "reported"
+    evidence = "ds4_m4_max"
+  }
 }
 
-feature "fuse_heads" {
-  summary     = "Normalise, turn and store attention's inputs in one launch of a GPU"
-  disable_env = "JACQUARD_DISABLE_FUSE_HEADS"
+group "ds4_fusions_for_m5" {
+  features = [
+    "fuse_inplace_rope_pair", "fuse_affine_rope_pair", "fuse_kv_rope_fp8_store", "fuse_attn_inverse_rope",
+    "fuse_gathered_kv_stage", "fuse_persistent_zero_attn_mask", "fuse_compressor_pair_proj",
+  ]
+
+  rule "m5" {
+    devices  = ["m5"]
+    enabled  = true
+    status   = "reported"
+    evidence = "ds4_m5"
+  }
 }
 
-feature "fuse_attend_quantize" {
-  summary     = "Quantise attention's result as a GPU joins its parts"
-  disable_env = "JACQUARD_DISABLE_FUSE_ATTEND_QUANTIZE"
-}
+group "ds4_fusions_not_for_m5" {
+  features = [
+    "fuse_zero_prefix_prefill_mask_cache", "fuse_router_weights_batch", "fuse_hc_rms_scale_proj",
+    "fuse_shared_kv_pad", "fuse_compressor_ape_add", "fuse_compressor_ratio4_pack",
+    "fuse_compressor_ratio4_direct_pool", "fuse_output_hc_weights4",
+  ]
 
-# ---- The fifteen fusions that ds4 made for DeepSeek-V4; docs/features.md describes them.
-# Their gains are from an M4 Max. ds4 has long run them on M3, and an M1 Ultra ran all together.
+  rule "m5" {
+    devices  = ["m5"]
+    enabled  = false
+    status   = "regressed"
+    evidence = "ds4_m5"
+  }
+}
 
 feature "fuse_inplace_rope_pair" {
   summary     = "Turn heads where they lie, and leave alone the elements that do not turn"
   disable_env = "DS4_METAL_DISABLE_INPLACE_ROPE_PAIR"
-
-  rule "avx2_cpu_llama_dense" {
-    devices  = ["avx2"]
-    backends = ["cpu"]
-    models   = ["dense"]
-    when     = model.architecture == "llama"
-    enabled  = true
-    status   = "untested"
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "dense"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "SmolLM2-135M-Instruct.Q4_1.gguf", model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
-      command = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf --cache-type-v q8_0 fuse_inplace_rope_pair fuse_kv_rope_fp8_store"
-      result  = "bit for bit at 1198 positions; decode -0.1% (-1.1% to +1.5%), prefill +0.2% (-1.4% to +1.4%), 176 to 177 MiB; timed with fuse_kv_rope_fp8_store"
-      figures = { decode_ratio = 0.9986, prefill_ratio = 1.002 }
-    }
-  }
-  rule "avx2_cpu_deepseek4_moe" {
-    devices  = ["avx2"]
-    backends = ["cpu"]
-    models   = ["moe"]
-    when     = model.architecture == "deepseek4"
-    enabled  = true
-    status   = "untested"
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "moe"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "deepseek4-flash-cut-random-q4_0.gguf", model_sha256 = "84a0e2e6001cc5d1dbaa64b14c08e1bebb2b207d085bc71a57705084376b7cc0"
-      command = "jacquard qualify -m deepseek4-flash-cut-random-q4_0.gguf -d 160 -p 16 fuse_inplace_rope_pair fuse_kv_rope_fp8_store fuse_attn_inverse_rope"
-      result  = "bit for bit at 206 positions; decode -1.4% (too few rounds), prefill +0.9% (too few rounds), 2206 to 2210 MiB; timed with fuse_kv_rope_fp8_store, fuse_attn_inverse_rope"
-      figures = { decode_ratio = 0.9862, prefill_ratio = 1.009 }
-    }
-  }
-  rule "cpu" {
-    devices = ["cpu"]
-    enabled = true
-    status  = "untested"
-  }
-  rule "m2" {
-    devices = ["apple_pre_m5"]
-    when    = device.family == "m2"
-    enabled = true
-    status  = "untested"
-  }
-  rule "apple_pre_m5" {
-    devices = ["apple_pre_m5"]
-    enabled = true
-    status  = "reported"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M4 Max"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "Decode +3.8%, together with the three fusions that rest on it; all logits bit-equal"
-    }
-  }
-  rule "m5" {
-    devices = ["m5"]
-    enabled = true
-    status  = "reported"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M5"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "On in ds4, which gives no figure for this chip"
-    }
-  }
 }
-
 feature "fuse_affine_rope_pair" {
   summary     = "Derive RoPE's positions in the kernel, with no array of them"
   disable_env = "DS4_METAL_DISABLE_AFFINE_ROPE_PAIR"
-
-  rule "cpu" {
-    devices = ["cpu"]
-    enabled = true
-    status  = "untested"
-  }
-  rule "m2" {
-    devices = ["apple_pre_m5"]
-    when    = device.family == "m2"
-    enabled = true
-    status  = "untested"
-  }
-  rule "apple_pre_m5" {
-    devices = ["apple_pre_m5"]
-    enabled = true
-    status  = "reported"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M4 Max"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "Measured only with fuse_inplace_rope_pair, as one group: decode +3.8%; all logits bit-equal"
-    }
-  }
-  rule "m5" {
-    devices = ["m5"]
-    enabled = true
-    status  = "reported"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M5"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "On in ds4, which gives no figure for this chip"
-    }
-  }
 }
-
 feature "fuse_kv_rope_fp8_store" {
   summary     = "Turn a key, round it and write it to the cache in one pass"
   disable_env = "DS4_METAL_DISABLE_PRE_M5_KV_ROPE_FP8_FUSE"
-
-  rule "avx2_cpu_llama_dense" {
-    devices  = ["avx2"]
-    backends = ["cpu"]
-    models   = ["dense"]
-    when     = model.architecture == "llama"
-    enabled  = true
-    status   = "untested"
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "dense"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "SmolLM2-135M-Instruct.Q4_1.gguf", model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
-      command = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf --cache-type-v q8_0 fuse_inplace_rope_pair fuse_kv_rope_fp8_store"
-      result  = "bit for bit at 1198 positions; decode -0.1% (-1.1% to +1.5%), prefill +0.2% (-1.4% to +1.4%), 176 to 177 MiB; timed with fuse_inplace_rope_pair"
-      figures = { decode_ratio = 0.9986, prefill_ratio = 1.002 }
-    }
-  }
-  rule "avx2_cpu_deepseek4_moe" {
-    devices  = ["avx2"]
-    backends = ["cpu"]
-    models   = ["moe"]
-    when     = model.architecture == "deepseek4"
-    enabled  = true
-    status   = "untested"
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "moe"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "deepseek4-flash-cut-random-q4_0.gguf", model_sha256 = "84a0e2e6001cc5d1dbaa64b14c08e1bebb2b207d085bc71a57705084376b7cc0"
-      command = "jacquard qualify -m deepseek4-flash-cut-random-q4_0.gguf -d 160 -p 16 fuse_inplace_rope_pair fuse_kv_rope_fp8_store fuse_attn_inverse_rope"
-      result  = "bit for bit at 206 positions; decode -1.4% (too few rounds), prefill +0.9% (too few rounds), 2206 to 2210 MiB; timed with fuse_inplace_rope_pair, fuse_attn_inverse_rope"
-      figures = { decode_ratio = 0.9862, prefill_ratio = 1.009 }
-    }
-  }
-  rule "cpu" {
-    devices = ["cpu"]
-    enabled = true
-    status  = "untested"
-  }
-  rule "m2" {
-    devices = ["apple_pre_m5"]
-    when    = device.family == "m2"
-    enabled = true
-    status  = "untested"
-  }
-  rule "apple_pre_m5" {
-    devices = ["apple_pre_m5"]
-    enabled = true
-    status  = "reported"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M4 Max"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "Measured only with fuse_inplace_rope_pair, as one group: decode +3.8%; all logits bit-equal"
-    }
-  }
-  rule "m5" {
-    devices = ["m5"]
-    enabled = true
-    status  = "reported"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M5"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "On in ds4, which gives no figure for this chip"
-    }
-  }
 }
-
 feature "fuse_attn_inverse_rope" {
   summary     = "Complete split attention and turn its result back in one pass"
   disable_env = "DS4_METAL_DISABLE_PRE_M5_ATTN_INV_ROPE_FUSE"
-
-  rule "avx2_cpu_deepseek4_moe" {
-    devices  = ["avx2"]
-    backends = ["cpu"]
-    models   = ["moe"]
-    when     = model.architecture == "deepseek4"
-    enabled  = true
-    status   = "untested"
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "moe"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "deepseek4-flash-cut-random-q4_0.gguf", model_sha256 = "84a0e2e6001cc5d1dbaa64b14c08e1bebb2b207d085bc71a57705084376b7cc0"
-      command = "jacquard qualify -m deepseek4-flash-cut-random-q4_0.gguf -d 160 -p 16 fuse_inplace_rope_pair fuse_kv_rope_fp8_store fuse_attn_inverse_rope"
-      result  = "bit for bit at 206 positions; decode -1.4% (too few rounds), prefill +0.9% (too few rounds), 2206 to 2210 MiB; timed with fuse_inplace_rope_pair, fuse_kv_rope_fp8_store"
-      figures = { decode_ratio = 0.9862, prefill_ratio = 1.009 }
-    }
-  }
-  rule "cpu" {
-    devices = ["cpu"]
-    enabled = true
-    status  = "untested"
-  }
-  rule "m2" {
-    devices = ["apple_pre_m5"]
-    when    = device.family == "m2"
-    enabled = true
-    status  = "untested"
-  }
-  rule "apple_pre_m5" {
-    devices = ["apple_pre_m5"]
-    enabled = true
-    status  = "reported"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M4 Max"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "Measured only with fuse_inplace_rope_pair, as one group: decode +3.8%; all logits bit-equal"
-    }
-  }
-  rule "m5" {
-    devices = ["m5"]
-    enabled = true
-    status  = "reported"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M5"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "On in ds4, which gives no figure for this chip"
-    }
-  }
 }
-
 feature "fuse_gathered_kv_stage" {
   summary     = "Attend to the window's rows and the compressed ones in one pass"
   disable_env = "DS4_METAL_DISABLE_GATHERED_KV_STAGE"
-
-  rule "avx2_cpu_deepseek4_moe" {
-    devices  = ["avx2"]
-    backends = ["cpu"]
-    models   = ["moe"]
-    when     = model.architecture == "deepseek4"
-    enabled  = true
-    status   = "untested"
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "moe"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "deepseek4-flash-cut-random-q4_0.gguf", model_sha256 = "84a0e2e6001cc5d1dbaa64b14c08e1bebb2b207d085bc71a57705084376b7cc0"
-      command = "jacquard qualify -m deepseek4-flash-cut-random-q4_0.gguf -d 160 -p 16 fuse_gathered_kv_stage"
-      result  = "bit for bit at 206 positions; decode -2.0% (-7.4% to +11%), prefill +0.0% (too few rounds), 2206 to 2209 MiB"
-      figures = { decode_ratio = 0.9798, prefill_ratio = 1 }
-    }
-  }
-  rule "cpu" {
-    devices = ["cpu"]
-    enabled = true
-    status  = "untested"
-  }
-  rule "m2" {
-    devices = ["apple_pre_m5"]
-    when    = device.family == "m2"
-    enabled = true
-    status  = "untested"
-  }
-  rule "apple_pre_m5" {
-    devices = ["apple_pre_m5"]
-    enabled = true
-    status  = "reported"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M4 Max"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "Decode +1.8%; all logits bit-equal"
-    }
-  }
-  rule "m5" {
-    devices = ["m5"]
-    enabled = true
-    status  = "reported"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M5"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "On in ds4, which gives no figure for this chip"
-    }
-  }
 }
-
 feature "fuse_persistent_zero_attn_mask" {
   summary     = "Keep one mask of zeros, and do not fill it for each token"
   disable_env = "DS4_METAL_DISABLE_PERSISTENT_ZERO_ATTN_MASK"
-
-  rule "cpu" {
-    devices = ["cpu"]
-    enabled = true
-    status  = "untested"
-  }
-  rule "m2" {
-    devices = ["apple_pre_m5"]
-    when    = device.family == "m2"
-    enabled = true
-    status  = "untested"
-  }
-  rule "apple_pre_m5" {
-    devices = ["apple_pre_m5"]
-    enabled = true
-    status  = "reported"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M4 Max"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "Decode +0.8%; all logits bit-equal"
-    }
-  }
-  rule "m5" {
-    devices = ["m5"]
-    enabled = true
-    status  = "reported"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M5"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "On in ds4, which gives no figure for this chip"
-    }
-  }
 }
-
 feature "fuse_compressor_pair_proj" {
   summary     = "Compute a pair of products in one pass; a compressor's go straight to its state"
   disable_env = ["DS4_METAL_DISABLE_COMPRESSOR_PAIR_PROJ", "DS4_METAL_DISABLE_COMPRESSOR_STORE_ONE"]
-
-  rule "avx2_cpu_llama_dense" {
-    devices  = ["avx2"]
-    backends = ["cpu"]
-    models   = ["dense"]
-    when     = model.architecture == "llama"
-    enabled  = true
-    status   = "untested"
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "dense"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "SmolLM2-135M-Instruct.Q4_1.gguf", model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
-      command = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf --cache-type-v q8_0 fuse_compressor_pair_proj"
-      result  = "bit for bit at 1198 positions; decode +0.8% (-0.1% to +1.8%), prefill +0.7% (-1.7% to +2.5%), 176 to 178 MiB"
-      figures = { decode_ratio = 1.008, prefill_ratio = 1.007 }
-    }
-  }
-  rule "avx2_cpu_deepseek4_moe" {
-    devices  = ["avx2"]
-    backends = ["cpu"]
-    models   = ["moe"]
-    when     = model.architecture == "deepseek4"
-    enabled  = true
-    status   = "untested"
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "moe"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "deepseek4-flash-cut-random-q4_0.gguf", model_sha256 = "84a0e2e6001cc5d1dbaa64b14c08e1bebb2b207d085bc71a57705084376b7cc0"
-      command = "jacquard qualify -m deepseek4-flash-cut-random-q4_0.gguf -d 160 -p 16 fuse_compressor_pair_proj"
-      result  = "bit for bit at 206 positions; decode -1.4% (-10% to +5.4%), prefill -1.4% (too few rounds), 2206 to 2210 MiB"
-      figures = { decode_ratio = 0.9859, prefill_ratio = 0.9856 }
-    }
-  }
-  rule "cpu" {
-    devices = ["cpu"]
-    enabled = true
-    status  = "untested"
-  }
-  rule "m2" {
-    devices = ["apple_pre_m5"]
-    when    = device.family == "m2"
-    enabled = true
-    status  = "untested"
-  }
-  rule "apple_pre_m5" {
-    devices = ["apple_pre_m5"]
-    enabled = true
-    status  = "reported"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M4 Max"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "Decode within 0.15%; all logits bit-equal"
-    }
-  }
-  rule "m5" {
-    devices = ["m5"]
-    enabled = true
-    status  = "reported"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M5"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "On in ds4, which gives no figure for this chip"
-    }
-  }
 }
-
 feature "fuse_zero_prefix_prefill_mask_cache" {
   summary     = "Build a prompt's mask once for each kind of layer"
   disable_env = "DS4_METAL_DISABLE_ZERO_PREFIX_PREFILL_MASK_CACHE"
-
-  rule "cpu" {
-    devices = ["cpu"]
-    enabled = true
-    status  = "untested"
-  }
-  rule "m2" {
-    devices = ["apple_pre_m5"]
-    when    = device.family == "m2"
-    enabled = true
-    status  = "untested"
-  }
-  rule "apple_pre_m5" {
-    devices = ["apple_pre_m5"]
-    enabled = true
-    status  = "reported"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M4 Max"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "Prefill +4.5%; all logits bit-equal"
-    }
-  }
-  rule "m5" {
-    devices = ["m5"]
-    enabled = false
-    status  = "regressed"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M5"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "Tried, and did not pay"
-    }
-  }
 }
-
 feature "fuse_router_weights_batch" {
   summary     = "Gather the chosen experts' scores and make weights of them in one pass"
   disable_env = ["DS4_METAL_DISABLE_ROUTER_WEIGHTS_BATCH_FUSION", "DS4_METAL_DISABLE_ROUTER_SELECT_FUSION"]
-
-  rule "avx2_cpu_deepseek4_moe" {
-    devices  = ["avx2"]
-    backends = ["cpu"]
-    models   = ["moe"]
-    when     = model.architecture == "deepseek4"
-    enabled  = true
-    status   = "untested"
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "moe"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "deepseek4-flash-cut-random-q4_0.gguf", model_sha256 = "84a0e2e6001cc5d1dbaa64b14c08e1bebb2b207d085bc71a57705084376b7cc0"
-      command = "jacquard qualify -m deepseek4-flash-cut-random-q4_0.gguf -d 160 -p 16 fuse_router_weights_batch"
-      result  = "bit for bit at 206 positions; decode -1.0% (too few rounds), prefill +1.7% (-4.7% to +11%), 2206 to 2210 MiB"
-      figures = { decode_ratio = 0.9903, prefill_ratio = 1.017 }
-    }
-  }
-  rule "cpu" {
-    devices = ["cpu"]
-    enabled = true
-    status  = "untested"
-  }
-  rule "m2" {
-    devices = ["apple_pre_m5"]
-    when    = device.family == "m2"
-    enabled = true
-    status  = "untested"
-  }
-  rule "apple_pre_m5" {
-    devices = ["apple_pre_m5"]
-    enabled = true
-    status  = "reported"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M4 Max"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "Prefill +0.8%; all logits bit-equal"
-    }
-  }
-  rule "m5" {
-    devices = ["m5"]
-    enabled = false
-    status  = "regressed"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M5"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "Tried, and did not pay"
-    }
-  }
 }
-
 feature "fuse_hc_rms_scale_proj" {
   summary     = "Apply a norm as a narrow product reads its input"
   disable_env = "DS4_METAL_DISABLE_HC_RMS_SCALE_PROJ"
-
-  rule "avx2_cpu_deepseek4_moe" {
-    devices  = ["avx2"]
-    backends = ["cpu"]
-    models   = ["moe"]
-    when     = model.architecture == "deepseek4"
-    enabled  = true
-    status   = "untested"
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "moe"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "deepseek4-flash-cut-random-q4_0.gguf", model_sha256 = "84a0e2e6001cc5d1dbaa64b14c08e1bebb2b207d085bc71a57705084376b7cc0"
-      command = "jacquard qualify -m deepseek4-flash-cut-random-q4_0.gguf -d 160 -p 16 fuse_hc_rms_scale_proj"
-      result  = "bit for bit at 206 positions; decode +4.9% (too few rounds), prefill -0.6% (-4.5% to +15%), 2206 to 2218 MiB"
-      figures = { decode_ratio = 1.049, prefill_ratio = 0.994 }
-    }
-  }
-  rule "cpu" {
-    devices = ["cpu"]
-    enabled = true
-    status  = "untested"
-  }
-  rule "m2" {
-    devices = ["apple_pre_m5"]
-    when    = device.family == "m2"
-    enabled = true
-    status  = "untested"
-  }
-  rule "apple_pre_m5" {
-    devices = ["apple_pre_m5"]
-    enabled = true
-    status  = "reported"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M4 Max"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "Prefill within 0.15%; all logits bit-equal"
-    }
-  }
-  rule "m5" {
-    devices = ["m5"]
-    enabled = false
-    status  = "regressed"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M5"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "Tried, and did not pay"
-    }
-  }
 }
-
 feature "fuse_shared_kv_pad" {
   summary     = "Pad the last tile of rows once, for both keys and values"
   disable_env = "DS4_METAL_DISABLE_SHARED_KV_PAD"
-
-  rule "cpu" {
-    devices = ["cpu"]
-    enabled = true
-    status  = "untested"
-  }
-  rule "m2" {
-    devices = ["apple_pre_m5"]
-    when    = device.family == "m2"
-    enabled = true
-    status  = "untested"
-  }
-  rule "apple_pre_m5" {
-    devices = ["apple_pre_m5"]
-    enabled = true
-    status  = "reported"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M4 Max"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "Decode within 0.15%; all logits bit-equal"
-    }
-  }
-  rule "m5" {
-    devices = ["m5"]
-    enabled = false
-    status  = "regressed"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M5"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "Tried, and did not pay"
-    }
-  }
 }
-
 feature "fuse_compressor_ape_add" {
   summary     = "Add a compressor's position bias straight from its table"
   disable_env = "DS4_METAL_DISABLE_COMPRESSOR_APE_ADD"
-
-  rule "avx2_cpu_deepseek4_moe" {
-    devices  = ["avx2"]
-    backends = ["cpu"]
-    models   = ["moe"]
-    when     = model.architecture == "deepseek4"
-    enabled  = true
-    status   = "untested"
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "moe"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "deepseek4-flash-cut-random-q4_0.gguf", model_sha256 = "84a0e2e6001cc5d1dbaa64b14c08e1bebb2b207d085bc71a57705084376b7cc0"
-      command = "jacquard qualify -m deepseek4-flash-cut-random-q4_0.gguf -d 160 -p 16 fuse_compressor_ape_add"
-      result  = "bit for bit at 206 positions; decode +1.3% (too few rounds), prefill +0.0% (-8.8% to +6.6%), 2206 to 2208 MiB"
-      figures = { decode_ratio = 1.013, prefill_ratio = 1 }
-    }
-  }
-  rule "cpu" {
-    devices = ["cpu"]
-    enabled = true
-    status  = "untested"
-  }
-  rule "m2" {
-    devices = ["apple_pre_m5"]
-    when    = device.family == "m2"
-    enabled = true
-    status  = "untested"
-  }
-  rule "apple_pre_m5" {
-    devices = ["apple_pre_m5"]
-    enabled = true
-    status  = "reported"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M4 Max"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "Prefill within 0.15%; all logits bit-equal"
-    }
-  }
-  rule "m5" {
-    devices = ["m5"]
-    enabled = false
-    status  = "regressed"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M5"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "Tried, and did not pay"
-    }
-  }
 }
-
 feature "fuse_compressor_ratio4_pack" {
   summary     = "Build a compressor's windows of values and scores together"
   disable_env = "DS4_METAL_DISABLE_COMPRESSOR_RATIO4_PACK_FUSION"
-
-  rule "avx2_cpu_deepseek4_moe" {
-    devices  = ["avx2"]
-    backends = ["cpu"]
-    models   = ["moe"]
-    when     = model.architecture == "deepseek4"
-    enabled  = true
-    status   = "untested"
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "moe"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "deepseek4-flash-cut-random-q4_0.gguf", model_sha256 = "84a0e2e6001cc5d1dbaa64b14c08e1bebb2b207d085bc71a57705084376b7cc0"
-      command = "jacquard qualify -m deepseek4-flash-cut-random-q4_0.gguf -d 160 -p 16 fuse_compressor_ratio4_pack"
-      result  = "bit for bit at 206 positions; decode +4.6% (too few rounds), prefill -0.0% (-5.4% to +13%), 2206 to 2206 MiB"
-      figures = { decode_ratio = 1.046, prefill_ratio = 0.9999 }
-    }
-  }
-  rule "cpu" {
-    devices = ["cpu"]
-    enabled = true
-    status  = "untested"
-  }
-  rule "m2" {
-    devices = ["apple_pre_m5"]
-    when    = device.family == "m2"
-    enabled = true
-    status  = "untested"
-  }
-  rule "apple_pre_m5" {
-    devices = ["apple_pre_m5"]
-    enabled = true
-    status  = "reported"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M4 Max"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "Prefill within 0.15%; all logits bit-equal"
-    }
-  }
-  rule "m5" {
-    devices = ["m5"]
-    enabled = false
-    status  = "regressed"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M5"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "Tried, and did not pay"
-    }
-  }
 }
-
 feature "fuse_compressor_ratio4_direct_pool" {
   summary     = "Pool a compressor's entries where they lie, with no window built"
   disable_env = "DS4_METAL_DISABLE_COMPRESSOR_RATIO4_DIRECT_POOL"
-
-  rule "avx2_cpu_deepseek4_moe" {
-    devices  = ["avx2"]
-    backends = ["cpu"]
-    models   = ["moe"]
-    when     = model.architecture == "deepseek4"
-    enabled  = true
-    status   = "untested"
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "moe"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "deepseek4-flash-cut-random-q4_0.gguf", model_sha256 = "84a0e2e6001cc5d1dbaa64b14c08e1bebb2b207d085bc71a57705084376b7cc0"
-      command = "jacquard qualify -m deepseek4-flash-cut-random-q4_0.gguf -d 160 -p 16 fuse_compressor_ratio4_direct_pool"
-      result  = "bit for bit at 206 positions; decode +3.9% (too few rounds), prefill +0.7% (-5.6% to +8.8%), 2206 to 2232 MiB"
-      figures = { decode_ratio = 1.039, prefill_ratio = 1.007 }
-    }
-  }
-  rule "cpu" {
-    devices = ["cpu"]
-    enabled = true
-    status  = "untested"
-  }
-  rule "m2" {
-    devices = ["apple_pre_m5"]
-    when    = device.family == "m2"
-    enabled = true
-    status  = "untested"
-  }
-  rule "apple_pre_m5" {
-    devices = ["apple_pre_m5"]
-    enabled = true
-    status  = "reported"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M4 Max"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "Prefill within 0.15%; all logits bit-equal"
-    }
-  }
-  rule "m5" {
-    devices = ["m5"]
-    enabled = false
-    status  = "regressed"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M5"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "Tried, and did not pay"
-    }
-  }
 }
-
 feature "fuse_output_hc_weights4" {
   summary     = "Make the output's stream weights in one pass"
   disable_env = "DS4_METAL_DISABLE_OUTPUT_HC_WEIGHTS4"
-
-  rule "avx2_cpu_deepseek4_moe" {
-    devices  = ["avx2"]
-    backends = ["cpu"]
-    models   = ["moe"]
-    when     = model.architecture == "deepseek4"
-    enabled  = true
-    status   = "untested"
-    evidence = {
-      verdict = "exact", revision = 1, date = "2026-12-25", family = "avx2", backend = "cpu", model_type = "moe"
-      device  = "AMD EPYC, 2 threads", driver = "go1.26.8 linux/amd64"
-      model   = "deepseek4-flash-cut-random-q4_0.gguf", model_sha256 = "84a0e2e6001cc5d1dbaa64b14c08e1bebb2b207d085bc71a57705084376b7cc0"
-      command = "jacquard qualify -m deepseek4-flash-cut-random-q4_0.gguf -d 160 -p 16 fuse_output_hc_weights4"
-      result  = "bit for bit at 206 positions; decode +2.3% (-3.2% to +9.4%), prefill +7.1% (too few rounds), 2206 to 2210 MiB"
-      figures = { decode_ratio = 1.023, prefill_ratio = 1.071 }
-    }
-  }
-  rule "cpu" {
-    devices = ["cpu"]
-    enabled = true
-    status  = "untested"
-  }
-  rule "m2" {
-    devices = ["apple_pre_m5"]
-    when    = device.family == "m2"
-    enabled = true
-    status  = "untested"
-  }
-  rule "apple_pre_m5" {
-    devices = ["apple_pre_m5"]
-    enabled = true
-    status  = "reported"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M4 Max"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "Decode within 0.15%; all logits bit-equal"
-    }
-  }
-  rule "m5" {
-    devices = ["m5"]
-    enabled = false
-    status  = "regressed"
-    evidence {
-      by       = "antirez/ds4"
-      source   = "https://github.com/antirez/ds4/issues/769"
-      revision = 1
-      device   = "Apple M5"
-      model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
-      result   = "Tried, and did not pay"
-    }
-  }
 }

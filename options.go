@@ -18,7 +18,7 @@ type config = load.Options
 
 func newConfig(options []Option) *config {
 	c := &config{
-		BuiltinMatrix: builtinMatrix, BuiltinPlugins: builtinPlugins,
+		BuiltinMatrix: builtinMatrix(), BuiltinPlugins: builtinPlugins,
 		Env: environ.Read(), Logger: slog.New(slog.DiscardHandler), Metadata: plugin.Metadata{}, GPULayers: -1,
 	}
 	for _, apply := range options {

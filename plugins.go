@@ -1,7 +1,7 @@
 package jacquard
 
 import (
-	_ "embed" // for matrix.hcl
+	"embed"
 
 	"github.com/jacquard/jacquard/backends/cpu"
 	"github.com/jacquard/jacquard/core/plugin"
@@ -12,6 +12,7 @@ import (
 	"github.com/jacquard/jacquard/features/halfproduct"
 	"github.com/jacquard/jacquard/features/sparsev"
 	"github.com/jacquard/jacquard/features/tq4mmq"
+	"github.com/jacquard/jacquard/internal/matrix"
 	"github.com/jacquard/jacquard/models/deepseek4"
 	"github.com/jacquard/jacquard/models/gemma"
 	"github.com/jacquard/jacquard/models/llama"
@@ -21,7 +22,12 @@ import (
 )
 
 //go:embed matrix.hcl
-var builtinMatrix string
+var matrixText string
+
+//go:embed evidence/*.hcl
+var evidenceFiles embed.FS
+
+func builtinMatrix() matrix.Source { return matrix.Builtin(matrixText, evidenceFiles) }
 
 func builtinPlugins(env map[string]string) ([]plugin.Plugin, error) {
 	processor, err := cpu.New(env[cpu.LimitEnv])

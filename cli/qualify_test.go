@@ -85,8 +85,16 @@ func TestQualifyWritesRulesThatResolveFollows(t *testing.T) {
 			require.Contains(t, o.err, "is regressed, and off as before")
 		}
 		text := textOf(t, file)
+		if file == whole {
+			assert.Equal(t, 1, strings.Count(strings.TrimPrefix(text, original), "rule "), "exactness alone makes no rule")
+			assert.NotContains(t, text, "-d 128 ")
+			evidence := filepath.Join(filepath.Dir(whole), "evidence")
+			text = textOf(t, filepath.Join(evidence, planted.Bit+".hcl")) + textOf(t, filepath.Join(evidence, planted.Sound+".hcl"))
+			assert.Contains(t, text, "-d 128 "+planted.Sound)
+		} else {
+			assert.Equal(t, 1, strings.Count(text, "-d 128 "+planted.Sound))
+		}
 		assert.Equal(t, 1, strings.Count(text, "-d 128 "+planted.Bit), text)
-		assert.Equal(t, 1, strings.Count(text, "-d 128 "+planted.Sound))
 		assert.NotContains(t, text, planted.Never)
 		assert.Equal(t, file == overlay, strings.Contains(text, filepath.Base(filepath.Dir(model))+string(filepath.Separator)), "only one's own overlay names a folder")
 

@@ -48,7 +48,7 @@ func (q *qualifier) prepareFile() error {
 	}
 	sources, target := sourcesToEdit(resolver, q.to)
 	return atomicfile.Update(q.to, func(old []byte) ([]byte, error) {
-		sources[target] = matrix.Source{Name: q.to, Text: old, Kind: sources[target].Kind}
+		sources[target] = sources[target].File(q.to, old)
 		_, err := matrix.Load(sources...)
 		return old, err
 	})
@@ -72,18 +72,7 @@ func (q *qualifier) record(ctx context.Context, trial trialFlags, outcome *quali
 	if ok {
 		findings = slices.Insert(findings, 0, f)
 	}
-	var written []matrixedit.Recorded
-	err = atomicfile.Update(q.to, func(text []byte) ([]byte, error) {
-		for _, f := range findings {
-			sources[target] = matrix.Source{Name: q.to, Text: text, Kind: sources[target].Kind}
-			edited, recorded, err := matrixedit.Record(sources, target, resolver.Registry(), f)
-			if err != nil {
-				return nil, fmt.Errorf("%s: %w", f.Feature, err)
-			}
-			text, written = edited, append(written, recorded)
-		}
-		return text, ctx.Err()
-	})
+	written, err := matrixedit.Save(ctx, q.to, sources, target, resolver.Registry(), findings)
 	if err != nil {
 		return fmt.Errorf("nothing was written to %s: %w", q.to, err)
 	}
@@ -113,7 +102,14 @@ func (q *qualifier) tellWritten(written []matrixedit.Recorded, kind matrix.Kind)
 		if w.Kept {
 			verb = "stays"
 		}
-		logger.Info(fmt.Sprintf("  %s: rule %s %s %s, and %s %s", w.Feature, w.Rule, verb, status, state, since))
+		rule := "rule " + w.Rule
+		if w.Rule == "" {
+			rule = "with no rule, it"
+		}
+		logger.Info(fmt.Sprintf("  %s: %s %s %s, and %s %s", w.Feature, rule, verb, status, state, since))
+		if w.EvidenceFile != "" {
+			logger.Info("    The measurement is in " + w.EvidenceFile)
+		}
 	}
 	switch {
 	case q.to == userOverlay(q.env), q.to == q.plan.matrix, slices.Contains(q.plan.overlays, q.to):

@@ -109,7 +109,7 @@ func (f admitFlags) apply(resolver *resolve.Resolver) (edit *matrixedit.Edit, er
 		if edit != nil && bytes.Equal(old, sources[target].Text) {
 			return edit.Text, nil
 		}
-		sources[target] = matrix.Source{Name: f.to, Text: old, Kind: sources[target].Kind}
+		sources[target] = sources[target].File(f.to, old)
 		edit, err = matrixedit.Admit(sources, target, resolver.Registry(), f.Admission)
 		if err != nil {
 			return nil, err

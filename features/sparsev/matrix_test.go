@@ -25,7 +25,7 @@ func TestTheMatrixRows(t *testing.T) {
 		{"sparse_v", "ampere", "llama", "q8_0", false, "regressed"},
 		{"sparse_v", "ada", "llama", "q8_0", false, "regressed"},
 		{"sparse_v", "avx512", "llama", "q8_0", false, "regressed"},
-		{"sparse_v_tau", "hopper", "gemma4", "q8_0", true, "reported"},
+		{"sparse_v_tau", "hopper", "gemma4", "q8_0", false, "regressed"},
 		{"sparse_v_tau", "hopper", "gemma4", "bf16", false, "untested"},
 		{"sparse_v_tau", "hopper", "qwen3", "q8_0", false, "untested"},
 		{"sparse_v_tau", "hopper", "deepseek4", "q8_0", false, "untested"},

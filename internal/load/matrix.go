@@ -17,13 +17,13 @@ func NewResolver(o *Options) (*resolve.Resolver, error) {
 	if err != nil {
 		return nil, err
 	}
-	base := matrix.Source{Name: "matrix.hcl", Text: []byte(o.BuiltinMatrix), Builtin: true}
+	base := o.BuiltinMatrix
 	if o.MatrixFile != "" {
 		text, err := matrix.ReadFile(o.MatrixFile)
 		if err != nil {
 			return nil, fmt.Errorf("cannot read the matrix: %w", err)
 		}
-		base = matrix.Source{Name: o.MatrixFile, Text: text}
+		base = base.File(o.MatrixFile, text)
 	}
 	sources := []matrix.Source{base}
 	for _, f := range registry.Features() {

@@ -6,13 +6,14 @@ import (
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/matrix"
 	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 // Options are what the library's With functions set, and those document them.
 type Options struct {
 	// BuiltinMatrix and BuiltinPlugins come from the library, so that this package imports no feature.
-	BuiltinMatrix  string
+	BuiltinMatrix  matrix.Source
 	BuiltinPlugins func(env map[string]string) ([]plugin.Plugin, error)
 	Plugins        []plugin.Plugin
 

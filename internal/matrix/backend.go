@@ -57,7 +57,7 @@ func (l *loader) backend(name string, b *body) {
 	b.get("summary", &f.Summary)
 	var rules []*Rule
 	b.named("rule", func(rule string, b *body) {
-		r := b.rule(f, rule)
+		r := b.ownRule(f, rule)
 		own := &cond{op: opAny, text: "the back end is " + name, kids: []*cond{{op: opBackend, text: name}}}
 		r.match.kids, rules = slices.Insert(r.match.kids, 0, own), append(rules, r)
 	})
@@ -74,7 +74,7 @@ func (l *linter) admission(f *Feature) {
 	for _, r := range f.Rules {
 		// A user's own overlay may take a back end on trust.
 		if needed := r.Status == Verified || r.Enabled && r.Overlay == 0; !needed {
-			l.evidence(r)
+			l.evidence(f, r)
 		} else if r.Status != Verified || !slices.ContainsFunc(r.Evidence, passed) {
 			l.add("evidence", r.at, fmt.Sprintf("Rule %q admits %s without evidence", r.Name, f.Name),
 				fmt.Sprintf(`It needs the status verified, and what "jacquard qualify --device %s --write" records.`, f.Name))

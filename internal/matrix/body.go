@@ -116,30 +116,29 @@ func (b *body) each(kind string, read func(*body)) {
 	}
 }
 
-// records is each for blocks that may also be written as an object or a list of
-// objects, which can have several fields on a line.
-func (b *body) records(kind string, read func(*body)) {
-	b.each(kind, read)
-	for _, item := range items(b.expression(kind)) {
-		object, ok := item.(*hclsyntax.ObjectConsExpr)
-		if !ok {
-			b.fail(item.Range(), fmt.Sprintf("Invalid value for %q", kind), fmt.Sprintf("Write: %s { … }", kind))
-			continue
+// object reads an object as a block. It can have several fields on a line.
+func (b *body) object(kind string, object *hclsyntax.ObjectConsExpr, read func(*body)) {
+	inner := b.open(&hclsyntax.Body{}, object.OpenRange)
+	for _, field := range object.Items {
+		a := &hclsyntax.Attribute{Expr: field.ValueExpr, NameRange: field.KeyExpr.Range()}
+		if b.store(kind, field.KeyExpr, &a.Name) {
+			inner.define(a)
 		}
-		inner := b.open(&hclsyntax.Body{}, object.OpenRange)
-		for _, field := range object.Items {
-			a := &hclsyntax.Attribute{Expr: field.ValueExpr, NameRange: field.KeyExpr.Range()}
-			if b.store(kind, field.KeyExpr, &a.Name) {
-				inner.define(a)
-			}
-		}
-		read(inner)
-		inner.close()
 	}
+	read(inner)
+	inner.close()
 }
 
 // named reads the blocks of a type that has a name.
 func (b *body) named(kind string, read func(name string, b *body)) {
+	b.labelled(kind, func(name string, inner *body) {
+		read(name, inner)
+		inner.close()
+	})
+}
+
+// labelled is named for a caller that closes the blocks which it reads.
+func (b *body) labelled(kind string, visit func(name string, b *body)) {
 	b.types = append(b.types, kind)
 	seen := map[string]hcl.Range{}
 	for _, block := range b.syntax.Blocks {
@@ -156,9 +155,7 @@ func (b *body) named(kind string, read func(name string, b *body)) {
 				"It is already declared at "+where(first)+". Merge the two, or rename one.")
 		}
 		seen[name.text] = name.at
-		inner := b.open(block.Body, name.at)
-		read(name.text, inner)
-		inner.close()
+		visit(name.text, b.open(block.Body, name.at))
 	}
 }
 

@@ -16,7 +16,11 @@ import (
 func builtin(t testing.TB, overlays ...string) *matrix.Matrix {
 	text, err := os.ReadFile("../../matrix.hcl")
 	require.NoError(t, err)
-	return matrixtest.Load(t, string(text), overlays...)
+	sources := matrixtest.Sources("", overlays...)
+	sources[0] = sources[0].File("../../matrix.hcl", text)
+	m, err := matrix.Load(sources...)
+	require.NoError(t, err)
+	return m
 }
 
 func TestDevicesAsDriversReportThem(t *testing.T) {

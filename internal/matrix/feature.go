@@ -31,7 +31,7 @@ func (l *loader) feature(name string, b *body) {
 	b.each("bounds", func(b *body) { b.bounds(f) })
 	b.named("param", func(name string, b *body) { b.param(f, name) })
 	var rules []*Rule
-	b.named("rule", func(name string, b *body) { rules = append(rules, b.rule(f, name)) })
+	b.named("rule", func(name string, b *body) { rules = append(rules, b.ownRule(f, name)) })
 	f.Rules = append(rules, f.Rules...)
 	if dropped {
 		return
@@ -59,7 +59,19 @@ func (b *body) bounds(f *Feature) {
 	}
 }
 
-func (b *body) rule(f *Feature, name string) *Rule {
+// writtenRule is a rule with the names in it that each feature gives a meaning of its own.
+type writtenRule struct {
+	*Rule
+	params    []setting
+	citations []word
+}
+
+type setting struct {
+	key   word
+	value hclsyntax.Expression
+}
+
+func (b *body) rule(name string) writtenRule {
 	r := &Rule{Name: name, Range: where(b.at), Overlay: b.overlay, at: b.at, match: &cond{op: opAll}}
 	b.require("enabled", "true")
 	b.get("enabled", &r.Enabled)
@@ -73,11 +85,31 @@ func (b *body) rule(f *Feature, name string) *Rule {
 	b.selector(r, "backends", "the back end is", func(w word) *cond { return &cond{op: opBackend, text: w.text} })
 	b.selector(r, "models", "the model is", b.modelKind)
 	r.match.kids = append(r.match.kids, b.clauses(b.expression("when"), "device", "model", "run")...)
-	b.pairs("params", func(key word, e hclsyntax.Expression) {
-		b.links = append(b.links, func() { b.setParam(f, r, key, e) })
+	written := writtenRule{Rule: r}
+	b.pairs("params", func(key word, e hclsyntax.Expression) { written.params = append(written.params, setting{key, e}) })
+	r.Evidence, written.citations = b.ruleEvidence()
+	return written
+}
+
+// ownRule reads a rule of one feature.
+func (b *body) ownRule(f *Feature, name string) *Rule {
+	written := b.rule(name)
+	b.bind(f, written.Rule, written)
+	return written.Rule
+}
+
+// bind gives r the parameters and the evidence that a written rule names, as f has them.
+func (l *loader) bind(f *Feature, r *Rule, written writtenRule) {
+	l.links = append(l.links, func() {
+		for _, s := range written.params {
+			l.setParam(f, r, s.key, s.value)
+		}
+		for _, name := range written.citations {
+			if e, ok := l.cited(f.Name, name); ok {
+				r.Evidence = append(slices.Clip(r.Evidence), e)
+			}
+		}
 	})
-	b.records("evidence", func(b *body) { r.Evidence = append(r.Evidence, b.evidence()) })
-	return r
 }
 
 // selector reads a list of names, of which one must fit, as a clause of a rule.
@@ -114,20 +146,6 @@ func (l *loader) modelKind(name word) *cond {
 		l.missing("model type", name, l.m.modelTypes.names)
 	}
 	return l.m.modelTypes.byName[name.text]
-}
-
-func (b *body) evidence() (e Evidence) {
-	b.fill(&e)
-	e.Family, e.Backend, e.ModelType = strings.ToLower(e.Family), strings.ToLower(e.Backend), strings.ToLower(e.ModelType)
-	b.links = append(b.links, func() {
-		if e.Family != "" && !b.m.families.has(e.Family) {
-			b.missing("family", word{e.Family, b.attributes["family"].Expr.Range()}, b.m.families.names)
-		}
-		if e.ModelType != "" {
-			b.modelKind(word{e.ModelType, b.attributes["model_type"].Expr.Range()})
-		}
-	})
-	return e
 }
 
 func (l *loader) setParam(f *Feature, r *Rule, key word, e hclsyntax.Expression) {

@@ -15,14 +15,17 @@ import (
 
 type linter struct {
 	report
-	registry      *plugin.Registry
-	specs         map[*Feature]plugin.Spec
-	deviceClasses []deviceClass
-	steps         int
+	registry *plugin.Registry
+	specs    map[*Feature]plugin.Spec
+
+	// The rest is for Lint alone. reaches goes by each rule's match.
+	*search
+	series  [][]generation
+	reaches map[*cond]*reach
 }
 
 func (m *Matrix) linter(registry *plugin.Registry) *linter {
-	l := &linter{report: report{m: m}, registry: registry, specs: map[*Feature]plugin.Spec{}, steps: searchSteps}
+	l := &linter{report: report{m: m}, registry: registry, specs: map[*Feature]plugin.Spec{}}
 	var names []string
 	for _, p := range registry.Features() {
 		spec := p.Spec()
@@ -49,9 +52,12 @@ func (m *Matrix) linter(registry *plugin.Registry) *linter {
 func (m *Matrix) Mismatches(registry *plugin.Registry) Problems { return m.linter(registry).sorted() }
 
 // Lint reports the Mismatches, and whatever else loads but is probably not meant.
-func (m *Matrix) Lint(registry *plugin.Registry) Problems {
+func (m *Matrix) Lint(registry *plugin.Registry) Problems { return m.lint(registry).sorted() }
+
+func (m *Matrix) lint(registry *plugin.Registry) *linter {
 	l := m.linter(registry)
-	l.deviceClasses = m.deviceClasses(&l.steps, backendNames(registry))
+	l.search = &search{space: newSpace(m, new(searchSteps), backendNames(registry))}
+	l.series, l.reaches = l.allSeries(), map[*cond]*reach{}
 	for _, f := range m.families.values() {
 		l.family(f)
 	}
@@ -61,19 +67,29 @@ func (m *Matrix) Lint(registry *plugin.Registry) Problems {
 			l.parameters(f, spec)
 		}
 		for _, r := range f.Rules {
-			l.evidence(r)
+			l.evidence(f, r)
 		}
-		l.rules(f)
-		l.holes(f)
+		if len(f.Rules) > 0 {
+			l.holes(f)
+			l.rules(f)
+		}
 	}
 	for _, f := range m.admissions.values() {
 		l.admission(f)
 	}
-	if l.steps <= 0 {
+	if *l.steps <= 0 {
 		l.add("incomplete", hcl.Range{Filename: m.sources[0].Name}, "Not every rule was checked",
 			fmt.Sprintf("The search for facts that meet each rule stops after %d steps. Use fewer or simpler conditions.", searchSteps))
+		return l
 	}
-	return l.sorted()
+	for _, f := range slices.Concat(m.features.values(), m.admissions.values()) {
+		for _, r := range f.Rules {
+			if found := l.reaches[r.match]; found != nil && found.rule == r {
+				l.judge(found)
+			}
+		}
+	}
+	return l
 }
 
 func (l *linter) family(f *family) {
@@ -149,7 +165,7 @@ func (l *linter) rollback(f *Feature, spec plugin.Spec) {
 	}
 }
 
-func (l *linter) evidence(r *Rule) {
+func (l *linter) evidence(f *Feature, r *Rule) {
 	var enough func(Evidence) bool
 	var wanted string
 	switch r.Status {
@@ -164,10 +180,10 @@ func (l *linter) evidence(r *Rule) {
 	}
 	if !slices.ContainsFunc(r.Evidence, enough) {
 		l.add("evidence", r.at, fmt.Sprintf("Rule %q is %s without evidence", r.Name, r.Status),
-			fmt.Sprintf("That status needs %s. Add it, or make the rule untested.", wanted))
+			fmt.Sprintf("For %s, that status needs %s. Add it, or make the rule untested.", f.Name, wanted))
 	}
 	if r.Status == Regressed && r.Enabled {
-		l.add("evidence", r.at, fmt.Sprintf("Rule %q enables a regression", r.Name), "Write: enabled = false")
+		l.add("evidence", r.at, fmt.Sprintf("Rule %q enables a regression", r.Name), "It turns "+f.Name+" on. Write: enabled = false")
 	}
 }
 

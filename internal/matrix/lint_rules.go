@@ -11,96 +11,157 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 )
 
-// reach is what lint learns of a rule by trying it in every device class.
+// maxNamed is the most rules or devices that one finding names.
+const maxNamed = 6
+
+// reach is what lint learns of a written rule. A group's is judged by all of its features together.
 type reach struct {
-	matches, decides bool
-	// shadows are the earlier rules that may match where it does.
+	rule *Rule
+	// It matters if something would change without it.
+	matches, decides, matters bool
+	// shadows are earlier rules that decide where it matches.
 	shadows []string
 	// unproven and kernelless name where it decides without evidence, or without a kernel.
 	unproven, kernelless []string
+}
+
+func (l *linter) reachOf(r *Rule) *reach {
+	if l.reaches[r.match] == nil {
+		l.reaches[r.match] = &reach{rule: r}
+	}
+	return l.reaches[r.match]
+}
+
+func note(list *[]string, name string) {
+	if len(*list) < maxNamed && !slices.Contains(*list, name) {
+		*list = append(*list, name)
+	}
 }
 
 // rules tries a feature's rules in order. An overlay is meant to hide the rules
 // behind it, so a rule is measured against those of its own file only.
 func (l *linter) rules(f *Feature) {
 	for _, rules := range lo.PartitionBy(f.Rules, func(r *Rule) int { return r.Overlay }) {
-		reaches := make([]reach, len(rules))
-		for _, w := range l.deviceClasses {
-			var earlier []*Rule
-			var avoid []*cond
-			for i, r := range rules {
-				l.steps--
-				if l.steps <= 0 {
-					return
-				}
-				if w.Meet(r) != No && w.possible(&l.steps, r.match) {
-					l.try(w, f, r, &reaches[i], earlier, avoid)
-					earlier, avoid = append(earlier, r), append(avoid, r.match)
-				}
-			}
-		}
+		// What holds when no rule does stands last.
+		formulas := append(lo.Map(rules, func(r *Rule, _ int) *formula { return l.formula(r.match, true) }), always(true))
+		tree, decides := newRuleTree(formulas, make([]int, len(formulas))), make([]bool, len(rules))
 		for i, r := range rules {
-			l.judge(r, reaches[i])
+			found := l.reachOf(r)
+			matches := []goal{l.meets(formulas[i]), l.meets(l.possible)}
+			first := append(matches, l.avoids(tree, 0, i-1, func(place int) {
+				note(&found.shadows, fmt.Sprintf("%q at %s", rules[place].Name, rules[place].Range))
+			}))
+			decides[i] = l.find(first...)
+			found.decides = found.decides || decides[i]
+			found.matches = found.matches || decides[i] || l.find(matches...)
+			if decides[i] {
+				l.kernels(f, r, first)
+				l.proof(r, formulas[i], first)
+			}
+		}
+		outcomes := numberOutcomes(f, rules, decides)
+		tree = newRuleTree(formulas, outcomes)
+		for i, r := range rules {
+			if found := l.reachOf(r); decides[i] && !found.matters {
+				found.matters = l.find(l.meets(formulas[i]), l.fallsToAnother(tree, i, outcomes[i]), l.meets(l.possible),
+					l.avoids(tree, 0, i-1, func(int) {}))
+			}
 		}
 	}
 }
 
-// maxNamed is the most rules or devices that one finding names.
-const maxNamed = 6
+// numberOutcomes gives the same number to rules that say the same, and ends with that of having no rule.
+func numberOutcomes(f *Feature, rules []*Rule, decides []bool) (outcomes []int) {
+	numbers := map[string]int{}
+	add := func(outcome string) {
+		if _, ok := numbers[outcome]; !ok {
+			numbers[outcome] = len(numbers)
+		}
+		outcomes = append(outcomes, numbers[outcome])
+	}
+	for i, r := range rules {
+		if decides[i] {
+			add(outcome(f, r))
+		} else {
+			// Of a rule and the one that it hides, only the second is reported.
+			add("shadowed")
+		}
+	}
+	if rules[0].Overlay > 0 {
+		// An overlay that repeats the matrix keeps that decision when the matrix changes.
+		add("the matrix's")
+	} else {
+		add(outcome(f, &Rule{Status: Untested}))
+	}
+	return outcomes
+}
 
-func (l *linter) try(w deviceClass, f *Feature, r *Rule, found *reach, earlier []*Rule, avoid []*cond) {
-	found.matches = true
-	note := func(list *[]string, name string) {
-		if len(*list) < maxNamed && !slices.Contains(*list, name) {
-			*list = append(*list, name)
+// outcome spells what a rule says. Evidence is part of that where a status rests
+// on it, and in an overlay, which has no other place for it.
+func outcome(f *Feature, r *Rule) string {
+	params := lo.OmitBy(r.Params, func(name string, v any) bool { return v == f.Param(name).Default })
+	var evidence []Evidence
+	if r.Status != Untested || r.Overlay > 0 {
+		evidence = r.Evidence
+	}
+	return fmt.Sprintln(r.Enabled, r.Status, r.Enabled && r.Announce, params, evidence)
+}
+
+// kernels notes the back ends on which a rule turns on a feature that has no kernel. The goals are that it decides.
+func (l *linter) kernels(f *Feature, r *Rule, decides []goal) {
+	kernels := l.specs[f].Kernels
+	if !r.Enabled || len(kernels) == 0 {
+		return
+	}
+	for _, api := range backendNames(l.registry) {
+		if slices.ContainsFunc(kernels, func(k plugin.Kernel) bool { return k.Backend() == api }) {
+			continue
 		}
-	}
-	api, kernels := w.Device.API, l.specs[f].Kernels
-	_, unbuilt := l.registry.Backend(api)
-	kernelless := unbuilt == nil && r.Enabled && len(kernels) > 0 &&
-		!slices.ContainsFunc(kernels, func(k plugin.Kernel) bool { return k.Backend() == api })
-	if found.decides && !kernelless && r.Status != Verified {
-		return
-	}
-	if !w.possible(&l.steps, r.match, avoid...) {
-		for _, other := range earlier {
-			if len(found.shadows) == maxNamed || found.decides {
-				break
-			}
-			if w.possible(&l.steps, &cond{op: opAll, kids: []*cond{r.match, other.match}}) {
-				note(&found.shadows, fmt.Sprintf("%q at %s", other.Name, other.Range))
-			}
+		if l.find(slices.Concat([]goal{l.meets(l.leaf(&cond{op: opBackend, text: api}))}, decides)...) {
+			note(&l.reachOf(r).kernelless, api)
 		}
-		return
-	}
-	found.decides = true
-	if kernelless {
-		note(&found.kernelless, api)
-	}
-	if r.Status == Verified && passedElsewhere(r, w.Family) {
-		note(&found.unproven, w.Family+" on "+api)
-	}
-	if r.Status != Verified || !slices.ContainsFunc(r.Evidence, qualified) {
-		return
-	}
-	proven := lo.FilterMap(r.Evidence, func(e Evidence, _ int) (*cond, bool) {
-		return l.m.modelTypes.byName[e.ModelType], qualified(e) && e.Family == w.Family && e.Backend == api
-	})
-	if w.possible(&l.steps, r.match, slices.Concat(proven, avoid)...) {
-		note(&found.unproven, fmt.Sprintf("%s on %s%s", w.Family, api, lo.Ternary(len(proven) > 0, " with other kinds of model", "")))
 	}
 }
 
-func (l *linter) judge(r *Rule, found reach) {
+// proof notes where a verified rule decides beyond its evidence.
+func (l *linter) proof(r *Rule, matches *formula, decides []goal) {
+	if r.Status != Verified {
+		return
+	}
+	isQualified := slices.ContainsFunc(r.Evidence, qualified)
+	for i, class := range l.classes {
+		api := class.Device.API
+		if !l.spend(len(r.Evidence)) || !l.mayHold(matches, i) || !isQualified && !passedElsewhere(r, class.Family) {
+			continue
+		}
+		unproven := []*formula{equal(classVariable, int64(i))}
+		for _, e := range r.Evidence {
+			if qualified(e) && e.Family == class.Family && e.Backend == api {
+				unproven = append(unproven, l.formula(l.m.modelTypes.byName[e.ModelType], false))
+			}
+		}
+		place := class.Family + " on " + api
+		if len(unproven) > 1 {
+			place += " with other kinds of model"
+		}
+		if l.find(slices.Concat([]goal{l.meets(allOf(unproven...))}, decides)...) {
+			note(&l.reachOf(r).unproven, place)
+		}
+	}
+}
+
+func (l *linter) judge(found *reach) {
+	r := found.rule
 	switch {
-	case l.steps <= 0:
-		return
 	case !found.matches:
 		l.add("unreachable", r.at, fmt.Sprintf("Rule %q can never match", r.Name),
 			"No device, back end, model and run meet all of its conditions at once.")
 	case !found.decides:
 		l.add("shadowed", r.at, fmt.Sprintf("Rule %q is shadowed", r.Name),
 			fmt.Sprintf("Wherever it matches, an earlier rule has decided: %s. Move it up, or remove it.", strings.Join(found.shadows, ", ")))
+	case !found.matters:
+		l.add("redundant", r.at, fmt.Sprintf("Rule %q changes no decision", r.Name),
+			"Without it, every case that it decides would have the same state, status and parameters. Remove it; a measurement can stay in evidence/ with no rule.")
 	}
 	if len(found.kernelless) > 0 {
 		l.add("kernel", r.at, fmt.Sprintf("Rule %q enables a feature that has no kernel for %s", r.Name, strings.Join(found.kernelless, ", ")),
@@ -112,43 +173,80 @@ func (l *linter) judge(r *Rule, found reach) {
 	}
 }
 
-// holes finds a generation that a feature's rules skip, between two that they name.
-func (l *linter) holes(f *Feature) {
-	// A rule for every device names no generation.
-	rules := lo.Filter(f.Rules, func(r *Rule, _ int) bool {
-		return slices.ContainsFunc(l.deviceClasses, func(w deviceClass) bool { l.steps--; return l.steps > 0 && w.Meet(r) == No })
-	})
-	if len(rules) == 0 {
-		return
-	}
+// generation is a numbered family, with its typical device on each back end.
+type generation struct {
+	*family
+	typical []*Facts
+}
+
+// allSeries lists the numbered families of each series in order.
+func (l *linter) allSeries() (all [][]generation) {
 	numbered := lo.Filter(l.m.families.values(), func(f *family, _ int) bool { return f.generation > 0 })
 	for _, series := range lo.PartitionBy(numbered, func(f *family) [2]string { return [2]string{f.vendor, f.series} }) {
 		slices.SortStableFunc(series, func(a, b *family) int { return cmp.Compare(a.generation, b.generation) })
-		var last *family
-		var skipped []string
-		for _, next := range series {
-			l.steps -= factsSteps + len(rules)
-			if l.steps <= 0 {
-				return
+		all = append(all, lo.Map(series, func(f *family, _ int) generation {
+			g := generation{family: f}
+			device, _ := l.m.Typical(f.name)
+			for _, device.API = range lo.CoalesceSliceOrEmpty(l.m.backends(f.vendor, f), []string{""}) {
+				if l.spend(factsSteps) {
+					g.typical = append(g.typical, l.m.Facts(device, nil, nil))
+				}
 			}
-			if !l.mentions(rules, next) {
-				skipped = append(skipped, next.name)
+			return g
+		}))
+	}
+	return all
+}
+
+// holes finds a generation that a feature's rules skip, between two that they name.
+func (l *linter) holes(f *Feature) {
+	rules := lo.Filter(f.Rules, func(r *Rule, _ int) bool { return l.namesDevices(r) })
+	for _, series := range l.series {
+		naming := lo.Map(series, func(g generation, _ int) []*Rule { return l.naming(rules, g) })
+		if *l.steps <= 0 {
+			return
+		}
+		last := -1
+		for i, g := range series {
+			if len(naming[i]) == 0 {
 				continue
 			}
-			if last != nil && len(skipped) > 0 {
+			if last >= 0 && last < i-1 {
+				skipped := lo.Map(series[last+1:i], func(g generation, _ int) string { return g.name })
 				l.add("hole", f.at, fmt.Sprintf("Feature %q skips %s", f.Name, strings.Join(skipped, ", ")),
-					fmt.Sprintf("Its rules name %s and %s, and nothing between. Add a rule for what is skipped, even one that says off.", last.name, next.name))
+					fmt.Sprintf("Its rules name %s and %s, and nothing between. Add a rule for what is skipped, even one that says off.", series[last].name, g.name))
 			}
-			last, skipped = next, nil
+			last = i
+			// The rule that this finding asks for must not be another finding.
+			r := naming[i][0]
+			byAnother := func(rules []*Rule) bool { return len(rules) > 1 || len(rules) == 1 && rules[0] != r }
+			if len(naming[i]) == 1 && slices.ContainsFunc(naming[:i], byAnother) && slices.ContainsFunc(naming[i+1:], byAnother) {
+				l.reachOf(r).matters = true
+			}
 		}
 	}
 }
 
-func (l *linter) mentions(rules []*Rule, f *family) bool {
-	device, _ := l.m.Typical(f.name)
-	return slices.ContainsFunc(lo.CoalesceSliceOrEmpty(l.m.backends(f.vendor, f), []string{""}), func(api string) bool {
-		device.API = api
-		facts := l.m.Facts(device, nil, nil)
-		return slices.ContainsFunc(rules, func(r *Rule) bool { return facts.Meet(r) != No })
-	})
+// namesDevices is false for a rule that is for every device, and so names no generation.
+func (l *linter) namesDevices(r *Rule) bool {
+	matches := l.formula(r.match, true)
+	for class := range l.classes {
+		if !l.mayHold(matches, class) {
+			return true
+		}
+	}
+	return false
+}
+
+// naming returns the first two rules that may hold for a generation.
+func (l *linter) naming(rules []*Rule, g generation) (found []*Rule) {
+	for _, r := range rules {
+		if len(found) == 2 || !l.spend(len(g.typical)) {
+			break
+		}
+		if slices.ContainsFunc(g.typical, func(facts *Facts) bool { return facts.Meet(r) != No }) {
+			found = append(found, r)
+		}
+	}
+	return found
 }

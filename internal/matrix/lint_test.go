@@ -2,6 +2,7 @@ package matrix_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -19,15 +20,13 @@ func TestLintPassesASoundMatrix(t *testing.T) {
 // separated by ";", and returns "RULE check" for each finding.
 func lintRules(t *testing.T, rules ...string) (found []string) {
 	t.Helper()
-	var b strings.Builder
 	for i, rule := range rules {
 		if !strings.Contains(rule, "enabled") {
-			rule += "; enabled = false"
+			rules[i] += "; enabled = false"
 		}
-		fmt.Fprintf(&b, "rule \"r%d\" {\n%s\n}\n", i+1, strings.ReplaceAll(rule, ";", "\n"))
 	}
-	m := matrixtest.Load(t, matrixtest.Text+"feature \"f\" {\nenv = \"F\"\n"+b.String()+"}\n")
-	f := matrixtest.Feature{Name: "f", Env: "F", Revision: 1, Kernels: matrixtest.Kernels("cpu", "metal")}
+	m := matrixtest.Load(t, matrixtest.Text+featureWith("f", rules))
+	f := matrixtest.Feature{Name: "f", Env: "F", Revision: 1, Params: plugin.Params{"n": 1}, Kernels: matrixtest.Kernels("cpu", "metal")}
 	for _, p := range m.Lint(matrixtest.Registry(t, append(matrixtest.Plugins(), f)...)) {
 		found = append(found, strings.Split(p.Summary, `"`)[1]+" "+p.Check)
 	}
@@ -71,7 +70,9 @@ func TestLintFindsRules(t *testing.T) {
 		"M4 is left by a class":    {[]string{`devices = ["m3", "apple_tensor"]; enabled = true`}, []string{"f hole"}},
 		"M4 is named off":          {[]string{`devices = ["m3", "m5"]; enabled = true`, `devices = ["m4"]`}, nil},
 	} {
-		assert.Equal(t, c.want, lintRules(t, c.rules...), name)
+		// Most of these rules say only off.
+		found := slices.DeleteFunc(lintRules(t, c.rules...), func(s string) bool { return strings.HasSuffix(s, " redundant") })
+		assert.ElementsMatch(t, c.want, found, name)
 	}
 }
 
@@ -116,13 +117,13 @@ feature "typed" {                   #> wrong type #> "unbounded" of "typed" has 
 }
 
 func TestLintSaysWhenItGivesUp(t *testing.T) {
-	// Each sum is free to hold or not, and only the last test settles the rule.
+	// Each sum is free to hold or not. Every pair must have one that does, and some pair none.
 	var pairs []string
-	for i := range 40 {
+	for i := range 30 {
 		pairs = append(pairs, fmt.Sprintf("(model.heads + %d > 1 || model.width + %d > 1)", i, i))
 	}
-	m := matrixtest.Load(t, matrixtest.Text, "feature \"skip\" {\nrule \"hard\" {\nenabled = false\nwhen = "+
-		strings.Join(pairs, " && ")+" && model.layers < 0\n}\n}")
+	all := strings.Join(pairs, " && ")
+	m := matrixtest.Load(t, matrixtest.Text, "feature \"skip\" {\nrule \"hard\" {\nenabled = false\nwhen = "+all+" && !("+all+")\n}\n}")
 	got := m.Lint(matrixtest.Registry(t, matrixtest.Plugins()...))
 	assert.Len(t, got, 1)
 	assert.Equal(t, "incomplete", got[0].Check)

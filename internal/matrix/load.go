@@ -26,25 +26,29 @@ type loader struct {
 	// links resolve names once every source has declared its own.
 	links []func()
 	// needs holds each feature's "needs" as they were written.
-	needs map[*Feature][]word
+	needs  map[*Feature][]word
+	groups table[*group]
+	// records holds the evidence of each feature that has cited some.
+	records map[string]*records
 }
 
-// Load reads a matrix, then the blocks of plugins, then overlays from the weakest
-// to the strongest. If anything is wrong, the error is a Problems that lists it all.
-func Load(sources ...Source) (*Matrix, error) {
+func newLoader(sources []Source) *loader {
 	m := &Matrix{
 		sources: slices.Clone(sources),
 		texts:   map[string][]byte{},
 		aliases: map[string]*Feature{},
 		marks:   map[markKey][]mark{},
 	}
-	l := &loader{report: report{m: m}, lost: map[string]bool{}, needs: map[*Feature][]word{}}
+	return &loader{report: report{m: m}, lost: map[string]bool{}, needs: map[*Feature][]word{}, records: map[string]*records{}}
+}
+
+// Load reads a matrix, then the blocks of plugins, then overlays from the weakest
+// to the strongest. If anything is wrong, the error is a Problems that lists it all.
+func Load(sources ...Source) (*Matrix, error) {
+	l := newLoader(sources)
 	for i, source := range sources {
-		// An overlay may be called what the built-in matrix is.
-		for len(m.texts[source.Name]) > 0 {
-			source.Name = "./" + source.Name
-		}
-		m.sources[i] = source
+		source.Name = l.unusedName(source.Name)
+		l.m.sources[i] = source
 		l.kind = source.Kind
 		if l.kind == Overlay {
 			l.overlay++
@@ -54,14 +58,24 @@ func Load(sources ...Source) (*Matrix, error) {
 			return nil, l.sorted()
 		}
 	}
-	for _, link := range l.links {
-		link()
+	l.linkGroups()
+	// A link that reads evidence adds more.
+	for i := 0; i < len(l.links); i++ {
+		l.links[i]()
 	}
 	l.linkNeeds()
 	if len(l.problems) > 0 {
 		return nil, l.sorted()
 	}
-	return m, nil
+	return l.m, nil
+}
+
+// unusedName tells a file apart from a built-in one of the same name.
+func (l *loader) unusedName(name string) string {
+	for len(l.m.texts[name]) > 0 {
+		name = "./" + name
+	}
+	return name
 }
 
 // ReadFile stops just past MaxBytes, so that Load can refuse a larger file, or an endless one, that nobody has held.
@@ -74,32 +88,41 @@ func ReadFile(path string) ([]byte, error) {
 	return data, errors.Join(err, f.Close())
 }
 
-// read adds one source, and reports whether it could be read at all.
-func (l *loader) read(source Source) bool {
+// openFile parses a source, or returns nil if it is not text of a fit size.
+func (l *loader) openFile(source Source) *body {
 	file := hcl.Range{Filename: source.Name}
 	if len(source.Text) > MaxBytes {
 		l.fail(file, "File too large", fmt.Sprintf("The limit for a matrix or an overlay is %d MiB.", MaxBytes>>20))
-		return false
+		return nil
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), source.Text)
 	if err != nil || bytes.IndexByte(text[:min(2, len(text))], 0) >= 0 {
 		l.fail(file, "Unreadable text", "Save it as UTF-8, or as UTF-16 with a byte order mark.")
-		return false
+		return nil
 	}
 	// Text that was copied from a web page is often indented with no-break spaces.
 	l.m.texts[source.Name] = []byte(strings.NewReplacer("\r\n", "\n", "\r", "\n", "\u00a0", " ").Replace(string(text)))
 	file.Start = hcl.InitialPos
+	return l.open(l.parse(source), file)
+}
 
+// read adds one source, and reports whether it could be read at all.
+func (l *loader) read(source Source) bool {
 	before := len(l.problems)
-	b := l.open(l.parse(source), file)
-	if format := 0; b.get("format", &format) && format != Format {
+	b := l.openFile(source)
+	if b == nil {
+		return false
+	}
+	format := 0
+	if b.get("format", &format) && (format < FirstFormat || format > Format) {
 		l.problems = l.problems[:before]
 		l.fail(b.attributes["format"].Expr.Range(), fmt.Sprintf("Unsupported format %d", format),
-			fmt.Sprintf("This build reads format %d. A higher number needs a newer Jacquard.", Format))
+			fmt.Sprintf("This build reads formats %d to %d. A higher number needs a newer Jacquard.", FirstFormat, Format))
 		return false
 	}
 	if l.kind == Base && len(l.problems) == before {
 		b.require("format", fmt.Sprint(Format))
+		l.m.format = format
 	}
 	b.named("vendor", l.vendor)
 	b.named("family", l.family)
@@ -108,6 +131,10 @@ func (l *loader) read(source Source) bool {
 	b.named("profile", l.profile)
 	b.named("backend", l.backend)
 	b.named("feature", l.feature)
+	// A plugin decides nothing for features other than its own.
+	if l.kind != Plugin {
+		b.named("group", l.group)
+	}
 	b.close()
 	return true
 }
@@ -120,7 +147,7 @@ func (l *loader) missing(kind string, name word, choices ...[]string) {
 }
 
 func (l *loader) class(name string, b *body) {
-	l.group(&l.m.classes, name, b, "device", `device.vendor == "amd"`)
+	l.condition(&l.m.classes, name, b, "device", `device.vendor == "amd"`)
 	l.links = append(l.links, func() {
 		if f, taken := l.m.families.byName[name]; taken {
 			l.fail(b.at, fmt.Sprintf("%q is also a family", name), "See "+where(f.at)+". Rename one of the two.")
@@ -129,11 +156,11 @@ func (l *loader) class(name string, b *body) {
 }
 
 func (l *loader) modelType(name string, b *body) {
-	l.group(&l.m.modelTypes, name, b, "model", "model.experts > 0")
+	l.condition(&l.m.modelTypes, name, b, "model", "model.experts > 0")
 }
 
-// group reads a named condition on one kind of fact.
-func (l *loader) group(into *table[*cond], name string, b *body, root, example string) {
+// condition reads a named condition on one kind of fact.
+func (l *loader) condition(into *table[*cond], name string, b *body, root, example string) {
 	b.require("when", example)
 	b.get("summary", new(string))
 	group := &cond{op: opGroup, text: name, kids: l.clauses(b.expression("when"), root)}

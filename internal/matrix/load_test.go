@@ -117,7 +117,7 @@ overlay1.hcl:3: Unknown argument "envv"
 }
 
 func TestFormat(t *testing.T) {
-	got := problems(t, "format = 2\nnovelty {}\n")
+	got := problems(t, "format = 3\nnovelty {}\n")
 	require.Len(t, got, 1, "a newer file's other lines are not mistakes")
 	assert.Contains(t, got[0].String(), "needs a newer Jacquard")
 

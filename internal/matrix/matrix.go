@@ -16,8 +16,9 @@ import (
 )
 
 const (
-	// Format is the version of the language that this package reads.
-	Format = 1
+	// Format is the latest version of the language. It added groups, and evidence in
+	// files of its own, to FirstFormat, which is all that an edit writes to an overlay.
+	Format, FirstFormat = 2, 1
 	// MaxBytes is the size of the largest source.
 	MaxBytes = 4 << 20
 	// Unknown is the family of a device that no family block describes.
@@ -32,6 +33,8 @@ type Source struct {
 	Kind Kind
 	// Builtin marks text that is part of the program, and so is trusted to keep the limits.
 	Builtin bool
+	// Evidence finds what rules cite. Only a Base has it.
+	Evidence EvidenceFiles
 }
 
 // String is the name, with a note if there is no such file.
@@ -55,6 +58,7 @@ const (
 type Matrix struct {
 	sources []Source
 	texts   map[string][]byte
+	format  int
 
 	vendors    table[*vendor]
 	families   table[*family]
@@ -70,6 +74,9 @@ type Matrix struct {
 
 // Sources lists what the matrix was loaded from.
 func (m *Matrix) Sources() []Source { return slices.Clone(m.sources) }
+
+// Format is the version that the matrix, apart from its overlays, is written in.
+func (m *Matrix) Format() int { return m.format }
 
 // Features lists the feature blocks in the order in which they were declared.
 func (m *Matrix) Features() []*Feature { return m.features.values() }
@@ -141,6 +148,7 @@ type Rule struct {
 
 	at hcl.Range
 	// match holds when all of its kids do, each of which is one clause of the source.
+	// The copies of a group's rule share it.
 	match *cond
 }
 
@@ -149,25 +157,6 @@ type Rule struct {
 func (r *Rule) Stale(revision int) bool {
 	return slices.ContainsFunc(r.Evidence, func(e Evidence) bool { return e.Revision != 0 }) &&
 		!slices.ContainsFunc(r.Evidence, func(e Evidence) bool { return e.Revision == revision })
-}
-
-// Evidence says who measured what, on which device and model, with which result.
-type Evidence struct {
-	By          string             `json:"by,omitempty"`
-	Source      string             `json:"source,omitempty"`
-	Date        string             `json:"date,omitempty"`
-	Command     string             `json:"command,omitempty"`
-	Revision    int                `json:"revision,omitempty"`
-	Device      string             `json:"device,omitempty"`
-	Driver      string             `json:"driver,omitempty"`
-	Family      string             `json:"family,omitempty"`
-	Backend     string             `json:"backend,omitempty"`
-	Model       string             `json:"model,omitempty"`
-	ModelSHA256 string             `json:"model_sha256,omitempty"`
-	ModelType   string             `json:"model_type,omitempty"`
-	Verdict     string             `json:"verdict,omitempty"`
-	Result      string             `json:"result,omitempty"`
-	Figures     map[string]float64 `json:"figures,omitempty"`
 }
 
 // table is a map that remembers the order in which its keys came.

@@ -1,6 +1,7 @@
 package matrixedit
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -35,12 +36,17 @@ type Finding struct {
 type Recorded struct {
 	Feature string `json:"feature"`
 	Rule    string `json:"rule"`
-	// Kept says that the rule in force rests on more than the finding does, and so nothing was written.
+	// Kept says that the rule in force rests on more than the finding does, and so no rule was written.
 	Kept    bool          `json:"kept"`
 	Status  matrix.Status `json:"status"`
 	Enabled bool          `json:"enabled"`
 	// WasEnabled is what the rules said before.
 	WasEnabled bool `json:"was_enabled"`
+	// EvidenceFile is empty where the rule holds its own evidence.
+	EvidenceFile string `json:"evidence_file,omitempty"`
+
+	// evidence is that file as it is to be written.
+	evidence matrix.Source
 }
 
 // Record returns the text of sources[target], the last overlay or the matrix, with
@@ -61,11 +67,11 @@ func Record(sources []matrix.Source, target int, registry *plugin.Registry, f Fi
 	overlay := lo.CountBy(sources[:target+1], func(s matrix.Source) bool { return s.Kind == matrix.Overlay })
 
 	var rule matrix.Rule
-	var kind, text string
+	var when []string
 	var kept bool
+	kind, selectors := "backend", matrix.Evidence{Family: facts.Family}
 	if isBackend {
-		kind = "backend"
-		rule, text = f.backendRule(was)
+		rule, when = f.backendRule(was)
 	} else {
 		scope := facts.Scope(&block, overlay, f.Pinned...)
 		if scope.ModelType == "" {
@@ -73,17 +79,31 @@ func Record(sources []matrix.Source, target int, registry *plugin.Registry, f Fi
 		}
 		f.Evidence.ModelType = scope.ModelType
 		rule, kept = f.featureRule(scope.Name, was)
-		kind, text = "feature", spellRule(rule, f.Evidence, scope.When)
+		kind, selectors, when = "feature", f.Evidence, scope.When
 	}
-	result := Recorded{f.Feature, rule.Name, kept, rule.Status, rule.Enabled, lo.FromPtr(was.Decision.Admitted)}
-	if kept {
+	result := Recorded{Feature: f.Feature, Rule: rule.Name, Kept: kept, Status: rule.Status, Enabled: rule.Enabled, WasEnabled: lo.FromPtr(was.Decision.Admitted)}
+	sources = slices.Clone(sources)
+	var record string
+	if overlay == 0 && m.Format() > matrix.FirstFormat {
+		result.evidence, record, err = addEvidence(sources[target].Evidence, cmp.Or(block.Name, strings.ToLower(f.Feature)), f.Evidence)
+		if err != nil {
+			return nil, Recorded{}, err
+		}
+		sources[target].Evidence = withFile(sources[target].Evidence, result.evidence)
+		result.EvidenceFile = result.evidence.Name
+		// Exactness alone decides nothing, and here it needs no rule to hold it.
+		if f.Status == matrix.Untested {
+			result.Rule, result.Status, result.Kept = was.Decision.Rule, was.Decision.Status, true
+		}
+	}
+	if result.Kept {
 		return sources[target].Text, result, nil
 	}
 
+	text := spellRule(rule, selectors, when, record)
 	met := lo.FilterMap(was.Rules, func(t resolve.Trial, _ int) (string, bool) {
 		return t.Name, t.Matches == matrix.Yes && t.Overlay == overlay
 	})
-	sources = slices.Clone(sources)
 	sources[target].Text, err = splice(sources[target].Text, func(d document) (document, error) {
 		names := append([]string{strings.ToLower(f.Feature)}, block.Aliases...)
 		if overlay == 0 {
@@ -107,15 +127,14 @@ func Record(sources []matrix.Source, target int, registry *plugin.Registry, f Fi
 // backendRule makes the rule of a finding on a back end. A pass admits it on the device's family,
 // for any model, since the self-check tries each one's kernels. A failure bars it for
 // the model's architecture, and only a pass with that architecture lifts the bar.
-func (f Finding) backendRule(was *resolve.Explanation) (rule matrix.Rule, text string) {
+func (f Finding) backendRule(was *resolve.Explanation) (rule matrix.Rule, when []string) {
 	family, architecture := f.Evidence.Family, f.Case.Model.Architecture
 	rule = matrix.Rule{Name: family, Status: f.Status, Enabled: f.Status == matrix.Verified, Reason: f.Reason, Evidence: []matrix.Evidence{f.Evidence}}
 	narrow := family + "_" + architecture
-	var when []string
 	if !rule.Enabled || was.Decision.Rule == narrow {
 		rule.Name, when = narrow, []string{"model.architecture == " + literal(architecture)}
 	}
-	return rule, spellRule(rule, matrix.Evidence{Family: family}, when)
+	return rule, when
 }
 
 // explain loads some sources, and says how they decide a feature for a request.

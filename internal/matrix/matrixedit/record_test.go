@@ -4,6 +4,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/samber/lo"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -51,7 +52,8 @@ func record(t *testing.T, sources []matrix.Source, findings ...Finding) []matrix
 	}
 	m, err := matrix.Load(sources...)
 	require.NoError(t, err)
-	assert.Empty(t, m.Lint(probeRegistry(t)))
+	// A test's own rule may be one that changes nothing.
+	assert.Empty(t, lo.Reject(m.Lint(probeRegistry(t)), func(p matrix.Problem, _ int) bool { return p.Summary == `Rule "old" changes no decision` }))
 	return sources
 }
 

@@ -17,21 +17,48 @@ import (
 const lineWidth = 130
 
 // spellRule writes a rule for the family, back end and model type of some evidence, of which only the first must be given.
-func spellRule(r matrix.Rule, scope matrix.Evidence, when []string) string {
+// It cites the record of that name, or with no name holds its evidence.
+func spellRule(r matrix.Rule, scope matrix.Evidence, when []string, record string) string {
 	evidence := strings.Join(lo.Map(r.Evidence, func(e matrix.Evidence, _ int) string { return spellEvidence(e) }), ", ")
+	switch {
+	case record != "":
+		evidence = literal(record)
+	case len(r.Evidence) > 1:
+		evidence = "[" + evidence + "]"
+	}
 	lines := lo.Compact([]string{
 		"devices = [" + literal(scope.Family) + "]",
 		lo.Ternary(scope.Backend == "", "", "backends = ["+literal(scope.Backend)+"]"),
 		lo.Ternary(scope.ModelType == "", "", "models = ["+literal(scope.ModelType)+"]"),
-		lo.Ternary(len(when) == 0, "", "when = "+strings.Join(when, " && ")),
+		lo.Ternary(len(when) == 0, "", "when = "+spellCondition(when)),
 		"enabled = " + literal(r.Enabled),
 		field("status", string(r.Status)),
 		field("reason", r.Reason),
 		field("announce", r.Announce),
 		object("params", r.Params),
-		"evidence = " + lo.Ternary(len(r.Evidence) > 1, "["+evidence+"]", evidence),
+		"evidence = " + evidence,
 	})
 	return string(hclwrite.Format(fmt.Appendf(nil, "rule %q {\n%s\n}\n", r.Name, strings.Join(lines, "\n"))))
+}
+
+// spellCondition joins clauses, on a line each if they are too long for one.
+func spellCondition(clauses []string) string {
+	const room = 100
+	if line := strings.Join(clauses, " && "); len(line) <= room {
+		return line
+	}
+	return "(\n" + strings.Join(clauses, " &&\n") + "\n)"
+}
+
+// spellRecord writes evidence for a file of its own.
+func spellRecord(name string, e matrix.Evidence) string {
+	lines := lo.Compact([]string{
+		field("verdict", e.Verdict), field("result", e.Result), object("figures", e.Figures),
+		field("by", e.By), field("source", e.Source), field("date", e.Date), field("revision", e.Revision),
+		field("device", e.Device), field("driver", e.Driver), field("family", e.Family), field("backend", e.Backend),
+		field("model", e.Model), field("model_sha256", e.ModelSHA256), field("model_type", e.ModelType), field("command", e.Command),
+	})
+	return string(hclwrite.Format(fmt.Appendf(nil, "evidence %q {\n%s\n}\n", name, strings.Join(lines, "\n"))))
 }
 
 // spellEvidence writes an object and not a block, which would take a line for each field.

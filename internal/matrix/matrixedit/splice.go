@@ -35,7 +35,7 @@ func splice(stored []byte, edit func(document) (document, error)) ([]byte, error
 	}
 	d := document(lineEnd.ReplaceAll(text, []byte("\n")))
 	if strings.TrimSpace(string(text)) == "" {
-		d = fmt.Appendf(nil, "format = %d\n", matrix.Format)
+		d = fmt.Appendf(nil, "format = %d\n", matrix.FirstFormat)
 	}
 	if d, err = edit(d); err != nil {
 		return nil, err

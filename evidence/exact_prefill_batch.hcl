@@ -1,0 +1,58 @@
+evidence "avx2_2026-12-25" {
+  verdict      = "faster"
+  result       = "bit for bit at 1198 positions; decode -0.2% (-3.4% to +2.4%), prefill +319% (+261% to +393%), 157 to 176 MiB"
+  figures      = { decode_ratio = 0.9985, prefill_ratio = 4.194 }
+  date         = "2026-12-25"
+  revision     = 1
+  device       = "AMD EPYC, 2 threads"
+  driver       = "go1.26.8 linux/amd64"
+  family       = "avx2"
+  backend      = "cpu"
+  model        = "SmolLM2-135M-Instruct.Q4_1.gguf"
+  model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
+  model_type   = "dense"
+  command      = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf --cache-type-v q8_0 exact_prefill_batch"
+}
+
+evidence "avx2_2026-12-25_2" {
+  verdict      = "exact"
+  result       = "bit for bit at 206 positions; decode -5.1% (too few rounds), prefill +41% (too few rounds), 2110 to 2109 MiB"
+  figures      = { decode_ratio = 0.9493, prefill_ratio = 1.41 }
+  date         = "2026-12-25"
+  revision     = 1
+  device       = "AMD EPYC, 2 threads"
+  driver       = "go1.26.8 linux/amd64"
+  family       = "avx2"
+  backend      = "cpu"
+  model        = "deepseek4-flash-cut-random-q4_0.gguf"
+  model_sha256 = "84a0e2e6001cc5d1dbaa64b14c08e1bebb2b207d085bc71a57705084376b7cc0"
+  model_type   = "moe"
+  command      = "jacquard qualify -m deepseek4-flash-cut-random-q4_0.gguf -d 160 -p 16 exact_prefill_batch"
+}
+
+evidence "avx512_2026-12-29" {
+  verdict      = "faster"
+  result       = "bit for bit at 1198 positions; decode -1.5% (-8.7% to +3.4%), prefill +302% (+264% to +348%), 178 to 199 MiB"
+  figures      = { decode_ratio = 0.9848, prefill_ratio = 4.023 }
+  date         = "2026-12-29"
+  revision     = 1
+  device       = "AMD EPYC, 2 threads"
+  driver       = "go1.26.8 linux/amd64"
+  family       = "avx512"
+  backend      = "cpu"
+  model        = "SmolLM2-135M-Instruct.Q4_1.gguf"
+  model_sha256 = "b179c9523d0e6a0f98a330c7562b682750a6f8c8c15e5bc70ea373728110db53"
+  model_type   = "dense"
+  command      = "jacquard qualify -m SmolLM2-135M-Instruct.Q4_1.gguf exact_prefill_batch"
+}
+
+evidence "lucebox_strix_halo" {
+  result   = "64 tokens in 3341.6 to 2776.9 ms, and 128 in 6710.7 to 5602.6 ms; widths 1 and 4 byte-equal in routes, state and logits"
+  figures  = { prefill_ratio = 1.2 }
+  by       = "Luce-Org/lucebox"
+  source   = "https://github.com/Luce-Org/lucebox/pull/666"
+  revision = 1
+  device   = "AMD Ryzen AI Max+ 395 (gfx1151)"
+  driver   = "ROCm 7.2.2"
+  model    = "DeepSeek-V4, all experts on the device"
+}

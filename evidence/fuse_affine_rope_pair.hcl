@@ -1,0 +1,17 @@
+evidence "ds4_m4_max" {
+  result   = "Measured only with fuse_inplace_rope_pair, as one group: decode +3.8%; all logits bit-equal"
+  by       = "antirez/ds4"
+  source   = "https://github.com/antirez/ds4/pull/770"
+  revision = 1
+  device   = "Apple M4 Max"
+  model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
+}
+
+evidence "ds4_m5" {
+  result   = "On in ds4, which gives no figure for this chip"
+  by       = "antirez/ds4"
+  source   = "https://github.com/antirez/ds4/pull/770"
+  revision = 1
+  device   = "Apple M5"
+  model    = "DeepSeek-V4-Flash, IQ2_XXS experts"
+}

@@ -1,0 +1,129 @@
+package matrix
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sort"
+)
+
+const (
+	// endless is above every value of every variable.
+	endless = math.MaxInt64
+	// unset is the value of a variable that a search has not chosen yet.
+	unset = -1
+)
+
+// formula is a condition as lint sees it: tests of whole-number variables, joined by all and any.
+type formula struct {
+	// op is opAll, opAny or opTest.
+	op   op
+	kids []*formula
+
+	// A test has the truth atZero at 0, which turns over at each of the rising edges.
+	variable int
+	atZero   bool
+	edges    []int64
+
+	box box
+}
+
+// box bounds where a formula can hold. It is in order of variable, and leaves out those that are free.
+type box []span
+
+type span struct {
+	variable    int
+	least, most int64
+}
+
+// at returns a test's truth for a value, and the next value at which that may change.
+func (f *formula) at(value int64) (holds bool, until int64) {
+	passed := sort.Search(len(f.edges), func(i int) bool { return f.edges[i] > value })
+	until = endless
+	if passed < len(f.edges) {
+		until = f.edges[passed]
+	}
+	return f.atZero == (passed%2 == 0), until
+}
+
+func newTest(variable int, atZero bool, edges []int64) *formula {
+	if len(edges) == 0 {
+		return always(atZero)
+	}
+	s := span{variable, 0, endless}
+	if !atZero {
+		s.least = edges[0]
+	}
+	if atZero != (len(edges)%2 == 0) {
+		s.most = edges[len(edges)-1] - 1
+	}
+	return &formula{op: opTest, variable: variable, atZero: atZero, edges: edges, box: box{s}}
+}
+
+// sampled makes a test whose truth can change only at some rising values, of which the first is 0.
+func sampled(variable int, values []int64, holds func(int64) bool) *formula {
+	atZero := holds(0)
+	var edges []int64
+	for _, v := range values[1:] {
+		if was := atZero == (len(edges)%2 == 0); holds(v) != was {
+			edges = append(edges, v)
+		}
+	}
+	return newTest(variable, atZero, edges)
+}
+
+func always(holds bool) *formula {
+	if holds {
+		return allOf()
+	}
+	return anyOf()
+}
+
+func allOf(kids ...*formula) *formula {
+	var spans box
+	for _, kid := range kids {
+		spans = append(spans, kid.box...)
+	}
+	slices.SortFunc(spans, compareSpans)
+	f := &formula{op: opAll, kids: kids}
+	for _, s := range spans {
+		if last := len(f.box) - 1; last >= 0 && f.box[last].variable == s.variable {
+			f.box[last] = span{s.variable, s.least, min(s.most, f.box[last].most)}
+		} else {
+			f.box = append(f.box, s)
+		}
+	}
+	return f
+}
+
+func anyOf(kids ...*formula) *formula {
+	f := &formula{op: opAny, kids: kids}
+	for i, kid := range kids {
+		if i == 0 {
+			f.box = kid.box
+		} else {
+			f.box = f.box.around(kid.box)
+		}
+	}
+	return f
+}
+
+// around returns the least box that holds both.
+func (b box) around(other box) (both box) {
+	for len(b) > 0 && len(other) > 0 {
+		switch s, t := b[0], other[0]; {
+		case s.variable < t.variable:
+			b = b[1:]
+		case s.variable > t.variable:
+			other = other[1:]
+		default:
+			both = append(both, span{s.variable, min(s.least, t.least), max(s.most, t.most)})
+			b, other = b[1:], other[1:]
+		}
+	}
+	return both
+}
+
+func compareSpans(a, b span) int {
+	return cmp.Or(cmp.Compare(a.variable, b.variable), cmp.Compare(a.least, b.least), cmp.Compare(a.most, b.most))
+}
