@@ -55,14 +55,23 @@ type asm struct {
 
 var panelNames = regexp.MustCompile(`panel\.\w+`)
 
+// frameOf lays out a signature's parameters and results, which lie alike on amd64 and arm64. go vet checks the outcome.
+func frameOf(signature string) *gotypes.Signature {
+	// Only pointers and slices name the panel package, so any element type will do here.
+	frame, err := gotypes.ParseSignature("func" + panelNames.ReplaceAllString(strings.ReplaceAll(signature, "panel.Rows", "32"), "byte"))
+	if err != nil {
+		panic(err)
+	}
+	return frame
+}
+
 // function emits a routine. Its name is the one that the kernel package asks for.
 func (a *asm) function(name, signature string, body func()) {
 	symbol := strings.ReplaceAll(name, "_", "") + a.name
 	a.routines = append(a.routines, routine{name, a.name, symbol, signature})
 	a.Function(symbol)
 	a.Attributes(attr.NOSPLIT)
-	// Only pointers and slices name the panel package, so any element type will do here.
-	a.SignatureExpr("func" + panelNames.ReplaceAllString(strings.ReplaceAll(signature, "panel.Rows", "32"), "byte"))
+	a.Signature(frameOf(signature))
 	a.free, a.pinned, a.labels = nil, map[uint32]reg.VecPhysical{}, 0
 	for i := range a.registers {
 		a.free = append(a.free, reg.Vector.Lookup(reg.Index(i), a.size).(reg.VecPhysical))
@@ -109,13 +118,7 @@ func (a *asm) table(words ...uint32) memory {
 }
 
 // floats is read-only numbers in memory.
-func (a *asm) floats(values ...float32) memory {
-	words := make([]uint32, len(values))
-	for i, v := range values {
-		words[i] = math.Float32bits(v)
-	}
-	return a.table(words...)
-}
+func (a *asm) floats(values ...float32) memory { return a.table(floatBits(values...)...) }
 
 // splat is a word in every lane: a register if it was pinned, else memory.
 func (a *asm) splat(word uint32) op {
@@ -156,7 +159,7 @@ func (a *asm) length(param string) register  { return a.Load(a.Param(param).Len(
 func (a *asm) integer(param string) register { return a.Load(a.Param(param), a.GP64()) }
 
 // address is where a scalar parameter or result lies.
-func (a *asm) address(c gotypes.Component) memory {
+func address(c gotypes.Component) memory {
 	p, err := c.Resolve()
 	if err != nil {
 		panic(err)
@@ -167,7 +170,7 @@ func (a *asm) address(c gotypes.Component) memory {
 // broadcast loads a float parameter into every lane.
 func (a *asm) broadcast(param string) reg.VecPhysical {
 	r := a.take()
-	a.VBROADCASTSS(a.address(a.Param(param)), r)
+	a.VBROADCASTSS(address(a.Param(param)), r)
 	return r
 }
 

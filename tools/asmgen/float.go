@@ -72,7 +72,7 @@ func (p floatProduct) block(height int, starts ...int) {
 		}
 	}
 	fresh := p.label()
-	p.CMPB(p.address(p.Param("add")), imm8(0))
+	p.CMPB(address(p.Param("add")), imm8(0))
 	p.JE(operand.LabelRef(fresh))
 	eachSum(func(sum reg.VecPhysical, home memory) { p.VMOVUPS(home, sum) })
 	p.Label(fresh)

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mmcloughlin/avo/gotypes"
+
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/internal/quant/panel"
 )
@@ -58,7 +60,7 @@ type neon struct {
 // gives back those that it took. Constants take vector registers from the top, for good.
 type neonFunction struct {
 	prologue, body bytes.Buffer
-	offsets        map[string]int
+	frame          *gotypes.Signature
 	pool           []byte
 	constants      map[[4]uint32]vectors
 	nextGPR        gpr
@@ -116,13 +118,12 @@ func newNEON(tier string) *neon {
 func (a *neon) function(name, signature string, body func()) {
 	symbol := strings.ReplaceAll(name, "_", "") + a.tier
 	a.routines = append(a.routines, routine{name, a.tier, symbol, signature})
-	offsets, size := frameOf(signature)
-	a.neonFunction = &neonFunction{offsets: offsets, constants: map[[4]uint32]vectors{}}
+	a.neonFunction = &neonFunction{frame: frameOf(signature), constants: map[[4]uint32]vectors{}}
 	body()
 	if a.usedVectors+len(a.constants) > 32 {
 		panic("out of vector registers in " + symbol)
 	}
-	fmt.Fprintf(&a.text, "\n// func %s%s\nTEXT ·%s(SB), NOSPLIT, $0-%d\n", symbol, signature, symbol, size)
+	fmt.Fprintf(&a.text, "\n// func %s%s\nTEXT ·%s(SB), NOSPLIT, $0-%d\n", symbol, signature, symbol, a.frame.Bytes())
 	if a.pool != nil {
 		fmt.Fprintf(&a.text, "\tMOVD $%sPool<>(SB), %s\n", symbol, poolRegister)
 	}
@@ -133,37 +134,6 @@ func (a *neon) function(name, signature string, body func()) {
 	if a.pool != nil {
 		fmt.Fprintf(&a.text, "GLOBL %sPool<>(SB), RODATA|NOPTR, $%d\n", symbol, len(a.pool))
 	}
-}
-
-// frameOf lays out a signature's parameters and results. go vet checks the outcome.
-func frameOf(signature string) (offsets map[string]int, size int) {
-	offsets = map[string]int{}
-	for list := range strings.SplitSeq(strings.Trim(signature, "()"), ") (") {
-		size = (size + 7) &^ 7
-		var names []string
-		for entry := range strings.SplitSeq(list, ", ") {
-			name, typ, typed := strings.Cut(entry, " ")
-			names = append(names, name)
-			if !typed {
-				continue
-			}
-			width := 8
-			switch {
-			case strings.HasPrefix(typ, "[]"):
-				width = 24
-			case typ == "float32":
-				width = 4
-			case typ == "bool":
-				width = 1
-			}
-			for _, name := range names {
-				offsets[name] = (size + min(width, 8) - 1) &^ (min(width, 8) - 1)
-				size = offsets[name] + width
-			}
-			names = nil
-		}
-	}
-	return offsets, size
 }
 
 // line emits an instruction in Go's syntax.
@@ -246,14 +216,10 @@ func floatBits(values ...float32) []uint32 {
 	return words
 }
 
-// argument is how the assembler names a parameter or a result, or with a suffix a part of one.
-func (a *neon) argument(name, suffix string, offset int) string {
-	at, ok := a.offsets[name]
-	if !ok {
-		panic("no parameter is named " + name)
-	}
-	return fmt.Sprintf("%s%s+%d(FP)", name, suffix, at+offset)
-}
+func (a *neon) param(name string) gotypes.Component { return a.frame.Params().Lookup(name) }
+
+// argument is how the assembler names a scalar parameter.
+func (a *neon) argument(param string) string { return address(a.param(param)).Asm() }
 
 // moved is a new register, set to a register, a constant or a word of memory.
 func (a *neon) moved(from any) gpr {
@@ -263,9 +229,9 @@ func (a *neon) moved(from any) gpr {
 }
 
 // pointer loads a slice's base, length its length, and integer an int or a pointer.
-func (a *neon) pointer(param string) gpr { return a.moved(a.argument(param, "_base", 0)) }
-func (a *neon) length(param string) gpr  { return a.moved(a.argument(param, "_len", 8)) }
-func (a *neon) integer(param string) gpr { return a.moved(a.argument(param, "", 0)) }
+func (a *neon) pointer(param string) gpr { return a.moved(address(a.param(param).Base()).Asm()) }
+func (a *neon) length(param string) gpr  { return a.moved(address(a.param(param).Len()).Asm()) }
+func (a *neon) integer(param string) gpr { return a.moved(a.argument(param)) }
 
 // times multiplies a register by a constant, in place.
 func (a *neon) times(r gpr, factor int) gpr {
@@ -277,13 +243,15 @@ func (a *neon) times(r gpr, factor int) gpr {
 // broadcast loads a float parameter into every lane.
 func (a *neon) broadcast(param string) vectors {
 	v := a.take(1)
-	a.line("FMOVS %s, F%d", a.argument(param, "", 0), v[0])
+	a.line("FMOVS %s, F%d", a.argument(param), v[0])
 	a.do(dupFirst, v, v)
 	return v
 }
 
-// result returns a vector's first lane.
-func (a *neon) result(name string, v vectors) { a.line("FMOVS F%d, %s", v[0], a.argument(name, "", 0)) }
+// result returns a vector's first lane, with the move that suits its size.
+func (a *neon) result(move, name string, v vectors) {
+	a.line("%s F%d, %s", move, v[0], address(a.frame.Results().Lookup(name)).Asm())
+}
 
 // offset is a new register, some bytes on from another.
 func (a *neon) offset(base gpr, bytes int) gpr {

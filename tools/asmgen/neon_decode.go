@@ -1,10 +1,8 @@
 package main
 
 import (
-	"encoding/binary"
 	"slices"
 
-	"github.com/jacquard/jacquard/internal/quant"
 	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
@@ -39,12 +37,7 @@ func widthOf(f *panel.Format) int {
 func (a *neon) decoder(f *panel.Format, width int) *neonDecoder {
 	d := &neonDecoder{neon: a, format: f, width: width, fields: a.grid(len(f.Runs[0].Codes[0]), width)}
 	if f.Runs[0].Points != 0 {
-		var words []uint32
-		for index := range 256 {
-			point := quant.IQ2Point(uint8(index))
-			words = append(words, binary.LittleEndian.Uint32(point[:]), binary.LittleEndian.Uint32(point[4:]))
-		}
-		d.grid, d.signs, d.second = a.offset(poolRegister, a.table(words...).offset), a.take(width), a.take(width)
+		d.grid, d.signs, d.second = a.offset(poolRegister, a.table(gridWords()...).offset), a.take(width), a.take(width)
 	}
 	return d
 }

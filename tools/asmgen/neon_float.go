@@ -71,12 +71,12 @@ func (p floatPass) transferSums(transfer func(vectors, place)) {
 func (p floatPass) run(weights gpr, x []gpr) {
 	cols, cleared := p.general(), p.label()
 	p.do(movi0, slices.Concat(p.sums...))
-	p.line("MOVBU %s, %s", p.argument("add", "", 0), cols)
+	p.line("MOVBU %s, %s", p.argument("add"), cols)
 	p.line("CBZ %s, %s", cols, cleared)
 	p.transferSums(p.load)
 	p.mark(cleared)
 
-	p.line("MOVD %s, %s", p.argument("cols", "", 0), cols)
+	p.line("MOVD %s, %s", p.argument("cols"), cols)
 	inputs, columnBytes := p.take(len(x)), panel.Rows*p.typ.BlockBytes()
 	for _, n := range []int{4, 1} {
 		p.while(cols, n, func() {

@@ -44,7 +44,7 @@ func (a *neon) normFactor(x, n gpr) vectors {
 
 func (a *neon) emitNorm() {
 	a.function("normFactor", "(x []float32, epsilon float32) (factor float32)", func() {
-		a.result("factor", a.normFactor(a.pointer("x"), a.length("x")))
+		a.result("FMOVS", "factor", a.normFactor(a.pointer("x"), a.length("x")))
 	})
 	a.function("norm", "(dst, x, scale []float32, epsilon float32)", func() {
 		dst, x, n := a.pointer("dst"), a.pointer("x"), a.length("scale")
@@ -66,7 +66,7 @@ func (a *neon) emitSoftmax() {
 		a.fillFloat(lanes, float32(math.Inf(-1)))
 		a.eachLane(scores, n, func(v vectors, _ place) { a.do(fmax, lanes, lanes, v) })
 		a.do(dupFirst, peak, a.reduce(fmax, lanes))
-		a.result("peak", peak)
+		a.result("FMOVS", "peak", peak)
 		a.do(movi0, lanes)
 		a.eachLane(scores, n, func(v vectors, from place) {
 			a.do(fsub, v, v, peak)
@@ -74,7 +74,7 @@ func (a *neon) emitSoftmax() {
 			a.store(v, from)
 			a.do(fadd, lanes, lanes, v)
 		})
-		a.result("sum", a.reduce(fadd, lanes))
+		a.result("FMOVS", "sum", a.reduce(fadd, lanes))
 	})
 }
 
@@ -98,7 +98,7 @@ func (a *neon) emitAtLeast() {
 		v = a.pairwise(addp(8), a.pairwise(addp(8), v))
 		a.do(addp(8), v, v, v)
 		a.do(mvn, v, v)
-		a.line("FMOVD F%d, %s", v[0], a.argument("set", "", 0))
+		a.result("FMOVD", "set", v)
 	})
 }
 

@@ -21,18 +21,22 @@ type points struct {
 // signBits are the bits of a point's signs that belong to each of its two groups.
 var signBits = [2]uint32{0x08040201, 0x80402010}
 
+// gridWords is the 256 points, of two words each.
+func gridWords() (words []uint32) {
+	for index := range 256 {
+		point := quant.IQ2Point(uint8(index))
+		words = append(words, binary.LittleEndian.Uint32(point[:]), binary.LittleEndian.Uint32(point[4:]))
+	}
+	return words
+}
+
 func newPoints(a *asm, f *panel.Format) points {
 	// The look-ups leave the load ports no time for constants.
 	for _, word := range []uint32{signBits[0], signBits[1], 0x7f * everyByte, uint32(f.Zero) * everyByte} {
 		a.pin(word)
 	}
-	var words []uint32
-	for index := range 256 {
-		point := quant.IQ2Point(uint8(index))
-		words = append(words, binary.LittleEndian.Uint32(point[:]), binary.LittleEndian.Uint32(point[4:]))
-	}
 	p := points{a.GP64(), a.take(), a.take(), a.take()}
-	a.LEAQ(a.table(words...), p.grid)
+	a.LEAQ(a.table(gridWords()...), p.grid)
 	return p
 }
 

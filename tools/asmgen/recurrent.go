@@ -65,7 +65,7 @@ func emitDeltaColumns(a *asm, offset int, decay reg.VecPhysical) {
 	}, before)
 
 	values := a.pointer("v")
-	a.VBROADCASTSS(a.address(a.Param("strength")), s)
+	a.VBROADCASTSS(address(a.Param("strength")), s)
 	for v, c := range change {
 		a.VMOVUPS(vector(values, 0, v), c)
 		a.VFNMADD231PS(sums[v], decay, c)

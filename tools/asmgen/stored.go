@@ -88,7 +88,7 @@ func (s stored) eightRows(sum reg.VecPhysical) {
 
 	s.Label(multiply)
 	s.XORQ(imm(s.lanes), p.first)
-	s.CMPQ(left, s.address(s.Param("x").Len()))
+	s.CMPQ(left, address(s.Param("x").Len()))
 	s.JE(operand.LabelRef(next))
 	halves, lines := s.decoder.halves(), (s.lanes*f.BlockBytes+cacheLine-1)/cacheLine
 	for r := range f.Runs {
@@ -109,7 +109,7 @@ func (s stored) eightRows(sum reg.VecPhysical) {
 // prefetch brings some lines to the first-level cache, or with the parameter far only to the second.
 func (s stored) prefetch(first, end int) {
 	far, done := s.label(), s.label()
-	s.CMPB(s.address(s.Param("far")), imm8(0))
+	s.CMPB(address(s.Param("far")), imm8(0))
 	s.JNE(operand.LabelRef(far))
 	for line := first; line < end; line++ {
 		s.PREFETCHT0(at(s.ahead, line*cacheLine))

@@ -199,7 +199,7 @@ func (a *asm) normFactor(x, n register, lanes []reg.VecPhysical) register {
 	sum := a.reduce(lanes, a.VADDPS)
 	a.VCVTSI2SSQ(n, v.AsX(), v.AsX())
 	a.VDIVSS(v.AsX(), sum, sum)
-	a.VADDSS(a.address(a.Param("epsilon")), sum, sum)
+	a.VADDSS(address(a.Param("epsilon")), sum, sum)
 	a.VSQRTSS(sum, sum, sum)
 	a.VMOVSS(a.splatFloat(1), v.AsX())
 	a.VDIVSS(sum, v.AsX(), sum)
@@ -208,7 +208,7 @@ func (a *asm) normFactor(x, n register, lanes []reg.VecPhysical) register {
 
 func emitNorm(a *asm) {
 	a.function("normFactor", "(x []float32, epsilon float32) (factor float32)", func() {
-		a.VMOVSS(a.normFactor(a.pointer("x"), a.length("x"), a.takeN(reductionLanes/a.lanes)), a.address(a.Return("factor")))
+		a.VMOVSS(a.normFactor(a.pointer("x"), a.length("x"), a.takeN(reductionLanes/a.lanes)), address(a.Return("factor")))
 	})
 	a.function("norm", "(dst, x, scale []float32, epsilon float32)", func() {
 		dst, x, scale, n := a.pointer("dst"), a.pointer("x"), a.pointer("scale"), a.length("scale")
@@ -249,7 +249,7 @@ func emitSoftmax(a *asm) {
 		}
 		a.eachLane(scores, n, lanes, func(lane reg.VecPhysical, element memory) { a.VMAXPS(element, lane, lane) })
 		largest := a.reduce(lanes, a.VMAXPS)
-		a.VMOVSS(largest, a.address(a.Return("peak")))
+		a.VMOVSS(largest, address(a.Return("peak")))
 		a.VBROADCASTSS(largest, peak)
 		for _, lane := range lanes {
 			a.zero(lane)
@@ -261,7 +261,7 @@ func emitSoftmax(a *asm) {
 			a.VMOVUPS(x, element)
 			a.VADDPS(x, lane, lane)
 		})
-		a.VMOVSS(a.reduce(lanes, a.VADDPS), a.address(a.Return("sum")))
+		a.VMOVSS(a.reduce(lanes, a.VADDPS), address(a.Return("sum")))
 	})
 }
 
