@@ -3,6 +3,7 @@ package gguf
 import (
 	"encoding/binary"
 	"fmt"
+	"reflect"
 
 	"github.com/jacquard/jacquard/internal/sys/mmap"
 )
@@ -96,59 +97,38 @@ func (c *cursor) strings(count uint64) []string {
 
 // value reads the type and the value of the named key.
 func (c *cursor) value(key string) any {
-	k, count := kind(c.uint32()), uint64(1)
-	array := k == kindArray
+	kind, count := c.uint32(), uint64(1)
+	array := kind == kindArray
 	if array {
-		k, count = kind(c.uint32()), c.uint64()
+		kind, count = c.uint32(), c.uint64()
 	}
-	switch k {
-	case kindUint8:
-		return fixed[uint8](c, array, count)
-	case kindInt8:
-		return fixed[int8](c, array, count)
-	case kindUint16:
-		return fixed[uint16](c, array, count)
-	case kindInt16:
-		return fixed[int16](c, array, count)
-	case kindUint32:
-		return fixed[uint32](c, array, count)
-	case kindInt32:
-		return fixed[int32](c, array, count)
-	case kindUint64:
-		return fixed[uint64](c, array, count)
-	case kindInt64:
-		return fixed[int64](c, array, count)
-	case kindFloat32:
-		return fixed[float32](c, array, count)
-	case kindFloat64:
-		return fixed[float64](c, array, count)
-	case kindBool:
-		return fixed[bool](c, array, count)
-	case kindString:
-		if array {
-			return c.strings(count)
-		}
-		return c.string()
-	case kindArray:
+	switch {
+	case kind == kindArray:
 		c.fail(fmt.Errorf("key %.80q holds arrays within an array, which are not supported", key))
+	case kind >= uint32(len(valueTypes)):
+		c.fail(damaged("key %.80q has the unknown value type %d", key, kind))
+	case kind != kindString:
+		return c.fixed(valueTypes[kind], array, count)
+	case array:
+		return c.strings(count)
 	default:
-		c.fail(damaged("key %.80q has the unknown value type %d", key, k))
+		return c.string()
 	}
 	return nil
 }
 
-// fixed reads a T, or an array of them.
-func fixed[T any](c *cursor, array bool, count uint64) any {
-	data := c.take(count, binary.Size(*new(T)))
+// fixed reads a number or a bool, or an array of them.
+func (c *cursor) fixed(t reflect.Type, array bool, count uint64) any {
+	data := c.take(count, int(t.Size()))
 	if c.err != nil {
 		return nil
 	}
-	list := make([]T, count)
-	if _, err := binary.Decode(data, binary.LittleEndian, list); err != nil {
+	list := reflect.MakeSlice(reflect.SliceOf(t), int(count), int(count))
+	if _, err := binary.Decode(data, binary.LittleEndian, list.Interface()); err != nil {
 		c.fail(err)
 	}
 	if array {
-		return list
+		return list.Interface()
 	}
-	return list[0]
+	return list.Index(0).Interface()
 }

@@ -11,12 +11,6 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 )
 
-var kinds = map[reflect.Kind]kind{
-	reflect.Uint8: kindUint8, reflect.Int8: kindInt8, reflect.Uint16: kindUint16, reflect.Int16: kindInt16,
-	reflect.Uint32: kindUint32, reflect.Int32: kindInt32, reflect.Uint64: kindUint64, reflect.Int64: kindInt64,
-	reflect.Float32: kindFloat32, reflect.Float64: kindFloat64, reflect.Bool: kindBool, reflect.String: kindString,
-}
-
 // encodeHeader returns everything before the tensor data.
 func encodeHeader(file *plugin.File, alignment int) ([]byte, error) {
 	b := binary.LittleEndian.AppendUint32([]byte(magic), version)
@@ -66,18 +60,18 @@ func appendValue(b []byte, value any) ([]byte, error) {
 	item, array := v.Kind(), v.Kind() == reflect.Slice
 	if array {
 		item = v.Type().Elem().Kind()
-		b = binary.LittleEndian.AppendUint32(b, uint32(kindArray))
+		b = binary.LittleEndian.AppendUint32(b, kindArray)
 	}
-	k, ok := kinds[item]
-	if !ok {
+	kind := slices.IndexFunc(valueTypes, func(t reflect.Type) bool { return t.Kind() == item })
+	if kind < 0 || kind == kindArray {
 		return nil, fmt.Errorf("GGUF has no value of type %T; use a sized number, a bool, a string or a slice of these", value)
 	}
-	b = binary.LittleEndian.AppendUint32(b, uint32(k))
+	b = binary.LittleEndian.AppendUint32(b, uint32(kind))
 	if array {
 		b = appendSize(b, v.Len())
 	}
 	switch {
-	case k != kindString:
+	case kind != kindString:
 		return binary.Append(b, binary.LittleEndian, value)
 	case !array:
 		return appendString(b, v.String()), nil

@@ -7,6 +7,7 @@ package gguf
 import (
 	"fmt"
 	"math/bits"
+	"reflect"
 
 	"github.com/jacquard/jacquard/core/plugin"
 )
@@ -32,24 +33,15 @@ const (
 	maxValues      = 1 << 48
 )
 
-// kind is the type of a metadata value.
-type kind uint32
+// valueTypes has the type of a metadata value, by the file's number for it. An array's is followed by that of its items.
+var valueTypes = []reflect.Type{
+	0: reflect.TypeFor[uint8](), 1: reflect.TypeFor[int8](), 2: reflect.TypeFor[uint16](), 3: reflect.TypeFor[int16](),
+	4: reflect.TypeFor[uint32](), 5: reflect.TypeFor[int32](), 10: reflect.TypeFor[uint64](), 11: reflect.TypeFor[int64](),
+	6: reflect.TypeFor[float32](), 12: reflect.TypeFor[float64](), 7: reflect.TypeFor[bool](),
+	kindString: reflect.TypeFor[string](), kindArray: reflect.TypeFor[[]any](),
+}
 
-const (
-	kindUint8 kind = iota
-	kindInt8
-	kindUint16
-	kindInt16
-	kindUint32
-	kindInt32
-	kindFloat32
-	kindBool
-	kindString
-	kindArray
-	kindUint64
-	kindInt64
-	kindFloat64
-)
+const kindString, kindArray = 8, 9
 
 func alignmentOf(metadata plugin.Metadata) (int, error) {
 	value, given := metadata[alignmentKey]
