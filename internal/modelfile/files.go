@@ -41,7 +41,10 @@ func folderFiles(dir string) (paths []string) {
 		}
 	}
 	if imported && hasSuffix(files.tensors(), indexSuffix) {
-		paths = append(paths, safetensors.Shards(filepath.Join(dir, files.tensors()))...)
+		shards, _ := safetensors.Shards(filepath.Join(dir, files.tensors()))
+		for _, shard := range shards {
+			paths = append(paths, filepath.Join(dir, shard))
+		}
 	}
 	return paths
 }

@@ -1,18 +1,15 @@
 package hub
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
-	"os"
 	"path"
 	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/jacquard/jacquard/internal/modelfile/gguf"
+	"github.com/jacquard/jacquard/internal/modelfile/safetensors"
 )
 
 const (
@@ -54,29 +51,11 @@ func gatherFolder(files []string, obtain obtainFunc) error {
 	if err != nil {
 		return err
 	}
-	weights, err := readIndex(local)
+	weights, err := safetensors.Shards(local)
 	if err != nil {
-		return fmt.Errorf("reading %s: %w", indexFile, err)
+		return err
 	}
 	return obtainAll(files, append(small, weights...), obtain)
-}
-
-func readIndex(local string) ([]string, error) {
-	f, err := os.Open(local)
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = f.Close() }()
-	var index struct {
-		WeightMap map[string]string `json:"weight_map"`
-	}
-	if err := json.NewDecoder(io.LimitReader(f, maxJSON)).Decode(&index); err != nil {
-		return nil, err
-	}
-	if len(index.WeightMap) == 0 {
-		return nil, errors.New("it lists no weights")
-	}
-	return slices.Compact(slices.Sorted(maps.Values(index.WeightMap))), nil
 }
 
 func obtainAll(files, names []string, obtain obtainFunc) error {

@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
@@ -179,7 +180,9 @@ func TestRefusals(t *testing.T) {
 
 func TestServerCannotChoosePaths(t *testing.T) {
 	const outside = "../../../../outside"
-	index := map[string]string{"config.json": "1", "tokenizer.json": "2", outside: "x", indexFile: `{"weight_map": {"w": "` + outside + `"}}`}
+	indexed := func(shard string) map[string]string {
+		return map[string]string{"config.json": "1", "tokenizer.json": "2", shard: "x", indexFile: fmt.Sprintf(`{"weight_map": {"w": %q}}`, shard)}
+	}
 	commit, checksum := oneGGUF(t), oneGGUF(t)
 	commit.change(func() { commit.commit = outside })
 	checksum.answer(func(w http.ResponseWriter, r *http.Request) bool {
@@ -190,9 +193,10 @@ func TestServerCannotChoosePaths(t *testing.T) {
 	for h, want := range map[*fakeHub]string{
 		newFakeHub(t, map[string]string{outside + ".gguf": "x"}): "not a plain path",
 		newFakeHub(t, map[string]string{`..\m.gguf`: "x"}):       "not a plain path",
-		newFakeHub(t, index): "not a plain path",
-		commit:               "is not a commit",
-		checksum:             "gave no checksum",
+		newFakeHub(t, indexed(outside)):                          "not inside the model's folder",
+		newFakeHub(t, indexed("outside\n")):                      "not a plain path",
+		commit:                                                   "is not a commit",
+		checksum:                                                 "gave no checksum",
 	} {
 		_, err := h.fetch("hf:o/r")
 		assert.ErrorContains(t, err, want)

@@ -2,7 +2,6 @@
 package safetensors
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -14,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/jacquard/jacquard/core/graph"
+	"github.com/jacquard/jacquard/internal/modelfile/lfs"
 	"github.com/jacquard/jacquard/internal/modelfile/zeros"
 	"github.com/jacquard/jacquard/internal/sys/mmap"
 )
@@ -61,23 +61,15 @@ func open(path string, needData bool) (*File, error) {
 	return f, nil
 }
 
-// read maps a file until f is closed, and has parse look at it.
-func (f *File) read(path string, parse func(*mmap.Region) error) error {
+// readShard maps a file until f is closed. It gives nil for a placeholder.
+func (f *File) readShard(path string, needData bool) (map[string]*graph.Weight, error) {
 	region, err := mmap.Open(path)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	f.regions = append(f.regions, region)
-	if err := mmap.Guard(func() error { return parse(region) }); err != nil {
-		return fmt.Errorf("%s: %w", path, err)
-	}
-	return nil
-}
-
-// readShard gives nil for a placeholder.
-func (f *File) readShard(path string, needData bool) (map[string]*graph.Weight, error) {
 	weights := map[string]*graph.Weight{}
-	return weights, f.read(path, func(region *mmap.Region) error {
+	err = mmap.Guard(func() error {
 		tensors, empty, err := parse(region.Bytes(), needData)
 		if err != nil {
 			return zeros.Explain(region.Bytes(), err)
@@ -96,6 +88,10 @@ func (f *File) readShard(path string, needData bool) (map[string]*graph.Weight, 
 		}
 		return zeros.CheckTail(ordered)
 	})
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return weights, nil
 }
 
 // readShards takes each tensor from the shard that the index names for it.
@@ -125,33 +121,30 @@ func (f *File) readShards(indexPath string, needData bool) (map[string]*graph.We
 	return weights, nil
 }
 
-// Shards returns the paths of the files that an index lists, or none if it cannot be read.
-func Shards(indexPath string) (paths []string) {
-	index, _ := readIndex(indexPath)
-	for shard := range index {
-		paths = append(paths, filepath.Join(filepath.Dir(indexPath), shard))
-	}
-	return paths
+// Shards returns the files that an index lists, in order, as paths from its folder with slashes.
+func Shards(indexPath string) ([]string, error) {
+	index, err := readIndex(indexPath)
+	return slices.Sorted(maps.Keys(index)), err
 }
 
-func readIndex(path string) (index map[string][]string, err error) {
-	var f File
-	err = f.read(path, func(region *mmap.Region) (err error) {
-		index, err = parseIndex(region.Bytes())
-		return err
-	})
-	return index, errors.Join(err, f.Close())
+func readIndex(path string) (map[string][]string, error) {
+	text, err := lfs.ReadText(path, maxHeaderBytes)
+	if err != nil {
+		return nil, err
+	}
+	index, err := parseIndex(text)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return index, nil
 }
 
 // parseIndex returns the names of the tensors in each shard.
 func parseIndex(text []byte) (map[string][]string, error) {
-	if len(text) > maxHeaderBytes {
-		return nil, damaged("it has %d bytes, and the limit for an index is %d", len(text), maxHeaderBytes)
-	}
 	var index struct {
 		Shards map[string]string `json:"weight_map"`
 	}
-	if err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &index); err != nil {
+	if err := json.Unmarshal(text, &index); err != nil {
 		return nil, fmt.Errorf("the index is incomplete or damaged (%w); fetch it again", err)
 	}
 	if len(index.Shards) == 0 {
@@ -163,7 +156,7 @@ func parseIndex(text []byte) (map[string][]string, error) {
 		if !filepath.IsLocal(shard) {
 			return nil, damaged("its shard %.80q is not inside the model's folder", shard)
 		}
-		shard = filepath.Clean(shard)
+		shard = filepath.ToSlash(filepath.Clean(shard))
 		names[shard] = append(names[shard], name)
 	}
 	return names, nil
