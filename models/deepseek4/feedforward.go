@@ -27,15 +27,9 @@ func loadFeedForward(h *header.Reader, prefix string, s *sizes, layer int) feedF
 		sizes:  s,
 		router: h.Tensor(prefix+"ffn_gate_inp.weight", s.Width, experts.Count),
 		routed: decoder.LoadExperts(h, prefix, s.Width, experts, silu),
-		always: decoder.Gated{
-			Gate:       decoder.LoadLinear(h, prefix+"ffn_gate_shexp", s.Width, shared),
-			Up:         decoder.LoadLinear(h, prefix+"ffn_up_shexp", s.Width, shared),
-			Down:       decoder.LoadLinear(h, prefix+"ffn_down_shexp", shared, s.Width),
-			Activation: silu,
-			Limit:      float32(s.sharedLimits[layer]),
-		},
+		always: decoder.LoadGated(h, prefix, "_shexp", s.Width, shared, silu),
 	}
-	f.routed.Limit = float32(s.limits[layer])
+	f.routed.Limit, f.always.Limit = float32(s.limits[layer]), float32(s.sharedLimits[layer])
 	if layer < s.hashLayers {
 		f.routes = h.Indices(prefix+"ffn_gate_tid2eid.weight", experts.Used, s.Vocabulary)
 	} else {

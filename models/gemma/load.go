@@ -144,7 +144,7 @@ func (p plan) loadLayer(h *header.Reader, i int) layer {
 		attentionOut:     decoder.LoadLinear(h, prefix+"attn_output", s.Heads*s.HeadSize, s.Width),
 		afterAttention:   decoder.LoadNorm(h, prefix+"post_attention_norm", s.Width),
 		feedForwardNorm:  decoder.LoadNorm(h, prefix+"ffn_norm", s.Width),
-		feedForward:      decoder.LoadGated(h, prefix, s, (*graph.Graph).GELU),
+		feedForward:      decoder.LoadGated(h, prefix, "", s.Width, s.FeedForward, (*graph.Graph).GELU),
 		afterFeedForward: decoder.LoadNorm(h, prefix+"post_ffw_norm", s.Width),
 	}
 	if kind == sliding {

@@ -17,13 +17,8 @@ func loadSharedMixture(h *header.Reader, prefix string, s decoder.Sizes) decoder
 	hidden := h.Count("expert_shared_feed_forward_length")
 	return sharedMixture{
 		Mixture: decoder.LoadMixture(h, prefix, s),
-		shared: decoder.Gated{
-			Gate:       decoder.LoadLinear(h, prefix+"ffn_gate_shexp", s.Width, hidden),
-			Up:         decoder.LoadLinear(h, prefix+"ffn_up_shexp", s.Width, hidden),
-			Down:       decoder.LoadLinear(h, prefix+"ffn_down_shexp", hidden, s.Width),
-			Activation: (*graph.Graph).SiLU,
-		},
-		gate: h.Tensor(prefix+"ffn_gate_inp_shexp.weight", s.Width),
+		shared:  decoder.LoadGated(h, prefix, "_shexp", s.Width, hidden, (*graph.Graph).SiLU),
+		gate:    h.Tensor(prefix+"ffn_gate_inp_shexp.weight", s.Width),
 	}
 }
 

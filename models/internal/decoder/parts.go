@@ -59,20 +59,19 @@ type Gated struct {
 	Limit float32
 }
 
-// LoadGated reads the block of the layer whose tensors begin with prefix.
-func LoadGated(h *header.Reader, prefix string, s Sizes, activation Activation) Gated {
+// LoadGated reads the block of the layer whose tensors begin with prefix. Those of a shared expert have a suffix too.
+func LoadGated(h *header.Reader, prefix, suffix string, width, hidden int, activation Activation) Gated {
 	return Gated{
-		Gate:       LoadLinear(h, prefix+"ffn_gate", s.Width, s.FeedForward),
-		Up:         LoadLinear(h, prefix+"ffn_up", s.Width, s.FeedForward),
-		Down:       LoadLinear(h, prefix+"ffn_down", s.FeedForward, s.Width),
+		Gate:       LoadLinear(h, prefix+"ffn_gate"+suffix, width, hidden),
+		Up:         LoadLinear(h, prefix+"ffn_up"+suffix, width, hidden),
+		Down:       LoadLinear(h, prefix+"ffn_down"+suffix, hidden, width),
 		Activation: activation,
 	}
 }
 
 // LoadDense reads the usual Block: Gated, with SiLU.
 func LoadDense(h *header.Reader, prefix string, s Sizes) Block {
-	s.FeedForward = h.Count("feed_forward_length")
-	return LoadGated(h, prefix, s, (*graph.Graph).SiLU)
+	return LoadGated(h, prefix, "", s.Width, h.Count("feed_forward_length"), (*graph.Graph).SiLU)
 }
 
 // Apply returns Down(Activation(Gate x) * Up x).
