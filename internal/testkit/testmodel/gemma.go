@@ -69,9 +69,7 @@ func (s spec) addGemmaLayer(i int, add func(name string, shape ...int)) {
 			add("self_attn.v_proj.weight", s.width, s.kvHeads*s.headSize)
 		}
 	}
-	add("mlp.gate_proj.weight", s.width, s.feedForward)
-	add("mlp.up_proj.weight", s.width, s.feedForward)
-	add("mlp.down_proj.weight", s.feedForward, s.width)
+	s.addGated("mlp.", s.feedForward, add)
 	if s.experts > 0 {
 		norms("pre_feedforward_layernorm_2", "post_feedforward_layernorm_1", "post_feedforward_layernorm_2")
 		add("router.proj.weight", s.width, s.experts)

@@ -30,7 +30,7 @@ func (e qwenExperts) addLayers(s spec, add func(name string, shape ...int)) {
 	for i := range s.layers {
 		layer := fmt.Sprintf("model.layers.%d.", i)
 		add(layer+"input_layernorm.weight", s.width)
-		s.addQwenAttention(layer, 1, add)
+		s.addAttention(layer, 1, add)
 		add(layer+"post_attention_layernorm.weight", s.width)
 		if i < e.denseLayers {
 			s.addGated(layer+"mlp.", s.feedForward, add)
@@ -58,20 +58,4 @@ func (e qwenExperts) addExperts(s spec, layer string, add func(name string, shap
 	for i := range e.count {
 		s.addGated(fmt.Sprintf("%smlp.experts.%d.", layer, i), e.feedForward, add)
 	}
-}
-
-// addQwenAttention lists a layer whose query map has some parts for each head.
-func (s spec) addQwenAttention(layer string, parts int, add func(name string, shape ...int)) {
-	add(layer+"self_attn.q_proj.weight", s.width, parts*s.heads*s.headSize)
-	add(layer+"self_attn.k_proj.weight", s.width, s.kvHeads*s.headSize)
-	add(layer+"self_attn.v_proj.weight", s.width, s.kvHeads*s.headSize)
-	add(layer+"self_attn.q_norm.weight", s.headSize)
-	add(layer+"self_attn.k_norm.weight", s.headSize)
-	add(layer+"self_attn.o_proj.weight", s.heads*s.headSize, s.width)
-}
-
-func (s spec) addGated(prefix string, feedForward int, add func(name string, shape ...int)) {
-	add(prefix+"gate_proj.weight", s.width, feedForward)
-	add(prefix+"up_proj.weight", s.width, feedForward)
-	add(prefix+"down_proj.weight", feedForward, s.width)
 }

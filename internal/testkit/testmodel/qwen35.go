@@ -47,7 +47,7 @@ func (f qwenHybrid) addLayers(s spec, add func(name string, shape ...int)) {
 		if f.recurs(i) {
 			f.addDeltaNet(s, layer+"linear_attn.", add)
 		} else {
-			s.addQwenAttention(layer, 2, add)
+			s.addAttention(layer, 2, add)
 		}
 		add(layer+"post_attention_layernorm.weight", s.width)
 		if f.experts.count == 0 {

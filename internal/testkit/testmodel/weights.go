@@ -56,28 +56,38 @@ func (s spec) tensors(matrices, vectors dtype.Type) []*graph.Weight {
 
 // addLayers lists the tensors of Llama's and Qwen's layers.
 func (s spec) addLayers(add func(name string, shape ...int)) {
-	linear := func(name string, in, out int, bias bool) {
-		add(name+".weight", in, out)
-		if bias {
-			add(name+".bias", out)
-		}
-	}
 	for i := range s.layers {
 		layer := fmt.Sprintf("model.layers.%d.", i)
-		qkvBias := s.attentionBias || s.modelType == "qwen2"
 		add(layer+"input_layernorm.weight", s.width)
-		linear(layer+"self_attn.q_proj", s.width, s.heads*s.headSize, qkvBias)
-		linear(layer+"self_attn.k_proj", s.width, s.kvHeads*s.headSize, qkvBias)
-		linear(layer+"self_attn.v_proj", s.width, s.kvHeads*s.headSize, qkvBias)
-		if s.modelType == "qwen3" {
-			add(layer+"self_attn.q_norm.weight", s.headSize)
-			add(layer+"self_attn.k_norm.weight", s.headSize)
-		}
-		linear(layer+"self_attn.o_proj", s.heads*s.headSize, s.width, s.attentionBias)
+		s.addAttention(layer, 1, add)
 		add(layer+"post_attention_layernorm.weight", s.width)
-		linear(layer+"mlp.gate_proj", s.width, s.feedForward, s.feedForwardBias)
-		linear(layer+"mlp.up_proj", s.width, s.feedForward, s.feedForwardBias)
-		linear(layer+"mlp.down_proj", s.feedForward, s.width, s.feedForwardBias)
+		s.addGated(layer+"mlp.", s.feedForward, add)
+	}
+}
+
+// addAttention lists a layer whose query map has some parts for each head.
+func (s spec) addAttention(layer string, parts int, add func(name string, shape ...int)) {
+	qkvBias := s.attentionBias || s.modelType == "qwen2"
+	addLinear(layer+"self_attn.q_proj", s.width, parts*s.heads*s.headSize, qkvBias, add)
+	addLinear(layer+"self_attn.k_proj", s.width, s.kvHeads*s.headSize, qkvBias, add)
+	addLinear(layer+"self_attn.v_proj", s.width, s.kvHeads*s.headSize, qkvBias, add)
+	if strings.HasPrefix(s.modelType, "qwen3") {
+		add(layer+"self_attn.q_norm.weight", s.headSize)
+		add(layer+"self_attn.k_norm.weight", s.headSize)
+	}
+	addLinear(layer+"self_attn.o_proj", s.heads*s.headSize, s.width, s.attentionBias, add)
+}
+
+func (s spec) addGated(prefix string, feedForward int, add func(name string, shape ...int)) {
+	addLinear(prefix+"gate_proj", s.width, feedForward, s.feedForwardBias, add)
+	addLinear(prefix+"up_proj", s.width, feedForward, s.feedForwardBias, add)
+	addLinear(prefix+"down_proj", feedForward, s.width, s.feedForwardBias, add)
+}
+
+func addLinear(name string, in, out int, bias bool, add func(name string, shape ...int)) {
+	add(name+".weight", in, out)
+	if bias {
+		add(name+".bias", out)
 	}
 }
 
