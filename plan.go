@@ -45,8 +45,8 @@ func WithParam(feature, param string, value any) Option {
 func WithoutSelfCheck() Option { return func(c *config) { c.NoSelfCheck = true } }
 
 // Resolve returns the plan that [Open] would follow, and loads no weights. The
-// plan's Explain method says how each decision came about. It runs nothing, so it cannot
-// foresee that a feature or a GPU fails its self-check, or that a GPU has too little memory.
+// plan's Explain method says how each decision came about. What a back end has no kernel for is
+// [Open]'s own error. It runs nothing, so it cannot foresee a failed self-check or too little memory.
 //
 // The model is a file, a folder, a cached hf: reference, one of the matrix's
 // profiles, or "" to leave open the decisions that turn on it. Here [WithDevice]

@@ -51,7 +51,8 @@ func (l *library) arch(handle uintptr) (string, error) {
 
 // Supports implements plugin.Selective.
 func (hip) Supports(d capabilities.Device) error {
-	target := shader.ForChip(d.Arch)
+	chip, _, _ := strings.Cut(d.Arch, ":")
+	target := shader.ForChip(chip)
 	if target == "" && strings.HasPrefix(d.Arch, "gfx") {
 		return fmt.Errorf("no HIP kernels are built for a %s: use --device vulkan, or else the CPU", d.Arch)
 	}

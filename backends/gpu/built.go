@@ -28,7 +28,7 @@ func (p Program) BuiltFor(device capabilities.Device) error {
 		return err
 	}
 	chip, _, _ := strings.Cut(device.Arch, ":")
-	target := map[string]shader.Target{"cuda": shader.PTX, "hip": shader.ForChip(chip), "metal": shader.Metal, "vulkan": shader.SPIRV}[device.API]
+	target := targetOf(device)
 	// Whether the back end serves the chip at all is its own to say.
 	targets := programs[0].Targets
 	everywhere := len(targets) == len(shader.Targets()) && slices.Contains(apis(), device.API)
@@ -45,4 +45,10 @@ func (p Program) BuiltFor(device capabilities.Device) error {
 		return fmt.Errorf("%s is built as %s, not as %s", p.File, strings.Join(variants, " and "), p.Variant)
 	}
 	return nil
+}
+
+// targetOf is the form of kernel that a device loads, or "" if its facts do not say.
+func targetOf(device capabilities.Device) shader.Target {
+	chip, _, _ := strings.Cut(device.Arch, ":")
+	return map[string]shader.Target{"cuda": shader.PTX, "hip": shader.ForChip(chip), "metal": shader.Metal, "vulkan": shader.SPIRV}[device.API]
 }

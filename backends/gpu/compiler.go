@@ -25,6 +25,8 @@ type Compiler struct {
 	limits  driver.Limits
 	kernels map[string]Kernel
 	err     error
+	// sizesOnly says that nothing will run, so the file may be only a header.
+	sizesOnly bool
 	// vocabulary is the number of tokens that every table has a row for.
 	vocabulary int
 
@@ -126,6 +128,9 @@ func (c *Compiler) begin(g *graph.Graph) {
 
 // floats returns a small weight's numbers.
 func (c *Compiler) floats(w *graph.Weight) []float32 {
+	if c.sizesOnly {
+		return make([]float32, w.Rows()*w.Cols())
+	}
 	floats, err := quant.DecodeWeight(w)
 	if err != nil {
 		c.Fail(err)

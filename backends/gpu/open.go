@@ -53,7 +53,7 @@ func (b backend) start(config plugin.Config, next func(*executor, *shelf) error)
 		if e.device, err = b.driver.Open(config.Device.Index); err != nil {
 			return err
 		}
-		programs, err := e.compileAll(config)
+		programs, err := e.compileAll(config, e.device.Limits(), false)
 		if err != nil {
 			return err
 		}
@@ -65,10 +65,11 @@ func (b backend) start(config plugin.Config, next func(*executor, *shelf) error)
 	return e, nil
 }
 
-func (e *executor) compileAll(config plugin.Config) (_ *shelf, err error) {
-	if e.Compiler, err = newCompiler(config, e.device.Limits()); err != nil {
+func (e *executor) compileAll(config plugin.Config, limits driver.Limits, sizesOnly bool) (_ *shelf, err error) {
+	if e.Compiler, err = newCompiler(config, limits); err != nil {
 		return nil, err
 	}
+	e.sizesOnly = sizesOnly
 	programs := &shelf{e.limits.Target, map[string][]shader.Program{}, map[string]shader.Archive{}, map[[2]string]*loaded{}}
 	widest := 0
 	for _, g := range config.Graphs {

@@ -61,7 +61,8 @@ func (s *shelf) find(p Program) (*loaded, error) {
 	}
 	program := &s.parsed[p.File][i]
 	image, err := s.archives[p.File].Image(program, s.target)
-	if err != nil {
+	// A device that is only named may not say which images it would load.
+	if err != nil && s.target != "" {
 		return nil, err
 	}
 	s.programs[key] = &loaded{Interface: program.Interface, image: image}

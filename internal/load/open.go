@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync"
 
 	"github.com/jacquard/jacquard/capabilities"
@@ -60,39 +61,47 @@ func Open(ctx context.Context, ref string, o *Options) (_ *Model, err error) {
 	}
 	o.warnOfLongContext(p)
 
-	// The last resort is planned first, so that no GPU is blamed for a mistake in a switch.
-	lastResort, err := p.plan(devices.lastResort)
+	m := &Model{File: file, Run: p.run, features: resolver.Registry().Features()}
+	err = p.place(ctx, func(plan *resolve.Plan) (err error) {
+		m.Plan, m.Engine, err = p.start(ctx, file, plan)
+		if err != nil && ctx.Err() == nil {
+			// What the facts alone rule out is the plainer reason, and the one that Resolve gives.
+			err = cmp.Or(o.foresee(file.File, p.engineConfig(plan), slog.New(slog.DiscardHandler)), err)
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
-	}
-	m := &Model{File: file, Run: p.run, features: resolver.Registry().Features()}
-	for _, gpu := range p.admittedGPUs() {
-		plan, err := p.plan(gpu)
-		if err == nil {
-			m.Plan, m.Engine, err = p.start(ctx, file, plan)
-		}
-		if err == nil {
-			break
-		}
-		if ctx.Err() != nil {
-			return nil, err
-		}
-		o.Logger.Warn(fmt.Sprintf("%s is passed over: %v (--device %[1]s insists on it)", matrix.DeviceName(gpu), err))
-	}
-	if m.Engine == nil {
-		m.Plan, m.Engine, err = p.start(ctx, file, lastResort)
-		if err != nil && lastResort.Device.API != matrix.CPU {
-			err = fmt.Errorf("%s cannot serve: %w", matrix.DeviceName(lastResort.Device.Device), err)
-		}
-		if err != nil {
-			return nil, err
-		}
 	}
 
 	o.announce(m.Plan)
 	m.Intact = file.mapping.Watch()
 	m.Engine.BeforePass(func() { m.Intact() })
 	return m, nil
+}
+
+// place offers the plan of each admitted GPU to try, and then that of the last resort, until one serves.
+func (p *planner) place(ctx context.Context, try func(*resolve.Plan) error) error {
+	// The last resort is planned first, so that no GPU is blamed for a mistake in a switch.
+	lastResort, err := p.plan(p.devices.lastResort)
+	if err != nil {
+		return err
+	}
+	for _, gpu := range p.admittedGPUs() {
+		plan, err := p.plan(gpu)
+		if err == nil {
+			err = try(plan)
+		}
+		if err == nil || ctx.Err() != nil {
+			return err
+		}
+		p.options.Logger.Warn(fmt.Sprintf("%s is passed over: %v (--device %[1]s insists on it)", matrix.DeviceName(gpu), err))
+	}
+	err = try(lastResort)
+	if err != nil && lastResort.Device.API != matrix.CPU {
+		return fmt.Errorf("%s cannot serve: %w", matrix.DeviceName(lastResort.Device.Device), err)
+	}
+	return err
 }
 
 // start checks a plan, and loads the weights under what is left of it.

@@ -11,10 +11,8 @@ import (
 	"strings"
 
 	"github.com/jacquard/jacquard/capabilities"
-	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/diag/suggest"
-	"github.com/jacquard/jacquard/internal/engine"
 	"github.com/jacquard/jacquard/internal/modelfile"
 	"github.com/jacquard/jacquard/internal/modelfile/hub"
 )
@@ -33,28 +31,35 @@ func Resolve(ctx context.Context, ref string, o *Options) (_ *resolve.Plan, err 
 	if err != nil {
 		return nil, err
 	}
-	var network plugin.Network
+	file := new(File)
 	if stored != nil {
 		// It stays mapped, since fitting the context to memory looks at where its weights lie.
 		defer func() { err = errors.Join(err, stored.Close()) }()
-		file, err := o.present(stored.File)
+		file.File, err = o.present(stored.File)
 		if err != nil {
 			return nil, err
 		}
-		facts = new(capabilities.Model)
-		network, *facts, err = describe(resolver.Registry(), file)
+		file.Network, file.Facts, err = describe(resolver.Registry(), file.File)
 		if err != nil {
 			return nil, err
 		}
+		facts = &file.Facts
 	}
-	p, err := o.newPlanner(ctx, resolver, devices, network, facts)
+	p, err := o.newPlanner(ctx, resolver, devices, file.Network, facts)
 	if err != nil {
 		return nil, err
 	}
-	plan, err := p.firstChoice()
-	if err == nil && network != nil {
-		_, err = engine.Wire(p.engineConfig(plan))
-	}
+	var plan *resolve.Plan
+	err = p.place(ctx, func(offered *resolve.Plan) error {
+		plan = offered
+		switch {
+		case stored != nil:
+			return o.foresee(file.File, p.engineConfig(plan), o.Logger)
+		case facts != nil:
+			return p.foreseeProfile(plan)
+		}
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -123,6 +128,9 @@ func (o *Options) assumeModel(resolver *resolve.Resolver, ref string) (*capabili
 	profile, ok := profiles[strings.ToLower(ref)]
 	if ok && (missing != nil || info.IsDir()) {
 		if o.Quant != "" {
+			if _, err := modelfile.ParseTarget(o.Quant); err != nil {
+				return nil, nil, err
+			}
 			profile.WeightTypes = []string{strings.ToLower(o.Quant)}
 		}
 		return &profile, nil, nil

@@ -50,17 +50,22 @@ func File(name string, typ dtype.Type) (*plugin.File, error) {
 		s.perLayerWidth%block != 0 || s.expertFeedForward%block != 0 {
 		return nil, fmt.Errorf("%s has rows that are not a multiple of %d, as %s needs", name, block, typ)
 	}
-	config, err := json.Marshal(s.config())
-	if err != nil {
-		return nil, err
-	}
-	file, err := Architecture(s.modelType).(plugin.Importer).Import(config, s.tensors(typ, dtype.F32))
+	file, err := s.file(typ)
 	if err != nil {
 		return nil, err
 	}
 	maps.Copy(file.Metadata, newVocabulary(s.vocabulary).metadata())
 	file.Metadata["general.name"] = name + " (random weights)"
 	return file, nil
+}
+
+// file has no vocabulary.
+func (s spec) file(typ dtype.Type) (*plugin.File, error) {
+	config, err := json.Marshal(s.config())
+	if err != nil {
+		return nil, err
+	}
+	return Architecture(s.modelType).(plugin.Importer).Import(config, s.tensors(typ, dtype.F32))
 }
 
 // Architecture returns the family that reads a model_type or a GGUF architecture, or nil.

@@ -1,0 +1,24 @@
+package gpu
+
+import (
+	"math"
+
+	"github.com/jacquard/jacquard/backends/internal/driver"
+	"github.com/jacquard/jacquard/core/plugin"
+)
+
+// largestBuffer is the most that any driver allows, since kernels index with 32 bits.
+const largestBuffer = 1<<32 - driver.Alignment
+
+// Check implements plugin.Checker. It compiles as Open does, for the most generous device of the kind.
+func (b backend) Check(config plugin.Config) error {
+	e := &executor{api: b.Name()}
+	return e.explain(guarded(func() error {
+		if err := b.Supports(config.Device); err != nil {
+			return err
+		}
+		limits := driver.Limits{Target: targetOf(config.Device), MaxAllocation: math.MaxInt, MaxBuffer: min(largestBuffer, math.MaxInt)}
+		_, err := e.compileAll(config, limits, true)
+		return err
+	}))
+}
