@@ -109,7 +109,7 @@ func TestDoctorComparesAGPUWithTheCPU(t *testing.T) {
 func TestResolveShowsBothPlansOfASplit(t *testing.T) {
 	ownOverlay(t)
 	for _, flag := range [][]string{{"-ngl", "10"}, {"-ngl=10"}, {"--n-gpu-layers", "10"}} {
-		o := withPlanted(t, cli.Resolve, append(flag, "--device", "rdna3", "-m", "llama")...)
+		o := withPlanted(t, cli.Resolve, append(flag, "--device", "rdna3", "-m", "llama", "--all")...)
 		require.Zero(t, o.status, o.err)
 		assert.Regexp(t, `(?s)back end cpu.*the first 22.*tq4_mmq.*back end hip.*the last 10, and the output.*tq4_mmq`, o.out)
 	}

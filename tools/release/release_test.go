@@ -60,7 +60,7 @@ func checkInstalled(t *testing.T, folder, version string) {
 	require.Zero(t, cli.Jacquard(t.Context(), generate, cli.IO{Out: &want, Err: t.Output()}))
 	require.NotEmpty(t, strings.TrimSpace(want.String()))
 	assert.Equal(t, want.String(), installed("jacquard", generate...))
-	assert.Contains(t, installed("resolve", "-m", model), "fuse_qkv")
+	assert.Contains(t, installed("resolve", "-m", model, "--all"), "fuse_qkv")
 	for _, name := range []string{"jacquard", "resolve"} {
 		assert.Contains(t, installed(name, "--version"), name+" "+version+", go")
 	}
