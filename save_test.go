@@ -118,6 +118,8 @@ func TestASessionFromAnotherModelOrPlanIsRefused(t *testing.T) {
 	}{
 		{tuned, quantised, "fingerprint"},
 		{testmodel.GGUF(t, "qwen35", dtype.F16), quantised, "fingerprint"},
+		{tuned, jacquard.WithContext(512), "fingerprint"},
+		{tuned, jacquard.WithBatch(7), "batch size"},
 		{path, jacquard.WithQuant("q8_0", false), "fingerprint"},
 		{path, jacquard.WithMetadata("llama.rope.freq_base", 777.0), "fingerprint"},
 		{path, jacquard.WithCacheTypes("f16", "q4_0"), `value cache type was "q8_0", and is now "q4_0"`},

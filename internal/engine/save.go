@@ -10,6 +10,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/jacquard/jacquard/core/plugin"
 )
@@ -173,10 +174,14 @@ func readHeader(r io.Reader, origin Origin) (header savedHeader, err error) {
 	if header.Format != savedFormat {
 		return header, fmt.Errorf("%w: its format is %d, and this release reads %d; send the prompt again", ErrForeign, header.Format, savedFormat)
 	}
+	var changes []string
 	for _, key := range slices.Sorted(maps.Keys(origin)) {
 		if header.Origin[key] != origin[key] {
-			return header, fmt.Errorf("%w: its %s was %.200q, and is now %q; %s", ErrForeign, key, header.Origin[key], origin[key], cure)
+			changes = append(changes, fmt.Sprintf("its %s was %.200q, and is now %q", key, header.Origin[key], origin[key]))
 		}
+	}
+	if len(changes) > 0 {
+		return header, fmt.Errorf("%w: %s; %s", ErrForeign, strings.Join(changes, "; "), cure)
 	}
 	return header, nil
 }
