@@ -82,8 +82,11 @@ func printActivity(table io.Writer, name string, a quality.Activity) {
 	if len(a.Features) == 0 {
 		fmt.Fprintln(table, "  features\tnone")
 	}
-	for _, feature := range a.Features {
+	for _, feature := range lo.Without(a.Features, a.Folded...) {
 		fmt.Fprintf(table, "  %s\t%d kernel calls\n", feature, a.KernelCalls[feature])
+	}
+	if len(a.Folded) > 0 {
+		fmt.Fprintf(table, "  idle features\t%d\n", len(a.Folded))
 	}
 	counters := lo.Map(slices.Sorted(maps.Keys(a.Counters)), func(name string, _ int) string {
 		return fmt.Sprint(name, " ", a.Counters[name])

@@ -131,6 +131,11 @@ func TestKLSeesAFeatureThatActsInDecodeAlone(t *testing.T) {
 	table := run("kl -f - -d 8 -n 8 --chunks 1").out
 	assert.Regexp(t, `bent +16 kernel calls`, table)
 	assert.Regexp(t, `V rows skipped +25.00%`, table)
+
+	table = run("kl -f - -d 8 -n 8 --chunks 1 --enable all,fuse_shared_kv_pad").out
+	assert.Regexp(t, `fuse_shared_kv_pad +0 kernel calls`, table, "it is idle, but was named")
+	assert.NotContains(t, table, "fuse_compressor_ape_add")
+	assert.Regexp(t, `idle features +\d+`, table)
 }
 
 func TestKLComparesCacheTypes(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -139,7 +140,7 @@ func TestResolveRefusesAnOperationWithNoKernelJustIfOpenDoes(t *testing.T) {
 	path := testmodel.GGUF(t, "llama", dtype.Q80)
 	options := []jacquard.Option{jacquard.WithEnvironment(nil), jacquard.WithPlugins(kernelless{}), jacquard.WithEnable("kernelless")}
 
-	unchecked := append(options, jacquard.WithoutSelfCheck())
+	unchecked := append(slices.Clip(options), jacquard.WithoutSelfCheck())
 	_, want := jacquard.Open(t.Context(), path, unchecked...)
 	require.ErrorContains(t, want, "no kernel for the operation kernelless")
 	_, err := jacquard.Resolve(path, unchecked...)

@@ -35,6 +35,8 @@ type Activity struct {
 	CacheTypeV  string   `json:"cache_type_v"`
 	KernelCalls Counts   `json:"kernel_calls"`
 	Counters    Counts   `json:"counters"`
+	// Folded are the features that a table only counts: they are idle, and nobody asked about them.
+	Folded []string `json:"-"`
 }
 
 // Counts holds a number for each name.
@@ -83,6 +85,9 @@ func withArm(model *jacquard.Model, use func(*arm) error) error {
 	for _, d := range model.Plan().Decisions {
 		if _, on := model.Plan().Active(d.Feature); on {
 			a.activity.Features = append(a.activity.Features, d.Feature)
+		}
+		if d.Idle && !model.Plan().Mentions(d.Feature) {
+			a.activity.Folded = append(a.activity.Folded, d.Feature)
 		}
 	}
 	return errors.Join(use(a), session.Close())
