@@ -111,7 +111,8 @@ func (c *Compiler) multiply(p Product, m *matrix, in []*graph.Value, out Output,
 	}
 
 	tiled := func(s Shape) bool { return c.tiled(p, x, s) }
-	if fewest := (Shape{Tokens: c.graph.MinTokens}); !tiled(fewest) {
+	// Spans run in turn, so even a graph for large steps may meet a lone token.
+	if !tiled(Shape{Tokens: 1}) {
 		add(plain("product_vector").variant(typ), Args{"x": c.Buffer(x), "x_runs": c.Buffer(x), "y_runs": common["y"]}, vectorRows, when(tiled, false, func(s Shape) int {
 			return max(s.Rows(x.Domain)*slots, ceilDiv(s.Rows(x.Domain), vectorItems))
 		}))

@@ -6,8 +6,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/testkit/floattest"
 	"github.com/jacquard/jacquard/internal/testkit/modeltest"
 )
 
@@ -108,5 +110,22 @@ func TestSubstitutedRowsAndTheirMean(t *testing.T) {
 
 		a.Position = a.Sequence.Rewind(0)
 		require.Equal(t, []float32{4, 4}, o.step(t, a))
+	})
+}
+
+// A graph for large steps is also given one that is large only with all of its spans.
+func TestAShortSpanInALargeStep(t *testing.T) {
+	onEach(t, func(t *testing.T, s subject) {
+		tr := trial{phase: graph.FastPrefill, steps: []int{16}, build: building(func(m maker) []*graph.Value {
+			x := m.rows(64)
+			return []*graph.Value{m.MatMul(x, m.gaussian(64, 10)), m.MatMul(x, m.matrix(dtype.Q80, 64, 10))}
+		})}
+		step := func(o *opened) []float32 {
+			short := spanOf(o.sequence(t), 0, 3)
+			slices.Reverse(short.Tokens) // so that what the long one left behind cannot pass for its results
+			return o.step(t, spanOf(o.sequence(t), 0, 13), short)
+		}
+		// As for any product of an Int8 value, whose roundings a last bit may tip.
+		require.Less(t, floattest.RelativeError(step(portable(t).open(t, tr)), step(s.open(t, tr))), 2e-3)
 	})
 }
