@@ -68,7 +68,7 @@ type Memory struct {
 	Device string
 	// Weights and Working are allocated when the model opens.
 	Weights, Working int64
-	// Cache is that of a session or a reply that fills the context. A GPU allocates it at once, and the CPU as it fills.
+	// Cache is that of a session or a reply that fills the context. It is taken as the context fills.
 	Cache int64
 	// Mapped is the weights that stay in their file, such as experts. They need not fit, but are faster if they do.
 	Mapped int64

@@ -3,7 +3,6 @@ package jacquard_test
 import (
 	"bytes"
 	"encoding/binary"
-	"errors"
 	"fmt"
 	"hash/crc32"
 	"io/fs"
@@ -182,6 +181,21 @@ func TestADamagedSessionIsRefusedAndLeavesNothing(t *testing.T) {
 	assert.ErrorIs(t, err, fs.ErrNotExist)
 }
 
+func TestASessionOnTwoDevicesIsSavedForThatSplit(t *testing.T) {
+	path, tokens := testmodel.GGUF(t, "qwen35", dtype.Q80), modeltest.Tokens(80, 1)
+	open := func(layers int) (*jacquard.Model, *jacquard.Session) {
+		return modeltest.Open(t, path, jacquard.WithPlugins(fake(fakegpu.Hopper())), jacquard.WithDevice("fake"), jacquard.WithGPULayers(layers))
+	}
+	model, session := open(1)
+	modeltest.Logits(t, session, tokens[:70], 70)
+	file := saved(t, session)
+	modeltest.RequireSameBits(t, modeltest.Logits(t, session, tokens, 70), modeltest.Logits(t, lo.Must(model.LoadSession(file)), tokens, 70))
+
+	other, _ := open(2)
+	_, err := other.LoadSession(file)
+	assert.ErrorIs(t, err, jacquard.ErrForeignSession)
+}
+
 func TestASaveThatCannotBeMadeLosesNothing(t *testing.T) {
 	path := testmodel.GGUF(t, "llama", dtype.Q80)
 	model, session := modeltest.Open(t, path)
@@ -189,16 +203,11 @@ func TestASaveThatCannotBeMadeLosesNothing(t *testing.T) {
 	file := saved(t, session)
 	before := lo.Must(os.ReadFile(file))
 
-	split, onTwo := modeltest.Open(t, path, jacquard.WithPlugins(fake(fakegpu.Hopper())), jacquard.WithDevice("fake"), jacquard.WithGPULayers(1))
-	assert.ErrorIs(t, onTwo.Save(file), errors.ErrUnsupported)
-	_, err := split.LoadSession(file)
-	assert.ErrorIs(t, err, errors.ErrUnsupported)
-
 	require.NoError(t, session.Close())
 	assert.ErrorIs(t, session.Save(file), jacquard.ErrClosed)
 	assert.True(t, bytes.Equal(before, lo.Must(os.ReadFile(file))))
 	require.NoError(t, model.Close())
-	_, err = model.LoadSession(file)
+	_, err := model.LoadSession(file)
 	assert.ErrorIs(t, err, jacquard.ErrClosed)
 }
 

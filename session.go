@@ -41,8 +41,8 @@ func (m *Model) session(sequence *engine.Sequence) *Session {
 	return s
 }
 
-// Fork returns a session that holds what this one does, and goes its own way from there. On the CPU
-// the two share their memory until one writes to it, and on a GPU the cache is copied.
+// Fork returns a session that holds what this one does, and goes its own way from there.
+// The two share their memory until one writes to it.
 func (s *Session) Fork() (*Session, error) {
 	if !s.busy.CompareAndSwap(false, true) {
 		return nil, ErrBusy
@@ -126,7 +126,7 @@ func (s *Session) borrow(_ context.Context, r engine.Request, use func(*engine.S
 }
 
 // Save writes the session's tokens and cache to a file, whole or not at all. It replaces no file but a saved session.
-// The model must be wholly on the CPU, and its other calls pause meanwhile. A model's first Save or LoadSession
+// The model's other calls pause meanwhile. A model's first Save or LoadSession
 // reads all of its weights, to tell it from any other.
 func (s *Session) Save(path string) error {
 	if !s.busy.CompareAndSwap(false, true) {

@@ -48,7 +48,7 @@ func (f *modelFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.quant, "quant", "", "quantise on load, to q8_0, q4_0, tq4_1s or tq3_1s")
 	flags.BoolVar(&f.pure, "pure", false, "with --quant, give every matrix that type")
 	flags.IntVarP(&f.threads, "threads", "t", 0, "CPU threads (default: the physical cores allowed)")
-	flags.IntVarP(&f.context, "ctx-size", "c", 0, "tokens of context (default: the model's, as far as memory allows; on a GPU at most 4096)")
+	flags.IntVarP(&f.context, "ctx-size", "c", 0, "tokens of context (default: the model's, as far as memory allows)")
 	flags.IntVarP(&f.batch, "batch-size", "b", 0, "most tokens in one forward pass (default: 128, or 512 with experts)")
 	flags.StringVar(&f.cacheK, "cache-type-k", "", "type of the key cache (default: f16, or q8_0 beside turbo values)")
 	flags.StringVar(&f.cacheV, "cache-type-v", "f16", "type of the value cache: f16, q8_0, q4_0, turbo2, turbo3 or turbo4")

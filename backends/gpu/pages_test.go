@@ -9,8 +9,11 @@ import (
 
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/backends/internal/driver"
+	"github.com/jacquard/jacquard/backends/vulkan"
 	"github.com/jacquard/jacquard/core/dtype"
+	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/internal/testkit/modeltest"
+	"github.com/jacquard/jacquard/internal/testkit/testenv"
 	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
@@ -84,4 +87,28 @@ func TestASessionIsSavedFromTheDeviceAndLoadedOntoIt(t *testing.T) {
 		modeltest.RequireSameBits(t, want, modeltest.Logits(t, loaded, tokens[:46], 44), family)
 		assert.EqualValues(t, 2, model.Stats().Tokens-before, family)
 	}
+}
+
+func TestForksRewindsAndEvictionsAlwaysGiveAColdRunsLogits(t *testing.T) {
+	for family, inputs := range map[string]graph.Inputs{"llama": graph.Rows | graph.Mask, "gemma3": graph.Rows | graph.Mask, "qwen35": graph.Rows, "deepseek4": graph.Rows} {
+		t.Run(family, func(t *testing.T) {
+			testenv.Slow(t) // the conformance suite has the same on small graphs
+			modeltest.Walk{Seed: 1, Inputs: inputs, Tokens: 200, Moves: 10}.Run(t, testmodel.GGUF(t, family, dtype.Q80),
+				jacquard.WithEnvironment(nil), jacquard.WithPlugins(vulkan.New(testenv.Vulkan(t))), jacquard.WithDevice("vulkan"))
+		})
+	}
+}
+
+func TestTheDefaultContextIsWhatTheDeviceHasRoomFor(t *testing.T) {
+	path, trained := testmodel.GGUF(t, "llama", dtype.Q40), jacquard.WithMetadata("llama.context_length", 1<<15)
+	context := func(narrow func(*driver.Limits)) int {
+		s := newSpy(t)
+		s.narrow = narrow
+		model, _ := modeltest.Open(t, path, s.options(trained)...)
+		return model.Settings().Context
+	}
+	needs, err := jacquard.Estimate(t.Context(), path, newSpy(t).options(trained, jacquard.WithContext(3*4096))...)
+	require.NoError(t, err)
+	assert.Equal(t, 1<<15, context(nil))
+	assert.Equal(t, 2*4096, context(func(l *driver.Limits) { l.Free = needs[0].Weights + 2*(needs[0].Working+needs[0].Cache) - 2 }))
 }

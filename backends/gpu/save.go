@@ -8,25 +8,26 @@ import (
 	"github.com/jacquard/jacquard/backends/internal/ledger"
 )
 
-// savedPage is an entry of a table whose rows are written up to a position.
+// savedPage is an entry of one of a sequence's tables.
 type savedPage struct {
-	pool       *pagePool
-	table      pageTable
-	entry, end int
+	pool  *pagePool
+	table pageTable
+	// checkpoint is the one that the table belongs to, or ledger.None.
+	checkpoint, entry int
 }
 
 // savedPages lists the entries that a file has for a sequence of so many tokens. Load must
 // take its memory before it reads, so they depend on nothing else, and one that is empty is zeros.
 func (s *sequence) savedPages(tokens int) (all []savedPage) {
 	for i, p := range s.owner.states.pools {
-		add := func(table pageTable, end int) {
+		add := func(table pageTable, checkpoint int) {
 			for entry := range min(len(table), p.entriesFor(tokens)) {
-				all = append(all, savedPage{p, table, entry, end})
+				all = append(all, savedPage{p, table, checkpoint, entry})
 			}
 		}
-		add(s.tables[i], tokens)
-		for j, at := range s.books.SavedAt {
-			add(s.checkpoints[j][i], at)
+		add(s.tables[i], ledger.None)
+		for j := range s.checkpoints {
+			add(s.checkpoints[j][i], j)
 		}
 	}
 	return all
@@ -35,18 +36,13 @@ func (s *sequence) savedPages(tokens int) (all []savedPage) {
 // Save implements plugin.Saver.
 func (s *sequence) Save(w io.Writer) error {
 	e := s.owner
-	for i, p := range e.states.pools {
-		if s.unfinished && p.kind == carried {
-			p.release(s.tables[i][1-s.books.Current:][:1])
-		}
-	}
 	err := e.throughHost(s.savedPages(s.end), func(p savedPage, onHost driver.Buffer, bytes []byte) error {
 		clear(bytes)
-		if p.table[p.entry] != nil {
+		if s.needsPage(p) {
 			if err := e.runOnce(p.copies(onHost, false)); err != nil {
 				return err
 			}
-			p.clearUnwritten(bytes)
+			s.clearOtherRows(p, bytes)
 		}
 		_, err := w.Write(bytes)
 		return err
@@ -123,22 +119,49 @@ func (p savedPage) copies(onHost driver.Buffer, back bool) (commands []driver.Co
 	return commands
 }
 
-// clearUnwritten zeroes the rows past the end. A page is not cleared when it is taken, so they may be another caller's.
-func (p savedPage) clearUnwritten(bytes []byte) {
+func (s *sequence) needsPage(p savedPage) bool {
+	switch {
+	case p.table[p.entry] == nil:
+		return false
+	case p.checkpoint != ledger.None:
+		return s.books.HoldsCheckpoint(p.checkpoint, s.end)
+	}
+	return p.pool.kind != carried || s.books.HoldsCarries(p.entry, s.end)
+}
+
+// clearOtherRows zeroes those that the sequence does not need. They may be of a turn
+// that was taken back, or another caller's, since a page is not cleared when it is taken.
+func (s *sequence) clearOtherRows(p savedPage, bytes []byte) {
 	if p.pool.kind == carried {
 		return
 	}
-	written := max(0, p.end)/p.pool.block - p.entry*pageRows
-	if written >= pageRows {
-		return
-	}
-	for _, s := range p.pool.states {
-		words := view[uint32](bytes[:s.pageBytes])
+	for _, state := range p.pool.states {
+		var needed [pageRows]bool
+		for i := range needed {
+			needed[i] = s.needsRow(p, state.rows.keep, p.entry*pageRows+i)
+		}
+		words := view[uint32](bytes[:state.pageBytes])
 		for i := range words {
-			if s.rows.rowOf(i) >= written {
+			if !needed[state.rows.rowOf(i)] {
 				words[i] = 0
 			}
 		}
-		bytes = bytes[s.pageBytes:]
+		bytes = bytes[state.pageBytes:]
 	}
+}
+
+func (s *sequence) needsRow(p savedPage, keep, row int) bool {
+	rows := p.pool.rows
+	if p.pool.kind == growing {
+		return row < s.end/p.pool.block
+	}
+	if p.pool.kind == windowRing {
+		return s.books.HoldsRow(row, rows, s.end)
+	}
+	first, end := s.books.FirstKept(keep), s.end
+	if p.checkpoint != ledger.None {
+		end = s.books.SavedAt[p.checkpoint]
+		first = end + 1 - keep
+	}
+	return row < end && row+(end-1-row)/rows*rows >= first
 }

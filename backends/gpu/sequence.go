@@ -19,8 +19,6 @@ type sequence struct {
 	checkpoints [ledger.Checkpoints][]pageTable
 	// end is the position after the last whose rows are written.
 	end int
-	// unfinished says that a step began and failed. The carries that it would have written may be another sequence's.
-	unfinished bool
 }
 
 func (e *executor) NewSequence() (plugin.Sequence, error) { return e.newSequence(), nil }
@@ -42,7 +40,7 @@ func (s *sequence) Fork() (plugin.Sequence, error) {
 		return nil, errClosed
 	}
 	fork := s.owner.newSequence()
-	fork.books, fork.end, fork.unfinished = s.books, s.end, s.unfinished
+	fork.books, fork.end = s.books, s.end
 	for i, p := range s.owner.states.pools {
 		p.share(fork.tables[i], s.tables[i])
 		for j := range s.checkpoints {
@@ -90,7 +88,7 @@ func (s *sequence) begin(start, end int, prefill bool) error {
 	if start == 0 {
 		s.empty()
 	}
-	s.end, s.unfinished = start, true
+	s.end = start
 	for i, p := range s.owner.states.pools {
 		live := s.tables[i]
 		if p.kind == carried {
@@ -127,7 +125,7 @@ func (s *sequence) reserve(p *pagePool, table pageTable, start, end int) error {
 // finish records that the step is whole.
 func (s *sequence) finish(end int) {
 	s.books.Finish(end)
-	s.end, s.unfinished = end, false
+	s.end = end
 }
 
 // writeTables lists the slots of the sequence's pages among the step's words.

@@ -54,6 +54,8 @@ type rowStore struct {
 	typ    cacheType
 	// A page has pageRows rows of each head, of padded elements. Keys are interleaved with a stride of 32.
 	heads, size, padded, stride int
+	// keep is a history's.
+	keep int
 }
 
 // tableArgs say where a kernel finds the rows' pages.
@@ -138,7 +140,7 @@ func newStateLayout(states []graph.State, run capabilities.Run) (*stateLayout, e
 			}
 		case *graph.History:
 			p := l.poolOf(rowsShape(run, historyRing, s.Keep, s.Domain.Block()))
-			h := &rowStore{typ: cacheF32, heads: 1, size: s.Width, stride: 1}
+			h := &rowStore{typ: cacheF32, heads: 1, size: s.Width, stride: 1, keep: s.Keep}
 			if s.Half {
 				h.typ = cacheF16
 			}

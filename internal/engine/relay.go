@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"io"
 
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
@@ -31,7 +32,7 @@ func (r *relay) NewSequence() (plugin.Sequence, error) {
 	if err != nil {
 		return nil, errors.Join(err, first.Close())
 	}
-	return &relaySequence{first, second}, nil
+	return &relaySequence{first: first, second: second}, nil
 }
 
 func (r *relay) Run(ctx context.Context, step plugin.Step) error {
@@ -78,7 +79,11 @@ func sum(counts ...map[string]int64) map[string]int64 {
 	return totals
 }
 
-type relaySequence struct{ first, second plugin.Sequence }
+type relaySequence struct {
+	first, second plugin.Sequence
+	// firstLoaded says that a Load read the first's states, and then lacked memory for the second's.
+	firstLoaded bool
+}
 
 func (s *relaySequence) Rewind(position int) int {
 	return agree(position, s.first.Rewind, s.second.Rewind)
@@ -113,7 +118,35 @@ func (s *relaySequence) Fork() (plugin.Sequence, error) {
 	if err != nil {
 		return nil, errors.Join(err, first.Close())
 	}
-	return &relaySequence{first, second}, nil
+	return &relaySequence{first: first, second: second}, nil
+}
+
+func (s *relaySequence) Save(w io.Writer) error {
+	if err := s.first.(plugin.Saver).Save(w); err != nil {
+		return err
+	}
+	return s.second.(plugin.Saver).Save(w)
+}
+
+func (s *relaySequence) Load(r io.Reader, tokens int) error {
+	if !s.firstLoaded {
+		if err := s.first.(plugin.Saver).Load(r, tokens); err != nil {
+			return err
+		}
+		s.firstLoaded = true
+	}
+	return s.second.(plugin.Saver).Load(r, tokens)
+}
+
+// saverOf returns a sequence's Saver, if all of its back ends have one.
+func saverOf(s plugin.Sequence) (plugin.Saver, bool) {
+	if both, relays := s.(*relaySequence); relays {
+		_, firstSaves := both.first.(plugin.Saver)
+		_, secondSaves := both.second.(plugin.Saver)
+		return both, firstSaves && secondSaves
+	}
+	saver, ok := s.(plugin.Saver)
+	return saver, ok
 }
 
 func (s *relaySequence) Close() error { return errors.Join(s.first.Close(), s.second.Close()) }

@@ -27,7 +27,7 @@ const (
 // ErrForeign is behind the refusal of a saved sequence that is whole, but not for this engine.
 var ErrForeign = errors.New("the session was saved from another model or plan")
 
-var errCannotSave = fmt.Errorf("%w: only a model that is wholly on the CPU can save and load sessions", errors.ErrUnsupported)
+var errCannotSave = fmt.Errorf("%w: this back end cannot save or load sessions", errors.ErrUnsupported)
 
 // Origin names all that a sequence's states depend on, beside its tokens. The keys are words for people.
 type Origin map[string]string
@@ -49,7 +49,7 @@ func (s *Sequence) Save(w io.Writer, origin Origin) error {
 	if s.state == nil {
 		return ErrClosed
 	}
-	saver, ok := s.state.(plugin.Saver)
+	saver, ok := saverOf(s.state)
 	if !ok {
 		return errCannotSave
 	}
@@ -98,7 +98,7 @@ func (s *Sequence) load(file io.Reader, origin Origin) error {
 	if s.state == nil {
 		return ErrClosed
 	}
-	saver, ok := s.state.(plugin.Saver)
+	saver, ok := saverOf(s.state)
 	if !ok {
 		return errCannotSave
 	}

@@ -6,30 +6,25 @@ import (
 
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/engine"
-	"github.com/jacquard/jacquard/internal/matrix"
 )
 
-// growContext raises a context that the caller left open to what the model was trained for, as far as memory
-// allows. It does so for the CPU, where a cache takes memory only as it fills. A GPU allocates each whole.
+// growContext raises a context that the caller left open to what the model was trained for, as far as
+// each device's memory allows. A cache takes that only as it fills.
 //
 // A model that cannot be planned or estimated keeps its context, and the steps that follow say what is wrong.
 func (p *planner) growContext(ctx context.Context) {
-	if p.options.Run.Context > 0 || p.network == nil || p.facts.Context <= p.run.Context {
+	if p.options.Run.Context > 0 || p.network == nil || p.devices.absent || p.facts.Context <= p.run.Context {
 		return
 	}
 	plan, err := p.firstChoice()
-	if err != nil || plan.Device.API != matrix.CPU {
+	if err != nil {
 		return
 	}
 	config := p.engineConfig(plan)
 	config.Logger = slog.New(slog.DiscardHandler)
-	p.run.Context = fittingContext(p.run.Context, min(p.facts.Context, maxContext), p.options.CacheMemory, func(tokens int) (plugin.Memory, error) {
+	p.run.Context = fittingContext(p.run.Context, min(p.facts.Context, maxContext), p.options.CacheMemory, func(tokens int) ([]plugin.Memory, error) {
 		config.Run.Context = tokens
-		needs, err := engine.Estimate(ctx, config)
-		if err != nil {
-			return plugin.Memory{}, err
-		}
-		return needs[0], nil
+		return engine.Estimate(ctx, config)
 	})
 	if p.options.Run.Batch > 0 {
 		p.run.Batch = min(p.options.Run.Batch, p.run.Context)
@@ -38,16 +33,19 @@ func (p *planner) growContext(ctx context.Context) {
 
 // fittingContext is most, or else a multiple of least, at which one full sequence and the working memory take at most half
 // of what the weights leave. The sequence also stays within cacheLimit, if that is not 0. It is least if none fits.
-func fittingContext(least, most int, cacheLimit int64, estimate func(tokens int) (plugin.Memory, error)) int {
+func fittingContext(least, most int, cacheLimit int64, estimate func(tokens int) ([]plugin.Memory, error)) int {
 	for tokens := most; tokens > least; {
-		need, err := estimate(tokens)
-		if err != nil {
-			break
+		needs, err := estimate(tokens)
+		share := 1.0
+		if err != nil { // as when a GPU has no buffer so large
+			share = 0.5
 		}
-		room := (need.Available - need.Weights - need.Mapped) / 2
-		share := float64(room) / float64(need.Working+need.Cache)
-		if cacheLimit > 0 {
-			share = min(share, float64(cacheLimit)/float64(need.Cache))
+		for _, need := range needs {
+			room := (need.Available - need.Weights - need.Mapped) / 2
+			share = min(share, float64(room)/float64(need.Working+need.Cache))
+			if cacheLimit > 0 {
+				share = min(share, float64(cacheLimit)/float64(need.Cache))
+			}
 		}
 		if share >= 1 {
 			return tokens

@@ -22,10 +22,11 @@ func TestTheContextIsWhatMemoryAllows(t *testing.T) {
 		"hardly any room":         {available: 6 * gib, want: 4096},
 		"experts fill the memory": {available: 64 * gib, mapped: 80 * gib, want: 4096},
 	} {
-		got := fittingContext(4096, trained, c.limit, func(tokens int) (plugin.Memory, error) {
-			return plugin.Memory{Weights: 5 * gib, Working: gib / 4, Cache: int64(tokens) << 17, Mapped: c.mapped, Available: c.available}, nil
+		got := fittingContext(4096, trained, c.limit, func(tokens int) ([]plugin.Memory, error) {
+			roomy := plugin.Memory{Cache: int64(tokens), Available: gib}
+			return []plugin.Memory{roomy, {Weights: 5 * gib, Working: gib / 4, Cache: int64(tokens) << 17, Mapped: c.mapped, Available: c.available}}, nil
 		})
 		assert.Equal(t, c.want, got, name)
 	}
-	assert.Equal(t, 4096, fittingContext(4096, trained, 0, func(int) (plugin.Memory, error) { return plugin.Memory{}, errors.ErrUnsupported }))
+	assert.Equal(t, 4096, fittingContext(4096, trained, 0, func(int) ([]plugin.Memory, error) { return nil, errors.ErrUnsupported }))
 }

@@ -19,6 +19,8 @@ type candidates struct {
 	gpus []capabilities.Device
 	// lastResort must serve if none of them does. It is the device that the caller named, or the processor.
 	lastResort, processor capabilities.Device
+	// absent says that the last resort is only described, so nothing can be asked of it.
+	absent bool
 }
 
 // findDevices loads no driver but that of the named device, or those that some rule admits.

@@ -32,6 +32,7 @@ func (m *Model) Origin() (engine.Origin, error) {
 	return engine.Origin{
 		"model's fingerprint":          fingerprint,
 		"device":                       m.Plan.Device.API,
+		"share of layers (-ngl)":       strconv.Itoa(m.Plan.LastLayers),
 		"key cache type":               m.Run.CacheTypeK,
 		"value cache type":             m.Run.CacheTypeV,
 		"prefill mode":                 m.Run.Prefill,

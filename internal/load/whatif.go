@@ -73,6 +73,7 @@ func (o *Options) assumeDevices(ctx context.Context, resolver *resolve.Resolver)
 	if err == nil || found.processor.API == "" {
 		return found, err
 	}
+	found.absent = true
 	text, m := strings.TrimSpace(o.Device), resolver.Matrix()
 	name, _, _ := strings.Cut(strings.ToLower(text), ":")
 	_, unbuilt := resolver.Registry().Backend(name)

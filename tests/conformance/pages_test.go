@@ -63,6 +63,10 @@ func saved(t *testing.T, s plugin.Sequence) []byte {
 	return file.Bytes()
 }
 
+func windows(m maker) []*graph.Value {
+	return []*graph.Value{attending(m, 2, 2, 4, 0), attending(m, 1, 1, 4, 20)}
+}
+
 // reader is a sequence, and how far it has come in which text.
 type reader struct {
 	plugin.Sequence
@@ -71,10 +75,7 @@ type reader struct {
 
 // The pool has room for less than two full sequences, so it fills, and a GPU's moves its pages about.
 func TestForksThatExtendRewindAndCloseAtRandomGetAColdRunsBits(t *testing.T) {
-	kinds := map[string]func(m maker) []*graph.Value{
-		"windows":   func(m maker) []*graph.Value { return []*graph.Value{attending(m, 2, 2, 4, 0), attending(m, 1, 1, 4, 20)} },
-		"recurrent": stateful,
-	}
+	kinds := map[string]func(m maker) []*graph.Value{"windows": windows, "recurrent": stateful}
 	onEach(t, func(t *testing.T, s subject) {
 		for name, results := range kinds {
 			t.Run(name, func(t *testing.T) {
@@ -170,5 +171,23 @@ func TestASavedSequenceHoldsNothingOfThoseThatHadItsPages(t *testing.T) {
 			return saved(t, later)
 		}
 		assert.True(t, bytes.Equal(after(1), after(2)))
+	})
+}
+
+func TestASavedSequenceHoldsNothingOfWhatWasTakenBack(t *testing.T) {
+	onEach(t, func(t *testing.T, s subject) {
+		for _, results := range []func(m maker) []*graph.Value{windows, stateful} {
+			o := s.openPaged(t, results, 0)
+			for _, end := range []int{130, 300} { // the second takes the rings round
+				after := func(text int) []byte {
+					seq := o.sequence(t)
+					o.read(t, seq, 0, 0, end-pagedBatch)
+					o.read(t, seq, text, end-pagedBatch, end)
+					require.Equal(t, end-pagedBatch, seq.Rewind(end-pagedBatch))
+					return saved(t, seq)
+				}
+				assert.True(t, bytes.Equal(after(1), after(2)), end)
+			}
+		}
 	})
 }

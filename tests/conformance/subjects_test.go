@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"flag"
+	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -60,7 +61,7 @@ func onEach(t *testing.T, test func(t *testing.T, s subject)) {
 	api, number, _ := strings.Cut(*hardware, ":")
 	index, err := strconv.Atoi("0" + number)
 	require.NoError(t, err)
-	for _, backend := range []plugin.Backend{nvidia.New(""), amd.New(""), apple.New(""), vulkan.New("")} {
+	for _, backend := range []plugin.Backend{nvidia.New(""), amd.New(""), apple.New(""), vulkan.New(os.Getenv("JACQUARD_VULKAN_LIBRARY"))} {
 		if backend.Name() == api {
 			s := probe(t, backend, index)
 			t.Logf("on %s (%s)", s.device.Name, s.device.Driver)

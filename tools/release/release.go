@@ -161,7 +161,7 @@ func (r release) programs(ctx context.Context, system string) ([]file, error) {
 
 // manual is the licence, and the README with what it links to.
 func (r release) manual() ([]file, error) {
-	return readFiles(r.source, "LICENSE", "README.md", "CONTRIBUTING.md", "matrix.hcl", "evidence/*.hcl", "docs/*.md", "docs/*.html")
+	return readFiles(r.source, "LICENSE", "README.md", "CHANGELOG.md", "CONTRIBUTING.md", "matrix.hcl", "evidence/*.hcl", "docs/*")
 }
 
 // readFiles reads what some patterns match in a folder. Each must match something.

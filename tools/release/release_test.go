@@ -102,7 +102,7 @@ func checkRelease(t *testing.T, out, version string, targets []string) {
 		sums = fmt.Appendf(sums, "%x  %s\n", sha256.Sum256(archive.data), archive.name)
 
 		files := lo.KeyBy(unpack(t, archive), func(f file) string { return strings.TrimPrefix(f.name, folder+"/") })
-		assert.Subset(t, lo.Keys(files), []string{"LICENSE", "README.md", "docs/install.md", "completions/_jacquard", "completions/resolve.bash"})
+		assert.Subset(t, lo.Keys(files), []string{"LICENSE", "README.md", "CHANGELOG.md", "docs/install.md", "docs/speed.svg", "completions/_jacquard", "completions/resolve.bash"})
 		notices, unpacked := string(files["NOTICES"].data), t.TempDir()
 		assert.Contains(t, notices, "The Go Authors")
 		assert.Contains(t, notices, "Mozilla Public License")
