@@ -28,7 +28,8 @@ func (d *device) Load(program shader.Interface, source []byte) (driver.Kernel, e
 	fail := func(otherwise string) (driver.Kernel, error) {
 		return nil, fmt.Errorf("loading the kernel %s: %s", program.Name, cmp.Or(problem.text("localizedDescription"), otherwise))
 	}
-	if buffers := len(program.Buffers) + min(len(program.Params), 1); buffers > maxBuffers {
+	buffers := len(program.Buffers) + min(len(program.Params), 1)
+	if buffers > maxBuffers {
 		return fail(fmt.Sprintf("it has %d buffers, but Metal allows %d", buffers, maxBuffers))
 	}
 
@@ -49,7 +50,8 @@ func (d *device) Load(program shader.Interface, source []byte) (driver.Kernel, e
 	}
 	d.pipelines = append(d.pipelines, pipeline)
 	// Past this limit, which falls as a kernel needs more registers, a dispatch does nothing and says nothing.
-	if most := int(pipeline.send("maxTotalThreadsPerThreadgroup")); program.Threads > most {
+	most := int(pipeline.send("maxTotalThreadsPerThreadgroup"))
+	if program.Threads > most {
 		return fail(fmt.Sprintf("it has %d threads, but the device allows it %d", program.Threads, most))
 	}
 	return &kernel{pipeline.id, uintptr(program.Threads)}, nil

@@ -41,7 +41,8 @@ func (p Program) BuiltFor(device capabilities.Device) error {
 			return fmt.Errorf("%s needs compute capability %.1f, and this GPU has %s", p.File, float64(needed)/10, cmp.Or(device.Arch, "not said"))
 		}
 	}
-	if variants := lo.Map(programs, func(each shader.Program, _ int) string { return each.Variant }); !slices.Contains(variants, p.Variant) {
+	variants := lo.Map(programs, func(each shader.Program, _ int) string { return each.Variant })
+	if !slices.Contains(variants, p.Variant) {
 		return fmt.Errorf("%s is built as %s, not as %s", p.File, strings.Join(variants, " and "), p.Variant)
 	}
 	return nil

@@ -46,7 +46,8 @@ func compilePeriodic(c *Compiler, op graph.Periodic, n *graph.Node) Launch {
 
 func compileRoute(c *Compiler, op graph.Route, n *graph.Node) Launch {
 	table := c.floats(op.Table)
-	if i := slices.IndexFunc(table, func(expert float32) bool { return expert < 0 || int(expert) >= op.Experts }); i >= 0 {
+	i := slices.IndexFunc(table, func(expert float32) bool { return expert < 0 || int(expert) >= op.Experts })
+	if i >= 0 {
 		c.Fail(fmt.Errorf("tensor %s sends token %d to expert %.0f, but there are %d; download or convert the model again",
 			op.Table.Name, i/op.Table.Cols(), table[i], op.Experts))
 	}

@@ -77,7 +77,8 @@ func (e *executor) check(step plugin.Step) error {
 		if context := e.config.Run.Context; span.Position < 0 || span.Position+len(span.Tokens) > context {
 			return fmt.Errorf("%d tokens from position %d do not fit a context of %d", len(span.Tokens), span.Position, context)
 		}
-		if least, most := slices.Min(span.Tokens), slices.Max(span.Tokens); least < 0 || int(most) >= e.vocabulary {
+		least, most := slices.Min(span.Tokens), slices.Max(span.Tokens)
+		if least < 0 || int(most) >= e.vocabulary {
 			return fmt.Errorf("the tokens run from %d to %d, but the model has %d", least, most, e.vocabulary)
 		}
 		if err := ledger.CheckMask(span, e.graphs[step.Graph].graph.States); err != nil {
@@ -85,7 +86,8 @@ func (e *executor) check(step plugin.Step) error {
 		}
 		tokens, outputs = tokens+len(span.Tokens), outputs+span.Outputs
 	}
-	if most := min(e.graphs[step.Graph].graph.MaxTokens, e.config.Run.Batch); tokens > most || outputs > e.config.Outputs {
+	most := min(e.graphs[step.Graph].graph.MaxTokens, e.config.Run.Batch)
+	if tokens > most || outputs > e.config.Outputs {
 		return fmt.Errorf("a step of %d tokens and %d outputs is above the limits of %d and %d", tokens, outputs, most, e.config.Outputs)
 	}
 	return nil

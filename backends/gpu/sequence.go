@@ -153,8 +153,8 @@ func (s *sequence) Close() error {
 	}
 	s.empty()
 	s.owner = nil
-	if e.unusable != nil {
-		return nil
+	if e.unusable == nil {
+		return e.onDevice(e.shrink)
 	}
-	return e.onDevice(e.shrink)
+	return nil
 }

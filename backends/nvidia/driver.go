@@ -52,7 +52,8 @@ func (l *library) capability(handle uintptr) (major, minor int32, err error) {
 // Supports implements plugin.Selective.
 func (cuda) Supports(d capabilities.Device) error {
 	var major, minor int
-	if n, _ := fmt.Sscanf(d.Arch, "%d.%d", &major, &minor); n == 2 && 10*major+minor < shader.OldestCapability {
+	n, _ := fmt.Sscanf(d.Arch, "%d.%d", &major, &minor)
+	if n == 2 && 10*major+minor < shader.OldestCapability {
 		return fmt.Errorf("the CUDA kernels need the int8 dot product of compute capability 6.1, and this GPU has %s: use --device vulkan", d.Arch)
 	}
 	return nil
@@ -100,7 +101,8 @@ func (l *library) compile(ptx []byte) (module uintptr, err error) {
 	options, values := [...]int32{errorLog, errorLogSize}, [...]uintptr{uintptr(unsafe.Pointer(log)), uintptr(len(log))}
 	err = l.loadModule.Call(uintptr(unsafe.Pointer(&module)), uintptr(unsafe.Pointer(dynlib.CString(string(ptx)))),
 		uintptr(len(options)), uintptr(unsafe.Pointer(&options)), uintptr(unsafe.Pointer(&values)))
-	if text := strings.TrimSpace(dynlib.Text(log[:])); err != nil && text != "" {
+	text := strings.TrimSpace(dynlib.Text(log[:]))
+	if err != nil && text != "" {
 		err = fmt.Errorf("%w; the compiler of %v says: %s", err, l.version, text)
 	}
 	return module, err

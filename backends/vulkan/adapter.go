@@ -80,7 +80,8 @@ func (in *instance) examine(handle uintptr) *adapter {
 	a := &adapter{instance: in, handle: handle}
 	properties := &physicalDeviceProperties2{sType: structureTypePhysicalDeviceProperties2}
 	in.vk.GetPhysicalDeviceProperties2.Call(handle, uintptr(unsafe.Pointer(properties)))
-	if a.physicalDeviceProperties = properties.properties; a.apiVersion < apiVersion12 {
+	a.physicalDeviceProperties = properties.properties
+	if a.apiVersion < apiVersion12 {
 		return a
 	}
 	modern := a.apiVersion >= apiVersion13

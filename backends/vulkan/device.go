@@ -54,7 +54,8 @@ func (d *device) start() (err error) {
 		sType: structureTypeDeviceQueueCreateInfo, queueFamilyIndex: uint32(a.family), queueCount: 1, pQueuePriorities: new(float32(1)),
 	}}
 	info.enabledExtensionCount, info.ppEnabledExtensionNames = a.extensions.forC()
-	if d.handle, err = create("opening the device", a.instance.vk.CreateDevice, a.handle, info); err != nil {
+	d.handle, err = create("opening the device", a.instance.vk.CreateDevice, a.handle, info)
+	if err != nil {
 		return err
 	}
 	if err := bind(&d.vk, a.instance.vk.GetDeviceProcAddr, d.handle); err != nil {

@@ -15,18 +15,21 @@ type kernel struct{ setLayout, layout, pipeline uintptr }
 
 func (d *device) Load(program shader.Interface, image []byte) (driver.Kernel, error) {
 	doing, limits := "loading the kernel "+program.Name, &d.adapter.limits
-	if most := min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0]); program.Threads > int(most) {
+	most := min(limits.maxComputeWorkGroupInvocations, limits.maxComputeWorkGroupSize[0])
+	if program.Threads > int(most) {
 		return nil, fmt.Errorf("%s: it has %d threads, but the device allows %d", doing, program.Threads, most)
 	}
-	if most := limits.maxPerStageDescriptorStorageBuffers; len(program.Buffers) > int(most) {
-		return nil, fmt.Errorf("%s: it has %d buffers, but the device allows %d", doing, len(program.Buffers), most)
+	mostBuffers := limits.maxPerStageDescriptorStorageBuffers
+	if len(program.Buffers) > int(mostBuffers) {
+		return nil, fmt.Errorf("%s: it has %d buffers, but the device allows %d", doing, len(program.Buffers), mostBuffers)
 	}
 	code := make([]uint32, len(image)/4) // a copy, to align it
 	if _, err := binary.Decode(image, binary.LittleEndian, code); err != nil || len(code) == 0 || code[0] != spirvMagic {
 		return nil, fmt.Errorf("%s: its image is not SPIR-V", doing)
 	}
-	if need, most := sharedBytes(code), limits.maxComputeSharedMemorySize; need > uint64(most) {
-		return nil, fmt.Errorf("%s: it needs %d bytes of shared memory, but the device has %d; use another --device", doing, need, most)
+	need, mostShared := sharedBytes(code), limits.maxComputeSharedMemorySize
+	if need > uint64(mostShared) {
+		return nil, fmt.Errorf("%s: it needs %d bytes of shared memory, but the device has %d; use another --device", doing, need, mostShared)
 	}
 	k := &kernel{}
 	err := d.layOut(doing, k, program)

@@ -110,7 +110,8 @@ func (m *memory) allocate(bytes int, usage uint32, wishes []suits) (err error) {
 		return fmt.Errorf("%s: %w", doing, errNoType)
 	}
 	m.heap, m.size = a.memory.memoryTypes[kind].heapIndex, needs.size
-	if left := a.memory.memoryHeaps[m.heap].size - d.used[m.heap]; m.size > left {
+	left := a.memory.memoryHeaps[m.heap].size - d.used[m.heap]
+	if m.size > left {
 		return fmt.Errorf("%s: %w: %d are left", doing, driver.ErrOutOfMemory, left)
 	}
 	m.allocation, err = create(doing, d.vk.AllocateMemory, d.handle, &memoryAllocateInfo{

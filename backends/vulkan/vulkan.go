@@ -98,7 +98,8 @@ func (l loader) start() (*instance, error) {
 		sType: structureTypeApplicationInfo, pApplicationName: dynlib.CString("Jacquard"), apiVersion: apiVersion13,
 	}}
 	// Without this the loader hides drivers that translate to another API, such as MoltenVK.
-	if found := offered(vk.EnumerateInstanceExtensionProperties, []uintptr{0}, "VK_KHR_portability_enumeration"); found != nil {
+	found := offered(vk.EnumerateInstanceExtensionProperties, []uintptr{0}, "VK_KHR_portability_enumeration")
+	if found != nil {
 		info.flags = instanceCreateEnumeratePortabilityBitKHR
 		info.enabledExtensionCount, info.ppEnabledExtensionNames = found.forC()
 	}

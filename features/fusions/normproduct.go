@@ -34,7 +34,8 @@ func fuseNormProduct(g *graph.Graph, n *graph.Node) {
 	if scale, scaling, ok := graph.MatchSole[graph.Scale](x); ok {
 		op.scale, x = scale.Factor, scaling.In[0]
 	}
-	if norm, norming, ok := graph.MatchSole[graph.RMSNorm](x); ok && norm.Scale.Cols() == x.Width && g.AtLeast(normProductTokens) {
+	norm, norming, ok := graph.MatchSole[graph.RMSNorm](x)
+	if ok && norm.Scale.Cols() == x.Width && g.AtLeast(normProductTokens) {
 		op.norm = norm
 		g.Replace(op, norming.In, n.Out...)
 	}

@@ -24,7 +24,8 @@ func fuseRoPEStore(g *graph.Graph, n *graph.Node) {
 		return
 	}
 	op, keys := ropeStoreOp{write: n.Op}, n.In[0]
-	if round, rounding, ok := graph.MatchSole[graph.RoundFP8](keys); ok && is[graph.Append](n) {
+	round, rounding, ok := graph.MatchSole[graph.RoundFP8](keys)
+	if ok && is[graph.Append](n) {
 		op.round, keys = round, rounding.In[0]
 	}
 	rope, turning, ok := graph.MatchSole[graph.RoPE](keys)

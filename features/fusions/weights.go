@@ -17,7 +17,8 @@ func routerWeights() fusion {
 		if !is[graph.Gather](n) {
 			return
 		}
-		if steps, result := follow(n.Out[0], sharesOut, is[graph.Scale]); len(steps) > 0 {
+		steps, result := follow(n.Out[0], sharesOut, is[graph.Scale])
+		if len(steps) > 0 {
 			g.Replace(routerWeightsOp{steps}, n.In, result)
 		}
 	}}

@@ -21,7 +21,7 @@ func (e *ContextError) Error() string {
 	if e.AtLeast {
 		count = "at least " + count
 	}
-	return fmt.Sprintf("the prompt has %s tokens but the context holds %d; shorten it, or raise the context size (-c)", count, e.Context)
+	return fmt.Sprintf("the prompt has %s tokens but the context holds %d; shorten it, or raise the context size (-c) if the model was trained for more", count, e.Context)
 }
 
 // Sequence is one timeline of tokens with its caches. One goroutine uses it at

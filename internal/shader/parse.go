@@ -178,11 +178,13 @@ func (p *parser) declare(kind, typ string, names []string) error {
 func (p *parser) direct(kind string, words []string) (err error) {
 	switch kind {
 	case "threads":
-		if p.Threads, err = strconv.Atoi(strings.Join(words, " ")); err != nil || p.Threads < 64 || p.Threads > 512 || p.Threads%64 != 0 {
+		p.Threads, err = strconv.Atoi(strings.Join(words, " "))
+		if err != nil || p.Threads < 64 || p.Threads > 512 || p.Threads%64 != 0 {
 			return errors.New("threads must be a multiple of 64 up to 512, so that every subgroup is full")
 		}
 	case "capability":
-		if p.Capability, err = strconv.Atoi(strings.Join(words, " ")); err != nil || p.Capability < OldestCapability {
+		p.Capability, err = strconv.Atoi(strings.Join(words, " "))
+		if err != nil || p.Capability < OldestCapability {
 			return fmt.Errorf("capability must be a number from %d on, such as 80 for 8.0", OldestCapability)
 		}
 	case "variants":
