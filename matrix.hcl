@@ -15,7 +15,7 @@ vendor "apple" {
 vendor "amd" {
   pci_ids     = ["0x1002"]
   backends    = ["hip", "vulkan", "metal"]
-  brands      = ["amd", "radeon"]
+  brands      = ["amd", "radeon", "instinct"]
   arch_prefix = "gfx"
 }
 vendor "nvidia" {
@@ -102,7 +102,10 @@ family "gcn" {
     "gfx906", "gfx900", "gfx902", "gfx904", "gfx909", "gfx90c", "gfx801", "gfx802", "gfx803", "gfx805", "gfx810",
     "gfx700", "gfx701", "gfx702", "gfx703", "gfx704", "gfx705", "gfx600", "gfx601", "gfx602",
   ]
-  names = ["Radeon VII", "Vega", "Vega??", "Polaris??", "Raven", "Raven2", "Renoir", "Fiji", "Tonga", "Hawaii"]
+  names = [
+    "Radeon VII", "Vega", "Vega??", "Polaris??", "Raven", "Raven2", "Renoir", "Fiji", "Tonga", "Hawaii", "RX 4?0",
+    "RX 5?0", "MI50", "MI60",
+  ]
 }
 family "cdna1" {
   vendor = "amd"
@@ -133,37 +136,41 @@ family "rdna2" {
   vendor  = "amd"
   arch    = ["gfx1030", "gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036"]
   pci_ids = ["0x164e"] # the GPU in Ryzen 7000 processors, which AMD's driver does not name
-  names   = ["Navi2?", "Vangogh", "Rembrandt", "Raphael", "Mendocino", "RX 6??0"]
+  names = [
+    "Navi2?", "Vangogh", "Rembrandt", "Raphael", "Mendocino", "RX 6??0", "Radeon PRO V620", "Radeon PRO W6?00",
+    "Radeon 680M",
+  ]
 }
 family "rdna3" {
   vendor = "amd"
   arch   = ["gfx1100", "gfx1101", "gfx1102", "gfx1103"]
-  names  = ["Navi3?", "Phoenix", "Phoenix2", "RX 7??0"]
+  names  = ["Navi3?", "Phoenix", "Phoenix2", "RX 7??0", "Radeon PRO W7?00", "Radeon 760M", "Radeon 780M"]
 }
 family "rdna3_5" {
   vendor = "amd"
   arch   = ["gfx1151", "gfx1150", "gfx1152", "gfx1153"]
-  names  = ["Strix Halo", "Strix1", "Radeon 8050S", "Radeon 8060S"]
+  names  = ["Strix Halo", "Strix1", "Radeon 8050S", "Radeon 8060S", "Radeon 880M", "Radeon 890M"]
 }
 family "rdna4" {
   vendor = "amd"
   arch   = ["gfx1201", "gfx1200"]
-  names  = ["Navi4?", "RX 90?0"]
+  names  = ["Navi4?", "RX 90?0", "Radeon AI PRO R9700"]
 }
 
-# ---- NVIDIA families, by compute capability. The names are for Vulkan, which
-# does not report it, and leave out the lines that mix families.
+# ---- NVIDIA families, by compute capability. The names are for Vulkan, which does not report it,
+# and for `--device`, which needs no brand. So they have no "?" where it would fit another line's number.
 
 family "kepler" {
   vendor     = "nvidia"
   generation = 1
   arch       = ["3.7", "3.0", "3.2", "3.5"]
+  names      = ["Tesla K80"]
 }
 family "maxwell" {
   vendor     = "nvidia"
   generation = 2
   arch       = ["5.2", "5.0", "5.3"]
-  names      = ["GeForce GTX 9?0"]
+  names      = ["GeForce GTX 9?0", "Tesla M40", "Quadro M2000", "Quadro K1200"]
 }
 family "pascal" {
   vendor     = "nvidia"
@@ -181,31 +188,42 @@ family "turing" {
   vendor     = "nvidia"
   generation = 5
   arch       = ["7.5"]
-  names      = ["GeForce GTX 16?0", "GeForce RTX 2060", "GeForce RTX 2070", "GeForce RTX 2080", "Tesla T4"]
+  names = [
+    "GeForce GTX 16?0", "GeForce RTX 2060", "GeForce RTX 2070", "GeForce RTX 2080", "Tesla T4", "Quadro RTX ?000",
+  ]
 }
 family "ampere" {
   vendor     = "nvidia"
   generation = 6
   arch       = ["8.6", "8.0", "8.7"]
-  names      = ["GeForce RTX 30?0", "NVIDIA A100"]
+  names = [
+    "NVIDIA A100", "GeForce RTX 3050", "GeForce RTX 3060", "GeForce RTX 3070", "GeForce RTX 3080",
+    "GeForce RTX 3090", "RTX A?000", "NVIDIA A10", "NVIDIA A30", "NVIDIA A40", "Orin",
+  ]
 }
 family "ada" {
   vendor     = "nvidia"
   generation = 7
   arch       = ["8.9"]
-  names      = ["GeForce RTX 40?0", "Ada Generation"]
+  names = [
+    "Ada Generation", "GeForce RTX 4050", "GeForce RTX 4060", "GeForce RTX 4070", "GeForce RTX 4080",
+    "GeForce RTX 4090", "RTX ??00 Ada", "NVIDIA L4", "NVIDIA L40", "NVIDIA L40S",
+  ]
 }
 family "hopper" {
   vendor     = "nvidia"
   generation = 8
   arch       = ["9.0"]
-  names      = ["NVIDIA H100", "NVIDIA H200"]
+  names      = ["NVIDIA H100", "NVIDIA H200", "NVIDIA GH200"]
 }
 family "blackwell" {
   vendor     = "nvidia"
   generation = 9
   arch       = ["12.0", "10.0", "10.1", "10.3", "11.0", "12.1"]
-  names      = ["GeForce RTX 50?0", "Blackwell"]
+  names = [
+    "Blackwell", "GeForce RTX 5050", "GeForce RTX 5060", "GeForce RTX 5070", "GeForce RTX 5080", "GeForce RTX 5090",
+    "RTX PRO ??00", "NVIDIA B200", "NVIDIA GB10",
+  ]
 }
 
 # ---- Device classes and model types

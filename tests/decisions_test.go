@@ -78,6 +78,7 @@ func deviceDecisions() []decision {
 		{fusions("output_hc_weights4"), "m4", "DS4_METAL_DISABLE_OUTPUT_HC_WEIGHTS4=1 " + deepSeek, "off reported env"},
 		{fusions("compressor_pair_proj"), "m4", "DS4_METAL_DISABLE_COMPRESSOR_PAIR_PROJ=0 " + deepSeek, "on reported matrix"},
 
+		{"tq4_mmq", "mi210 RX6800 rx7900xtx", tq4, "on reported matrix"},
 		{"tq4_mmq", "cdna2 rdna2 rdna3", tq4, "on reported matrix min_batch=8"},
 		{"tq4_mmq", "cdna2 rdna2 rdna3", "GGML_TQ_MMQ=0 " + tq4, "off reported env"},
 		{"tq4_mmq", "cdna3 rdna3_5 rdna4 hopper m4", tq4, unasked},

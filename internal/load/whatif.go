@@ -91,7 +91,7 @@ func (o *Options) assumeDevices(ctx context.Context, resolver *resolve.Resolver)
 	case described:
 		found.lastResort, err = device, nil
 	default:
-		err = fmt.Errorf("the device %q is not a back end, a family, an architecture or a JSON entry. %s",
+		err = fmt.Errorf("the device %q is not a back end, a family, an architecture, a known product or a JSON entry. %s",
 			text, suggest.Hint(text, slices.Concat(m.Backends(), m.Families())))
 	}
 	return found, err

@@ -23,20 +23,24 @@ func builtin(t testing.TB, overlays ...string) *matrix.Matrix {
 	return m
 }
 
-func TestDevicesAsDriversReportThem(t *testing.T) {
+type reportedDevice struct {
+	capabilities.Device
+	Expect struct{ Vendor, Family string }
+	Trap   string
+}
+
+func reportedDevices(t *testing.T) []reportedDevice {
 	text, err := os.ReadFile("testdata/devices.json")
 	require.NoError(t, err)
-	var list struct {
-		Devices []struct {
-			capabilities.Device
-			Expect struct{ Vendor, Family string }
-			Trap   string
-		}
-	}
+	var list struct{ Devices []reportedDevice }
 	require.NoError(t, json.Unmarshal(text, &list))
 	require.NotEmpty(t, list.Devices)
+	return list.Devices
+}
+
+func TestDevicesAsDriversReportThem(t *testing.T) {
 	m := builtin(t)
-	for _, entry := range list.Devices {
+	for _, entry := range reportedDevices(t) {
 		facts := m.Facts(entry.Device, nil, nil)
 		assert.Equal(t, entry.Expect.Vendor, facts.Device.Vendor, "%+v", entry)
 		assert.Equal(t, entry.Expect.Family, facts.Family, "%+v", entry)
@@ -117,6 +121,59 @@ family "rdna2" {
 }`)
 	facts := m.Facts(capabilities.Device{API: "hip", Arch: "gfx1030:xnack-"}, nil, nil)
 	assert.Equal(t, "amd rdna2", facts.Device.Vendor+" "+facts.Family)
+}
+
+func TestProductsAreFoundAsPeopleTypeThem(t *testing.T) {
+	m := builtin(t)
+	for family, names := range map[string][]string{
+		"ada":       {"RTX 4090", "rtx4090", " GeForce  RTX-4070 Ti SUPER ", "NVIDIA® GeForce RTX™ 4060", "RTX 6000 Ada", "rtx4000ada", "L40S", "l4"},
+		"ampere":    {"rtx 3090ti", "A100", "a10", "RTX A6000"},
+		"blackwell": {"RTX 5090", "RTX PRO 6000"},
+		"turing":    {"Quadro RTX 5000", "T4", "gtx 1660"},
+		"maxwell":   {"M40"},
+		"hopper":    {"h100", "H 100"},
+		"rdna3":     {"rx 7900 xtx", "RX7900XTX", "radeonrx7600", "780M"},
+		"rdna3_5":   {"AMD Radeon(TM) 8060S Graphics", "8060s", "strixhalo"},
+		"rdna1":     {"RX 5700 XT"},
+		"gcn":       {"RX 580", "Vega 64"},
+		"cdna3":     {"Instinct MI300X", "mi 300x"},
+		"m4":        {"M4 Max", "m4pro", "AppleM4"},
+		// No card is guessed at.
+		"":             {"RTX 5000", "RTX 4000", "RTX 2050", "RTX 40900", "RTX 6090", "M4000", "RTX 40?0", "rtx", "Vegas", "4", "™"},
+		matrix.Unknown: {"NVIDIA Tesla M4", "AMD RTX 4090", "Apple A10", "NVIDIA GeForce RTX 6090"},
+	} {
+		for _, name := range names {
+			device, ok := m.FindDevice(name)
+			if assert.Equal(t, family != "", ok, name) && ok {
+				assert.Equal(t, family, m.Facts(device, nil, nil).Family, name)
+			}
+		}
+	}
+	device, _ := m.FindDevice("m5 max")
+	assert.True(t, device.HasTensor, "a product has its family's typical facts")
+}
+
+func TestEveryReportedNameAloneFindsItsFamily(t *testing.T) {
+	m := builtin(t)
+	for _, entry := range reportedDevices(t) {
+		if entry.Expect.Family == matrix.Unknown || entry.Name == "AMD Radeon Graphics" {
+			continue
+		}
+		device, _ := m.FindDevice(entry.Name)
+		assert.Equal(t, entry.Expect.Family, m.Facts(device, nil, nil).Family, entry.Name)
+	}
+}
+
+func FuzzFindDevice(f *testing.F) {
+	f.Add("AMD Radeon(TM) RX7900XTX")
+	f.Add("geforce rtx 4٠90 ?")
+	m := builtin(f)
+	f.Fuzz(func(t *testing.T, text string) {
+		if device, ok := m.FindDevice(text); ok {
+			assert.Equal(t, device.Vendor, m.Facts(device, nil, nil).Device.Vendor)
+			assert.NotEmpty(t, device.API)
+		}
+	})
 }
 
 func TestFindDevice(t *testing.T) {

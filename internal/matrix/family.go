@@ -176,7 +176,7 @@ func (m *Matrix) Typical(family string) (capabilities.Device, bool) {
 }
 
 // FindDevice returns a device that is not here, from a family such as "rdna2", an
-// architecture such as "gfx1300", or a product name such as "Apple M6".
+// architecture such as "gfx1300", or a product name such as "rtx 4090" or "Apple M6".
 func (m *Matrix) FindDevice(text string) (capabilities.Device, bool) {
 	if d, ok := m.Typical(text); ok {
 		return d, true
@@ -185,6 +185,9 @@ func (m *Matrix) FindDevice(text string) (capabilities.Device, bool) {
 		if marks := m.marks[markKey{f.vendor, byArch, plainArch(text)}]; soleFamily(marks) == f {
 			return marks[0].on(m.typicalDevice(f)), true
 		}
+	}
+	if d, ok := m.findProduct(text); ok {
+		return d, true
 	}
 	for _, d := range []capabilities.Device{{Arch: text}, {Name: text}} {
 		v, ok := m.vendors.byName[m.vendorOf(capabilities.Device{Arch: plainArch(d.Arch)}, nameWords(d.Name))]

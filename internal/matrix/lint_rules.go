@@ -48,9 +48,9 @@ func (l *linter) rules(f *Feature) {
 		for i, r := range rules {
 			found := l.reachOf(r)
 			matches := []goal{l.meets(formulas[i]), l.meets(l.possible)}
-			first := append(matches, l.avoids(tree, 0, i-1, func(place int) {
+			first := slices.Concat(matches, []goal{l.avoids(tree, 0, i-1, func(place int) {
 				note(&found.shadows, fmt.Sprintf("%q at %s", rules[place].Name, rules[place].Range))
-			}))
+			})})
 			decides[i] = l.find(first...)
 			found.decides = found.decides || decides[i]
 			found.matches = found.matches || decides[i] || l.find(matches...)

@@ -60,8 +60,10 @@ func Load(sources ...Source) (*Matrix, error) {
 	}
 	l.linkGroups()
 	// A link that reads evidence adds more.
-	for i := 0; i < len(l.links); i++ {
-		l.links[i]()
+	for len(l.links) > 0 {
+		link := l.links[0]
+		l.links = l.links[1:]
+		link()
 	}
 	l.linkNeeds()
 	if len(l.problems) > 0 {

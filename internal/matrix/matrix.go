@@ -16,9 +16,10 @@ import (
 )
 
 const (
-	// Format is the latest version of the language. It added groups, and evidence in
-	// files of its own, to FirstFormat, which is all that an edit writes to an overlay.
-	Format, FirstFormat = 2, 1
+	// Format is the latest version of the language. It added groups, and evidence in files of its own.
+	Format = 2
+	// FirstFormat has all that an edit writes to an overlay.
+	FirstFormat = 1
 	// MaxBytes is the size of the largest source.
 	MaxBytes = 4 << 20
 	// Unknown is the family of a device that no family block describes.
