@@ -5,13 +5,19 @@ import (
 	"math"
 	"slices"
 	"sort"
+
+	"github.com/samber/lo"
 )
 
 const (
 	// endless is above every value of every variable.
 	endless = math.MaxInt64
+	// unnamed is above every value that a test names.
+	unnamed = endless - 1
 	// unset is the value of a variable that a search has not chosen yet.
 	unset = -1
+	// maxBoxes is the most that one formula is bounded by.
+	maxBoxes = 8
 )
 
 // formula is a condition as lint sees it: tests of whole-number variables, joined by all and any.
@@ -26,6 +32,8 @@ type formula struct {
 	edges    []int64
 
 	box box
+	// parts holds the result of boxes, since many rules may share a class.
+	parts []box
 }
 
 // box bounds where a formula can hold. It is in order of variable, and leaves out those that are free.
@@ -36,14 +44,13 @@ type span struct {
 	least, most int64
 }
 
-// at returns a test's truth for a value, and the next value at which that may change.
-func (f *formula) at(value int64) (holds bool, until int64) {
+// at returns a test's truth for a value, and the least value since which it has not changed.
+func (f *formula) at(value int64) (holds bool, since int64) {
 	passed := sort.Search(len(f.edges), func(i int) bool { return f.edges[i] > value })
-	until = endless
-	if passed < len(f.edges) {
-		until = f.edges[passed]
+	if passed > 0 {
+		since = f.edges[passed-1]
 	}
-	return f.atZero == (passed%2 == 0), until
+	return f.atZero == (passed%2 == 0), since
 }
 
 func newTest(variable int, atZero bool, edges []int64) *formula {
@@ -106,6 +113,32 @@ func anyOf(kids ...*formula) *formula {
 		}
 	}
 	return f
+}
+
+// boxes bounds a formula more closely than its one box: where it has alternatives
+// that test different variables, each of the first such has a box of its own.
+func (f *formula) boxes() []box {
+	if f.parts == nil {
+		f.parts = f.split()
+	}
+	return f.parts
+}
+
+func (f *formula) split() (boxes []box) {
+	for _, kid := range f.kids {
+		switch {
+		case f.op == opAny && len(f.box) == 0:
+			boxes = append(boxes, kid.boxes()...)
+		case f.op == opAll && boxes == nil && len(kid.box) == 0:
+			if parts := kid.boxes(); len(parts) > 1 {
+				boxes = lo.Map(parts, func(part box, _ int) box { return allOf(f, &formula{box: part}).box })
+			}
+		}
+	}
+	if len(boxes) == 0 || len(boxes) > maxBoxes {
+		return []box{f.box}
+	}
+	return boxes
 }
 
 // around returns the least box that holds both.

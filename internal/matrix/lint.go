@@ -77,10 +77,9 @@ func (m *Matrix) lint(registry *plugin.Registry) *linter {
 	for _, f := range m.admissions.values() {
 		l.admission(f)
 	}
-	if *l.steps <= 0 {
+	if l.exhausted() {
 		l.add("incomplete", hcl.Range{Filename: m.sources[0].Name}, "Not every rule was checked",
 			fmt.Sprintf("The search for facts that meet each rule stops after %d steps. Use fewer or simpler conditions.", searchSteps))
-		return l
 	}
 	for _, f := range slices.Concat(m.features.values(), m.admissions.values()) {
 		for _, r := range f.Rules {

@@ -44,7 +44,7 @@ func (l *linter) rules(f *Feature) {
 	for _, rules := range lo.PartitionBy(f.Rules, func(r *Rule) int { return r.Overlay }) {
 		// What holds when no rule does stands last.
 		formulas := append(lo.Map(rules, func(r *Rule, _ int) *formula { return l.formula(r.match, true) }), always(true))
-		tree, decides := newRuleTree(formulas, make([]int, len(formulas))), make([]bool, len(rules))
+		tree, decides := l.newRuleTree(formulas, make([]int, len(formulas))), make([]bool, len(rules))
 		for i, r := range rules {
 			found := l.reachOf(r)
 			matches := []goal{l.meets(formulas[i]), l.meets(l.possible)}
@@ -60,11 +60,11 @@ func (l *linter) rules(f *Feature) {
 			}
 		}
 		outcomes := numberOutcomes(f, rules, decides)
-		tree = newRuleTree(formulas, outcomes)
+		tree = l.newRuleTree(formulas, outcomes)
 		for i, r := range rules {
 			if found := l.reachOf(r); decides[i] && !found.matters {
-				found.matters = l.find(l.meets(formulas[i]), l.fallsToAnother(tree, i, outcomes[i]), l.meets(l.possible),
-					l.avoids(tree, 0, i-1, func(int) {}))
+				found.matters = l.find(l.meets(formulas[i]), l.meets(l.possible),
+					l.avoids(tree, 0, i-1, func(int) {}), l.fallsToAnother(tree, i, outcomes[i]))
 			}
 		}
 	}
@@ -117,7 +117,7 @@ func (l *linter) kernels(f *Feature, r *Rule, decides []goal) {
 		if slices.ContainsFunc(kernels, func(k plugin.Kernel) bool { return k.Backend() == api }) {
 			continue
 		}
-		if l.find(slices.Concat([]goal{l.meets(l.leaf(&cond{op: opBackend, text: api}))}, decides)...) {
+		if l.find(slices.Concat([]goal{l.meets(l.leaf(&cond{op: opBackend, text: api}))}, decides)...) && !l.exhausted() {
 			note(&l.reachOf(r).kernelless, api)
 		}
 	}
@@ -144,7 +144,7 @@ func (l *linter) proof(r *Rule, matches *formula, decides []goal) {
 		if len(unproven) > 1 {
 			place += " with other kinds of model"
 		}
-		if l.find(slices.Concat([]goal{l.meets(allOf(unproven...))}, decides)...) {
+		if l.find(slices.Concat([]goal{l.meets(allOf(unproven...))}, decides)...) && !l.exhausted() {
 			note(&l.reachOf(r).unproven, place)
 		}
 	}
@@ -203,7 +203,7 @@ func (l *linter) holes(f *Feature) {
 	rules := lo.Filter(f.Rules, func(r *Rule, _ int) bool { return l.namesDevices(r) })
 	for _, series := range l.series {
 		naming := lo.Map(series, func(g generation, _ int) []*Rule { return l.naming(rules, g) })
-		if *l.steps <= 0 {
+		if l.exhausted() {
 			return
 		}
 		last := -1

@@ -74,24 +74,26 @@ func randomCondition(random *rand.Rand, depth int) string {
 		pick("model.layers", "run.batch")+pick(" < ", " == ", " >= ")+pick("1", "2", "3"),
 		"model.architecture"+pick(" == ", " != ")+pick(`"a"`, `"b"`), `contains(["b", "a"], model.architecture)`,
 		"device.family"+pick(" == ", " != ")+pick(`"avx2"`, `"rdna3"`), `run.prefill == "exact"`,
+		`contains(model.weight_types, "f16")`,
 	)
 }
 
 // The judge tries every case, with each rule and without it.
 func TestLintAgreesWithTryingEveryCase(t *testing.T) {
 	random, seen := rand.New(rand.NewPCG(1, 2)), map[string]int{}
-	for range 120 {
+	for range 60 {
 		rules := lo.Times(2+random.IntN(6), func(int) string {
 			return fmt.Sprintf("when = %s; enabled = %t", randomCondition(random, 2), random.IntN(3) > 0)
 		})
 		m := matrixtest.Load(t, matrixtest.Text+featureWith("f", rules))
 		loaded := m.Feature("f").Rules
 		var cases [][]*matrix.Rule
-		for n := range 3 * 3 * 2 * 5 * 5 {
+		for n := range 3 * 3 * 2 * 5 * 5 * 2 {
 			digit := func(base int) int { d := n % base; n /= base; return d }
 			device, _ := m.Typical([]string{"avx2", "rdna3", "m3"}[digit(3)])
-			facts := m.Facts(device, &capabilities.Model{Architecture: []string{"a", "b", "c"}[digit(3)], Layers: digit(5)},
-				&capabilities.Run{Prefill: []string{"fast", "exact"}[digit(2)], Batch: digit(5)})
+			model := capabilities.Model{Architecture: []string{"a", "b", "c"}[digit(3)], Layers: digit(5)}
+			model.WeightTypes = []string{"f32", "f16"}[:1+digit(2)]
+			facts := m.Facts(device, &model, &capabilities.Run{Prefill: []string{"fast", "exact"}[digit(2)], Batch: digit(5)})
 			cases = append(cases, lo.Filter(loaded, func(r *matrix.Rule, _ int) bool { return facts.Meet(r) == matrix.Yes }))
 		}
 		decides := func(r *matrix.Rule) bool {
@@ -141,6 +143,12 @@ var largeMatrices = map[string]func(i, n int) string{
 	},
 	"several facts": func(i, _ int) string {
 		return fmt.Sprintf(`when = %s == %d; enabled = true`, []string{"model.layers", "model.heads", "run.batch"}[i%3], i)
+	},
+	"alternatives": func(i, _ int) string {
+		return fmt.Sprintf(`when = model.layers == %d || model.width == %[1]d; enabled = true`, i)
+	},
+	"calls": func(i, n int) string {
+		return fmt.Sprintf(`devices = "cpu"; when = contains(model.weight_types, "t%d"); enabled = %t`, i, (n-i)%2 == 1)
 	},
 	"as qualify writes": func(i, _ int) string {
 		family := []string{"avx2", "avx512", "neon", "i8mm"}[i%4]

@@ -34,6 +34,8 @@ type space struct {
 	texts     map[string]int64
 	leaves    map[leaf]*formula
 	groups    map[signedGroup]*formula
+	// usual holds for each variable a value that few rules hold for.
+	usual []int64
 	// possible holds for the architectures that a class can have.
 	possible *formula
 }
@@ -51,7 +53,7 @@ type signedGroup struct {
 func newSpace(m *Matrix, steps *int, registered []string) *space {
 	s := &space{
 		steps: steps, variables: map[string]int{"": classVariable}, texts: map[string]int64{},
-		leaves: map[leaf]*formula{}, groups: map[signedGroup]*formula{}, possible: allOf(),
+		leaves: map[leaf]*formula{}, groups: map[signedGroup]*formula{}, usual: []int64{0}, possible: allOf(),
 	}
 	add := func(vendor string, f *family) {
 		backends := m.backends(vendor, f)
@@ -85,8 +87,10 @@ func newSpace(m *Matrix, steps *int, registered []string) *space {
 // spend reports whether there were steps enough.
 func (s *space) spend(steps int) bool {
 	*s.steps -= steps
-	return *s.steps > 0
+	return !s.exhausted()
 }
+
+func (s *space) exhausted() bool { return *s.steps <= 0 }
 
 func (s *space) architectures() *formula {
 	var each []*formula
@@ -127,6 +131,11 @@ func opposite(test *formula) *formula {
 func (s *space) variable(key string) int {
 	if _, ok := s.variables[key]; !ok {
 		s.variables[key] = len(s.variables)
+		if _, isFact := factType(key); isFact {
+			s.usual = append(s.usual, unnamed)
+		} else {
+			s.usual = append(s.usual, 0)
+		}
 	}
 	return s.variables[key]
 }
