@@ -54,7 +54,7 @@ func randomTokens(n int) []int32 {
 	return tokens
 }
 
-func open(t *testing.T, model string, options ...jacquard.Option) *jacquard.Model {
+func open(t testing.TB, model string, options ...jacquard.Option) *jacquard.Model {
 	t.Helper()
 	m, err := jacquard.Open(t.Context(), model, options...)
 	require.NoError(t, err)

@@ -19,7 +19,9 @@ func masked(tr trial) trial {
 }
 
 func TestTokensInAWholeRangeSeeEachOther(t *testing.T) {
-	heads := func(m maker) []*graph.Value { return []*graph.Value{attending(m, 2, 1, 18, 0), attending(m, 1, 1, 6, 9)} }
+	heads := func(m maker) []*graph.Value {
+		return []*graph.Value{attending(m, 2, 1, 18, 0), attending(m, 1, 1, 6, 9)}
+	}
 	onEach(t, func(t *testing.T, s subject) {
 		for _, phase := range []graph.Phase{graph.ExactPrefill, graph.FastPrefill} {
 			s.check(t, masked(trial{build: building(heads), phase: phase}))
