@@ -18,9 +18,9 @@ import (
 	"github.com/jacquard/jacquard/backends/cpu"
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/engine"
 	"github.com/jacquard/jacquard/internal/testkit/modeltest"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 // unhurried is the CPU with steps that take a second of synctest's time, so that sequences are sure to meet.

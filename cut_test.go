@@ -14,8 +14,8 @@ import (
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/testkit/modeltest"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 func TestAValueThatRunsOutOfTokensIsTheTextSoFar(t *testing.T) {

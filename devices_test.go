@@ -17,11 +17,11 @@ import (
 
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/core/dtype"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/load/probe"
 	"github.com/jacquard/jacquard/internal/matrix"
 	"github.com/jacquard/jacquard/internal/testkit/fakegpu"
 	"github.com/jacquard/jacquard/internal/testkit/modeltest"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 func fake(cards ...fakegpu.Card) *fakegpu.Backend { return &fakegpu.Backend{API: "fake", Cards: cards} }

@@ -17,8 +17,8 @@ import (
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/testkit/modeltest"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 // hook is a feature that calls a function in every task of every residual sum.

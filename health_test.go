@@ -19,9 +19,9 @@ import (
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/testkit/fakegpu"
 	"github.com/jacquard/jacquard/internal/testkit/modeltest"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 func shortReply(t *testing.T, model *jacquard.Model) (string, error) {

@@ -11,7 +11,7 @@ import (
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 )
 
 // profileOf reads some tokens in one step, and returns the work without its time.

@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/jacquard/jacquard/core/dtype"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/qualify/roofline"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 func TestARooflineCoversTheTimedRunsAlone(t *testing.T) {

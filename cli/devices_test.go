@@ -16,8 +16,8 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/check/doctor"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/testkit/fakegpu"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 // withCard runs a command on a machine whose only GPU is a card behind the vulkan back end.

@@ -21,8 +21,8 @@ import (
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/check/doctor"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/testkit/planted"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 // shallow keeps a test quick where depth is not its subject.

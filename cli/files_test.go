@@ -21,7 +21,7 @@ import (
 	"github.com/jacquard/jacquard/cli"
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 )
 
 // contents reads every file under a folder, by its path.

@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/jacquard/jacquard/core/dtype"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/modelfile/gguf"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 func TestAnOverrideRunsAsAFileWithThatValueDoes(t *testing.T) {

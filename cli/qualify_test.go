@@ -16,9 +16,9 @@ import (
 
 	"github.com/jacquard/jacquard/cli"
 	"github.com/jacquard/jacquard/core/dtype"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/testkit/planted"
 	"github.com/jacquard/jacquard/internal/testkit/testenv"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 // withPlanted runs a command as a program with plugins of its own would.

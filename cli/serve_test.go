@@ -14,8 +14,8 @@ import (
 	"github.com/jacquard/jacquard/cli"
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/testkit/fakegpu"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 func TestServeChecksItsFlagsBeforeItsModel(t *testing.T) {

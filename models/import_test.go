@@ -12,8 +12,8 @@ import (
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/quant"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 type config = map[string]any

@@ -15,7 +15,7 @@ import (
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 )
 
 // The logits themselves are compared with transformers' in tests/.

@@ -17,9 +17,9 @@ import (
 
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/resolve"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/load/probe"
 	"github.com/jacquard/jacquard/internal/testkit/testenv"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 func TestOnlyTheCommandsLinkDrivers(t *testing.T) {

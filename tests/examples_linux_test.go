@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/jacquard/jacquard/core/dtype"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 )
 
 // confine makes a folder a process's whole file system, and takes away the right to ignore its permissions.

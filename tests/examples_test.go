@@ -14,9 +14,9 @@ import (
 
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/resolve"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/qualify"
 	"github.com/jacquard/jacquard/internal/testkit/testenv"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 // outsider is a copy of an example, away from the checkout.

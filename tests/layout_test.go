@@ -93,6 +93,8 @@ func brokenRule(file, imported string) string {
 		return "models and back ends meet only in the graph"
 	case under(file, "features", "models") && under(imported, "internal"):
 		return "a built-in plugin has no means that one in another module lacks"
+	case under(imported, "internal/testkit") && !under(file, "internal/testkit", "backends/internal/drivertest"):
+		return "the test kit is for tests alone"
 	case under(imported, "features") && file != "plugins.go" && pluginOf(file) != pluginOf(imported):
 		return "only the plugin list imports a feature, so that any feature can be deleted"
 	}
@@ -122,6 +124,7 @@ func TestLayerRulesCatchWhatTheyShould(t *testing.T) {
 		{"features/tq4mmq/a.go", "internal/quant"},
 		{"features/tq4mmq/a.go", "features/fusions"},
 		{"cli/a.go", "features/fusions"},
+		{"internal/load/a.go", "internal/testkit/modeltest"},
 		{"internal/engine/a.go", "internal/reply/sample"},
 		{"internal/modelfile/hub/a.go", "core/resolve"},
 	} {

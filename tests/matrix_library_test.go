@@ -20,8 +20,8 @@ import (
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/testkit/matrixtest"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 const matrixFile = "../matrix.hcl"

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/jacquard/jacquard/core/dtype"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/testkit/testenv"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 // qemu stops a program at an instruction that the emulated processor lacks.

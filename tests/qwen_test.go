@@ -13,7 +13,7 @@ import (
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 )
 
 // Newer converters write two pairs of a delta net's matrices as one tensor each.

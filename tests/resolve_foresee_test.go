@@ -20,9 +20,9 @@ import (
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/modelfile/gguf"
 	"github.com/jacquard/jacquard/internal/testkit/standin"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 func idleFeatures(t *testing.T, args ...string) []string {

@@ -21,8 +21,8 @@ import (
 
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/core/dtype"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/server"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 // soaker sends requests of every kind, and counts the statuses.

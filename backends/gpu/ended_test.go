@@ -9,9 +9,9 @@ import (
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/backends/apple"
 	"github.com/jacquard/jacquard/core/dtype"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/testkit/modeltest"
 	"github.com/jacquard/jacquard/internal/testkit/standin"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 // The models have carried states, windows, and compressed rows that are selected. By the end every launch is cut as finely as it can be.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/core/dtype"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/testkit/modeltest"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 const name = "exact_prefill_batch"

@@ -7,9 +7,9 @@ import (
 
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/core/dtype"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/testkit/floattest"
 	"github.com/jacquard/jacquard/internal/testkit/modeltest"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 func TestItRunsFromMinBatchInFastPrefillAlone(t *testing.T) {

@@ -6,8 +6,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/reply/jsontree"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 // withTools is the conversation that testdata/record.py has too.

@@ -17,12 +17,12 @@ import (
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/engine"
 	"github.com/jacquard/jacquard/internal/matrix"
 	"github.com/jacquard/jacquard/internal/matrix/matrixedit"
 	"github.com/jacquard/jacquard/internal/testkit/planted"
 	"github.com/jacquard/jacquard/internal/testkit/testenv"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 // costs is a clock by which a step takes 10 ms, and each call of these kernels so much more.
@@ -228,7 +228,8 @@ func TestEveryProfileEarnsExactnessAlone(t *testing.T) {
 		report, results := run(t, config)
 		assert.Equal(t, map[string]Verdict{planted.Sound: Inconclusive, "tq4_mmq": NotExercised}, verdicts(results), name)
 		assert.Equal(t, map[string]matrix.Status{planted.Sound: matrix.Untested}, statuses(report), name)
-		assert.Equal(t, 3, likeness(profile, report.Model.Model), name)
+		random := report.Model.Model
+		assert.Equal(t, []bool{profile.Experts > 0, profile.SlidingLayers > 0, profile.FullLayers > 0}, []bool{random.Experts > 0, random.SlidingLayers > 0, random.FullLayers > 0}, name)
 		assert.Contains(t, report.Untimed, "exactness only")
 	}
 }

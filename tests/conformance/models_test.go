@@ -12,10 +12,10 @@ import (
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/features/fusions"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/quant/panel"
 	"github.com/jacquard/jacquard/internal/testkit/floattest"
 	"github.com/jacquard/jacquard/internal/testkit/modeltest"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 func tiny(t *testing.T, name string, typ dtype.Type) func(g *graph.Graph) *graph.Value {

@@ -11,9 +11,9 @@ import (
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/modelfile"
 	"github.com/jacquard/jacquard/internal/quant"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 func modelCommand() *cobra.Command {

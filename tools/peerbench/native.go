@@ -13,7 +13,7 @@ import (
 	"golang.org/x/sys/cpu"
 
 	"github.com/jacquard/jacquard/core/dtype"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 )
 
 // hostInstructions lists this CPU's vector instructions that llama.cpp has

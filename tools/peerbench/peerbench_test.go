@@ -17,10 +17,10 @@ import (
 
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/modelfile/gguf"
 	"github.com/jacquard/jacquard/internal/quant"
 	"github.com/jacquard/jacquard/internal/testkit/testenv"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 func TestArmsTakeTurnsAndThePeersBestSettingCounts(t *testing.T) {

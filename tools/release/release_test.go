@@ -27,8 +27,8 @@ import (
 
 	"github.com/jacquard/jacquard/cli"
 	"github.com/jacquard/jacquard/core/dtype"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/testkit/testenv"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 var afresh = flag.Bool("afresh", false, "also make the builds that share nothing with the tests' own: go install, and real releases")

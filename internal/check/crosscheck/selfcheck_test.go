@@ -16,7 +16,7 @@ import (
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/check/crosscheck"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 )
 
 // approximations turns on the features that "all" leaves alone.

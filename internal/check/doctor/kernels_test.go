@@ -14,8 +14,8 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/check/crosscheck"
 	"github.com/jacquard/jacquard/internal/check/doctor"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/testkit/planted"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 	"github.com/jacquard/jacquard/internal/tokenizer"
 )
 

@@ -14,11 +14,11 @@ import (
 
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/modelfile/gguf"
 	"github.com/jacquard/jacquard/internal/modelfile/safetensors"
 	"github.com/jacquard/jacquard/internal/modelfile/zeros"
 	"github.com/jacquard/jacquard/internal/testkit/testenv"
-	"github.com/jacquard/jacquard/internal/testkit/testmodel"
 )
 
 const rowBytes, rows = 1024, 64

@@ -20,10 +20,11 @@ const mostHeads, mostHeadSize, mostWidth = 1 << 10, 1 << 12, 1 << 16
 // Like gives a model for a profile, in which features find the patterns that they would in the real one.
 // It has the few layers of the nearest tiny model, with the profile's width, heads and weight types.
 func Like(profile capabilities.Model) (*plugin.File, error) {
-	s, err := nearest(profile)
+	name, _, err := Nearest(profile, dtype.BF16)
 	if err != nil {
 		return nil, err
 	}
+	s := tiny[name]
 	if max(profile.Heads, profile.KVHeads) > mostHeads || profile.HeadSize > mostHeadSize || profile.Width > mostWidth {
 		return nil, fmt.Errorf("a random model has at most %d heads of %d elements, and a width of %d", mostHeads, mostHeadSize, mostWidth)
 	}
@@ -51,37 +52,39 @@ func Like(profile capabilities.Model) (*plugin.File, error) {
 	return file, nil
 }
 
-// nearest finds the tiny model of a profile's architecture that has the most kinds of layer in common with it.
-func nearest(profile capabilities.Model) (spec, error) {
-	best, most := spec{}, -1
-	for _, name := range Names() {
-		s := tiny[name]
-		family := Architecture(s.modelType)
-		if family.Name() != profile.Architecture {
-			continue
-		}
-		file, err := s.file(dtype.BF16)
-		if err != nil {
-			return s, err
-		}
-		network, err := family.Load(file)
-		if err != nil {
-			return s, err
-		}
-		has := network.Facts()
-		common := lo.Count([]bool{
-			(has.Experts > 0) == (profile.Experts > 0),
-			(has.SlidingLayers > 0) == (profile.SlidingLayers > 0),
-			(has.FullLayers > 0) == (profile.FullLayers > 0),
-		}, true)
-		if common > most {
-			best, most = s, common
+// Nearest finds the tiny model of a profile's architecture that has the most kinds of layer
+// in common with it, in the first of some types that such a model has a form in.
+func Nearest(profile capabilities.Model, types ...dtype.Type) (name string, best *plugin.File, err error) {
+	most := -1
+	for _, typ := range types {
+		for _, candidate := range Names() {
+			family := Architecture(tiny[candidate].modelType)
+			if family.Name() != profile.Architecture {
+				continue
+			}
+			file, err := File(candidate, typ)
+			if err != nil {
+				continue // its rows are not whole blocks of this type
+			}
+			network, err := family.Load(file)
+			if err != nil {
+				return "", nil, err
+			}
+			has := network.Facts()
+			common := lo.Count([]bool{
+				(has.Experts > 0) == (profile.Experts > 0),
+				(has.SlidingLayers > 0) == (profile.SlidingLayers > 0),
+				(has.FullLayers > 0) == (profile.FullLayers > 0),
+			}, true)
+			if common > most {
+				name, best, most = candidate, file, common
+			}
 		}
 	}
-	if most < 0 {
-		return best, fmt.Errorf("there is no random model of the architecture %q", profile.Architecture)
+	if best == nil {
+		return "", nil, fmt.Errorf("no random model can be made of the architecture %q; name a model's file", profile.Architecture)
 	}
-	return best, nil
+	return name, best, nil
 }
 
 // narrowestFirst sorts the types that a matrix can have by their bits for each value.
