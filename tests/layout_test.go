@@ -174,6 +174,7 @@ func TestDecisionsDoNotLookAtADevicesName(t *testing.T) {
 		"backends/internal/stream",          // the same
 		"internal/matrix/family.go",         // matches it against family blocks, as a last resort
 		"internal/matrix/classify.go",       // the same
+		"internal/matrix/product.go",        // writes what a person typed, for those to match
 		"internal/matrix/matrixview",        // shows it
 		"internal/check/doctor/markdown.go", // the same
 		"internal/qualify/record.go",        // records it
