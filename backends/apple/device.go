@@ -12,9 +12,6 @@ import (
 // Values of MTLResourceOptions.
 const storageShared, storagePrivate = 0, 2 << 4
 
-// The kernels' indices have 32 bits.
-const maxBuffer = 1<<32 - driver.Alignment
-
 // device is an MTLDevice with one queue.
 type device struct {
 	*system
@@ -38,7 +35,7 @@ func (d *device) Limits() driver.Limits {
 	defer d.pool()()
 	largest := int(d.gpu.send("maxBufferLength")) &^ (driver.Alignment - 1)
 	return driver.Limits{
-		Target: shader.Metal, MaxAllocation: largest, MaxBuffer: min(largest, maxBuffer),
+		Target: shader.Metal, MaxAllocation: largest, MaxBuffer: min(largest, driver.LargestBuffer),
 		Free: max(0, int64(d.gpu.send("recommendedMaxWorkingSetSize"))-int64(d.gpu.send("currentAllocatedSize"))),
 	}
 }

@@ -7,9 +7,6 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 )
 
-// largestBuffer is the most that any driver allows, since kernels index with 32 bits.
-const largestBuffer = 1<<32 - driver.Alignment
-
 // Check implements plugin.Checker. It compiles as Open does, for the most generous device of the kind.
 func (b backend) Check(config plugin.Config) error {
 	e := &executor{api: b.Name()}
@@ -17,7 +14,7 @@ func (b backend) Check(config plugin.Config) error {
 		if err := b.Supports(config.Device); err != nil {
 			return err
 		}
-		limits := driver.Limits{Target: targetOf(config.Device), MaxAllocation: math.MaxInt, MaxBuffer: min(largestBuffer, math.MaxInt)}
+		limits := driver.Limits{Target: targetOf(config.Device), MaxAllocation: math.MaxInt, MaxBuffer: min(driver.LargestBuffer, math.MaxInt)}
 		_, err := e.compileAll(config, limits, true)
 		return err
 	}))

@@ -7,8 +7,6 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 )
 
-var errClosed = errors.New("the sequence is closed")
-
 // sequence is one sequence's states, in pages of the executor's pools. An empty one holds none.
 type sequence struct {
 	// owner is nil once the sequence is closed.
@@ -37,7 +35,7 @@ func (e *executor) newSequence() *sequence {
 // Fork implements plugin.Forker. It copies no page.
 func (s *sequence) Fork() (plugin.Sequence, error) {
 	if s.owner == nil {
-		return nil, errClosed
+		return nil, errors.New("the sequence is closed")
 	}
 	fork := s.owner.newSequence()
 	fork.books, fork.end = s.books, s.end

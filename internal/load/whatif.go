@@ -13,6 +13,7 @@ import (
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/diag/suggest"
+	"github.com/jacquard/jacquard/internal/matrix"
 	"github.com/jacquard/jacquard/internal/modelfile"
 	"github.com/jacquard/jacquard/internal/modelfile/hub"
 )
@@ -119,15 +120,19 @@ func deviceFromJSON(text string) (capabilities.Device, error) {
 	return capabilities.Device{}, fmt.Errorf(`cannot read the device: %w; write it like {"api": "hip", "name": "AMD Radeon", "arch": "gfx1100"}`, err)
 }
 
+// Profile returns the profile that a model's name stands for, if it does. A file of that name goes first, and a folder does not.
+func Profile(m *matrix.Matrix, name string) (capabilities.Model, bool) {
+	profile, ok := m.Profiles()[strings.ToLower(name)]
+	info, missing := os.Stat(name)
+	return profile, ok && (missing != nil || info.IsDir())
+}
+
 // assumeModel gives a profile's facts, or a mapped file that may be only a header, or neither if ref is empty.
 func (o *Options) assumeModel(resolver *resolve.Resolver, ref string) (*capabilities.Model, *modelfile.Model, error) {
 	if ref == "" {
 		return nil, nil, nil
 	}
-	profiles := resolver.Matrix().Profiles()
-	info, missing := os.Stat(ref)
-	profile, ok := profiles[strings.ToLower(ref)]
-	if ok && (missing != nil || info.IsDir()) {
+	if profile, ok := Profile(resolver.Matrix(), ref); ok {
 		if o.Quant != "" {
 			if _, err := modelfile.ParseTarget(o.Quant); err != nil {
 				return nil, nil, err
@@ -136,8 +141,9 @@ func (o *Options) assumeModel(resolver *resolve.Resolver, ref string) (*capabili
 		}
 		return &profile, nil, nil
 	}
+	_, missing := os.Stat(ref)
 	if os.IsNotExist(missing) && !hub.IsRef(ref) && !strings.ContainsAny(ref, `/\`) {
-		return nil, nil, fmt.Errorf("%q is neither a file nor a profile. %s", ref, suggest.Hint(ref, slices.Collect(maps.Keys(profiles))))
+		return nil, nil, fmt.Errorf("%q is neither a file nor a profile. %s", ref, suggest.Hint(ref, slices.Collect(maps.Keys(resolver.Matrix().Profiles()))))
 	}
 	if hub.IsRef(ref) {
 		path, ok := hub.Cached(ref, o.Env)

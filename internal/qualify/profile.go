@@ -2,23 +2,12 @@ package qualify
 
 import (
 	"context"
-	"os"
 	"slices"
-	"strings"
 
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/internal/check/testmodel"
-	"github.com/jacquard/jacquard/internal/matrix"
 )
-
-// Profile returns the profile that a model's name stands for, if it does. As for
-// resolve, a file of that name goes first, and a folder does not.
-func Profile(m *matrix.Matrix, name string) (capabilities.Model, bool) {
-	profile, ok := m.Profiles()[strings.ToLower(name)]
-	info, missing := os.Stat(name)
-	return profile, ok && (missing != nil || info.IsDir())
-}
 
 // writeRandom writes the tiny model of a profile's architecture that is most like it.
 // Its weights are floats if they are to be quantised on load.

@@ -16,6 +16,7 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/engine"
+	"github.com/jacquard/jacquard/internal/load"
 	"github.com/jacquard/jacquard/internal/matrix"
 	"github.com/jacquard/jacquard/internal/modelfile"
 	"github.com/jacquard/jacquard/internal/modelfile/hub"
@@ -94,7 +95,7 @@ func (s *subject) locate(ctx context.Context) (err error) {
 		s.path, err = jacquard.Pull(ctx, s.Model, s.Options...)
 		return err
 	}
-	if profile, ok := Profile(s.resolver.Matrix(), s.Model); ok {
+	if profile, ok := load.Profile(s.resolver.Matrix(), s.Model); ok {
 		dir, err := os.MkdirTemp("", "jacquard-qualify")
 		if err != nil {
 			return err

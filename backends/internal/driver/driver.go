@@ -25,6 +25,9 @@ var (
 // Alignment divides the offset of every buffer that a kernel is given.
 const Alignment = 256
 
+// LargestBuffer is the most that any driver gives a kernel, since kernels index with 32 bits.
+const LargestBuffer = 1<<32 - Alignment
+
 // Driver is one API. Its methods, and all those of a Device, are called on one
 // locked thread: a probe's own, or the device's from Open to Close.
 type Driver interface {
