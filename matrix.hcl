@@ -1,6 +1,6 @@
 # Which optimisation runs on which hardware for which model.
 # docs/matrix.md describes the language, and `resolve` shows what this file decides.
-# The measurements that rules cite are in evidence/, in a file for each feature.
+# Rules cite the measurements in evidence/. The profiles that `resolve -m` takes are in internal/matrix/profiles.hcl.
 # After an edit: `resolve lint`, `resolve diff`, and `go generate ./cmd/resolve`.
 format = 2
 
@@ -260,78 +260,6 @@ model_type "moe" { when = model.experts > 0 }
 model_type "iswa" { when = model.sliding_layers > 0 && model.full_layers > 0 }
 model_type "tq4" { when = contains(model.weight_types, "tq4_1s") }
 
-# ---- Profiles: models to ask "what if" about, without their files.
-
-profile "llama" {
-  summary      = "Shaped like Llama 3.1 8B in Q4_K_M"
-  architecture = "llama"
-  layers       = 32
-  full_layers  = 32
-  heads        = 32
-  kv_heads     = 8
-  head_size    = 128
-  width        = 4096
-  vocabulary   = 128256
-  context      = 131072
-  weight_types = ["q4_k", "q6_k"]
-}
-profile "qwen3" {
-  summary      = "Shaped like Qwen3-0.6B in Q8_0"
-  architecture = "qwen3"
-  layers       = 28
-  full_layers  = 28
-  heads        = 16
-  kv_heads     = 8
-  head_size    = 128
-  width        = 1024
-  vocabulary   = 151936
-  context      = 40960
-  weight_types = ["q8_0"]
-}
-profile "qwen3.6-tq4" {
-  summary      = "Shaped like Qwen3.6-35B-A3B in TQ4_1S; three layers in four are recurrent"
-  architecture = "qwen35moe"
-  layers       = 40
-  full_layers  = 10
-  heads        = 16
-  kv_heads     = 2
-  head_size    = 256
-  experts      = 256
-  width        = 2048
-  vocabulary   = 248320
-  context      = 262144
-  weight_types = ["f32", "q8_0", "tq4_1s"]
-}
-profile "gemma4" {
-  summary        = "Shaped like Gemma 4 26B-A4B in Q4_K_M"
-  architecture   = "gemma4"
-  layers         = 30
-  sliding_layers = 25
-  full_layers    = 5
-  heads          = 16
-  kv_heads       = 8
-  head_size      = 256
-  experts        = 128
-  width          = 2816
-  vocabulary     = 262144
-  context        = 262144
-  weight_types   = ["q4_k", "q6_k"]
-}
-profile "deepseek4" {
-  summary        = "Shaped like DeepSeek-V4-Flash with IQ2_XXS experts; every layer has a window"
-  architecture   = "deepseek4"
-  layers         = 43
-  sliding_layers = 43
-  heads          = 64
-  kv_heads       = 1
-  head_size      = 512
-  experts        = 256
-  width          = 4096
-  vocabulary     = 129280
-  context        = 1048576
-  weight_types   = ["f16", "iq2_xxs", "q2_k", "q8_0"]
-}
-
 # ---- Back ends, the preferred first. `--device auto` takes a GPU that a rule here admits, or, where none speaks, one
 # that wins a trial. `jacquard qualify --device … --write` adds a rule, after a pass on real hardware. None has yet.
 
@@ -451,11 +379,19 @@ guard "key_cache" {
 }
 
 # ---- Features. The first rule that matches decides: a feature's own, and then its groups'. With none, it is off.
-# `jacquard qualify --to matrix.hcl` writes the verified rules. docs/qualify.md gives the reasons for the bounds.
+# A rule with no status is untested. `jacquard qualify --to matrix.hcl` writes the verified ones.
+
+bounds "approximate" { # docs/qualify.md gives the reasons
+  max_kl_divergence       = 0.01
+  min_top_token_agreement = 0.9
+  max_perplexity_change   = 0.02
+  min_needles_found       = 0.8
+}
 
 feature "tq4_mmq" {
   summary = "Multiply TQ4_1S weights as int8 in prefill, rotating the activations once"
   env     = "GGML_TQ_MMQ"
+  bounds  = "approximate"
 
   param "min_batch" {
     summary = "The fewest tokens in a step that takes this path"
@@ -478,12 +414,6 @@ feature "tq4_mmq" {
     summary = "The rows of a matrix that a GPU's work group takes, for 32 tokens; 256 needs a matrix unit"
     default = 128
     values  = [64, 128, 256]
-  }
-  bounds {
-    max_kl_divergence       = 0.01
-    min_top_token_agreement = 0.9
-    max_perplexity_change   = 0.02
-    min_needles_found       = 0.8
   }
 
   rule "zen4_avx512_llama_dense_tq4_f16_f16" {
@@ -513,7 +443,6 @@ feature "tq4_mmq" {
   rule "cpu" {
     devices = ["cpu"]
     enabled = true
-    status  = "untested"
     reason  = "spares expanding the weights to floats"
   }
   rule "cdna2" {
@@ -579,7 +508,6 @@ feature "exact_prefill_batch" {
   rule "cpu" {
     devices = ["cpu"]
     enabled = true
-    status  = "untested"
     reason  = "CPU kernels give a token the same bits in a group of any width"
     params  = { width = 4096 }
   }
@@ -636,7 +564,6 @@ feature "far_prefetch" {
   rule "avx512" {
     devices = ["avx512"]
     enabled = true
-    status  = "untested"
     reason  = "keeps more reads of memory in flight than a prefetch to the first-level cache can"
   }
 }
@@ -644,18 +571,13 @@ feature "far_prefetch" {
 feature "sparse_v" {
   summary = "Skip V rows whose attention weight is negligible (approximate)"
   env     = "TURBO_SPARSE_V"
+  bounds  = "approximate"
 
   param "threshold" {
     summary = "The share of the peak weight under which a row is skipped"
     default = 0.000001
     min     = 0
     max     = 0.01
-  }
-  bounds {
-    max_kl_divergence       = 0.01
-    min_top_token_agreement = 0.9
-    max_perplexity_change   = 0.02
-    min_needles_found       = 0.8
   }
 
   rule "ice_lake_avx512" {
@@ -692,6 +614,7 @@ feature "sparse_v_tau" {
   summary     = "Read only a sample of the V rows that weigh far less than the peak (approximate)"
   disable_env = "JACQUARD_DISABLE_SPARSE_V_TAU"
   off_env     = "TURBO_SPARSE_V"
+  bounds      = "approximate"
 
   param "tau" {
     summary = "The share of the peak weight under which a row is left to chance"
@@ -715,12 +638,6 @@ feature "sparse_v_tau" {
     summary = "How many of the last positions are never skipped"
     default = 32
     min     = 0
-  }
-  bounds {
-    max_kl_divergence       = 0.01
-    min_top_token_agreement = 0.9
-    max_perplexity_change   = 0.02
-    min_needles_found       = 0.8
   }
 
   rule "nvidia_iswa" {
@@ -766,32 +683,17 @@ feature "sparse_v_tau" {
 feature "half_product" {
   summary     = "Multiply quantised weights as binary16 on the matrix unit, in prefill"
   disable_env = "JACQUARD_DISABLE_HALF_PRODUCT"
-
-  bounds {
-    max_kl_divergence       = 0.01
-    min_top_token_agreement = 0.9
-    max_perplexity_change   = 0.02
-    min_needles_found       = 0.8
-  }
+  bounds      = "approximate"
 }
-
 feature "flash_attention" {
   summary     = "Take attention's two products on the matrix unit, in prefill"
   disable_env = "JACQUARD_DISABLE_FLASH_ATTENTION"
-
-  bounds {
-    max_kl_divergence       = 0.01
-    min_top_token_agreement = 0.9
-    max_perplexity_change   = 0.02
-    min_needles_found       = 0.8
-  }
+  bounds      = "approximate"
 }
-
 feature "fuse_heads" {
   summary     = "Normalise, turn and store attention's inputs in one launch of a GPU"
   disable_env = "JACQUARD_DISABLE_FUSE_HEADS"
 }
-
 feature "fuse_attend_quantize" {
   summary     = "Quantise attention's result as a GPU joins its parts"
   disable_env = "JACQUARD_DISABLE_FUSE_ATTEND_QUANTIZE"
@@ -822,7 +724,6 @@ group "fusions" {
   rule "cpu" {
     devices = ["cpu"]
     enabled = true
-    status  = "untested"
   }
 }
 
@@ -833,7 +734,6 @@ group "gpu_fusions" {
   rule "gpu" {
     backends = ["cuda", "hip", "metal", "vulkan"]
     enabled  = true
-    status   = "untested"
   }
 }
 
@@ -841,7 +741,6 @@ feature "fuse_norm_quantize" {
   summary     = "Normalise a row and quantise it in one pass"
   disable_env = "JACQUARD_DISABLE_FUSE_NORM_QUANTIZE"
 }
-
 feature "fuse_qkv" {
   summary     = "Compute the query, key and value products in one pass"
   disable_env = "JACQUARD_DISABLE_FUSE_QKV"
@@ -884,13 +783,11 @@ group "ds4_fusions" {
   rule "cpu" {
     devices = ["cpu"]
     enabled = true
-    status  = "untested"
   }
   rule "m2" {
     devices = ["apple_pre_m5"]
     when    = device.family == "m2"
     enabled = true
-    status  = "untested"
   }
   rule "apple_pre_m5" {
     devices  = ["apple_pre_m5"]

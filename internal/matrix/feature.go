@@ -28,7 +28,13 @@ func (l *loader) feature(name string, b *body) {
 	f.DisableEnv = lo.Union(f.DisableEnv, b.variables("disable_env"))
 	f.OffEnv = lo.Union(f.OffEnv, b.variables("off_env"))
 	aliases, needs := b.names("aliases"), b.names("needs")
-	b.each("bounds", func(b *body) { b.bounds(f) })
+	for _, name := range b.names("bounds") {
+		if !l.bounds.has(name.text) {
+			l.missing("bounds", name, l.bounds.names)
+		}
+		f.Bounds = lo.Assign(f.Bounds, l.bounds.byName[name.text])
+	}
+	b.each("bounds", func(b *body) { f.Bounds = lo.Assign(f.Bounds, b.bounds()) })
 	b.named("param", func(name string, b *body) { b.param(f, name) })
 	var rules []*Rule
 	b.named("rule", func(name string, b *body) { rules = append(rules, b.ownRule(f, name, false)) })
@@ -48,15 +54,20 @@ func (l *loader) feature(name string, b *body) {
 	}
 }
 
-func (b *body) bounds(f *Feature) {
-	if f.Bounds == nil {
-		f.Bounds = map[string]float64{}
-	}
+// namedBounds reads bounds that features share. Only a whole matrix has them: an overlay amends one feature's.
+func (l *loader) namedBounds(name string, b *body) {
+	l.bounds.set(name, b.bounds())
+}
+
+// bounds reads a block of them.
+func (b *body) bounds() map[string]float64 {
+	limits := map[string]float64{}
 	for _, name := range []string{"max_kl_divergence", "min_top_token_agreement", "max_perplexity_change", "min_needles_found"} {
 		if x := 0.0; b.get(name, &x) {
-			f.Bounds[name] = x
+			limits[name] = x
 		}
 	}
+	return limits
 }
 
 // writtenRule is a rule with the names in it that each feature gives a meaning of its own.

@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/hashicorp/hcl/v2"
-	"github.com/samber/lo"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -30,6 +29,8 @@ type loader struct {
 	// needs holds each feature's "needs" as they were written.
 	needs  map[*Feature][]word
 	groups table[*group]
+	// bounds holds those that have a name, for features to share.
+	bounds table[map[string]float64]
 	// records holds the evidence of each feature that has cited some.
 	records map[string]*records
 }
@@ -62,6 +63,9 @@ func Load(sources ...Source) (*Matrix, error) {
 		}
 		if source.inherits != nil {
 			l.inherit(*source.inherits)
+		}
+		if source.Kind == Base && (source.Builtin || source.inherits != nil) {
+			l.addProfiles()
 		}
 	}
 	l.linkGroups()
@@ -143,6 +147,9 @@ func (l *loader) read(source Source) bool {
 	b.named("model_type", l.modelType)
 	b.named("profile", l.profile)
 	b.named("backend", l.backend)
+	if l.kind == Base {
+		b.named("bounds", l.namedBounds)
+	}
 	b.named("feature", l.feature)
 	// A plugin decides nothing for features other than its own.
 	if l.kind != Plugin {
@@ -189,14 +196,4 @@ func (l *loader) condition(into *table[*cond], name string, b *body, root, examp
 	if l.kind != Plugin || !into.has(name) {
 		into.set(name, group)
 	}
-}
-
-func (l *loader) profile(name string, b *body) {
-	model := l.m.profiles.byName[name]
-	b.get("summary", new(string))
-	b.fill(&model)
-	model.Architecture = strings.ToLower(model.Architecture)
-	model.WeightTypes = lo.Map(model.WeightTypes, func(t string, _ int) string { return strings.ToLower(t) })
-	slices.Sort(model.WeightTypes)
-	l.m.profiles.set(name, model)
 }

@@ -153,6 +153,24 @@ func TestConditions(t *testing.T) {
 	}
 }
 
+func TestFeaturesShareNamedBoundsAndAmendTheirOwn(t *testing.T) {
+	const base = "format = 2\nbounds \"usual\" {\nmax_kl_divergence = 0.01\nmin_needles_found = 0.8\n}\n" +
+		"feature \"a\" { bounds = \"usual\" }\nfeature \"b\" { bounds = \"usual\" }\n"
+	m := matrixtest.Load(t, base, "feature \"a\" {\nbounds { max_kl_divergence = 0.5 }\n}")
+	assert.Equal(t, map[string]float64{"max_kl_divergence": 0.5, "min_needles_found": 0.8}, m.Feature("a").Bounds)
+	assert.Equal(t, map[string]float64{"max_kl_divergence": 0.01, "min_needles_found": 0.8}, m.Feature("b").Bounds)
+
+	_, err := matrix.Load(matrixtest.Sources(base + `feature "c" { bounds = "usal" }`)...)
+	assert.ErrorContains(t, err, `Did you mean "usual"?`)
+}
+
+func TestACopyOfTheMatrixHasTheBuiltInProfilesUnlessItTakesTheirNames(t *testing.T) {
+	m, err := matrix.Load(matrix.Builtin("format = 2", nil).File("mine.hcl", []byte("format = 2\nprofile \"llama\" { layers = 3 }")))
+	require.NoError(t, err)
+	assert.Equal(t, capabilities.Model{Layers: 3, WeightTypes: []string{}}, m.Profiles()["llama"])
+	assert.Equal(t, 128, m.Profiles()["gemma4"].Experts)
+}
+
 func TestWhatQualifyNeedsIsKept(t *testing.T) {
 	m := matrixtest.Load(t, matrixtest.Text)
 	assert.Equal(t, map[string]float64{"max_kl_divergence": 0.001, "min_top_token_agreement": 0.99}, m.Feature("Sparse").Bounds)
