@@ -569,7 +569,7 @@ feature "far_prefetch" {
 }
 
 feature "sparse_v" {
-  summary = "Skip V rows whose attention weight is negligible (approximate)"
+  summary = "Skip V rows whose attention weight is negligible"
   env     = "TURBO_SPARSE_V"
   bounds  = "approximate"
 
@@ -611,7 +611,7 @@ feature "sparse_v" {
 }
 
 feature "sparse_v_tau" {
-  summary     = "Read only a sample of the V rows that weigh far less than the peak (approximate)"
+  summary     = "Read only a sample of the V rows that weigh far less than the peak"
   disable_env = "JACQUARD_DISABLE_SPARSE_V_TAU"
   off_env     = "TURBO_SPARSE_V"
   bounds      = "approximate"
