@@ -71,18 +71,24 @@ def result(model: Any, job: Job, **options: Any) -> torch.Tensor:
     return logits
 
 
-def record(job: Job) -> None:
+def load(folder: str) -> Any:
     options: dict[str, Any] = {"dtype": torch.float32, "attn_implementation": "eager", "output_loading_info": True}
-    config = AutoConfig.from_pretrained(job["folder"])
-    if (text := config.get_text_config()) is not config:
+    config = AutoConfig.from_pretrained(folder)
+    if (text := config.get_text_config()) is not config and not config.model_type.endswith("_assistant"):
         # Only the text model of a multimodal checkpoint is built.
         options |= {"config": text, "key_mapping": {r"^(language_model\.model|model\.language_model)\.": "model."}}
-    loaded: Any = AutoModelForCausalLM.from_pretrained(job["folder"], **options)
+    loaded: Any = AutoModelForCausalLM.from_pretrained(folder, **options)
     model, report = loaded
     report["unexpected_keys"] = [name for name in report["unexpected_keys"] if "vision_tower." not in name]
     # transformers fills a missing tensor with random values, and only warns.
     if any(report.values()):
-        sys.exit(f"{job['folder']} does not match its config: {report}")
+        sys.exit(f"{folder} does not match its config: {report}")
+    return model
+
+
+def record(job: Job) -> None:
+    model = load(job["folder"])
+    text = model.config
     # A recurrent layer's place in the cache has to be laid out beforehand.
     cache = HalfCache(config=text if "linear_attention" in (getattr(text, "layer_types", None) or []) else None)
     with torch.inference_mode():

@@ -110,7 +110,9 @@ func (e *executor) Run(ctx context.Context, step plugin.Step) (err error) {
 		}
 	}
 	for _, span := range step.Spans {
-		span.Sequence.(*sequence).finish(span.Position + len(span.Tokens))
+		if p.graph.Result != graph.Guess {
+			span.Sequence.(*sequence).finish(span.Position + len(span.Tokens))
+		}
 	}
 	return nil
 }
@@ -146,6 +148,18 @@ func (e *executor) begin(g *graph.Graph, spans []plugin.Span) error {
 	}
 	if len(spans) > e.spans {
 		return fmt.Errorf("a step of %d sequences is above the limit of %d", len(spans), e.spans)
+	}
+	return beginSequences(g, spans)
+}
+
+func beginSequences(g *graph.Graph, spans []plugin.Span) error {
+	if g.Result == graph.Guess {
+		for _, span := range spans {
+			if err := span.Sequence.(*sequence).beginGuess(span.Position, span.Position+len(span.Tokens)); err != nil {
+				return err
+			}
+		}
+		return nil
 	}
 	for _, span := range spans {
 		if err := span.Sequence.(*sequence).reserve(span.Position, span.Position+len(span.Tokens)); err != nil {

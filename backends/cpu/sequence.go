@@ -61,15 +61,33 @@ func (s *sequence) begin(start, end int, prefill bool) error {
 	if start == 0 {
 		clear(s.carried(0))
 	}
-	if start > 0 && s.restore != ledger.None {
-		s.pairUp(s.restore, func(saved, live []byte) { copy(live, saved) })
-	}
-	s.restore = ledger.None
+	s.restoreFor(start)
 	save, err := s.books.Begin(start, end, prefill)
 	if save != ledger.None {
 		s.pairUp(save, func(saved, live []byte) { copy(saved, live) })
 	}
 	return err
+}
+
+// restoreFor goes back to the checkpoint that Rewind chose, if a step from start needs one.
+func (s *sequence) restoreFor(start int) {
+	if start > 0 && s.restore != ledger.None {
+		s.pairUp(s.restore, func(saved, live []byte) { copy(live, saved) })
+	}
+	s.restore = ledger.None
+}
+
+// beginGuess prepares for a step of [graph.Guess]. One that lies within the sequence writes nothing.
+func (s *sequence) beginGuess(start, end int) error {
+	if end <= s.end {
+		return nil
+	}
+	if err := s.reserve(start, end); err != nil {
+		return err
+	}
+	s.restoreFor(start)
+	s.books.Overwrite(end)
+	return nil
 }
 
 // finish records that the step is whole.

@@ -100,8 +100,15 @@ func (e *executor) check(step plugin.Step) error {
 // runCurrent runs the step, on the device's thread. Either all of its spans finish, or none.
 func (e *executor) runCurrent() error {
 	g, spans := &e.graphs[e.current.Graph], e.current.Spans
+	guess := g.graph.Result == graph.Guess
 	for _, span := range spans {
-		if err := span.Sequence.(*sequence).begin(span.Position, span.Position+len(span.Tokens), g.graph.Phase != graph.Decode); err != nil {
+		var err error
+		if s, end := span.Sequence.(*sequence), span.Position+len(span.Tokens); guess {
+			err = s.beginGuess(span.Position, end)
+		} else {
+			err = s.begin(span.Position, end, g.graph.Phase != graph.Decode)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -109,7 +116,9 @@ func (e *executor) runCurrent() error {
 		return err
 	}
 	for _, span := range spans {
-		span.Sequence.(*sequence).finish(span.Position + len(span.Tokens))
+		if !guess {
+			span.Sequence.(*sequence).finish(span.Position + len(span.Tokens))
+		}
 	}
 	for i := range g.nodes {
 		if allRowsOf(spans, g.nodes[i].node.Out[0].Domain) > 0 {

@@ -108,6 +108,23 @@ func (s *sequence) begin(start, end int, prefill bool) error {
 	return nil
 }
 
+// beginGuess prepares for a step of [graph.Guess]. One that lies within the sequence writes nothing.
+func (s *sequence) beginGuess(start, end int) error {
+	if end <= s.end {
+		return nil
+	}
+	s.books.Overwrite(end)
+	for i, p := range s.owner.states.pools {
+		if p.kind == carried {
+			continue
+		}
+		if err := s.reserve(p, s.tables[i], start, end); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 func (s *sequence) reserve(p *pagePool, table pageTable, start, end int) error {
 	if p.kind == carried {
 		return s.owner.own(p, table, 1-s.books.Current, false)

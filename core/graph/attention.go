@@ -19,7 +19,7 @@ type (
 	Store struct{ Cache *KVCache }
 
 	// Attend is grouped-query attention. It is causal, but for the ranges of a step's [Mask].
-	// Inputs: the queries, then Store's effect.
+	// Inputs: the queries, then Store's effect, unless it only reads what earlier steps stored.
 	Attend struct {
 		Cache *KVCache
 		// Scale multiplies the scores.
@@ -42,7 +42,7 @@ func (g *Graph) Store(k, v *Value, cache KVCache) *Value {
 	}
 	cache.Index = len(g.States)
 	g.States = append(g.States, &cache)
-	return g.Apply(Store{&cache}, Value{Format: Effect}, k, v)
+	return g.write(Store{&cache}, k, v)
 }
 
 // Attend lets the queries attend to the cache that stored was written to.

@@ -105,6 +105,8 @@ type Graph struct {
 	statesBefore map[int]int
 	// The experts of the first delegatedLayers are [Delegated], and delegations counts those nodes.
 	delegatedLayers, delegations int
+	// writes has the effect of each write to a state, and kept those that stay whether or not they are read.
+	writes, kept []*Value
 	// listed is the mark of the nodes in Nodes. Each walk has a new one.
 	listed int
 	err    error
@@ -145,7 +147,7 @@ func (g *Graph) failf(format string, args ...any) {
 	}
 }
 
-// order lists the nodes that the logits depend on, inputs first, and drops the rest.
+// order lists the nodes that the logits and the kept writes depend on, inputs first, and drops the rest.
 func (g *Graph) order(logits *Value) error {
 	entered, listed := g.listed+1, g.listed+2
 	g.listed = listed
@@ -180,5 +182,8 @@ func (g *Graph) order(logits *Value) error {
 		g.Nodes = append(g.Nodes, n)
 	}
 	visit(logits)
+	for _, write := range g.kept {
+		visit(write)
+	}
 	return g.err
 }

@@ -59,6 +59,8 @@ type (
 		// Magnitude multiplies the cosines and sines.
 		Magnitude float32
 		Pairing   Pairing
+		// Ahead is added to each position.
+		Ahead int
 	}
 
 	// RoPE turns the elements of each head from First on, as many as it has angles

@@ -28,15 +28,20 @@ const (
 	Hidden
 	// Pooled is the mean of a span's hidden rows. See [Mean].
 	Pooled
+	// Guess is what a prediction layer makes of a token that the model has not read. The sequence
+	// stays as it was: the step writes only the layer's own states, and only past the sequence's end.
+	Guess
 )
 
 // String names the result in words.
-func (r Result) String() string { return [...]string{"logits", "hidden rows", "pooled rows"}[r] }
+func (r Result) String() string {
+	return [...]string{"logits", "hidden rows", "pooled rows", "guesses"}[r]
+}
 
 // The operations at a graph's two ends.
 type (
-	// Given is rows that the step brings with it, one for each token. They are what the
-	// layers before made on another device. No inputs, and a graph has at most one.
+	// Given is rows that the step brings with it, one for each token. They are what the layers before
+	// made on another device, or the hidden rows of a [Guess]. No inputs, and a graph has at most one.
 	Given struct{}
 
 	// Substitute copies its input, which has a row for each token, but for the tokens that their

@@ -51,7 +51,7 @@ func (g *Graph) Append(x *Value, keep int, half bool) *Value {
 	}
 	h := &History{len(g.States), x.Width, x.Domain, keep, half}
 	g.States = append(g.States, h)
-	return g.Apply(Append{h}, Value{Format: Effect, Domain: x.Domain}, x)
+	return g.write(Append{h}, x)
 }
 
 // historyOf finds what an Append wrote to.

@@ -21,7 +21,7 @@ func heads() fusion { return fusion{kernels: gpu.For(gpuHeads).Everywhere(), fus
 
 func fuseHeads(g *graph.Graph, n *graph.Node) {
 	store, ok := n.Op.(graph.Store)
-	if !ok {
+	if !ok || len(n.Out[0].Readers()) == 0 {
 		return
 	}
 	// Later layers may read the cache too, but their queries rest on this store.

@@ -33,7 +33,7 @@ var fileTypes = map[dtype.Type]uint32{
 var keptAsStored = []string{
 	"_norm.weight", "ffn_gate_inp", "position_embd", "token_types",
 	"ssm_conv1d", "shortconv.conv", "altup", "laurel", "per_layer_model_proj",
-	"hc_attn_", "hc_ffn_", "output_hc_", "compressor_ape", "attn_sinks",
+	"hc_attn_", "hc_ffn_", "output_hc_", "hc_head_", "compressor_ape", "attn_sinks",
 }
 
 // Targets lists the types that Requantize converts to.

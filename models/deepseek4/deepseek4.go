@@ -26,9 +26,9 @@ func (architecture) Name() string { return name }
 func (architecture) Load(file *plugin.File) (plugin.Network, error) {
 	h := header.New(name, file)
 	s := loadSizes(h, file)
-	n := &network{sizes: s, embedding: h.Tensor("token_embd.weight", s.Width, s.Vocabulary)}
+	n := &network{sizes: s, file: file, embedding: h.Tensor("token_embd.weight", s.Width, s.Vocabulary)}
 	// The tensors vouch for the sizes before anything of those sizes is made.
-	n.head = loadHead(h, s)
+	n.head = loadHead(h, headPrefix, s)
 	if h.Err() != nil {
 		return nil, h.Err()
 	}
@@ -36,11 +36,7 @@ func (architecture) Load(file *plugin.File) (plugin.Network, error) {
 	n.norm, n.output = decoder.LoadNorm(h, "output_norm", s.Width), decoder.LoadOutput(h, n.embedding, s.Sizes)
 	n.plain, n.stretched = loadAngles(h, s)
 	for i := 0; i < s.Layers && h.Err() == nil; i++ {
-		prefix := fmt.Sprintf("blk.%d.", i)
-		n.layers = append(n.layers, layer{
-			loadConnection(h, prefix, "attn", s), loadConnection(h, prefix, "ffn", s),
-			loadAttention(h, prefix, s, s.ratios[i]), loadFeedForward(h, prefix, s, i),
-		})
+		n.layers = append(n.layers, loadLayer(h, fmt.Sprintf("blk.%d.", i), s, i, s.ratios[i]))
 	}
 	if err := h.Finish(); err != nil {
 		return nil, err
@@ -50,6 +46,7 @@ func (architecture) Load(file *plugin.File) (plugin.Network, error) {
 
 type network struct {
 	*sizes
+	file      *plugin.File
 	embedding *graph.Weight
 	// plain is for the layers that compress nothing.
 	plain, stretched graph.Angles
@@ -66,27 +63,53 @@ type layer struct {
 	feedForward                        feedForward
 }
 
-// Build implements plugin.Network.
+func loadLayer(h *header.Reader, prefix string, s *sizes, i, ratio int) layer {
+	return layer{
+		loadConnection(h, prefix, "attn", s), loadConnection(h, prefix, "ffn", s),
+		loadAttention(h, prefix, s, ratio), loadFeedForward(h, prefix, s, i),
+	}
+}
+
+// ending is the part of a layer that works on each token alone. It gives the streams of the tokens that it keeps.
+type ending = func(keep func(*graph.Value) *graph.Value) *graph.Value
+
+// begin builds a layer as far as tokens meet.
+func (l layer) begin(g *graph.Graph, streams *graph.Value, r rotary, streamNorm decoder.Norm) ending {
+	x, weights := l.aroundAttention.read(g, streams, streamNorm)
+	heads := l.attention.mix(g, x, r)
+	return func(keep func(*graph.Value) *graph.Value) *graph.Value {
+		streams := g.Spread(keep(streams), l.attention.project(g, keep(heads)), keep(weights))
+		x, weights := l.aroundFeedForward.read(g, streams, streamNorm)
+		return g.Spread(streams, l.feedForward.apply(g, x), weights)
+	}
+}
+
+// Build implements plugin.Network. No later layer reads the last one's other rows.
 func (n *network) Build(g *graph.Graph) *graph.Value {
-	streams := g.Concat(slices.Repeat([]*graph.Value{g.Input(g.Embed(n.embedding))}, n.streams)...)
+	_, _, end := n.pass(g)
+	return n.result(g, end(g.KeepOutputs))
+}
+
+// pass builds all but the last layer's ending.
+func (n *network) pass(g *graph.Graph) (embedded *graph.Value, plain rotary, end ending) {
+	embedded = g.Input(g.Embed(n.embedding))
+	streams := g.Concat(slices.Repeat([]*graph.Value{embedded}, n.streams)...)
 	plain, stretched := newRotary(g, n.plain, nil), newRotary(g, n.stretched, n.ratios)
 	for i, l := range n.layers {
+		if end != nil {
+			streams = end(func(v *graph.Value) *graph.Value { return v })
+		}
 		g.SetLayer(i)
 		rotary := stretched
 		if l.attention.compressor == nil {
 			rotary = plain
 		}
-		x, weights := l.aroundAttention.read(g, streams, n.streamNorm)
-		heads := l.attention.mix(g, x, rotary)
-		if i == len(n.layers)-1 {
-			// No later layer reads the other rows.
-			streams, weights, heads = g.KeepOutputs(streams), g.KeepOutputs(weights), g.KeepOutputs(heads)
-		}
-		streams = g.Spread(streams, l.attention.project(g, heads), weights)
-
-		x, weights = l.aroundFeedForward.read(g, streams, n.streamNorm)
-		streams = g.Spread(streams, l.feedForward.apply(g, x), weights)
+		end = l.begin(g, streams, rotary, n.streamNorm)
 	}
+	return embedded, plain, end
+}
+
+func (n *network) result(g *graph.Graph, streams *graph.Value) *graph.Value {
 	return g.Output(n.norm.Apply(g, n.head.read(g, streams, n.streamNorm)), n.output.Apply)
 }
 

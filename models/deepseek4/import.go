@@ -3,6 +3,7 @@ package deepseek4
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/jacquard/jacquard/core/graph"
@@ -29,7 +30,8 @@ func (architecture) Import(data []byte, tensors []*graph.Weight) (*plugin.File, 
 	}
 	common.Experts, common.FeedForward = cmp.Or(c.Experts, 256), 0
 	common.RopeScaling, common.RopeParameters, common.RopeShare = nil, nil, 0
-	file, err := common.File(name, withoutDrafts(tensors))
+	tensors, dspark := sortDrafts(tensors)
+	file, err := common.File(name, tensors)
 	if err != nil {
 		return nil, err
 	}
@@ -37,10 +39,18 @@ func (architecture) Import(data []byte, tensors []*graph.Weight) (*plugin.File, 
 	if err != nil {
 		return nil, fmt.Errorf("config.json: %w", err)
 	}
+	if dspark {
+		keys[dsparkKey] = true
+	}
 	for key, value := range keys {
 		file.Metadata[name+"."+key] = value
 	}
+	// The prediction layer gets ds4's names, since llama.cpp has none for its head beside the model's.
+	ds4 := strings.NewReplacer(headPrefix, "hc_head_", "output_norm", "norm")
 	for _, w := range file.Weights {
+		if rest, ok := strings.CutPrefix(w.Name, "blk."+predictionLayer+"."); ok {
+			w.Name = ownPrefix + ds4.Replace(rest)
+		}
 		// DeepSeek's name for this bias makes it look like the router's own.
 		if layer, ok := strings.CutSuffix(w.Name, "ffn_gate_inp.bias"); ok {
 			w.Name = layer + "exp_probs_b.bias"
@@ -50,19 +60,31 @@ func (architecture) Import(data []byte, tensors []*graph.Weight) (*plugin.File, 
 	return file, nil
 }
 
-// withoutDrafts leaves out the layer that predicts further tokens.
-func withoutDrafts(tensors []*graph.Weight) (kept []*graph.Weight) {
+// predictionLayer stands for the prediction layer's number while tensors are renamed.
+const predictionLayer = "mtp"
+
+// sortDrafts makes the first prediction layer one among the others. It leaves out any more, and DSpark's.
+func sortDrafts(tensors []*graph.Weight) (kept []*graph.Weight, dspark bool) {
+	dspark = slices.ContainsFunc(tensors, isDSpark)
 	for _, t := range tensors {
-		if !strings.HasPrefix(strings.TrimPrefix(t.Name, "model."), "mtp.") {
+		name := strings.TrimPrefix(t.Name, "model.")
+		if rest, ok := strings.CutPrefix(name, ownPrefix); ok && !dspark {
+			w := *t
+			w.Name = "layers." + predictionLayer + "." + rest
+			kept = append(kept, &w)
+		} else if !strings.HasPrefix(name, "mtp.") {
 			kept = append(kept, t)
 		}
 	}
-	return kept
+	return kept, dspark
 }
 
 // names maps the names that transformers holds, and those of DeepSeek's own checkpoints, to GGUF's.
 func names() map[string]string {
 	all := map[string]string{"embed": "token_embd", "head": "output"}
+	for _, same := range []string{"e_proj", "h_proj", "enorm", "hnorm"} {
+		all[same] = same
+	}
 	add := func(gguf, transformers, own string) { all[transformers], all[own] = gguf, gguf }
 	for _, part := range []string{"fn", "base", "scale"} {
 		add("output_hc_"+part+".weight", "hc_head.hc_"+part, "hc_head_"+part)

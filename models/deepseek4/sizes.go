@@ -17,6 +17,8 @@ const (
 	// roundingKey is ours. It switches the rounding of cached rows to FP8 and FP4, and
 	// their storage as float16. The model was trained with it; transformers has none.
 	roundingKey = "attention.rounding"
+	// dsparkKey is ours too. It says that the model's folder had DSpark's layers, which are left out.
+	dsparkKey = "dspark"
 
 	// The compression ratios. Layers of the first overlap their blocks, and have an indexer.
 	sparseRatio, heavyRatio = 4, 128
@@ -46,6 +48,8 @@ type sizes struct {
 	limits, sharedLimits []float64
 	weightScale          float32
 	normalized           bool
+
+	dspark bool
 }
 
 func loadSizes(h *header.Reader, file *plugin.File) *sizes {
@@ -69,6 +73,7 @@ func loadSizes(h *header.Reader, file *plugin.File) *sizes {
 		weightScale:   float32(h.PositiveOr("expert_weights_scale", 1)),
 
 		normalized: h.BoolOr("expert_weights_norm", true),
+		dspark:     h.BoolOr(dsparkKey, false),
 	}
 	s.dropPredictionLayers(h, file)
 	if s.Layers > len(file.Weights) {
@@ -99,6 +104,11 @@ func isReference(file *plugin.File) bool {
 
 // dropPredictionLayers leaves out the layers that draft further tokens. Some files count one that they lack.
 func (s *sizes) dropPredictionLayers(h *header.Reader, file *plugin.File) {
+	for _, w := range file.Weights {
+		if strings.HasPrefix(w.Name, ownPrefix) {
+			h.Ignore(w.Name)
+		}
+	}
 	for range min(h.CountOrNone("nextn_predict_layers"), s.Layers-1) {
 		prefix := fmt.Sprintf("blk.%d.", s.Layers-1)
 		if !h.Has(prefix + "nextn.eh_proj.weight") {

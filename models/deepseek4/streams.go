@@ -37,10 +37,13 @@ type head struct {
 	epsilon             float32
 }
 
-func loadHead(h *header.Reader, s *sizes) head {
+// headPrefix begins the names of the model's own head.
+const headPrefix = "output_hc_"
+
+func loadHead(h *header.Reader, prefix string, s *sizes) head {
 	return head{
-		h.Tensor("output_hc_fn.weight", s.streams*s.Width, s.streams),
-		h.Tensor("output_hc_scale.weight", 1), h.Tensor("output_hc_base.weight", s.streams), s.streamEpsilon,
+		h.Tensor(prefix+"fn.weight", s.streams*s.Width, s.streams),
+		h.Tensor(prefix+"scale.weight", 1), h.Tensor(prefix+"base.weight", s.streams), s.streamEpsilon,
 	}
 }
 

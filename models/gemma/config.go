@@ -41,6 +41,11 @@ var names = map[string]string{
 	"pre_feedforward_layernorm_2":  "pre_ffw_norm_2",
 	"post_feedforward_layernorm_1": "post_ffw_norm_1",
 	"post_feedforward_layernorm_2": "post_ffw_norm_2",
+
+	"pre_projection":                  "nextn.pre_projection",
+	"post_projection":                 "nextn.post_projection",
+	"masked_embedding.centroids":      centroidsName,
+	"masked_embedding.token_ordering": orderName,
 }
 
 // config is the part of config.json that both generations have.

@@ -24,7 +24,11 @@ func (a gemma3) Load(file *plugin.File) (plugin.Network, error) {
 	h.Refuse("expert_count", "experts")
 	p := loadPlan(h)
 	p.scoreScale = scoreScale3(p.Layers, p.Width, p.Heads, p.headSizes[full])
-	return p.load(h)
+	n, err := p.load(h)
+	if err != nil {
+		return nil, err
+	}
+	return n, nil
 }
 
 // scoreScale3 is Gemma 3's scale of attention scores in a GGUF that gives none.
@@ -46,5 +50,9 @@ func (a gemma4) Load(file *plugin.File) (plugin.Network, error) {
 	p.scoreScale, p.fourth = 1, true
 	p.sharedLayers, p.perLayerWidth = h.CountOrNone(sharedKey), h.CountOrNone(perLayerKey)
 	p.experts = decoder.LoadExpertSizes(h)
-	return p.load(h)
+	n, err := p.load(h)
+	if err != nil {
+		return nil, err
+	}
+	return fourth{n}, nil
 }

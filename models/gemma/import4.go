@@ -36,12 +36,19 @@ type config4 struct {
 }
 
 func (gemma4) ModelTypes() []string {
-	return []string{"gemma4", "gemma4_text", "gemma4_unified", "gemma4_unified_text"}
+	return []string{"gemma4", "gemma4_text", "gemma4_unified", "gemma4_unified_text", "gemma4_assistant", "gemma4_unified_assistant"}
 }
 
 func (a gemma4) Import(data []byte, tensors []*graph.Weight) (*plugin.File, error) {
-	c := config4{config: defaults(a.Name(), 30, 512), PerLayerWidth: new(uint32(256)), FullHeadSize: 512}
-	if unified(data) {
+	if strings.HasSuffix(hf.ModelType(data), "_assistant") {
+		return importAssistant(data, tensors)
+	}
+	return import4(a.Name(), unified(data), data, tensors)
+}
+
+func import4(architecture string, unified bool, data []byte, tensors []*graph.Weight) (*plugin.File, error) {
+	c := config4{config: defaults(architecture, 30, 512), PerLayerWidth: new(uint32(256)), FullHeadSize: 512}
+	if unified {
 		c.Window, c.Context, c.PerLayerWidth = new(uint32(1024)), 262144, nil
 	}
 	tensors, err := c.parse(&c, data, tensors)
@@ -75,7 +82,7 @@ func (a gemma4) Import(data []byte, tensors []*graph.Weight) (*plugin.File, erro
 		keys["expert_count"], keys["expert_used_count"] = c.ExpertCount, c.ExpertsUsed
 		keys["expert_feed_forward_length"] = c.ExpertFeedForward
 	}
-	return c.file(a.Name(), tensors, keys)
+	return c.file(architecture, tensors, keys)
 }
 
 // unified reports whether a config is of the kind that has other defaults, and no per-layer embeddings.

@@ -5,7 +5,6 @@ import (
 
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/graph"
-	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/models/internal/decoder"
 	"github.com/jacquard/jacquard/models/internal/header"
 	"github.com/jacquard/jacquard/models/internal/rope"
@@ -39,6 +38,8 @@ type plan struct {
 	sharedLayers  int
 	perLayerWidth int
 	experts       decoder.ExpertSizes
+	// caches is set for an assistant, and has those of its model.
+	caches *[kinds]graph.KVCache
 }
 
 func loadPlan(h *header.Reader) plan {
@@ -73,7 +74,7 @@ func loadPattern(h *header.Reader, layers int) func(layer int) bool {
 	return func(layer int) bool { return (layer+1)%period != 0 }
 }
 
-func (p plan) load(h *header.Reader) (plugin.Network, error) {
+func (p plan) load(h *header.Reader) (*network, error) {
 	if err := h.Err(); err != nil {
 		return nil, err
 	}
@@ -106,7 +107,7 @@ func (p plan) load(h *header.Reader) (plugin.Network, error) {
 		l := p.loadLayer(h, i)
 		if l.keys != nil {
 			latest[l.kind] = l.cache
-		} else if latest[l.kind] != l.cache {
+		} else if p.caches == nil && latest[l.kind] != l.cache {
 			h.Failf("layer %d shares keys and values (%s), but no earlier layer has ones of its kind and size", i, h.Key(sharedKey))
 		}
 		n.add(l)
@@ -134,6 +135,9 @@ func (p plan) loadLayer(h *header.Reader, i int) layer {
 	prefix, kind, s := fmt.Sprintf("blk.%d.", i), p.kind(i), p.Sizes
 	s.HeadSize, s.KVHeads, s.FeedForward = p.headSizes[kind], p.kvHeads(i), p.feedForward(i)
 	s.CheckGroups(h)
+	if p.caches != nil {
+		checkConsults(h, i, s, p.caches[kind])
+	}
 	decoder.RefuseFusedQKV(h, prefix)
 	l := layer{
 		kind:             kind,

@@ -55,13 +55,20 @@ func (n *network) Facts() capabilities.Model { return n.facts }
 
 // Build implements plugin.Network.
 func (n *network) Build(g *graph.Graph) *graph.Value {
-	x := g.Input(g.Scale(g.Embed(n.embedding), root(n.facts.Width)))
+	return g.Output(n.pass(g, n.embed(g), new([kinds]*graph.Value), g.Attend), n.head)
+}
+
+func (n *network) embed(g *graph.Graph) *graph.Value {
+	return g.Input(g.Scale(g.Embed(n.embedding), root(n.facts.Width)))
+}
+
+// pass takes x through the layers, and gives the outputs' hidden rows. It keeps the last store of each kind in stored.
+func (n *network) pass(g *graph.Graph, x *graph.Value, stored *[kinds]*graph.Value, attend func(q, stored *graph.Value, scale float32) *graph.Value) *graph.Value {
 	var perLayer *graph.Value
 	if n.perLayer != nil {
 		perLayer = n.perLayer.apply(g, x)
 	}
 	angles := [kinds]*graph.Value{g.Angles(n.angles[full]), g.Angles(n.angles[sliding])}
-	var stored [kinds]*graph.Value
 	for i, l := range n.layers {
 		g.SetLayer(i)
 		keep := func(v *graph.Value) *graph.Value { return v }
@@ -75,7 +82,7 @@ func (n *network) Build(g *graph.Graph) *graph.Value {
 			stored[l.kind] = g.Store(g.RoPE(k, angles[l.kind], l.cache.HeadSize), v, l.cache)
 		}
 		q := g.RoPE(l.queryNorm.Apply(g, l.query.Apply(g, normed)), angles[l.kind], l.cache.HeadSize)
-		attention := keep(g.Attend(q, stored[l.kind], n.scoreScale))
+		attention := keep(attend(q, stored[l.kind], n.scoreScale))
 		x = g.Add(keep(x), l.afterAttention.Apply(g, l.attentionOut.Apply(g, attention)))
 
 		fed := l.feedForward.Apply(g, l.feedForwardNorm.Apply(g, x))
@@ -89,7 +96,7 @@ func (n *network) Build(g *graph.Graph) *graph.Value {
 		}
 		x = g.Gain(x, l.gain)
 	}
-	return g.Output(n.norm.Apply(g, x), n.head)
+	return n.norm.Apply(g, x)
 }
 
 func (n *network) head(g *graph.Graph, hidden *graph.Value) *graph.Value {

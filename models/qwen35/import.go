@@ -46,7 +46,8 @@ func (a architecture) Import(data []byte, tensors []*graph.Weight) (*plugin.File
 		return nil, err
 	}
 	turned, sections := c.TakeMultimodalRoPE([]int32{11, 11, 10})
-	file, err := c.File(a.Name(), textTensors(tensors))
+	tensors, predicts := placePrediction(textTensors(tensors), c.Layers)
+	file, err := c.File(a.Name(), tensors)
 	if err != nil {
 		return nil, err
 	}
@@ -56,6 +57,12 @@ func (a architecture) Import(data []byte, tensors []*graph.Weight) (*plugin.File
 	}
 	if err := addLayerTypes(keys, c, d.Interval); err != nil {
 		return nil, fmt.Errorf("config.json: %w", err)
+	}
+	if predicts {
+		keys["block_count"], keys[predictionKey] = c.Layers+1, uint32(1)
+		if listed, ok := keys[recurrentKey].([]bool); ok {
+			keys[recurrentKey] = append(listed, false)
+		}
 	}
 	for key, value := range keys {
 		file.Metadata[a.Name()+"."+key] = value
@@ -96,7 +103,7 @@ func (a architecture) parse(data []byte) (*hf.Config, deltaConfig, error) {
 }
 
 func (a architecture) defaults(string) hf.Config {
-	c := hf.Config{Context: 32768, KVHeads: new(uint32(4)), HeadDim: new(uint32(256)), RopeShare: 0.25, Names: names}
+	c := hf.Config{Context: 32768, KVHeads: new(uint32(4)), HeadDim: new(uint32(256)), RopeShare: 0.25, Names: lo.Assign(names, predictionNames)}
 	if a.experts {
 		c.KVHeads = new(uint32(2))
 		c.Mixture = hf.Mixture{HasExperts: true, Experts: 256, ExpertsUsed: 8, ExpertFeedForward: 512, SharedFeedForward: 512}
@@ -128,13 +135,13 @@ func addLayerTypes(keys plugin.Metadata, c *hf.Config, interval uint32) error {
 	return nil
 }
 
-// textTensors drops the image encoder and the draft layers. A language model that
+// textTensors drops the image encoder. A language model that
 // was saved alone may still have the names that it had beside them.
 func textTensors(tensors []*graph.Weight) []*graph.Weight {
 	return lo.FilterMap(tensors, func(t *graph.Weight, _ int) (*graph.Weight, bool) {
 		w := *t
 		w.Name = strings.Replace(w.Name, "language_model.", "", 1)
 		module, _, _ := strings.Cut(strings.TrimPrefix(w.Name, "model."), ".")
-		return &w, module != "visual" && module != "vision_tower" && module != "mtp"
+		return &w, module != "visual" && module != "vision_tower"
 	})
 }

@@ -38,10 +38,9 @@ func (a architecture) Name() string {
 }
 
 func (a architecture) Load(file *plugin.File) (plugin.Network, error) {
-	h, block := header.New(a.Name(), file), loadSharedMixture
+	h := header.New(a.Name(), file)
 	if !a.experts {
 		h.Refuse("expert_count", "experts")
-		block = decoder.LoadDense
 	}
 	h.Refuse("attention.sliding_window", "a sliding window")
 	s, heads := decoder.LoadSizes(h), loadDeltaHeads(h)
@@ -54,29 +53,42 @@ func (a architecture) Load(file *plugin.File) (plugin.Network, error) {
 	if err := h.Err(); err != nil {
 		return nil, err
 	}
-	return decoder.Assemble(h, s, rope.LoadForText(h, turned, graph.Halves), func(i int, prefix string) decoder.Layer {
-		l := decoder.Layer{MixerNorm: decoder.LoadNorm(h, prefix+"attn_norm", s.Width)}
+	model, err := decoder.Assemble(h, s, rope.LoadForText(h, turned, graph.Halves), func(i int, prefix string) decoder.Layer {
 		if listed == nil && recurs(i, interval) || listed != nil && listed[i] {
-			l.Mixer = loadDeltaNet(h, prefix, s.Width, heads)
-			l.MixerOut = decoder.LoadLinear(h, prefix+"ssm_out", heads.Values*heads.ValueSize, s.Width)
-		} else {
-			l.Mixer = loadGatedAttention(h, prefix, s)
-			l.MixerOut = decoder.LoadLinear(h, prefix+"attn_output", s.Heads*s.HeadSize, s.Width)
+			return a.loadLayer(h, prefix, s, &heads)
 		}
-		l.BlockNorm, l.Block = decoder.LoadNorm(h, prefix+"post_attention_norm", s.Width), block(h, prefix, s)
-		return l
+		return a.loadLayer(h, prefix, s, nil)
 	})
+	if err != nil {
+		return nil, err
+	}
+	return network{model, a, file, s}, nil
+}
+
+// loadLayer reads a delta net with those heads, or for nil a layer that attends.
+func (a architecture) loadLayer(h *header.Reader, prefix string, s decoder.Sizes, heads *graph.DeltaHeads) decoder.Layer {
+	l, block := decoder.Layer{MixerNorm: decoder.LoadNorm(h, prefix+"attn_norm", s.Width)}, decoder.LoadDense
+	if heads != nil {
+		l.Mixer = loadDeltaNet(h, prefix, s.Width, *heads)
+		l.MixerOut = decoder.LoadLinear(h, prefix+"ssm_out", heads.Values*heads.ValueSize, s.Width)
+	} else {
+		l.Mixer = loadGatedAttention(h, prefix, s)
+		l.MixerOut = decoder.LoadLinear(h, prefix+"attn_output", s.Heads*s.HeadSize, s.Width)
+	}
+	if a.experts {
+		block = loadSharedMixture
+	}
+	l.BlockNorm, l.Block = decoder.LoadNorm(h, prefix+"post_attention_norm", s.Width), block(h, prefix, s)
+	return l
 }
 
 func recurs(layer, interval int) bool { return (layer+1)%interval != 0 }
 
-// skipDraftLayers returns how many of a file's blocks are the model's own. The others
-// guess further tokens for speculative decoding, and no logit depends on them.
+// skipDraftLayers returns how many of a file's blocks are the model's own.
 func skipDraftLayers(h *header.Reader, file *plugin.File, blocks int) int {
-	const key = "nextn_predict_layers"
-	layers := blocks - h.CountOrNone(key)
+	layers := blocks - h.CountOrNone(predictionKey)
 	if layers < 1 {
-		h.Failf("%s is %d, which leaves none of the %d blocks", h.Key(key), blocks-layers, blocks)
+		h.Failf("%s is %d, which leaves none of the %d blocks", h.Key(predictionKey), blocks-layers, blocks)
 	}
 	for _, w := range file.Weights {
 		number, _, _ := strings.Cut(strings.TrimPrefix(w.Name, "blk."), ".")

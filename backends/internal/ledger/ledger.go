@@ -78,13 +78,19 @@ func (l *Ledger) Begin(start, end int, prefill bool) (save int, err error) {
 		save, l.SavedAt[oldest] = oldest, start
 	}
 
+	l.Overwrite(end)
+	return save, nil
+}
+
+// Overwrite records that a step writes rows up to end-1. For a guess that is all: it
+// leaves the carries alone, makes no checkpoint, and is never finished.
+func (l *Ledger) Overwrite(end int) {
 	l.reached = max(l.reached, end)
 	for _, ring := range l.States.Histories {
 		if lost := end - ring.Rows; lost > 0 {
 			l.floor = max(l.floor, lost+ring.Keep-1)
 		}
 	}
-	return save, nil
 }
 
 // Finish records that the step is whole.

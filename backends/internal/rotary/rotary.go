@@ -20,7 +20,7 @@ func Writer(op graph.Angles, divisors []float32) func(row []float32, position in
 		cosines, sines := row[:2*count], row[2*count:]
 		for i, frequency := range frequencies {
 			// The angle is rounded to float32, as it was when the model was trained.
-			sin, cos := math.Sincos(float64(float32(float32(position) * frequency)))
+			sin, cos := math.Sincos(float64(float32(float32(position+op.Ahead) * frequency)))
 			first, second := i, i+count
 			if op.Pairing == graph.Adjacent {
 				first, second = 2*i, 2*i+1

@@ -20,6 +20,9 @@ type spec struct {
 	vocabulary, context                  int
 	tied, attentionBias, feedForwardBias bool
 	gemma4
+	assistant
+	// predicts adds a prediction layer.
+	predicts bool
 	// family, if not nil, takes the place of Llama's layers.
 	family family
 	// textPrefix, if set, makes it the text model of a multimodal checkpoint, whose tensors' names begin so.

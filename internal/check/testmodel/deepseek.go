@@ -37,15 +37,14 @@ func (d deepSeek) addLayers(s spec, add func(name string, shape ...int)) {
 		add(prefix+"base", weights)
 		add(prefix+"scale", scales)
 	}
-	for i, ratio := range d.ratios {
-		layer := fmt.Sprintf("model.layers.%d.", i)
+	addLayer := func(layer string, ratio int, hashed bool) {
 		connection(layer+"attn_hc.", streams*(2+streams), 3)
 		add(layer+"input_layernorm.weight", s.width)
 		d.addAttention(s, layer+"self_attn.", ratio, add)
 
 		connection(layer+"ffn_hc.", streams*(2+streams), 3)
 		add(layer+"post_attention_layernorm.weight", s.width)
-		if i < d.hashLayers {
+		if hashed {
 			add(layer+"mlp.gate.tid2eid", d.used, s.vocabulary)
 		} else {
 			add(layer+"mlp.gate.e_score_correction_bias", d.experts)
@@ -53,7 +52,19 @@ func (d deepSeek) addLayers(s spec, add func(name string, shape ...int)) {
 		qwenExperts{count: d.experts, feedForward: s.feedForward, stacked: true}.addExperts(s, layer, add)
 		s.addGated(layer+"mlp.shared_experts.", s.feedForward, add)
 	}
+	for i, ratio := range d.ratios {
+		addLayer(fmt.Sprintf("model.layers.%d.", i), ratio, i < d.hashLayers)
+	}
 	connection("model.hc_head.hc_", streams, 1)
+	if s.predicts {
+		addLayer("mtp.0.", 0, false)
+		connection("mtp.0.hc_head.hc_", streams, 1)
+		for _, norm := range []string{"enorm", "hnorm", "norm"} {
+			add("mtp.0."+norm+".weight", s.width)
+		}
+		add("mtp.0.e_proj.weight", s.width, s.width)
+		add("mtp.0.h_proj.weight", s.width, s.width)
+	}
 }
 
 func (d deepSeek) addAttention(s spec, prefix string, ratio int, add func(name string, shape ...int)) {

@@ -61,7 +61,9 @@ func (s spec) addGemmaLayer(i int, add func(name string, shape ...int)) {
 	add("self_attn.q_norm.weight", s.headSize)
 	add("self_attn.o_proj.weight", s.heads*s.headSize, s.width)
 	if i >= s.layers-s.sharedLayers {
-		s.feedForward *= 2
+		if s.served == 0 {
+			s.feedForward *= 2
+		}
 	} else {
 		add("self_attn.k_proj.weight", s.width, s.kvHeads*s.headSize)
 		add("self_attn.k_norm.weight", s.headSize)

@@ -45,7 +45,7 @@ func Checkpoint(t T, name string) (config map[string]any, tensors []*graph.Weigh
 
 func find(t T, name string) spec {
 	t.Helper()
-	s, ok := tiny[name]
+	s, ok := tinySpec(name)
 	if !ok {
 		t.Fatalf("there is no tiny model %q", name)
 	}

@@ -42,24 +42,33 @@ func (f qwenHybrid) addConfig(s spec, c config) {
 
 func (f qwenHybrid) addLayers(s spec, add func(name string, shape ...int)) {
 	for i := range s.layers {
-		layer := fmt.Sprintf("model.layers.%d.", i)
-		add(layer+"input_layernorm.weight", s.width)
-		if f.recurs(i) {
-			f.addDeltaNet(s, layer+"linear_attn.", add)
-		} else {
-			s.addAttention(layer, 2, add)
-		}
-		add(layer+"post_attention_layernorm.weight", s.width)
-		if f.experts.count == 0 {
-			s.addGated(layer+"mlp.", s.feedForward, add)
-			continue
-		}
-		f.experts.addExperts(s, layer, add)
-		s.addGated(layer+"mlp.shared_expert.", f.sharedFeedForward, add)
-		add(layer+"mlp.shared_expert_gate.weight", s.width, 1)
+		f.addLayer(s, fmt.Sprintf("model.layers.%d.", i), f.recurs(i), add)
 	}
-	// One tensor stands for the draft layers.
+	// Without the rest, this is a stray tensor of the prediction layer.
 	add("mtp.fc.weight", 2*s.width, s.width)
+	if s.predicts {
+		f.addLayer(s, "mtp.layers.0.", false, add)
+		for _, norm := range []string{"pre_fc_norm_embedding", "pre_fc_norm_hidden", "norm"} {
+			add("mtp."+norm+".weight", s.width)
+		}
+	}
+}
+
+func (f qwenHybrid) addLayer(s spec, layer string, recurs bool, add func(name string, shape ...int)) {
+	add(layer+"input_layernorm.weight", s.width)
+	if recurs {
+		f.addDeltaNet(s, layer+"linear_attn.", add)
+	} else {
+		s.addAttention(layer, 2, add)
+	}
+	add(layer+"post_attention_layernorm.weight", s.width)
+	if f.experts.count == 0 {
+		s.addGated(layer+"mlp.", s.feedForward, add)
+		return
+	}
+	f.experts.addExperts(s, layer, add)
+	s.addGated(layer+"mlp.shared_expert.", f.sharedFeedForward, add)
+	add(layer+"mlp.shared_expert_gate.weight", s.width, 1)
 }
 
 func (f qwenHybrid) addDeltaNet(s spec, prefix string, add func(name string, shape ...int)) {

@@ -35,7 +35,7 @@ func Shapes() []string { return slices.Sorted(maps.Keys(shapes)) }
 // File gives any model by name, with every matrix in one type and the vectors in
 // F32. Its rows are made as they are read, so it takes no memory to speak of.
 func File(name string, typ dtype.Type) (*plugin.File, error) {
-	s, ok := tiny[name]
+	s, ok := tinySpec(name)
 	if !ok {
 		s, ok = shapes[name]
 		if !ok {
@@ -114,6 +114,9 @@ func (s spec) config() config {
 		s.family.addConfig(s, c)
 	}
 	maps.Copy(c, s.extra)
+	if s.served > 0 {
+		return s.assistantConfig(c)
+	}
 	if s.textPrefix != "" {
 		return config{"model_type": strings.TrimSuffix(s.modelType, "_text"), "text_config": c}
 	}

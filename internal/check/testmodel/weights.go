@@ -44,6 +44,10 @@ func (s spec) tensors(matrices, vectors dtype.Type) []*graph.Weight {
 		s.addLayers(add)
 	}
 	add("model.norm.weight", s.width)
+	if s.served > 0 {
+		order := s.addAssistant(add)
+		list = append(list, order...)
+	}
 	if !s.tied {
 		add("lm_head.weight", s.width, s.vocabulary)
 	}

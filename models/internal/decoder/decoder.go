@@ -45,21 +45,35 @@ type network struct {
 	output    Linear
 }
 
-// Build implements plugin.Network.
+// Build implements plugin.Network. No later layer reads the last one's other rows.
 func (n *network) Build(g *graph.Graph) *graph.Value {
-	x := g.Input(g.Embed(n.embedding))
-	angles := g.Angles(n.angles)
-	for i, l := range n.layers {
+	_, _, end := n.pass(g)
+	return g.Output(end(g.KeepOutputs), n.output.Apply)
+}
+
+// pass builds the layers as far as tokens meet. From there, end goes on to the hidden rows of the tokens that it keeps.
+func (n *network) pass(g *graph.Graph) (embedded, angles *graph.Value, end func(keep func(*graph.Value) *graph.Value) *graph.Value) {
+	embedded, angles = g.Input(g.Embed(n.embedding)), g.Angles(n.angles)
+	x, last := embedded, len(n.layers)-1
+	for i, l := range n.layers[:last] {
 		g.SetLayer(i)
-		mixed := l.Mixer.Mix(g, l.MixerNorm.Apply(g, x), angles)
-		if i == len(n.layers)-1 {
-			// No later layer reads the other rows.
-			mixed, x = g.KeepOutputs(mixed), g.KeepOutputs(x)
-		}
-		x = g.Add(x, l.MixerOut.Apply(g, mixed))
-		x = g.Add(x, l.Block.Apply(g, l.BlockNorm.Apply(g, x)))
+		x = l.finish(g, x, l.mix(g, x, angles))
 	}
-	return g.Output(n.norm.Apply(g, x), n.output.Apply)
+	g.SetLayer(last)
+	mixed := n.layers[last].mix(g, x, angles)
+	return embedded, angles, func(keep func(*graph.Value) *graph.Value) *graph.Value {
+		return n.norm.Apply(g, n.layers[last].finish(g, keep(x), keep(mixed)))
+	}
+}
+
+func (l Layer) mix(g *graph.Graph, x, angles *graph.Value) *graph.Value {
+	return l.Mixer.Mix(g, l.MixerNorm.Apply(g, x), angles)
+}
+
+// finish is the part of the layer that works on each token alone.
+func (l Layer) finish(g *graph.Graph, x, mixed *graph.Value) *graph.Value {
+	x = g.Add(x, l.MixerOut.Apply(g, mixed))
+	return g.Add(x, l.Block.Apply(g, l.BlockNorm.Apply(g, x)))
 }
 
 // Facts implements plugin.Network.

@@ -8,6 +8,7 @@ import (
 	"math"
 	"reflect"
 	"slices"
+	"strings"
 
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
@@ -36,6 +37,17 @@ func New(architecture string, file *plugin.File) *Reader {
 		r.Failf("weights that need their inputs rotated (%s) are not supported; use another quantisation of the model", key)
 	}
 	return r
+}
+
+// Part gives a model's metadata with the tensors of its prediction layer: all
+// those of a file apart, or if that is nil its own that begin with one of the prefixes.
+func Part(model, apart *plugin.File, prefixes ...string) *plugin.File {
+	if apart != nil {
+		return &plugin.File{Metadata: model.Metadata, Weights: apart.Weights}
+	}
+	return &plugin.File{Metadata: model.Metadata, Weights: slices.DeleteFunc(slices.Clone(model.Weights), func(w *graph.Weight) bool {
+		return !slices.ContainsFunc(prefixes, func(prefix string) bool { return strings.HasPrefix(w.Name, prefix) })
+	})}
 }
 
 // Architecture is the name that the file is read as.

@@ -71,6 +71,35 @@ func (s joined) Release(lo, hi int) {
 	}
 }
 
+// Gather is the weight whose row i is row order[i] of another. The order is asked for only as rows are read.
+func Gather(name string, shape []int, of *graph.Weight, order func() ([]int32, error)) *graph.Weight {
+	return &graph.Weight{Name: name, Type: of.Type, Shape: shape, Source: gathered{of, order}}
+}
+
+type gathered struct {
+	of    *graph.Weight
+	order func() ([]int32, error)
+}
+
+func (s gathered) Rows(lo, hi int, buf []byte) ([]byte, error) {
+	order, err := s.order()
+	if err != nil {
+		return nil, err
+	}
+	size := s.of.RowBytes()
+	for i, from := range order[lo:hi] {
+		row, err := s.of.Source.Rows(int(from), int(from)+1, buf[i*size:])
+		if err != nil {
+			return nil, err
+		}
+		copy(buf[i*size:], row)
+	}
+	return buf[:(hi-lo)*size], nil
+}
+
+// Release does nothing, since rows that are yet to be read share their pages with these.
+func (gathered) Release(_, _ int) {}
+
 // Columns cuts each row of w into equal parts, and puts part order[i] in place i.
 func Columns(w *graph.Weight, order []int) error {
 	if w.Cols()%(len(order)*w.Type.BlockValues()) != 0 {
