@@ -42,7 +42,10 @@ func (a *app) devicesCommand() *cobra.Command {
 
 // probe asks a GPU's back end in a child, so that a broken driver is one more reason for having no device.
 func (a *app) probe(ctx context.Context, registry *plugin.Registry, api string) probe.Answer {
-	if _, unbuilt := registry.Backend(api); unbuilt != nil || api == matrix.CPU || !a.process.canSpawn() {
+	backend, unbuilt := registry.Backend(api)
+	// A machine with no driver pays for no process.
+	driver, knows := backend.(interface{ Missing() bool })
+	if unbuilt != nil || api == matrix.CPU || !a.process.canSpawn() || knows && driver.Missing() {
 		return probe.One(ctx, registry, api)
 	}
 	ctx, cancel := context.WithTimeout(ctx, probe.Deadline+lastWait)
@@ -57,6 +60,9 @@ func (a *app) probe(ctx context.Context, registry *plugin.Registry, api string) 
 		}
 		if _, ran := errors.AsType[*exec.ExitError](o.err); o.err != nil && !ran {
 			return probe.Answer{API: api, Reason: fmt.Sprintf("no process could be started to ask its driver (%v)", o.err)}
+		}
+		if ctx.Err() == nil && endedFromOutside(o.err) {
+			return probe.Answer{API: api, Reason: fmt.Sprintf("the process that asked its driver was ended (%v)", o.err)}
 		}
 		if ctx.Err() == nil {
 			return probe.Answer{API: api, Reason: fmt.Sprintf("its driver crashed the process that asked it (%v)", o.err), Fault: resolve.TrialCrashed}

@@ -46,15 +46,21 @@ func systemNames(system string, env map[string]string) []string {
 	return names
 }
 
+func namesOf(path string) []string {
+	if path == "" {
+		return systemNames(runtime.GOOS, environ.Read().Vars)
+	}
+	return []string{path}
+}
+
+// Missing implements driver.Installed.
+func (h hip) Missing() bool { return dynlib.Missing(namesOf(h.path)...) }
+
 // load returns the library at a path, or the system's, ready for use.
 func load(path string) (l *library, err error) {
-	names := []string{path}
-	if path == "" {
-		names = systemNames(runtime.GOOS, environ.Read().Vars)
-	}
 	l = &library{}
 	l.ArgumentsEnd, l.Describe = 3, l.describe
-	if l.Library.Library, err = dynlib.Open(names...); err == nil {
+	if l.Library.Library, err = dynlib.Open(namesOf(path)...); err == nil {
 		err = l.Bind(l.functions())
 	}
 	if err != nil {

@@ -18,9 +18,12 @@ type system struct {
 	standIn                         bool
 }
 
+// Missing implements driver.Installed.
+func (m metal) Missing() bool { return m == "" && runtime.GOOS != "darwin" }
+
 // load takes everything from one library, or with "" from macOS.
 func load(library string) (*system, error) {
-	if library == "" && runtime.GOOS != "darwin" {
+	if metal(library).Missing() {
 		return nil, errors.New("only macOS has Metal")
 	}
 	const frameworks = "/System/Library/Frameworks/"

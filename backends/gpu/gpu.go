@@ -37,6 +37,12 @@ func (b backend) Probe() (devices []capabilities.Device, err error) {
 	return devices, err
 }
 
+// Missing reports whether the driver's library is sure not to be installed. Probe then runs none of a vendor's code.
+func (b backend) Missing() bool {
+	installed, ok := b.driver.(driver.Installed)
+	return ok && installed.Missing()
+}
+
 // Supports implements plugin.Selective.
 func (b backend) Supports(device capabilities.Device) error {
 	if selective, ok := b.driver.(plugin.Selective); ok {

@@ -26,15 +26,21 @@ type library struct {
 	loadModule                                stream.Function
 }
 
+func nameOf(path string) string {
+	if runtime.GOOS == "windows" {
+		return cmp.Or(path, "nvcuda.dll")
+	}
+	return cmp.Or(path, "libcuda.so.1")
+}
+
+// Missing implements driver.Installed.
+func (c cuda) Missing() bool { return dynlib.Missing(nameOf(c.path)) }
+
 // load returns the library at a path, or the system's, ready for use.
 func load(path string) (l *library, err error) {
-	system := "libcuda.so.1"
-	if runtime.GOOS == "windows" {
-		system = "nvcuda.dll"
-	}
 	l = &library{}
 	l.Describe = l.describe
-	if l.Library.Library, err = dynlib.Open(cmp.Or(path, system)); err != nil {
+	if l.Library.Library, err = dynlib.Open(nameOf(path)); err != nil {
 		return nil, fmt.Errorf("NVIDIA's driver is needed: %w", err)
 	}
 	// The version comes first, since it says better than a missing function what is wrong.

@@ -75,6 +75,9 @@ func (l loader) names(system string, env map[string]string) (names []string) {
 	return names
 }
 
+// Missing implements driver.Installed.
+func (l loader) Missing() bool { return dynlib.Missing(l.names(runtime.GOOS, environ.Read().Vars)...) }
+
 // instance is a connection to all the installed drivers. A probe and each open device have their own.
 type instance struct {
 	vk     instanceFunctions

@@ -6,18 +6,19 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
+	"unicode/utf8"
 
 	"github.com/jacquard/jacquard/internal/reply/jsontree"
 	"github.com/jacquard/jacquard/internal/reply/schema"
 )
 
-const maxTools = 512
+const maxTools, maxToolName = 512, 128
 
 var (
 	// ErrNoTools is for a template whose way of calling tools is not known.
 	ErrNoTools = errors.New("the model's chat template has no tool calls in Qwen's or Llama 3's format; use such a model, or ask for JSON with a schema")
-	// toolName is what every format can write with no escapes.
-	toolName = regexp.MustCompile(`^[\pL\pN_.:/-]{1,128}$`)
+	// toolName is what every format can write with no escapes. A count here would cost every process megabytes to compile.
+	toolName = regexp.MustCompile(`^[\pL\pN_.:/-]+$`)
 	roles    = map[string]string{
 		"system": System, "developer": System, "user": User, "assistant": Assistant, "tool": ToolResult,
 	}
@@ -84,7 +85,7 @@ func (t *Template) ReadTools(tools []RawTool) (read []Tool, err error) {
 	taken := map[string]bool{}
 	for _, tool := range tools {
 		switch {
-		case !toolName.MatchString(tool.Name):
+		case !toolName.MatchString(tool.Name) || utf8.RuneCountInString(tool.Name) > maxToolName:
 			return nil, fmt.Errorf("a tool is named %.128q, but a name must be 1 to 128 letters, digits or any of _.:/-", tool.Name)
 		case taken[tool.Name]:
 			return nil, fmt.Errorf("two tools are named %q; rename one", tool.Name)

@@ -39,6 +39,9 @@ type Driver interface {
 	Open(index int) (Device, error)
 }
 
+// Installed is a Driver that can tell, without running any of its library's code, that there is no such library.
+type Installed interface{ Missing() bool }
+
 // Limits is what a device can hold and run.
 type Limits struct {
 	// Target is the form of kernel that it loads.

@@ -35,6 +35,11 @@ func Open(names ...string) (Library, error) {
 	return Library{}, fmt.Errorf("cannot load %s", strings.Join(reasons, "; nor "))
 }
 
+// Missing reports whether the system is sure to have none of the libraries. It runs no code of theirs.
+func Missing(names ...string) bool {
+	return !slices.ContainsFunc(names, func(name string) bool { return !missing(name) })
+}
+
 // Find returns a function, or 0 if the library has none of that name.
 func (l Library) Find(name string) Function { return Function(find(l.handle, name)) }
 

@@ -1,6 +1,8 @@
 package dynlib_test
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 	"unsafe"
 
@@ -35,4 +37,15 @@ func TestCalls(t *testing.T) {
 	strlen, args := libc.Find("strlen"), []uintptr{text}
 	assert.EqualValues(t, 4, strlen.Call(args...))
 	assert.Zero(t, testing.AllocsPerRun(100, func() { strlen.Call(args...) }))
+}
+
+// libanl comes with glibc, and nothing here links it.
+func TestALibraryIsFoundWithoutBeingLoaded(t *testing.T) {
+	assert.True(t, dynlib.Missing("libabsent.so.7", filepath.Join(t.TempDir(), "libabsent.so")))
+	for _, there := range []string{"libanl.so.1", "libc.so.6", os.DevNull} {
+		assert.False(t, dynlib.Missing("libabsent.so.7", there), there)
+	}
+	mapped, err := os.ReadFile("/proc/self/maps")
+	require.NoError(t, err)
+	assert.NotContains(t, string(mapped), "libanl")
 }

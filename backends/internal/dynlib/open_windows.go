@@ -1,6 +1,8 @@
 package dynlib
 
 import (
+	"errors"
+	"io/fs"
 	"path/filepath"
 
 	"golang.org/x/sys/windows"
@@ -8,8 +10,19 @@ import (
 
 // A bare name is sought beside the program and in System32, and never in the current folder.
 // What a library at a full path depends on is sought beside it too.
-func open(name string) (uintptr, error) {
-	flags := uintptr(windows.LOAD_LIBRARY_SEARCH_DEFAULT_DIRS)
+func open(name string) (uintptr, error) { return load(name, 0) }
+
+// missing maps the library as mere data.
+func missing(name string) bool {
+	handle, err := load(name, windows.LOAD_LIBRARY_AS_DATAFILE)
+	if err == nil {
+		_ = windows.FreeLibrary(windows.Handle(handle)) // it then stays mapped
+	}
+	return errors.Is(err, windows.ERROR_MOD_NOT_FOUND) || errors.Is(err, fs.ErrNotExist)
+}
+
+func load(name string, flags uintptr) (uintptr, error) {
+	flags |= windows.LOAD_LIBRARY_SEARCH_DEFAULT_DIRS
 	if filepath.IsAbs(name) {
 		name, flags = filepath.Clean(name), flags|windows.LOAD_LIBRARY_SEARCH_DLL_LOAD_DIR
 	}
