@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -30,7 +31,13 @@ import (
 // The value is a folder, in which each process that takes a step on the GPU leaves its role and its number.
 const gpuEnv, commandEnv = "TEST_WITH_GPU", "TEST_COMMAND"
 
+// childrenEnv, if set, is a folder in which each child leaves its number.
+const childrenEnv = "TEST_CHILDREN"
+
 func asProgramWithGPU() int {
+	if folder := os.Getenv(childrenEnv); folder != "" && os.Getenv("JACQUARD_CHILD") != "" {
+		lo.Must0(os.WriteFile(filepath.Join(folder, strconv.Itoa(os.Getpid())), nil, 0o600))
+	}
 	hang := func() { time.Sleep(time.Hour) }
 	// Nothing can recover from another goroutine's panic, as from a fault in C.
 	crash := func() { go panic("the driver crashed"); hang() }
@@ -43,6 +50,10 @@ func asProgramWithGPU() int {
 			crash()
 		case "hang", "stall":
 			hang()
+		case "pause":
+			for !slices.ContainsFunc(lo.Must(os.ReadDir(os.Getenv(gpuEnv))), func(e os.DirEntry) bool { return e.Name() == "go on" }) {
+				time.Sleep(10 * time.Millisecond)
+			}
 		}
 		return err
 	}
@@ -50,8 +61,14 @@ func asProgramWithGPU() int {
 	if fault == "probe" {
 		backend.Probing = crash
 	}
+	if fault == "subcommand" {
+		if os.Args[1] != "llm" {
+			return 2
+		}
+		os.Args = os.Args[1:]
+	}
 	return cli.Main(func(ctx context.Context, args []string, streams cli.IO, plugins ...plugin.Plugin) int {
-		if fault == "hang" {
+		if fault == "hang" || fault == "pause" {
 			cli.SetTrialDeadline(streams, 3*time.Second)
 		}
 		return lo.Ternary(os.Getenv(commandEnv) == "resolve", cli.Resolve, cli.Jacquard)(ctx, args, streams, plugins...)
@@ -191,4 +208,11 @@ func TestAnInterruptedTrialIsNoVerdict(t *testing.T) {
 	assert.Contains(t, log, "interrupted")
 	assert.Equal(t, resolve.TrialDue, m.plan().Trials[0].Outcome)
 	assert.Empty(t, namesIn(t, m.temp))
+}
+
+func TestAProgramMayTakeArgumentsOfItsOwnBeforeMain(t *testing.T) {
+	m := newMachine(t, "subcommand")
+	_, log := m.succeed("jacquard", append([]string{"llm"}, briefRun...)...)
+	assert.NotContains(t, log, "passed over")
+	assert.Equal(t, 1, m.count("trial"))
 }

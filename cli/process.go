@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"os"
 	"os/exec"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/jacquard/jacquard/backends/gpus"
@@ -20,6 +22,9 @@ import (
 
 // childEnv holds a child's task, in JSON.
 const childEnv = "JACQUARD_CHILD"
+
+// firstArgs are those that the program was started with. It may change os.Args on its way to Main, and a child takes the same way.
+var firstArgs = slices.Clone(os.Args[min(1, len(os.Args)):])
 
 // childTask is what a child is for.
 type childTask struct {
@@ -76,9 +81,19 @@ func (p *process) canSpawn() bool { return p != nil && p.childTask == childTask{
 // child is the same command line, with a task.
 func (p *process) child(ctx context.Context, e childTask) *exec.Cmd {
 	text, _ := json.Marshal(e) // strings always encode
-	cmd := exec.CommandContext(ctx, p.path, os.Args[1:]...)
+	cmd := exec.CommandContext(ctx, p.path, firstArgs...)
 	cmd.Env = environ.With(childEnv + "=" + string(text))
 	return cmd
+}
+
+// endedFromOutside reports whether a child's end says nothing of its driver: a user ended it, or a system that was short of memory.
+func endedFromOutside(err error) bool {
+	exit, exited := errors.AsType[*exec.ExitError](err)
+	if !exited {
+		return false
+	}
+	status, known := exit.Sys().(syscall.WaitStatus)
+	return known && status.Signaled() && slices.Contains([]syscall.Signal{syscall.SIGKILL, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP}, status.Signal())
 }
 
 // heartbeat tells a parent that the command is making progress with a task.

@@ -58,7 +58,7 @@ func (p *process) spawnJob(ctx context.Context, task childTask, jobFile string, 
 		text += ": " + said
 	}
 	err = errors.New(printable.Line(text))
-	if last.Status != nil {
+	if last.Status != nil || failure.killed {
 		return err
 	}
 	return load.Lost(resolve.TrialOutcome(failure.Verdict), err)

@@ -26,6 +26,8 @@ const (
 	defaultDeadline = 10 * time.Minute
 	// lastWait is how long a child has to go, once it has ended or been told to. One that is stuck in the kernel never does.
 	lastWait = 5 * time.Second
+	// longestNap is more than a busy machine keeps a parent from looking at its child.
+	longestNap = 20 * heartbeatInterval
 )
 
 func registerDeadline(flags *pflag.FlagSet, deadline *time.Duration) {
@@ -47,6 +49,8 @@ type childFailure struct {
 	Detail  string `json:"detail"`
 	Healthy bool   `json:"healthy"`
 	Switch  string `json:"switch"`
+	// killed says that it was ended from outside.
+	killed bool
 }
 
 // supervise leaves the command to a child if it may use a GPU, and reports whether it has dealt with it.
@@ -129,9 +133,19 @@ func watch(ctx context.Context, cmd *exec.Cmd, path string, deadline time.Durati
 			silence.Reset(deadline)
 		}
 	}
+	// Ctrl-Z, or a paused container, stops both processes, and that time is not the child's silence.
+	awake := time.Now()
+	resumed := func() bool {
+		slept := time.Since(awake) > longestNap && ctx.Err() == nil
+		if awake = time.Now(); slept {
+			silence.Reset(lo.Ternary(last.Status == nil, deadline, lastWait))
+		}
+		return slept
+	}
 	for tick := time.Tick(heartbeatInterval); ; {
 		select {
 		case <-tick:
+			resumed()
 			listen()
 		case <-interrupted:
 			// A terminal has told the child too, and a second interrupt would cut its tidying short.
@@ -140,8 +154,11 @@ func watch(ctx context.Context, cmd *exec.Cmd, path string, deadline time.Durati
 			silence.Reset(lastWait)
 		case err := <-ended:
 			listen()
-			return last, childFailure{Verdict: "crashed", Detail: fmt.Sprint(cmp.Or[error](err, statusError(exitOK)))}
+			return last, childFailure{Verdict: "crashed", Detail: fmt.Sprint(cmp.Or[error](err, statusError(exitOK))), killed: endedFromOutside(err)}
 		case <-silence.C:
+			if resumed() {
+				continue
+			}
 			_ = cmd.Process.Kill() // it may have just ended
 			select {
 			case <-ended:
