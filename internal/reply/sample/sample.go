@@ -2,12 +2,10 @@
 package sample
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"maps"
 	"math"
-	"math/rand/v2"
 	"slices"
 )
 
@@ -56,23 +54,10 @@ func (s Settings) Check() error {
 // errNotFinite is what a model with damaged weights ends in.
 var errNotFinite = errors.New("the model's logits are not finite numbers; its weights may be damaged, so fetch or convert it again")
 
-// few is as many tokens as are quick to sort, or to try one by one.
-const few = 100
-
-type candidate struct {
-	id    int32
-	logit float32
-}
-
-// likelierFirst orders candidates by falling logit, and ties by id.
-func likelierFirst(a, b candidate) int {
-	return cmp.Or(cmp.Compare(b.logit, a.logit), cmp.Compare(a.id, b.id))
-}
-
 // Sampler chooses tokens. It reuses its buffers, so it serves one sequence.
 type Sampler struct {
 	settings   Settings
-	random     *rand.Rand
+	drawn      int // the reply's tokens so far
 	candidates []candidate
 	recent     []int32
 	counts     map[int32]int // of the reply's tokens, if a penalty needs them
@@ -93,7 +78,7 @@ func New(settings Settings, vocabulary int) (*Sampler, error) {
 	}
 	settings = settings.plain()
 	settings.LogitBias = maps.Clone(settings.LogitBias)
-	s := &Sampler{settings: settings, random: rand.New(rand.NewPCG(settings.Seed, 0))}
+	s := &Sampler{settings: settings}
 	if settings.PresencePenalty != 0 || settings.FrequencyPenalty != 0 {
 		s.counts = map[int32]int{}
 	}
@@ -110,9 +95,34 @@ type Constraint interface {
 // Next chooses the token that follows history, and counts it as the reply's. It may change logits.
 // The constraint, if there is one, comes first: top-k and the rest choose among what it allows.
 func (s *Sampler) Next(logits []float32, history []int32, constraint Constraint) (token int32, err error) {
-	s.suppress(logits, s.suppressed)
 	s.suppress(logits, s.suppressedNext)
 	s.suppressedNext = nil
+	s.adjust(logits, history)
+	if constraint != nil && !s.allAllowed(logits, constraint) {
+		constraint.Mask(logits)
+	}
+	token, _, err = s.draw(logits, s.drawn)
+	if err != nil {
+		return 0, err
+	}
+	s.drawn++
+	if s.counts != nil {
+		s.counts[token]++
+	}
+	return token, nil
+}
+
+// Foresee is what Next would choose from another model's logits, after so many more tokens that end the history.
+// It has the same luck, so the two agree about as often as the models do. The lead is over the runner-up, in logits.
+// It may change logits, and changes nothing that Next does.
+func (s *Sampler) Foresee(logits []float32, history []int32, ahead int) (token int32, lead float64, err error) {
+	s.adjust(logits, history)
+	return s.draw(logits, s.drawn+ahead)
+}
+
+// adjust applies the bans, the bias and the penalties.
+func (s *Sampler) adjust(logits []float32, history []int32) {
+	s.suppress(logits, s.suppressed)
 	for _, word := range s.badWords {
 		last := len(word) - 1
 		if last <= len(history) && slices.Equal(history[len(history)-last:], word[:last]) {
@@ -126,13 +136,6 @@ func (s *Sampler) Next(logits []float32, history []int32, constraint Constraint)
 	for id, count := range s.counts {
 		logits[id] -= float32(s.settings.PresencePenalty + s.settings.FrequencyPenalty*float64(count))
 	}
-	if constraint != nil && !s.allAllowed(logits, constraint) {
-		constraint.Mask(logits)
-	}
-	if token, err = s.draw(logits); err == nil && s.counts != nil {
-		s.counts[token]++
-	}
-	return token, err
 }
 
 // suppress spares a token that the caller has given a bias of 0 or more.
@@ -153,38 +156,6 @@ func (s *Sampler) allAllowed(logits []float32, constraint Constraint) bool {
 	return keep > 0 && keep <= few && !slices.ContainsFunc(s.likeliest(logits, keep), func(c candidate) bool { return !constraint.Allows(c.id) })
 }
 
-func (s *Sampler) draw(logits []float32) (int32, error) {
-	// Without top-k, a few are sorted first, since the draw nearly always falls among them.
-	keep, p := min(cmp.Or(s.settings.TopK, few), len(logits)), s.settings.TopP
-	if s.settings.Temperature == 0 {
-		keep = 1
-	}
-	kept := s.likeliest(logits, keep)
-	if len(kept) == 0 || math.IsInf(float64(kept[0].logit), 0) {
-		return 0, errNotFinite
-	}
-	all, cut := s.settings.TopK == 0 && s.settings.Temperature > 0, p > 0 && p < 1
-	switch {
-	case all && cut:
-		kept = s.reachAmongAll(logits, kept, 1, p)
-	case cut:
-		kept = kept[:reach(kept, 1, p)+1]
-	case all && s.settings.MinP > 0:
-		kept = s.likeliest(logits, len(logits))
-	case all:
-		kept = s.reachAmongAll(logits, kept, s.settings.Temperature, s.random.Float64())
-		return kept[len(kept)-1].id, nil
-	}
-	floor := float64(kept[0].logit) + math.Log(s.settings.MinP)
-	for float64(kept[len(kept)-1].logit) < floor {
-		kept = kept[:len(kept)-1]
-	}
-	if len(kept) == 1 {
-		return kept[0].id, nil
-	}
-	return kept[reach(kept, s.settings.Temperature, s.random.Float64())].id, nil
-}
-
 // penalise weakens each recent token once, however often it occurs.
 func (s *Sampler) penalise(logits []float32, history []int32) {
 	penalty := float32(s.settings.RepeatPenalty)
@@ -201,70 +172,6 @@ func (s *Sampler) penalise(logits []float32, history []int32) {
 			logits[id] /= penalty
 		} else {
 			logits[id] *= penalty
-		}
-	}
-}
-
-// likeliest returns the k best candidates in order, or none if a logit is NaN.
-// It sorts only when its buffer fills, and each sort raises the bar for entry,
-// so most of a large vocabulary costs one comparison.
-func (s *Sampler) likeliest(logits []float32, k int) []candidate {
-	kept, bar := s.candidates[:0], float32(math.Inf(-1))
-	for id, logit := range logits {
-		if logit <= bar {
-			continue
-		}
-		if math.IsNaN(float64(logit)) {
-			return nil
-		}
-		kept = append(kept, candidate{int32(id), logit})
-		if len(kept) == 2*k {
-			slices.SortFunc(kept, likelierFirst)
-			kept, bar = kept[:k], kept[k-1].logit
-		}
-	}
-	slices.SortFunc(kept, likelierFirst)
-	s.candidates = kept
-	return kept[:min(k, len(kept))]
-}
-
-// reach finds the first candidate at which the running probability, at a
-// temperature, reaches a share of the total.
-func reach(sorted []candidate, temperature, share float64) int {
-	weight := func(c candidate) float64 {
-		return math.Exp((float64(c.logit) - float64(sorted[0].logit)) / temperature)
-	}
-	var total, sum float64
-	for _, c := range sorted {
-		total += weight(c)
-	}
-	for i, c := range sorted {
-		sum += weight(c)
-		if sum >= share*total {
-			return i
-		}
-	}
-	return len(sorted) - 1
-}
-
-// reachAmongAll is reach for the whole vocabulary, of which sorted has the likeliest.
-// It sorts only as many more as it needs, and returns them up to the one reached.
-func (s *Sampler) reachAmongAll(logits []float32, sorted []candidate, temperature, share float64) []candidate {
-	peak, total := float64(sorted[0].logit), 0.0
-	for _, logit := range logits {
-		total += math.Exp((float64(logit) - peak) / temperature)
-	}
-	for asked := few; ; sorted = s.likeliest(logits, asked) {
-		sum := 0.0
-		for i, c := range sorted {
-			sum += math.Exp((float64(c.logit) - peak) / temperature)
-			if sum >= share*total {
-				return sorted[:i+1]
-			}
-		}
-		asked *= 32
-		if len(sorted) < asked/32 {
-			return sorted // rounding has left the sum short
 		}
 	}
 }
