@@ -51,6 +51,9 @@ type Usage struct {
 	PromptTokens, CachedTokens int
 	// ReplyTokens includes ReasoningTokens, and the token that ended the turn.
 	ReplyTokens, ReasoningTokens int
+	// Guesses counts the guessed tokens that were checked for the reply, and GuessesAccepted those that were right.
+	// Each of those saved a step. They turn on the machine's speed, and change nothing else.
+	Guesses, GuessesAccepted int
 	// Prefill is the time to the first token's logits, and Decode the time for the rest.
 	// Neither includes the wait for a free cache, or what the caller spends between chunks.
 	Prefill, Decode time.Duration

@@ -148,16 +148,18 @@ func (m *Model) newRequest(field string, prompt []int32, g Generation, form repl
 }
 
 // run passes logits from the engine to the writer, and yields chunks until the reply ends or the caller has had enough.
-func (r *request) run(ctx context.Context, sequence *engine.Sequence, yield func(Chunk, error) bool) error {
+func (r *request) run(ctx context.Context, sequence *engine.Sequence, wanted engine.Request, yield func(Chunk, error) bool) error {
 	w := r.writer
 	var logits []float32
 	keep := func(_ int, last []float32) { logits = last }
 	start := time.Now()
-	cached, err := sequence.Prompt(ctx, engine.Input{Tokens: r.tokens}, keep)
+	cached, err := sequence.Prompt(ctx, wanted.Prompt, keep)
 	if err != nil {
 		return err
 	}
 	usage := Usage{PromptTokens: len(r.tokens), CachedTokens: cached, Prefill: time.Since(start)}
+	decoder := r.model.guessing.Start(sequence, wanted, w)
+	defer decoder.Close(ctx)
 	for {
 		end, err := w.Next(logits)
 		if err != nil {
@@ -165,6 +167,7 @@ func (r *request) run(ctx context.Context, sequence *engine.Sequence, yield func
 		}
 		if end != reply.NotYet {
 			usage.ReplyTokens, usage.ReasoningTokens = w.Count, w.ReasoningCount
+			usage.Guesses, usage.GuessesAccepted = int(decoder.Guesses), int(decoder.Accepted)
 			last := chunkOf(w.Take())
 			last.Finish, last.Usage = Finish(end), usage
 			if yield(last, nil) && end == reply.OutOfTokens && w.Incomplete() {
@@ -176,7 +179,7 @@ func (r *request) run(ctx context.Context, sequence *engine.Sequence, yield func
 			return nil
 		}
 		start = time.Now()
-		err = sequence.Extend(ctx, engine.Decode, engine.Input{Tokens: w.Tokens[sequence.Len():]}, engine.Results{Last: 1, Visit: keep})
+		logits, err = decoder.Next(ctx, w.Tokens)
 		if err != nil {
 			return err
 		}

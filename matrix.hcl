@@ -471,6 +471,24 @@ feature "tq4_mmq" {
   }
 }
 
+feature "spec_lookup" {
+  summary     = "Guess a reply's next tokens from its text so far, and check them in one step"
+  disable_env = "JACQUARD_DISABLE_SPEC_LOOKUP"
+}
+feature "spec_draft" {
+  summary     = "Guess them with a small model, named by -md"
+  disable_env = "JACQUARD_DISABLE_SPEC_DRAFT"
+}
+
+group "speculation" {
+  features = ["spec_lookup", "spec_draft"]
+
+  rule "everywhere" {
+    enabled = true
+    reason  = "guesses change no token, and stop where they are measured not to pay"
+  }
+}
+
 feature "exact_prefill_batch" {
   summary     = "Run exact prefill in groups of tokens that cross no compressor's boundary"
   disable_env = "JACQUARD_DISABLE_EXACT_PREFILL_BATCH"

@@ -11,6 +11,7 @@ import (
 	"github.com/jacquard/jacquard/internal/engine"
 	"github.com/jacquard/jacquard/internal/load"
 	"github.com/jacquard/jacquard/internal/reply/sample"
+	"github.com/jacquard/jacquard/internal/reply/speculate"
 )
 
 // Model is a loaded model. It is safe for concurrent use.
@@ -19,6 +20,7 @@ type Model struct {
 	run       capabilities.Run
 	plan      *resolve.Plan
 	engine    *engine.Engine
+	guessing  *speculate.Speculator
 	tokenizer *Tokenizer
 	sampling  sample.Defaults
 	health    health
@@ -42,7 +44,7 @@ func Open(ctx context.Context, ref string, options ...Option) (*Model, error) {
 	}
 	m := &Model{
 		facts: loaded.Facts, run: loaded.Run, plan: loaded.Plan, engine: loaded.Engine, tokenizer: &Tokenizer{loaded.Tokenizer},
-		intact: loaded.Intact, origin: loaded.Origin, close: sync.OnceValue(loaded.Close),
+		guessing: loaded.Speculator, intact: loaded.Intact, origin: loaded.Origin, close: sync.OnceValue(loaded.Close),
 	}
 	m.sampling, err = sample.ReadDefaults(loaded.Metadata, m.facts.Vocabulary)
 	if err != nil {
@@ -75,7 +77,14 @@ func (m *Model) Tokenizer() *Tokenizer { return m.tokenizer }
 
 // KernelCalls counts, for every feature, how often its kernels have run since
 // the model was opened. It is the proof that a feature which is on did something.
-func (m *Model) KernelCalls() map[string]int64 { return m.engine.KernelCalls() }
+// For one that guesses, each guess that a step has checked is a call.
+func (m *Model) KernelCalls() map[string]int64 {
+	calls := m.engine.KernelCalls()
+	for feature, count := range m.guessing.Counts() {
+		calls[feature] += count.Guesses
+	}
+	return calls
+}
 
 // Counters returns the totals that features keep of their work since the model was
 // opened, such as v_rows_seen and v_rows_skipped. A feature that is off has none.
@@ -93,12 +102,19 @@ type Stats struct {
 	Sequences int64
 	// CacheBytes is the memory that replies, sessions and kept prefixes hold now. What they share counts once.
 	CacheBytes int64
+	// Guesses counts the guessed tokens among Tokens, and GuessesAccepted those that were right.
+	Guesses, GuessesAccepted int64
 }
 
 // Stats returns the totals so far.
 func (m *Model) Stats() Stats {
 	s := m.engine.Stats()
-	return Stats{Passes: s.Passes, Tokens: s.Tokens, Sequences: s.Sequences, CacheBytes: s.CacheBytes}
+	stats := Stats{Passes: s.Passes, Tokens: s.Tokens, Sequences: s.Sequences, CacheBytes: s.CacheBytes}
+	for _, count := range m.guessing.Counts() {
+		stats.Guesses += count.Guesses
+		stats.GuessesAccepted += count.Accepted
+	}
+	return stats
 }
 
 // Close frees the model and its sessions, once a running forward pass has ended.

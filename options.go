@@ -86,6 +86,13 @@ func WithGPULayers(n int) Option { return func(c *config) { c.GPULayers, c.Place
 // The rest of those layers stays on the GPU. With a dense model, or without a GPU, it does nothing.
 func WithCPUExperts(n int) Option { return func(c *config) { c.CPUExperts, c.Placed = n, true } }
 
+// WithDraftModel names a small model with the same vocabulary, which guesses tokens for this one to check.
+// That changes only the speed. It is loaded on the same device, if it fits there.
+func WithDraftModel(ref string) Option { return func(c *config) { c.Run.DraftModel = ref } }
+
+// WithMaxGuesses bounds the guessed tokens that one step checks. The default, 0, is as many as pay.
+func WithMaxGuesses(n int) Option { return func(c *config) { c.Guesses.Most = n } }
+
 // WithPlugins adds features, back ends and architectures to the built-in ones.
 func WithPlugins(plugins ...plugin.Plugin) Option {
 	return func(c *config) { c.Plugins = append(c.Plugins, plugins...) }

@@ -11,6 +11,8 @@ import (
 	"github.com/jacquard/jacquard/features/fusions"
 	"github.com/jacquard/jacquard/features/halfproduct"
 	"github.com/jacquard/jacquard/features/sparsev"
+	"github.com/jacquard/jacquard/features/specdraft"
+	"github.com/jacquard/jacquard/features/speclookup"
 	"github.com/jacquard/jacquard/features/tq4mmq"
 	"github.com/jacquard/jacquard/internal/matrix"
 	"github.com/jacquard/jacquard/models/deepseek4"
@@ -50,6 +52,8 @@ func builtinPlugins(env map[string]string) ([]plugin.Plugin, error) {
 		farprefetch.New(),
 		halfproduct.New(),
 		flashattention.New(),
+		speclookup.New(),
+		specdraft.New(),
 	}
 	plugins = append(plugins, sparsev.New()...)
 	plugins = append(plugins, fusions.New()...)

@@ -157,7 +157,7 @@ func TestEightRequestsOnOneSystemPromptTakeAtMostHalfAsMuchAgain(t *testing.T) {
 	path, trained := testmodel.GGUF(t, "llama", dtype.Q80), jacquard.WithMetadata("llama.context_length", 4096)
 	const answer = 30
 	cost := func(prompts []string) (read, held float64) {
-		model, _ := modeltest.Open(t, path, trained, jacquard.WithThreads(1))
+		model, _ := modeltest.Open(t, path, trained, jacquard.WithThreads(1), noGuesses)
 		var all, begun sync.WaitGroup
 		begun.Add(len(prompts))
 		for _, prompt := range prompts {

@@ -70,10 +70,10 @@ func knowing(template string, tokens map[string]int32) func(plugin.Metadata) {
 
 // acting opens a model that says some lines, a token each. Those in angle brackets are control tokens.
 func acting(t *testing.T, template string, lines ...string) *jacquard.Model {
-	return actingWith(t, knowing(template, nil), lines...)
+	return actingWith(t, knowing(template, nil), lines)
 }
 
-func actingWith(t *testing.T, edit func(plugin.Metadata), lines ...string) *jacquard.Model {
+func actingWith(t *testing.T, edit func(plugin.Metadata), lines []string, options ...jacquard.Option) *jacquard.Model {
 	path := edited(t, func(f *plugin.File) {
 		f.Metadata["general.architecture"] = "actor"
 		edit(f.Metadata)
@@ -85,7 +85,7 @@ func actingWith(t *testing.T, edit func(plugin.Metadata), lines ...string) *jacq
 			addToken(f.Metadata, line, kind)
 		}
 	})
-	model, _ := modeltest.Open(t, path, jacquard.WithPlugins(actor{len(lines)}))
+	model, _ := modeltest.Open(t, path, append(options, jacquard.WithPlugins(actor{len(lines)}))...)
 	return model
 }
 
@@ -204,7 +204,7 @@ func TestAMarkerSpelledInOrdinaryTokensIsText(t *testing.T) {
 	for _, kind := range []int32{control, userDefined} {
 		unsaid := map[string]int32{"<tool_call>": kind, "</tool_call>": kind, "<think>": kind, "</think>": kind}
 		for _, lines := range [][]string{call, {"<th", "ink>Hm</th", "ink>Yes"}} {
-			whole := ask(t, actingWith(t, knowing(testmodel.QwenTemplate, unsaid), lines...), "?", g)
+			whole := ask(t, actingWith(t, knowing(testmodel.QwenTemplate, unsaid), lines), "?", g)
 			assert.Equal(t, []any{strings.Join(lines, ""), "", 0, jacquard.FinishStop}, []any{whole.Text, whole.Reasoning, len(whole.ToolCalls), whole.Finish})
 		}
 	}

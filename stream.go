@@ -22,7 +22,12 @@ func (m *Model) Complete(ctx context.Context, prompt string, g Generation) iter.
 }
 
 // Forget drops what the calls of Chat and Complete with a [Generation.CacheScope] have cached. No later call reuses it.
-func (m *Model) Forget(scope string) { m.engine.Forget(scope) }
+func (m *Model) Forget(scope string) {
+	m.engine.Forget(scope)
+	if m.guessing.Draft != nil {
+		m.guessing.Draft.Forget(scope)
+	}
+}
 
 // Chat is [Model.Chat] on the session's own cache.
 func (s *Session) Chat(ctx context.Context, messages []Message, g Generation) iter.Seq2[Chunk, error] {
@@ -47,7 +52,7 @@ func stream(ctx context.Context, borrow borrowFunc, prepare func() (*request, er
 		g := r.generation
 		wanted := engine.Request{Scope: g.CacheScope, Prompt: engine.Input{Tokens: r.tokens}, Private: g.NoCache, KeepPrompt: g.KeepPrompt}
 		err = borrow(ctx, wanted, func(sequence *engine.Sequence) error {
-			return r.run(ctx, sequence, yield)
+			return r.run(ctx, sequence, wanted, yield)
 		})
 		r.model.health.note(ctx, err)
 		return err

@@ -64,6 +64,8 @@ type Run struct {
 	Threads int    `json:"threads"`
 	Batch   int    `json:"batch"`
 	Context int    `json:"context"`
+	// DraftModel names the model that guesses for this one, if any does.
+	DraftModel string `json:"draft_model,omitempty"`
 }
 
 // QuantizedV reports whether the value cache holds anything but floats.

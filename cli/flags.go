@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -26,7 +27,9 @@ const (
 
 // expandShortFlags gives llama.cpp's -ngl and its like their long names. Behind one dash they would be read as -n or -c.
 func expandShortFlags(args []string) []string {
-	long := map[string]string{"-ngl": gpuLayersFlag, "-ncmoe": cpuExpertsFlag, "-cmoe": allCPUExpertsFlag, "-np": parallelFlag}
+	long := map[string]string{
+		"-ngl": gpuLayersFlag, "-ncmoe": cpuExpertsFlag, "-cmoe": allCPUExpertsFlag, "-np": parallelFlag, "-md": draftFlag, "-ngld": draftLayersFlag,
+	}
 	args = append([]string{}, args...) // to cobra, nil would mean os.Args
 	for i := 0; i < len(args) && args[i] != "--"; i++ {
 		if name, _, _ := strings.Cut(args[i], "="); long[name] != "" {
@@ -45,6 +48,8 @@ type modelFlags struct {
 	allCPUExperts           bool
 	cacheK, cacheV, prefill string
 	overrides               overrideFlag
+	// guessing is registered only by the commands that make replies, or plan them.
+	guessing guessFlags
 	// placed says that the model is not to be fitted to the GPU, as when -ngl or --n-cpu-moe is given.
 	placed bool
 	// unguarded is no flag. A command that measures what the matrix's guards refuse sets it.
@@ -90,7 +95,11 @@ func (f *modelFlags) options() ([]jacquard.Option, error) {
 	if err != nil {
 		return nil, err
 	}
-	return append(append(overrides, f.placementOptions()...),
+	guessing, err := f.guessing.options()
+	if err != nil {
+		return nil, err
+	}
+	return append(slices.Concat(overrides, guessing, f.placementOptions()),
 		jacquard.WithDevice(f.device),
 		jacquard.WithQuant(f.quant, f.pure),
 		jacquard.WithThreads(f.threads),

@@ -44,6 +44,7 @@ func (a *app) resolveCommand() *cobra.Command {
 // withQuestion gives a command the flags that resolve reads.
 func (a *app) withQuestion(cmd *cobra.Command) *cobra.Command {
 	a.withModel(cmd)
+	a.model.guessing.register(cmd.Flags())
 	markWhatIf(cmd.Flags().Lookup("device")).Usage = whatIfUsage
 	markWhatIf(cmd.Flags().Lookup("model")).Usage += ", or a profile such as gemma4"
 	return cmd

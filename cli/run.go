@@ -45,6 +45,7 @@ Where the model's metadata sets the temperature, a filter or the repeat penalty,
 		RunE: func(cmd *cobra.Command, args []string) error { return r.run(cmd.Context(), args) },
 	})
 	flags, sampling := cmd.Flags(), &r.generation.Sampling
+	a.model.guessing.register(flags)
 	r.given = flags.Changed
 	flags.IntVarP(&r.generation.MaxTokens, "n-predict", "n", -1, "most tokens in a reply; -1 leaves that to the context")
 	flags.Float64Var(&sampling.Temperature, "temp", 0.8, "temperature; 0 always takes the likeliest token")
@@ -220,6 +221,8 @@ func (r *runner) print(model *jacquard.Model, reply iter.Seq2[jacquard.Chunk, er
 			"prompt_tokens":    usage.PromptTokens,
 			"cached_tokens":    usage.CachedTokens,
 			"reply_tokens":     usage.ReplyTokens,
+			"guesses":          usage.Guesses,
+			"guesses_accepted": usage.GuessesAccepted,
 			"prefill_seconds":  usage.Prefill.Seconds(),
 			"decode_seconds":   usage.Decode.Seconds(),
 			"kernel_calls":     model.KernelCalls(),
@@ -247,7 +250,11 @@ func (r *runner) print(model *jacquard.Model, reply iter.Seq2[jacquard.Chunk, er
 		fmt.Fprintf(r.Err, "warning: the reply filled the context of %d tokens; raise it with -c\n", size)
 	}
 	if isTerminal(r.Err) && usage.ReplyTokens > 1 {
-		fmt.Fprintf(r.Err, "[%d tokens, %.1f a second]\n", usage.ReplyTokens, float64(usage.ReplyTokens-1)/usage.Decode.Seconds())
+		var guessed string
+		if usage.Guesses > 0 {
+			guessed = fmt.Sprintf("; %d of %d guesses were right", usage.GuessesAccepted, usage.Guesses)
+		}
+		fmt.Fprintf(r.Err, "[%d tokens, %.1f a second%s]\n", usage.ReplyTokens, float64(usage.ReplyTokens-1)/usage.Decode.Seconds(), guessed)
 	}
 	return turn, printErr
 }

@@ -52,6 +52,7 @@ func (a *app) serveCommand() *cobra.Command {
 		},
 	})
 	flags, c := cmd.Flags(), &s.config
+	a.model.guessing.register(flags)
 	flags.StringVar(&s.host, "host", "127.0.0.1", "listen on this `ADDRESS`; 0.0.0.0 is all of this machine's")
 	flags.Uint16Var(&s.port, "port", 8080, "listen on port `N`; 0 picks a free one")
 	flags.StringArrayVar(&c.Keys, keyFlag, nil, "ask for one of these `KEYS`, separated by commas, everywhere but at /health (default: $"+keyEnv+")")

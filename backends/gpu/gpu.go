@@ -55,5 +55,8 @@ func (b backend) Supports(device capabilities.Device) error {
 // vector kernel and attention is split alike, and neither lets a token's sums depend on its neighbours.
 func (backend) ExactColumns(capabilities.Device, graph.Op) int { return math.MaxInt }
 
+// RewindsSteps implements plugin.Rewinder, by the same books as the CPU keeps.
+func (backend) RewindsSteps() {}
+
 func ceilDiv(a, b int) int { return (a + b - 1) / b }
 func roundUp(a, b int) int { return ceilDiv(a, b) * b }

@@ -125,7 +125,7 @@ func (p *Plan) Took(feature string, nodes []string) {
 	d.Nodes, d.Idle = slices.Clone(nodes), len(nodes) == 0
 }
 
-// Cut records, after Took, what came of an active feature's say in how prompts are cut.
+// Cut records, after Took, what came of an active feature's say in how long steps are.
 func (p *Plan) Cut(feature, outcome string, idle bool) {
 	if d := p.decision(feature); d != nil && lo.FromPtr(d.Enabled) {
 		decided := p.verdicts[p.resolver.byName[strings.ToLower(feature)]]

@@ -17,6 +17,8 @@ const (
 	Prefill Phase = iota
 	// Decode reads tokens as a reply: one in each step, beside those of other replies.
 	Decode
+	// Verify gives the bits of Decode, but reads up to [Sequence.VerifyWidth] tokens in a step. It is for checking guesses.
+	Verify
 )
 
 // Results is what a caller wants of the tokens that it adds. The zero value asks for nothing.
@@ -62,11 +64,14 @@ func (s *Sequence) Extend(ctx context.Context, phase Phase, in Input, want Resul
 		if j.start < start {
 			stepPhase, j.input = s.loan.firstReading(j.start, all.Before(start))
 		}
-		if stepPhase == Prefill {
+		switch stepPhase {
+		case Prefill:
 			j.phase = s.wired.prefill
 			j.shorten(min(j.start+s.wired.cut.tokens(j.start), owed+e.outputs, s.nextBranch()))
-		} else {
+		case Decode:
 			j.shorten(j.start + 1)
+		case Verify:
+			j.shorten(j.start + s.VerifyWidth())
 		}
 		if span := j.span(); len(span.Substitutes)+len(span.Whole) > 0 {
 			j.signature.Inputs = e.inputs

@@ -42,6 +42,11 @@ type Sequence struct {
 	loan *loan
 	// stale says that the caches may have more than held, until the next rewind.
 	stale bool
+	// rejected says that they have more because of a Reject, and can surely go back.
+	rejected bool
+	// stepStart is where its part of its last pass began.
+	stepStart int
+	pass      Pass
 
 	// From the queue's add until done has a value, the fields above and below belong to whoever has the turn.
 	job     job
@@ -147,6 +152,9 @@ func (s *Sequence) discard() { _ = s.free() }
 // Len is the number of tokens that the sequence holds.
 func (s *Sequence) Len() int { return s.held.Len() }
 
+// Shares is how many of its tokens an input starts with.
+func (s *Sequence) Shares(in Input) int { return commonPrefix(s.held, in) }
+
 // Forget empties the sequence.
 func (s *Sequence) Forget() { s.held, s.stale = s.held.Before(0), true }
 
@@ -188,5 +196,5 @@ func (s *Sequence) rewind(ctx context.Context, position int) error {
 // goBack keeps as much ahead of a position as the states can go on from, and splits no range. The caller has the turn.
 func (s *Sequence) goBack(position int) {
 	position = agree(position, s.state.Rewind, s.held.boundary)
-	s.held, s.stale = s.held.Before(position), false
+	s.held, s.stale, s.rejected = s.held.Before(position), false, false
 }

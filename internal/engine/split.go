@@ -96,10 +96,12 @@ func wireSplit(config Config) (*Wiring, error) {
 	const why = "the layers on %s take no more"
 	for _, other := range others {
 		w.cut.join(&other.cut, fmt.Sprintf(why, first.Device.API))
+		w.verify.join(&other.verify)
 	}
 	// They have their features in common, so one speaks for all.
 	if last, ok := lo.Last(others); ok {
 		last.cut.join(&w.cut, fmt.Sprintf(why, second.Device.API))
+		last.verify = w.verify
 		last.report(first)
 	}
 	w.report(second)

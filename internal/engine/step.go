@@ -111,6 +111,9 @@ func (e *Engine) pass(ctx context.Context, step []*Sequence) (err error) {
 	}()
 	spans, tokens := e.spans[:len(step)], 0
 	for i, s := range step {
+		if err := s.dropRejected(); err != nil {
+			return err
+		}
 		spans[i] = s.job.span()
 		spans[i].Sequence = s.state
 		tokens += s.job.tokens()
@@ -120,18 +123,21 @@ func (e *Engine) pass(ctx context.Context, step []*Sequence) (err error) {
 	}
 	wired, first := step[0].wired, &step[0].job
 	index := wired.graphFor(first.signature, first.phase, tokens)
+	began := time.Now()
 	if err := e.executor.Run(ctx, plugin.Step{Graph: wired.first + index, Spans: spans}); err != nil {
 		return err
 	}
+	done := Pass{Tokens: tokens, Sequences: len(step), Took: time.Since(began)}
 	e.stats.Passes++
 	e.stats.Tokens += int64(tokens)
 	e.stats.Sequences += int64(len(step))
-	if tokens > len(step) {
+	if tokens > len(step) && first.phase != graph.Decode {
 		wired.groups++
 	}
 	output := 0
 	for _, s := range step {
 		rows := s.job.outputs()
+		s.stepStart, s.pass = s.job.start, done
 		s.held, s.results = s.job.input, slices.Grow(s.results[:0], rows*wired.Graphs[index].Logits.Width)
 		for range rows {
 			s.results = append(s.results, e.executor.Logits(output)...)

@@ -18,7 +18,7 @@ type Plan interface {
 	Active(feature string) (plugin.Params, bool)
 	// Took records the nodes that an active feature's rewrites replaced.
 	Took(feature string, nodes []string)
-	// Cut records, after Took, what came of an active feature's say in how prompts are cut.
+	// Cut records, after Took, what came of an active feature's say in how long steps are.
 	Cut(feature, outcome string, idle bool)
 }
 
@@ -29,6 +29,7 @@ type Wiring struct {
 	// prefill is the phase of a prompt's steps, and cut says how long they are.
 	prefill graph.Phase
 	cut     cut
+	verify  verify
 	// inputWidth is that of the rows which may be given in the place of tokens.
 	inputWidth int
 	// first is the index of its first graph among an engine's, and groups counts
@@ -57,7 +58,7 @@ func Wire(config Config) (*Wiring, error) {
 }
 
 func wire(config Config, features []*wiring) (*Wiring, error) {
-	w := &Wiring{prefill: prefillPhase(config.Run), cut: cut{Cut: plugin.Cut{Width: 1}}, features: features}
+	w := &Wiring{prefill: prefillPhase(config.Run), cut: cut{Cut: plugin.Cut{Width: 1}}, verify: newVerify(config), features: features}
 	for _, result := range config.results() {
 		for _, inputs := range slices.Compact([]graph.Inputs{0, config.Inputs}) {
 			for _, phase := range slices.Compact([]graph.Phase{graph.Decode, w.prefill}) {
@@ -76,6 +77,9 @@ func (w *Wiring) report(config Config) {
 		_, cuts := f.feature.(plugin.Cutter)
 		if cuts && f.actsIn(askedPhase(config.Run)) {
 			config.Plan.Cut(f.spec.Name, w.cut.String(), w.cut.Width == 1)
+		}
+		if _, drafts := f.feature.(plugin.Drafter); drafts {
+			config.Plan.Cut(f.spec.Name, w.verify.String(), w.verify.Width == 1)
 		}
 	}
 }
@@ -114,9 +118,16 @@ func (w *Wiring) add(signature graph.Signature, phase graph.Phase, config Config
 				return err
 			}
 		}
+		if phase == graph.Decode {
+			w.verify.allow(g, config)
+		}
 		for _, f := range w.features {
+			served := g.MaxTokens
 			if err := f.rewrite(g, &w.cut); err != nil {
 				return err
+			}
+			if phase == graph.Decode && !f.spec.Exact && g.MaxTokens < served {
+				w.verify.narrow(g.MaxTokens, f.spec.Name+" approximates a wider step in another way")
 			}
 		}
 		if isCut {

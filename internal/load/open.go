@@ -15,6 +15,7 @@ import (
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/engine"
 	"github.com/jacquard/jacquard/internal/matrix"
+	"github.com/jacquard/jacquard/internal/reply/speculate"
 )
 
 // Model is a model that is ready to run.
@@ -23,10 +24,14 @@ type Model struct {
 	Run    capabilities.Run
 	Plan   *resolve.Plan
 	Engine *engine.Engine
+	// Speculator makes replies on the engine.
+	Speculator *speculate.Speculator
 	// Intact looks whether the files are as they were loaded, and bars those that are not.
 	Intact func() bool
 
 	features []plugin.Feature
+	// draft may be nil, or have no engine.
+	draft *Model
 	// reading keeps the file mapped while its fingerprint is taken, and guards the fields below.
 	reading sync.Mutex
 	hash    string
@@ -52,14 +57,17 @@ func Open(ctx context.Context, ref string, o *Options) (_ *Model, err error) {
 	if err != nil {
 		return nil, err
 	}
+	m := &Model{File: file, features: resolver.Registry().Features()}
 	defer func() {
 		if err != nil {
-			err = errors.Join(err, file.mapping.Close())
+			err = errors.Join(err, m.Close())
 		}
 	}()
 	o.warnOfLongContext(&file.Facts)
+	if err := m.readDraft(ctx, o, resolver.Registry()); err != nil {
+		return nil, err
+	}
 
-	m := &Model{File: file, features: resolver.Registry().Features()}
 	if search == nil {
 		err = m.load(ctx, o, resolver, devices)
 	} else {
@@ -71,9 +79,16 @@ func Open(ctx context.Context, ref string, o *Options) (_ *Model, err error) {
 
 	m.Run = *m.Plan.Run
 	o.announce(m.Plan)
-	m.Intact = file.mapping.Watch()
-	m.Engine.BeforePass(func() { m.Intact() })
+	m.watch()
+	if err := m.startGuessing(ctx, o, resolver, devices); err != nil {
+		return nil, err
+	}
 	return m, nil
+}
+
+func (m *Model) watch() {
+	m.Intact = m.mapping.Watch()
+	m.Engine.BeforePass(func() { m.Intact() })
 }
 
 // load gives the model its plan and its engine, on the first of the devices that will serve.
@@ -158,9 +173,15 @@ func (p *planner) start(ctx context.Context, file *File, plan *resolve.Plan) (_ 
 }
 
 // Close frees the engine and unmaps the file.
-func (m *Model) Close() error {
+func (m *Model) Close() (err error) {
 	m.reading.Lock()
 	defer m.reading.Unlock()
 	m.closed = true
-	return errors.Join(m.Engine.Close(), m.mapping.Close())
+	if m.draft != nil {
+		err = m.draft.Close()
+	}
+	if m.Engine != nil {
+		err = errors.Join(err, m.Engine.Close())
+	}
+	return errors.Join(err, m.mapping.Close())
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/matrix"
+	"github.com/jacquard/jacquard/internal/reply/speculate"
 	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
@@ -45,6 +46,9 @@ type Options struct {
 	Parallel    int
 	CacheMemory int64
 	Profile     bool
+	Guesses     speculate.Limits
+	// DraftGPULayers is GPULayers for the draft model, or nil to fit that.
+	DraftGPULayers *int
 	// Inputs and Results are as in the engine's Config.
 	Inputs  graph.Inputs
 	Results []graph.Result

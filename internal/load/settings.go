@@ -39,6 +39,9 @@ func (o *Options) settings(model *capabilities.Model) (capabilities.Run, error) 
 	if o.CPUExperts < 0 {
 		return run, fmt.Errorf("the experts of %d layers cannot stay on the CPU; give 0 or more", o.CPUExperts)
 	}
+	if o.Guesses.Most < 0 {
+		return run, fmt.Errorf("the most guesses in a step is %d, but must be more, or 0 for as many as pay", o.Guesses.Most)
+	}
 	if o.CacheMemory < 0 {
 		return run, fmt.Errorf("the caches' memory is %d bytes, but must be more, or 0 for the default", o.CacheMemory)
 	}

@@ -107,11 +107,13 @@ func (m *scripted) Tokenizer() *jacquard.Tokenizer { return m.tokenizer }
 func (m *scripted) Sampling() jacquard.Sampling    { return m.sampling }
 func (*scripted) Settings() capabilities.Run       { return capabilities.Run{Context: 32} }
 func (*scripted) Plan() *resolve.Plan              { return &resolve.Plan{} }
-func (*scripted) Stats() jacquard.Stats            { return jacquard.Stats{Passes: 3, Tokens: 40, Sequences: 7} }
-func (*scripted) KernelCalls() map[string]int64    { return map[string]int64{"fuse_qkv": 9, "tq4_mmq": 0} }
-func (*scripted) Counters() map[string]int64       { return map[string]int64{"v_rows_seen": 5} }
+func (*scripted) Stats() jacquard.Stats {
+	return jacquard.Stats{Passes: 3, Tokens: 40, Sequences: 7, Guesses: 9, GuessesAccepted: 6}
+}
+func (*scripted) KernelCalls() map[string]int64 { return map[string]int64{"fuse_qkv": 9, "tq4_mmq": 0} }
+func (*scripted) Counters() map[string]int64    { return map[string]int64{"v_rows_seen": 5} }
 
-var work = jacquard.Usage{PromptTokens: 10, CachedTokens: 4, ReplyTokens: 3, ReasoningTokens: 1, Prefill: 30 * time.Millisecond, Decode: 20 * time.Millisecond}
+var work = jacquard.Usage{PromptTokens: 10, CachedTokens: 4, ReplyTokens: 3, ReasoningTokens: 1, Guesses: 2, GuessesAccepted: 1, Prefill: 30 * time.Millisecond, Decode: 20 * time.Millisecond}
 
 // says is a model that writes some pieces and stops.
 func says(pieces ...string) *scripted {

@@ -90,6 +90,8 @@ func (m *metrics) watch(model Model) {
 		passes    = prometheus.NewDesc("jacquard_passes_total", "Forward passes.", nil, nil)
 		tokens    = prometheus.NewDesc("jacquard_pass_tokens_total", "Tokens that went through forward passes.", nil, nil)
 		sequences = prometheus.NewDesc("jacquard_pass_sequences_total", "Replies that each pass served, added up.", nil, nil)
+		guesses   = prometheus.NewDesc("jacquard_guesses_total", "Guessed tokens that passes have checked.", nil, nil)
+		accepted  = prometheus.NewDesc("jacquard_guesses_accepted_total", "Guessed tokens that were right.", nil, nil)
 		calls     = prometheus.NewDesc("jacquard_kernel_calls_total", "Runs of a feature's kernels.", []string{"feature"}, nil)
 		work      = prometheus.NewDesc("jacquard_feature_work_total", "Totals that features keep of their work.", []string{"counter"}, nil)
 	)
@@ -101,6 +103,8 @@ func (m *metrics) watch(model Model) {
 		total(passes, stats.Passes)
 		total(tokens, stats.Tokens)
 		total(sequences, stats.Sequences)
+		total(guesses, stats.Guesses)
+		total(accepted, stats.GuessesAccepted)
 		for feature, count := range model.KernelCalls() {
 			total(calls, count, feature)
 		}

@@ -25,7 +25,7 @@ const (
 	usageJSON = `"usage":{"prompt_tokens":10,"completion_tokens":3,"total_tokens":13,
 		"prompt_tokens_details":{"cached_tokens":4},"completion_tokens_details":{"reasoning_tokens":1}}`
 	timingsJSON = `"timings":{"cache_n":4,"prompt_n":6,"prompt_ms":30,"prompt_per_token_ms":5,"prompt_per_second":200,
-		"predicted_n":3,"predicted_ms":20,"predicted_per_token_ms":10,"predicted_per_second":100}`
+		"predicted_n":3,"predicted_ms":20,"predicted_per_token_ms":10,"predicted_per_second":100,"draft_n":2,"draft_n_accepted":1}`
 )
 
 func TestWholeAnswersHaveOpenAIsShape(t *testing.T) {

@@ -141,7 +141,7 @@ func TestMetricsCountEachServersOwnWork(t *testing.T) {
 			`replies_total{finish_reason="stop"} 2`, `time_to_first_token_seconds_count 1`, `prefill_seconds_sum 0.06`, `time_per_token_seconds_sum 0.02`,
 			`prompt_tokens_total 20`, `cached_tokens_total 8`, `completion_tokens_total 6`, `reasoning_tokens_total 2`,
 			`slots 2`, `slots_busy 0`, `queue_capacity 5`, `queue_length 0`, `request_bytes 0`,
-			`passes_total 3`, `pass_tokens_total 40`, `pass_sequences_total 7`,
+			`passes_total 3`, `pass_tokens_total 40`, `pass_sequences_total 7`, `guesses_total 9`, `guesses_accepted_total 6`,
 			`kernel_calls_total{feature="fuse_qkv"} 9`, `kernel_calls_total{feature="tq4_mmq"} 0`, `feature_work_total{counter="v_rows_seen"} 5`,
 		} {
 			assert.Contains(t, text, "\njacquard_"+line+"\n")

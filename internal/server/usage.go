@@ -38,6 +38,8 @@ type timings struct {
 	PredictedMS        float64 `json:"predicted_ms"`
 	PredictedPerToken  float64 `json:"predicted_per_token_ms"`
 	PredictedPerSecond float64 `json:"predicted_per_second"`
+	Guesses            int     `json:"draft_n"`
+	GuessesAccepted    int     `json:"draft_n_accepted"`
 }
 
 func (t *tally) add(work jacquard.Usage, newPrompt bool) {
@@ -57,6 +59,8 @@ func (t *tally) add(work jacquard.Usage, newPrompt bool) {
 	m.PromptPerToken, m.PromptPerSecond = rates(m.Prompt, m.PromptMS)
 	m.Predicted += work.ReplyTokens
 	m.PredictedMS += float64(work.Decode) / float64(time.Millisecond)
+	m.Guesses += work.Guesses
+	m.GuessesAccepted += work.GuessesAccepted
 	t.decoded += work.ReplyTokens - 1
 	m.PredictedPerToken, m.PredictedPerSecond = rates(t.decoded, m.PredictedMS)
 }

@@ -23,6 +23,9 @@ type Guide struct {
 	path    []State // a mask's state after each byte of a piece
 	allowed []bool
 	read    []byte
+	// foreseen is the state after the guessed tokens.
+	guessed  []int32
+	foreseen State
 }
 
 // NewGuide starts a reply.
@@ -30,12 +33,14 @@ func NewGuide(rule Rule, words *tokenizer.Lexicon, markers Markers) *Guide {
 	return &Guide{words: words, markers: markers, state: Start(rule), path: make([]State, words.Longest+1)}
 }
 
-func (g *Guide) after(token int32) State {
+func (g *Guide) after(token int32) State { return g.from(g.state, token) }
+
+func (g *Guide) from(state State, token int32) State {
 	g.read = g.markers.AppendToken(g.read[:0], token, g.words.Piece(token))
 	if len(g.read) == 0 {
 		return nil
 	}
-	return g.markers.Read(g.state, g.read...)
+	return g.markers.Read(state, g.read...)
 }
 
 // Allows reports whether a token keeps to the rule.
@@ -112,7 +117,7 @@ func (g *Guide) Err() error {
 }
 
 // Take moves on by a token that is allowed, and does not end the reply.
-func (g *Guide) Take(token int32) { g.state = g.after(token) }
+func (g *Guide) Take(token int32) { g.state, g.guessed = g.after(token), g.guessed[:0] }
 
 // MayEnd reports whether the text so far is one of the rule's.
 func (g *Guide) MayEnd() bool { return g.state.MayEnd() }

@@ -1,0 +1,74 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/samber/lo"
+	"github.com/spf13/pflag"
+
+	"github.com/jacquard/jacquard"
+	"github.com/jacquard/jacquard/internal/load"
+)
+
+const draftFlag, draftLayersFlag = "model-draft", "n-gpu-layers-draft"
+
+// guessTypes has the feature for each of llama.cpp's --spec-type. All of its ngram ones are a lookup here.
+var guessTypes = map[string]string{"draft-simple": "spec_draft", "ngram": "spec_lookup"}
+
+// guessFlags say how a reply's tokens are guessed. They have llama.cpp's names, old and new.
+type guessFlags struct {
+	draft        string
+	types        []string
+	most, layers int
+	placed       bool
+}
+
+func (f *guessFlags) register(flags *pflag.FlagSet) {
+	flags.StringVar(&f.draft, draftFlag, "", "a small `MODEL` with the same vocabulary, to guess tokens; also -md")
+	flags.Var(placement{&f.layers, &f.placed}, draftLayersFlag, "-ngl for that model; also -ngld")
+	flags.IntVar(&f.most, "spec-draft-n-max", 0, "most guesses that a step checks (default: as many as pay)")
+	flags.StringSliceVar(&f.types, "spec-type", nil, "guess only by these `WAYS`: "+guessTypeNames())
+	for alias, name := range map[string]string{
+		"spec-draft-model": draftFlag, "gpu-layers-draft": draftLayersFlag, "spec-draft-ngl": draftLayersFlag, "draft-max": "spec-draft-n-max", "draft": "spec-draft-n-max",
+	} {
+		flags.AddFlag(&pflag.Flag{Name: alias, Value: flags.Lookup(name).Value, Hidden: true})
+	}
+	for _, name := range []string{"spec-draft-n-min", "draft-min", "spec-draft-p-min", "draft-p-min"} {
+		flags.Float64(name, 0, "")
+		_ = flags.MarkDeprecated(name, "it has no effect, since the number of guesses follows what pays") // it was just added
+	}
+}
+
+func guessTypeNames() string {
+	return strings.Join(slices.Sorted(maps.Keys(guessTypes)), ", ") + ", or none"
+}
+
+func (f *guessFlags) options() ([]jacquard.Option, error) {
+	if f.most < 0 {
+		return nil, usageError{errors.New("--spec-draft-n-max cannot be negative; --spec-type none turns guessing off")}
+	}
+	options := []jacquard.Option{jacquard.WithDraftModel(f.draft), jacquard.WithMaxGuesses(f.most)}
+	if f.placed {
+		options = append(options, func(o *load.Options) { o.DraftGPULayers = &f.layers })
+	}
+	if len(f.types) == 0 {
+		return options, nil
+	}
+	var wanted []string
+	for _, given := range f.types {
+		name := strings.ToLower(given)
+		if strings.HasPrefix(name, "ngram-") {
+			name = "ngram"
+		}
+		if feature, known := guessTypes[name]; known {
+			wanted = append(wanted, feature)
+		} else if name != "none" {
+			return nil, usageError{fmt.Errorf("--spec-type has %q, but takes %s", given, guessTypeNames())}
+		}
+	}
+	return append(options, jacquard.WithEnable(wanted...), jacquard.WithDisable(lo.Without(slices.Sorted(maps.Values(guessTypes)), wanted...)...)), nil
+}
