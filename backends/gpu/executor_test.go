@@ -153,23 +153,30 @@ func TestAForkOutlivesItsParentsRewindingInEveryKindOfState(t *testing.T) {
 func TestEightRepliesAtOnceAreThoseMadeAlone(t *testing.T) {
 	for _, family := range []string{"llama", "qwen35"} {
 		model, alone := modeltest.Open(t, testmodel.GGUF(t, family, dtype.Q40), jacquard.WithEnvironment(nil), jacquard.WithPlugins(vulkan.New(testenv.Vulkan(t))),
-			jacquard.WithDevice("vulkan"), jacquard.WithoutSelfCheck(), jacquard.WithPrefill("exact"), jacquard.WithParallel(8))
+			jacquard.WithDevice("vulkan"), jacquard.WithoutSelfCheck(), jacquard.WithParallel(8))
 		prompts := lo.Times(8, func(i int) string { return strings.Repeat(fmt.Sprint(i, " "), 1+i) })
-		g, got := jacquard.Generation{MaxTokens: 8}, make([]string, len(prompts))
+		g, got := jacquard.Generation{MaxTokens: 12, LogProbs: true, NoCache: true}, make([][]jacquard.LogProb, len(prompts))
+		// Each prompt is read alone, since fast prefill turns on its neighbours. Then all go on together.
 		var group sync.WaitGroup
+		begun, together := make(chan struct{}), make(chan struct{})
 		for i, prompt := range prompts {
+			meet := sync.OnceFunc(func() { begun <- struct{}{}; <-together })
 			group.Go(func() {
-				reply, err := jacquard.Collect(model.Complete(t.Context(), prompt, g))
-				assert.NoError(t, err)
-				got[i] = reply.Text
+				for chunk, err := range model.Complete(t.Context(), prompt, g) {
+					assert.NoError(t, err)
+					got[i] = append(got[i], chunk.LogProbs...)
+					meet()
+				}
 			})
+			<-begun
 		}
+		close(together)
 		group.Wait()
 		assert.Greater(t, model.Stats().Sequences, model.Stats().Passes, "steps were shared")
 		for i, prompt := range prompts {
 			want, err := jacquard.Collect(alone.Complete(t.Context(), prompt, g))
 			require.NoError(t, err)
-			assert.Equal(t, want.Text, got[i], "%s, prompt %d", family, i)
+			assert.Equal(t, want.LogProbs, got[i], "%s, prompt %d", family, i)
 		}
 	}
 }

@@ -63,7 +63,7 @@ func (c *Compiler) Gated(gate, up graph.Op, steps Steps, in []*graph.Value, resu
 	g, u := c.describe(gate), c.describe(up)
 	first, second := c.matrix(g.Weight), c.matrix(u.Weight)
 	both := c.span(first, second)
-	if both == nil || !alike(g, u) || c.tiled(g, in[0], c.largest) || format == graph.Int8 && first.parts[0].rows%panel.Rows != 0 {
+	if both == nil || !alike(g, u) || c.tiled(g, in[0])(c.largest) || format == graph.Int8 && first.parts[0].rows%panel.Rows != 0 {
 		c.kinds = kinds
 		return nil
 	}
@@ -87,7 +87,7 @@ func (c *Compiler) mixes(first, last Product, x *graph.Value) bool {
 		c.Fail(err)
 	}
 	variant := vectorProgram(first.Weight, last.Weight).Variant
-	return !c.tiled(first, x, c.largest) && slices.ContainsFunc(programs, func(p shader.Program) bool { return p.Variant == variant })
+	return !c.tiled(first, x)(c.largest) && slices.ContainsFunc(programs, func(p shader.Program) bool { return p.Variant == variant })
 }
 
 // span returns the memory from the start of one matrix to the end of a later one, or nil if no buffer can hold that.

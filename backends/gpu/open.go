@@ -142,6 +142,8 @@ func (e *executor) openCaches() error {
 
 func (c *Compiler) compile(g *graph.Graph, programs *shelf) (compiled, error) {
 	c.begin(g)
+	// A launch's functions are called later. One that asked the compiler then would get another graph's answer, so it gets none.
+	defer func() { c.graph, c.largest = nil, Shape{} }()
 	result := compiled{graph: g}
 	for _, n := range g.Nodes {
 		k, ok := c.kernels[n.Op.Kind()]

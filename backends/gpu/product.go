@@ -78,9 +78,10 @@ func (c *Compiler) Multiply(p Product, in []*graph.Value, out Output) []Launch {
 
 // tiled chooses a kernel by phase first, so that decode and exact prefill always add in one order.
 // An expanded type has no vector kernel: the plain graph expands only for a batch.
-func (c *Compiler) tiled(p Product, x *graph.Value, s Shape) bool {
-	expanded := x.Format == graph.Float && p.Weight.Type.Quantized()
-	return expanded || c.graph.Phase == graph.FastPrefill && s.Rows(x.Domain) >= tiledFrom
+// What it returns is called as steps are recorded, when the compiler has long left the graph.
+func (c *Compiler) tiled(p Product, x *graph.Value) func(Shape) bool {
+	expanded, fast := x.Format == graph.Float && p.Weight.Type.Quantized(), c.graph.Phase == graph.FastPrefill
+	return func(s Shape) bool { return expanded || fast && s.Rows(x.Domain) >= tiledFrom }
 }
 
 // multiply reads m, which may hold further matrices after the product's own. The last word on the arguments goes to more.
@@ -111,7 +112,7 @@ func (c *Compiler) multiply(p Product, m *matrix, in []*graph.Value, out Output,
 		}
 	}
 
-	tiled := func(s Shape) bool { return c.tiled(p, x, s) }
+	tiled := c.tiled(p, x)
 	// Even a large step may have few outputs, or few blocks.
 	if !tiled(Shape{}) {
 		add(vectorProgram(m.weight, m.last), Args{"x": c.Buffer(x), "x_runs": c.Buffer(x), "y_runs": common["y"]}, vectorRows, when(tiled, false, func(s Shape) int {

@@ -7,9 +7,9 @@ import (
 )
 
 const (
-	// recordingsKept is how many shapes of step are kept ready: decode for each recent number of
-	// sequences, a whole batch with and without logits at some depths, and the last few odd ends of prompts.
-	recordingsKept = 32
+	// recordingsKept is how many shapes of step are kept ready: decode for each number of
+	// sequences or guesses, a whole batch with and without logits at some depths, and the last few odd ends of prompts.
+	recordingsKept = 96
 	// submissionWork bounds a submission, in bytes of weights and cache. Prefill counts them for each
 	// token: that is some 30 billion multiplications, which a weak GPU does well within the two
 	// seconds after which a watchdog resets it. Decode counts weights as often as it reads them.
