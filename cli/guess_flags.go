@@ -25,6 +25,8 @@ type guessFlags struct {
 	types        []string
 	most, layers int
 	placed       bool
+	// needless lists the flags that were given and mean nothing here.
+	needless []string
 }
 
 func (f *guessFlags) register(flags *pflag.FlagSet) {
@@ -38,8 +40,11 @@ func (f *guessFlags) register(flags *pflag.FlagSet) {
 		flags.AddFlag(&pflag.Flag{Name: alias, Value: flags.Lookup(name).Value, Hidden: true})
 	}
 	for _, name := range []string{"spec-draft-n-min", "draft-min", "spec-draft-p-min", "draft-p-min"} {
-		flags.Float64(name, 0, "")
-		_ = flags.MarkDeprecated(name, "it has no effect, since the number of guesses follows what pays") // it was just added
+		flags.Func(name, "", func(string) error {
+			f.needless = append(f.needless, "--"+name)
+			return nil
+		})
+		flags.Lookup(name).Hidden = true
 	}
 }
 

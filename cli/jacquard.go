@@ -74,6 +74,9 @@ func (a *app) options(model modelFlags, plan planFlags) ([]jacquard.Option, erro
 	if err != nil {
 		return nil, err
 	}
+	for _, flag := range model.guessing.needless {
+		fmt.Fprintf(a.Err, "warning: %s has no effect, since the number of guesses follows what pays\n", flag)
+	}
 	planOptions, err := plan.options(a.env)
 	return a.baseOptions(append(modelOptions, planOptions...)...), err
 }

@@ -82,3 +82,24 @@ func BenchmarkMask(b *testing.B) {
 		})
 	}
 }
+
+func TestForcedTokensAreThoseWithNoChoice(t *testing.T) {
+	words, markers := lexicon("na", "n", "me", "a", "m", "e", "1", "2", "<m>", "me1"), grammar.Markers{{ID: 8, Text: "<m>"}}
+	digit := grammar.Either{grammar.Literal("1"), grammar.Literal("2")}
+	guide := grammar.NewGuide(grammar.Sequence{grammar.Literal("name"), digit, grammar.Literal(markers.Spell("<m>")), digit}, words, markers)
+	forced := func(guessed ...int32) []any {
+		token, sure, ok := guide.Forced(guessed)
+		return []any{int(token), sure, ok}
+	}
+	assert.Equal(t, []any{0, true, true}, forced())
+	assert.Equal(t, []any{2, false, true}, forced(0), "me1 may come in its place")
+	assert.Equal(t, []any{0, false, false}, forced(0, 2))
+	assert.Equal(t, []any{8, true, true}, forced(0, 2, 7))
+	assert.Equal(t, []any{3, true, true}, forced(1), "another round")
+	assert.False(t, guide.GoesOn([]int32{1}, 2))
+	assert.False(t, guide.GoesOn([]int32{0, 9, 8}, 6), "nothing is left after it")
+
+	guide.Take(0)
+	assert.True(t, guide.GoesOn(nil, 9))
+	assert.Equal(t, []any{8, true, true}, forced(9))
+}

@@ -144,3 +144,50 @@ func TestSortingLessDrawsTheSameTokens(t *testing.T) {
 		}
 	}
 }
+
+// With shared Gumbel noise, two draws agree at least (1-D)/(1+D) of the time, for a total variation of D (arXiv 2408.07978).
+func TestAnotherModelForeseesTheDraws(t *testing.T) {
+	const draws, variation = 20000, 0.1
+	logitsOf := func(odds ...float64) (logits []float32) {
+		for _, p := range odds {
+			logits = append(logits, float32(math.Log(p)))
+		}
+		return logits
+	}
+	sampler, err := New(Settings{Temperature: 1, Seed: 5}, 4)
+	require.NoError(t, err)
+	untouched, err := New(Settings{Temperature: 1, Seed: 5}, 4)
+	require.NoError(t, err)
+	foreseen, agreed := []int32{-1, -1}, 0.0
+	for i := range draws {
+		guess, _, err := sampler.Foresee(logitsOf(0.15, 0.3, 0.25, 0.3), nil, 2)
+		require.NoError(t, err)
+		foreseen = append(foreseen, guess)
+		token, err := sampler.Next(logitsOf(0.1, 0.4, 0.2, 0.3), nil, nil)
+		require.NoError(t, err)
+		plain, err := untouched.Next(logitsOf(0.1, 0.4, 0.2, 0.3), nil, nil)
+		require.NoError(t, err)
+		require.Equal(t, plain, token)
+		if token == foreseen[i] {
+			agreed++
+		}
+	}
+	assert.Greater(t, agreed/draws, (1-variation)/(1+variation))
+}
+
+// The bound that spares tokens their logarithms must not favour the early ones, or cut the tail.
+func TestALongTailIsDrawnAtItsOdds(t *testing.T) {
+	const draws, tail = 5000, 1000
+	sampler, err := New(Settings{Temperature: 0.5, Seed: 1}, 1+tail)
+	require.NoError(t, err)
+	logits := slices.Repeat([]float32{float32(0.5 * math.Log(1.0/tail))}, 1+tail)
+	logits[0] = 0
+	shares := make([]float64, 3)
+	for range draws {
+		token, err := sampler.Next(logits, nil, nil)
+		require.NoError(t, err)
+		shares[(token+tail/2-1)/(tail/2)] += 1.0 / draws
+	}
+	// Four standard errors.
+	assert.InDeltaSlice(t, []float64{0.5, 0.25, 0.25}, shares, 0.028)
+}
