@@ -185,7 +185,7 @@ func TestEightSequencesTakeOneWaitWithinTheBudget(t *testing.T) {
 }
 
 // Each graph has two products after a table that is as large as 16 matrices. Budgets are in matrices.
-func TestDecodeIsSplitByTheWeightsThatItReads(t *testing.T) {
+func TestDecodeIsSplitByItsReadingAndItsArithmetic(t *testing.T) {
 	const width, experts = 256, 64
 	zeros := func(shape ...int) *graph.Weight {
 		w := &graph.Weight{Name: "zeros", Type: dtype.F32, Shape: shape}
@@ -200,8 +200,9 @@ func TestDecodeIsSplitByTheWeightsThatItReads(t *testing.T) {
 		product                  func(*graph.Graph, *graph.Value) *graph.Value
 		sequences, budget, waits int
 	}{
-		"eight rows read a matrix once":   {dense, 8, 4, 1},
-		"nine read it twice":              {dense, 9, 4, 2},
+		"four rows count for one reading": {dense, 4, 4, 1},
+		"eight count for more arithmetic": {dense, 8, 4, 2},
+		"but only for two readings":       {dense, 8, 6, 1},
 		"eight rows read 16 experts":      {twoExperts, 8, 40, 1},
 		"which must fit the budget still": {twoExperts, 8, 20, 2},
 	} {

@@ -121,7 +121,7 @@ func (c *Compiler) multiply(p Product, m *matrix, in []*graph.Value, out Output,
 	}
 	if c.graph.Phase == graph.Decode {
 		for i, l := range launches {
-			launches[i].work = weightsRead(l.Args["weights"].(*Buffer).bytes, m.parts[i].experts, slots, x.Domain)
+			launches[i].work = vectorWork(l.Args["weights"].(*Buffer).bytes, m.parts[i].experts, slots, x.Domain)
 		}
 	}
 	if !tiled(c.largest) {
@@ -169,13 +169,14 @@ func vectorProgram(first, last *graph.Weight) Program {
 	return program
 }
 
-// weightsRead bounds the bytes that the vector kernel reads of a buffer: all for each 8 rows, or one expert for each slot of each.
-func weightsRead(bytes, experts, slots int, domain graph.Domain) func(Shape) int {
+// vectorWork is what the vector kernel does with a buffer. It reads all for each 8 rows, or one expert for each slot of each.
+// On a weak GPU the arithmetic takes longer than that, so a reading counts for four rows at most.
+func vectorWork(bytes, experts, slots int, domain graph.Domain) func(Shape) int {
 	return func(s Shape) int {
 		if slots > 0 {
 			return bytes / experts * slots * s.Rows(domain)
 		}
-		return bytes * ceilDiv(s.Rows(domain), vectorItems)
+		return max(bytes*ceilDiv(s.Rows(domain), vectorItems), bytes*s.Rows(domain)/4)
 	}
 }
 

@@ -12,7 +12,8 @@ const (
 	recordingsKept = 96
 	// submissionWork bounds a submission, in bytes of weights and cache. Prefill counts them for each
 	// token: that is some 30 billion multiplications, which a weak GPU does well within the two
-	// seconds after which a watchdog resets it. Decode counts weights as often as it reads them.
+	// seconds after which a watchdog resets it. Decode may do four times as many, so that
+	// eight sequences of an 8B model take one wait.
 	submissionWork = 1 << 34
 )
 
