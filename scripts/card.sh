@@ -9,6 +9,7 @@
 # A stage needs nothing but FOLDER. It stops after BUDGET seconds with the status 3, and goes on from there when run again.
 # Results go to OUT as they come, and models, made from SHAPE, TQ_SHAPE and a fixed seed, to MODELS.
 # With MODEL naming a real one, tune also runs "jacquard tune" on that, which writes verified.hcl.
+# GBS and TOPS are the data sheet's bandwidth and dense int8 rate, for time to hold its figures against.
 # ONLY is a pattern for the tests that check runs.
 set -euo pipefail
 
@@ -99,6 +100,25 @@ measure() {
 	bench time-roofline --roofline || true
 	bench time-streams -p 0 --parallel 1,8 --json || true
 	bench time-roofline-deep --roofline -d "$DEPTH" || true
+	bench time-roofline-units --roofline -b "$PROMPT" --enable half_product,flash_attention || true
+	figures | tee "$OUT/figures.txt"
+}
+
+# figures sums the stage up. The measured int8 limit is that of dot products, which a matrix unit can exceed.
+figures() {
+	local run
+	for run in time-roofline time-roofline-units; do
+		awk -v run="$run" -v gbs="${GBS:-0}" -v tops="${TOPS:-0}" '
+			function share(of, what) { return of > 0 ? sprintf(", %.0f%% of %s", 100 * rate / of, what) : "" }
+			$1 == "Limits:" { bytes = $2; integers = $5 }
+			/ at depth / { test = $1 }
+			$1 == "all" && test == "prefill" { rate = $4; printf "%s: prefill at %.0f G multiply-adds/s%s%s\n", run, rate,
+				share(integers, "the measured int8 dot products"), share(500 * tops, "the rated int8 peak") }
+			$1 == "all" && test == "decode" && run == "time-roofline" { rate = $3; printf "%s: decode at %.0f GB/s%s%s\n", run, rate,
+				share(bytes, "the measured bandwidth"), share(gbs, "the rated one") }' "$OUT/$run.txt"
+		grep '^warning' "$OUT/$run.log" || true
+	done
+	rates time-streams | awk 'NF == 2 { printf "time-streams: 8 streams at %.1f times the speed of one\n", $2 / $1 }' || true
 }
 
 rates() { grep -o '"avg_ts":[^,]*' "$OUT/$1.txt" | cut -d: -f2 | tr '\n' ' '; }

@@ -49,7 +49,13 @@ case $3 in *Crash*) kill -KILL $$ ;; *Stall*) [ -z "$STALL" ] || exec sleep 600 
 		"peerbench": `touch "$4"`,
 		"resolve": `case $* in *mfma*) echo "warning: tq4_mmq: refused" >&2 ;; esac
 echo '{"device":{"family":"rdna3"}}'`,
-		"jacquard": `case $* in
+		"jacquard": `case $* in *--roofline*)
+case $* in *half_product*) products=30000 ;; *) products=6000 ;; esac
+exec printf '%s\n' 'Limits: 800.0 GB/s read; 20000 G multiply-adds/s in int8, and 9000 in float32.' \
+  'prefill 512 at depth 0 time' "all 100.0% 9.0 $products 1% arithmetic" 'decode 64 at depth 0 time' 'all 100.0% 600.0 5.0 75% memory'
+esac
+case $* in
+*--parallel*) set 100 550 ;;
 *tokens=256*) set 120 10 ;;
 *tokens=512*) set 150 10 ;;
 *submission_gib=64*) set 102 10 ;;
@@ -91,6 +97,17 @@ func TestTheCardScriptGivesARowOnlyToAWinnerThatRan(t *testing.T) {
 	assert.Equal(t, "rdna3_swept wmma untested", mmq.Rule+" "+mmq.Params.Text("variant")+" "+string(mmq.Status))
 }
 
+func TestTheCardScriptSumsUpItsTimes(t *testing.T) {
+	k := scriptedKit(t)
+	status, output := k.run("GBS=1000 TOPS=200", "time", "hip")
+	require.Zero(t, status, output)
+	assert.Equal(t, `time-roofline: prefill at 6000 G multiply-adds/s, 30% of the measured int8 dot products, 6% of the rated int8 peak
+time-roofline: decode at 600 GB/s, 75% of the measured bandwidth, 60% of the rated one
+time-roofline-units: prefill at 30000 G multiply-adds/s, 150% of the measured int8 dot products, 30% of the rated int8 peak
+time-streams: 8 streams at 5.5 times the speed of one
+`, k.read("figures.txt"))
+}
+
 func TestTheCardScriptOnLavapipe(t *testing.T) {
 	testenv.Slow(t)
 	withoutDrivers(t)
@@ -103,6 +120,8 @@ func TestTheCardScriptOnLavapipe(t *testing.T) {
 	}
 	assert.Contains(t, k.read("check-TestRoPE.txt"), "--- PASS: TestRoPE")
 	assert.Regexp(t, `(?s)Limits: .*decode 2 at depth 0 .*\n +all +100.0% .*% +(memory|arithmetic)\n`, k.read("time-roofline.txt"))
+
+	assert.Regexp(t, `(?s)prefill at .* dot products\n.*decode at .* bandwidth\n.*8 streams at`, k.read("figures.txt"))
 
 	status, output := k.run("", "check", "cuda")
 	assert.Equal(t, 1, status)
