@@ -3,6 +3,7 @@ package jacquard_test
 import (
 	"bytes"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"slices"
@@ -197,4 +198,54 @@ func TestResolveFitsADeviceThatIsOnlyDescribed(t *testing.T) {
 	assert.Positive(t, got[1])
 	_, err = resolve(1 << 10)
 	assert.ErrorIs(t, err, jacquard.ErrNoMemory)
+}
+
+func TestAnIntegratedGPUAndTheHostDoNotEachCountTheSameMemory(t *testing.T) {
+	path := testmodel.GGUF(t, "qwen35moe", dtype.F32)
+	free := needOf(t, path, share{0, 2})
+	open := func(shared bool, host int64) (*jacquard.Model, error) {
+		card := hopper(func(c *fakegpu.Card) { c.Free, c.Shared = free, shared })
+		return jacquard.Open(t.Context(), path, onCard(card, withHost(host), jacquard.WithContext(128), jacquard.WithBatch(8), jacquard.WithThreads(1),
+			jacquard.WithParam("gpu", "margin_mib", 0), jacquard.WithoutSelfCheck())...)
+	}
+	needs, err := jacquard.Estimate(t.Context(), path, withFree(free, jacquard.WithThreads(1))...)
+	require.NoError(t, err)
+	free = needs[0].Weights + needs[0].Working + needs[0].Cache
+	both := free + needs[1].Weights + needs[1].Working + needs[1].Cache
+	for _, c := range []struct {
+		shared  bool
+		host    int64
+		experts int
+	}{{false, both - 1, 2}, {true, both, 2}, {true, both - 1, 3}} {
+		model, err := open(c.shared, c.host)
+		require.NoError(t, err)
+		assert.Equal(t, c.experts, model.Plan().CPUExperts, c)
+		require.NoError(t, model.Close())
+	}
+	_, err = open(true, both-free)
+	assert.ErrorContains(t, err, "is free in the memory that both use")
+}
+
+// Each visit creates and destroys a context in CUDA.
+func TestPlacingAModelOpensTheGPUThreeTimes(t *testing.T) {
+	path := testmodel.GGUF(t, "qwen35moe", dtype.F32)
+	for _, free := range []int64{needOf(t, path, share{0, 3}, jacquard.WithContext(4096)), 64 << 20} {
+		backend := fake(hopper(func(c *fakegpu.Card) { c.Free = free }))
+		model, _ := modeltest.Open(t, path, jacquard.WithPlugins(backend), jacquard.WithDevice("fake"), jacquard.WithoutSelfCheck(), jacquard.WithContext(0),
+			jacquard.WithBatch(8), jacquard.WithParam("gpu", "margin_mib", 0), jacquard.WithMetadata("qwen35moe.context_length", uint32(1<<20)))
+		assert.True(t, model.Plan().CPUExperts > 0 || model.Plan().Run.Context > 4096)
+		assert.EqualValues(t, 3, backend.Visits.Load(), "to ask, to confirm and to load, with %d bytes free", free)
+	}
+}
+
+func TestAContextThatGrewForAGPUIsNotLeftToTheCPU(t *testing.T) {
+	path := testmodel.GGUF(t, "qwen35moe", dtype.F32)
+	contextOn := func(options ...jacquard.Option) int {
+		model, _ := modeltest.Open(t, path, append(options, withHost(64<<20), jacquard.WithContext(0), jacquard.WithoutSelfCheck(),
+			jacquard.WithMetadata("qwen35moe.context_length", uint32(1<<20)))...)
+		assert.Equal(t, "cpu", model.Plan().Device.API)
+		return model.Plan().Run.Context
+	}
+	broken := fake(hopper(func(c *fakegpu.Card) { c.Free, c.Refusal = 1<<40, errors.New("it does not compile") }))
+	assert.Equal(t, contextOn(), contextOn(jacquard.WithPlugins(broken), admitting(t, "fake", "enabled = true"), jacquard.WithDevice("auto")))
 }

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -41,8 +42,10 @@ type rig struct {
 	trials  load.Trials
 	// speedups has each card's, by its index, and is 4 for any other.
 	speedups map[int]float64
-	held     int
-	log      bytes.Buffer
+	// split, if not 0, is any card's speedup with its experts on the CPU.
+	split float64
+	held  int
+	log   bytes.Buffer
 }
 
 func newRig(t *testing.T, cards ...fakegpu.Card) *rig {
@@ -58,9 +61,12 @@ func (r *rig) hold(ctx context.Context, jobFile string) error {
 	job := lo.Must(load.ReadTrialJob(jobFile))
 	resolver := lo.Must(jacquard.NewResolver(jacquard.WithEnvironment(nil), jacquard.WithPlugins(r.plugins...), job.Apply))
 	var now time.Time
-	return job.Run(ctx, resolver, nil, func(string) {}, func() time.Time {
+	var task string
+	return job.Run(ctx, resolver, nil, func(begun string) { task = begun }, func() time.Time {
 		tick := time.Second
-		if r.backend.Executors.Load() > 0 {
+		if r.split > 0 && strings.HasSuffix(task, "experts on the CPU") {
+			tick = time.Duration(float64(tick) / r.split)
+		} else if r.backend.Executors.Load() > 0 {
 			tick = time.Duration(float64(tick) / lo.ValueOr(r.speedups, job.GPU.Index, 4))
 		}
 		now = now.Add(tick)
@@ -105,6 +111,8 @@ func TestATrialDecidesOnAGPUThatNoRuleSpeaksOf(t *testing.T) {
 		"wrong at depth": {hopper(func(c *fakegpu.Card) { c.Touch = fakegpu.Skew("attend", 0.03, 300) }), 4, resolve.TrialFailed, "node 0:attend differs"},
 		"racing":         {hopper(func(c *fakegpu.Card) { c.Race = fakegpu.Skew("matmul", 0.1, 0) }), 4, resolve.TrialFailed, "does not wait after each node"},
 		"lost":           {failing(errors.New("the device was lost")), 4, resolve.TrialFailed, "the device was lost"},
+		"no kernel":      {hopper(func(c *fakegpu.Card) { c.Free, c.Refusal = 1<<30, errors.New("it does not compile") }), 4, resolve.TrialFailed, "does not compile"},
+		"out of reach":   {hopper(func(c *fakegpu.Card) { c.Refusal = errors.New("it is busy") }), 4, resolve.TrialUnavailable, "could not be tried: it is busy"},
 		"full":           {failing(fmt.Errorf("the device is %w", plugin.ErrNoMemory)), 4, resolve.TrialUnavailable, "could not be tried: out of memory"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -321,4 +329,40 @@ func TestTheCPULoadsWhileTheDriversAreAsked(t *testing.T) {
 	began := sync.OnceFunc(func() { close(loading) })
 	assert.Equal(t, "cpu", deviceOf(r.open(jacquard.WithProgress(func(jacquard.Progress) { began() }))))
 	assert.Empty(t, r.log.String())
+}
+
+func TestAGPUThatHasLostItsTrialCostsNoSecondLoad(t *testing.T) {
+	r := newRig(t, fakegpu.Hopper())
+	r.speedups = map[int]float64{0: 0.5}
+	r.open()
+
+	loaded, loads := make(chan struct{}), 0
+	r.backend.Probing = func() { <-loaded }
+	plan := r.open(jacquard.WithProgress(func(p jacquard.Progress) {
+		if p.Task == "loading" && p.Done == p.Total {
+			if loads++; loads == 1 {
+				close(loaded)
+			}
+		}
+	}))
+	assert.Equal(t, 1, loads)
+	assert.Equal(t, resolve.TrialSlower, plan.Trials[0].Outcome)
+}
+
+// A layer takes a quarter of the CPU's time on this card, and twice that time without its experts.
+func TestAGPUIsPassedOverWhereItsShareWouldBeSlowerThanTheCPU(t *testing.T) {
+	r := newRig(t, hopper(func(c *fakegpu.Card) { c.Free = 1 << 30 }))
+	r.path, r.split = testmodel.GGUF(t, "qwen35moe", dtype.F32), 0.5
+	options := []jacquard.Option{jacquard.WithContext(128), jacquard.WithBatch(8), jacquard.WithParam("gpu", "margin_mib", 0)}
+	assert.InEpsilon(t, 0.5, r.open(options...).Trials[0].SplitSpeedup, 1e-9)
+
+	r.backend.Cards[0].Free = needOf(t, r.path, share{0, 1}, jacquard.WithThreads(1))
+	plan := r.open(options...)
+	assert.Equal(t, "fake:0 1", fmt.Sprint(deviceOf(plan), " ", plan.CPUExperts))
+
+	r.backend.Cards[0].Free = needOf(t, r.path, share{0, 2}, jacquard.WithThreads(1))
+	assert.Equal(t, "cpu", deviceOf(r.open(options...)))
+	assert.Contains(t, r.log.String(), "it then has 0.89 times the CPU's speed")
+	assert.Equal(t, 2, r.open(append(options, jacquard.WithDevice("fake"))...).CPUExperts)
+	assert.Equal(t, 1, r.held)
 }

@@ -17,8 +17,8 @@ type device struct {
 	*system
 	gpu, queue object
 	pipelines  []object
-	// concurrent says that dispatches overlap unless a barrier parts them. Other makers' GPUs run them in turn.
-	concurrent bool
+	// On appleSilicon dispatches overlap unless a barrier parts them. Other makers' GPUs run them in turn.
+	appleSilicon bool
 	// lost is why nothing more can run.
 	lost error
 }
@@ -28,7 +28,7 @@ func open(gpu object) (driver.Device, error) {
 	if queue.id == 0 {
 		return nil, errors.New("opening the device: Metal gave no command queue")
 	}
-	return &device{system: gpu.system, gpu: gpu.get("retain"), queue: queue, concurrent: supports(gpu, familyApple7)}, nil
+	return &device{system: gpu.system, gpu: gpu.get("retain"), queue: queue, appleSilicon: supports(gpu, familyApple7)}, nil
 }
 
 func (d *device) Limits() driver.Limits {
@@ -36,7 +36,8 @@ func (d *device) Limits() driver.Limits {
 	largest := int(d.gpu.send("maxBufferLength")) &^ (driver.Alignment - 1)
 	return driver.Limits{
 		Target: shader.Metal, MaxAllocation: largest, MaxBuffer: min(largest, driver.LargestBuffer),
-		Free: max(0, int64(d.gpu.send("recommendedMaxWorkingSetSize"))-int64(d.gpu.send("currentAllocatedSize"))),
+		Free:   max(0, int64(d.gpu.send("recommendedMaxWorkingSetSize"))-int64(d.gpu.send("currentAllocatedSize"))),
+		Shared: d.appleSilicon,
 	}
 }
 

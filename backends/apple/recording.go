@@ -46,7 +46,7 @@ func (d *device) Record(commands []driver.Command) (driver.Recording, error) {
 	r.begin, r.end = r.message("commandBuffer"), r.message("endEncoding")
 	r.commit, r.wait, r.status = r.message("commit"), r.message("waitUntilCompleted"), r.message("status")
 	dispatchType := uintptr(dispatchSerial)
-	if d.concurrent {
+	if d.appleSilicon {
 		dispatchType = dispatchConcurrent
 	}
 	// Metal orders one encoder after another by the buffers that they use.
@@ -58,7 +58,7 @@ func (d *device) Record(commands []driver.Command) (driver.Recording, error) {
 			r.passes = append(r.passes, pass{begin: r.message("blitCommandEncoder")})
 		case !follows:
 			r.passes = append(r.passes, pass{begin: r.message("computeCommandEncoderWithDispatchType:", dispatchType)})
-		case !c.Beside && d.concurrent:
+		case !c.Beside && d.appleSilicon:
 			r.add(r.message("memoryBarrierWithScope:", barrierScopeBuffers))
 		}
 		if copies {

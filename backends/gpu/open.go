@@ -172,7 +172,9 @@ func (c *Compiler) compile(g *graph.Graph, programs *shelf) (compiled, error) {
 func (c *Compiler) needs() plugin.Memory {
 	// While a state's buffer grows, the old one is there too.
 	cache, largest := c.states.fullBytes()
-	return plugin.Memory{Weights: c.constants.bytes(), Working: c.arena.bytes() + c.scratch.bytes() + largest, Cache: cache, Available: c.limits.Free}
+	return plugin.Memory{
+		Weights: c.constants.bytes(), Working: c.arena.bytes() + c.scratch.bytes() + largest, Cache: cache, Available: c.limits.Free, Shared: c.limits.Shared,
+	}
 }
 
 // checkFit refuses a model that leaves no room for one sequence.

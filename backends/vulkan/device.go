@@ -74,6 +74,8 @@ func (d *device) Limits() driver.Limits {
 	return driver.Limits{
 		Target: shader.SPIRV, Free: int64(lo.SumBy(d.adapter.heaps, d.free)),
 		MaxAllocation: min(largest, largestChunk), MaxBuffer: min(largest, int(d.adapter.limits.maxStorageBufferRange)&^(driver.Alignment-1)),
+		// Of several heaps, one may be set aside from the system's memory.
+		Shared: d.adapter.deviceType == physicalDeviceTypeIntegratedGPU && len(d.adapter.heaps) == 1,
 	}
 }
 

@@ -28,4 +28,6 @@ type Memory struct {
 	Mapped int64
 	// Available is what the device has room for.
 	Available int64
+	// Shared says that a GPU's memory is the processor's too.
+	Shared bool
 }

@@ -19,8 +19,10 @@ type DeviceTrial struct {
 	Outcome TrialOutcome `json:"outcome"`
 	Reason  string       `json:"reason"`
 	// Speedup is the CPU's time over the GPU's, if both were timed.
-	Speedup   float64    `json:"speedup,omitempty"`
-	Fallbacks []Fallback `json:"fallbacks,omitempty"`
+	Speedup float64 `json:"speedup,omitempty"`
+	// SplitSpeedup is the same with all routed experts on the CPU, if it is faster and the model has any.
+	SplitSpeedup float64    `json:"split_speedup,omitempty"`
+	Fallbacks    []Fallback `json:"fallbacks,omitempty"`
 	// File remembers the outcome, if one does. Deleting it brings a new trial.
 	File string `json:"file,omitempty"`
 }

@@ -41,7 +41,7 @@ func estimate(ctx context.Context, loads []load) (all plugin.Memory, err error) 
 			return all, err
 		}
 		all.Weights, all.Working, all.Cache = all.Weights+need.Weights, all.Working+need.Working, all.Cache+need.Cache
-		all.Mapped, all.Available = all.Mapped+need.Mapped, need.Available
+		all.Mapped, all.Available, all.Shared = all.Mapped+need.Mapped, need.Available, need.Shared
 	}
 	return all, nil
 }

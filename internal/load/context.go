@@ -3,35 +3,39 @@ package load
 import (
 	"context"
 
+	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/core/resolve"
 )
 
 // growContext raises a context that the caller left open to what the model was trained for, as far as
-// each device's memory allows. A cache takes that only as it fills.
+// each device's memory allows. A cache takes that only as it fills. Known is as for [planner.estimate].
 //
-// A model that cannot be planned or estimated keeps its context, and the steps that follow say what is wrong.
-func (p *planner) growContext(ctx context.Context) {
+// The plan stays as it is if the model cannot be estimated, or if a rule refuses the longer context.
+func (p *planner) growContext(ctx context.Context, device capabilities.Device, plan *resolve.Plan, known *plugin.Memory) *resolve.Plan {
 	if p.options.Run.Context > 0 || p.network == nil || p.devices.absent || p.facts.Context <= p.run.Context {
-		return
+		return plan
 	}
-	plan, err := p.firstChoice()
-	if err != nil {
-		return
+	longest := func(most int, known *plugin.Memory) int {
+		return fittingContext(p.leastContext, most, p.options.CacheMemory, func(tokens int) ([]plugin.Memory, error) {
+			needs, err := p.estimate(ctx, plan, tokens, known)
+			if err == nil && p.mayFit(plan) {
+				needs[0].Available -= marginOf(plan, needs[0].Available)
+			}
+			return needs, err
+		})
 	}
-	// A model that had to be fitted has no memory to spare.
-	if fitted, err := p.fit(ctx, plan); err != nil || fitted != plan {
-		return
+	most := min(p.facts.Context, maxContext)
+	if known != nil {
+		most = longest(most, known)
 	}
-	p.run.Context = fittingContext(p.run.Context, min(p.facts.Context, maxContext), p.options.CacheMemory, func(tokens int) ([]plugin.Memory, error) {
-		needs, err := p.estimate(ctx, plan, tokens)
-		if err != nil {
-			return nil, err
-		}
-		if p.mayFit(plan) {
-			needs[0].Available -= marginOf(plan, needs[0].Available)
-		}
-		return needs, nil
-	})
+	p.run.Context = longest(most, nil)
+	grown, err := p.guardedPlan(device)
+	if err != nil || isAdmitted(plan) && !isAdmitted(grown) && device != p.devices.lastResort {
+		p.run.Context = p.leastContext
+		return plan
+	}
+	return grown
 }
 
 // fittingContext is most, or else a multiple of least, at which one full sequence and the working memory take at most half

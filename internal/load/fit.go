@@ -1,12 +1,16 @@
 package load
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"sort"
 	"strings"
 
+	"github.com/samber/lo"
+
+	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/diag/bytesize"
@@ -14,15 +18,26 @@ import (
 	"github.com/jacquard/jacquard/internal/matrix"
 )
 
-// fitting has try called with each plan as [planner.fit] leaves it.
-func (p *planner) fitting(ctx context.Context, try func(*resolve.Plan) error) func(*resolve.Plan) error {
-	return func(plan *resolve.Plan) error {
-		fitted, err := p.fit(ctx, plan)
-		if err != nil {
-			return err
-		}
-		return try(fitted)
+// settle makes the plan that a device is offered: fitted to its memory, or else with as long a context as that allows.
+// If the model does not fit at all, the plan comes with the error.
+func (p *planner) settle(ctx context.Context, device capabilities.Device) (*resolve.Plan, error) {
+	p.run.Context = p.leastContext
+	plan, err := p.guardedPlan(device)
+	if err != nil {
+		return nil, err
 	}
+	// A model that cannot be estimated keeps its plan, and the steps that follow say what is wrong.
+	var whole *plugin.Memory
+	if p.mayFit(plan) && (!p.devices.absent || plan.Device.Memory > 0) {
+		if needs, err := p.estimate(ctx, plan, p.run.Context, nil); err == nil {
+			whole = &needs[0]
+		}
+	}
+	if whole == nil || engine.Total(*whole)+marginOf(plan, whole.Available) <= whole.Available {
+		return p.growContext(ctx, device, plan, whole), ctx.Err()
+	}
+	fitted, err := p.fit(ctx, plan, *whole)
+	return cmp.Or(fitted, plan), err
 }
 
 // mayFit reports whether a plan's share of the model is ours to choose.
@@ -32,47 +47,34 @@ func (p *planner) mayFit(plan *resolve.Plan) bool {
 
 // fit gives the processor the least share of the model that leaves the GPU room for one full sequence and the margin.
 // If none leaves the margin, it gives the most that it can.
-//
-// A model that cannot be estimated keeps its plan, and the steps that follow say what is wrong.
-func (p *planner) fit(ctx context.Context, plan *resolve.Plan) (*resolve.Plan, error) {
-	if !p.mayFit(plan) || p.devices.absent && plan.Device.Memory <= 0 {
-		return plan, nil
-	}
-	gpu := plan.Device.Device
-	needOf := func(s share) (plugin.Memory, error) {
+func (p *planner) fit(ctx context.Context, plan *resolve.Plan, whole plugin.Memory) (*resolve.Plan, error) {
+	gpu, margin := plan.Device.Device, marginOf(plan, whole.Available)
+	needOf := func(s share, known *plugin.Memory) (plugin.Memory, error) {
 		trial, err := p.planShare(gpu, s)
 		if err != nil {
 			return plugin.Memory{}, err
 		}
-		needs, err := p.estimate(ctx, trial, p.run.Context)
-		if err != nil {
-			return plugin.Memory{}, err
-		}
-		return needs[0], nil
+		needs, err := p.estimate(ctx, trial, p.run.Context, known)
+		return lo.FirstOrEmpty(needs), err
 	}
-	whole, err := needOf(share{})
-	if err != nil {
-		return plan, ctx.Err()
-	}
-	margin := marginOf(plan, whole.Available)
-	if engine.Total(whole)+margin <= whole.Available {
-		return plan, nil
-	}
-
 	shares := p.shares()
 	chosen := shares[sort.Search(len(shares)-1, func(i int) bool {
-		need, err := needOf(shares[i])
+		need, err := needOf(shares[i], &whole)
 		return err == nil && engine.Total(need)+margin <= need.Available
 	})]
-	need, err := needOf(chosen)
+	need, err := needOf(chosen, nil)
 	switch {
 	case err != nil:
 		return nil, err
 	case engine.Total(need) > need.Available:
-		return nil, fmt.Errorf("%w: even with all that can go to the CPU, the GPU's share needs %s, and %s is free; "+
-			"use a smaller context (-c) or batch (-b), or --device cpu", plugin.ErrNoMemory, engine.Itemise(need, *plan.Run), bytesize.Text(need.Available))
+		return nil, fmt.Errorf("%w: even with all that can go to the CPU, the GPU's share needs %s, and %s is free%s; "+
+			"use a smaller context (-c) or batch (-b), or --device cpu", plugin.ErrNoMemory, engine.Itemise(need, *plan.Run),
+			bytesize.Text(need.Available), lo.Ternary(need.Shared, " in the memory that both use", ""))
 	case chosen == share{}:
 		return plan, nil
+	}
+	if err := p.checkGain(plan, chosen); err != nil {
+		return nil, err
 	}
 	fitted, err := p.planShare(gpu, chosen)
 	if err != nil {
@@ -81,6 +83,21 @@ func (p *planner) fit(ctx context.Context, plan *resolve.Plan) (*resolve.Plan, e
 	fitted.Fitted = fmt.Sprintf("the model needs %s for a context of %d and a margin of %s, and %s has %s free, so %s",
 		bytesize.Text(engine.Total(whole)), p.run.Context, bytesize.Text(margin), matrix.DeviceName(gpu), bytesize.Text(whole.Available), p.describeShare(chosen))
 	return fitted, p.refusal(fitted)
+}
+
+// checkGain refuses a GPU that only its speed admits, if the experts that it must leave to the CPU take that away.
+// Whole layers cannot: those run as they would with no GPU.
+func (p *planner) checkGain(plan *resolve.Plan, s share) error {
+	t, _ := lo.Find(p.devices.trials, func(t resolve.DeviceTrial) bool { return t.Device == matrix.DeviceName(plan.Device.Device) })
+	if s.cpuExperts == 0 || t.SplitSpeedup <= 0 {
+		return nil
+	}
+	layers := p.expertLayers()
+	split := float64(lo.CountBy(layers, func(layer int) bool { return layer < s.cpuExperts })) / float64(len(layers))
+	if speedup := 1 / (split/t.SplitSpeedup + (1-split)/t.Speedup); speedup <= 1 {
+		return fmt.Errorf("it has no room for all of the experts, and by its trial it then has %.2f times the CPU's speed", speedup)
+	}
+	return nil
 }
 
 // marginOf is the memory that fitting leaves free on a plan's GPU.
@@ -127,13 +144,24 @@ func (p *planner) describeShare(s share) string {
 }
 
 // estimate says what a plan needs of each device with a context of so many tokens. It outlives a plugin's panic, as the self-check does.
-func (p *planner) estimate(ctx context.Context, plan *resolve.Plan, tokens int) (_ []plugin.Memory, err error) {
+//
+// Opening a GPU can take half a second. Given what it said before, this leaves it closed, and so misses the limits on one buffer.
+func (p *planner) estimate(ctx context.Context, plan *resolve.Plan, tokens int, known *plugin.Memory) (needs []plugin.Memory, err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("compiling the graphs panicked: %v", cause)
 		}
 	}()
 	config := p.engineConfig(plan)
-	config.Logger, config.Run.Context, config.Described = slog.New(slog.DiscardHandler), tokens, p.devices.absent
-	return engine.Estimate(ctx, config)
+	config.Logger, config.Run.Context, config.Described = slog.New(slog.DiscardHandler), tokens, p.devices.absent || known != nil
+	if needs, err = engine.Estimate(ctx, config); err != nil {
+		return nil, err
+	}
+	if known != nil {
+		needs[0].Available, needs[0].Shared = known.Available, known.Shared
+	}
+	if needs[0].Shared && len(needs) > 1 {
+		needs[0].Available = max(0, min(needs[0].Available, needs[1].Available-engine.Total(needs[1])))
+	}
+	return needs, nil
 }

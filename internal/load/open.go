@@ -93,7 +93,7 @@ func (m *Model) watch() {
 
 // load gives the model its plan and its engine, on the first of the devices that will serve.
 func (m *Model) load(ctx context.Context, o *Options, resolver *resolve.Resolver, devices candidates) error {
-	p, err := o.newPlanner(ctx, resolver, devices, m.Network, &m.Facts)
+	p, err := o.newPlanner(resolver, devices, m.Network, &m.Facts)
 	if err != nil {
 		return err
 	}
@@ -109,33 +109,31 @@ func (m *Model) load(ctx context.Context, o *Options, resolver *resolve.Resolver
 
 // place offers the plan of each admitted GPU to try, and then that of the last resort, until one serves.
 func (p *planner) place(ctx context.Context, try func(*resolve.Plan) error) error {
-	try = p.fitting(ctx, try)
 	// The last resort is planned first, so that no GPU is blamed for a mistake in a switch.
-	lastResort, err := p.plan(p.devices.lastResort)
-	if err != nil {
-		return err
+	lastResort, refusal := p.guardedPlan(p.devices.lastResort)
+	if lastResort == nil {
+		return refusal
 	}
-	refusal := p.refusal(lastResort)
+	offer := func(device capabilities.Device) error {
+		plan, err := p.settle(ctx, device)
+		if err != nil {
+			return err
+		}
+		return try(plan)
+	}
 	for _, gpu := range p.admittedGPUs() {
-		plan, err := p.plan(gpu)
-		if err == nil {
-			err = p.refusal(plan)
-		}
-		if err == nil {
-			err = try(plan)
-		}
+		err := offer(gpu)
 		if err == nil || ctx.Err() != nil {
 			return err
 		}
-		if refusal != nil && err.Error() == refusal.Error() {
-			continue
+		if refusal == nil || !isRefusal(err) {
+			p.options.Logger.Warn(fmt.Sprintf("%s is passed over: %v (--device %[1]s insists on it)", matrix.DeviceName(gpu), err))
 		}
-		p.options.Logger.Warn(fmt.Sprintf("%s is passed over: %v (--device %[1]s insists on it)", matrix.DeviceName(gpu), err))
 	}
 	if refusal != nil {
 		return refusal
 	}
-	err = try(lastResort)
+	err := offer(p.devices.lastResort)
 	if err != nil && lastResort.Device.API != matrix.CPU {
 		return fmt.Errorf("%s cannot serve: %w", matrix.DeviceName(lastResort.Device.Device), err)
 	}

@@ -1,8 +1,7 @@
 package load
 
 import (
-	"cmp"
-	"context"
+	"errors"
 	"slices"
 
 	"github.com/samber/lo"
@@ -25,46 +24,55 @@ type planner struct {
 	// run leaves open what each device's plan chooses, and cores bounds the threads among that.
 	run   capabilities.Run
 	cores int
+	// leastContext is the run's before it has grown into a device's memory.
+	leastContext int
 }
 
-func (o *Options) newPlanner(
-	ctx context.Context, resolver *resolve.Resolver, devices candidates, network plugin.Network, facts *capabilities.Model,
-) (*planner, error) {
+func (o *Options) newPlanner(resolver *resolve.Resolver, devices candidates, network plugin.Network, facts *capabilities.Model) (*planner, error) {
 	run, err := o.settings(facts)
 	if err != nil {
 		return nil, err
 	}
-	p := &planner{o, resolver, devices, network, facts, run, host.Threads()}
-	p.growContext(ctx)
-	return p, nil
+	return &planner{o, resolver, devices, network, facts, run, host.Threads(), run.Context}, nil
 }
 
 // admittedGPUs lists the GPUs that may be taken unasked.
 func (p *planner) admittedGPUs() []capabilities.Device {
 	return lo.Filter(p.devices.gpus, func(d capabilities.Device, _ int) bool {
 		plan, err := p.resolve(d, &p.run)
-		return err == nil && lo.FromPtr(plan.Admission.Enabled)
+		return err == nil && isAdmitted(plan)
 	})
 }
 
-// firstChoice is the plan that a model gets if its device will serve.
-func (p *planner) firstChoice() (*resolve.Plan, error) {
-	plan, err := p.plan(lo.FirstOr(p.admittedGPUs(), p.devices.lastResort))
+func isAdmitted(plan *resolve.Plan) bool { return lo.FromPtr(lo.FromPtr(plan.Admission).Enabled) }
+
+// guardedPlan is [planner.plan], unless a guard refuses that.
+func (p *planner) guardedPlan(device capabilities.Device) (*resolve.Plan, error) {
+	plan, err := p.plan(device)
 	if err != nil {
 		return nil, err
 	}
 	return plan, p.refusal(plan)
 }
 
-// refusal is that of the matrix's guards, on either side of a split.
+// guardError is a refusal by the matrix's guards.
+type guardError struct{ error }
+
+func isRefusal(err error) bool {
+	_, is := errors.AsType[guardError](err)
+	return is
+}
+
+// refusal is that of either side of a split.
 func (p *planner) refusal(plan *resolve.Plan) error {
-	if p.options.Unguarded {
+	err := plan.Refusal()
+	if err == nil && plan.Before != nil {
+		err = plan.Before.Refusal()
+	}
+	if err == nil || p.options.Unguarded {
 		return nil
 	}
-	if plan.Before != nil {
-		return cmp.Or(plan.Refusal(), plan.Before.Refusal())
-	}
-	return plan.Refusal()
+	return guardError{err}
 }
 
 // plan makes the plan for a device, with the share of the model that the options give it.

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/check/doctor"
@@ -29,23 +31,17 @@ func (o *Options) preview(ctx context.Context, ref string, use func(*planner, *F
 		return err
 	}
 	defer func() { err = errors.Join(err, file.mapping.Close()) }()
-	p, err := o.newPlanner(ctx, resolver, devices, file.Network, &file.Facts)
+	p, err := o.newPlanner(resolver, devices, file.Network, &file.Facts)
 	if err != nil {
 		return err
 	}
 	o.warnOfLongContext(&file.Facts)
-	plan, err := p.firstChoice()
-	if err != nil {
+	plan, err := p.settle(ctx, lo.FirstOr(p.admittedGPUs(), devices.lastResort))
+	// There is still something to say of a model that does not fit.
+	if err != nil && !errors.Is(err, plugin.ErrNoMemory) {
 		return err
 	}
-	fitted, err := p.fit(ctx, plan)
-	switch {
-	case errors.Is(err, plugin.ErrNoMemory): // there is still something to say of a model that does not fit
-		fitted = plan
-	case err != nil:
-		return err
-	}
-	return use(p, file, fitted)
+	return use(p, file, plan)
 }
 
 // Estimate returns what the model needs of the plan's device, and then of the processor if they share it.

@@ -109,45 +109,55 @@ func (s *search) ask(ctx context.Context) (gpus []capabilities.Device, broken []
 }
 
 // load is [Model.load] on the devices that decide gives. While the drivers are asked, the model
-// starts to load on the CPU, so that a machine with no GPU loses no time.
+// starts to load on the CPU, so that a machine with no GPU, or with one that has lost its trial, loses no time.
 func (s *search) load(ctx context.Context, ref string, m *Model) error {
 	if len(s.known.gpus) == 0 {
 		early, cancel := context.WithCancel(ctx)
 		defer cancel()
+		outlook := sync.OnceValues(func() ([]resolve.DeviceTrial, bool) { return s.staysOnCPU(ctx, m.File) })
 		go func() {
-			if gpus, _ := s.survey(); len(gpus) > 0 {
+			if _, stays := outlook(); !stays {
 				cancel()
 			}
 		}()
 		err := m.load(early, s.options, s.resolver, s.known)
-		gpus, broken := s.survey()
-		if len(gpus) == 0 && err == nil {
-			s.warn(broken)
-			m.Plan.Trials = broken
-		}
-		if len(gpus) == 0 {
+		if trials, stays := outlook(); stays {
+			if err == nil {
+				s.warn(trials)
+				m.Plan.Trials = trials
+			}
 			return err
 		}
 		if err == nil {
-			if err := m.Engine.Close(); err != nil {
+			if err, m.Engine = m.Engine.Close(), nil; err != nil {
 				return err
 			}
 		}
 	}
-	devices, err := s.decide(ctx, ref, m.File, &m.Facts)
+	devices, err := s.decide(ctx, &m.Facts, func(gpu, cpu *resolve.Plan) resolve.DeviceTrial { return s.verdict(ctx, ref, m.File, gpu, cpu) })
 	if err != nil {
 		return err
 	}
+	s.warn(devices.trials)
 	return m.load(ctx, s.options, s.resolver, devices)
 }
 
-// decide adds the trials to the candidates, and the GPUs that won theirs, the fastest first. It holds those that are due,
-// if it can. Where a rule admits a GPU for the model, there is nothing to decide. The file's File is nil for a profile or no model.
-func (s *search) decide(ctx context.Context, ref string, file *File, facts *capabilities.Model) (candidates, error) {
+// staysOnCPU reports whether every GPU has lost its trial already, and gives those trials.
+func (s *search) staysOnCPU(ctx context.Context, file *File) ([]resolve.DeviceTrial, bool) {
+	if gpus, broken := s.survey(); len(gpus) == 0 {
+		return broken, true
+	}
+	devices, err := s.decide(ctx, &file.Facts, func(gpu, cpu *resolve.Plan) resolve.DeviceTrial { return s.remembered(file, gpu, cpu) })
+	due := slices.ContainsFunc(devices.trials, func(t resolve.DeviceTrial) bool { return t.Outcome == resolve.TrialDue })
+	return devices.trials, err == nil && len(devices.gpus) == 0 && !due
+}
+
+// decide adds the trials to the candidates, and the GPUs that won theirs, the fastest first.
+// Where a rule admits a GPU for the model, there is nothing to decide.
+func (s *search) decide(ctx context.Context, facts *capabilities.Model, verdict func(gpu, cpu *resolve.Plan) resolve.DeviceTrial) (candidates, error) {
 	known := s.known
 	known.absent = s.options.Trials.Unopened
-	// With no network, it asks no device how long a context would fit.
-	p, err := s.options.newPlanner(ctx, s.resolver, known, nil, facts)
+	p, err := s.options.newPlanner(s.resolver, known, nil, facts)
 	if err != nil || len(p.admittedGPUs()) > 0 {
 		return known, err
 	}
@@ -169,7 +179,7 @@ func (s *search) decide(ctx context.Context, ref string, file *File, facts *capa
 		kind.Index, kind.UUID = 0, ""
 		t, twin := timed[kind]
 		if !twin {
-			t = s.verdict(ctx, ref, file, plan, cpu)
+			t = verdict(plan, cpu)
 		}
 		if ctx.Err() != nil {
 			return known, ctx.Err()
@@ -185,23 +195,27 @@ func (s *search) decide(ctx context.Context, ref string, file *File, facts *capa
 		}
 	}
 	slices.SortStableFunc(known.gpus, func(a, b capabilities.Device) int { return cmp.Compare(speedups[b], speedups[a]) })
-	s.warn(known.trials)
 	return known, ctx.Err()
 }
 
-// verdict is the one that is remembered, or else that of a new trial.
-func (s *search) verdict(ctx context.Context, ref string, file *File, gpu, cpu *resolve.Plan) resolve.DeviceTrial {
+// remembered is the verdict of an earlier trial, or else due. The file's File is nil for a profile or no model.
+func (s *search) remembered(file *File, gpu, cpu *resolve.Plan) resolve.DeviceTrial {
 	if file.File == nil {
 		return resolve.DeviceTrial{Outcome: resolve.TrialDue, Reason: "each kind of model has its own trial; name a file with -m to see it"}
 	}
-	o, name := s.options, matrix.DeviceName(gpu.Device.Device)
-	key := trial.Key(file.File, gpu, cpu, s.library(gpu.Device.API))
-	if t, _, ok := o.Trials.Read(key); ok {
+	if t, _, ok := s.options.Trials.Read(trial.Key(file.File, gpu, cpu, s.library(gpu.Device.API))); ok {
 		return t
 	}
-	if o.Trials.Spawn == nil {
-		return resolve.DeviceTrial{Outcome: resolve.TrialDue, Reason: "the next run tries it against the CPU, and takes it if it is right and faster"}
+	return resolve.DeviceTrial{Outcome: resolve.TrialDue, Reason: "the next run tries it against the CPU, and takes it if it is right and faster"}
+}
+
+// verdict is the one that is remembered, or else that of a new trial if one can be held.
+func (s *search) verdict(ctx context.Context, ref string, file *File, gpu, cpu *resolve.Plan) resolve.DeviceTrial {
+	o, name := s.options, matrix.DeviceName(gpu.Device.Device)
+	if t := s.remembered(file, gpu, cpu); t.Outcome != resolve.TrialDue || o.Trials.Spawn == nil || file.File == nil {
+		return t
 	}
+	key := trial.Key(file.File, gpu, cpu, s.library(gpu.Device.API))
 	o.Logger.Info(fmt.Sprintf("Trying %s against the CPU, once for this driver, build and kind of model (--device cpu skips that)", name))
 	defer o.Trials.AwaitTurn(ctx)()
 	if t, _, ok := o.Trials.Read(key); ok {

@@ -49,12 +49,13 @@ func Resolve(ctx context.Context, ref string, o *Options) (_ *resolve.Plan, err 
 		facts = &file.Facts
 	}
 	if search != nil {
-		devices, err = search.decide(ctx, ref, file, facts)
+		devices, err = search.decide(ctx, facts, func(gpu, cpu *resolve.Plan) resolve.DeviceTrial { return search.verdict(ctx, ref, file, gpu, cpu) })
 		if err != nil {
 			return nil, err
 		}
+		search.warn(devices.trials)
 	}
-	p, err := o.newPlanner(ctx, resolver, devices, file.Network, facts)
+	p, err := o.newPlanner(resolver, devices, file.Network, facts)
 	if err != nil {
 		return nil, err
 	}

@@ -50,6 +50,8 @@ type Limits struct {
 	// bounds an allocation that buffers share: a larger buffer has one to itself.
 	Free                     int64
 	MaxAllocation, MaxBuffer int
+	// Shared says that all of the memory is the processor's too.
+	Shared bool
 }
 
 // Device is an open GPU.

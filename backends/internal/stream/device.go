@@ -51,7 +51,7 @@ func (d *device) Limits() driver.Limits {
 		_ = d.library.MemoryInfo.Call(uintptr(unsafe.Pointer(&free)), uintptr(unsafe.Pointer(&total)))
 	}
 	// The APIs set no bounds of their own, but kernels count in 32 bits.
-	return driver.Limits{Target: d.context.Target, Free: free, MaxAllocation: 1 << 40, MaxBuffer: driver.LargestBuffer}
+	return driver.Limits{Target: d.context.Target, Free: free, MaxAllocation: 1 << 40, MaxBuffer: driver.LargestBuffer, Shared: d.context.SystemMemory}
 }
 
 type memory struct {

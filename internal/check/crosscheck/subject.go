@@ -57,6 +57,13 @@ func Leading(network plugin.Network, layers int) *Subject {
 	return s
 }
 
+// Like is the layers that s has kept, of another form of its network. It comes after s has been built.
+func (s *Subject) Like(network plugin.Network) *Subject {
+	like := Whole(network)
+	like.thin, like.kept = s.thin, s.kept
+	return like
+}
+
 // Build implements plugin.Network.
 func (s *Subject) Build(g *graph.Graph) *graph.Value {
 	i := slices.IndexFunc(s.plain, func(p *plainGraph) bool {

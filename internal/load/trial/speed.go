@@ -26,23 +26,42 @@ const (
 	fewestRounds, mostRounds, enough = 2, 6, 2 * time.Second
 )
 
-// speedup is the CPU's time for a request over the GPU's. A large model's first layers stand for it.
-func (s *Subject) speedup(ctx context.Context) (float64, error) {
+// speedups is the CPU's time for a request over the GPU's, and over that of the two together if the model has experts
+// to leave to the CPU. A large model's first layers stand for it.
+func (s *Subject) speedups(ctx context.Context) (whole, split float64, err error) {
 	layers := int64(s.Network.Facts().Layers)
 	bytes := lo.SumBy(s.File.Weights, func(w *graph.Weight) int64 { return int64(w.Bytes()) })
 	sample := crosscheck.Leading(s.Network, int(min(layers, layers*sampleBytes/max(bytes, 1))))
-	gpu, err := s.time(ctx, sample, s.GPU)
+	gpu, err := s.time(ctx, s.config(sample, s.GPU))
 	if err != nil {
-		return 0, gpuError{err}
+		return 0, 0, gpuError{err}
 	}
-	cpu, err := s.time(ctx, sample, s.CPU)
-	return float64(cpu) / float64(gpu), err
+	cpu, err := s.time(ctx, s.config(sample, s.CPU))
+	whole = float64(cpu) / float64(gpu)
+	if err != nil || whole <= 1 || len(engine.ExpertLayers(s.Network)) == 0 {
+		return whole, 0, err
+	}
+	config := s.config(sample.Like(delegating{s.Network}), s.GPU)
+	config.Split = &engine.Split{Experts: int(layers), Device: s.CPU.Device.Device, Plan: s.CPU}
+	both, err := s.time(ctx, config)
+	if err != nil {
+		return 0, 0, gpuError{err}
+	}
+	return whole, float64(cpu) / float64(both), nil
+}
+
+// delegating leaves all of a network's experts to another device. A sample must be cut from that, since it only copies nodes.
+type delegating struct{ plugin.Network }
+
+func (d delegating) Build(g *graph.Graph) *graph.Value {
+	g.DelegateExperts(math.MaxInt)
+	return d.Network.Build(g)
 }
 
 // time is the best of a few rounds, since whatever else the machine does can only add to one.
-func (s *Subject) time(ctx context.Context, network plugin.Network, plan *resolve.Plan) (best time.Duration, err error) {
-	task := "timing " + matrix.DeviceName(plan.Device.Device)
-	e, err := s.load(ctx, network, plan, task)
+func (s *Subject) time(ctx context.Context, config engine.Config) (best time.Duration, err error) {
+	task := "timing " + matrix.DeviceName(config.Device) + lo.Ternary(config.Split == nil, "", " with its experts on the CPU")
+	e, err := s.load(ctx, config, task)
 	if err != nil {
 		return 0, err
 	}
@@ -51,7 +70,7 @@ func (s *Subject) time(ctx context.Context, network plugin.Network, plan *resolv
 	if err != nil {
 		return 0, err
 	}
-	vocabulary := network.Facts().Vocabulary
+	vocabulary := s.Network.Facts().Vocabulary
 	tokens := lo.Times(promptTokens+replyTokens, func(i int) int32 { return int32((3 + 29*i) % vocabulary) })
 	last := func(n int) engine.Results {
 		return engine.Results{Kind: graph.Logits, Last: n, Visit: func(int, []float32) { s.Alive(task) }}
@@ -72,13 +91,17 @@ func (s *Subject) time(ctx context.Context, network plugin.Network, plan *resolv
 	return best, nil
 }
 
-// load opens an engine that has room for the request.
-func (s *Subject) load(ctx context.Context, network plugin.Network, plan *resolve.Plan, task string) (*engine.Engine, error) {
-	s.Alive(task)
+// config is that of an engine which has room for the request.
+func (s *Subject) config(network plugin.Network, plan *resolve.Plan) engine.Config {
 	config := engine.Config{
-		Network: network, Registry: s.Registry, Plan: plan, Device: plan.Device.Device, Run: *plan.Run,
-		Logger: slog.New(slog.DiscardHandler), Progress: func(int64, int64) { s.Alive(task) }, Parallel: 1,
+		Network: network, Registry: s.Registry, Plan: plan, Device: plan.Device.Device, Run: *plan.Run, Logger: slog.New(slog.DiscardHandler), Parallel: 1,
 	}
 	config.Run.Context, config.Run.Batch = promptTokens+replyTokens, min(plan.Run.Batch, promptTokens)
+	return config
+}
+
+func (s *Subject) load(ctx context.Context, config engine.Config, task string) (*engine.Engine, error) {
+	s.Alive(task)
+	config.Progress = func(int64, int64) { s.Alive(task) }
 	return engine.Open(ctx, config)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/check/crosscheck"
+	"github.com/jacquard/jacquard/internal/engine"
 )
 
 // depth is past a GPU's first tile of attention, and takes whole batches to reach.
@@ -57,17 +58,21 @@ func Unavailable(cause error) resolve.DeviceTrial {
 	return resolve.DeviceTrial{Outcome: resolve.TrialUnavailable, Reason: "it could not be tried: " + cause.Error()}
 }
 
-// open blames nothing on the GPU, which may only be busy.
+// open does not blame a GPU that cannot be reached, which may only be busy. One that has, or takes, no kernel for the model will stay so.
 func (s *Subject) open(ctx context.Context) error {
 	plain := s.GPU
 	for _, name := range s.Lab(plain).Enabled() {
 		plain = plain.Without(name, errors.New("it has not been tried"))
 	}
-	e, err := s.load(ctx, crosscheck.Thin(s.Network), plain, "opening it")
-	if err != nil {
-		return err
+	config := s.config(crosscheck.Thin(s.Network), plain)
+	e, err := s.load(ctx, config, "opening it")
+	if err == nil {
+		return e.Close()
 	}
-	return e.Close()
+	if _, unreached := engine.Estimate(ctx, config); unreached == nil || engine.Check(config) != nil {
+		return gpuError{err}
+	}
+	return err
 }
 
 func (s *Subject) judge(ctx context.Context) (result resolve.DeviceTrial, err error) {
@@ -86,11 +91,11 @@ func (s *Subject) judge(ctx context.Context) (result resolve.DeviceTrial, err er
 	if err := asError(lab.Unwatched(ctx, crosscheck.Thin(s.Network), lab.Enabled())); err != nil {
 		return result, err
 	}
-	speedup, err := s.speedup(ctx)
+	speedup, split, err := s.speedups(ctx)
 	if err != nil {
 		return result, err
 	}
-	result = resolve.DeviceTrial{Outcome: resolve.TrialSlower, Speedup: speedup, Fallbacks: s.GPU.Fallbacks()}
+	result = resolve.DeviceTrial{Outcome: resolve.TrialSlower, Speedup: speedup, SplitSpeedup: split, Fallbacks: s.GPU.Fallbacks()}
 	if speedup > 1 {
 		result.Outcome = resolve.TrialFaster
 	}

@@ -19,6 +19,10 @@ type Card struct {
 	Room int
 	// Free, if not 0, is its memory. It then gives estimates, and refuses a model that needs more.
 	Free int64
+	// Shared says that its memory is the processor's too.
+	Shared bool
+	// Refusal, if not nil, is what opening a model gives.
+	Refusal error
 	// Touch, if not nil, may change every row that a node writes.
 	Touch func(plugin.Row)
 	// Race is as Touch, but only in the steps that nobody watches.
@@ -35,6 +39,8 @@ type Backend struct {
 	Probing func()
 	// Probes counts those, and Executors the ones that are open.
 	Probes, Executors atomic.Int32
+	// Visits counts the times that a real driver would have opened a card.
+	Visits atomic.Int32
 }
 
 // Hopper is a card of the family hopper.
@@ -62,8 +68,11 @@ func (b *Backend) Probe() (devices []capabilities.Device, _ error) {
 
 // Estimate implements plugin.Estimator. As on a GPU, no weight stays in its file.
 func (b *Backend) Estimate(ctx context.Context, config plugin.Config) (plugin.Memory, error) {
-	free := b.Cards[config.Device.Index].Free
-	if free == 0 {
+	card := b.Cards[config.Device.Index]
+	if !config.Described {
+		b.Visits.Add(1)
+	}
+	if card.Free == 0 {
 		return plugin.Memory{}, errors.New("the card does not say how much memory it has")
 	}
 	processor, err := cpu.New("")
@@ -71,13 +80,16 @@ func (b *Backend) Estimate(ctx context.Context, config plugin.Config) (plugin.Me
 		return plugin.Memory{}, err
 	}
 	need, err := processor.(plugin.Estimator).Estimate(ctx, config)
-	return plugin.Memory{Weights: need.Weights + need.Mapped, Working: need.Working, Cache: need.Cache, Available: free}, err
+	return plugin.Memory{Weights: need.Weights + need.Mapped, Working: need.Working, Cache: need.Cache, Available: card.Free, Shared: card.Shared}, err
 }
 
 // Open implements plugin.Backend.
 func (b *Backend) Open(ctx context.Context, config plugin.Config) (plugin.Executor, error) {
 	if need, err := b.Estimate(ctx, config); err == nil && need.Weights+need.Working+need.Cache > need.Available {
 		return nil, plugin.ErrNoMemory
+	}
+	if err := b.Cards[config.Device.Index].Refusal; err != nil {
+		return nil, err
 	}
 	processor, err := cpu.New("")
 	if err != nil {
