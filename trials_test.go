@@ -366,3 +366,11 @@ func TestAGPUIsPassedOverWhereItsShareWouldBeSlowerThanTheCPU(t *testing.T) {
 	assert.Equal(t, 2, r.open(append(options, jacquard.WithDevice("fake"))...).CPUExperts)
 	assert.Equal(t, 1, r.held)
 }
+
+func TestEachFamilysExpertsAreTimedOnTheCPUToo(t *testing.T) {
+	for _, name := range []string{"gemma4-experts", "deepseek4"} {
+		r := newRig(t, fakegpu.Hopper())
+		r.path, r.split = testmodel.GGUF(t, name, dtype.F32), 2
+		assert.InEpsilon(t, 2, r.open().Trials[0].SplitSpeedup, 1e-9, "%s: %s", name, &r.log)
+	}
+}
