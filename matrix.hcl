@@ -403,15 +403,15 @@ feature "tq4_mmq" {
     default = 8
     values  = [7, 8]
   }
-  # The matrix-unit variants have run only in a stand-in, never on their hardware. A rule
+  # The matrix-unit variants have run only in software, never on their hardware. A rule
   # should name one only after `qualify --sweep` has passed it on that family.
   param "variant" {
-    summary = "int8 dot products, or the matrix unit of CDNA (mfma) or RDNA 3 (wmma), neither yet run on its GPU"
+    summary = "int8 dot products; int8 on the matrix unit of CDNA (mfma) or RDNA 3 (wmma); or binary16 on any (halves). No GPU has run one"
     default = "portable"
-    values  = ["portable", "mfma", "wmma"]
+    values  = ["portable", "mfma", "wmma", "halves"]
   }
   param "tile_rows" {
-    summary = "The rows of a matrix that a GPU's work group takes, for 32 tokens; 256 needs a matrix unit"
+    summary = "The rows of a matrix that a GPU's work group takes, for 32 tokens; 256 needs mfma or wmma, and halves ignores it"
     default = 128
     values  = [64, 128, 256]
   }
@@ -699,7 +699,7 @@ feature "sparse_v_tau" {
 # ---- Features for GPUs alone. No rule turns the first two on yet; the group gpu_fusions has the others.
 
 feature "half_product" {
-  summary     = "Multiply quantised weights as binary16 on the matrix unit, in prefill"
+  summary     = "Multiply weights as binary16 on the matrix unit, in prefill"
   disable_env = "JACQUARD_DISABLE_HALF_PRODUCT"
   bounds      = "approximate"
 }

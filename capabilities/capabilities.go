@@ -24,6 +24,8 @@ type Device struct {
 	DeviceID uint32 `json:"device_id,omitempty"`
 	// HasTensor reports a matrix-unit API, such as Metal's tensor API.
 	HasTensor bool `json:"has_tensor,omitempty"`
+	// NoMatrixUnit says that Vulkan or Metal offers no matrix instructions that the kernels can use. For CUDA and HIP, Arch tells.
+	NoMatrixUnit bool `json:"no_matrix_unit,omitempty"`
 	// Driver names the software under the back end, with its version. It is for people.
 	Driver string `json:"driver,omitempty"`
 	// Emulated marks an emulator or a software driver, whose speed says nothing of any hardware's.

@@ -177,7 +177,7 @@ tune() {
 	sweep feature half_product 0 on
 	sweep feature flash_attention "$DEPTH" on
 	model "$TQ_SHAPE" tq4_1s
-	sweep feature tq4_mmq 0 variant=portable variant=mfma variant=wmma
+	sweep feature tq4_mmq 0 variant=portable variant=mfma variant=wmma variant=halves
 	cat "$OUT/sweeps.txt"
 	rm -f "$OUT/rows.status"
 	step rows 60 "$here/resolve" diff --overlay "$OUT/rows.hcl" || true

@@ -184,6 +184,7 @@ var factReaders = []struct {
 		"internal/qualify/record.go",        // records it
 	}},
 	{"Device", []string{"Vendor", "VendorID", "DeviceID", "Chip", "HasTensor"}, []string{"internal/matrix"}},
+	{"Device", []string{"NoMatrixUnit"}, []string{"backends/gpu/built.go"}}, // refuses the kernels that need one
 	{"Device", []string{"Arch"}, []string{
 		"internal/matrix",
 		"backends/amd/driver.go", "backends/nvidia/driver.go", "backends/apple/apple.go", // write it, and refuse what has no kernels

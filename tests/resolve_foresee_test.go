@@ -84,8 +84,8 @@ func TestAnOverlaysProfileIsIdleOrRefusedByItsOwnFacts(t *testing.T) {
 	ask := func(facts, device string) []string {
 		return []string{"-m", "mine", "--overlay", profileWith(t, facts), "--device", device}
 	}
-	assert.Contains(t, idleFeatures(t, ask(llama+"head_size = 80", "hopper")...), "flash_attention")
-	assert.NotContains(t, idleFeatures(t, ask(llama+"head_size = 64", "hopper")...), "flash_attention")
+	assert.Contains(t, idleFeatures(t, ask(llama+"head_size = 512", "hopper")...), "flash_attention")
+	assert.NotContains(t, idleFeatures(t, ask(llama+"head_size = 80", "hopper")...), "flash_attention")
 	assert.Contains(t, idleFeatures(t, ask(llama+`weight_types = ["f16"]`, "avx2")...), "far_prefetch")
 	assert.NotContains(t, idleFeatures(t, ask(llama+`weight_types = ["f16", "q4_0"]`, "avx2")...), "far_prefetch")
 

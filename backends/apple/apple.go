@@ -90,6 +90,8 @@ func facts(gpu object, index int) capabilities.Device {
 		Memory: int64(gpu.send("recommendedMaxWorkingSetSize")),
 		// Earlier chips take Metal 4's tensor calls too, but have no units for them.
 		HasTensor: supports(gpu, familyMetal4) && supports(gpu, familyApple10),
+		// SIMD-group matrices came with the M1, and no other maker's GPU has them.
+		NoMatrixUnit: !supports(gpu, familyApple7),
 	}
 	// Before macOS 14 the matrix goes by the name. The GPU family would not do: M3 and M4 share one.
 	if gpu.knows("architecture") {

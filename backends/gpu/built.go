@@ -32,13 +32,16 @@ func (p Program) BuiltFor(device capabilities.Device) error {
 	// Whether the back end serves the chip at all is its own to say.
 	targets := programs[0].Targets
 	everywhere := len(targets) == len(shader.Targets()) && slices.Contains(apis(), device.API)
+	if programs[0].Unit && (device.NoMatrixUnit || !slices.Contains(targets, target)) {
+		return fmt.Errorf("%s has no matrix unit that the kernels can use", strings.TrimSuffix(device.API+" on "+chip, " on "))
+	}
 	if !everywhere && !slices.Contains(targets, target) {
 		names := lo.Map(targets, func(t shader.Target, _ int) string { return string(t) })
 		return fmt.Errorf("%s is built for %s, not for %s", p.File, strings.Join(names, " and "), strings.TrimSuffix(device.API+" on "+chip, " on "))
 	}
 	if needed := programs[0].Capability; target == shader.PTX && needed > shader.OldestCapability {
 		if has, err := strconv.ParseFloat(device.Arch, 64); err != nil || int(math.Round(10*has)) < needed {
-			return fmt.Errorf("%s needs compute capability %.1f, and this GPU has %s", p.File, float64(needed)/10, cmp.Or(device.Arch, "not said"))
+			return fmt.Errorf("its kernel needs compute capability %.1f, and this GPU has %s", float64(needed)/10, cmp.Or(device.Arch, "not said"))
 		}
 	}
 	variants := lo.Map(programs, func(each shader.Program, _ int) string { return each.Variant })

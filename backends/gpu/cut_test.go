@@ -13,6 +13,7 @@ import (
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/features/flashattention"
 	"github.com/jacquard/jacquard/internal/testkit/modeltest"
 	"github.com/jacquard/jacquard/internal/testkit/testenv"
 )
@@ -74,9 +75,11 @@ func TestNoSubmissionOutlastsAWatchdogAt128kTokens(t *testing.T) {
 
 // Cuts fall within spans and between them. Forty replies are cut in the launch that also stores their heads.
 func TestAStepOfSeveralSequencesKeepsItsBitsWhenCut(t *testing.T) {
-	for phase, lengths := range map[graph.Phase][]int{graph.ExactPrefill: {3, 1, 33, 27, 1, 6}, graph.Decode: slices.Repeat([]int{1}, 40)} {
+	for phase, lengths := range map[graph.Phase][]int{
+		graph.ExactPrefill: {3, 1, 33, 27, 1, 6}, graph.FastPrefill: {3, 1, 37, 30}, graph.Decode: slices.Repeat([]int{1}, 40),
+	} {
 		run := func(budget int) (logits []float32) {
-			executor, _ := openTiny(t, vulkan.New(testenv.Vulkan(t)), "qwen3", phase, 71)
+			executor, _ := openTiny(t, vulkan.New(testenv.Vulkan(t)), "qwen3", phase, 71, flashattention.New())
 			gpu.SetBudget(executor, budget)
 			spans := newSpans(t, executor, lengths...)
 			for range 2 {
@@ -86,6 +89,7 @@ func TestAStepOfSeveralSequencesKeepsItsBitsWhenCut(t *testing.T) {
 					spans[i].Position += lengths[i]
 				}
 			}
+			assert.Equal(t, phase == graph.FastPrefill, executor.Calls()["flash_attention"] > 0)
 			return logits
 		}
 		modeltest.RequireSameBits(t, run(1<<30), run(1), phase)

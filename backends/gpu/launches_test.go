@@ -61,14 +61,15 @@ func TestALayerWithAWiderVDecodesInEightLaunches(t *testing.T) {
 }
 
 // openTiny opens a random model with every fusion. It also returns the matrices that the plain graph multiplies by.
-func openTiny(t *testing.T, backend plugin.Backend, name string, phase graph.Phase, batch int) (plugin.Executor, []*graph.Weight) {
+func openTiny(t *testing.T, backend plugin.Backend, name string, phase graph.Phase, batch int, first ...plugin.Plugin) (plugin.Executor, []*graph.Weight) {
 	t.Helper()
 	file, err := testmodel.File(name, dtype.Q40)
 	require.NoError(t, err)
-	return openFile(t, backend, file, phase, batch)
+	return openFile(t, backend, file, phase, batch, first...)
 }
 
-func openFile(t *testing.T, backend plugin.Backend, file *plugin.File, phase graph.Phase, batch int) (_ plugin.Executor, matrices []*graph.Weight) {
+// openFile has the fusions, after any features that come first.
+func openFile(t *testing.T, backend plugin.Backend, file *plugin.File, phase graph.Phase, batch int, first ...plugin.Plugin) (_ plugin.Executor, matrices []*graph.Weight) {
 	t.Helper()
 	architecture, _ := file.Metadata.String("general.architecture")
 	network, err := testmodel.Architecture(architecture).Load(file)
@@ -84,7 +85,7 @@ func openFile(t *testing.T, backend plugin.Backend, file *plugin.File, phase gra
 		Graphs: []*graph.Graph{g}, Outputs: batch, Logger: slog.New(slog.DiscardHandler),
 		Run: capabilities.Run{CacheTypeK: "f16", CacheTypeV: "f16", Batch: batch, Context: 128},
 	}
-	for _, p := range fusions.New() {
+	for _, p := range append(first, fusions.New()...) {
 		f := p.(plugin.Feature)
 		if spec := f.Spec(); spec.Phases&phase != 0 {
 			_, err := g.Rewrite(func() { f.Rewrite(g, spec.Params) })

@@ -37,6 +37,8 @@ const (
 
 	bufferUsageTransferSrcBit, bufferUsageTransferDstBit, bufferUsageStorageBufferBit = 1, 2, 0x20
 
+	componentTypeFloat16KHR, componentTypeFloat32KHR, scopeSubgroupKHR = 0, 1, 3
+
 	descriptorTypeStorageBuffer                      = 7
 	shaderStageComputeBit                            = 0x20
 	pipelineShaderStageCreateRequireFullSubgroupsBit = 2
@@ -74,11 +76,15 @@ const (
 	structureTypePhysicalDeviceFeatures2                       = 1000059000
 	structureTypePhysicalDeviceProperties2                     = 1000059001
 	structureTypePhysicalDeviceMemoryProperties2               = 1000059006
+	structureTypePhysicalDeviceShaderFloat16Int8Features       = 1000082000
 	structureTypePhysicalDeviceDriverProperties                = 1000196000
+	structureTypePhysicalDeviceVulkanMemoryModelFeatures       = 1000211000
 	structureTypePhysicalDeviceSubgroupSizeControlFeatures     = 1000225002
 	structureTypePhysicalDeviceMemoryBudgetPropertiesEXT       = 1000237000
 	structureTypePhysicalDeviceShaderIntegerDotProductFeatures = 1000280000
 	structureTypePhysicalDeviceMaintenance4Properties          = 1000413001
+	structureTypePhysicalDeviceCooperativeMatrixFeaturesKHR    = 1000506000
+	structureTypeCooperativeMatrixPropertiesKHR                = 1000506001
 )
 
 // What a device says of itself.
@@ -145,8 +151,30 @@ type (
 	}
 	physicalDeviceSubgroupSizeControlFeatures struct {
 		sType                   uint32
-		_                       uintptr
+		pNext                   *physicalDeviceCooperativeMatrixFeaturesKHR
 		_, computeFullSubgroups uint32
+	}
+	physicalDeviceCooperativeMatrixFeaturesKHR struct {
+		sType                                                  uint32
+		pNext                                                  *physicalDeviceShaderFloat16Int8Features
+		cooperativeMatrix, cooperativeMatrixRobustBufferAccess uint32
+	}
+	physicalDeviceShaderFloat16Int8Features struct {
+		sType            uint32
+		pNext            *physicalDeviceVulkanMemoryModelFeatures
+		shaderFloat16, _ uint32
+	}
+	physicalDeviceVulkanMemoryModelFeatures struct {
+		sType                                              uint32
+		_                                                  uintptr
+		vulkanMemoryModel, vulkanMemoryModelDeviceScope, _ uint32
+	}
+	cooperativeMatrixPropertiesKHR struct {
+		sType                           uint32
+		_                               uintptr
+		MSize, NSize, KSize             uint32
+		AType, BType, CType, ResultType uint32
+		saturatingAccumulation, scope   uint32
 	}
 	queueFamilyProperties struct {
 		queueFlags uint32
@@ -260,12 +288,22 @@ type (
 		pPushConstantRanges    *pushConstantRange
 	}
 	pipelineShaderStageCreateInfo struct {
-		sType        uint32
-		_            uintptr
-		flags, stage uint32
-		module       uintptr
-		pName        *byte
-		_            uintptr
+		sType               uint32
+		_                   uintptr
+		flags, stage        uint32
+		module              uintptr
+		pName               *byte
+		pSpecializationInfo *specializationInfo
+	}
+	specializationInfo struct {
+		mapEntryCount uint32
+		pMapEntries   *specializationMapEntry
+		dataSize      uintptr
+		pData         *uint32
+	}
+	specializationMapEntry struct {
+		constantID, offset uint32
+		size               uintptr
 	}
 	computePipelineCreateInfo struct {
 		sType  uint32

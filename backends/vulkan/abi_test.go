@@ -50,8 +50,11 @@ func TestDeclarationsMatchTheHeader(t *testing.T) {
 		equal("sizeof("+inC+")", sizes.Sizeof(object.Type()))
 		fields := slices.Collect(object.Type().Underlying().(*types.Struct).Fields())
 		for i, offset := range sizes.Offsetsof(fields) {
-			// Go's keywords are written with a capital.
-			if name := strings.ToLower(fields[i].Name()[:1]) + fields[i].Name()[1:]; name != "_" {
+			name := fields[i].Name()
+			if token.IsKeyword(strings.ToLower(name)) { // those are written with a capital
+				name = strings.ToLower(name)
+			}
+			if name != "_" {
 				equal("offsetof("+inC+", "+name+")", offset)
 				equal("sizeof("+inC+"::"+name+")", sizes.Sizeof(fields[i].Type()))
 			}

@@ -20,6 +20,7 @@ const (
 	dotExtension         = "VK_KHR_shader_integer_dot_product"
 	subgroupExtension    = "VK_EXT_subgroup_size_control"
 	budgetExtension      = "VK_EXT_memory_budget"
+	matrixExtension      = "VK_KHR_cooperative_matrix"
 	portabilityExtension = "VK_KHR_portability_subset"
 )
 
@@ -36,10 +37,15 @@ type adapter struct {
 	more     physicalDeviceVulkan11Properties
 	software physicalDeviceDriverProperties
 	buffers  physicalDeviceMaintenance4Properties
-	// dot and subgroups are a chain that holds what was found, and then enables it.
-	dot       physicalDeviceShaderIntegerDotProductFeatures
-	subgroups physicalDeviceSubgroupSizeControlFeatures
-	memory    physicalDeviceMemoryProperties
+	// These five are a chain that holds what was found, and then enables it.
+	dot         physicalDeviceShaderIntegerDotProductFeatures
+	subgroups   physicalDeviceSubgroupSizeControlFeatures
+	matrices    physicalDeviceCooperativeMatrixFeaturesKHR
+	halves      physicalDeviceShaderFloat16Int8Features
+	memoryModel physicalDeviceVulkanMemoryModelFeatures
+
+	unit   unit
+	memory physicalDeviceMemoryProperties
 	// heaps are those that hold a model, the best first.
 	heaps []int
 	// family is that of its queue, or -1.
@@ -85,7 +91,7 @@ func (in *instance) examine(handle uintptr) *adapter {
 		return a
 	}
 	modern := a.apiVersion >= apiVersion13
-	a.extensions = offered(in.vk.EnumerateDeviceExtensionProperties, []uintptr{handle, 0}, dotExtension, subgroupExtension, budgetExtension, portabilityExtension)
+	a.extensions = offered(in.vk.EnumerateDeviceExtensionProperties, []uintptr{handle, 0}, dotExtension, subgroupExtension, budgetExtension, matrixExtension, portabilityExtension)
 
 	properties.pNext = &a.more
 	a.more.sType, a.more.pNext = structureTypePhysicalDeviceVulkan11Properties, &a.software
@@ -100,7 +106,8 @@ func (in *instance) examine(handle uintptr) *adapter {
 	}
 	if modern || a.extensions.has(dotExtension) {
 		a.dot.sType = structureTypePhysicalDeviceShaderIntegerDotProductFeatures
-		in.vk.GetPhysicalDeviceFeatures2.Call(handle, uintptr(unsafe.Pointer(&physicalDeviceFeatures2{sType: structureTypePhysicalDeviceFeatures2, pNext: &a.dot})))
+		a.askFeatures()
+		a.findUnit()
 	}
 
 	a.memory = a.askMemory(nil)
@@ -108,6 +115,11 @@ func (in *instance) examine(handle uintptr) *adapter {
 	families, _ := enumerate[queueFamilyProperties](in.vk.GetPhysicalDeviceQueueFamilyProperties, handle) // it has no result
 	a.family = computeFamily(families)
 	return a
+}
+
+func (a *adapter) askFeatures() {
+	features := &physicalDeviceFeatures2{sType: structureTypePhysicalDeviceFeatures2, pNext: &a.dot}
+	a.instance.vk.GetPhysicalDeviceFeatures2.Call(a.handle, uintptr(unsafe.Pointer(features)))
 }
 
 func (a *adapter) askMemory(budget *physicalDeviceMemoryBudgetPropertiesEXT) physicalDeviceMemoryProperties {
@@ -164,8 +176,8 @@ func (a *adapter) facts(index int) capabilities.Device {
 	facts := capabilities.Device{
 		API: api, Index: index, Name: dynlib.Text(a.deviceName[:]), VendorID: a.vendorID, DeviceID: a.deviceID,
 		Driver:   strings.TrimSpace(dynlib.Text(a.software.driverName[:]) + " " + dynlib.Text(a.software.driverInfo[:])),
-		Emulated: a.deviceType == physicalDeviceTypeCPU,
-		Memory:   lo.SumBy(a.heaps, func(heap int) int64 { return int64(a.memory.memoryHeaps[heap].size) }),
+		Emulated: a.deviceType == physicalDeviceTypeCPU, NoMatrixUnit: a.unit == unit{},
+		Memory: lo.SumBy(a.heaps, func(heap int) int64 { return int64(a.memory.memoryHeaps[heap].size) }),
 	}
 	if id := a.more.deviceUUID; id != [len(id)]byte{} {
 		facts.UUID = fmt.Sprintf("%x-%x-%x-%x-%x", id[:4], id[4:6], id[6:8], id[8:10], id[10:])

@@ -23,6 +23,9 @@ func (d *device) Load(program shader.Interface, image []byte) (driver.Kernel, er
 	if len(program.Buffers) > int(mostBuffers) {
 		return nil, fmt.Errorf("%s: it has %d buffers, but the device allows %d", doing, len(program.Buffers), mostBuffers)
 	}
+	if program.Unit && d.adapter.unit == (unit{}) {
+		return nil, fmt.Errorf("%s: it needs cooperative matrices, and the device has none that suit", doing)
+	}
 	code := make([]uint32, len(image)/4) // a copy, to align it
 	if _, err := binary.Decode(image, binary.LittleEndian, code); err != nil || len(code) == 0 || code[0] != spirvMagic {
 		return nil, fmt.Errorf("%s: its image is not SPIR-V", doing)
@@ -34,7 +37,7 @@ func (d *device) Load(program shader.Interface, image []byte) (driver.Kernel, er
 	k := &kernel{}
 	err := d.layOut(doing, k, program)
 	if err == nil {
-		k.pipeline, err = d.compile(doing, k.layout, program.Threads, code)
+		k.pipeline, err = d.compile(doing, k.layout, program, code)
 	}
 	if err != nil {
 		d.unload(k)
@@ -64,7 +67,7 @@ func (d *device) layOut(doing string, k *kernel, program shader.Interface) (err 
 }
 
 // compile passes no pipeline cache: no kernel is loaded twice, and between runs the drivers keep their own on disk.
-func (d *device) compile(doing string, layout uintptr, threads int, code []uint32) (pipeline uintptr, err error) {
+func (d *device) compile(doing string, layout uintptr, program shader.Interface, code []uint32) (pipeline uintptr, err error) {
 	module, err := create(doing, d.vk.CreateShaderModule, d.handle, &shaderModuleCreateInfo{
 		sType: structureTypeShaderModuleCreateInfo, codeSize: uintptr(4 * len(code)), pCode: &code[0],
 	})
@@ -76,8 +79,11 @@ func (d *device) compile(doing string, layout uintptr, threads int, code []uint3
 		sType: structureTypePipelineShaderStageCreateInfo, stage: shaderStageComputeBit, module: module, pName: dynlib.CString("main"),
 	}}
 	// Left to itself, Intel's driver runs subgroups narrower than it says.
-	if a := d.adapter; a.subgroups.computeFullSubgroups != 0 && threads%int(a.more.subgroupSize) == 0 {
+	if a := d.adapter; a.subgroups.computeFullSubgroups != 0 && program.Threads%int(a.more.subgroupSize) == 0 {
 		info.stage.flags = pipelineShaderStageCreateRequireFullSubgroupsBit
+	}
+	if program.Unit {
+		info.stage.pSpecializationInfo = d.adapter.unit.constants()
 	}
 	err = check(doing, d.vk.CreateComputePipelines.Call(d.handle, 0, 1, uintptr(unsafe.Pointer(info)), 0, uintptr(unsafe.Pointer(&pipeline))))
 	return pipeline, err

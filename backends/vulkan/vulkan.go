@@ -82,6 +82,8 @@ func (l loader) Missing() bool { return dynlib.Missing(l.names(runtime.GOOS, env
 type instance struct {
 	vk     instanceFunctions
 	handle uintptr
+	// listShapes gives a device's cooperative matrices. It is 0 if no driver has any.
+	listShapes dynlib.Function
 }
 
 func (l loader) start() (*instance, error) {
@@ -114,6 +116,7 @@ func (l loader) start() (*instance, error) {
 		in.destroy()
 		return nil, err
 	}
+	in.listShapes = dynlib.Function(lookUp.Call(in.handle, uintptr(unsafe.Pointer(dynlib.CString("vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR")))))
 	return in, nil
 }
 

@@ -1,4 +1,4 @@
-// Package halfproduct multiplies quantised weights on a GPU's matrix unit in fast prefill.
+// Package halfproduct multiplies weights on a GPU's matrix unit in fast prefill.
 //
 // The plain graph takes int8 dot products, and scales the sum of every run. This feature
 // widens both sides to binary16 with their scales applied, so that the unit can add up a
@@ -7,6 +7,7 @@ package halfproduct
 
 import (
 	"embed"
+	"slices"
 
 	"github.com/jacquard/jacquard/backends/gpu"
 	"github.com/jacquard/jacquard/capabilities"
@@ -20,7 +21,7 @@ var sources embed.FS
 
 const (
 	name = "half_product"
-	// A work group takes that many rows and tokens, and a row goes by in chunks of that many elements.
+	// A work group of half_tile.k takes that many rows and tokens, and a row goes by in chunks of that many elements.
 	tileRows, tileItems, chunk = 128, 64, 128
 )
 
@@ -30,48 +31,72 @@ type feature struct{}
 func New() plugin.Feature { return feature{} }
 
 func (feature) Spec() plugin.Spec {
-	kernel := gpu.ForProduct(describe)
-	kernel.API = "cuda"
+	kernels := slices.Concat(gpu.ForProduct(describe).Everywhere(), gpu.ForProduct(describeExperts).Everywhere())
+	forCUDA := gpu.ForProduct(describeForCUDA)
+	forCUDA.API = "cuda"
+	kernels[slices.IndexFunc(kernels, func(k plugin.Kernel) bool { return k.Backend() == forCUDA.API })] = forCUDA
 	return plugin.Spec{
 		Name:       name,
 		Phases:     graph.FastPrefill,
-		Revision:   1,
+		Revision:   2,
 		DisableEnv: "JACQUARD_DISABLE_HALF_PRODUCT",
-		Kernels:    []plugin.Kernel{kernel},
-		Idle:       "no dense matrix has a type that it takes",
+		Kernels:    kernels,
+		Idle:       "no matrix has a type that it takes",
 		Requires: func(device capabilities.Device, _ *capabilities.Model, _ capabilities.Run) error {
-			return program("half_items", "").BuiltFor(device)
+			return gpu.CheckUnit(device)
 		},
 		// A rounding to binary16 errs by at most 0.05%, and a term has four. The rest is for sums that nearly cancel.
 		Tolerance: func(plugin.Params, int) float64 { return 0.01 },
 	}
 }
 
-// product is a graph.MatMul of Int8 rows.
+// product is a graph.MatMul.
 type product struct{ matrix *graph.Weight }
 
 func (product) Kind() string            { return name }
 func (p product) Weight() *graph.Weight { return p.matrix }
 func (p product) String() string        { return p.matrix.Name }
 
-// Rewrite leaves out MXFP4, whose scales reach beyond binary16, and the rotated types, which have tq4_mmq.
+// expertProduct is a graph.ExpertMatMul.
+type expertProduct struct{ experts *graph.Weight }
+
+func (expertProduct) Kind() string           { return name + "_experts" }
+func (p expertProduct) Stack() *graph.Weight { return p.experts }
+func (p expertProduct) String() string       { return p.experts.Name }
+
 func (feature) Rewrite(g *graph.Graph, _ plugin.Params) {
 	for _, n := range g.Nodes {
-		op, ok := n.Op.(graph.MatMul)
-		if !ok || n.In[0].Format != graph.Int8 || n.Out[0].Domain != graph.PerToken {
-			continue
-		}
-		if typ := op.Matrix.Type; typ != dtype.MXFP4 && !typ.Rotated() {
-			g.Replace(product{op.Matrix}, n.In, n.Out...)
+		switch op := n.Op.(type) {
+		case graph.MatMul:
+			if takes(n, op.Matrix.Type) {
+				g.Replace(product{op.Matrix}, n.In, n.Out...)
+			}
+		case graph.ExpertMatMul:
+			if takes(n, op.Experts.Type) {
+				g.Replace(expertProduct{op.Experts}, n.In, n.Out...)
+			}
 		}
 	}
 }
+
+// takes leaves out F32, which a file keeps for what must not be rounded; MXFP4, whose
+// scales reach beyond binary16; and the rotated types, which have tq4_mmq.
+func takes(n *graph.Node, typ dtype.Type) bool {
+	return n.Out[0].Domain == graph.PerToken && typ != dtype.F32 && typ != dtype.MXFP4 && !typ.Rotated() && typ.Quantized() == (n.In[0].Format == graph.Int8)
+}
+
+func describe(op product) gpu.Product              { return gpu.Product{Weight: op.matrix}.InHalves() }
+func describeExperts(op expertProduct) gpu.Product { return gpu.Product{Weight: op.experts}.InHalves() }
 
 func program(file, variant string) gpu.Program {
 	return gpu.Program{Library: gpu.Library{Files: sources, Folder: "kernels"}, File: file, Variant: variant}
 }
 
-func describe(op product) gpu.Product {
+// describeForCUDA knows which thread holds which weight, and so spares quantised ones the way through shared memory.
+func describeForCUDA(op product) gpu.Product {
+	if !op.matrix.Type.Quantized() {
+		return describe(op)
+	}
 	return gpu.Product{
 		Weight: op.matrix, Tile: program("half_tile", op.matrix.Type.String()), TileRows: tileRows, TileItems: tileItems, Prepare: widen,
 	}

@@ -14,8 +14,12 @@ import (
 //go:embed kernels
 var sources embed.FS
 
-// portable is the variant that needs no matrix unit.
-const portable = "portable"
+const (
+	// portable is the variant that needs no matrix unit.
+	portable = "portable"
+	// halves runs on any, in tiles of one shape. It alone rounds the scaled integers, and so has other bits.
+	halves = "halves"
+)
 
 // tile chooses a GPU program: its variant, and how many of a matrix's rows a work group takes.
 type tile struct {
@@ -30,6 +34,9 @@ func (t tile) program() gpu.Program {
 }
 
 func (t tile) product(weight *graph.Weight, step float32) gpu.Product {
+	if t.variant == halves {
+		return gpu.Product{Weight: weight, Step: step}.InHalves()
+	}
 	return gpu.Product{Weight: weight, Step: step, Tile: t.program(), TileRows: t.rows}
 }
 
@@ -41,6 +48,9 @@ func accepts(device capabilities.Device, params plugin.Params) error {
 	t := tileOf(params)
 	if device.API == "cpu" && t.variant == portable {
 		return nil // the CPU back end has its own tiles
+	}
+	if t.variant == halves {
+		return gpu.CheckUnit(device)
 	}
 	if err := t.program().BuiltFor(device); err != nil {
 		return fmt.Errorf("variant=%s with tile_rows=%d has no kernel here: %w", t.variant, t.rows, err)

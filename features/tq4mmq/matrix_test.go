@@ -55,6 +55,13 @@ func TestAVariantOrShapeWithNoKernelIsRefusedWhenResolving(t *testing.T) {
 		{"rdna3", "mfma", 128, "mmq_mfma is built for gfx90a and gfx942, not for hip on gfx1100"},
 		{"cdna2", "wmma", 128, "not for hip on gfx90a"},
 		{"ampere", "mfma", 128, "not for cuda"},
+		{"rdna4", "halves", 128, ""},
+		{"ampere", "halves", 128, ""},
+		{"m3", "halves", 128, ""},
+		{"rdna2", "halves", 128, "hip on gfx1030 has no matrix unit"},
+		{"turing", "halves", 128, "needs compute capability 8.0"},
+		{`{"api": "metal", "no_matrix_unit": true}`, "halves", 128, "has no matrix unit"},
+		{"avx2", "halves", 128, "has no matrix unit"},
 		{"avx2", "wmma", 128, "not for cpu"},
 	} {
 		d := decide(t, c.device, jacquard.WithEnable("tq4_mmq"), jacquard.WithParam("tq4_mmq", "variant", c.variant), jacquard.WithParam("tq4_mmq", "tile_rows", c.rows))

@@ -20,6 +20,9 @@ const MaxParams = 32
 // OldestCapability is the first of NVIDIA's with the int8 dot product, times ten.
 const OldestCapability = 61
 
+// unitCapability is the first whose matrix unit has the shape that the built-ins use.
+const unitCapability = 80
+
 // Interface is what a driver needs to know of a program.
 type Interface struct {
 	// Name is the entry point's. In SPIR-V that is always main.
@@ -31,6 +34,8 @@ type Interface struct {
 	// are 32-bit words: the push constants, Metal's next buffer, or the rest of that struct.
 	Buffers []Buffer
 	Params  []Variable
+	// Unit says that it uses the built-ins of the matrix unit. In SPIR-V, their shape is for the driver to set.
+	Unit bool
 }
 
 // Variable is a parameter, or an array.
@@ -67,7 +72,7 @@ const Extension = ".k"
 var (
 	includeLine     = regexp.MustCompile(`^#include "([\w.]+)"$`)
 	declarationLine = regexp.MustCompile(`^(input|output|param|shared) (\w+) ([^;]+);$`)
-	directiveLine   = regexp.MustCompile(`^(threads|variants|targets|capability) ([\w -]+);$`)
+	directiveLine   = regexp.MustCompile(`^(threads|variants|targets|capability|needs) ([\w -]+);$`)
 	sharedName      = regexp.MustCompile(`^(\w+)\[(.+)\]$`)
 )
 
@@ -143,7 +148,7 @@ func (p *parser) line(line string) error {
 		if m := declarationLine.FindStringSubmatch(line); m != nil {
 			return p.declare(m[1], m[2], strings.Split(m[3], ", "))
 		}
-	case "threads", "variants", "targets", "capability":
+	case "threads", "variants", "targets", "capability", "needs":
 		if m := directiveLine.FindStringSubmatch(line); m != nil {
 			return p.direct(m[1], strings.Fields(m[2]))
 		}
@@ -197,6 +202,12 @@ func (p *parser) direct(kind string, words []string) (err error) {
 		if err != nil || p.Capability < OldestCapability {
 			return fmt.Errorf("capability must be a number from %d on, such as 80 for 8.0", OldestCapability)
 		}
+	case "needs":
+		if !slices.Equal(words, []string{"unit"}) {
+			return errors.New("a kernel can need only the unit")
+		}
+		p.Unit, p.Capability = true, max(p.Capability, unitCapability)
+		p.Targets = slices.DeleteFunc(p.Targets, func(t Target) bool { return strings.HasPrefix(string(t), "gfx10") }) // RDNA 2 has none
 	case "variants":
 		if strings.Contains(strings.Join(words, ""), "-") {
 			return errors.New("a variant's name is part of an identifier, and cannot have a hyphen")

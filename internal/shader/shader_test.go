@@ -57,6 +57,7 @@ func TestParseNamesTheLineThatIsWrong(t *testing.T) {
 		"shared float x;":               "has a size",
 		"input float x; input float y;": "one whole line",
 		"variants a-b;":                 "cannot have a hyphen",
+		"needs rays;":                   "only the unit",
 		"targets gfx9;":                 "unknown target gfx9",
 		`#include "none.h"`:             "none.h",
 		"param uint " + strings.Join(strings.Split("abcdefghijklmnopqrstuvwxyzABCDEFG", ""), ", ") + ";": "33 parameters",

@@ -34,19 +34,29 @@ func prelude(name string) string {
 	return strings.ReplaceAll(string(text), "\r\n", "\n")
 }
 
+// preludesOf lists the files with a target's built-ins. Beside each is one with those of the matrix unit.
+func preludesOf(target Target) []string {
+	switch target {
+	case SPIRV:
+		return []string{"vulkan.glsl"}
+	case PTX:
+		return []string{"cuda.h", "compute.h"}
+	case Metal:
+		return []string{"metal.h"}
+	}
+	return []string{"hip.h", "compute.h"}
+}
+
 // Source is the text that a target's compiler is given: GLSL, CUDA, Metal or HIP.
 func (p *Program) Source(target Target) string {
 	var b strings.Builder
 	line := func(format string, args ...any) { fmt.Fprintf(&b, format+"\n", args...) }
-	switch target {
-	case SPIRV:
-		b.WriteString(prelude("vulkan.glsl"))
-	case PTX:
-		b.WriteString(prelude("cuda.h") + prelude("compute.h"))
-	case Metal:
-		b.WriteString(prelude("metal.h"))
-	default:
-		b.WriteString(prelude("hip.h") + prelude("compute.h"))
+	files := preludesOf(target)
+	for _, name := range files {
+		b.WriteString(prelude(name))
+	}
+	for i := 0; p.Unit && i < len(files); i++ {
+		b.WriteString(prelude("unit_" + files[i]))
 	}
 	line("#define THREADS %du", p.Threads)
 	if p.Variant != "" {
@@ -118,8 +128,12 @@ func (p *Program) asStruct(line printer, deviceSpace, sharedSpace string) {
 // enter fills the struct in from the entry point's arguments, and runs it.
 func (p *Program) enter(line printer, sharedSpace, buffers, params string) {
 	line("Kernel_%s self_;\nKERNEL_BEGIN(self_)", p.Name)
+	aligned := ""
+	if p.Unit { // its tiles are loaded 16 bytes at a time
+		aligned = " __attribute__((aligned(16)))"
+	}
 	for _, s := range p.shared {
-		line("%s %s %s[%s]; self_.%[3]s = %[3]s;", sharedSpace, s.Type, s.Name, s.size)
+		line("%s %s %s[%s]%s; self_.%[3]s = %[3]s;", sharedSpace, s.Type, s.Name, s.size, aligned)
 	}
 	for _, b := range p.Buffers {
 		line("self_.%s = %s%[1]s;", b.Name, buffers)

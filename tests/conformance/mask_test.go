@@ -36,7 +36,7 @@ func TestTokensInAWholeRangeSeeEachOther(t *testing.T) {
 }
 
 func TestFlashAttentionObeysTheMask(t *testing.T) {
-	onEachWith(t, flashattention.New(), func(t *testing.T, s subject) {
+	onEachUnit(t, true, func(t *testing.T, s subject) {
 		s.checkRounded(t, flashattention.New(), masked(trial{}), func(m maker) []*graph.Value {
 			return []*graph.Value{attending(m, 1, 1, 64, 0), attending(m, 1, 1, 64, 9)}
 		})

@@ -146,7 +146,7 @@ func TestSparseVKeepsSequencesApart(t *testing.T) {
 
 // Spans start within a warp's tokens, and one is longer than a work group's.
 func TestFlashAttentionKeepsSequencesApart(t *testing.T) {
-	onEachWith(t, flashattention.New(), func(t *testing.T, s subject) {
+	onEachUnit(t, true, func(t *testing.T, s subject) {
 		s.checkSharing(t, trial{phase: graph.FastPrefill, features: []plugin.Feature{flashattention.New()}, build: building(func(m maker) []*graph.Value {
 			return []*graph.Value{attending(m, 2, 1, 64, 0), attending(m, 1, 1, 64, 5)}
 		})}, mix{{5, 11, 0, 20}, {1, 70, 1, 3}})

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 	"testing/fstest"
 
@@ -25,11 +26,12 @@ var every = flag.Bool("every", false, "inspect every built kernel for every chip
 
 var (
 	// hot kernels are where a token's time goes.
-	hot = regexp.MustCompile(`^(product_vector|product_tile|attend|mmq|norm_product|half_tile|flash)`)
+	hot = regexp.MustCompile(`^(product_vector|product_tile|attend|mmq|norm_product|half_tile|unit_product|flash_(\d|tiles))`)
 	// integer ones multiply quantised weights by int8 activations.
 	integer = regexp.MustCompile(`^(product_(vector|tile)_(I?Q\d|TQ|MXFP)|mmq)`)
-	// halves are those for NVIDIA's matrix unit.
-	halves = regexp.MustCompile(`^(half_tile|flash)`)
+	// halves are those that multiply binary16 on a matrix unit.
+	halves      = regexp.MustCompile(`^(half_tile|unit_product|flash_(\d|tiles))`)
+	halfProduct = regexp.MustCompile(`HMMA\.16816\.F32|v_(wmma|mfma)_f32_16x16x16_?f16`)
 	// wideLoad takes 16 bytes from a GPU's memory.
 	wideLoad = regexp.MustCompile(`LDG\.E\.128|global_load_(dwordx4|b128)`)
 )
@@ -39,6 +41,9 @@ var nvidiaChips = []string{"sm_61", "sm_75", "sm_80", "sm_89", "sm_90", "sm_120"
 
 // commonest are the variants of the vector product that are always inspected.
 var commonest = []string{"F16", "Q4_0", "Q8_0", "Q4_K", "Q6_K", "Q4_K_and_Q6_K"}
+
+// commonestOnUnit has that of each kernel for any matrix unit.
+var commonestOnUnit = map[string]string{"unit_product": "Q4_K", "flash_tiles": "128"}
 
 // inspection is what the vendor's tools say of a kernel on one chip.
 type inspection struct {
@@ -62,6 +67,8 @@ func TestBuiltKernels(t *testing.T) {
 			chips := nvidiaChips
 			if files++; file == "product_vector" && !*every {
 				programs, chips = slices.DeleteFunc(programs, func(p shader.Program) bool { return !slices.Contains(commonest, p.Variant) }), []string{"sm_80", "sm_90"}
+			} else if variant := commonestOnUnit[file]; variant != "" && !*every {
+				programs, chips = slices.DeleteFunc(programs, func(p shader.Program) bool { return p.Variant != variant }), []string{"sm_80", "sm_90"}
 			} else if !*every {
 				programs, chips = programs[len(programs)/2:][:1], chips[files%len(chips):][:1]
 			}
@@ -90,6 +97,13 @@ func checkProgram(t *testing.T, p *shader.Program, archive shader.Archive, chips
 		if p.File == "product_vector" {
 			assert.GreaterOrEqual(t, len(wideLoad.FindAllString(got.disassembly(), -1)), wideLoadsOf(t, p), "loads of 16 bytes on %s", chip)
 		}
+		if p.File == "unit_product" { // two for the items and one for the weights, before the loop and in it
+			assert.GreaterOrEqual(t, len(wideLoad.FindAllString(got.disassembly(), -1)), 2*3, "loads of 16 bytes on %s", chip)
+		}
+		if halves.MatchString(p.Name) {
+			assert.True(t, wideLoad.MatchString(got.disassembly()), "it has no load of 16 bytes on %s", chip)
+			assert.True(t, halfProduct.MatchString(got.disassembly()), "it has no matrix instruction on %s", chip)
+		}
 		if integer.MatchString(p.Name) {
 			assert.Positive(t, strings.Count(got.disassembly(), instruction), "it has no %s on %s", instruction, chip)
 		}
@@ -103,16 +117,12 @@ func checkProgram(t *testing.T, p *shader.Program, archive shader.Archive, chips
 				if capability, _ := strconv.Atoi(strings.TrimPrefix(chip, "sm_")); capability < p.Capability {
 					chip = fmt.Sprint("sm_", p.Capability)
 				}
-				got := assemble(t, image, chip)
-				check(chip, got, "IDP.4A")
-				if halves.MatchString(p.Name) {
-					assert.Contains(t, got.disassembly(), "HMMA.16816.F32", chip)
-					assert.Contains(t, got.disassembly(), "LDG.E.128", chip)
-				}
+				check(chip, assemble(t, image, chip), "IDP.4A")
 			}
 		case target == shader.SPIRV:
 			code := output(t, filepath.Join(testenv.VulkanPrefix(t), "bin", "spirv-dis"), tempFile(t, image))
 			assert.NotRegexp(t, `(Unp|P)ackHalf2x16|OpQuantizeToF16`, code, "a driver may flush subnormal halves there")
+			assert.Equal(t, halves.MatchString(p.Name), strings.Contains(code, "OpCooperativeMatrixMulAddKHR"))
 		case target.AMD():
 			check(string(target), readCodeObject(t, p, image), amdProduct(p))
 		}
@@ -157,7 +167,7 @@ func assemble(t *testing.T, ptx []byte, chip string) inspection {
 	return inspection{
 		registers:   sum(t, report, `Used (\d+) registers`),
 		spills:      sum(t, report, `(\d+) bytes (?:stack frame|spill stores|spill loads)`),
-		disassembly: func() string { return output(t, filepath.Join(tools, "nvdisasm"), "--print-code", source+".cubin") },
+		disassembly: sync.OnceValue(func() string { return output(t, filepath.Join(tools, "nvdisasm"), "--print-code", source+".cubin") }),
 	}
 }
 
@@ -170,7 +180,7 @@ func readCodeObject(t *testing.T, p *shader.Program, object []byte) inspection {
 	return inspection{
 		registers:   sum(t, notes, `\.vgpr_count: +(\d+)`),
 		spills:      sum(t, notes, `\.(?:[sv]gpr_spill_count|private_segment_fixed_size): +(\d+)`),
-		disassembly: func() string { return output(t, testenv.LLVMTool(t, "llvm-objdump"), "--disassemble", path) },
+		disassembly: sync.OnceValue(func() string { return output(t, testenv.LLVMTool(t, "llvm-objdump"), "--disassemble", path) }),
 	}
 }
 

@@ -23,11 +23,11 @@ func CUDA(t testing.TB, options Options) string {
 	return Build(t, API{
 		Library: "libcuda.so.1", Files: ours("driver"), Driver: "cuda.cc",
 		Flags:  []string{"-isystem", filepath.Join(testenv.CUDA(t), "targets", "x86_64-linux", "include")},
-		Kernel: computeKernel("cuda_builtins.h", shader.PTX), Wave: 32,
+		Kernel: computeKernel("cuda_builtins.h", shader.PTX, options.Layout), Wave: 32,
 	}, options)
 }
 
-var matrixBuiltin = regexp.MustCompile(`__builtin_amdgcn_(mfma|wmma)`)
+var matrixBuiltin = regexp.MustCompile(`__builtin_amdgcn_(mfma|wmma)|mma_m16n8k16`)
 
 // HIP returns the path of a stand-in for libamdhip64: by default, that of HIP 6.3 with a gfx1100
 // for a wave of 32, and a gfx90a for one of 64.
@@ -37,15 +37,15 @@ func HIP(t testing.TB, wave int, options Options) string {
 		options.Archs = []string{map[int]string{32: "gfx1100", 64: "gfx90a:sramecc+:xnack-"}[wave]}
 	}
 	options.Version = cmp.Or(options.Version, 60342134)
-	text := computeKernel("hip_builtins.h", "gfx90a") // every chip has the same text
+	text := computeKernel("hip_builtins.h", "gfx90a", options.Layout) // every chip has the same text
 	kernel := func(p *shader.Program) string {
 		// Only a kernel that these could change is built apart for them.
 		source := text(p)
 		if slices.Contains(options.Archs, "gfx942") && strings.Contains(source, "__gfx942__") {
 			source = "#define __gfx942__ 1\n" + source
 		}
-		if options.Layout != AsDocumented && matrixBuiltin.MatchString(source) {
-			source = fmt.Sprintf("#define STANDIN_LAYOUT %s\n%s", options.Layout, source)
+		if p.Unit && slices.ContainsFunc(options.Archs, func(arch string) bool { return strings.HasPrefix(arch, "gfx12") }) {
+			source = "#define __GFX12__ 1\n" + source
 		}
 		return source
 	}
@@ -56,8 +56,12 @@ func HIP(t testing.TB, wave int, options Options) string {
 	}, options)
 }
 
-func computeKernel(builtins string, target shader.Target) func(*shader.Program) string {
+func computeKernel(builtins string, target shader.Target, layout Layout) func(*shader.Program) string {
 	return func(p *shader.Program) string {
-		return fmt.Sprintf("#include %q\n%sSTANDIN_EXPORT(Arguments_%s, %[3]s)\n", builtins, p.Source(target), p.Name)
+		source := fmt.Sprintf("#include %q\n%sSTANDIN_EXPORT(Arguments_%s, %[3]s)\n", builtins, p.Source(target), p.Name)
+		if layout != AsDocumented && matrixBuiltin.MatchString(source) {
+			return fmt.Sprintf("#define STANDIN_LAYOUT %s\n%s", layout, source)
+		}
+		return source
 	}
 }

@@ -40,10 +40,10 @@ const (
 	Backward    Order = "backward"
 )
 
-// Layout is where the HIP stand-in's matrix units keep their elements.
+// Layout is where the matrix units of CUDA's and HIP's stand-ins keep their elements.
 type Layout string
 
-// All but the first are wrong: in the order of one operand's bytes, or of the results.
+// All but the first are wrong: in the order of one operand's elements, or of the results.
 const (
 	AsDocumented Layout = ""
 	OtherDepths  Layout = "OtherDepths"

@@ -1,6 +1,6 @@
 // The built-ins that NVRTC supplies, as CUDA's programming guide describes them.
 #pragma once
-#include "thread.h"
+#include "multiply.h"
 
 #define __global__
 #define __launch_bounds__(threads, groups)
@@ -52,28 +52,10 @@ inline unsigned fma_f16x2(unsigned a, unsigned b, unsigned c) {
   return each(1) << 16 | each(0);
 }
 
-// "Matrix Fragments for mma.m16n8k16 with floating point type" gives the row and column of each lane's elements.
-// The matrices are put together by those formulas, and then multiplied as written.
 static inline void mma_m16n8k16(float* const (&c)[4], const unsigned (&a)[4], const unsigned (&b)[2]) {
-  float left[16][16], right[16][8];
-  for (unsigned i = 0; i < 8; i += 2) {
-    const unsigned* words = gather(a[i / 2]);
-    for (unsigned lane = 0; lane < 32; lane++) {
-      unsigned row = lane / 4 + (i < 2 || (i >= 4 && i < 6) ? 0 : 8), column = lane % 4 * 2 + (i < 4 ? 0 : 8);
-      left[row][column] = half_in(words[lane], 0), left[row][column + 1] = half_in(words[lane], 1);
-    }
-  }
-  for (unsigned i = 0; i < 4; i += 2) {
-    const unsigned* words = gather(b[i / 2]);
-    for (unsigned lane = 0; lane < 32; lane++) {
-      unsigned row = lane % 4 * 2 + (i < 2 ? 0 : 8), column = lane / 4;
-      right[row][column] = half_in(words[lane], 0), right[row + 1][column] = half_in(words[lane], 1);
-    }
-  }
-  for (unsigned i = 0; i < 4; i++) {
-    unsigned row = self->lane / 4 + (i < 2 ? 0 : 8), column = self->lane % 4 * 2 + i % 2;
-    for (unsigned k = 0; k < 16; k++) *c[i] += left[row][k] * right[k][column];
-  }
+  float d[4] = {*c[0], *c[1], *c[2], *c[3]};
+  multiply<Mma, _Float16, float>(a, b, d);
+  for (unsigned i = 0; i < 4; i++) *c[i] = d[i];
 }
 
 // A thread's cp.async copies. Each spoils its destination at once, and lands as late as it may.
