@@ -98,7 +98,7 @@ check() {
 measure() {
 	model "$SHAPE" "$TYPE"
 	bench time-roofline --roofline || true
-	bench time-streams -p 0 --parallel 1,8 --json || true
+	PROMPT=0 bench time-streams --parallel 1,8 --json || true
 	bench time-roofline-deep --roofline -d "$DEPTH" || true
 	bench time-roofline-units --roofline -b "$PROMPT" --enable half_product,flash_attention || true
 	figures | tee "$OUT/figures.txt"

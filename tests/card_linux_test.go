@@ -55,7 +55,7 @@ exec printf '%s\n' 'Limits: 800.0 GB/s read; 20000 G multiply-adds/s in int8, an
   'prefill 512 at depth 0 time' "all 100.0% 9.0 $products 1% arithmetic" 'decode 64 at depth 0 time' 'all 100.0% 600.0 5.0 75% memory'
 esac
 case $* in
-*--parallel*) set 100 550 ;;
+*"-p 0 -n"*--parallel*) set 100 550 ;;
 *tokens=256*) set 120 10 ;;
 *tokens=512*) set 150 10 ;;
 *submission_gib=64*) set 102 10 ;;
