@@ -479,9 +479,13 @@ feature "spec_draft" {
   summary     = "Guess them with a small model, named by -md"
   disable_env = "JACQUARD_DISABLE_SPEC_DRAFT"
 }
+feature "spec_mtp" {
+  summary     = "Guess them with the model's prediction layer, or the one that -md names"
+  disable_env = "JACQUARD_DISABLE_SPEC_MTP"
+}
 
 group "speculation" {
-  features = ["spec_lookup", "spec_draft"]
+  features = ["spec_lookup", "spec_draft", "spec_mtp"]
 
   rule "everywhere" {
     enabled = true

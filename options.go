@@ -87,7 +87,8 @@ func WithGPULayers(n int) Option { return func(c *config) { c.GPULayers, c.Place
 func WithCPUExperts(n int) Option { return func(c *config) { c.CPUExperts, c.Placed = n, true } }
 
 // WithDraftModel names a small model with the same vocabulary, which guesses tokens for this one to check.
-// That changes only the speed. It is loaded on the same device, if it fits there.
+// That changes only the speed. It is loaded on the same device, if it fits there. It may instead
+// be a file with this model's prediction layer, such as Gemma 4's assistant.
 func WithDraftModel(ref string) Option { return func(c *config) { c.Run.DraftModel = ref } }
 
 // WithMaxGuesses bounds the guessed tokens that one step checks. The default, 0, is as many as pay.

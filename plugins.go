@@ -13,6 +13,7 @@ import (
 	"github.com/jacquard/jacquard/features/sparsev"
 	"github.com/jacquard/jacquard/features/specdraft"
 	"github.com/jacquard/jacquard/features/speclookup"
+	"github.com/jacquard/jacquard/features/specmtp"
 	"github.com/jacquard/jacquard/features/tq4mmq"
 	"github.com/jacquard/jacquard/internal/matrix"
 	"github.com/jacquard/jacquard/models/deepseek4"
@@ -54,6 +55,7 @@ func builtinPlugins(env map[string]string) ([]plugin.Plugin, error) {
 		flashattention.New(),
 		speclookup.New(),
 		specdraft.New(),
+		specmtp.New(),
 	}
 	plugins = append(plugins, sparsev.New()...)
 	plugins = append(plugins, fusions.New()...)

@@ -55,7 +55,16 @@ type Model struct {
 	Context int `json:"context"`
 	// WeightTypes lists the types of its matrices, in lower case and sorted.
 	WeightTypes []string `json:"weight_types"`
+	// Prediction says where its prediction layer is. If it has none that can serve, NoPrediction may say why.
+	Prediction   string `json:"prediction,omitempty"`
+	NoPrediction string `json:"no_prediction,omitempty"`
 }
+
+// A prediction layer is in the model's own file, or in the one that is named as its draft model.
+const (
+	PredictionWithin = "within"
+	PredictionApart  = "apart"
+)
 
 // Run describes the settings that a model is opened with.
 type Run struct {

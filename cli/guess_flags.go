@@ -17,7 +17,7 @@ import (
 const draftFlag, draftLayersFlag = "model-draft", "n-gpu-layers-draft"
 
 // guessTypes has the feature for each of llama.cpp's --spec-type. All of its ngram ones are a lookup here.
-var guessTypes = map[string]string{"draft-simple": "spec_draft", "ngram": "spec_lookup"}
+var guessTypes = map[string]string{"draft-simple": "spec_draft", "draft-mtp": "spec_mtp", "ngram": "spec_lookup"}
 
 // guessFlags say how a reply's tokens are guessed. They have llama.cpp's names, old and new.
 type guessFlags struct {
@@ -30,7 +30,7 @@ type guessFlags struct {
 }
 
 func (f *guessFlags) register(flags *pflag.FlagSet) {
-	flags.StringVar(&f.draft, draftFlag, "", "a small `MODEL` with the same vocabulary, to guess tokens; also -md")
+	flags.StringVar(&f.draft, draftFlag, "", "a small `MODEL` with the same vocabulary, or a prediction layer, to guess tokens; also -md")
 	flags.Var(placement{&f.layers, &f.placed}, draftLayersFlag, "-ngl for that model; also -ngld")
 	flags.IntVar(&f.most, "spec-draft-n-max", 0, "most guesses that a step checks (default: as many as pay)")
 	flags.StringSliceVar(&f.types, "spec-type", nil, "guess only by these `WAYS`: "+guessTypeNames())

@@ -132,3 +132,15 @@ func TestDeepSeekReadsItsMakersTensorNames(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, nodeNames(t, file(t, "deepseek4")), nodeNames(t, got))
 }
+
+func TestDeepSeekLeavesOutDSparkAndSaysSo(t *testing.T) {
+	_, tensors := testmodel.Checkpoint(t, "deepseek4+mtp")
+	tensors = append(tensors, &graph.Weight{Name: "mtp.0.main_proj.weight"}, &graph.Weight{Name: "mtp.2.markov_head.markov_w1.weight"})
+	f, err := testmodel.Architecture("deepseek4").(plugin.Importer).Import(configOf(t, "deepseek4", nil), tensors)
+	require.NoError(t, err)
+	assert.Len(t, f.Weights, len(file(t, "deepseek4").Weights))
+	network, err := load(f)
+	require.NoError(t, err)
+	_, err = network.(plugin.Predictor).Prediction(nil)
+	assert.ErrorContains(t, err, "DSpark")
+}

@@ -29,15 +29,20 @@ type Reply struct {
 	Forced Guesser
 	// DraftModel guesses with the small model that was named beside this one. It is nil if none was.
 	DraftModel Guesser
+	// Prediction guesses with the model's prediction layer. It is nil if there is none.
+	Prediction Guesser
 }
 
 // DraftModelUser is a Drafter that uses [Reply.DraftModel]. That model is loaded only if such a feature is on.
 type DraftModelUser interface{ UsesDraftModel() }
 
+// PredictionUser is a Drafter that uses [Reply.Prediction]. That layer is loaded only if such a feature is on.
+type PredictionUser interface{ UsesPrediction() }
+
 // Rewinder is an [ExactBatcher] whose steps can check guesses. Without one, a reply takes a token in each step.
 type Rewinder interface {
 	ExactBatcher
 	// RewindsSteps promises that a sequence can go back to the start of its
-	// last step and, unless it has a [graph.Carry], to any position in that step.
+	// last step and, unless it has a [graph.Carry], to any position in that step. A [graph.Guess] leaves it as it was.
 	RewindsSteps()
 }

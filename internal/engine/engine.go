@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"slices"
+	"time"
 
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/graph"
@@ -91,7 +92,9 @@ type Engine struct {
 	beforePass func()
 	// prefilled says that the last step was a prompt's.
 	prefilled bool
-	stats     Stats
+	// decodeTook is how long the last step of decode took.
+	decodeTook time.Duration
+	stats      Stats
 	// done is closed by Close.
 	done   chan struct{}
 	closed bool

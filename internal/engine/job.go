@@ -15,6 +15,9 @@ type job struct {
 	// input is what the sequence will hold afterwards. The step reads it from start on, and gives results from owed on.
 	input       Input
 	start, owed int
+	// A guess has only its own token as input. That goes at offset, with a given hidden row.
+	offset int
+	given  []float32
 }
 
 func (j *job) tokens() int  { return j.input.Len() - j.start }
@@ -22,7 +25,7 @@ func (j *job) outputs() int { return max(0, j.input.Len()-j.owed) }
 
 func (j *job) span() plugin.Span {
 	span := j.input.span(j.start)
-	span.Outputs = j.outputs()
+	span.Position, span.Outputs, span.Given = span.Position+j.offset, j.outputs(), j.given
 	return span
 }
 

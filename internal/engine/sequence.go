@@ -36,6 +36,8 @@ type Sequence struct {
 	// results is a copy of the last step's outputs, so that the caller reads
 	// them while other sequences run.
 	results []float32
+	// foresight is empty without a prediction layer.
+	foresight foresight
 	// scope says whose tokens they are.
 	scope string
 	// loan is nil unless the engine lends the sequence to requests.

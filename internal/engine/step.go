@@ -42,10 +42,10 @@ func (e *Engine) lead(s *Sequence) {
 	switch {
 	case !waiting:
 	case s.job.phase == graph.Decode:
-		e.decode(s)
+		e.decode(s, s)
 	default:
 		if decoder != nil && e.prefilled {
-			e.decode(decoder)
+			e.decode(s, decoder)
 		}
 		tokens := s.wired.cut.Width
 		if flowing {
@@ -57,12 +57,14 @@ func (e *Engine) lead(s *Sequence) {
 	}
 }
 
-func (e *Engine) decode(first *Sequence) {
-	e.queue.gather()
+func (e *Engine) decode(leader, first *Sequence) {
+	if e.serveGuesses(leader) {
+		return
+	}
 	start, step := time.Now(), e.take(first, graph.Decode, e.run.Batch)
 	e.serve(step)
 	e.queue.expect(step, start)
-	e.prefilled = false
+	e.prefilled, e.decodeTook = false, time.Since(start)
 	e.release()
 }
 
@@ -127,6 +129,10 @@ func (e *Engine) pass(ctx context.Context, step []*Sequence) (err error) {
 	if err := e.executor.Run(ctx, plugin.Step{Graph: wired.first + index, Spans: spans}); err != nil {
 		return err
 	}
+	if first.signature.Result == graph.Guess {
+		e.keepGuesses(step)
+		return nil
+	}
 	done := Pass{Tokens: tokens, Sequences: len(step), Took: time.Since(began)}
 	e.stats.Passes++
 	e.stats.Tokens += int64(tokens)
@@ -139,8 +145,9 @@ func (e *Engine) pass(ctx context.Context, step []*Sequence) (err error) {
 		rows := s.job.outputs()
 		s.stepStart, s.pass = s.job.start, done
 		s.held, s.results = s.job.input, slices.Grow(s.results[:0], rows*wired.Graphs[index].Logits.Width)
+		s.beginOutputs()
 		for range rows {
-			s.results = append(s.results, e.executor.Logits(output)...)
+			s.results = append(s.results, s.keepHidden(e.executor.Logits(output))...)
 			output++
 		}
 	}

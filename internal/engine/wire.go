@@ -30,6 +30,8 @@ type Wiring struct {
 	prefill graph.Phase
 	cut     cut
 	verify  verify
+	// layer is nil unless the network is [Predicting].
+	layer *plugin.Prediction
 	// inputWidth is that of the rows which may be given in the place of tokens.
 	inputWidth int
 	// first is the index of its first graph among an engine's, and groups counts
@@ -67,6 +69,10 @@ func wire(config Config, features []*wiring) (*Wiring, error) {
 				}
 			}
 		}
+	}
+	if p, ok := config.Network.(predicting); ok {
+		w.layer = p.layer
+		return w, w.add(graph.Signature{Result: graph.Guess}, graph.Decode, config)
 	}
 	return w, nil
 }
@@ -118,7 +124,8 @@ func (w *Wiring) add(signature graph.Signature, phase graph.Phase, config Config
 				return err
 			}
 		}
-		if phase == graph.Decode {
+		verifies := phase == graph.Decode && signature.Result != graph.Guess
+		if verifies {
 			w.verify.allow(g, config)
 		}
 		for _, f := range w.features {
@@ -126,7 +133,7 @@ func (w *Wiring) add(signature graph.Signature, phase graph.Phase, config Config
 			if err := f.rewrite(g, &w.cut); err != nil {
 				return err
 			}
-			if phase == graph.Decode && !f.spec.Exact && g.MaxTokens < served {
+			if verifies && !f.spec.Exact && g.MaxTokens < served {
 				w.verify.narrow(g.MaxTokens, f.spec.Name+" approximates a wider step in another way")
 			}
 		}

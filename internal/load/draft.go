@@ -31,13 +31,15 @@ func (o *Options) draftOptions() *Options {
 // readDraft maps the draft model if one is named, and refuses one that does not fit before any weights are loaded.
 func (m *Model) readDraft(ctx context.Context, o *Options, registry *plugin.Registry) error {
 	ref := o.Run.DraftModel
-	if ref == "" {
+	if ref == "" || m.apart != nil {
 		return nil
 	}
 	file, err := o.draftOptions().readFile(ctx, registry, ref)
 	if err != nil {
 		return fmt.Errorf("the draft model (-md): %w", err)
 	}
+	// It is asked for logits alone, so a prediction layer of its own would be idle.
+	file.prediction = nil
 	m.draft = &Model{File: file}
 	if err := m.Tokenizer.Shares(file.Tokenizer); err != nil {
 		return fmt.Errorf("%s cannot draft for this model: %w; name a smaller model of the same family with -md", ref, err)
@@ -54,6 +56,8 @@ func (m *Model) startGuessing(ctx context.Context, o *Options, resolver *resolve
 		return uses && on
 	})
 	switch draft := m.draft; {
+	case m.apart != nil && !m.Engine.Predicts():
+		o.Logger.Warn("the prediction layer (-md) is not loaded; jacquard resolve explain spec_mtp says why")
 	case draft == nil:
 	case !wanted:
 		o.Logger.Warn("the draft model (-md) is not loaded, since spec_draft is off")

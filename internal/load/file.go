@@ -23,6 +23,17 @@ type File struct {
 	Facts     capabilities.Model
 	Tokenizer *tokenizer.Tokenizer
 	mapping   *modelfile.Model
+	// prediction may be nil. So may apart, which is the file that it came from if that is not the model's.
+	prediction *plugin.Prediction
+	apart      *modelfile.Model
+}
+
+// unmap closes its files.
+func (f *File) unmap() error {
+	if f.apart == nil {
+		return f.mapping.Close()
+	}
+	return errors.Join(f.mapping.Close(), f.apart.Close())
 }
 
 // ChatTemplate is the file's, or else its family's, or else empty.
@@ -48,8 +59,11 @@ func (o *Options) readFile(ctx context.Context, registry *plugin.Registry, ref s
 	if err == nil && f.Tokenizer.Len() > f.Facts.Vocabulary {
 		err = fmt.Errorf("the tokenizer has %d tokens but the weights have %d; they are from different models", f.Tokenizer.Len(), f.Facts.Vocabulary)
 	}
+	if err == nil {
+		err = o.findPrediction(f, func(ref string) (*modelfile.Model, error) { return o.openStored(ctx, registry, ref) })
+	}
 	if err != nil {
-		return nil, errors.Join(err, f.mapping.Close())
+		return nil, errors.Join(err, f.unmap())
 	}
 	return f, nil
 }
@@ -133,6 +147,9 @@ func (o *Options) hubOptions() hub.Options {
 
 // describe has the file's architecture check it.
 func describe(registry *plugin.Registry, file *plugin.File) (plugin.Network, capabilities.Model, error) {
+	if onlyPredicts(file) {
+		return nil, capabilities.Model{}, errors.New("the file has a prediction layer and no model; name it with -md, and the model that it serves with -m")
+	}
 	name, _ := file.Metadata.String("general.architecture")
 	architecture, err := registry.Architecture(name)
 	if err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sort"
 	"strings"
 
@@ -58,6 +59,9 @@ func (p *planner) fit(ctx context.Context, plan *resolve.Plan, whole plugin.Memo
 		return lo.FirstOrEmpty(needs), err
 	}
 	shares := p.shares()
+	if p.predicts(plan) {
+		shares = slices.Insert(shares, 1, share{unpredicted: true})
+	}
 	chosen := shares[sort.Search(len(shares)-1, func(i int) bool {
 		need, err := needOf(shares[i], &whole)
 		return err == nil && engine.Total(need)+margin <= need.Available
@@ -117,7 +121,7 @@ func (p *planner) shares() []share {
 			allExperts = 0
 		}
 		if engine.CanSplit(p.network, first) == nil {
-			shares = append(shares, share{p.facts.Layers - first, allExperts})
+			shares = append(shares, share{lastLayers: p.facts.Layers - first, cpuExperts: allExperts})
 		}
 	}
 	return shares
@@ -125,6 +129,9 @@ func (p *planner) shares() []share {
 
 // describeShare says what the processor gets, and the flags that ask for the same.
 func (p *planner) describeShare(s share) string {
+	if s.unpredicted {
+		return "its prediction layer is left out; --disable spec_mtp pins that"
+	}
 	var parts, flags []string
 	if s.lastLayers > 0 {
 		parts = append(parts, fmt.Sprintf("the first %d of %d layers", p.firstLayers(s.lastLayers), p.facts.Layers))

@@ -88,12 +88,19 @@ func Open(ctx context.Context, ref string, o *Options) (_ *Model, err error) {
 
 func (m *Model) watch() {
 	m.Intact = m.mapping.Watch()
+	if m.apart != nil {
+		own, apart := m.Intact, m.apart.Watch()
+		m.Intact = func() bool {
+			first, second := own(), apart()
+			return first && second
+		}
+	}
 	m.Engine.BeforePass(func() { m.Intact() })
 }
 
 // load gives the model its plan and its engine, on the first of the devices that will serve.
 func (m *Model) load(ctx context.Context, o *Options, resolver *resolve.Resolver, devices candidates) error {
-	p, err := o.newPlanner(resolver, devices, m.Network, &m.Facts)
+	p, err := o.newPlanner(resolver, devices, m.File, &m.Facts)
 	if err != nil {
 		return err
 	}
@@ -119,7 +126,7 @@ func (p *planner) place(ctx context.Context, try func(*resolve.Plan) error) erro
 		if err != nil {
 			return err
 		}
-		return try(plan)
+		return p.trySparingly(plan, try)
 	}
 	for _, gpu := range p.admittedGPUs() {
 		err := offer(gpu)
@@ -181,5 +188,5 @@ func (m *Model) Close() (err error) {
 	if m.Engine != nil {
 		err = errors.Join(err, m.Engine.Close())
 	}
-	return errors.Join(err, m.mapping.Close())
+	return errors.Join(err, m.unmap())
 }

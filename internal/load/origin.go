@@ -17,7 +17,7 @@ import (
 // hashedBytes is how much of a tensor is in memory at a time while it is hashed.
 const hashedBytes = 4 << 20
 
-// Origin names all that the model's caches depend on. Threads and exact features change no bit, so it leaves them out.
+// Origin names all that the model's caches depend on. Threads and other exact features change no bit, so it leaves them out.
 func (m *Model) Origin() (engine.Origin, error) {
 	fingerprint, err := m.fingerprint()
 	if err != nil {
@@ -34,6 +34,7 @@ func (m *Model) Origin() (engine.Origin, error) {
 		}
 	}
 	return engine.Origin{
+		"prediction layer (spec_mtp)":    m.layerOrigin(),
 		"model's fingerprint":            fingerprint,
 		"device":                         m.Plan.Device.API,
 		"share of layers (-ngl)":         strconv.Itoa(m.Plan.LastLayers),
@@ -45,6 +46,15 @@ func (m *Model) Origin() (engine.Origin, error) {
 		"batch size":                     strconv.Itoa(m.Run.Batch),
 		"list of approximate features":   fmt.Sprint(approximations),
 	}, nil
+}
+
+// layerOrigin is empty unless a prediction layer has caches among the model's. Those of another such
+// layer have the same layout and can spoil only guesses, so it need not say which layer that is.
+func (m *Model) layerOrigin() string {
+	if m.Engine.Predicts() && !m.prediction.Stateless {
+		return "on"
+	}
+	return ""
 }
 
 // fingerprint hashes the metadata and every tensor. That reads the whole model, so it is done once, when first asked for.

@@ -20,7 +20,9 @@ type planner struct {
 	resolver *resolve.Resolver
 	devices  candidates
 	network  plugin.Network
-	facts    *capabilities.Model
+	// prediction is the network's, or nil.
+	prediction *plugin.Prediction
+	facts      *capabilities.Model
 	// run leaves open what each device's plan chooses, and cores bounds the threads among that.
 	run   capabilities.Run
 	cores int
@@ -28,12 +30,15 @@ type planner struct {
 	leastContext int
 }
 
-func (o *Options) newPlanner(resolver *resolve.Resolver, devices candidates, network plugin.Network, facts *capabilities.Model) (*planner, error) {
+func (o *Options) newPlanner(resolver *resolve.Resolver, devices candidates, file *File, facts *capabilities.Model) (*planner, error) {
 	run, err := o.settings(facts)
 	if err != nil {
 		return nil, err
 	}
-	return &planner{o, resolver, devices, network, facts, run, host.Threads(), run.Context}, nil
+	if facts != nil && facts.Prediction == capabilities.PredictionApart {
+		run.DraftModel = ""
+	}
+	return &planner{o, resolver, devices, file.Network, file.prediction, facts, run, host.Threads(), run.Context}, nil
 }
 
 // admittedGPUs lists the GPUs that may be taken unasked.
@@ -125,7 +130,7 @@ func (o *Options) announce(plan *resolve.Plan) {
 }
 
 func (p *planner) engineConfig(plan *resolve.Plan) engine.Config {
-	config := engine.Config{Network: p.network, Registry: p.resolver.Registry(), Plan: plan, Device: plan.Device.Device, Run: *plan.Run}
+	config := engine.Config{Network: p.networkFor(plan), Registry: p.resolver.Registry(), Plan: plan, Device: plan.Device.Device, Run: *plan.Run}
 	config.CacheLimit, config.Inputs, config.Results = p.options.CacheMemory, p.options.Inputs, p.options.Results
 	if plan.Before != nil {
 		config.Split = &engine.Split{

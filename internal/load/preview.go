@@ -30,8 +30,8 @@ func (o *Options) preview(ctx context.Context, ref string, use func(*planner, *F
 	if err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, file.mapping.Close()) }()
-	p, err := o.newPlanner(resolver, devices, file.Network, &file.Facts)
+	defer func() { err = errors.Join(err, file.unmap()) }()
+	p, err := o.newPlanner(resolver, devices, file, &file.Facts)
 	if err != nil {
 		return err
 	}

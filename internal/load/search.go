@@ -157,7 +157,12 @@ func (s *search) staysOnCPU(ctx context.Context, file *File) ([]resolve.DeviceTr
 func (s *search) decide(ctx context.Context, facts *capabilities.Model, verdict func(gpu, cpu *resolve.Plan) resolve.DeviceTrial) (candidates, error) {
 	known := s.known
 	known.absent = s.options.Trials.Unopened
-	p, err := s.options.newPlanner(s.resolver, known, nil, facts)
+	if facts != nil {
+		// A trial runs no prediction layer.
+		facts = new(*facts)
+		facts.Prediction, facts.NoPrediction = "", ""
+	}
+	p, err := s.options.newPlanner(s.resolver, known, new(File), facts)
 	if err != nil || len(p.admittedGPUs()) > 0 {
 		return known, err
 	}

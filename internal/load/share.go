@@ -15,11 +15,13 @@ import (
 type share struct {
 	// lastLayers and cpuExperts are as in a plan.
 	lastLayers, cpuExperts int
+	// unpredicted leaves out the prediction layer, and nothing else.
+	unpredicted bool
 }
 
 // askedShare is the one that the options give a GPU, less what would have no effect.
 func (p *planner) askedShare() (share, error) {
-	s := share{max(0, p.options.GPULayers), p.options.CPUExperts}
+	s := share{lastLayers: max(0, p.options.GPULayers), cpuExperts: p.options.CPUExperts}
 	if p.facts == nil {
 		return s, nil
 	}
@@ -60,8 +62,15 @@ func (p *planner) expertLayers() []int {
 
 // planShare makes the plan for a GPU, and within it one for whatever is left to the processor.
 func (p *planner) planShare(gpu capabilities.Device, s share) (*resolve.Plan, error) {
+	switch {
+	case s == share{}:
+		return p.resolve(gpu, &p.run)
+	case s.unpredicted:
+		return p.withoutPrediction("there is no memory for the prediction layer").resolve(gpu, &p.run)
+	}
+	p = p.withoutPrediction("a prediction layer cannot serve a model that is shared between two devices")
 	plan, err := p.resolve(gpu, &p.run)
-	if err != nil || s == (share{}) {
+	if err != nil {
 		return plan, err
 	}
 	plan.LastLayers, plan.CPUExperts = s.lastLayers, s.cpuExperts

@@ -100,7 +100,7 @@ func (j *TrialJob) Run(ctx context.Context, resolver *resolve.Resolver, env map[
 	if err != nil {
 		return err
 	}
-	p, err := o.newPlanner(resolver, candidates{}, nil, &file.Facts)
+	p, err := o.newPlanner(resolver, candidates{}, new(File), &file.Facts)
 	if err != nil {
 		return err
 	}

@@ -37,12 +37,21 @@ func Resolve(ctx context.Context, ref string, o *Options) (_ *resolve.Plan, err 
 	file := new(File)
 	if stored != nil {
 		// It stays mapped, since fitting the context to memory looks at where its weights lie.
-		defer func() { err = errors.Join(err, stored.Close()) }()
+		file.mapping = stored
+		defer func() { err = errors.Join(err, file.unmap()) }()
 		file.File, err = o.present(stored.File)
 		if err != nil {
 			return nil, err
 		}
 		file.Network, file.Facts, err = describe(resolver.Registry(), file.File)
+		if err != nil {
+			return nil, err
+		}
+		// A draft model need not be here, and then it is taken to be a whole one.
+		err = o.findPrediction(file, func(ref string) (*modelfile.Model, error) {
+			_, draft, _ := o.assumeModel(resolver, ref)
+			return draft, nil
+		})
 		if err != nil {
 			return nil, err
 		}
@@ -55,7 +64,7 @@ func Resolve(ctx context.Context, ref string, o *Options) (_ *resolve.Plan, err 
 		}
 		search.warn(devices.trials)
 	}
-	p, err := o.newPlanner(resolver, devices, file.Network, facts)
+	p, err := o.newPlanner(resolver, devices, file, facts)
 	if err != nil {
 		return nil, err
 	}

@@ -55,6 +55,9 @@ func (s *Speculator) Start(sequence *engine.Sequence, request engine.Request, wr
 		d.draft = &draftReader{model: s.Draft, request: request}
 		reply.DraftModel = d.foresee(d.draft.logits)
 	}
+	if sequence.Predicts() {
+		reply.Prediction = d.foresee(d.predict)
+	}
 	for _, drafter := range s.drafters {
 		if guess := drafter.Guesser(reply, drafter.params); guess != nil {
 			d.sources = append(d.sources, &source{drafter: drafter, guess: guess})
@@ -125,6 +128,15 @@ func (d *Decoder) forced(_ context.Context, tokens []int32, known int) (plugin.G
 		return plugin.Guess{Token: token, Confidence: 0.5}, nil
 	}
 	return plugin.Guess{}, nil
+}
+
+// predict gives the prediction layer's logits, which go on from the sequence's last step.
+func (d *Decoder) predict(ctx context.Context, tokens []int32, _ int) ([]float32, error) {
+	logits, err := d.sequence.Predict(ctx, tokens[d.sequence.Len():])
+	if errors.Is(err, plugin.ErrNoMemory) {
+		return nil, nil
+	}
+	return logits, err
 }
 
 // evenLead is the lead over the runner-up, in logits, at which a model's guess is taken to be right half of the time.
