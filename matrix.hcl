@@ -342,9 +342,21 @@ settings "cpu" {
     default = 12288
     values  = [6144, 12288, 24576]
   }
+  param "direct_tokens" {
+    summary = "The most tokens that x86 multiplies with no unpacking; 0 leaves matrices unstriped"
+    default = 0
+    min     = 0
+    max     = 132
+  }
+  param "pack_percent" {
+    summary = "Experts are packed if the weights take at most this share of memory"
+    default = 60
+    min     = 0
+    max     = 90
+  }
   rule "avx2" {
     devices = ["avx2"]
-    params  = { prefetch = 512 }
+    params  = { prefetch = 1024, direct_tokens = 20 }
   }
 }
 

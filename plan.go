@@ -71,7 +71,7 @@ type Memory struct {
 	Weights, Working int64
 	// Cache is that of a session or a reply that fills the context. It is taken as the context fills.
 	Cache int64
-	// Mapped is the weights that stay in their file, such as experts. They need not fit, but are faster if they do.
+	// Mapped is the weights that can stay in their file, such as experts. They need not fit, but are faster if they do.
 	Mapped int64
 	// Available is a GPU's free memory, or the machine's, or a container's limit.
 	Available int64

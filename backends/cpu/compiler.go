@@ -37,13 +37,16 @@ type Compiler struct {
 	// picked has the chosen version of each routine, by name.
 	picked  map[string]any
 	methods map[methodKey]method
+	directs map[string]kernel.DirectFunc
 	layouts map[dtype.Type]*panel.Layout
 	vectors map[*graph.Weight][]float32
 	stacks  map[*graph.Weight]*stack
+	// packable lists the products whose experts may stay in their file.
+	packable []packable
 	// unwritten is the buffer that a source is offered, to see that it does not need one.
 	unwritten []byte
 	// matrices, floats and blocks get their memory once everything is compiled.
-	matrices map[*graph.Weight]*matrix
+	matrices map[matrixKey]*matrix
 	floats   map[*graph.Value]*Floats
 	blocks   map[*graph.Value]*blocks
 	scratch  int
@@ -144,15 +147,19 @@ func Pick[F any](c *Compiler, r Routine[F]) F {
 	if version, ok := c.picked[r.Name].(F); ok {
 		return version
 	}
-	version := r.Portable
-	for _, tier := range c.tiers {
-		if fast, ok := r.Fast[tier]; ok && passes(c, r, tier) {
-			version = fast
-			break
-		}
-	}
+	version, _ := accelerated(c, r)
 	c.picked[r.Name] = version
 	return version
+}
+
+// accelerated is Pick for a routine that is worth using only in assembly.
+func accelerated[F any](c *Compiler, r Routine[F]) (version F, ok bool) {
+	for _, tier := range c.tiers {
+		if fast, ok := r.Fast[tier]; ok && passes(c, r, tier) {
+			return fast, true
+		}
+	}
+	return r.Portable, false
 }
 
 func passes[F any](c *Compiler, r Routine[F], tier Tier) bool {

@@ -20,7 +20,9 @@ type expertTiler[T any] struct {
 	shared    *Floats
 	// maxRows bounds a group, and stretchCols what is packed at once.
 	maxRows, stretchCols int
-	lead                 int
+	lead, far            int
+	// packed, if not nil, is read in place of the stack's stored rows.
+	packed *matrix
 	// lone, if not nil, multiplies one visit's inputs by a panel's stored rows.
 	lone func(w *Worker, sums []float32, rows, ahead []byte, x []T)
 	// gather copies the inputs of some visits to x, and returns their stride there.
@@ -53,8 +55,9 @@ func (c *Compiler) expertTiler(weight *graph.Weight, m method, in, choices *grap
 		return newExpertTiler(c, weight, in, choices, m.cols, m.floats, gatherFloats(c.Floats(in), cols, slotStep))
 	}
 	e := newExpertTiler(c, weight, in, choices, m.cols, m.blocks, gatherBlocks(c.blocksOf(in), cols/panel.Run, slotStep/panel.Run))
-	if m.direct != nil {
-		stored, book := Pick(c, kernel.Stored(m.direct)), m.direct.Codebook()
+	e.far = m.far
+	if m.stored != nil {
+		stored, book := Pick(c, kernel.Stored(m.stored)), m.stored.Codebook()
 		e.lone = func(w *Worker, sums []float32, rows, ahead []byte, x []panel.Block) {
 			stored((*[TileCols]float32)(sums), rows, book, x[:cols/panel.Run], w.packed, ahead, m.far > 0)
 		}
@@ -68,6 +71,11 @@ func newExpertTiler[T any](c *Compiler, weight *graph.Weight, in, choices *graph
 	e := &expertTiler[T]{
 		stack: c.stack(weight), multiply: multiply, in: in, choices: c.Floats(choices), itinerary: &c.itinerary, shared: c.shared,
 		maxRows: c.settings.tallest(in.Format, weight.Cols()), stretchCols: stretchCols, gather: gather, lead: c.settings.prefillPrefetch,
+	}
+	if e.stack.views == nil {
+		e.packed = c.matrix(weight)
+	} else {
+		c.packable = append(c.packable, packable{weight, c.settings, &e.packed})
 	}
 	c.sharedCount = max(c.sharedCount, itineraryFloats(e.stack.experts, c.batch*choices.Width))
 	c.gatherBytes = max(c.gatherBytes, valueBytes(&graph.Value{Format: in.Format, Width: weight.Cols()}, e.maxRows))
@@ -112,8 +120,10 @@ func (e *expertTiler[T]) tile(w *Worker, task int, buffer []float32) Tile {
 	if want := (gathering{e.itinerary.turn, which, e.in}); held.of != want {
 		held.stride, held.of = e.gather(w.Pass, x, t.visits), want
 	}
-	if s.packed != nil {
-		e.multiply(w, t.Sums, s.packed.whole(int(g.expert)*s.panels+index, e.lead), x, held.stride)
+	if e.packed != nil {
+		whole := e.packed.whole(int(g.expert)*s.panels+index, e.lead)
+		whole.far = e.far
+		e.multiply(w, t.Sums, whole, x, held.stride)
 		return t
 	}
 	rows, ahead := s.stored(int(g.expert), index), e.ahead(held, task, 1)

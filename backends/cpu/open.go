@@ -6,11 +6,13 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/jacquard/jacquard/backends/cpu/internal/kernel"
 	"github.com/jacquard/jacquard/backends/cpu/internal/pool"
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/quant/panel"
+	"github.com/jacquard/jacquard/internal/sys/host"
 )
 
 // prepared is a model that is compiled, and has no memory yet.
@@ -35,7 +37,7 @@ func (b backend) prepare(config plugin.Config, sizesOnly bool) (*prepared, error
 	c := &Compiler{
 		tiers: capped(b.tiers, Tier(config.Device.Arch)), passed: b.passed, logger: config.Logger, threads: run.Threads, batch: run.Batch, caches: caches,
 		picked: map[string]any{}, methods: map[methodKey]method{}, layouts: map[dtype.Type]*panel.Layout{}, vectors: map[*graph.Weight][]float32{},
-		matrices: map[*graph.Weight]*matrix{}, floats: map[*graph.Value]*Floats{}, blocks: map[*graph.Value]*blocks{},
+		matrices: map[matrixKey]*matrix{}, directs: map[string]kernel.DirectFunc{}, floats: map[*graph.Value]*Floats{}, blocks: map[*graph.Value]*blocks{},
 		shared: new(Floats), counters: map[string]Counter{}, stacks: map[*graph.Weight]*stack{}, sizesOnly: sizesOnly,
 	}
 	programs, err := c.compile(config)
@@ -54,12 +56,7 @@ func (b backend) Estimate(_ context.Context, config plugin.Config) (plugin.Memor
 	}
 	memory := plugin.Memory{
 		Weights: int64(p.needs.weights), Working: int64(p.arena + p.needs.workers + p.needs.shared),
-		Cache: int64(p.needs.caches.bytes()), Available: b.memory(),
-	}
-	for w, s := range p.compiler.stacks {
-		if s.packed == nil {
-			memory.Mapped += int64(w.Bytes())
-		}
+		Cache: int64(p.needs.caches.bytes()), Mapped: int64(p.compiler.mappedBytes()), Available: b.memory(),
 	}
 	return memory, nil
 }
@@ -74,6 +71,8 @@ func (b backend) Open(ctx context.Context, config plugin.Config) (plugin.Executo
 	if err := needs.check(p.arena, b.memory()); err != nil {
 		return nil, err
 	}
+	c.packExperts(int64(p.arena+needs.workers+needs.shared+c.caches.bytes()), b.memory(), cmp.Or(host.Available(), b.memory()))
+	needs.weights = c.weightBytes()
 	e := &executor{
 		programs: p.programs, caches: c.caches, counters: c.counters, values: values{c.floats, c.blocks},
 		context: run.Context, batch: run.Batch, outputs: config.Outputs, spans: needs.config.Sequences, profile: config.Profile,

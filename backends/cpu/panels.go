@@ -14,6 +14,10 @@ const (
 	blockCols = 8 * panel.Run
 	// floatCols is how many columns of F32 a worker always has room for.
 	floatCols = 128
+	// unpackPrefetch is how many bytes ahead the unpacking routines ask for their stream.
+	unpackPrefetch = 4096
+	// directRuns is how many runs of a panel stay in the first-level cache while its tokens pass, a few at a time.
+	directRuns = 4 * blockCols / panel.Run
 )
 
 // stretch is the columns of a panel from first to end-1.
@@ -24,6 +28,9 @@ type stretch struct {
 	ahead []byte
 	// far is how many bytes ahead a lone token prefetches besides, or 0.
 	far int
+	// stripes, if not nil, has the whole panel from that block on, in place of weights and ahead. What lies lead bytes on is prefetched.
+	stripes     *stripes
+	block, lead int
 }
 
 // panelFunc multiplies a stretch by the same columns of some rows, which lie in x as
@@ -36,8 +43,8 @@ type method struct {
 	floats panelFunc[float32]
 	// cols is how many columns it takes at a time. Shorter stretches would be slower.
 	cols int
-	// direct is the format that a lone token multiplies as it is stored, if there is one.
-	direct *panel.Format
+	// stored is the format that a lone token multiplies as its file has it, if there is one.
+	stored *panel.Format
 	// far is the distance of [Compiler.PrefetchingProduct], or 0.
 	far int
 }
@@ -69,41 +76,109 @@ func (c *Compiler) roundedMethod(weight *graph.Weight, step float32) method {
 	return c.integerMethod(format, false)
 }
 
+// direct is the routine that reads a format from stripes, or nil if its matrices are to have none.
+func (c *Compiler) direct(format *panel.Format) kernel.DirectFunc {
+	if c.settings.directTokens == 0 {
+		return nil
+	}
+	version, known := c.directs[format.Name]
+	if !known {
+		if fast, ok := accelerated(c, kernel.Direct(format)); ok {
+			version = fast
+		}
+		c.directs[format.Name] = version
+	}
+	return version
+}
+
+// directLimit is the most tokens for which decoding a format again for every few beats unpacking it once.
+// That is fewer where scales have to be put together, and fewer still where codes do.
+func (s settings) directLimit(format *panel.Format) int {
+	switch run := &format.Runs[0]; {
+	case len(run.Codes[0]) > 1:
+		return ceilDiv(s.directTokens, 7)
+	case run.Scales[0].Integer != nil:
+		return ceilDiv(s.directTokens, 4)
+	}
+	return s.directTokens
+}
+
 // integerMethod unpacks a few runs at a time and takes all the tokens past them.
-// With direct, a lone token skips the unpacking.
-func (c *Compiler) integerMethod(format *panel.Format, direct bool) method {
+// With own, the format is the weights' own, and a few tokens skip the unpacking.
+func (c *Compiler) integerMethod(format *panel.Format, own bool) method {
 	// Looking the routines up again for each of a large model's products would slow its opening.
-	key := methodKey{format, direct, c.settings}
+	key := methodKey{format, own, c.settings}
 	if m, known := c.methods[key]; known {
 		return m
 	}
-	book, unpack, multiply := format.Codebook(), Pick(c, kernel.Unpack(format)), Pick(c, kernel.Multiply(format.Class()))
-	m := method{cols: c.settings.tileColumns}
-	unpackRuns, near := m.cols/panel.Run, c.settings.prefetch
-	var vector kernel.VectorFunc
-	if direct {
-		m.direct, vector = format, Pick(c, kernel.Vector(format))
+	p := &integerProduct{
+		format: format, book: format.Codebook(), unpack: Pick(c, kernel.Unpack(format)), multiply: Pick(c, kernel.Multiply(format.Class())),
+		unpackRuns: c.settings.tileColumns / panel.Run, near: c.settings.prefetch,
 	}
-	m.blocks = func(w *Worker, sums []float32, s stretch, x []panel.Block, stride int) {
-		first, end := s.first/panel.Run, s.end/panel.Run
-		if first == 0 {
-			clear(sums)
-		}
-		if direct && stride == 1 {
-			vector((*[TileCols]float32)(sums), s.weights, book, x[first:end], near, s.far)
-			return
-		}
-		for run := first; run < end; run += unpackRuns {
-			tiles := w.tiles[:min(unpackRuns, end-run)]
-			unpack(tiles, s.weights, book)
-			size := panel.Rows * format.Bytes(len(tiles)*panel.Run)
-			due := min(size, len(s.ahead))
-			multiply(sums, tiles, x[run*stride:], stride, s.ahead[:due])
-			s.weights, s.ahead = s.weights[size:], s.ahead[due:]
-		}
+	m := method{cols: c.settings.tileColumns, blocks: p.run}
+	if own {
+		m.stored, p.vector = format, Pick(c, kernel.Vector(format))
+		p.direct, p.directTokens = c.direct(format), c.settings.directLimit(format)
 	}
 	c.methods[key] = m
 	return m
+}
+
+// integerProduct is the routines of an integerMethod.
+type integerProduct struct {
+	format   *panel.Format
+	book     *panel.Codebook
+	unpack   kernel.UnpackFunc
+	multiply kernel.MultiplyFunc
+	// vector, if not nil, takes a lone token, and direct takes up to directTokens where there are stripes.
+	vector                         kernel.VectorFunc
+	direct                         kernel.DirectFunc
+	directTokens, unpackRuns, near int
+}
+
+func (p *integerProduct) run(w *Worker, sums []float32, s stretch, x []panel.Block, stride int) {
+	first, end := s.first/panel.Run, s.end/panel.Run
+	if first == 0 {
+		clear(sums)
+	}
+	switch {
+	case s.stripes != nil:
+		p.striped(w, sums, &s, x, stride)
+	case p.vector != nil && stride == 1:
+		p.vector((*[TileCols]float32)(sums), s.weights, p.book, x[first:end], p.near, s.far)
+	default:
+		for run := first; run < end; run += p.unpackRuns {
+			tiles := w.tiles[:min(p.unpackRuns, end-run)]
+			p.unpack(tiles, s.weights, p.book)
+			size := panel.Rows * p.format.Bytes(len(tiles)*panel.Run)
+			due := min(size, len(s.ahead))
+			p.multiply(sums, tiles, x[run*stride:], stride, s.ahead[:due])
+			s.weights, s.ahead = s.weights[size:], s.ahead[due:]
+		}
+	}
+}
+
+func (p *integerProduct) striped(w *Worker, sums []float32, s *stretch, x []panel.Block, stride int) {
+	runs, each, tokens := s.end/panel.Run, len(p.format.Runs), len(sums)/TileCols
+	if tokens <= p.directTokens {
+		step := directRuns
+		if tokens <= 2 { // any format takes these in one pass
+			step = runs
+		}
+		for run := 0; run < runs; run += step {
+			p.direct(sums, s.stripes.from(s.block+run/each), p.book, x[run*stride:], stride, min(step, runs-run), p.near, s.far)
+		}
+		return
+	}
+	block, blocks, lead := s.block, p.unpackRuns/each, (s.lead+panel.Streams*unpackPrefetch)/s.stripes.size
+	for run := 0; run < runs; run += p.unpackRuns {
+		tiles := w.tiles[:min(p.unpackRuns, runs-run)]
+		for at := 0; at < len(tiles); at, block = at+each, block+1 {
+			p.unpack(tiles[at:at+each], s.stripes.block(block), p.book)
+		}
+		ahead := s.stripes.piece(block-1+lead, blocks)
+		p.multiply(sums, tiles, x[run*stride:], stride, ahead[:min(len(ahead), blocks*s.stripes.size)])
+	}
 }
 
 func (c *Compiler) floatMethod(t dtype.Type) method {
@@ -123,7 +198,12 @@ func (c *Compiler) expandingMethod(format *panel.Format) method {
 	return method{cols: step, floats: func(w *Worker, sums []float32, s stretch, x []float32, stride int) {
 		for col := s.first; col < s.end; col += step {
 			cols := min(step, s.end-col)
-			expand(w.expanded[:cols*panel.Rows], s.weights[panel.Rows*format.Bytes(col-s.first):])
+			if s.stripes == nil {
+				expand(w.expanded[:cols*panel.Rows], s.weights[panel.Rows*format.Bytes(col-s.first):])
+			}
+			for at := 0; s.stripes != nil && at < cols; at += panel.Run { // a rotated block is one run
+				expand(w.expanded[at*panel.Rows:][:panel.Run*panel.Rows], s.stripes.block(s.block+(col+at)/panel.Run))
+			}
 			product(sums, TileCols, x[col:], stride, kernel.View[byte](w.expanded), cols, len(sums)/TileCols, col > 0)
 		}
 	}}
@@ -131,6 +211,6 @@ func (c *Compiler) expandingMethod(format *panel.Format) method {
 
 type methodKey struct {
 	format   *panel.Format
-	direct   bool
+	own      bool
 	settings settings
 }

@@ -101,7 +101,7 @@ func (c *Compiler) RoundedProduct(weight *graph.Weight, step float32, in ...*gra
 
 // PrefetchingProduct is the plain product of Int8 rows and a weight. On x86, a lone row asks the
 // second-level cache for the weights that lie distance bytes ahead. A second input chooses among
-// the weight's experts, whose distance is always 16 of their rows.
+// the weight's experts, whose distance is 16 of their rows while they stay in their file.
 func (c *Compiler) PrefetchingProduct(weight *graph.Weight, distance int, in ...*graph.Value) *Product {
 	m := c.plainMethod(weight, in[0].Format)
 	m.far = distance

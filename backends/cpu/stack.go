@@ -9,29 +9,52 @@ import (
 	"github.com/jacquard/jacquard/internal/sys/mmap"
 )
 
-// stack is the matrices of a layer's experts. They stay in their file, outside the
-// memory budget, and the system pages them in and out as tokens choose them.
+// stack is the matrices of a layer's experts. Unless they are packed, they stay in their file,
+// outside the memory budget, and the system pages them in and out as tokens choose them.
 type stack struct {
 	// rows, cols and panels are those of one expert.
 	experts, rows, cols, panels int
-	// views has each expert's stored rows.
+	// views has each expert's stored rows. It is nil if the file does not hold the
+	// weight as it is wanted, as when it is quantised on load.
 	views  [][]byte
 	packer packer
-	// packed takes the place of views if the file does not hold the weight as it is
-	// wanted, as when it is quantised on load.
-	packed *matrix
 }
 
 func (c *Compiler) stack(w *graph.Weight) *stack {
 	if c.stacks[w] == nil {
 		experts, rows := w.Stack()
-		s := &stack{experts: experts, rows: rows, cols: w.Cols(), panels: ceilDiv(rows, panel.Rows), views: c.views(w), packer: c.packer(w)}
-		if s.views == nil {
-			s.packed = c.matrix(w)
-		}
-		c.stacks[w] = s
+		c.stacks[w] = &stack{experts: experts, rows: rows, cols: w.Cols(), panels: ceilDiv(rows, panel.Rows), views: c.views(w), packer: c.packer(w)}
 	}
 	return c.stacks[w]
+}
+
+// mappedBytes is the size of the experts that can stay in their file.
+func (c *Compiler) mappedBytes() (total int) {
+	for w, s := range c.stacks {
+		if s.views != nil {
+			total += w.Bytes()
+		}
+	}
+	return total
+}
+
+// packable is a product's experts, its graph's settings, and its place for them once they are packed.
+type packable struct {
+	weight   *graph.Weight
+	settings settings
+	into     **matrix
+}
+
+// packExperts has the experts packed like any matrix, if the weights then take no more of
+// the memory than the settings allow, and what is free has room for them and the rest.
+func (c *Compiler) packExperts(rest, memory, free int64) {
+	weights := int64(c.weightBytes() + c.mappedBytes())
+	for _, p := range c.packable {
+		if weights <= memory/100*int64(p.settings.packPercent) && weights+rest <= min(memory, free)/10*9 {
+			c.settings = p.settings
+			*p.into = c.matrix(p.weight)
+		}
+	}
 }
 
 // views finds each of a weight's matrices where it is stored, and reads none. It is nil if one has to be made.

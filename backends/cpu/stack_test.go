@@ -85,3 +85,27 @@ func TestExpertsAreReadFromTheirFileInEachStepAndNotBefore(t *testing.T) {
 		assert.ErrorIs(t, err, mmap.ErrFault)
 	}
 }
+
+func TestExpertsArePackedOnlyIfMemoryAllows(t *testing.T) {
+	s := randomRouted(dtype.Q4K, stackCols, 1)
+	want := feed(t, openGraph(t, 1, stackTokens, s.build), stackTokens, stackTokens)
+	config := configWith(t, plugin.Params{"pack_percent": 50}, stackTokens, s.build)
+	for _, c := range []struct {
+		// These count hundredths of the weights.
+		rest, memory, free int64
+		packed             bool
+	}{{10, 210, 210, true}, {10, 190, 190, false}, {10, 210, 110, false}, {100, 210, 210, false}} {
+		p, err := backend{kernel.Tiers(), nil, new(sync.Map)}.prepare(config, true)
+		require.NoError(t, err)
+		before := p.compiler.weightBytes()
+		unit := int64(before+s.experts.Bytes()) / 100
+		p.compiler.packExperts(c.rest*unit, c.memory*unit, c.free*unit)
+		assert.Equal(t, c.packed, p.compiler.weightBytes() > before, c)
+	}
+
+	e := openConfig(t, config)
+	clear(s.experts.Source.(graph.Memory).Data)
+	for _, batch := range []int{1, 3, stackTokens} {
+		assert.True(t, slices.Equal(want, feed(t, e, stackTokens, batch)), batch)
+	}
+}

@@ -29,24 +29,43 @@ type matrix struct {
 	weight             *graph.Weight
 	panels, panelBytes int
 	data               []byte
+	// stripes, if not nil, is how data holds the panels, each of so many blocks. Otherwise they follow one another.
+	stripes *stripes
+	blocks  int
+}
+
+// matrixKey has the layout too, in which alternate plans may differ.
+type matrixKey struct {
+	weight  *graph.Weight
+	striped bool
+}
+
+func (c *Compiler) matrixKey(w *graph.Weight) matrixKey {
+	return matrixKey{w, w.Type.Quantized() && c.direct(c.layout(w.Type).Format) != nil}
 }
 
 func (c *Compiler) matrix(w *graph.Weight) *matrix {
-	if c.matrices[w] == nil {
+	key := c.matrixKey(w)
+	if c.matrices[key] == nil {
 		stacked, rows := w.Stack()
-		c.matrices[w] = &matrix{
-			packer: c.packer(w), weight: w,
-			panels: stacked * ceilDiv(rows, panel.Rows), panelBytes: panel.Rows * w.RowBytes(),
+		m := &matrix{packer: c.packer(w), weight: w, panels: stacked * ceilDiv(rows, panel.Rows), panelBytes: panel.Rows * w.RowBytes()}
+		if key.striped {
+			m.stripes, m.blocks = &stripes{size: panel.Rows * w.Type.BlockBytes(), cols: w.Type.BlockValues()}, w.Cols()/w.Type.BlockValues()
 		}
+		c.matrices[key] = m
 	}
-	return c.matrices[w]
+	return c.matrices[key]
 }
 
+// panel is for a matrix with no stripes.
 func (m *matrix) panel(i int) []byte { return m.data[i*m.panelBytes:][:m.panelBytes] }
 
 // whole is the stretch of all a panel's columns. What lies lead bytes on is prefetched, which
 // should be beyond what the next unpacking will ask for in a burst.
 func (m *matrix) whole(i, lead int) stretch {
+	if m.stripes != nil {
+		return stretch{stripes: m.stripes, block: i * m.blocks, end: m.blocks * m.stripes.cols, lead: lead}
+	}
 	return stretch{weights: m.panel(i), end: m.weight.Cols(), ahead: m.data[min(i*m.panelBytes+lead, len(m.data)):]}
 }
 
@@ -70,12 +89,16 @@ func (c *Compiler) loadWeights(ctx context.Context, workers *pool.Pool, memory [
 	buffers, done := make([][]byte, c.threads), 0
 	for _, m := range matrices {
 		m.data = memory[done:][:m.panels*m.panelBytes]
+		if m.stripes != nil {
+			m.stripes.lay(m.data)
+		}
+		room := m.panelBytes + panel.Rows*m.weight.Type.Bytes(loadCols)
 		together := max(1, min(loadTaskBytes/m.panelBytes, m.panels/(4*c.threads)))
 		err := workers.Run(ceilDiv(m.panels, together), func(worker, task int) {
-			buffers[worker] = slices.Grow(buffers[worker], m.panelBytes)
+			buffers[worker] = slices.Grow(buffers[worker], room)
 			err := ctx.Err()
 			if err == nil {
-				err = m.load(task*together, min((task+1)*together, m.panels), buffers[worker][:m.panelBytes])
+				err = m.load(task*together, min((task+1)*together, m.panels), buffers[worker][:room])
 			}
 			if err != nil {
 				panic(pool.Abort{Err: err})
@@ -94,19 +117,40 @@ func (c *Compiler) loadWeights(ctx context.Context, workers *pool.Pool, memory [
 	return nil
 }
 
+// load packs some panels. The buffer has room for one, and for loadCols more of its columns.
 func (m *matrix) load(first, end int, buffer []byte) error {
 	w := m.weight
 	for i := first; i < end; i++ {
-		rows, err := w.Source.Rows(m.firstRow(i), m.firstRow(i+1), buffer)
+		rows, err := w.Source.Rows(m.firstRow(i), m.firstRow(i+1), buffer[:m.panelBytes])
 		if err != nil {
 			return err
 		}
 		for col := 0; col < w.Cols(); col += loadCols {
-			m.stretch(m.panel(i)[panel.Rows*w.Type.Bytes(col):], rows, rows, col, min(col+loadCols, w.Cols()))
+			end := min(col+loadCols, w.Cols())
+			if m.stripes == nil {
+				m.stretch(m.panel(i)[panel.Rows*w.Type.Bytes(col):], rows, rows, col, end)
+				continue
+			}
+			block := i*m.blocks + col/m.stripes.cols
+			for packed := range slices.Chunk(m.stretch(buffer[m.panelBytes:], rows, rows, col, end).weights, m.stripes.size) {
+				copy(m.stripes.block(block), packed)
+				block++
+			}
 		}
 	}
 	w.Source.Release(m.firstRow(first), m.firstRow(end))
 	return nil
+}
+
+// decode writes one row as floats.
+func (m *matrix) decode(dst []float32, row int) {
+	if m.stripes == nil {
+		m.layout.Decode(dst, m.panel(row/panel.Rows), row%panel.Rows)
+		return
+	}
+	for i := range m.blocks {
+		m.layout.Decode(dst[i*m.stripes.cols:][:m.stripes.cols], m.stripes.block(row/panel.Rows*m.blocks+i), row%panel.Rows)
+	}
 }
 
 // compileEmbed reads rows from the packed matrix if a product uses it too. A
@@ -116,12 +160,12 @@ func compileEmbed(c *Compiler, op graph.Embed, n *graph.Node) []Job {
 	if !storedAsIs(table) {
 		c.matrix(table)
 	}
-	matrices := c.matrices
+	matrices, key := c.matrices, c.matrixKey(table)
 	c.Reserve(ceilDiv(table.RowBytes(), 4))
 	return []Job{c.EachRow(n.Out[0], func(w *Worker, row int) {
 		token := int(w.rows[row].token)
-		if m := matrices[table]; m != nil {
-			m.layout.Decode(out.Row(row), m.panel(token/panel.Rows), token%panel.Rows)
+		if m := matrices[key]; m != nil {
+			m.decode(out.Row(row), token)
 			return
 		}
 		stored, err := table.Source.Rows(token, token+1, kernel.View[byte](w.Scratch))

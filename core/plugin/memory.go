@@ -24,7 +24,7 @@ type CacheMeter interface {
 type Memory struct {
 	// Weights and Working are allocated once, and Cache is that of a sequence that fills the context.
 	Weights, Working, Cache int64
-	// Mapped is the weights that are read where they lie in their file. The system may page them out.
+	// Mapped is the weights that can be read where they lie in their file. The system may page them out.
 	Mapped int64
 	// Available is what the device has room for.
 	Available int64

@@ -12,6 +12,8 @@ import (
 	"github.com/mmcloughlin/avo/gotypes"
 	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
+
+	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
 type (
@@ -26,11 +28,14 @@ type tier struct {
 	// lanes is the number of floats in a vector, and registers the number of vectors.
 	lanes, registers int
 	size             reg.Spec
+	// vnni says that one instruction multiplies bytes and adds them to 32-bit sums.
+	vnni bool
 }
 
 var (
-	avx2   = tier{"AVX2", 8, 16, reg.S256}
-	avx512 = tier{"AVX512", 16, 32, reg.S512}
+	avx2    = tier{"AVX2", 8, 16, reg.S256, false}
+	avxVNNI = tier{"AVXVNNI", 8, 16, reg.S256, true}
+	avx512  = tier{"AVX512", 16, 32, reg.S512, true}
 )
 
 // bytes is the size of a vector.
@@ -53,12 +58,15 @@ type asm struct {
 	labels int
 }
 
-var panelNames = regexp.MustCompile(`panel\.\w+`)
+var (
+	panelNames = regexp.MustCompile(`panel\.\w+`)
+	sizes      = strings.NewReplacer("panel.Rows", fmt.Sprint(panel.Rows), "panel.Streams", fmt.Sprint(panel.Streams))
+)
 
 // frameOf lays out a signature's parameters and results, which lie alike on amd64 and arm64. go vet checks the outcome.
 func frameOf(signature string) *gotypes.Signature {
 	// Only pointers and slices name the panel package, so any element type will do here.
-	frame, err := gotypes.ParseSignature("func" + panelNames.ReplaceAllString(strings.ReplaceAll(signature, "panel.Rows", "32"), "byte"))
+	frame, err := gotypes.ParseSignature("func" + panelNames.ReplaceAllString(sizes.Replace(signature), "byte"))
 	if err != nil {
 		panic(err)
 	}

@@ -44,12 +44,14 @@ type decoder struct {
 	far register
 	// near, in a routine that has it, is the distance of the first.
 	near register
+	// later, in a routine that reads streams, points at the blocks that come after this one.
+	later []register
 	points
 }
 
-// newDecoder loads what stays in registers throughout a routine, which has the panel in that parameter.
-func newDecoder(a *asm, f *panel.Format, param string) *decoder {
-	d := &decoder{asm: a, format: f, block: a.pointer(param)}
+// newDecoder loads what stays in registers throughout a routine.
+func newDecoder(a *asm, f *panel.Format, block register) *decoder {
+	d := &decoder{asm: a, format: f, block: block}
 	for _, part := range f.Runs[0].Codes[0] {
 		if part.Width < 8 {
 			a.pin(part.Mask() * everyByte)
@@ -67,7 +69,7 @@ func (d *decoder) loadCodebook() {
 	}
 	book := d.integer("book")
 	d.codes = d.take()
-	if d.tier == avx2 {
+	if d.tier != avx512 {
 		d.VBROADCASTI128(at(book, 0), d.codes)
 	} else {
 		d.VBROADCASTI32X4(at(book, 0), d.codes)
@@ -84,38 +86,96 @@ func (d *decoder) eachBlock(runs register, vectors int, body func(prefetch func(
 	size, passes := d.format.BlockBytes*panel.Rows, panel.Rows/(vectors*d.lanes)
 	lines := (size/cacheLine + passes - 1) / passes
 	d.while(runs, len(d.format.Runs), func() {
-		ahead := d.copyOf(d.block)
+		start, step, prefetch := d.block, lines*cacheLine, d.prefetchLines
+		if d.later != nil && len(d.format.Runs) > 1 {
+			start, step, prefetch = d.near, size/panel.Streams/passes, d.prefetchStreams
+		}
+		ahead := d.copyOf(start)
 		d.upTo(imm(panel.Rows), vectors*d.lanes, func(row register) {
 			d.row = row
 			body(func(run int) {
-				first, end := run*lines/len(d.format.Runs), (run+1)*lines/len(d.format.Runs)
-				d.prefetchFar(ahead, first, end)
-				for line := first; line < end; line++ {
-					if d.near != nil {
-						d.PREFETCHT0(indexed(ahead, d.near, 1, line*cacheLine))
-					} else {
-						d.PREFETCHT0(at(ahead, max(prefetchDistance, size)+line*cacheLine))
-					}
-				}
+				lines := (step + cacheLine - 1) / cacheLine
+				prefetch(ahead, run*lines/len(d.format.Runs), (run+1)*lines/len(d.format.Runs))
 			})
-			d.advance(ahead, lines*cacheLine)
+			d.advance(ahead, step)
 		})
 		d.advance(d.block, size)
+		for i := len(d.later) - 1; i >= 0; i-- {
+			d.XCHGQ(d.block, d.later[i])
+		}
 		next()
 	})
 }
 
-// prefetchFar brings some lines as far as the second-level cache, for the nearer prefetch to find there.
-func (d *decoder) prefetchFar(from register, first, end int) {
+// openStreams starts at the first block of a parameter's streams, which eachBlock then takes in turn.
+func (d *decoder) openStreams(param string) {
+	d.block, d.later = d.Load(d.Param(param).Index(0).Base(), d.GP64()), nil
+	for i := 1; i < panel.Streams; i++ {
+		d.later = append(d.later, d.Load(d.Param(param).Index(i).Base(), d.GP64()))
+	}
+}
+
+// loadDistances takes near and far from the parameters, and raises the first to least.
+func (d *decoder) loadDistances(least int) {
+	d.near = d.integer("near")
+	enough := d.label()
+	d.CMPQ(d.near, operand.U32(least))
+	d.JGE(operand.LabelRef(enough))
+	d.MOVQ(operand.U32(least), d.near)
+	d.Label(enough)
+	d.far = d.integer("far")
+}
+
+// prefetchLines asks for some lines of a block that lies further on.
+func (d *decoder) prefetchLines(from register, first, end int) {
+	size := d.format.BlockBytes * panel.Rows
+	d.ifFar(func() {
+		for line := first; line < end; line++ {
+			offset := line * cacheLine
+			if d.later == nil {
+				offset = staggered(line, size)
+			}
+			d.PREFETCHT1(indexed(from, d.far, 1, offset))
+		}
+	})
+	for line := first; line < end; line++ {
+		if d.near != nil {
+			d.PREFETCHT0(indexed(from, d.near, 1, line*cacheLine))
+		} else {
+			d.PREFETCHT0(at(from, max(prefetchDistance, size)+line*cacheLine))
+		}
+	}
+}
+
+// prefetchStreams keeps all the streams moving while one large block is in hand. It asks for some lines
+// of a share of each stream's next block: the last share of the one that is due first, and so on.
+func (d *decoder) prefetchStreams(offset register, first, end int) {
+	size := d.format.BlockBytes * panel.Rows
+	each := func(prefetch func(op), offset register) {
+		for line := first; line < end; line++ {
+			for i, block := range d.later {
+				prefetch(indexed(block, offset, 1, (len(d.later)-i)*size/panel.Streams+line*cacheLine))
+			}
+			prefetch(indexed(d.block, offset, 1, size+line*cacheLine))
+		}
+	}
+	d.ifFar(func() {
+		d.ADDQ(d.far, offset)
+		each(d.PREFETCHT1, offset)
+		d.SUBQ(d.far, offset)
+	})
+	each(d.PREFETCHT0, offset)
+}
+
+// ifFar emits prefetches that go as far as the second-level cache, for the nearer ones to find their lines there.
+func (d *decoder) ifFar(prefetch func()) {
 	if d.far == nil {
 		return
 	}
 	none := d.label()
 	d.TESTQ(d.far, d.far)
 	d.JE(operand.LabelRef(none))
-	for line := first; line < end; line++ {
-		d.PREFETCHT1(indexed(from, d.far, 1, staggered(line, d.format.BlockBytes*panel.Rows)))
-	}
+	prefetch()
 	d.Label(none)
 }
 
@@ -145,7 +205,7 @@ func (d *decoder) shifted(b panel.Bits, by int, dst reg.VecPhysical) op {
 	case b.Size == 2:
 		d.VPMOVZXWD(from, dst)
 		from = dst
-	case by != 0 && d.tier == avx2:
+	case by != 0 && d.tier != avx512:
 		d.VMOVUPS(from, dst)
 		from = dst
 	}
@@ -210,29 +270,40 @@ func (d *decoder) code(run *panel.RunFormat, group int, dst reg.VecPhysical) {
 	}
 }
 
+// level decodes a group's signed levels into dst. A codebook must hold levels too.
+func (d *decoder) level(run *panel.RunFormat, group int, dst reg.VecPhysical) {
+	if d.format.Signed {
+		d.gather(run.Codes[group], everyByte, dst)
+	} else {
+		d.code(run, group, dst)
+	}
+}
+
 // halves converts a block's binary16 fields and applies their constants, once for all its runs.
 func (d *decoder) halves() map[int]reg.VecPhysical {
 	halves := map[int]reg.VecPhysical{}
 	for _, factors := range [][]panel.Factor{d.format.Runs[0].Scales, d.format.Runs[0].Mins} {
 		for _, f := range factors {
-			if halves[f.Half] != nil {
-				continue
-			}
-			r := d.take()
-			halves[f.Half] = r
-			if f.Exponent {
-				d.power(f, r)
-				continue
-			}
-			d.VCVTPH2PS(d.field(f.Half, 2), r)
-			if d.step != nil {
-				d.VMULPS(d.step, r, r)
-			} else if f.Times != 1 {
-				d.VMULPS(d.splatFloat(f.Times), r, r)
+			if halves[f.Half] == nil {
+				halves[f.Half] = d.take()
+				d.half(f, halves[f.Half])
 			}
 		}
 	}
 	return halves
+}
+
+func (d *decoder) half(f panel.Factor, dst reg.VecPhysical) {
+	if f.Exponent {
+		d.power(f, dst)
+		return
+	}
+	d.VCVTPH2PS(d.field(f.Half, 2), dst)
+	if d.step != nil {
+		d.VMULPS(d.step, dst, dst)
+	} else if f.Times != 1 {
+		d.VMULPS(d.splatFloat(f.Times), dst, dst)
+	}
 }
 
 // power is quant.MXFP4Scale. The second term is the larger only where that is subnormal.
@@ -247,9 +318,12 @@ func (d *decoder) power(f panel.Factor, dst reg.VecPhysical) {
 	d.VPMAXSD(small, dst, dst)
 }
 
-// factor computes a scale or a minimum, in scratch if it needs any work.
+// factor computes a scale or a minimum, in scratch if it needs any work. With no halves, it converts its own.
 func (d *decoder) factor(f panel.Factor, halves map[int]reg.VecPhysical, scratch reg.VecPhysical) reg.VecPhysical {
 	switch {
+	case f.Integer == nil && halves == nil:
+		d.half(f, scratch)
+		return scratch
 	case f.Integer == nil:
 		return halves[f.Half]
 	case f.Signed:
@@ -262,13 +336,19 @@ func (d *decoder) factor(f panel.Factor, halves map[int]reg.VecPhysical, scratch
 		d.VPSUBD(d.splat(uint32(f.Bias)), scratch, scratch)
 	}
 	d.VCVTDQ2PS(scratch, scratch)
-	d.VMULPS(halves[f.Half], scratch, scratch)
+	half := halves[f.Half]
+	if half == nil {
+		half = d.take()
+		defer d.release(half)
+		d.half(f, half)
+	}
+	d.VMULPS(half, scratch, scratch)
 	return scratch
 }
 
 func emitUnpack(a *asm, f *panel.Format) {
 	a.function("unpack"+f.Name, unpackSignature, func() {
-		d, tiles, scratch := newDecoder(a, f, "weights"), a.pointer("tiles"), a.take()
+		d, tiles, scratch := newDecoder(a, f, a.pointer("weights")), a.pointer("tiles"), a.take()
 		d.loadCodebook()
 		d.eachBlock(a.length("tiles"), 1, func(prefetch func(int)) {
 			halves := d.halves()
@@ -293,7 +373,7 @@ func emitUnpack(a *asm, f *panel.Format) {
 
 func emitExpand(a *asm, f *panel.Format) {
 	a.function("expand"+f.Name, expandSignature, func() {
-		d, dst, runs := newDecoder(a, f, "weights"), a.pointer("dst"), a.length("dst")
+		d, dst, runs := newDecoder(a, f, a.pointer("weights")), a.pointer("dst"), a.length("dst")
 		a.SHRQ(imm8(10), runs) // a run of a panel has 1024 weights
 		centroids := a.floats(append(f.Centroids, make([]float32, 16-len(f.Centroids))...)...)
 		tables := a.takeN((len(f.Centroids) + a.lanes - 1) / a.lanes)

@@ -50,16 +50,20 @@ func (d dots) sumAt(x memory, part int) memory {
 	return x.Offset(blockSums + 4*part)
 }
 
-// start sets AVX-512 integer sums that will all meet the activations x.
+// start sets VNNI's integer sums that will all meet the activations x.
 func (d dots) start(x memory, part int, sums ...reg.VecPhysical) {
 	first := d.splatFloat(carrier)
 	if d.class.Zero != 0 {
+		if _, pinned := first.(register); !pinned {
+			d.VMOVUPS(first, sums[1])
+			first = sums[1]
+		}
 		d.VBROADCASTSS(d.sumAt(x, part), sums[0])
 		d.VFNMADD132PS(d.splatFloat(float32(d.class.Zero)), first, sums[0])
 		first, sums = sums[0], sums[1:]
 	}
 	for _, sum := range sums {
-		d.VMOVAPS(first, sum)
+		d.VMOVUPS(first, sum)
 	}
 }
 
@@ -67,7 +71,7 @@ func (d dots) start(x memory, part int, sums ...reg.VecPhysical) {
 func (d dots) scale(sums grid, scales []reg.VecPhysical, x func(token int) memory, part int) {
 	t := d.take()
 	defer d.release(t)
-	if d.tier == avx512 {
+	if d.vnni {
 		for v, scale := range scales {
 			d.VMULPS(d.splatFloat(carrier), scale, t)
 			for _, vectors := range sums {
@@ -99,7 +103,7 @@ func (d dots) chain() int {
 }
 
 // needsShorts reports whether the 16-bit sums need registers beside the 32-bit ones.
-func (d dots) needsShorts() bool { return d.chain() > 1 && d.chain() < d.groups() }
+func (d dots) needsShorts() bool { return !d.vnni && d.chain() > 1 && d.chain() < d.groups() }
 
 // sumsAVX2 is a 32-bit sum, the 16-bit sum that feeds it, and scratch. The first
 // two may be one register if a chain is one group or the whole part.
@@ -107,20 +111,32 @@ type sumsAVX2 struct{ long, short, product reg.VecPhysical }
 
 // addGroup adds the products of a part's group i.
 func (d dots) addGroup(i int, s sumsAVX2, codes, activations reg.VecPhysical) {
-	chain, into := d.chain(), s.product
-	if chain > 1 && i%chain == 0 {
-		into = s.short
+	type one = []reg.VecPhysical
+	d.addGroups(i, one{s.long}, one{s.short}, one{s.product}, one{codes}, one{activations})
+}
+
+// addGroups is addGroup for several vectors, a step of them all at a time: Zen 3 then
+// sends fewer of the additions to its multipliers' ports.
+func (d dots) addGroups(i int, longs, shorts, products, codes, activations []reg.VecPhysical) {
+	chain, into := d.chain(), products
+	each := func(instruction func(v int)) {
+		for v := range longs {
+			instruction(v)
+		}
 	}
-	d.VPMADDUBSW(activations, codes, into)
+	if chain > 1 && i%chain == 0 {
+		into = shorts
+	}
+	each(func(v int) { d.VPMADDUBSW(activations[v], codes[v], into[v]) })
 	if i%chain > 0 {
-		d.VPADDW(into, s.short, s.short)
-		into = s.short
+		each(func(v int) { d.VPADDW(products[v], shorts[v], shorts[v]) })
+		into = shorts
 	}
 	switch {
 	case i == chain-1:
-		d.VPMADDWD(d.splat(ones), into, s.long)
+		each(func(v int) { d.VPMADDWD(d.splat(ones), into[v], longs[v]) })
 	case i%chain == chain-1:
-		d.VPMADDWD(d.splat(ones), into, into)
-		d.VPADDD(into, s.long, s.long)
+		each(func(v int) { d.VPMADDWD(d.splat(ones), into[v], into[v]) })
+		each(func(v int) { d.VPADDD(into[v], longs[v], longs[v]) })
 	}
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"github.com/mmcloughlin/avo/operand"
 	"github.com/mmcloughlin/avo/reg"
 
 	"github.com/jacquard/jacquard/internal/quant/panel"
@@ -29,22 +28,16 @@ func newLone(dec *decoder) *lone {
 // emitVector decodes each group and multiplies it at once.
 func emitVector(a *asm, f *panel.Format) {
 	a.function("vector"+f.Name, vectorSignature, func() {
-		dec, vectors, least := newDecoder(a, f, "weights"), 1, f.BlockBytes*panel.Rows
+		dec, vectors, least := newDecoder(a, f, a.pointer("weights")), 1, f.BlockBytes*panel.Rows
 		switch {
-		case a.tier != avx2:
+		case a.tier == avx512:
 		case f.Runs[0].Points != 0: // look-ups leave no registers for a second vector
 			least = max(least, prefetchDistance)
 		default:
 			// A block's fields are not read in order, so all of it must have been asked for when it starts.
 			vectors, least = width, least+8*cacheLine
 		}
-		dec.near = a.integer("near")
-		enough := a.label()
-		a.CMPQ(dec.near, operand.U32(least))
-		a.JGE(operand.LabelRef(enough))
-		a.MOVQ(operand.U32(least), dec.near)
-		a.Label(enough)
-		dec.far = a.integer("far")
+		dec.loadDistances(least)
 		l := newLone(dec)
 		sums, x := a.integer("sums"), a.pointer("x")
 		l.sums = a.takeN(vectors)
@@ -123,8 +116,8 @@ func (l *lone) decodedAVX2(run *panel.RunFormat, x memory, part int, longs []reg
 		g := part*l.groups() + i
 		l.VPBROADCASTD(x.Offset(4*g), activations)
 		for v, dec := range l.decoders {
-			if dec.format.Signed && l.saturates() {
-				dec.gather(run.Codes[g], everyByte, code)
+			if l.saturates() {
+				dec.level(run, g, code)
 			} else {
 				dec.code(run, g, code)
 			}

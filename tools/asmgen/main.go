@@ -126,6 +126,9 @@ func emitAll(a *asm) {
 			emitVector(a, f)
 			emitUnpack(a, f)
 		}
+		if slices.Contains(directTypes, t) {
+			emitDirect(a, f)
+		}
 		if t.Rotated() {
 			emitExpand(a, f)
 		}

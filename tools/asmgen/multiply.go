@@ -11,17 +11,38 @@ import (
 // width is the number of vectors of rows that share each broadcast activation.
 const width = 2
 
-// multiplier emits the product of unpacked tiles. It takes a few tokens at a time
-// through all the tiles, with an integer sum for each token and vector of rows.
+// multiplier emits the product of weights with several tokens. It takes a few at a time
+// through all the runs, with an integer sum for each token and vector of rows.
 //
 // AVX-512 keeps the float sums in registers too: storing 64 bytes after each run
 // costs it a fifth of its speed. AVX2 gains more from using them for tokens.
 type multiplier struct {
 	dots
+	weights weights
 	// tile points at the rows in hand, and x and sums at the first token's.
 	tile, x, sums register
 	// whole points at the start of the tile, for dotsWide.
 	whole register
+}
+
+// weights supplies the vectors of rows in hand, of one run. Factors come in scratch, or in registers of its own.
+type weights interface {
+	codes(group int, dst []reg.VecPhysical)
+	scales(part int, scratch []reg.VecPhysical) []reg.VecPhysical
+	mins(part int, scratch []reg.VecPhysical) []reg.VecPhysical
+}
+
+// tileRows is the weights at a multiplier's tile.
+type tileRows struct{ *multiplier }
+
+func (t tileRows) codes(group int, dst []reg.VecPhysical) { t.loadRows(dst, group*wordRun) }
+
+func (t tileRows) scales(part int, scratch []reg.VecPhysical) []reg.VecPhysical {
+	return t.loadRows(scratch, tileScales+part*wordRun)
+}
+
+func (t tileRows) mins(part int, scratch []reg.VecPhysical) []reg.VecPhysical {
+	return t.loadRows(scratch, tileMins+part*wordRun)
 }
 
 // grid has a register for each token and vector of rows.
@@ -46,7 +67,8 @@ func (g grid) each(do func(token, v int, r reg.VecPhysical)) {
 func emitMultiply(a *asm, class panel.Class) {
 	a.function("multiply"+class.String(), multiplySignature, func() {
 		m := &multiplier{dots: dots{a, class}}
-		heights := []int{6, 4, 2, 1}
+		m.weights = tileRows{m}
+		heights := []int{6, 5, 4, 3, 2, 1}
 		switch {
 		case a.tier == avx512:
 			m.pinConstants()
@@ -118,92 +140,107 @@ func (m *multiplier) blockOf(token int) memory  { return at(m.x, token*blockSize
 
 // allRuns adds all the tiles' products to the sums of some tokens.
 func (m *multiplier) allRuns(tokens int, next func()) {
+	m.withSums(tokens, m.tier == avx512, func(integers, held grid) {
+		m.while(m.length("tiles"), 1, func() {
+			m.run(integers, held)
+			next()
+		})
+	})
+}
+
+// withSums gives body registers for some tokens' integer sums, and with hold has their float sums in registers meanwhile.
+func (m *multiplier) withSums(tokens int, hold bool, body func(integers, held grid)) {
 	var held grid
-	if m.tier == avx512 {
+	if hold {
 		held = m.takeGrid(tokens)
 	}
 	integers := m.takeGrid(tokens)
 	defer m.release(slices.Concat(slices.Concat(held, integers)...)...)
 	held.each(func(token, v int, sum reg.VecPhysical) { m.VMOVUPS(m.sumOf(token, v), sum) })
-	m.while(m.length("tiles"), 1, func() {
-		for part := range m.class.Parts {
-			switch {
-			case m.tier == avx512:
-				m.dotsAVX512(integers, part)
-			case m.saturates():
-				m.dotsWide(integers, part)
-			default:
-				m.dotsAVX2(integers, part)
-			}
-			m.accumulate(integers, part, held)
-		}
-		next()
-	})
+	body(integers, held)
 	held.each(func(token, v int, sum reg.VecPhysical) { m.VMOVUPS(sum, m.sumOf(token, v)) })
 }
 
-// productFunc gets a token's activations and a vector's codes.
-type productFunc func(token, v int, codes, activations reg.VecPhysical)
-
-// eachProduct calls do for each token and vector, for a group.
-func (m *multiplier) eachProduct(tokens, group int, do productFunc) {
-	m.eachPair(tokens, group*wordRun, func(token int) memory { return m.blockOf(token).Offset(4 * group) }, do)
-}
-
-// eachPair is eachProduct for the codes at an offset in the tile, and a word of each token.
-func (m *multiplier) eachPair(tokens, offset int, word func(token int) memory, do productFunc) {
-	codes, activations := m.takeN(width), m.take()
-	defer m.release(append(codes, activations)...)
-	m.loadRows(codes, offset)
-	for token := range tokens {
-		m.VPBROADCASTD(word(token), activations)
-		for v := range codes {
-			do(token, v, codes[v], activations)
+// run adds the products of the run in hand to the float sums.
+func (m *multiplier) run(integers, held grid) {
+	for part := range m.class.Parts {
+		switch {
+		case m.vnni:
+			m.dotsVNNI(integers, part)
+		case !m.saturates():
+			m.dotsAVX2(integers, part)
+		case m.whole != nil:
+			m.dotsWide(integers, part)
+		default:
+			m.dotsBySign(integers, part)
 		}
+		m.accumulate(integers, part, held)
 	}
 }
 
-func (m *multiplier) loadRows(dst []reg.VecPhysical, offset int) {
+// productFunc gets the vectors' codes, a token's activations once for each, and room for their
+// products. The last product takes the place of the activations.
+type productFunc func(token int, codes, activations, products []reg.VecPhysical)
+
+// eachProduct calls do for each token, for a group.
+func (m *multiplier) eachProduct(tokens, group int, do productFunc) {
+	load := func(codes []reg.VecPhysical) { m.weights.codes(group, codes) }
+	m.eachPair(tokens, load, func(token int) memory { return m.blockOf(token).Offset(4 * group) }, do)
+}
+
+// eachPair is eachProduct for any codes, and a word of each token.
+func (m *multiplier) eachPair(tokens int, load func(codes []reg.VecPhysical), word func(token int) memory, do productFunc) {
+	codes := m.takeN(width)
+	load(codes)
+	products := m.takeN(width)
+	defer m.release(slices.Concat(codes, products)...)
+	for token := range tokens {
+		m.VPBROADCASTD(word(token), products[width-1])
+		do(token, codes, slices.Repeat(products[width-1:], width), products)
+	}
+}
+
+func (m *multiplier) loadRows(dst []reg.VecPhysical, offset int) []reg.VecPhysical {
 	for v, r := range dst {
 		m.VMOVUPS(at(m.tile, offset+v*m.bytes()), r)
 	}
+	return dst
 }
 
-func (m *multiplier) dotsAVX512(integers grid, part int) {
+func (m *multiplier) dotsVNNI(integers grid, part int) {
 	for token, sums := range integers {
 		m.start(m.blockOf(token), part, sums...)
 	}
 	for i := range m.groups() {
-		m.eachProduct(len(integers), part*m.groups()+i, func(token, v int, codes, activations reg.VecPhysical) {
-			m.VPDPBUSD(activations, codes, integers[token][v])
+		m.eachProduct(len(integers), part*m.groups()+i, func(token int, codes, activations, _ []reg.VecPhysical) {
+			for v, sum := range integers[token] {
+				m.VPDPBUSD(activations[v], codes[v], sum)
+			}
 		})
 	}
 }
 
 func (m *multiplier) dotsAVX2(integers grid, part int) {
-	shorts, product := integers, m.take()
-	defer m.release(product)
+	shorts := integers
 	if m.needsShorts() {
 		shorts = m.takeGrid(len(integers))
 		defer m.release(slices.Concat(shorts...)...)
 	}
 	for i := range m.groups() {
-		group := part*m.groups() + i
-		m.eachProduct(len(integers), group, func(token, v int, codes, activations reg.VecPhysical) {
-			m.addGroup(i, sumsAVX2{integers[token][v], shorts[token][v], product}, codes, activations)
+		m.eachProduct(len(integers), part*m.groups()+i, func(token int, codes, activations, products []reg.VecPhysical) {
+			m.addGroups(i, integers[token], shorts[token], products, codes, activations)
 		})
 	}
 }
 
 // accumulate adds one part's integer sums to the float sums, held or in memory.
 func (m *multiplier) accumulate(integers grid, part int, held grid) {
-	rows := m.takeN(width)
-	m.loadRows(rows, tileScales+part*wordRun)
-	m.scale(integers, rows, m.blockOf, part)
+	scratch := m.takeN(width)
+	m.scale(integers, m.weights.scales(part, scratch), m.blockOf, part)
 	factor := m.take()
-	defer m.release(append(rows, factor)...)
+	defer m.release(append(scratch, factor)...)
 	if m.class.HasMins() {
-		m.loadRows(rows, tileMins+part*wordRun)
+		rows := m.weights.mins(part, scratch)
 		integers.each(func(token, v int, t reg.VecPhysical) {
 			if v == 0 {
 				m.VBROADCASTSS(m.sumAt(m.blockOf(token), part), factor)

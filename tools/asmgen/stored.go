@@ -28,7 +28,7 @@ type stored struct {
 
 func emitStored(a *asm, f *panel.Format) {
 	a.function("stored"+f.Name, storedSignature, func() {
-		s := stored{asm: a, decoder: newDecoder(a, f, "scratch"), ahead: a.length("rows")}
+		s := stored{asm: a, decoder: newDecoder(a, f, a.pointer("scratch")), ahead: a.length("rows")}
 		s.lone = newLone(s.decoder)
 		p := &packer{asm: a, dst: s.decoder.block, stride: a.length("rows"), triple: a.GP64(), upper: a.pointer("rows"), lower: a.GP64(), first: a.GP64()}
 		s.packer, s.decoder.row = p, p.first

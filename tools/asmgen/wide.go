@@ -55,17 +55,19 @@ func (m *multiplier) widenTokens(tokens int, x, stride register) {
 func wideAt(token, parity int) int { return tileWide + (2*token+parity)*panel.Run }
 
 func (m *multiplier) dotsWide(integers grid, part int) {
-	product := m.take()
-	defer m.release(product)
 	for i := range 2 * m.groups() {
 		group, parity := part*m.groups()+i/2, i%2
+		load := func(levels []reg.VecPhysical) { m.loadRows(levels, parity*tileSpare+group*wordRun) }
 		word := func(token int) memory { return at(m.whole, wideAt(token, parity)+4*group) }
-		m.eachPair(len(integers), parity*tileSpare+group*wordRun, word, func(token, v int, levels, activations reg.VecPhysical) {
-			if sum := integers[token][v]; i == 0 {
-				m.VPMADDWD(activations, levels, sum)
-			} else {
-				m.VPMADDWD(activations, levels, product)
-				m.VPADDD(product, sum, sum)
+		m.eachPair(len(integers), load, word, func(token int, levels, activations, products []reg.VecPhysical) {
+			if i == 0 {
+				products = integers[token]
+			}
+			for v, product := range products {
+				m.VPMADDWD(activations[v], levels[v], product)
+			}
+			for v := 0; i > 0 && v < width; v++ {
+				m.VPADDD(products[v], integers[token][v], integers[token][v])
 			}
 		})
 	}

@@ -23,6 +23,9 @@ const (
 	Run = 32
 	// Groups is the number of four-weight groups in a run.
 	Groups = Run / 4
+	// Streams is the number of places among which a matrix may deal its blocks out, in turn.
+	// A core reads several streams from memory much faster than one.
+	Streams = 4
 )
 
 // Bits selects Width bits of a field, from bit Shift on, and moves them to bit To.

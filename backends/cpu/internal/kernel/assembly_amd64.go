@@ -17,6 +17,28 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{AVX2: clampAVX2}
 	case "delta":
 		return map[Tier]any{AVX2: deltaAVX2, AVX512: deltaAVX512}
+	case "directIQ4_NL":
+		return map[Tier]any{AVX2: directIQ4NLAVX2, AVX512: directIQ4NLAVX512}
+	case "directMXFP4":
+		return map[Tier]any{AVX2: directMXFP4AVX2, AVX512: directMXFP4AVX512}
+	case "directQ4_0":
+		return map[Tier]any{AVX2: directQ40AVX2, AVX512: directQ40AVX512}
+	case "directQ4_1":
+		return map[Tier]any{AVX2: directQ41AVX2, AVX512: directQ41AVX512}
+	case "directQ4_K":
+		return map[Tier]any{AVX2: directQ4KAVX2, AVX512: directQ4KAVX512}
+	case "directQ5_0":
+		return map[Tier]any{AVX2: directQ50AVX2, AVX512: directQ50AVX512}
+	case "directQ5_1":
+		return map[Tier]any{AVX2: directQ51AVX2, AVX512: directQ51AVX512}
+	case "directQ5_K":
+		return map[Tier]any{AVX2: directQ5KAVX2, AVX512: directQ5KAVX512}
+	case "directQ6_K":
+		return map[Tier]any{AVX2: directQ6KAVX2, AVX512: directQ6KAVX512}
+	case "directQ8_0":
+		return map[Tier]any{AVX2: directQ80AVX2, AVX512: directQ80AVX512}
+	case "directTQ4_1S":
+		return map[Tier]any{AVX2: directTQ41SAVX2, AVX512: directTQ41SAVX512}
 	case "expandTQ3_1S":
 		return map[Tier]any{AVX2: expandTQ31SAVX2, AVX512: expandTQ31SAVX512}
 	case "expandTQ4_1S":
@@ -364,6 +386,9 @@ func vectorQ40AVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebo
 func unpackQ40AVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
+func directQ40AVX2(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
 func packQ41AVX2(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
@@ -374,6 +399,9 @@ func vectorQ41AVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebo
 
 //go:noescape
 func unpackQ41AVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func directQ41AVX2(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func packQ50AVX2(dst, rows []byte, stride int, ahead []byte)
@@ -388,6 +416,9 @@ func vectorQ50AVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebo
 func unpackQ50AVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
+func directQ50AVX2(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
 func packQ51AVX2(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
@@ -400,6 +431,9 @@ func vectorQ51AVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebo
 func unpackQ51AVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
+func directQ51AVX2(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
 func packQ80AVX2(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
@@ -410,6 +444,9 @@ func vectorQ80AVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebo
 
 //go:noescape
 func unpackQ80AVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func directQ80AVX2(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func packQ2KAVX2(dst, rows []byte, stride int, ahead []byte)
@@ -448,6 +485,9 @@ func vectorQ4KAVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebo
 func unpackQ4KAVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
+func directQ4KAVX2(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
 func packQ5KAVX2(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
@@ -460,6 +500,9 @@ func vectorQ5KAVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebo
 func unpackQ5KAVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
+func directQ5KAVX2(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
 func packQ6KAVX2(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
@@ -470,6 +513,9 @@ func vectorQ6KAVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebo
 
 //go:noescape
 func unpackQ6KAVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func directQ6KAVX2(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func packIQ2XXSAVX2(dst, rows []byte, stride int, ahead []byte)
@@ -494,6 +540,9 @@ func vectorIQ4NLAVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Code
 
 //go:noescape
 func unpackIQ4NLAVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func directIQ4NLAVX2(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func packIQ4XSAVX2(dst, rows []byte, stride int, ahead []byte)
@@ -526,6 +575,9 @@ func vectorMXFP4AVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Code
 func unpackMXFP4AVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
+func directMXFP4AVX2(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
 func packTQ31SAVX2(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
@@ -551,6 +603,9 @@ func vectorTQ41SAVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Code
 
 //go:noescape
 func unpackTQ41SAVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func directTQ41SAVX2(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func expandTQ41SAVX2(dst []float32, weights []byte)
@@ -688,10 +743,16 @@ func vectorQ40AVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Code
 func unpackQ40AVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
+func directQ40AVX512(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
 func vectorQ41AVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
 
 //go:noescape
 func unpackQ41AVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func directQ41AVX512(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func vectorQ50AVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
@@ -700,16 +761,25 @@ func vectorQ50AVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Code
 func unpackQ50AVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
+func directQ50AVX512(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
 func vectorQ51AVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
 
 //go:noescape
 func unpackQ51AVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
+func directQ51AVX512(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
 func vectorQ80AVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
 
 //go:noescape
 func unpackQ80AVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func directQ80AVX512(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func vectorQ2KAVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
@@ -730,10 +800,16 @@ func vectorQ4KAVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Code
 func unpackQ4KAVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
+func directQ4KAVX512(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
 func vectorQ5KAVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
 
 //go:noescape
 func unpackQ5KAVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func directQ5KAVX512(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func vectorQ6KAVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
@@ -742,10 +818,16 @@ func vectorQ6KAVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Code
 func unpackQ6KAVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
+func directQ6KAVX512(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
 func vectorIQ4NLAVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
 
 //go:noescape
 func unpackIQ4NLAVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func directIQ4NLAVX512(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func vectorIQ4XSAVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
@@ -763,6 +845,9 @@ func vectorMXFP4AVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Co
 func unpackMXFP4AVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
+func directMXFP4AVX512(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
 func vectorTQ31SAVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
 
 //go:noescape
@@ -776,6 +861,9 @@ func vectorTQ41SAVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Co
 
 //go:noescape
 func unpackTQ41SAVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func directTQ41SAVX512(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func expandTQ41SAVX512(dst []float32, weights []byte)

@@ -21,6 +21,10 @@ type (
 	// bytes ahead, or a block if that is more. Unless far is 0, the x86 versions also prefetch
 	// so many bytes ahead. They never read what they prefetch.
 	VectorFunc = func(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+	// DirectFunc adds to each token's 32 sums its products with so many runs of a panel, whose blocks
+	// lie in the streams in turn. Run i meets x[i*stride + token]. It decodes the weights once for every
+	// few tokens, and stores none. It prefetches in each stream as a VectorFunc does in its one.
+	DirectFunc = func(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 	// UnpackFunc fills tiles from whole blocks of a panel.
 	UnpackFunc = func(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 	// MultiplyFunc adds to each token's 32 sums its products with tiles. Tile i
@@ -43,6 +47,31 @@ func Vector(f *panel.Format) Routine[VectorFunc] {
 		runs := trialRuns(f, t)
 		sums := t.Floats(panel.Rows, 1)
 		vector((*[panel.Rows]float32)(sums), trialPanel(f.Layout(), t, runs*panel.Run), book, trialBlocks(t, runs), t.Size%3*4096, t.Size%2*64)
+		t.Record(sums...)
+	})
+}
+
+// Direct is a format's product with a few tokens. Only x86 has assembly for it, and not for every format.
+func Direct(f *panel.Format) Routine[DirectFunc] {
+	class, size := f.Class(), f.BlockBytes*panel.Rows
+	return builtin("direct"+f.Name, func(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, _, _ int) {
+		var tile panel.Tile
+		for i := range runs {
+			block := i / len(f.Runs)
+			unpackRun(f, book, &tile, streams[block%panel.Streams][block/panel.Streams*size:], i%len(f.Runs))
+			for token := range len(sums) / panel.Rows {
+				multiplyRun(class, (*[panel.Rows]float32)(sums[token*panel.Rows:]), &tile, &x[i*stride+token])
+			}
+		}
+	}, func(direct DirectFunc, t *Trial) {
+		// The larger sizes have fewer blocks, to keep the self-check short.
+		tokens, stride, blocks := t.Size, t.Size+t.Size%2, 1+(27-t.Size%28)/4
+		var streams [panel.Streams][]byte
+		for i := range min(blocks, panel.Streams) {
+			streams[i] = trialPanel(f.Layout(), t, (blocks+panel.Streams-1-i)/panel.Streams*len(f.Runs)*panel.Run)
+		}
+		sums, runs := t.Floats(tokens*panel.Rows, 9), blocks*len(f.Runs)
+		direct(sums, streams, f.Codebook(), trialBlocks(t, (runs-1)*stride+tokens), stride, runs, t.Size%3*4096, t.Size%2*64)
 		t.Record(sums...)
 	})
 }

@@ -47,6 +47,9 @@ func everyRoutine(t *testing.T) []checker {
 		}
 		f := panel.Of(typ)
 		all = append(all, checkerOf(Vector(f)), checkerOf(Stored(f)), checkerOf(Unpack(f)), checkerOf(Multiply(f.Class())))
+		if direct := Direct(f); len(direct.Fast) > 0 {
+			all = append(all, checkerOf(direct))
+		}
 		if typ.Rotated() {
 			coarse, err := f.Round(f.Centroids[0] / -63)
 			require.NoError(t, err)
