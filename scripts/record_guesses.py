@@ -39,7 +39,7 @@ def qwen_layer(model: Any, folder: str) -> Layer:
     """Load the layer as transformers' generic MtpModel, which knows these tensors' names."""
     model.config.name_or_path = folder
     model.config.num_mtp_layers, model.config.mtp_layer_types = 1, ["full_attention"]
-    mtp: Any = MtpModel.from_pretrained(model).float()
+    mtp: Any = MtpModel.from_pretrained(model)
 
     def run(tokens: torch.Tensor, before: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         hidden = mtp.forward_layer(0, before, torch.arange(tokens.shape[1])[None], None, input_ids=tokens)[:, -1:]
