@@ -5,8 +5,8 @@ import "math"
 const (
 	// Confidences fall into grades, by their logarithmic odds. The last grade is for all of them together.
 	grades, anyGrade = 14, 13
-	// A model's record of a grade reaches some hundred guesses back, and a reply's some twenty.
-	modelMemory, replyMemory = 0.99, 0.95
+	// A model's record of a grade reaches some hundred guesses back, and a reply's some seven.
+	modelMemory, replyMemory = 0.99, 0.85
 	// A drafter's own confidence counts as so many guesses in the model's record, and that record as so many in a reply's.
 	confidenceWeight, modelWeight = 2, 8
 	// mostTrusted bounds a confidence that nothing has borne out yet, and untried is the chance of a drafter that has not been asked.

@@ -17,7 +17,7 @@ const (
 	// One that does not pay is tried again after probeGap tokens, for probeGuesses. Past longGap tokens it has much to catch up on.
 	probeGap, probeGuesses, longGap = 8, 2, 16
 	// Only steps of different sizes show what a row costs. So after monotony steps of one size, the next has half the guesses.
-	monotony = 6
+	monotony = 8
 )
 
 // source is a drafter within one reply.
