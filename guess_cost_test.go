@@ -50,16 +50,18 @@ type pricedExecutor struct {
 	plugin.Executor
 	slope  float64
 	random *rand.Rand
+	steps  int
 }
 
 func (p priced) Open(ctx context.Context, config plugin.Config) (plugin.Executor, error) {
 	inner, err := p.Backend.Open(ctx, config)
-	return pricedExecutor{inner, p.slope, rand.New(rand.NewPCG(1, 2))}, err
+	return &pricedExecutor{inner, p.slope, rand.New(rand.NewPCG(1, 2)), 0}, err
 }
 
-func (p pricedExecutor) Run(ctx context.Context, step plugin.Step) error {
+func (p *pricedExecutor) Run(ctx context.Context, step plugin.Step) error {
 	rows := lo.SumBy(step.Spans, func(s plugin.Span) int { return len(s.Tokens) })
-	pause((1 + p.slope*float64(rows-1)) * (0.95 + 0.1*p.random.Float64()) * lo.Ternary(p.random.IntN(50) == 0, 2.0, 1))
+	p.steps++
+	pause((1 + p.slope*float64(rows-1)) * (0.95 + 0.1*p.random.Float64()) * lo.Ternary(p.steps%50 == 0, 2.0, 1))
 	return p.Executor.Run(ctx, step)
 }
 
