@@ -96,7 +96,8 @@ func TestTheNumberOfGuessesFollowsWhatPays(t *testing.T) {
 			model := openPriced(t, path, c.slope, drafter.Alone)
 			g := exactly(model, tokens)
 			g.NoCache = true
-			prompts := lo.Times(c.streams, func(int) string { return digits(prompt, 1) })
+			// With several streams the prompts are short, or one reply's time would take in another's prompt.
+			prompts := lo.Times(c.streams, func(int) string { return digits(prompt/c.streams/c.streams+1, 1) })
 			var last jacquard.Chunk
 			run := func() (decoding time.Duration) {
 				for range max(1, replies/c.streams) {

@@ -31,6 +31,7 @@ type trialFlags struct {
 func (f *trialFlags) register(flags *pflag.FlagSet) {
 	all := pflag.NewFlagSet("", pflag.ContinueOnError)
 	f.modelFlags.register(all)
+	all.StringVar(&f.guessing.draft, draftFlag, "", "the draft `MODEL` or prediction layer to judge; also -md")
 	f.placed = true // all of the model is on the device
 	all.VisitAll(func(flag *pflag.Flag) {
 		// Evidence names a model by its hash, which would not cover an override, and speaks of one device.
@@ -74,7 +75,7 @@ func (f *trialFlags) command(env environ.Snapshot, public bool, more ...string) 
 		words = slices.Insert(words, 0, cpu.LimitEnv+"="+limit)
 	}
 	for _, flag := range [][2]string{
-		{"-m", path(f.model)}, {"--device", f.device}, {"--quant", f.quant},
+		{"-m", path(f.model)}, {"--" + draftFlag, path(f.guessing.draft)}, {"--device", f.device}, {"--quant", f.quant},
 		{"-t", number(f.threads, 0)}, {"-c", number(f.context, 0)}, {"-b", number(f.batch, 0)},
 		{"--cache-type-k", f.cacheK}, {"--cache-type-v", word(f.cacheV, "f16")}, {"--prefill", word(f.prefill, "fast")},
 		{"-f", path(f.file)}, {"-d", number(f.depth, qualify.DefaultDepth)}, {"-p", number(f.prompt, 0)},

@@ -33,8 +33,10 @@ type job struct {
 	Device              capabilities.Device
 	Run                 capabilities.Run
 	Plans               []fixedPlan
-	Tokens              []int32
-	Saved               savedPrompt
+	// Openings has each plan's, for timing replies.
+	Openings []opening
+	Tokens   []int32
+	Saved    savedPrompt
 	// Room is the positions short of a depth that are left for a turn of prefill.
 	Room   int
 	Shifts []shift
@@ -61,35 +63,52 @@ func resultsOf(jobFile string) string { return jobFile + ".results" }
 
 // TimeJob is the whole work of a process that [Config.Spawn] starts. It calls alive as it goes.
 func TimeJob(ctx context.Context, jobFile string, plugins []plugin.Plugin, alive func(task string)) error {
-	resolver, err := jacquard.NewResolver(jacquard.WithPlugins(plugins...), jacquard.WithoutOverlays(), jacquard.WithLogger(slog.New(slog.DiscardHandler)))
-	if err != nil {
-		return err
-	}
-	return timeJob(ctx, jobFile, resolver.Registry(), alive, func(*engine.Engine) time.Time { return time.Now() })
+	options := []jacquard.Option{jacquard.WithPlugins(plugins...), jacquard.WithoutOverlays(), jacquard.WithLogger(slog.New(slog.DiscardHandler))}
+	return timeJob(ctx, jobFile, options, alive, func(*engine.Engine) time.Time { return time.Now() })
 }
 
-func timeJob(ctx context.Context, jobFile string, registry *plugin.Registry, alive func(string), clock func(*engine.Engine) time.Time) (err error) {
-	t := &timer{alive: alive, random: rand.New(rand.NewPCG(rand.Uint64(), 0))}
+func timeJob(ctx context.Context, jobFile string, options []jacquard.Option, alive func(string), clock func(*engine.Engine) time.Time) error {
+	t := &timer{alive: alive, clock: clock, random: rand.New(rand.NewPCG(rand.Uint64(), 0))}
 	if err := gobfile.Read(jobFile, &t.job); err != nil {
 		return err
 	}
-	stored, err := modelfile.Open(t.Model, registry)
+	resolver, err := jacquard.NewResolver(options...)
+	if err != nil {
+		return err
+	}
+	t.registry = resolver.Registry()
+	results := make([]shiftResult, len(t.Shifts))
+	replies, steps := lo.FilterReject(lo.Range(len(t.Shifts)), func(i, _ int) bool { return t.Shifts[i].Phase.isReply() })
+	if err := t.timeSteps(ctx, steps, results); err != nil {
+		return err
+	}
+	if err := t.timeReplies(ctx, options, replies, results); err != nil {
+		return err
+	}
+	return gobfile.Write(resultsOf(jobFile), results)
+}
+
+// timeSteps fills in the results of some shifts.
+func (t *timer) timeSteps(ctx context.Context, shifts []int, results []shiftResult) (err error) {
+	if len(shifts) == 0 {
+		return nil
+	}
+	stored, err := modelfile.Open(t.Model, t.registry)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, stored.Close()) }()
-	if err := t.open(ctx, registry, &stored.File); err != nil {
+	t.order = lo.Uniq(lo.FlatMap(shifts, func(i, _ int) []int { return t.Shifts[i].Arms }))
+	if err := t.open(ctx, &stored.File); err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, t.engine.Close()) }()
-	t.now = func() time.Time { return clock(t.engine) }
-	results := make([]shiftResult, len(t.Shifts))
-	for i, s := range t.Shifts {
-		if results[i], err = t.time(ctx, s); err != nil {
+	for _, i := range shifts {
+		if results[i], err = t.time(ctx, t.Shifts[i]); err != nil {
 			return err
 		}
 	}
-	return gobfile.Write(resultsOf(jobFile), results)
+	return nil
 }
 
 // timer is an engine with all of a job's arms on one copy of the weights.
@@ -97,16 +116,19 @@ type timer struct {
 	job
 	engine *engine.Engine
 	// order lists the arms as the engine has them.
-	order  []int
-	lanes  map[int]*lane
-	random *rand.Rand
-	now    func() time.Time
-	alive  func(task string)
+	order    []int
+	lanes    map[int]*lane
+	random   *rand.Rand
+	registry *plugin.Registry
+	clock    func(*engine.Engine) time.Time
+	alive    func(task string)
 }
 
+func (t *timer) now() time.Time { return t.clock(t.engine) }
+
 // open compiles the arms in an order of its own, so that no arm has the same place in memory in every process.
-func (t *timer) open(ctx context.Context, registry *plugin.Registry, file *plugin.File) error {
-	architecture, err := registry.Architecture(t.Architecture)
+func (t *timer) open(ctx context.Context, file *plugin.File) error {
+	architecture, err := t.registry.Architecture(t.Architecture)
 	if err != nil {
 		return err
 	}
@@ -114,12 +136,11 @@ func (t *timer) open(ctx context.Context, registry *plugin.Registry, file *plugi
 	if err != nil {
 		return err
 	}
-	t.order = lo.Uniq(lo.FlatMap(t.Shifts, func(s shift, _ int) []int { return s.Arms }))
 	t.random.Shuffle(len(t.order), func(i, j int) { t.order[i], t.order[j] = t.order[j], t.order[i] })
 	plans := lo.Map(t.order, func(arm, _ int) engine.Plan { return t.Plans[arm] })
 	t.lanes = map[int]*lane{}
 	t.engine, err = engine.Open(ctx, engine.Config{
-		Network: network, Registry: registry, Plan: plans[0], Alternates: plans[1:], Device: t.Device, Run: t.Run,
+		Network: network, Registry: t.registry, Plan: plans[0], Alternates: plans[1:], Device: t.Device, Run: t.Run,
 		Logger: slog.New(slog.DiscardHandler), Progress: func(_, _ int64) { t.alive("loading") },
 	})
 	return err

@@ -20,7 +20,11 @@ func (s *subject) judge(ctx context.Context, r *Result) error {
 	}
 	on := arm{s.withNeeds(r.Feature), r.Prefill, r.set}
 	off := arm{lo.Without(on.features, r.Feature), r.Prefill, nil}
-	traces, err := s.traces(ctx, on, off)
+	run := s.traces
+	if s.drafts(r.Feature) {
+		run = s.traceReplies
+	}
+	traces, err := run(ctx, on, off)
 	if err != nil {
 		return err
 	}

@@ -40,9 +40,8 @@ func costs(kernels map[string]time.Duration) func(*engine.Engine) time.Time {
 
 // inProcess does a timing process's job here, by a clock that tells the time from the work done.
 func inProcess(options []jacquard.Option, clock func(*engine.Engine) time.Time) func(context.Context, string) error {
-	registry := lo.Must(jacquard.NewResolver(options...)).Registry()
 	return func(ctx context.Context, file string) error {
-		return timeJob(ctx, file, registry, func(string) {}, clock)
+		return timeJob(ctx, file, options, func(string) {}, clock)
 	}
 }
 
@@ -360,4 +359,18 @@ func TestAnEmulatorIsNeverVerified(t *testing.T) {
 	report := &Report{Untimed: s.untimed()}
 	require.NoError(t, s.qualify(t.Context(), report, []string{planted.Sound}))
 	assert.Equal(t, map[string]matrix.Status{planted.Sound: matrix.Untested}, statuses(report))
+}
+
+func TestDraftersAreJudgedOnReplies(t *testing.T) {
+	config := tiny(t, "spec_lookup", "spec_draft")
+	config.Budget = 100 * step
+	_, results := judged(t, config, jacquard.WithDraftModel(config.Model))
+	require.Len(t, results, 2)
+	for name, r := range results {
+		assert.True(t, r.Correct, name)
+		assert.Equal(t, 2*replyTokens, r.Compared, name)
+		assert.Positive(t, r.On.DecodeCalls, name)
+		assert.Zero(t, r.Off.DecodeCalls, name)
+		assert.Equal(t, []phase{inCopying, inWriting}, lo.Map(r.Speed.Paces, func(p Pace, _ int) phase { return p.Phase }), name)
+	}
 }

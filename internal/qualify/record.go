@@ -71,7 +71,7 @@ func (report *Report) evidence(r *Result, command string) matrix.Evidence {
 		parts = append(parts, s.String(), fmt.Sprintf("A/A control over %d processes: %s", s.Processes(), s.Controls()), s.Memory())
 		e.Figures["depth"], e.Figures["processes"] = float64(report.Depth), float64(s.Processes())
 		for _, p := range s.Paces {
-			name := lo.Ternary(p.Depth == report.Depth, "", "shallow_") + string(p.Phase)
+			name := lo.Ternary(p.Depth == report.Depth || p.Phase.isReply(), "", "shallow_") + string(p.Phase)
 			e.Figures[name+"_ratio"], e.Figures[name+"_control"] = rounded(p.Ratio), rounded(p.Control.Ratio)
 		}
 	}

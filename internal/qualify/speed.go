@@ -46,7 +46,7 @@ func (s *subject) newTiming(ctx context.Context, base arm) (*timing, error) {
 	t.risk, t.least, t.process = runRisk, leastProcesses, t.spawn
 	t.job = job{
 		Architecture: s.model.Architecture, Device: plan.Device.Device, Run: *plan.Run,
-		Plans: []fixedPlan{fix(plan), fix(plan)}, Tokens: s.tokens, Room: s.longestStride(),
+		Plans: []fixedPlan{fix(plan), fix(plan)}, Openings: []opening{s.opening(base), s.opening(base)}, Tokens: s.tokens, Room: s.longestStride(),
 	}
 	if t.job.Saved, err = s.savePrompt(ctx); err != nil {
 		return nil, err
@@ -108,6 +108,7 @@ func (t *timing) compare(on, off arm, open question, names ...string) (*comparis
 		key := keyOf(plan)
 		if !lo.HasKey(t.arms, key) {
 			t.arms[key], t.job.Plans = len(t.job.Plans), append(t.job.Plans, fix(plan))
+			t.job.Openings = append(t.job.Openings, t.subject.opening(a))
 		}
 		numbers[i] = t.arms[key]
 	}
@@ -117,7 +118,9 @@ func (t *timing) compare(on, off arm, open question, names ...string) (*comparis
 	// Settings have no work that can be counted, and may shape the tiles of a whole batch.
 	settings := slices.Contains(names, matrix.CPUSettings)
 	c := &comparison{on: numbers[0], off: numbers[1], open: open, workloads: t.subject.workloads(t.subject.stride(t.base.prefill, settings))}
-	if !settings {
+	if len(names) > 0 && lo.EveryBy(names, t.subject.drafts) {
+		c.workloads = []Workload{{inCopying, replyDepth, 0}, {inWriting, replyDepth, 0}}
+	} else if !settings {
 		c.acts = func(on, off work) bool {
 			return on.differs(off) || lo.SomeBy(names, func(name string) bool { return on.Kernels[name] > 0 })
 		}
@@ -235,7 +238,7 @@ func (t *timing) conclude(r *Result, c *comparison) error {
 			r.Speed, speed.PeakOn, speed.PeakOff = speed, r.peakOn, r.peakOff
 		}
 	}
-	if r.On == nil || r.Verdict == Slower {
+	if r.On == nil || r.Verdict == Slower || t.subject.drafts(r.Feature) {
 		return nil
 	}
 	timed := func(p phase) bool { return slices.ContainsFunc(c.cells, func(c *cell) bool { return c.Phase == p }) }

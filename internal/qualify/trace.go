@@ -156,18 +156,10 @@ func (s *subject) trace(ctx context.Context, a arm, task string) (_ *trace, err 
 	l := &lane{engine: e, saved: saved, progress: func(done, total int) { s.progress(task, done, total) }}
 	pieces := script(s.Depth, s.timedFrom(), s.plan.Run.Batch)
 	total := lo.SumBy(pieces, func(p piece) int { return p.outputs })
-	var bytes []byte
 	for _, p := range pieces {
 		t.work[p.phase].during(e, func() {
 			err = p.run(ctx, l, s.tokens, func(position int, logits []float32) {
-				bytes = bytes[:0]
-				for _, x := range logits {
-					bytes = binary.LittleEndian.AppendUint32(bytes, math.Float32bits(x))
-					if math.IsNaN(float64(x)) && t.failure == nil {
-						t.failure = fmt.Errorf("a logit of position %d is not a number", position)
-					}
-				}
-				t.rows = append(t.rows, row{p.phase, position, sha256.Sum256(bytes)})
+				t.add(p.phase, position, logits)
 				s.progress(task, len(t.rows), total)
 			})
 		})
@@ -178,6 +170,15 @@ func (s *subject) trace(ctx context.Context, a arm, task string) (_ *trace, err 
 	}
 	t.peak = peak()
 	return t, ctx.Err()
+}
+
+func (t *trace) add(p phase, position int, logits []float32) {
+	hash := sha256.New()
+	_ = binary.Write(hash, binary.LittleEndian, logits) // a hash takes anything
+	t.rows = append(t.rows, row{p, position, [sha256.Size]byte(hash.Sum(nil))})
+	if t.failure == nil && slices.ContainsFunc(logits, func(x float32) bool { return math.IsNaN(float64(x)) }) {
+		t.failure = fmt.Errorf("a logit of position %d is not a number", position)
+	}
 }
 
 // difference says where a trace first differs from a reference, or is empty.
