@@ -9,9 +9,9 @@ import (
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/chat"
 	"github.com/jacquard/jacquard/internal/engine"
+	"github.com/jacquard/jacquard/internal/engine/speculate"
 	"github.com/jacquard/jacquard/internal/load"
 	"github.com/jacquard/jacquard/internal/reply/sample"
-	"github.com/jacquard/jacquard/internal/reply/speculate"
 )
 
 // Model is a loaded model. It is safe for concurrent use.

@@ -11,8 +11,8 @@ import (
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
+	"github.com/jacquard/jacquard/internal/engine/speculate"
 	"github.com/jacquard/jacquard/internal/matrix"
-	"github.com/jacquard/jacquard/internal/reply/speculate"
 )
 
 // draftOptions keeps of the options what is not particular to one model.

@@ -14,8 +14,8 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/engine"
+	"github.com/jacquard/jacquard/internal/engine/speculate"
 	"github.com/jacquard/jacquard/internal/matrix"
-	"github.com/jacquard/jacquard/internal/reply/speculate"
 )
 
 // Model is a model that is ready to run.

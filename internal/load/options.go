@@ -6,8 +6,8 @@ import (
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/engine/speculate"
 	"github.com/jacquard/jacquard/internal/matrix"
-	"github.com/jacquard/jacquard/internal/reply/speculate"
 	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 

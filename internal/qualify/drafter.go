@@ -12,8 +12,8 @@ import (
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/engine/speculate"
 	"github.com/jacquard/jacquard/internal/load"
-	"github.com/jacquard/jacquard/internal/reply/speculate"
 	"github.com/jacquard/jacquard/internal/sys/host"
 )
 

@@ -6,9 +6,9 @@ import (
 	"slices"
 
 	"github.com/jacquard/jacquard/internal/engine"
+	"github.com/jacquard/jacquard/internal/engine/speculate"
 	"github.com/jacquard/jacquard/internal/load"
-	"github.com/jacquard/jacquard/internal/reply/sample"
-	"github.com/jacquard/jacquard/internal/reply/speculate"
+	sampling "github.com/jacquard/jacquard/internal/reply/sample"
 )
 
 // A drafter acts only in a reply, so it is judged on two: its best case and its worst.
@@ -43,11 +43,11 @@ func openReplier(ctx context.Context, path string, options *load.Options, text [
 
 // reply calls begun once the prompt is read, and then visit with the logits of each step.
 func (r *replier) reply(ctx context.Context, guessing *speculate.Speculator, kind phase, begun func(), visit func(position int, logits []float32)) error {
-	settings := sample.Settings{Temperature: 0.8, TopK: 40, Seed: 1}
+	settings := sampling.Settings{Temperature: 0.8, TopK: 40, Seed: 1}
 	if kind == inCopying {
 		settings.Temperature = 0
 	}
-	sampler, err := sample.New(settings, r.model.Facts.Vocabulary)
+	sampler, err := sampling.New(settings, r.model.Facts.Vocabulary)
 	if err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func (r *replier) reply(ctx context.Context, guessing *speculate.Speculator, kin
 
 // plainWriter is a reply with no grammar and no end.
 type plainWriter struct {
-	sampler *sample.Sampler
+	sampler *sampling.Sampler
 	tokens  []int32
 }
 
