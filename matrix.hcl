@@ -35,9 +35,11 @@ vendor "intel" {
 
 instruction_set "generic" {}
 instruction_set "avx2" {
-  zen2        = ["amd-17-3?", "amd-17-4?", "amd-17-6?", "amd-17-7?", "amd-17-90", "amd-17-91", "amd-17-a?"]
-  zen3        = ["amd-19-0?", "amd-19-2?", "amd-19-3?", "amd-19-4?", "amd-19-5?"]
-  skylake     = ["intel-06-5e", "intel-06-4e", "intel-06-8e", "intel-06-9e", "intel-06-a5", "intel-06-a6"]
+  zen2    = ["amd-17-3?", "amd-17-4?", "amd-17-6?", "amd-17-7?", "amd-17-90", "amd-17-91", "amd-17-a?"]
+  zen3    = ["amd-19-0?", "amd-19-2?", "amd-19-3?", "amd-19-4?", "amd-19-5?"]
+  skylake = ["intel-06-5e", "intel-06-4e", "intel-06-8e", "intel-06-9e", "intel-06-a5", "intel-06-a6"]
+}
+instruction_set "avxvnni" { # its kernels have never run on such a processor
   alder_lake  = ["intel-06-97", "intel-06-9a"]
   raptor_lake = ["intel-06-b7", "intel-06-ba", "intel-06-bf"]
   meteor_lake = ["intel-06-aa", "intel-06-ac"]
@@ -355,7 +357,7 @@ settings "cpu" {
     max     = 90
   }
   rule "avx2" {
-    devices = ["avx2"]
+    devices = ["avx2", "avxvnni"]
     params  = { prefetch = 1024, direct_tokens = 20 }
   }
 }

@@ -36,6 +36,8 @@ const (
 	Generic = kernel.Generic
 	// AVX2 also needs FMA and F16C.
 	AVX2 = kernel.AVX2
+	// AVXVNNI adds the 256-bit byte product of Alder Lake and later to that.
+	AVXVNNI = kernel.AVXVNNI
 	// AVX512 needs the F, BW, DQ, VL and VNNI extensions.
 	AVX512 = kernel.AVX512
 	// NEON is arm64 with dot products.
@@ -52,6 +54,9 @@ func capped(tiers []Tier, limit Tier) []Tier {
 			return tiers[i:]
 		}
 	}
+	if limit == AVXVNNI { // a processor can have AVX-512 without it
+		return capped(tiers, AVX2)
+	}
 	return tiers
 }
 
@@ -67,10 +72,10 @@ type backend struct {
 func New(limit string) (plugin.Backend, error) {
 	tier := Tier(strings.ToLower(strings.TrimSpace(limit)))
 	switch tier {
-	case "", Generic, AVX2, AVX512, NEON, I8MM:
+	case "", Generic, AVX2, AVXVNNI, AVX512, NEON, I8MM:
 		return backend{capped(kernel.Tiers(), tier), host.Memory, new(sync.Map)}, nil
 	}
-	return nil, fmt.Errorf("%s is %q, but must be generic, avx2, avx512, neon or i8mm", LimitEnv, limit)
+	return nil, fmt.Errorf("%s is %q, but must be generic, avx2, avxvnni, avx512, neon or i8mm", LimitEnv, limit)
 }
 
 func (backend) Name() string { return name }

@@ -47,6 +47,7 @@ func TestALimitCapsTheTier(t *testing.T) {
 	all := []Tier{AVX512, AVX2, Generic}
 	assert.Equal(t, all[1:], capped(all, AVX2))
 	assert.Equal(t, all[1:], capped(all[1:], AVX512), "it never raises it")
+	assert.Equal(t, all[1:], capped(all, AVXVNNI), "one that the processor skips")
 	b, err := New(" Generic")
 	require.NoError(t, err)
 	devices, err := b.Probe()

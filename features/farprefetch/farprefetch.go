@@ -36,8 +36,8 @@ func (feature) Spec() plugin.Spec {
 }
 
 func requires(device capabilities.Device, _ *capabilities.Model, _ capabilities.Run) error {
-	if tier := cpu.Tier(device.Arch); tier != cpu.AVX2 && tier != cpu.AVX512 {
-		return fmt.Errorf("only the %s and %s kernels have it", cpu.AVX2, cpu.AVX512)
+	if tier := cpu.Tier(device.Arch); tier != cpu.AVX2 && tier != cpu.AVXVNNI && tier != cpu.AVX512 {
+		return fmt.Errorf("only the %s, %s and %s kernels have it", cpu.AVX2, cpu.AVXVNNI, cpu.AVX512)
 	}
 	return nil
 }

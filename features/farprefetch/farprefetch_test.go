@@ -32,7 +32,7 @@ func skipWithoutKernels(t *testing.T) {
 }
 
 func TestItRunsOnlyOnX86Tiers(t *testing.T) {
-	for device, want := range map[string]bool{"avx2": true, "avx512": true, "neon": false, "i8mm": false} {
+	for device, want := range map[string]bool{"avx2": true, "avxvnni": true, "avx512": true, "neon": false, "i8mm": false} {
 		assert.Equal(t, &want, decide(t, jacquard.WithDevice(device), jacquard.WithEnable(name)).Enabled, device)
 	}
 }

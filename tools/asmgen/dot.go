@@ -30,7 +30,7 @@ func (d dots) pinConstants() {
 		return
 	}
 	d.pinFloat(carrier)
-	if d.class.Zero != 0 {
+	if d.class.Zero != 0 && d.tier == avx512 {
 		d.pinFloat(float32(d.class.Zero))
 	}
 }

@@ -98,10 +98,18 @@ func (l *lone) decoded(run *panel.RunFormat, x memory, part int, dst []reg.VecPh
 	}
 	l.start(x, part, dst...)
 	for g := part * l.groups(); g < (part+1)*l.groups(); g++ {
+		if l.tier == avx512 {
+			l.decoders[0].code(run, g, code)
+			l.VPDPBUSD_BCST(x.Offset(4*g), code, dst[0])
+			continue
+		}
+		activations := l.take()
+		l.VPBROADCASTD(x.Offset(4*g), activations)
 		for v, dec := range l.decoders {
 			dec.code(run, g, code)
-			l.VPDPBUSD_BCST(x.Offset(4*g), code, dst[v])
+			l.dot(activations, code, dst[v])
 		}
+		l.release(activations)
 	}
 }
 

@@ -74,7 +74,7 @@ func (t target) write(check bool) error {
 func (t target) generate() (map[string][]byte, error) {
 	files := map[string][]byte{}
 	var routines []routine
-	for _, tier := range []tier{avx2, avx512} {
+	for _, tier := range []tier{avx2, avxVNNI, avx512} {
 		a := &asm{Context: build.NewContext(), tier: tier, constants: map[string]memory{}}
 		t.x86(a)
 		file, err := a.Result()
@@ -88,10 +88,10 @@ func (t target) generate() (map[string][]byte, error) {
 		if err != nil {
 			return nil, err
 		}
-		if tier == avx2 && bytes.Contains(text, []byte("AVX512")) {
-			return nil, fmt.Errorf("an AVX2 routine needs AVX-512; see the Requires lines")
+		if tier != avx512 && bytes.Contains(text, []byte("AVX512")) {
+			return nil, fmt.Errorf("an %s routine needs AVX-512; see the Requires lines", tier.name)
 		}
-		files[strings.ToLower(tier.name)+"_amd64.s"] = text
+		files[strings.ToLower(tier.name)+"_amd64.s"] = encodeVEX(text)
 		routines = append(routines, a.routines...)
 	}
 	var err error
@@ -108,6 +108,10 @@ func (t target) generate() (map[string][]byte, error) {
 }
 
 func emitAll(a *asm) {
+	if a.tier == avxVNNI {
+		emitAVXVNNI(a)
+		return
+	}
 	emitVectorRoutines(a)
 	emitRecurrent(a)
 	for _, t := range dtype.All() {

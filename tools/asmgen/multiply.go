@@ -214,7 +214,7 @@ func (m *multiplier) dotsVNNI(integers grid, part int) {
 	for i := range m.groups() {
 		m.eachProduct(len(integers), part*m.groups()+i, func(token int, codes, activations, _ []reg.VecPhysical) {
 			for v, sum := range integers[token] {
-				m.VPDPBUSD(activations[v], codes[v], sum)
+				m.dot(activations[v], codes[v], sum)
 			}
 		})
 	}

@@ -22,8 +22,8 @@ func emitPeaks(a *asm) {
 					switch {
 					case name == "float":
 						a.VFMADD231PS(units, units, sum)
-					case a.tier == avx512:
-						a.VPDPBUSD(units, units, sum)
+					case a.vnni:
+						a.dot(units, units, sum)
 					default:
 						a.VPMADDUBSW(units, units, product)
 						a.VPADDW(product, sum, sum)

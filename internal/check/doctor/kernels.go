@@ -48,7 +48,7 @@ func lesserTiers(device capabilities.Device) []cpu.Tier {
 	switch tier := cpu.Tier(device.Arch); {
 	case device.API != (cpu.Kernel{}).Backend() || tier == cpu.Generic:
 		return nil
-	case tier == cpu.AVX512:
+	case tier == cpu.AVX512 || tier == cpu.AVXVNNI:
 		return []cpu.Tier{cpu.AVX2, cpu.Generic}
 	case tier == cpu.I8MM:
 		return []cpu.Tier{cpu.NEON, cpu.Generic}

@@ -6,9 +6,9 @@ package roofline
 func assembly(name string) map[Tier]any {
 	switch name {
 	case "float":
-		return map[Tier]any{AVX2: floatAVX2, AVX512: floatAVX512}
+		return map[Tier]any{AVX2: floatAVX2, AVXVNNI: floatAVXVNNI, AVX512: floatAVX512}
 	case "integer":
-		return map[Tier]any{AVX2: integerAVX2, AVX512: integerAVX512}
+		return map[Tier]any{AVX2: integerAVX2, AVXVNNI: integerAVXVNNI, AVX512: integerAVX512}
 	}
 	return nil
 }
@@ -18,6 +18,12 @@ func integerAVX2(sums *[16]float32, rounds int)
 
 //go:noescape
 func floatAVX2(sums *[16]float32, rounds int)
+
+//go:noescape
+func integerAVXVNNI(sums *[16]float32, rounds int)
+
+//go:noescape
+func floatAVXVNNI(sums *[16]float32, rounds int)
 
 //go:noescape
 func integerAVX512(sums *[16]float32, rounds int)

@@ -13,10 +13,11 @@ type Tier = cpu.Tier
 
 // The tiers that have assembly, under the names that the generated code uses. Any other has portable code.
 const (
-	AVX2   = cpu.AVX2
-	AVX512 = cpu.AVX512
-	NEON   = cpu.NEON
-	I8MM   = cpu.I8MM
+	AVX2    = cpu.AVX2
+	AVXVNNI = cpu.AVXVNNI
+	AVX512  = cpu.AVX512
+	NEON    = cpu.NEON
+	I8MM    = cpu.I8MM
 )
 
 // peak multiplies ones for some rounds, so the sums that it leaves count its multiply-adds.

@@ -16,7 +16,7 @@ import (
 func TestEachPeakCountsItsMultiplyAdds(t *testing.T) {
 	// An instruction's multiply-adds, times the instructions in a round.
 	perRound := map[Tier][2]uint64{
-		"generic": {4, 4}, AVX2: {32 * 12, 8 * 12}, AVX512: {64 * 12, 16 * 12}, NEON: {16 * 24, 4 * 24}, I8MM: {32 * 24, 4 * 24},
+		"generic": {4, 4}, AVX2: {32 * 12, 8 * 12}, AVXVNNI: {32 * 12, 8 * 12}, AVX512: {64 * 12, 16 * 12}, NEON: {16 * 24, 4 * 24}, I8MM: {32 * 24, 4 * 24},
 	}
 	for limit := range perRound {
 		backend, err := cpu.New(string(limit))

@@ -18,27 +18,27 @@ func assembly(name string) map[Tier]any {
 	case "delta":
 		return map[Tier]any{AVX2: deltaAVX2, AVX512: deltaAVX512}
 	case "directIQ4_NL":
-		return map[Tier]any{AVX2: directIQ4NLAVX2, AVX512: directIQ4NLAVX512}
+		return map[Tier]any{AVX2: directIQ4NLAVX2, AVXVNNI: directIQ4NLAVXVNNI, AVX512: directIQ4NLAVX512}
 	case "directMXFP4":
-		return map[Tier]any{AVX2: directMXFP4AVX2, AVX512: directMXFP4AVX512}
+		return map[Tier]any{AVX2: directMXFP4AVX2, AVXVNNI: directMXFP4AVXVNNI, AVX512: directMXFP4AVX512}
 	case "directQ4_0":
-		return map[Tier]any{AVX2: directQ40AVX2, AVX512: directQ40AVX512}
+		return map[Tier]any{AVX2: directQ40AVX2, AVXVNNI: directQ40AVXVNNI, AVX512: directQ40AVX512}
 	case "directQ4_1":
-		return map[Tier]any{AVX2: directQ41AVX2, AVX512: directQ41AVX512}
+		return map[Tier]any{AVX2: directQ41AVX2, AVXVNNI: directQ41AVXVNNI, AVX512: directQ41AVX512}
 	case "directQ4_K":
-		return map[Tier]any{AVX2: directQ4KAVX2, AVX512: directQ4KAVX512}
+		return map[Tier]any{AVX2: directQ4KAVX2, AVXVNNI: directQ4KAVXVNNI, AVX512: directQ4KAVX512}
 	case "directQ5_0":
-		return map[Tier]any{AVX2: directQ50AVX2, AVX512: directQ50AVX512}
+		return map[Tier]any{AVX2: directQ50AVX2, AVXVNNI: directQ50AVXVNNI, AVX512: directQ50AVX512}
 	case "directQ5_1":
-		return map[Tier]any{AVX2: directQ51AVX2, AVX512: directQ51AVX512}
+		return map[Tier]any{AVX2: directQ51AVX2, AVXVNNI: directQ51AVXVNNI, AVX512: directQ51AVX512}
 	case "directQ5_K":
-		return map[Tier]any{AVX2: directQ5KAVX2, AVX512: directQ5KAVX512}
+		return map[Tier]any{AVX2: directQ5KAVX2, AVXVNNI: directQ5KAVXVNNI, AVX512: directQ5KAVX512}
 	case "directQ6_K":
-		return map[Tier]any{AVX2: directQ6KAVX2, AVX512: directQ6KAVX512}
+		return map[Tier]any{AVX2: directQ6KAVX2, AVXVNNI: directQ6KAVXVNNI, AVX512: directQ6KAVX512}
 	case "directQ8_0":
-		return map[Tier]any{AVX2: directQ80AVX2, AVX512: directQ80AVX512}
+		return map[Tier]any{AVX2: directQ80AVX2, AVXVNNI: directQ80AVXVNNI, AVX512: directQ80AVX512}
 	case "directTQ4_1S":
-		return map[Tier]any{AVX2: directTQ41SAVX2, AVX512: directTQ41SAVX512}
+		return map[Tier]any{AVX2: directTQ41SAVX2, AVXVNNI: directTQ41SAVXVNNI, AVX512: directTQ41SAVX512}
 	case "expandTQ3_1S":
 		return map[Tier]any{AVX2: expandTQ31SAVX2, AVX512: expandTQ31SAVX512}
 	case "expandTQ4_1S":
@@ -60,27 +60,27 @@ func assembly(name string) map[Tier]any {
 	case "mulAdd":
 		return map[Tier]any{AVX2: mulAddAVX2, AVX512: mulAddAVX512}
 	case "multiplyParts1Zero0Max15":
-		return map[Tier]any{AVX2: multiplyParts1Zero0Max15AVX2, AVX512: multiplyParts1Zero0Max15AVX512}
+		return map[Tier]any{AVX2: multiplyParts1Zero0Max15AVX2, AVXVNNI: multiplyParts1Zero0Max15AVXVNNI, AVX512: multiplyParts1Zero0Max15AVX512}
 	case "multiplyParts1Zero0Max31":
-		return map[Tier]any{AVX2: multiplyParts1Zero0Max31AVX2, AVX512: multiplyParts1Zero0Max31AVX512}
+		return map[Tier]any{AVX2: multiplyParts1Zero0Max31AVX2, AVXVNNI: multiplyParts1Zero0Max31AVXVNNI, AVX512: multiplyParts1Zero0Max31AVX512}
 	case "multiplyParts1Zero128Max255":
-		return map[Tier]any{AVX2: multiplyParts1Zero128Max255AVX2, AVX512: multiplyParts1Zero128Max255AVX512}
+		return map[Tier]any{AVX2: multiplyParts1Zero128Max255AVX2, AVXVNNI: multiplyParts1Zero128Max255AVXVNNI, AVX512: multiplyParts1Zero128Max255AVX512}
 	case "multiplyParts1Zero16Max31":
-		return map[Tier]any{AVX2: multiplyParts1Zero16Max31AVX2, AVX512: multiplyParts1Zero16Max31AVX512}
+		return map[Tier]any{AVX2: multiplyParts1Zero16Max31AVX2, AVXVNNI: multiplyParts1Zero16Max31AVXVNNI, AVX512: multiplyParts1Zero16Max31AVX512}
 	case "multiplyParts1Zero64Max127":
-		return map[Tier]any{AVX2: multiplyParts1Zero64Max127AVX2, AVX512: multiplyParts1Zero64Max127AVX512}
+		return map[Tier]any{AVX2: multiplyParts1Zero64Max127AVX2, AVXVNNI: multiplyParts1Zero64Max127AVXVNNI, AVX512: multiplyParts1Zero64Max127AVX512}
 	case "multiplyParts1Zero8Max15":
-		return map[Tier]any{AVX2: multiplyParts1Zero8Max15AVX2, AVX512: multiplyParts1Zero8Max15AVX512}
+		return map[Tier]any{AVX2: multiplyParts1Zero8Max15AVX2, AVXVNNI: multiplyParts1Zero8Max15AVXVNNI, AVX512: multiplyParts1Zero8Max15AVX512}
 	case "multiplyParts2Zero0Max3":
-		return map[Tier]any{AVX2: multiplyParts2Zero0Max3AVX2, AVX512: multiplyParts2Zero0Max3AVX512}
+		return map[Tier]any{AVX2: multiplyParts2Zero0Max3AVX2, AVXVNNI: multiplyParts2Zero0Max3AVXVNNI, AVX512: multiplyParts2Zero0Max3AVX512}
 	case "multiplyParts2Zero128Max255":
-		return map[Tier]any{AVX2: multiplyParts2Zero128Max255AVX2, AVX512: multiplyParts2Zero128Max255AVX512}
+		return map[Tier]any{AVX2: multiplyParts2Zero128Max255AVX2, AVXVNNI: multiplyParts2Zero128Max255AVXVNNI, AVX512: multiplyParts2Zero128Max255AVX512}
 	case "multiplyParts2Zero32Max63":
-		return map[Tier]any{AVX2: multiplyParts2Zero32Max63AVX2, AVX512: multiplyParts2Zero32Max63AVX512}
+		return map[Tier]any{AVX2: multiplyParts2Zero32Max63AVX2, AVXVNNI: multiplyParts2Zero32Max63AVXVNNI, AVX512: multiplyParts2Zero32Max63AVX512}
 	case "multiplyParts2Zero4Max7":
-		return map[Tier]any{AVX2: multiplyParts2Zero4Max7AVX2, AVX512: multiplyParts2Zero4Max7AVX512}
+		return map[Tier]any{AVX2: multiplyParts2Zero4Max7AVX2, AVXVNNI: multiplyParts2Zero4Max7AVXVNNI, AVX512: multiplyParts2Zero4Max7AVX512}
 	case "multiplyParts2Zero64Max127":
-		return map[Tier]any{AVX2: multiplyParts2Zero64Max127AVX2, AVX512: multiplyParts2Zero64Max127AVX512}
+		return map[Tier]any{AVX2: multiplyParts2Zero64Max127AVX2, AVXVNNI: multiplyParts2Zero64Max127AVXVNNI, AVX512: multiplyParts2Zero64Max127AVX512}
 	case "norm":
 		return map[Tier]any{AVX2: normAVX2, AVX512: normAVX512}
 	case "normFactor":
@@ -232,41 +232,41 @@ func assembly(name string) map[Tier]any {
 	case "vectorIQ2_XXS":
 		return map[Tier]any{AVX2: vectorIQ2XXSAVX2}
 	case "vectorIQ4_NL":
-		return map[Tier]any{AVX2: vectorIQ4NLAVX2, AVX512: vectorIQ4NLAVX512}
+		return map[Tier]any{AVX2: vectorIQ4NLAVX2, AVXVNNI: vectorIQ4NLAVXVNNI, AVX512: vectorIQ4NLAVX512}
 	case "vectorIQ4_XS":
-		return map[Tier]any{AVX2: vectorIQ4XSAVX2, AVX512: vectorIQ4XSAVX512}
+		return map[Tier]any{AVX2: vectorIQ4XSAVX2, AVXVNNI: vectorIQ4XSAVXVNNI, AVX512: vectorIQ4XSAVX512}
 	case "vectorMXFP4":
-		return map[Tier]any{AVX2: vectorMXFP4AVX2, AVX512: vectorMXFP4AVX512}
+		return map[Tier]any{AVX2: vectorMXFP4AVX2, AVXVNNI: vectorMXFP4AVXVNNI, AVX512: vectorMXFP4AVX512}
 	case "vectorQ2_K":
-		return map[Tier]any{AVX2: vectorQ2KAVX2, AVX512: vectorQ2KAVX512}
+		return map[Tier]any{AVX2: vectorQ2KAVX2, AVXVNNI: vectorQ2KAVXVNNI, AVX512: vectorQ2KAVX512}
 	case "vectorQ3_K":
-		return map[Tier]any{AVX2: vectorQ3KAVX2, AVX512: vectorQ3KAVX512}
+		return map[Tier]any{AVX2: vectorQ3KAVX2, AVXVNNI: vectorQ3KAVXVNNI, AVX512: vectorQ3KAVX512}
 	case "vectorQ4_0":
-		return map[Tier]any{AVX2: vectorQ40AVX2, AVX512: vectorQ40AVX512}
+		return map[Tier]any{AVX2: vectorQ40AVX2, AVXVNNI: vectorQ40AVXVNNI, AVX512: vectorQ40AVX512}
 	case "vectorQ4_1":
-		return map[Tier]any{AVX2: vectorQ41AVX2, AVX512: vectorQ41AVX512}
+		return map[Tier]any{AVX2: vectorQ41AVX2, AVXVNNI: vectorQ41AVXVNNI, AVX512: vectorQ41AVX512}
 	case "vectorQ4_K":
-		return map[Tier]any{AVX2: vectorQ4KAVX2, AVX512: vectorQ4KAVX512}
+		return map[Tier]any{AVX2: vectorQ4KAVX2, AVXVNNI: vectorQ4KAVXVNNI, AVX512: vectorQ4KAVX512}
 	case "vectorQ5_0":
-		return map[Tier]any{AVX2: vectorQ50AVX2, AVX512: vectorQ50AVX512}
+		return map[Tier]any{AVX2: vectorQ50AVX2, AVXVNNI: vectorQ50AVXVNNI, AVX512: vectorQ50AVX512}
 	case "vectorQ5_1":
-		return map[Tier]any{AVX2: vectorQ51AVX2, AVX512: vectorQ51AVX512}
+		return map[Tier]any{AVX2: vectorQ51AVX2, AVXVNNI: vectorQ51AVXVNNI, AVX512: vectorQ51AVX512}
 	case "vectorQ5_K":
-		return map[Tier]any{AVX2: vectorQ5KAVX2, AVX512: vectorQ5KAVX512}
+		return map[Tier]any{AVX2: vectorQ5KAVX2, AVXVNNI: vectorQ5KAVXVNNI, AVX512: vectorQ5KAVX512}
 	case "vectorQ6_K":
-		return map[Tier]any{AVX2: vectorQ6KAVX2, AVX512: vectorQ6KAVX512}
+		return map[Tier]any{AVX2: vectorQ6KAVX2, AVXVNNI: vectorQ6KAVXVNNI, AVX512: vectorQ6KAVX512}
 	case "vectorQ8_0":
-		return map[Tier]any{AVX2: vectorQ80AVX2, AVX512: vectorQ80AVX512}
+		return map[Tier]any{AVX2: vectorQ80AVX2, AVXVNNI: vectorQ80AVXVNNI, AVX512: vectorQ80AVX512}
 	case "vectorTQ3_1S":
-		return map[Tier]any{AVX2: vectorTQ31SAVX2, AVX512: vectorTQ31SAVX512}
+		return map[Tier]any{AVX2: vectorTQ31SAVX2, AVXVNNI: vectorTQ31SAVXVNNI, AVX512: vectorTQ31SAVX512}
 	case "vectorTQ4_1S":
-		return map[Tier]any{AVX2: vectorTQ41SAVX2, AVX512: vectorTQ41SAVX512}
+		return map[Tier]any{AVX2: vectorTQ41SAVX2, AVXVNNI: vectorTQ41SAVXVNNI, AVX512: vectorTQ41SAVX512}
 	case "vectorTurbo2":
-		return map[Tier]any{AVX2: vectorTurbo2AVX2, AVX512: vectorTurbo2AVX512}
+		return map[Tier]any{AVX2: vectorTurbo2AVX2, AVXVNNI: vectorTurbo2AVXVNNI, AVX512: vectorTurbo2AVX512}
 	case "vectorTurbo3":
-		return map[Tier]any{AVX2: vectorTurbo3AVX2, AVX512: vectorTurbo3AVX512}
+		return map[Tier]any{AVX2: vectorTurbo3AVX2, AVXVNNI: vectorTurbo3AVXVNNI, AVX512: vectorTurbo3AVX512}
 	case "vectorTurbo4":
-		return map[Tier]any{AVX2: vectorTurbo4AVX2, AVX512: vectorTurbo4AVX512}
+		return map[Tier]any{AVX2: vectorTurbo4AVX2, AVXVNNI: vectorTurbo4AVXVNNI, AVX512: vectorTurbo4AVX512}
 	case "weighQ4_0":
 		return map[Tier]any{AVX2: weighQ40AVX2, AVX512: weighQ40AVX512}
 	case "weighQ8_0":
@@ -690,6 +690,126 @@ func multiplyParts2Zero128Max255AVX2(sums []float32, tiles []panel.Tile, x []pan
 
 //go:noescape
 func multiplyParts2Zero64Max127AVX2(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func vectorQ40AVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func vectorQ41AVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func vectorQ50AVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func vectorQ51AVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func vectorQ80AVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func vectorQ2KAVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func vectorQ3KAVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func vectorQ4KAVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func vectorQ5KAVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func vectorQ6KAVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func vectorIQ4NLAVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func vectorIQ4XSAVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func vectorMXFP4AVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func vectorTQ31SAVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func vectorTQ41SAVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func directQ40AVXVNNI(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
+func directQ41AVXVNNI(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
+func directQ50AVXVNNI(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
+func directQ51AVXVNNI(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
+func directQ80AVXVNNI(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
+func directIQ4NLAVXVNNI(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
+func directMXFP4AVXVNNI(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
+func directTQ41SAVXVNNI(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
+func directQ4KAVXVNNI(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
+func directQ5KAVXVNNI(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
+func directQ6KAVXVNNI(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
+func vectorTurbo2AVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func vectorTurbo3AVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func vectorTurbo4AVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func multiplyParts1Zero8Max15AVXVNNI(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts1Zero0Max15AVXVNNI(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts1Zero16Max31AVXVNNI(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts1Zero0Max31AVXVNNI(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts1Zero128Max255AVXVNNI(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts2Zero0Max3AVXVNNI(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts2Zero4Max7AVXVNNI(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts2Zero32Max63AVXVNNI(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts1Zero64Max127AVXVNNI(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts2Zero128Max255AVXVNNI(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts2Zero64Max127AVXVNNI(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
 
 //go:noescape
 func addAVX512(dst, a, b []float32)

@@ -65,7 +65,7 @@ func everyRoutine(t *testing.T) []checker {
 
 // Sizes on both sides of every unrolling, with each buffer ending at an unreadable page.
 func TestAssemblyGivesThePortableBits(t *testing.T) {
-	tiers := map[string][]Tier{"amd64": {AVX2, AVX512}, "arm64": {NEON, I8MM}}[runtime.GOARCH]
+	tiers := map[string][]Tier{"amd64": {AVX2, AVXVNNI, AVX512}, "arm64": {NEON, I8MM}}[runtime.GOARCH]
 	for _, tier := range tiers {
 		t.Run(string(tier), func(t *testing.T) {
 			if !slices.Contains(Tiers(), tier) {

@@ -13,6 +13,7 @@ type Tier string
 const (
 	Generic Tier = "generic"
 	AVX2    Tier = "avx2"
+	AVXVNNI Tier = "avxvnni"
 	AVX512  Tier = "avx512"
 	NEON    Tier = "neon"
 	I8MM    Tier = "i8mm"
@@ -30,8 +31,13 @@ func tiersOf(arch string, supports func(...cpuid.FeatureID) bool) []Tier {
 		return []Tier{NEON, Generic}
 	case arch != "amd64" || !supports(cpuid.AVX, cpuid.AVX2, cpuid.FMA3, cpuid.F16C):
 		return []Tier{Generic}
-	case supports(cpuid.AVX512F, cpuid.AVX512BW, cpuid.AVX512DQ, cpuid.AVX512VL, cpuid.AVX512VNNI):
-		return []Tier{AVX512, AVX2, Generic}
 	}
-	return []Tier{AVX2, Generic}
+	var tiers []Tier
+	if supports(cpuid.AVX512F, cpuid.AVX512BW, cpuid.AVX512DQ, cpuid.AVX512VL, cpuid.AVX512VNNI) {
+		tiers = append(tiers, AVX512)
+	}
+	if supports(cpuid.AVXVNNI) {
+		tiers = append(tiers, AVXVNNI)
+	}
+	return append(tiers, AVX2, Generic)
 }

@@ -14,7 +14,7 @@ import (
 
 // The generator notes above each routine which extensions it uses.
 func TestATierNeedsEveryExtensionThatItsAssemblyUses(t *testing.T) {
-	for _, tier := range []Tier{AVX2, AVX512} {
+	for _, tier := range []Tier{AVX2, AVXVNNI, AVX512} {
 		source, err := os.ReadFile(string(tier) + "_amd64.s")
 		require.NoError(t, err)
 		used := map[string]bool{}
