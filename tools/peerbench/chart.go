@@ -85,20 +85,20 @@ func markdown(results []result) string {
 	rows, peers := rowsOf(results)
 	b.WriteString("| Model | Test | Jacquard |")
 	for _, peer := range peers {
-		fmt.Fprintf(&b, " %s | Ratio |", peer)
+		fmt.Fprintf(&b, " To %s |", peer)
 	}
-	fmt.Fprintf(&b, " Peak MiB, of the bound |\n|%s\n", strings.Repeat("---|", 4+2*len(peers)))
+	fmt.Fprintf(&b, " Peak/bound, MiB |\n|%s\n", strings.Repeat("---|", 4+len(peers)))
 	for _, row := range rows {
 		first := row[0]
 		fmt.Fprintf(&b, "| %s | %s | %s |", first.subject(), first.test, first.figure(first.Ours))
 		for _, peer := range peers {
 			if r, ok := lo.Find(row, func(r result) bool { return r.Peer.Name == peer }); ok {
-				fmt.Fprintf(&b, " %s | %.2f (%.2f–%.2f) |", r.figure(r.Peer), r.Ratio.Median, r.Ratio.Min, r.Ratio.Max)
+				fmt.Fprintf(&b, " %.2f (%.2f–%.2f) |", r.Ratio.Median, r.Ratio.Min, r.Ratio.Max)
 			} else {
-				b.WriteString(" | |")
+				b.WriteString(" |")
 			}
 		}
-		fmt.Fprintf(&b, " %s of %s |\n", mebibytes(first.Ours.PeakBytes), mebibytes(first.BoundBytes))
+		fmt.Fprintf(&b, " %s/%s |\n", mebibytes(first.Ours.PeakBytes), mebibytes(first.BoundBytes))
 	}
 	return b.String()
 }

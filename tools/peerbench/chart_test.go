@@ -41,8 +41,8 @@ func TestATableHasARowForEachTest(t *testing.T) {
 	require.NoError(t, err)
 	lines := strings.Split(markdown(results), "\n")
 	require.Len(t, lines, 5)
-	assert.Contains(t, lines[2], "| prefill 512 | 300.0 | 100.0 | 3.00 (2.50–3.50) | 200.0 | 1.50 (1.00–2.00) |")
-	assert.Contains(t, lines[3], "| c against d | start to first token | 250 ms | | | 125 ms | 0.50 (0.50–0.50) |")
+	assert.Contains(t, lines[2], "| prefill 512 | 300.0 | 3.00 (2.50–3.50) | 1.50 (1.00–2.00) |")
+	assert.Contains(t, lines[3], "| c against d | start to first token | 250 ms | | 0.50 (0.50–0.50) |")
 }
 
 func FuzzResults(f *testing.F) {
