@@ -17,7 +17,7 @@ import (
 )
 
 // guessTurn is how many tokens each way makes before the next has the machine.
-const guessTurn = 16
+const guessTurn = 4
 
 // way is a model that guesses in one way. The first guesses nothing.
 type way struct {
