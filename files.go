@@ -9,7 +9,8 @@ import (
 	"github.com/jacquard/jacquard/internal/load"
 )
 
-// Pull downloads hf:OWNER/REPO[/FILE] into the Hugging Face cache, and returns its path.
+// Pull downloads hf:OWNER/REPO[@REVISION][:QUANT|/FILE], or the model at a page of the hub, into the Hugging Face cache,
+// and returns its path. Unlike [Open], it only warns of one that cannot run here.
 // Files that are there already are read, and fetched again if their checksums are wrong.
 func Pull(ctx context.Context, ref string, options ...Option) (string, error) {
 	return load.Pull(ctx, ref, newConfig(options))

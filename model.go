@@ -34,8 +34,8 @@ type Model struct {
 	close  func() error
 }
 
-// Open loads a GGUF file, a Hugging Face folder, or hf:OWNER/REPO[/FILE], which
-// it downloads if need be. Every decision about kernels is made here, once.
+// Open loads a GGUF file, a Hugging Face folder, or a model on the hub that is named as for [Pull], which it
+// downloads if need be, unless its headers show that it would be refused. Every decision about kernels is made here, once.
 func Open(ctx context.Context, ref string, options ...Option) (*Model, error) {
 	c := newConfig(options)
 	loaded, err := load.Open(ctx, ref, c)

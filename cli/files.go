@@ -12,18 +12,32 @@ import (
 
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/internal/modelfile"
+	"github.com/jacquard/jacquard/internal/modelfile/hub"
 	"github.com/jacquard/jacquard/internal/sys/atomicfile"
 )
 
 func (a *app) pullCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:     "pull hf:OWNER/REPO[/FILE]",
-		Short:   "Download a model, or check and repair the cached one, and print its path",
-		Example: "  jacquard pull hf:HuggingFaceTB/SmolLM2-135M-Instruct",
+		Use:   "pull hf:OWNER/REPO[@REVISION][:QUANT|/FILE]",
+		Short: "Download a model, or check and repair the cached one, and print its path",
+		Long: `Download a model, or check and repair the cached one, and print its path.
+These name a model on the hub, here and to -m and -md:
+
+  hf:OWNER/REPO            its safetensors, or else its Q4_K_M, Q8_0 or only GGUF
+  hf:OWNER/REPO:Q5_K_M     the GGUF with that word in its name, in any letter case
+  hf:OWNER/REPO/FILE.gguf  that file and its other parts; or a folder to choose in
+  hf:OWNER/REPO@REVISION   a branch, tag, commit or refs/pr/N, before either of those
+  https://huggingface.co/… the address of a repository, a folder or a file
+  hf.co/…, hf://…          as other tools write them
+
+The headers are read first. Other commands refuse a model that cannot run or does
+not fit in memory. This one warns of the first and goes on, since the model may be
+for another machine; it refuses only what does not fit on the disk.`,
+		Example: "  jacquard pull hf:HuggingFaceTB/SmolLM2-135M-Instruct\n  jacquard pull hf:unsloth/Qwen3-0.6B-GGUF:Q4_K_M",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			// Nothing else can be pulled, so the prefix is optional here.
-			path, err := jacquard.Pull(cmd.Context(), "hf:"+strings.TrimPrefix(args[0], "hf:"), a.baseOptions()...)
+			path, err := jacquard.Pull(cmd.Context(), hub.AsRef(args[0]), a.baseOptions()...)
 			a.bar.end()
 			if err != nil {
 				return err
@@ -86,6 +100,9 @@ func (a *app) tokenizeCommand() *cobra.Command {
 			if a.model.model == "" {
 				return errNoModel
 			}
+			if err := a.model.hub.check(a.model.model); err != nil {
+				return err
+			}
 			if (file == "") == (len(args) == 0) {
 				return usageError{errors.New("give either -f FILE or a text")}
 			}
@@ -112,7 +129,7 @@ func (a *app) tokenizeCommand() *cobra.Command {
 			return err
 		},
 	}
-	cmd.Flags().StringVarP(&a.model.model, "model", "m", "", modelUsage)
+	a.model.registerName(cmd.Flags())
 	cmd.Flags().StringVarP(&file, "file", "f", "", "the text's file, or - for standard input")
 	a.model.overrides.register(cmd.Flags())
 	return cmd

@@ -16,7 +16,7 @@ import (
 	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
-const modelUsage = "a GGUF file, a Hugging Face folder, or hf:OWNER/REPO[/FILE]"
+const modelUsage = "a GGUF file, a Hugging Face folder, or hf:OWNER/REPO[:QUANT] (see pull --help)"
 
 const (
 	gpuLayersFlag     = "n-gpu-layers"
@@ -29,6 +29,7 @@ const (
 func expandShortFlags(args []string) []string {
 	long := map[string]string{
 		"-ngl": gpuLayersFlag, "-ncmoe": cpuExpertsFlag, "-cmoe": allCPUExpertsFlag, "-np": parallelFlag, "-md": draftFlag, "-ngld": draftLayersFlag,
+		"-hf": repoFlag, "-hfr": repoFlag, "-hff": repoFileFlag, "-hfd": repoDraftFlag, "-hfrd": repoDraftFlag, "-hft": tokenFlag,
 	}
 	args = append([]string{}, args...) // to cobra, nil would mean os.Args
 	for i := 0; i < len(args) && args[i] != "--"; i++ {
@@ -48,6 +49,7 @@ type modelFlags struct {
 	allCPUExperts           bool
 	cacheK, cacheV, prefill string
 	overrides               overrideFlag
+	hub                     hubFlags
 	// guessing is registered only by the commands that make replies, or plan them.
 	guessing guessFlags
 	// placed says that the model is not to be fitted to the GPU, as when -ngl or --n-cpu-moe is given.
@@ -57,7 +59,7 @@ type modelFlags struct {
 }
 
 func (f *modelFlags) register(flags *pflag.FlagSet) {
-	flags.StringVarP(&f.model, "model", "m", "", modelUsage)
+	f.registerName(flags)
 	flags.StringVar(&f.device, "device", "", "auto, cpu, or cuda, hip, metal or vulkan with an optional :N")
 	f.gpuLayers = -1
 	flags.Var(placement{&f.gpuLayers, &f.placed}, gpuLayersFlag, "put only the last `N` layers on the GPU, or all if negative (default: as many as fit); also -ngl")
@@ -75,6 +77,9 @@ func (f *modelFlags) register(flags *pflag.FlagSet) {
 }
 
 func (f *modelFlags) options() ([]jacquard.Option, error) {
+	if err := f.hub.check(f.model); err != nil {
+		return nil, err
+	}
 	switch {
 	case f.threads < 0 || f.context < 0 || f.batch < 0 || f.cpuExperts < 0:
 		return nil, usageError{errors.New("-t, -c, -b and --n-cpu-moe cannot be negative")}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/internal/load"
+	"github.com/jacquard/jacquard/internal/modelfile/hub"
 )
 
 const draftFlag, draftLayersFlag = "model-draft", "n-gpu-layers-draft"
@@ -31,11 +32,15 @@ type guessFlags struct {
 
 func (f *guessFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.draft, draftFlag, "", "a small `MODEL` with the same vocabulary, or a prediction layer, to guess tokens; also -md")
+	flags.Func(repoDraftFlag, "in place of -md, the hub's `OWNER/REPO[:QUANT]`; also -hfd", func(repo string) error {
+		f.draft = hub.AsRef(repo)
+		return nil
+	})
 	flags.Var(placement{&f.layers, &f.placed}, draftLayersFlag, "-ngl for that model; also -ngld")
 	flags.IntVar(&f.most, "spec-draft-n-max", 0, "most guesses that a step checks (default: as many as pay)")
 	flags.StringSliceVar(&f.types, "spec-type", nil, "guess only by these `WAYS`: "+guessTypeNames())
 	for alias, name := range map[string]string{
-		"spec-draft-model": draftFlag, "gpu-layers-draft": draftLayersFlag, "spec-draft-ngl": draftLayersFlag, "draft-max": "spec-draft-n-max", "draft": "spec-draft-n-max",
+		"spec-draft-hf": repoDraftFlag, "spec-draft-model": draftFlag, "gpu-layers-draft": draftLayersFlag, "spec-draft-ngl": draftLayersFlag, "draft-max": "spec-draft-n-max", "draft": "spec-draft-n-max",
 	} {
 		flags.AddFlag(&pflag.Flag{Name: alias, Value: flags.Lookup(name).Value, Hidden: true})
 	}

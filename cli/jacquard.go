@@ -29,13 +29,13 @@ func (a *app) jacquardCommand() *cobra.Command {
 		Use:   "jacquard",
 		Short: "Run, convert and measure language models",
 		Long: `Run, convert and measure language models. A model is a GGUF file, a Hugging Face
-folder, or hf:OWNER/REPO[/FILE], which is downloaded. The command resolve shows
+folder, or hf:OWNER/REPO[:QUANT], which is downloaded. The command resolve shows
 which optimisations are on, and why.`,
 		Example: `  jacquard run -m hf:HuggingFaceTB/SmolLM2-135M-Instruct "Why is the sky blue?"
   jacquard bench -m model.gguf
   jacquard --version`,
 	})
-	root.AddCommand(a.runCommand(), a.serveCommand(), a.pullCommand(), a.quantizeCommand(),
+	root.AddCommand(a.runCommand(), a.serveCommand(), a.pullCommand(), a.listCommand(), a.showCommand(), a.rmCommand(), a.quantizeCommand(),
 		a.tokenizeCommand(), a.perplexityCommand(), a.klCommand(), a.needleCommand(), a.benchCommand(), a.qualifyCommand(), a.tuneCommand(), a.doctorCommand())
 	return root
 }

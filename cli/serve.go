@@ -15,7 +15,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jacquard/jacquard"
+	"github.com/jacquard/jacquard/internal/modelfile/hub"
 	"github.com/jacquard/jacquard/internal/server"
+	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 const (
@@ -100,7 +102,7 @@ func (s *serveRunner) checkFlags() error {
 	}
 	c.OnlyName = c.Name != ""
 	if !c.OnlyName {
-		c.Name = modelName(s.model.model)
+		c.Name = modelName(s.model.model, s.env)
 	}
 	c.Logger = newLogger(s.Err)
 	return nil
@@ -116,8 +118,8 @@ func splitKeys(lists []string) (keys []string) {
 }
 
 // modelName tells clients nothing of where the file lies.
-func modelName(ref string) string {
-	name, onHub := strings.CutPrefix(ref, "hf:")
+func modelName(ref string, env environ.Snapshot) string {
+	name, onHub := strings.CutPrefix(hub.Name(ref, env), "hf:")
 	if !onHub {
 		if path, err := filepath.Abs(ref); err == nil {
 			name = filepath.Base(path)

@@ -196,7 +196,7 @@ var factReaders = []struct {
 	{"Model", []string{"Architecture", "Experts", "Heads", "KVHeads", "HeadSize", "Width", "SlidingLayers", "FullLayers", "WeightTypes"}, []string{
 		"internal/matrix",
 		"models", "internal/load/file.go", "internal/load/whatif.go", // write them
-		"internal/check", "internal/load/foresee.go", "internal/qualify", "internal/testkit", "tools/peerbench", // make a model like it, or report on it
+		"internal/check", "internal/load/foresee.go", "internal/qualify", "internal/testkit", "tools/peerbench", "cli/show.go", // make a model like it, or report on it
 	}},
 }
 

@@ -12,7 +12,6 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/diag/suggest"
 	"github.com/jacquard/jacquard/internal/modelfile"
-	"github.com/jacquard/jacquard/internal/modelfile/hub"
 	"github.com/jacquard/jacquard/internal/tokenizer"
 )
 
@@ -86,21 +85,6 @@ func (o *Options) mapFile(ctx context.Context, registry *plugin.Registry, ref st
 	return file, stored, nil
 }
 
-func (o *Options) openStored(ctx context.Context, registry *plugin.Registry, ref string) (*modelfile.Model, error) {
-	if !hub.IsRef(ref) {
-		return modelfile.Open(ref, registry)
-	}
-	path, err := hub.Fetch(ctx, ref, o.hubOptions())
-	if err != nil {
-		return nil, err
-	}
-	stored, err := modelfile.Open(path, registry)
-	if err != nil {
-		return nil, fmt.Errorf("%w\nIf the cached copy is damaged, this repairs it: jacquard pull %s", err, ref)
-	}
-	return stored, nil
-}
-
 // present gives a stored model the metadata and the type that were asked for.
 func (o *Options) present(stored plugin.File) (*plugin.File, error) {
 	metadata, err := modelfile.Override(stored.Metadata, o.Metadata)
@@ -134,14 +118,6 @@ func (o *Options) warnOfStrayKeys(stored plugin.Metadata) {
 		case near != "":
 			o.Logger.Warn("an override adds a key that is much like one of the model's", "key", key, "like", near)
 		}
-	}
-}
-
-func (o *Options) hubOptions() hub.Options {
-	return hub.Options{
-		Env:      o.Env,
-		Progress: func(file string, done, total int64) { o.report("downloading "+file)(done, total) },
-		Checking: func(file string, done, total int64) { o.report("checking "+file)(done, total) },
 	}
 }
 

@@ -52,6 +52,15 @@ func Open(ctx context.Context, ref string, o *Options) (_ *Model, err error) {
 	search := o.searchGPUs(ctx, resolver, devices)
 	defer search.close()
 
+	// What is on the hub is downloaded, unless its headers show that it would be refused.
+	o, err = o.fetchAll(ctx, resolver.Registry(), ref, func(rehearsal *Options, file *File) error {
+		_, err := rehearsal.foreseePlace(ctx, resolver, devices, search, file)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+
 	// The file is mapped, and its header gives the facts that the rules ask about.
 	file, err := o.readFile(ctx, resolver.Registry(), ref)
 	if err != nil {

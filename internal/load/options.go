@@ -52,6 +52,12 @@ type Options struct {
 	// Inputs and Results are as in the engine's Config.
 	Inputs  graph.Inputs
 	Results []graph.Result
+
+	// MustRun has Pull refuse a model that this build cannot read, of which it otherwise warns.
+	MustRun bool
+	// fetched has the path of each model that has been downloaded, and outlines says that only their headers are read.
+	fetched  map[string]string
+	outlines bool
 }
 
 func (o *Options) registry() (*plugin.Registry, error) {

@@ -16,8 +16,13 @@ import (
 
 // Pull downloads a model, or verifies the copy in the cache, and returns its path.
 func Pull(ctx context.Context, ref string, o *Options) (string, error) {
-	fetch := o.hubOptions()
-	fetch.Verify = true
+	registry, err := o.registry()
+	if err != nil {
+		return "", err
+	}
+	fetch := o.hubOptions(registry, func(path string) error { return o.rehearsal().examine(ctx, registry, path, nil) })
+	// It may be meant for another machine or another program.
+	fetch.Verify, fetch.Regardless = true, !o.MustRun
 	return hub.Fetch(ctx, ref, fetch)
 }
 

@@ -169,7 +169,7 @@ func (o *Options) assumeModel(resolver *resolve.Resolver, ref string) (*capabili
 	if hub.IsRef(ref) {
 		path, ok := hub.Cached(ref, o.Env)
 		if !ok {
-			return nil, nil, fmt.Errorf("%s is not in the cache; fetch it with: jacquard pull %[1]s", ref)
+			return nil, nil, fmt.Errorf("%s is not in the cache; fetch it with: jacquard pull %[1]s", hub.Name(ref, o.Env))
 		}
 		ref = path
 	}

@@ -23,14 +23,9 @@ const maxConfigBytes = 16 << 20
 
 // importFolder opens a Hugging Face folder, given the names of two of its files.
 func (o opener) importFolder(dir, configFile, tensorsFile string) (*Model, error) {
-	configPath := filepath.Join(dir, configFile)
-	config, err := lfs.ReadText(configPath, maxConfigBytes)
+	config, importer, err := o.readConfig(filepath.Join(dir, configFile))
 	if err != nil {
 		return nil, err
-	}
-	importer, err := o.importer(config)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", configPath, err)
 	}
 
 	open := safetensors.Open
@@ -41,8 +36,9 @@ func (o opener) importFolder(dir, configFile, tensorsFile string) (*Model, error
 	if err != nil {
 		return nil, err
 	}
+	o.fill(tensors.Weights)
 	file, err := importer.Import(config, widenVectors(tensors.Weights))
-	if err == nil && !o.headerOnly {
+	if err == nil && (!o.headerOnly || o.outline) {
 		err = addTokenizer(file, dir)
 	}
 	if err != nil {
@@ -54,6 +50,18 @@ func (o opener) importFolder(dir, configFile, tensorsFile string) (*Model, error
 		}
 	}
 	return &Model{File: *file, mapped: tensors}, nil
+}
+
+func (o opener) readConfig(path string) ([]byte, plugin.Importer, error) {
+	config, err := lfs.ReadText(path, maxConfigBytes)
+	if err != nil {
+		return nil, nil, err
+	}
+	importer, err := o.importer(config)
+	if err != nil {
+		return nil, nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return config, importer, nil
 }
 
 // importer picks the architecture that reads a config.

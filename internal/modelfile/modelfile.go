@@ -70,6 +70,8 @@ func OpenHeader(path string, registry *plugin.Registry) (*Model, error) {
 type opener struct {
 	registry   *plugin.Registry
 	headerOnly bool
+	// outline gives a header's tensors zeros for data, and keeps a folder's tokenizer.
+	outline bool
 }
 
 func (o opener) open(path string) (*Model, error) {
@@ -98,6 +100,7 @@ func (o opener) gguf(path string) (*Model, error) {
 	if err != nil {
 		return nil, err
 	}
+	o.fill(file.Weights)
 	return &Model{File: file.File, mapped: file}, nil
 }
 

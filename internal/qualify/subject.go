@@ -105,7 +105,7 @@ func openSubject(ctx context.Context, config Config) (_ *subject, err error) {
 func (s *subject) locate(ctx context.Context) (err error) {
 	s.path, s.model.Name = s.Model, s.Model
 	if hub.IsRef(s.Model) {
-		s.path, err = jacquard.Pull(ctx, s.Model, s.Options...)
+		s.path, err = jacquard.Pull(ctx, s.Model, append(slices.Clip(s.Options), func(o *load.Options) { o.MustRun = true })...)
 		return err
 	}
 	if profile, ok := load.Profile(s.resolver.Matrix(), s.Model); ok {

@@ -26,6 +26,9 @@ func incomplete(format string, args ...any) error {
 	return fmt.Errorf("the file is incomplete: %s; download or copy it again", fmt.Sprintf(format, args...))
 }
 
+// cutError is that of a header which more bytes might complete.
+type cutError struct{ error }
+
 func (c *cursor) fail(err error) {
 	if c.err == nil {
 		c.err = err
@@ -37,7 +40,11 @@ func (c *cursor) has(count uint64, size int) bool {
 	switch {
 	case c.err != nil:
 	case count > uint64((len(c.data)-c.at)/size):
-		c.fail(incomplete("it ends after %d bytes, inside its %s", len(c.data), c.section))
+		err := incomplete("it ends after %d bytes, inside its %s", len(c.data), c.section)
+		if count <= uint64((maxHeaderBytes-c.at)/size) {
+			err = cutError{err}
+		}
+		c.fail(err)
 	case c.at+int(count)*size > maxHeaderBytes:
 		c.fail(damaged("its %s goes past the limit of %d MiB", c.section, maxHeaderBytes>>20))
 	}

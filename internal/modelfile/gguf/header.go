@@ -63,6 +63,13 @@ func parse(data []byte) (*header, error) {
 	return h, h.measureRoom(len(data))
 }
 
+// HeaderIsCut reports whether more of a file than its start must be read to have its header, or to know it for damaged.
+func HeaderIsCut(start []byte) bool {
+	_, err := parse(start)
+	_, cut := errors.AsType[cutError](err)
+	return cut
+}
+
 // checkMagic says what a file is instead, for those that people mistake for GGUF.
 func checkMagic(data []byte) error {
 	start := string(data[:min(len(data), len(magic))])

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode"
 )
@@ -19,7 +20,6 @@ import (
 const (
 	maxAttempts  = 5
 	maxRedirects = 10
-	maxPause     = time.Minute
 )
 
 // objectID matches a git SHA-1 or a SHA-256. Both become names in the cache.
@@ -30,12 +30,15 @@ type client struct {
 	settings
 	repo      string
 	transport *http.Transport
+	warn      func(message string)
+	// resumeAt is when the hub takes requests again, and toldUntil the end of the wait that the user knows of.
+	resumeAt, toldUntil atomic.Pointer[time.Time]
 }
 
-func newClient(s settings, repo string) *client {
+func newClient(s settings, repo string, warn func(string)) *client {
 	// Sizes, ranges and checksums all describe the bytes as stored.
-	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DisableCompression: true}
-	return &client{settings: s, repo: repo, transport: transport}
+	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, DisableCompression: true, MaxIdleConnsPerHost: atOnce}
+	return &client{settings: s, repo: repo, transport: transport, warn: warn}
 }
 
 func (c *client) close() { c.transport.CloseIdleConnections() }
@@ -49,7 +52,11 @@ func (c *client) RoundTrip(req *http.Request) (*http.Response, error) {
 	if c.token != "" && c.isEndpoint(req.URL) {
 		req.Header.Set("Authorization", "Bearer "+c.token)
 	}
-	return c.transport.RoundTrip(req)
+	resp, err := c.transport.RoundTrip(req)
+	if err == nil {
+		c.noteQuota(resp, req)
+	}
+	return resp, err
 }
 
 func (c *client) isEndpoint(u *url.URL) bool {
@@ -65,11 +72,19 @@ func redirect(req *http.Request, via []*http.Request) error {
 	return nil
 }
 
-// request sends one request, for the bytes from offset on, and hands the answer
-// to use. It gives up on a connection that has been silent for too long.
-func (c *client) request(ctx context.Context, method, path string, offset int64, use func(*http.Response) error) error {
+// filePath is where the hub serves a file, escaped for request.
+func (c *client) filePath(commit, name string) string {
+	return (&url.URL{Path: c.repo + "/resolve/" + commit + "/" + name}).EscapedPath()
+}
+
+// request sends one request, for a range of bytes unless that is empty, and hands the
+// answer to use. It gives up on a connection that has been silent for too long.
+func (c *client) request(ctx context.Context, method, path, bytes string, use func(*http.Response) error) error {
 	if strings.ContainsFunc(c.token, unicode.IsControl) {
 		return &refusalError{"the token has a line break or a control character in it; check HF_TOKEN or the saved token"}
+	}
+	if err := c.awaitQuota(ctx); err != nil {
+		return err
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
@@ -79,13 +94,14 @@ func (c *client) request(ctx context.Context, method, path string, offset int64,
 	defer watchdog.Stop()
 
 	target := *c.endpoint
-	target.Path, target.RawPath = strings.TrimRight(target.Path, "/")+"/"+path, ""
+	target.RawPath = strings.TrimRight(target.EscapedPath(), "/") + "/" + path
+	target.Path, _ = url.PathUnescape(target.RawPath) // both parts were escaped by net/url
 	req, err := http.NewRequestWithContext(ctx, method, target.String(), http.NoBody)
 	if err != nil {
 		return err
 	}
-	if offset > 0 {
-		req.Header.Set("Range", fmt.Sprintf("bytes=%d-", offset))
+	if bytes != "" {
+		req.Header.Set("Range", "bytes="+bytes)
 	}
 	resp, err := (&http.Client{Transport: c, CheckRedirect: redirect}).Do(req)
 	if err != nil {
@@ -135,10 +151,13 @@ func (c *client) retry(ctx context.Context, attempt func() error) error {
 		if failures+1 == maxAttempts {
 			return fmt.Errorf("%w; gave up after %d attempts", err, maxAttempts)
 		}
-		select {
-		case <-time.After(min(max(c.backoff<<failures, transient.wait), maxPause)):
-		case <-ctx.Done():
-			return ctx.Err()
+		if pause := c.backoff << failures; transient.wait > pause {
+			err = c.obey(ctx, transient.wait, err)
+		} else {
+			err = c.sleep(ctx, pause)
+		}
+		if err != nil {
+			return err
 		}
 	}
 }
@@ -149,11 +168,11 @@ type revision struct {
 	files  []string
 }
 
-// newest describes the main branch. If quick, it asks once, and briefly.
-func (c *client) newest(ctx context.Context, quick bool) (revision, error) {
+// describe asks what a branch, a tag or a commit holds. If quick, it asks once, and briefly.
+func (c *client) describe(ctx context.Context, name string, quick bool) (revision, error) {
 	var rev revision
 	ask := func(ctx context.Context) error {
-		return c.request(ctx, http.MethodGet, "api/models/"+c.repo+"/revision/main", 0, func(resp *http.Response) error {
+		return c.request(ctx, http.MethodGet, "api/models/"+c.repo+"/revision/"+url.PathEscape(name), "", func(resp *http.Response) error {
 			body, err := io.ReadAll(io.LimitReader(resp.Body, maxJSON))
 			if err != nil {
 				return err
@@ -213,6 +232,6 @@ func (c *client) stat(ctx context.Context, path string) (object, error) {
 		}
 		return nil
 	}
-	err := c.retry(ctx, func() error { return c.request(ctx, http.MethodHead, path, 0, read) })
+	err := c.retry(ctx, func() error { return c.request(ctx, http.MethodHead, path, "", read) })
 	return obj, err
 }

@@ -12,7 +12,10 @@ import (
 	"strings"
 )
 
-var errChecksum = errors.New("its checksum is not the one that the hub states, so it was discarded; try again")
+var (
+	errChecksum  = errors.New("its checksum is not the one that the hub states, so it was discarded; try again")
+	errWrongPart = errors.New("it sent the wrong part of the file")
+)
 
 // download is one file on its way into the cache.
 type download struct {
@@ -20,6 +23,8 @@ type download struct {
 	store              cache
 	commit, name       string
 	progress, checking func(file string, done, total int64)
+	// start, if not empty, is the path of the file's first bytes, which an outline took.
+	start string
 
 	object
 	part *os.File  // becomes the blob once it is whole and checked
@@ -29,14 +34,9 @@ type download struct {
 	damaged os.FileInfo
 }
 
-func (d *download) path() string { return d.remote.repo + "/resolve/" + d.commit + "/" + d.name }
-
 // run makes local hold the file, fetching it unless a blob has its contents.
 // A damaged copy stays until its replacement is whole.
-func (d *download) run(ctx context.Context, local string) (err error) {
-	if d.object, err = d.remote.stat(ctx, d.path()); err != nil {
-		return err
-	}
+func (d *download) run(ctx context.Context, local string) error {
 	// A sound file needs no lock, so the cache may be read-only.
 	if sound, err := d.isAt(ctx, local); sound || err != nil {
 		return err
@@ -77,7 +77,7 @@ func (d *download) isAt(ctx context.Context, path string) (bool, error) {
 // writeBlob leaves what it received for the next run, unless that is known to be bad.
 func (d *download) writeBlob(ctx context.Context) (err error) {
 	blob := d.store.blob(d.hash)
-	partial := blob + ".incomplete"
+	partial := blob + partialSuffix
 	if d.part, err = os.OpenFile(partial, os.O_RDWR|os.O_CREATE, 0o666); err != nil {
 		return err
 	}
@@ -95,6 +95,11 @@ func (d *download) fill(ctx context.Context) (err error) {
 	d.sum = d.newHash()
 	if d.done, err = io.Copy(d.sum, d.part); err != nil {
 		return err
+	}
+	if start, _ := os.ReadFile(d.start); int64(len(start)) > d.done { // without it, they are fetched
+		if _, err := d.Write(start[d.done:]); err != nil {
+			return err
+		}
 	}
 	resumed := d.done > 0
 	err = d.receiveRest(ctx)
@@ -124,7 +129,11 @@ func (d *download) receiveRest(ctx context.Context) error {
 		if d.done >= d.size {
 			return nil
 		}
-		err := d.remote.request(ctx, http.MethodGet, d.path(), d.done, d.receive)
+		rest := ""
+		if d.done > 0 {
+			rest = fmt.Sprint(d.done, "-")
+		}
+		err := d.remote.request(ctx, http.MethodGet, d.remote.filePath(d.commit, d.name), rest, d.receive)
 		var transient *transientError
 		if errors.As(err, &transient) && d.done > furthest {
 			transient.advanced, furthest = true, d.done
@@ -139,12 +148,12 @@ func (d *download) receiveRest(ctx context.Context) error {
 
 func (d *download) receive(resp *http.Response) error {
 	partial := resp.StatusCode == http.StatusPartialContent
-	if !partial || !strings.HasPrefix(resp.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", d.done)) {
+	if !partial || !startsAt(resp, d.done) {
 		if err := d.restart(); err != nil {
 			return err
 		}
 		if partial {
-			return d.remote.unreachable(errors.New("it sent the wrong part of the file"))
+			return d.remote.unreachable(errWrongPart)
 		}
 	}
 	d.progress(d.name, d.done, d.size)
@@ -156,6 +165,10 @@ func (d *download) receive(resp *http.Response) error {
 		return d.remote.unreachable(io.ErrUnexpectedEOF)
 	}
 	return nil
+}
+
+func startsAt(resp *http.Response, offset int64) bool {
+	return strings.HasPrefix(resp.Header.Get("Content-Range"), fmt.Sprintf("bytes %d-", offset))
 }
 
 // Write stores, hashes and reports the next bytes of the file.

@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"strconv"
 	"time"
 )
 
@@ -24,6 +23,20 @@ type refusalError struct{ message string }
 
 func (e *refusalError) Error() string { return e.message }
 
+// UnfitError is the refusal of a model that has not been downloaded.
+type UnfitError struct{ error }
+
+func (e *UnfitError) Unwrap() error { return e.error }
+
+// rewordedError is an error with another message.
+type rewordedError struct {
+	err     error
+	message string
+}
+
+func (e rewordedError) Error() string { return e.message }
+func (e rewordedError) Unwrap() error { return e.err }
+
 func (c *client) unreachable(err error) error {
 	// A storage URL is signed, and so does not belong in a message.
 	var withURL *url.Error
@@ -41,9 +54,11 @@ func (c *client) checkStatus(resp *http.Response) error {
 		return nil
 	}
 	status := fmt.Sprintf("%s answered %d %s", resp.Request.URL.Host, code, http.StatusText(code))
-	if code >= http.StatusInternalServerError || code == http.StatusTooManyRequests || code == http.StatusRequestTimeout {
-		seconds, _ := strconv.ParseUint(resp.Header.Get("Retry-After"), 10, 16) // else our own pause will do
-		return &transientError{err: errors.New(status), wait: time.Duration(seconds) * time.Second}
+	if code == http.StatusTooManyRequests {
+		return &transientError{err: c.limitReached(), wait: max(untilReset(resp.Header), retryAfter(resp.Header))}
+	}
+	if code >= http.StatusInternalServerError || code == http.StatusRequestTimeout {
+		return &transientError{err: errors.New(status), wait: retryAfter(resp.Header)}
 	}
 	page := c.endpoint.JoinPath(c.repo).Redacted()
 	switch {
@@ -51,6 +66,8 @@ func (c *client) checkStatus(resp *http.Response) error {
 		status += ": the hub keeps its files there; check that no proxy or firewall blocks it"
 	case resp.Header.Get("X-Error-Code") == "GatedRepo":
 		status += ": the model is gated; accept its terms at " + page + " and set HF_TOKEN to a token of that account"
+	case resp.Header.Get("X-Error-Code") == "RevisionNotFound":
+		status += ": the repository has no such branch, tag or commit; see " + page + "/tree/main"
 	case code == http.StatusUnauthorized && c.token == "":
 		status += ": the repository is private or does not exist; check its name, or set HF_TOKEN"
 	case code == http.StatusUnauthorized:
@@ -58,7 +75,7 @@ func (c *client) checkStatus(resp *http.Response) error {
 	case code == http.StatusForbidden:
 		status += ": access is denied; ask for it at " + page + ", and check that HF_TOKEN may read the repository"
 	case code == http.StatusNotFound:
-		status += ": there is no such repository or file; check the name, and HF_TOKEN if it is private"
+		status += ": there is no such repository, revision or file; check the name, and HF_TOKEN if it is private"
 	}
 	return &refusalError{status}
 }

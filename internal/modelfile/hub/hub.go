@@ -1,5 +1,5 @@
-// Package hub fetches models named hf:OWNER/REPO[/FILE] from the Hugging Face
-// hub, into the cache that huggingface_hub and its users share.
+// Package hub fetches models from the Hugging Face hub into the cache that huggingface_hub
+// and its users share, looks at them beforehand, and lists and removes what that cache holds.
 package hub
 
 import (
@@ -11,6 +11,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/samber/lo"
+
+	"github.com/jacquard/jacquard/internal/diag/printable"
 	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
@@ -31,30 +34,127 @@ type Options struct {
 	Verify bool
 	// Checking, if set, is called like Progress as a cached file is read.
 	Checking func(file string, done, total int64)
+	// Warn, if set, is told of a long wait, and of an older version that is used. Any goroutine may call it.
+	Warn func(message string)
+	// Vet, if set, may refuse a model before its weights are downloaded. It gets the path of a copy whose files of weights
+	// end after their headers. Before that copy is made, VetConfig gets the path of a folder's config.json.
+	Vet, VetConfig func(path string) error
+	// Regardless makes their refusal a warning.
+	Regardless bool
 }
 
-// Fetch brings the newest version of a model into the cache and returns its
+func (o Options) withDefaults() Options {
+	quiet := func(string, int64, int64) {}
+	if o.Progress == nil {
+		o.Progress = quiet
+	}
+	if o.Checking == nil {
+		o.Checking = quiet
+	}
+	if o.Warn == nil {
+		o.Warn = func(string) {}
+	}
+	return o
+}
+
+// Fetch brings the revision of a model that is named, or else the newest, into the cache and returns its
 // path: a GGUF file (the first, if it is split), or a folder of safetensors with
 // its configuration and tokenizer. A cached model is used as it is when the hub
 // is out of reach or HF_HUB_OFFLINE is set.
 func Fetch(ctx context.Context, ref string, o Options) (path string, err error) {
-	r, err := parseRef(ref)
-	if err != nil {
-		return "", err
-	}
-	s, err := readSettings(o.Env)
-	if err == nil {
+	err = withReference(ref, o.Env, func(r reference, s settings) (err error) {
 		path, err = fetch(ctx, r, s, o)
+		return err
+	})
+	return path, err
+}
+
+func withReference(ref string, env environ.Snapshot, use func(reference, settings) error) error {
+	r, err := parseRef(ref, env)
+	if err != nil {
+		return err
+	}
+	s, err := readSettings(env)
+	if err == nil {
+		err = use(r, s)
 	}
 	if err != nil {
-		return "", fmt.Errorf("%s: %w", ref, err)
+		return fmt.Errorf("%s: %w", printable.Line(r.String()), err)
 	}
-	return path, nil
+	return nil
+}
+
+// Model is what Look finds.
+type Model struct {
+	// Name is the reference that names just this model.
+	Name   string `json:"name"`
+	Commit string `json:"commit,omitempty"`
+	Bytes  int64  `json:"bytes"`
+	// Path is empty unless all of the model is here.
+	Path string `json:"path,omitempty"`
+	// Others lists the repository's other GGUF models, if the hub was asked.
+	Others []string `json:"others,omitempty"`
+}
+
+// Look finds the model that Fetch would, and unless it is cached has Vet, which must be set, see it. It writes nothing to the cache.
+// The model comes with Vet's refusal too, and is nil after any other error.
+func Look(ctx context.Context, ref string, o Options) (m *Model, err error) {
+	o = o.withDefaults()
+	err = withReference(ref, o.Env, func(r reference, s settings) (err error) {
+		store := newCache(s.cache, r.repo)
+		cached, isCached := store.find(r)
+		if !s.offline {
+			m, err = lookAtHub(ctx, r, s, isCached, o)
+		}
+		switch {
+		case isCached && (s.offline || isOutOfReach(ctx, err)):
+			entry, _ := filepath.Rel(store.snapshot(cached.commit), cached.path) // it was joined to that
+			m = &Model{Name: r.naming(filepath.ToSlash(entry)), Commit: cached.commit, Path: cached.path, Bytes: BytesOf(lo.Values(cached.files))}
+			return nil
+		case s.offline:
+			return s.notCached()
+		}
+		return err
+	})
+	return m, err
+}
+
+func lookAtHub(ctx context.Context, r reference, s settings, quick bool, o Options) (*Model, error) {
+	remote := newClient(s, r.repo, o.Warn)
+	defer remote.close()
+	t, err := newTransfer(ctx, remote, newCache(s.cache, r.repo), r, quick, o)
+	defer t.close()
+	if err != nil {
+		return nil, err
+	}
+	m := &Model{Name: r.naming(t.entry), Commit: t.commit, Others: lo.Without(ggufModels(t.files), t.entry)}
+	missing := lo.Reject(t.names, func(name string, _ int) bool { return isFile(t.local(name)) })
+	if err := t.eachFile(missing, func(name string) error { return t.stat(ctx, name) }); err != nil {
+		return nil, err
+	}
+	m.Bytes = lo.SumBy(t.names, func(name string) int64 { return sizeOf(t.local(name)) + t.objects[name].size })
+	if len(missing) == 0 {
+		m.Path = t.local(t.entry)
+		return m, nil
+	}
+	err = t.inspect(ctx, o.Vet)
+	if _, unfit := errors.AsType[*UnfitError](err); err != nil && !unfit {
+		return nil, err
+	}
+	return m, err
+}
+
+// naming spells the reference with the GGUF that it chose, if it chose one.
+func (r reference) naming(entry string) string {
+	if isGGUF(entry) {
+		r.file, r.dir, r.tag = entry, "", ""
+	}
+	return r.String()
 }
 
 // Cached returns what Fetch would return offline. It writes nothing.
 func Cached(ref string, env environ.Snapshot) (path string, ok bool) {
-	r, err := parseRef(ref)
+	r, err := parseRef(ref, env)
 	if err != nil {
 		return "", false
 	}
@@ -62,14 +162,14 @@ func Cached(ref string, env environ.Snapshot) (path string, ok bool) {
 	if err != nil {
 		return "", false
 	}
-	found, ok := newCache(root, r.repo).find(r.file)
+	found, ok := newCache(root, r.repo).find(r)
 	return found.path, ok
 }
 
 // Files lists what Fetch may read for a model: all that the cache holds of its repository, and the saved token.
 func Files(ref string, env environ.Snapshot) []string {
 	paths := []string{tokenPath(env)}
-	r, refErr := parseRef(ref)
+	r, refErr := parseRef(ref, env)
 	root, rootErr := cacheRoot(env)
 	if refErr != nil || rootErr != nil {
 		return paths // Fetch reports either
@@ -94,15 +194,9 @@ func Repositories(env environ.Snapshot) (refs []string) {
 }
 
 func fetch(ctx context.Context, r reference, s settings, o Options) (string, error) {
-	quiet := func(string, int64, int64) {}
-	if o.Progress == nil {
-		o.Progress = quiet
-	}
-	if o.Checking == nil {
-		o.Checking = quiet
-	}
+	o = o.withDefaults()
 	store := newCache(s.cache, r.repo)
-	cached, isCached := store.find(r.file)
+	cached, isCached := store.find(r)
 	// useCached is for when the hub cannot be asked, for the reason given.
 	useCached := func(reason error) (string, error) {
 		if !o.Verify {
@@ -117,54 +211,51 @@ func fetch(ctx context.Context, r reference, s settings, o Options) (string, err
 		}
 		return cached.path, nil
 	}
-	if s.offline {
-		if !isCached {
-			return "", fmt.Errorf("not in the cache at %s, and %w", s.cache, errOffline)
-		}
+	switch {
+	case s.offline && !isCached:
+		return "", s.notCached()
+	case s.offline:
 		return useCached(errOffline)
+	case isCached && r.revision == cached.commit && r.file != "" && !o.Verify:
+		return cached.path, nil // a commit never changes
 	}
-	remote := newClient(s, r.repo)
-	defer remote.close()
-
-	path, err := update(ctx, remote, store, r.file, isCached, o)
-	var down *transientError
-	var refused *refusalError
-	if isCached && ctx.Err() == nil && !errors.Is(err, errDamaged) && (errors.As(err, &down) || errors.As(err, &refused)) {
+	path, err := update(ctx, r, s, isCached, o)
+	if unfit, is := errors.AsType[*UnfitError](err); is && isCached {
+		o.Warn(fmt.Sprintf("%s stays as it is cached, since what the hub has now is refused: %v", printable.Line(r.String()), unfit))
+		return useCached(err)
+	}
+	if isCached && isOutOfReach(ctx, err) {
 		return useCached(err)
 	}
 	return path, err
 }
 
-// update makes the cache hold the hub's newest version of a model.
-func update(ctx context.Context, remote *client, store cache, file string, quick bool, o Options) (string, error) {
-	rev, err := remote.newest(ctx, quick)
+func (s settings) notCached() error {
+	return fmt.Errorf("not in the cache at %s, and %w", s.cache, errOffline)
+}
+
+// isOutOfReach reports whether an error is the network's or the hub's, so that what is cached may do.
+func isOutOfReach(ctx context.Context, err error) bool {
+	_, down := errors.AsType[*transientError](err)
+	_, refused := errors.AsType[*refusalError](err)
+	_, unfit := errors.AsType[*UnfitError](err)
+	return ctx.Err() == nil && !errors.Is(err, errDamaged) && !unfit && (down || refused)
+}
+
+// update makes the cache hold what the hub now has under a reference.
+func update(ctx context.Context, r reference, s settings, quick bool, o Options) (string, error) {
+	remote := newClient(s, r.repo, o.Warn)
+	defer remote.close()
+	t, err := newTransfer(ctx, remote, newCache(s.cache, r.repo), r, quick, o)
+	defer t.close()
+	if err == nil {
+		err = t.run(ctx)
+	}
+	if err == nil {
+		err = t.store.setRef(r.revision, t.commit)
+	}
 	if err != nil {
 		return "", err
 	}
-	snapshot := store.snapshot(rev.commit)
-	entry, err := gather(rev.files, file, func(name string) (string, error) {
-		if err := checkName(name); err != nil {
-			return "", err
-		}
-		local := filepath.Join(snapshot, filepath.FromSlash(name))
-		if isFile(local) && !o.Verify {
-			return local, nil
-		}
-		d := download{remote: remote, store: store, commit: rev.commit, name: name, progress: o.Progress, checking: o.Checking}
-		switch err := d.run(ctx, local); {
-		case err == nil:
-			return local, nil
-		case d.damaged != nil:
-			return "", fmt.Errorf("%s: %w, and fetching it again failed: %w", name, errDamaged, err)
-		default:
-			return "", fmt.Errorf("downloading %s: %w", name, err)
-		}
-	})
-	if err != nil {
-		return "", err
-	}
-	if err := store.setMain(rev.commit); err != nil {
-		return "", err
-	}
-	return filepath.Join(snapshot, filepath.FromSlash(entry)), nil
+	return t.local(t.entry), nil
 }

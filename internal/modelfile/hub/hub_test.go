@@ -161,7 +161,7 @@ func TestRefusals(t *testing.T) {
 		{401, "", "hf_mine", "the token was not accepted"},
 		{403, "GatedRepo", "hf_mine", "accept its terms at http://127.0.0.1"},
 		{403, "", "", "access is denied"},
-		{404, "", "", "no such repository or file"},
+		{404, "", "", "no such repository, revision or file"},
 		{200, "", "", "does not answer as a hub does"},
 	} {
 		h := oneGGUF(t)

@@ -1,12 +1,14 @@
 package hub
 
 import (
+	"context"
 	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"slices"
@@ -29,13 +31,26 @@ type fakeHub struct {
 	env          environ.Snapshot
 	stall        time.Duration
 	verify       bool
+	options      Options
+	// free is the disk's room, if it is not 0.
+	free int64
 
 	mu     sync.Mutex
 	commit string
 	files  map[string]string
+	// others has the revisions beside main.
+	others map[string]version
+	// waits are those of a second or more, which take no time here.
+	waits    []time.Duration
+	warnings []string
 	// intercept, if set, may answer a request to either server. It reports whether it did.
 	intercept func(w http.ResponseWriter, r *http.Request) bool
 	requests  []*http.Request
+}
+
+type version struct {
+	commit string
+	files  map[string]string
 }
 
 func newFakeHub(t *testing.T, files map[string]string) *fakeHub {
@@ -53,12 +68,22 @@ func isStorage(r *http.Request) bool { return strings.HasPrefix(r.URL.Path, "/st
 func (h *fakeHub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	h.mu.Lock()
 	h.requests = append(h.requests, r)
-	commit, files, intercept := h.commit, h.files, h.intercept
+	commit, files, intercept, asked := h.commit, h.files, h.intercept, "main"
+	for name, v := range h.others {
+		if strings.HasSuffix(r.URL.EscapedPath(), "/revision/"+url.PathEscape(name)) || strings.Contains(r.URL.Path+r.URL.RawQuery, v.commit) {
+			commit, files, asked = v.commit, v.files, name
+		}
+	}
 	h.mu.Unlock()
 	if intercept != nil && intercept(w, r) {
 		return
 	}
-	if r.URL.Path == "/api/models/o/r/revision/main" {
+	if revision, ok := strings.CutPrefix(r.URL.EscapedPath(), "/api/models/o/r/revision/"); ok {
+		if revision != url.PathEscape(asked) && revision != commit {
+			w.Header().Set("X-Error-Code", "RevisionNotFound")
+			http.NotFound(w, r)
+			return
+		}
 		var siblings []map[string]string
 		for name := range files {
 			siblings = append(siblings, map[string]string{"rfilename": name})
@@ -80,7 +105,7 @@ func (h *fakeHub) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("X-Linked-Etag", `"`+lfsHash(content)+`"`)
 		w.Header().Set("X-Linked-Size", strconv.Itoa(len(content)))
 		escaped := strings.TrimPrefix(r.URL.EscapedPath(), "/o/r/resolve/"+commit)
-		http.Redirect(w, r, h.storage.URL+"/storage"+escaped+"?signature=secret", http.StatusFound)
+		http.Redirect(w, r, h.storage.URL+"/storage"+escaped+"?signature=secret&of="+commit, http.StatusFound)
 		return
 	}
 	http.ServeContent(w, r, "", time.Time{}, strings.NewReader(content))
@@ -116,7 +141,7 @@ func (h *fakeHub) ranges() []string {
 
 // fetch is Fetch without the pauses between attempts.
 func (h *fakeHub) fetch(ref string) (string, error) {
-	r, err := parseRef(ref)
+	r, err := parseRef(ref, h.env)
 	if err != nil {
 		return "", err
 	}
@@ -125,7 +150,18 @@ func (h *fakeHub) fetch(ref string) (string, error) {
 		return "", err
 	}
 	s.backoff, s.stall = 0, h.stall
-	return fetch(h.t.Context(), r, s, Options{Verify: h.verify})
+	s.sleep = func(_ context.Context, wait time.Duration) error {
+		if wait >= time.Second {
+			h.change(func() { h.waits = append(h.waits, wait.Round(time.Second)) })
+		}
+		return nil
+	}
+	if h.free > 0 {
+		s.freeSpace = func(string) (int64, bool) { return h.free, true }
+	}
+	o := h.options
+	o.Verify, o.Warn = h.verify, func(message string) { h.change(func() { h.warnings = append(h.warnings, message) }) }
+	return fetch(h.t.Context(), r, s, o)
 }
 
 // expect fetches a GGUF and checks what it holds.

@@ -2,6 +2,7 @@ package hub
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net/url"
@@ -25,10 +26,13 @@ type settings struct {
 	offline  bool
 	stall    time.Duration // how long a connection may be silent
 	backoff  time.Duration // the first pause before a retry
+	// Tests have their own clock and disk.
+	sleep     func(context.Context, time.Duration) error
+	freeSpace func(dir string) (bytes int64, known bool)
 }
 
 func readSettings(env environ.Snapshot) (settings, error) {
-	s := settings{token: readToken(env), stall: 30 * time.Second, backoff: 500 * time.Millisecond}
+	s := settings{token: readToken(env), stall: 30 * time.Second, backoff: 500 * time.Millisecond, sleep: sleep, freeSpace: freeSpace}
 	var err error
 	if s.cache, err = cacheRoot(env); err != nil {
 		return s, err

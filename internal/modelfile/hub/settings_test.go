@@ -48,8 +48,8 @@ func TestBadSettings(t *testing.T) {
 }
 
 func TestBadReferences(t *testing.T) {
-	for _, ref := range []string{"o/r", "hf:", "hf:r", "hf:../r", "hf:o--x/r", "hf:o/r?x", "hf:o/r/../m.gguf", "hf:o/r/config.json"} {
-		_, err := parseRef(ref)
+	for _, ref := range []string{"o/r", "hf:", "hf:r", "hf:../r", "hf:o--x/r", "hf:o/r?x", "hf:o/r/../m.gguf"} {
+		_, err := parseRef(ref, environ.Snapshot{})
 		assert.ErrorContains(t, err, ref)
 	}
 }
@@ -57,10 +57,11 @@ func TestBadReferences(t *testing.T) {
 func FuzzReference(f *testing.F) {
 	f.Add("hf:owner/repo.v2/Q4/m-00001-of-00002.gguf")
 	f.Fuzz(func(t *testing.T, ref string) {
-		if r, err := parseRef(ref); err == nil {
+		if r, err := parseRef(ref, environ.Snapshot{}); err == nil {
 			snapshot := newCache("root", r.repo).snapshot("commit")
+			require.True(t, strings.HasPrefix(newCache("root", r.repo).ref(r.revision), newCache("root", r.repo).ref("")))
 			require.Len(t, strings.Split(filepath.ToSlash(snapshot), "/"), 4)
-			require.True(t, strings.HasPrefix(filepath.Join(snapshot, r.file), snapshot))
+			require.True(t, strings.HasPrefix(filepath.Join(snapshot, r.dir, r.file), snapshot))
 		}
 	})
 }

@@ -90,6 +90,15 @@ func parse(data []byte, needData bool) (tensors []tensor, empty []string, err er
 	return tensors, empty, nil
 }
 
+// HeaderIsCut reports whether more of a file than its start must be read to have its header, or to know it for damaged.
+func HeaderIsCut(start []byte) bool {
+	if len(start) <= lengthBytes {
+		return true
+	}
+	length := binary.LittleEndian.Uint64(start)
+	return length <= maxHeaderBytes && lengthBytes+int(length) > len(start)
+}
+
 func headerText(data []byte) ([]byte, error) {
 	switch {
 	case lfs.IsPointer(data):
