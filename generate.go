@@ -150,6 +150,8 @@ func (m *Model) newRequest(field string, prompt []int32, g Generation, form repl
 // run passes logits from the engine to the writer, and yields chunks until the reply ends or the caller has had enough.
 func (r *request) run(ctx context.Context, sequence *engine.Sequence, wanted engine.Request, yield func(Chunk, error) bool) error {
 	w := r.writer
+	decoder := r.model.guessing.Start(sequence, wanted, w)
+	defer decoder.Close(ctx)
 	var logits []float32
 	keep := func(_ int, last []float32) { logits = last }
 	start := time.Now()
@@ -158,8 +160,6 @@ func (r *request) run(ctx context.Context, sequence *engine.Sequence, wanted eng
 		return err
 	}
 	usage := Usage{PromptTokens: len(r.tokens), CachedTokens: cached, Prefill: time.Since(start)}
-	decoder := r.model.guessing.Start(sequence, wanted, w)
-	defer decoder.Close(ctx)
 	for {
 		end, err := w.Next(logits)
 		if err != nil {

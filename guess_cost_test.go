@@ -2,6 +2,8 @@ package jacquard_test
 
 import (
 	"context"
+	"errors"
+	"log/slog"
 	"math/rand/v2"
 	"testing"
 	"testing/synctest"
@@ -125,4 +127,40 @@ func TestTheNumberOfGuessesFollowsWhatPays(t *testing.T) {
 			assert.GreaterOrEqual(t, gain, c.least, name)
 		})
 	}
+}
+
+// A process may be stopped, or a machine put to sleep, in the midst of a guess.
+func TestOneStallDoesNotEndADraftersGuesses(t *testing.T) {
+	path := testmodel.GGUF(t, "llama", dtype.Q80)
+	synctest.Test(t, func(t *testing.T) {
+		drafter := new(modeltest.Drafter)
+		model := openPriced(t, path, 0.1, drafter.Alone)
+		prompt, g, asked := digits(40, 1), exactly(model, 40), 0
+		script := alone(t, model, prompt, g)
+		drafter.Guess = func(_ context.Context, tokens []int32, _ int) (plugin.Guess, error) {
+			asked++
+			pause(lo.Ternary(asked == 10, 10000, 0.1))
+			return plugin.Guess{Token: script.LogProbs[len(tokens)-script.Usage.PromptTokens].Token, Confidence: 0.9}, nil
+		}
+		for range 2 {
+			assert.Greater(t, alone(t, model, prompt, g).Usage.GuessesAccepted, 20)
+		}
+	})
+}
+
+func TestADrafterThatIsSlowToFailPaysForThat(t *testing.T) {
+	path := testmodel.GGUF(t, "llama", dtype.Q80)
+	synctest.Test(t, func(t *testing.T) {
+		asked := 0
+		drafter := &modeltest.Drafter{Guess: func(context.Context, []int32, int) (plugin.Guess, error) {
+			asked++
+			pause(10)
+			return plugin.Guess{}, errors.New("no answer")
+		}}
+		model := openPriced(t, path, 0.1, drafter.Alone, jacquard.WithLogger(slog.New(slog.DiscardHandler)))
+		for range 5 {
+			alone(t, model, digits(40, 1), exactly(model, 10))
+		}
+		assert.Equal(t, 1, asked)
+	})
 }

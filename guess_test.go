@@ -21,6 +21,7 @@ import (
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/check/testmodel"
+	"github.com/jacquard/jacquard/internal/load"
 	"github.com/jacquard/jacquard/internal/testkit/fakegpu"
 	"github.com/jacquard/jacquard/internal/testkit/modeltest"
 )
@@ -29,6 +30,7 @@ var noGuesses = jacquard.WithDisable("spec_lookup")
 
 // The replies pass positions 128 and 256, where compressors and attention's segments end, and go round each window's ring.
 func TestGuessesChangeNoTokenOfAnyFamily(t *testing.T) {
+	t.Parallel()
 	for i, name := range testmodel.Names() {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -67,15 +69,15 @@ func TestTheNextTurnReusesTheSameAfterGuesses(t *testing.T) {
 		for read := 12; read <= 30; read += 3 {
 			turns := func() jacquard.Chunk {
 				session := lo.Must(model.NewSession())
-				text := prompt
+				var text strings.Builder
 				for chunk, err := range session.Complete(t.Context(), prompt, g) {
 					require.NoError(t, err)
-					if text += chunk.Text; len(text) >= len(prompt)+read {
+					if text.WriteString(chunk.Text); text.Len() >= read {
 						break
 					}
 				}
 				drafter.Guess = nil
-				return complete(t, session, text+"123456789", exactly(model, 3))
+				return complete(t, session, prompt+text.String()+"123456789", exactly(model, 3))
 			}
 			plain := turns()
 			drafter.Know(whole, 5)
@@ -235,5 +237,181 @@ func TestThePlanSaysHowManyGuessesAStepChecks(t *testing.T) {
 		decision := lo.Must(model.Plan().Explain("spec_lookup")).Decision
 		assert.Contains(t, decision.Reason, want)
 		assert.Equal(t, decision.Idle, complete(t, model, digits(40, 1), exactly(model, 9)).Usage.Guesses == 0, want)
+	}
+}
+
+// A recurrent state can go back to the start of its last step. A stop string of two tokens has the next prompt depart there.
+func TestTheNextTurnMayLeaveOutTheLastTokenThatWasRead(t *testing.T) {
+	drafter := new(modeltest.Drafter)
+	model, _ := modeltest.Open(t, testmodel.GGUF(t, "qwen35", dtype.TQ41S), drafter.Alone, modeltest.Guessing(3))
+	prompt := digits(50, 1)
+	whole := alone(t, model, prompt, exactly(model, 14))
+	for tokens := 3; tokens <= 14; tokens++ {
+		for _, dropped := range []int{2, 3} {
+			turns := func() jacquard.Chunk {
+				session := lo.Must(model.NewSession())
+				text := complete(t, session, prompt, exactly(model, tokens)).Text
+				drafter.Guess = nil
+				return complete(t, session, prompt+text[:tokens-dropped]+",123456789", exactly(model, 1))
+			}
+			plain := turns()
+			drafter.Know(whole, 3)
+			modeltest.SameReply(t, plain, turns())
+		}
+	}
+	assert.Positive(t, model.Stats().GuessesAccepted)
+}
+
+// vetoed is the CPU, with a function that sees each step of each model first, and may refuse it.
+type vetoed struct {
+	plugin.Backend
+	plugin.Rewinder
+	see func([]plugin.Span) error
+}
+
+type vetoedExecutor struct {
+	plugin.Executor
+	see func([]plugin.Span) error
+}
+
+func vetoing(see func([]plugin.Span) error) jacquard.Option {
+	processor := lo.Must(cpu.New(""))
+	return func(o *load.Options) {
+		withBackend(vetoed{processor, processor.(plugin.Rewinder), see})(o)
+		o.NoSelfCheck, o.Run.Threads = true, 1
+	}
+}
+
+func (v vetoed) Open(ctx context.Context, config plugin.Config) (plugin.Executor, error) {
+	inner, err := v.Backend.Open(ctx, config)
+	return vetoedExecutor{inner, v.see}, err
+}
+
+func (v vetoedExecutor) Run(ctx context.Context, step plugin.Step) error {
+	if err := v.see(step.Spans); err != nil {
+		return err
+	}
+	return v.Executor.Run(ctx, step)
+}
+
+func TestADraftModelKeepsAPromptOnlyForItsScope(t *testing.T) {
+	var tokens int64
+	path := testmodel.GGUF(t, "llama", dtype.Q80)
+	model, _ := modeltest.Open(t, path, noGuesses, jacquard.WithDraftModel(path), modeltest.Guessing(2), vetoing(func(spans []plugin.Span) error {
+		tokens += int64(len(spans[0].Tokens))
+		return nil
+	}))
+	// kept reports whether the draft model had the prompt. The scope is forgotten at a chunk, counted from 1.
+	kept := func(scope string, forgetAt int) bool {
+		g, before := exactly(model, 6), tokens-model.Stats().Tokens
+		g.CacheScope = scope
+		for _, err := range model.Complete(t.Context(), digits(100, 1), g) {
+			require.NoError(t, err)
+			if forgetAt--; forgetAt == 0 {
+				model.Forget(scope)
+			}
+		}
+		return tokens-model.Stats().Tokens-before < 100
+	}
+	assert.False(t, kept("ada", 0))
+	assert.True(t, kept("ada", 0))
+	assert.False(t, kept("bob", 0))
+	for chunk, when := range []string{"before its first guess", "after that"} {
+		kept("ada", chunk+1)
+		assert.False(t, kept("ada", 0), when)
+	}
+	model.Forget("ada")
+	assert.False(t, kept("ada", 0))
+	assert.True(t, kept("bob", 0))
+}
+
+type unready struct{ *modeltest.Drafter }
+
+func (unready) Guesser(plugin.Reply, plugin.Params) plugin.Guesser { panic("not ready") }
+
+func TestADrafterThatPanicsChangesNothing(t *testing.T) {
+	path := testmodel.GGUF(t, "llama", dtype.Q80)
+	plain, _ := modeltest.Open(t, path, noGuesses)
+	want := alone(t, plain, "1", exactly(plain, 9))
+	for cause, drafter := range map[string]plugin.Plugin{
+		"not ready": unready{new(modeltest.Drafter)},
+		"no idea":   &modeltest.Drafter{Guess: func(context.Context, []int32, int) (plugin.Guess, error) { panic("no idea") }},
+	} {
+		var log bytes.Buffer
+		model, _ := modeltest.Open(t, path, jacquard.WithPlugins(drafter), jacquard.WithEnable("scripted"), noGuesses,
+			modeltest.Guessing(4), jacquard.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
+		assert.NotPanics(t, func() { modeltest.SameReply(t, want, alone(t, model, "1", exactly(model, 9))) })
+		assert.Contains(t, log.String(), cause)
+	}
+}
+
+// With room for three pages, the guesses of the last rounds would need a fourth.
+func TestGuessesAreNotWhatRunsOutOfMemory(t *testing.T) {
+	path := testmodel.GGUF(t, "llama", dtype.Q80)
+	plain, session := modeltest.Open(t, path, noGuesses)
+	prompt, g := digits(3*pageTokens-20, 1), exactly(plain, 100)
+	read := func(from completer) (reply []jacquard.LogProb) {
+		for chunk, err := range from.Complete(t.Context(), prompt, g) {
+			require.NoError(t, err)
+			if reply = append(reply, chunk.LogProbs...); len(reply) == 18 {
+				break
+			}
+		}
+		return reply
+	}
+	want := read(session)
+	model, other := modeltest.Open(t, path, modeltest.Guessing(9), oneContext)
+	modeltest.Logits(t, other, modeltest.Tokens(800, 1), 800) // 13 pages, of 16
+	assert.Equal(t, want, read(model))
+	assert.Positive(t, model.Stats().Guesses)
+}
+
+func TestGuessingAllocatesNothingForEachToken(t *testing.T) {
+	path := testmodel.GGUF(t, "llama", dtype.Q80)
+	// A hundred more tokens are counted, so that buffers which only grow are not.
+	allocations := func(options ...jacquard.Option) float64 {
+		model, session := modeltest.Open(t, path, append(options, jacquard.WithThreads(1))...)
+		count := func(tokens int) float64 {
+			g := exactly(model, tokens)
+			return testing.AllocsPerRun(1, func() { complete(t, session, digits(40, 1), g) })
+		}
+		return count(200) - count(100)
+	}
+	plain := allocations(noGuesses)
+	for name, options := range map[string][]jacquard.Option{
+		"lookup": {modeltest.Guessing(2)}, "by what pays": nil, "a draft model": {noGuesses, jacquard.WithDraftModel(path), modeltest.Guessing(2)},
+	} {
+		assert.Less(t, allocations(options...), plain+20, name)
+	}
+}
+
+// Each reply lacks memory once, at the round that passes a position. So both wait, and the later gives up its own.
+func TestAReplyThatGivesUpItsMemoryWithinARoundIsTheSame(t *testing.T) {
+	const position = 50
+	prompts := []string{"1" + digits(30, 1), "2" + digits(30, 2)}
+	for kind, family := range cacheKinds {
+		path := testmodel.GGUF(t, family, dtype.TQ41S)
+		plain, _ := modeltest.Open(t, path, noGuesses)
+		g := exactly(plain, 30)
+		synctest.Test(t, func(t *testing.T) {
+			starts, refused := 0, map[plugin.Sequence]bool{}
+			model, session := modeltest.Open(t, path, modeltest.Guessing(3), vetoing(func(spans []plugin.Span) error {
+				pause(1)
+				for _, span := range spans {
+					if span.Position+len(span.Tokens) > position && !refused[span.Sequence] {
+						refused[span.Sequence] = len(spans) == 1 // a shared step is tried again for each alone
+						return plugin.ErrNoMemory
+					}
+				}
+				starts += lo.CountBy(spans, func(s plugin.Span) bool { return s.Position == 0 })
+				return nil
+			}))
+			require.NoError(t, session.Close())
+			for i, reply := range together(t, model, prompts, func(int) jacquard.Generation { return g }) {
+				modeltest.SameReply(t, alone(t, plain, prompts[i], g), reply)
+				assert.Positive(t, reply.Usage.Guesses, kind)
+			}
+			assert.Equal(t, 3, starts, "%s: one prompt is read again", kind)
+		})
 	}
 }

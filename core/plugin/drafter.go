@@ -12,7 +12,7 @@ type Drafter interface {
 
 // Guesser guesses the token that follows some others, which it must neither change nor keep. The first known of
 // them are the prompt and the reply so far, and the rest are earlier guesses for the same step, by any drafter.
-// After an error the reply goes on without it.
+// After an error or a panic the reply goes on without it.
 type Guesser func(ctx context.Context, tokens []int32, known int) (Guess, error)
 
 // Guess is a token that may come next. The zero value is no guess.

@@ -53,13 +53,13 @@ func (r *replier) reply(ctx context.Context, guessing *speculate.Speculator, kin
 	}
 	var logits []float32
 	request := engine.Request{Prompt: engine.Input{Tokens: r.prompt}}
+	w := &plainWriter{sampler, slices.Clone(r.prompt)}
+	decoder := guessing.Start(r.sequence, request, w)
+	defer decoder.Close(ctx)
 	if _, err := r.sequence.Prompt(ctx, request.Prompt, func(_ int, last []float32) { logits = last }); err != nil {
 		return err
 	}
 	begun()
-	w := &plainWriter{sampler, slices.Clone(r.prompt)}
-	decoder := guessing.Start(r.sequence, request, w)
-	defer decoder.Close(ctx)
 	for i := range replyTokens {
 		token, err := sampler.Next(logits, w.tokens, nil)
 		if err != nil {

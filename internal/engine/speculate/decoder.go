@@ -30,6 +30,8 @@ type Decoder struct {
 	writer   Writer
 	sources  []*source
 	draft    *draftReader
+	// private says that no prompt will go on from the reply.
+	private bool
 
 	// tokens is the text that the round began with, which has known tokens, and then its guesses.
 	tokens []int32
@@ -41,25 +43,30 @@ type Decoder struct {
 	rows  [][]float32
 	given int
 	keep  func(position int, row []float32)
+	// wide says that the step read several tokens.
+	wide bool
 	// before is the reply's last step, and alike counts those in a row that had guesses and its size.
 	before engine.Pass
 	alike  int
 }
 
-// Start begins a reply on a sequence that holds its prompt. The request is the one that the sequence serves.
+// Start begins a reply on a sequence, for the request that it serves. It comes before the prompt
+// is read, so that [DraftModel.Forget] knows of the reply from then on.
 func (s *Speculator) Start(sequence *engine.Sequence, request engine.Request, writer Writer) *Decoder {
-	d := &Decoder{model: s, sequence: sequence, writer: writer, given: sequence.Len()}
+	d := &Decoder{model: s, sequence: sequence, writer: writer, private: request.Private}
 	d.keep = func(_ int, row []float32) { d.rows = append(d.rows, row) }
 	reply := plugin.Reply{Forced: d.forced}
 	if s.Draft != nil {
-		d.draft = &draftReader{model: s.Draft, request: request}
+		d.draft = s.Draft.start(request)
 		reply.DraftModel = d.foresee(d.draft.logits)
 	}
 	if sequence.Predicts() {
 		reply.Prediction = d.foresee(d.predict)
 	}
 	for _, drafter := range s.drafters {
-		if guess := drafter.Guesser(reply, drafter.params); guess != nil {
+		if guess, err := drafter.start(reply); err != nil {
+			s.warnOf(drafter, err)
+		} else if guess != nil {
 			d.sources = append(d.sources, &source{drafter: drafter, guess: guess})
 		}
 	}
@@ -74,7 +81,7 @@ func (d *Decoder) Next(ctx context.Context, text []int32) ([]float32, error) {
 		hit := index+1 < len(d.rows) && d.tokens[last] == text[last]
 		d.score(index, text[last], hit)
 		if hit {
-			d.given++
+			d.given = len(text)
 			return d.rows[index+1], ctx.Err()
 		}
 	}
@@ -89,7 +96,7 @@ func (d *Decoder) Next(ctx context.Context, text []int32) ([]float32, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.given++
+	d.given = len(text)
 	return d.rows[0], nil
 }
 
@@ -101,6 +108,7 @@ func (d *Decoder) step(ctx context.Context, guesses int) error {
 		d.rows = d.rows[:0]
 		return err
 	}
+	d.wide = in.Len() > 1
 	if len(d.sources) > 0 {
 		d.account(guesses)
 	}
@@ -115,9 +123,18 @@ func (d *Decoder) Close(ctx context.Context) {
 	if len(d.rows) == 0 {
 		return
 	}
-	d.sequence.Reject(d.given)
-	// The reply is whole without this, and the next prompt reads what is missing.
-	_ = d.sequence.Extend(ctx, engine.Verify, engine.Input{Tokens: d.tokens[d.sequence.Len():d.given]}, engine.Results{})
+	s := d.sequence
+	if !s.Replays() || !d.wide || d.private {
+		s.Reject(d.given)
+		return
+	}
+	// A recurrent state can go back to the start of its last step, so as in a plain reply that must have one token.
+	s.Reject(d.given - 1)
+	for _, end := range [...]int{d.given - 1, d.given} {
+		if s.Extend(ctx, engine.Verify, engine.Input{Tokens: d.tokens[s.Len():end]}, engine.Results{}) != nil {
+			return // the reply is whole without this, and the next prompt reads what is missing
+		}
+	}
 }
 
 func (d *Decoder) forced(_ context.Context, tokens []int32, known int) (plugin.Guess, error) {

@@ -25,7 +25,7 @@ type DraftModel struct {
 	Kept int
 
 	mu sync.Mutex
-	// idle has the oldest first.
+	// idle has the oldest first, and busy every reply that is running, whether or not it has a sequence yet.
 	idle, busy []*draftReader
 }
 
@@ -57,6 +57,14 @@ type draftReader struct {
 	tokens   []int32
 	// row is as wide as the other model's.
 	row []float32
+}
+
+func (m *DraftModel) start(request engine.Request) *draftReader {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	r := &draftReader{model: m, request: request}
+	m.busy = append(m.busy, r)
+	return r
 }
 
 // logits is nil past the model's context, or while it lacks memory.
@@ -104,11 +112,10 @@ func (r *draftReader) open() (err error) {
 	if best >= 0 {
 		r.sequence = m.idle[best].sequence
 		m.idle = slices.Delete(m.idle, best, best+1)
-	} else if r.sequence, err = m.Engine.NewSequence(); err != nil {
-		return err
+		return nil
 	}
-	m.busy = append(m.busy, r)
-	return nil
+	r.sequence, err = m.Engine.NewSequence()
+	return err
 }
 
 func (r *draftReader) read(ctx context.Context, guessing bool) error {
@@ -129,10 +136,11 @@ func (r *draftReader) close() {
 	m := r.model
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.busy = slices.DeleteFunc(m.busy, func(other *draftReader) bool { return other == r })
 	if r.sequence == nil {
 		return
 	}
-	m.busy, m.idle = slices.DeleteFunc(m.busy, func(other *draftReader) bool { return other == r }), append(m.idle, r)
+	m.idle = append(m.idle, r)
 	r.tokens, r.row, r.request.Prompt = nil, nil, engine.Input{}
 	oldest, crowded := m.idle[0], len(m.idle) > m.Kept && !r.request.Private
 	m.drop(func(other *draftReader) bool { return other.request.Private || crowded && other == oldest })

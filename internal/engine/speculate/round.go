@@ -31,6 +31,11 @@ type source struct {
 	probing bool
 }
 
+func (s *source) next(ctx context.Context, tokens []int32, known int) (_ plugin.Guess, err error) {
+	defer survive(&err)
+	return s.guess(ctx, tokens, known)
+}
+
 // chance is that of a guess in a grade. The caller holds the mutex.
 func (s *source) chance(grade int, confidence float64) float64 {
 	return s.own.chance(grade, s.odds.chance(grade, min(confidence, mostTrusted), confidenceWeight), modelWeight)
@@ -122,28 +127,30 @@ func (d *Decoder) wants(from *source, p *prices, offered, spent float64, most in
 // ask returns a drafter's offer, which is the zero value if it has none that could be right, and what asking cost.
 func (d *Decoder) ask(ctx context.Context, from *source, p *prices) (_ offer, cost float64) {
 	s, began := d.model, time.Now()
-	guess, err := from.guess(ctx, slices.Clip(d.tokens), d.known)
+	guess, err := from.next(ctx, slices.Clip(d.tokens), d.known)
 	seconds := max(time.Since(began), time.Nanosecond).Seconds()
 	if err != nil {
 		from.guess = nil
-		if ctx.Err() == nil {
-			from.warn.Do(func() {
-				s.Logger.Warn("a reply goes on without a drafter that failed", "feature", from.name, "reason", err)
-			})
+		if ctx.Err() != nil {
+			return offer{}, 0
 		}
-		return offer{}, 0
+		s.warnOf(from.drafter, err)
 	}
-	sound := guess.Confidence > 0 && guess.Token >= 0 && int(guess.Token) < s.Vocabulary && d.writer.Allows(guess.Token, d.tokens, d.known)
+	sound := err == nil && guess.Confidence > 0 && guess.Token >= 0 && int(guess.Token) < s.Vocabulary && d.writer.Allows(guess.Token, d.tokens, d.known)
 
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if len(d.tokens)-from.seen <= 2 {
+	// A failure is timed too, or a drafter that always fails would pass for free.
+	unread := max(1, len(d.tokens)-from.seen)
+	if unread <= 2 || err != nil {
 		from.seconds = follow(from.seconds, seconds)
 	} else {
 		from.seconds = min(from.seconds, seconds)
 	}
 	from.seen = len(d.tokens)
 	if p.seconds > 0 {
+		// A stall, as when the process is stopped, must not leave a debt that no allowance could repay.
+		seconds = min(seconds, 2*float64(unread)*max(from.seconds, p.seconds))
 		from.credit, cost = from.credit-seconds/p.seconds, from.seconds/p.seconds
 	}
 	if !sound {

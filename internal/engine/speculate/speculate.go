@@ -6,6 +6,7 @@
 package speculate
 
 import (
+	"fmt"
 	"log/slog"
 	"sync"
 
@@ -53,6 +54,24 @@ type drafter struct {
 	// credit is the plain steps that it may still waste. See [Decoder.wants].
 	credit float64
 	count  Count
+}
+
+func (d *drafter) start(reply plugin.Reply) (_ plugin.Guesser, err error) {
+	defer survive(&err)
+	return d.Guesser(reply, d.params), nil
+}
+
+// survive is deferred, to turn a drafter's panic into its error.
+func survive(err *error) {
+	if cause := recover(); cause != nil {
+		*err = fmt.Errorf("it panicked: %v", cause)
+	}
+}
+
+func (s *Speculator) warnOf(d *drafter, err error) {
+	d.warn.Do(func() {
+		s.Logger.Warn("a reply goes on without a drafter that failed", "feature", d.name, "reason", err)
+	})
 }
 
 // Count is the guesses that steps have checked, and those of them that were right.
