@@ -62,8 +62,8 @@ func (f *modelFlags) register(flags *pflag.FlagSet) {
 	f.registerName(flags)
 	flags.StringVar(&f.device, "device", "", "auto, cpu, or cuda, hip, metal or vulkan with an optional :N")
 	f.gpuLayers = -1
-	flags.Var(placement{&f.gpuLayers, &f.placed}, gpuLayersFlag, "put only the last `N` layers on the GPU, or all if negative (default: as many as fit); also -ngl")
-	flags.Var(placement{&f.cpuExperts, &f.placed}, cpuExpertsFlag, "keep the routed experts of the first `N` layers on the CPU; also -ncmoe")
+	flags.Var(givenInt{&f.gpuLayers, &f.placed}, gpuLayersFlag, "put only the last `N` layers on the GPU, or all if negative (default: as many as fit); also -ngl")
+	flags.Var(givenInt{&f.cpuExperts, &f.placed}, cpuExpertsFlag, "keep the routed experts of the first `N` layers on the CPU; also -ncmoe")
 	flags.BoolVar(&f.allCPUExperts, allCPUExpertsFlag, false, "keep all routed experts on the CPU; also -cmoe")
 	flags.StringVar(&f.quant, "quant", "", "quantise on load, to q8_0, q4_0, tq4_1s or tq3_1s")
 	flags.BoolVar(&f.pure, "pure", false, "with --quant, give every matrix that type")
@@ -127,23 +127,23 @@ func (f *modelFlags) placementOptions() []jacquard.Option {
 	return nil
 }
 
-// placement is a number of layers, which notes that it was given.
-type placement struct {
-	layers *int
-	given  *bool
+// givenInt is a number, which notes that it was given.
+type givenInt struct {
+	value *int
+	given *bool
 }
 
-func (placement) Type() string { return "int" }
+func (givenInt) Type() string { return "int" }
 
-func (p placement) String() string {
+func (p givenInt) String() string {
 	if !*p.given {
 		return ""
 	}
-	return strconv.Itoa(*p.layers)
+	return strconv.Itoa(*p.value)
 }
 
-func (p placement) Set(text string) (err error) {
-	*p.layers, err = strconv.Atoi(text)
+func (p givenInt) Set(text string) (err error) {
+	*p.value, err = strconv.Atoi(text)
 	*p.given = true
 	return err
 }

@@ -25,7 +25,8 @@ type guessFlags struct {
 	draft        string
 	types        []string
 	most, layers int
-	placed       bool
+	// bounded and placed say that those two were given.
+	bounded, placed bool
 	// needless lists the flags that were given and mean nothing here.
 	needless []string
 }
@@ -36,11 +37,12 @@ func (f *guessFlags) register(flags *pflag.FlagSet) {
 		f.draft = hub.AsRef(repo)
 		return nil
 	})
-	flags.Var(placement{&f.layers, &f.placed}, draftLayersFlag, "-ngl for that model; also -ngld")
-	flags.IntVar(&f.most, "spec-draft-n-max", 0, "most guesses that a step checks (default: as many as pay)")
+	flags.Var(givenInt{&f.layers, &f.placed}, draftLayersFlag, "-ngl for that model; also -ngld")
+	flags.Var(givenInt{&f.most, &f.bounded}, "spec-draft-n-max", "check at most `N` guesses in a step (default: as many as pay)")
 	flags.StringSliceVar(&f.types, "spec-type", nil, "guess only by these `WAYS`: "+guessTypeNames())
 	for alias, name := range map[string]string{
-		"spec-draft-hf": repoDraftFlag, "spec-draft-model": draftFlag, "gpu-layers-draft": draftLayersFlag, "spec-draft-ngl": draftLayersFlag, "draft-max": "spec-draft-n-max", "draft": "spec-draft-n-max",
+		"spec-draft-hf": repoDraftFlag, "spec-draft-model": draftFlag, "gpu-layers-draft": draftLayersFlag, "spec-draft-ngl": draftLayersFlag,
+		"draft-max": "spec-draft-n-max", "draft": "spec-draft-n-max",
 	} {
 		flags.AddFlag(&pflag.Flag{Name: alias, Value: flags.Lookup(name).Value, Hidden: true})
 	}
@@ -64,6 +66,9 @@ func (f *guessFlags) options() ([]jacquard.Option, error) {
 	options := []jacquard.Option{jacquard.WithDraftModel(f.draft), jacquard.WithMaxGuesses(f.most)}
 	if f.placed {
 		options = append(options, func(o *load.Options) { o.DraftGPULayers = &f.layers })
+	}
+	if f.bounded && f.most == 0 {
+		return append(options, jacquard.WithDisable(slices.Sorted(maps.Values(guessTypes))...)), nil
 	}
 	if len(f.types) == 0 {
 		return options, nil

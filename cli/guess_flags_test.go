@@ -32,6 +32,7 @@ func TestRunTakesLlamaCppsFlagsForSpeculation(t *testing.T) {
 	}{
 		"--draft-min 2 --spec-draft-p-min 0.7": {0, "--draft-min has no effect"},
 		"-md DRAFT --spec-type ngram-simple":   {0, "the draft model (-md) is not loaded"},
+		"-md DRAFT --draft-max 0":              {0, "the draft model (-md) is not loaded"},
 		"--spec-type draft-simple":             {0, "no draft model is named (-md)"},
 		"--spec-type draft-eagle3":             {2, "draft-simple, ngram, or none"},
 		"--draft-max -1":                       {2, "--spec-type none"},

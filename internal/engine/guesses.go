@@ -46,10 +46,10 @@ func (s *Sequence) dropRejected() error {
 	if !s.rejected {
 		return nil
 	}
-	s.rejected = false
 	if kept := s.state.Rewind(s.Len()); kept != s.Len() {
 		return fmt.Errorf("after a wrong guess the back end went back to position %d, and not to %d; disable the spec_ features", kept, s.Len())
 	}
+	s.rejected = false
 	return nil
 }
 
