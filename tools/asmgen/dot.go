@@ -69,28 +69,38 @@ func (d dots) start(x memory, part int, sums ...reg.VecPhysical) {
 
 // scale turns integer sums into floats: each, less the zero point's share, times its vector's scale.
 func (d dots) scale(sums grid, scales []reg.VecPhysical, x func(token int) memory, part int) {
+	offset := !d.vnni && d.class.Zero != 0 && !d.saturates()
 	t := d.take()
 	defer d.release(t)
-	if d.vnni {
-		for v, scale := range scales {
-			d.VMULPS(d.splatFloat(carrier), scale, t)
-			for _, vectors := range sums {
-				d.VFMSUB213PS(t, scale, vectors[v])
+	if !d.vnni && (!offset || len(sums) == 1) {
+		sums.each(func(token, v int, sum reg.VecPhysical) {
+			d.VCVTDQ2PS(sum, sum)
+			if offset && v == 0 {
+				d.VBROADCASTSS(d.sumAt(x(token), part), t)
 			}
-		}
+			if offset {
+				d.VFNMADD231PS(d.splatFloat(float32(d.class.Zero)), t, sum)
+			}
+			d.VMULPS(scales[v], sum, sum)
+		})
 		return
 	}
-	offset := d.class.Zero != 0 && !d.saturates()
-	sums.each(func(token, v int, sum reg.VecPhysical) {
-		d.VCVTDQ2PS(sum, sum)
-		if offset && v == 0 {
-			d.VBROADCASTSS(d.sumAt(x(token), part), t)
+	for token := 0; offset && token < len(sums); token++ { // AVX2's sums did not start from the carrier
+		total := d.take()
+		d.VMOVUPS(d.splatFloat(carrier), t)
+		d.VBROADCASTSS(d.sumAt(x(token), part), total)
+		d.VFNMADD231PS(d.splatFloat(float32(d.class.Zero)), total, t)
+		for _, sum := range sums[token] {
+			d.VPADDD(t, sum, sum)
 		}
-		if offset {
-			d.VFNMADD231PS(d.splatFloat(float32(d.class.Zero)), t, sum)
+		d.release(total)
+	}
+	for v, scale := range scales {
+		d.VMULPS(d.splatFloat(carrier), scale, t)
+		for _, vectors := range sums {
+			d.VFMSUB213PS(t, scale, vectors[v])
 		}
-		d.VMULPS(scales[v], sum, sum)
-	})
+	}
 }
 
 // chain is how many groups' products AVX2 can add as 16-bit integers without overflow.

@@ -4608,41 +4608,43 @@ l7:
 	VPMADDWD     Y0, Y11, Y11
 	VCVTPH2PS    (SI)(R14*2), Y12
 	VCVTPH2PS    16(SI)(R14*2), Y13
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 36(R10), Y14
-	VFNMADD231PS constant46<>+0(SB), Y14, Y2
-	VMULPS       Y12, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant46<>+0(SB), Y14, Y3
-	VMULPS       Y13, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 84(R10), Y14
-	VFNMADD231PS constant46<>+0(SB), Y14, Y4
-	VMULPS       Y12, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant46<>+0(SB), Y14, Y5
-	VMULPS       Y13, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 132(R10), Y14
-	VFNMADD231PS constant46<>+0(SB), Y14, Y6
-	VMULPS       Y12, Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VFNMADD231PS constant46<>+0(SB), Y14, Y7
-	VMULPS       Y13, Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 180(R10), Y14
-	VFNMADD231PS constant46<>+0(SB), Y14, Y8
-	VMULPS       Y12, Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VFNMADD231PS constant46<>+0(SB), Y14, Y9
-	VMULPS       Y13, Y9, Y9
-	VCVTDQ2PS    Y10, Y10
-	VBROADCASTSS 228(R10), Y14
-	VFNMADD231PS constant46<>+0(SB), Y14, Y10
-	VMULPS       Y12, Y10, Y10
-	VCVTDQ2PS    Y11, Y11
-	VFNMADD231PS constant46<>+0(SB), Y14, Y11
-	VMULPS       Y13, Y11, Y11
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 36(R10), Y15
+	VFNMADD231PS constant46<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y2, Y2
+	VPADDD       Y14, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 84(R10), Y15
+	VFNMADD231PS constant46<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y4, Y4
+	VPADDD       Y14, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 132(R10), Y15
+	VFNMADD231PS constant46<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y6, Y6
+	VPADDD       Y14, Y7, Y7
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 180(R10), Y15
+	VFNMADD231PS constant46<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y8, Y8
+	VPADDD       Y14, Y9, Y9
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 228(R10), Y15
+	VFNMADD231PS constant46<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y10, Y10
+	VPADDD       Y14, Y11, Y11
+	VMULPS       constant47<>+0(SB), Y12, Y14
+	VFMSUB213PS  Y14, Y12, Y2
+	VFMSUB213PS  Y14, Y12, Y4
+	VFMSUB213PS  Y14, Y12, Y6
+	VFMSUB213PS  Y14, Y12, Y8
+	VFMSUB213PS  Y14, Y12, Y10
+	VMULPS       constant47<>+0(SB), Y13, Y14
+	VFMSUB213PS  Y14, Y13, Y3
+	VFMSUB213PS  Y14, Y13, Y5
+	VFMSUB213PS  Y14, Y13, Y7
+	VFMSUB213PS  Y14, Y13, Y9
+	VFMSUB213PS  Y14, Y13, Y11
 	VBROADCASTSS 32(R10), Y14
 	VFMADD213PS  (R15), Y14, Y2
 	VMOVUPS      Y2, (R15)
@@ -4925,34 +4927,36 @@ l13:
 	VPMADDWD     Y0, Y9, Y9
 	VCVTPH2PS    (SI)(R14*2), Y10
 	VCVTPH2PS    16(SI)(R14*2), Y11
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 36(R10), Y12
-	VFNMADD231PS constant46<>+0(SB), Y12, Y2
-	VMULPS       Y10, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant46<>+0(SB), Y12, Y3
-	VMULPS       Y11, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 84(R10), Y12
-	VFNMADD231PS constant46<>+0(SB), Y12, Y4
-	VMULPS       Y10, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant46<>+0(SB), Y12, Y5
-	VMULPS       Y11, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 132(R10), Y12
-	VFNMADD231PS constant46<>+0(SB), Y12, Y6
-	VMULPS       Y10, Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VFNMADD231PS constant46<>+0(SB), Y12, Y7
-	VMULPS       Y11, Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 180(R10), Y12
-	VFNMADD231PS constant46<>+0(SB), Y12, Y8
-	VMULPS       Y10, Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VFNMADD231PS constant46<>+0(SB), Y12, Y9
-	VMULPS       Y11, Y9, Y9
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 36(R10), Y13
+	VFNMADD231PS constant46<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y2, Y2
+	VPADDD       Y12, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 84(R10), Y13
+	VFNMADD231PS constant46<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y4, Y4
+	VPADDD       Y12, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 132(R10), Y13
+	VFNMADD231PS constant46<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y6, Y6
+	VPADDD       Y12, Y7, Y7
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 180(R10), Y13
+	VFNMADD231PS constant46<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y8, Y8
+	VPADDD       Y12, Y9, Y9
+	VMULPS       constant47<>+0(SB), Y10, Y12
+	VFMSUB213PS  Y12, Y10, Y2
+	VFMSUB213PS  Y12, Y10, Y4
+	VFMSUB213PS  Y12, Y10, Y6
+	VFMSUB213PS  Y12, Y10, Y8
+	VMULPS       constant47<>+0(SB), Y11, Y12
+	VFMSUB213PS  Y12, Y11, Y3
+	VFMSUB213PS  Y12, Y11, Y5
+	VFMSUB213PS  Y12, Y11, Y7
+	VFMSUB213PS  Y12, Y11, Y9
 	VBROADCASTSS 32(R10), Y12
 	VFMADD213PS  (R15), Y12, Y2
 	VMOVUPS      Y2, (R15)
@@ -5190,27 +5194,29 @@ l19:
 	VPMADDWD     Y0, Y7, Y7
 	VCVTPH2PS    (SI)(R14*2), Y8
 	VCVTPH2PS    16(SI)(R14*2), Y9
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 36(R10), Y10
-	VFNMADD231PS constant46<>+0(SB), Y10, Y2
-	VMULPS       Y8, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant46<>+0(SB), Y10, Y3
-	VMULPS       Y9, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 84(R10), Y10
-	VFNMADD231PS constant46<>+0(SB), Y10, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant46<>+0(SB), Y10, Y5
-	VMULPS       Y9, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 132(R10), Y10
-	VFNMADD231PS constant46<>+0(SB), Y10, Y6
-	VMULPS       Y8, Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VFNMADD231PS constant46<>+0(SB), Y10, Y7
-	VMULPS       Y9, Y7, Y7
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 36(R10), Y11
+	VFNMADD231PS constant46<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 84(R10), Y11
+	VFNMADD231PS constant46<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 132(R10), Y11
+	VFNMADD231PS constant46<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	VMULPS       constant47<>+0(SB), Y8, Y10
+	VFMSUB213PS  Y10, Y8, Y2
+	VFMSUB213PS  Y10, Y8, Y4
+	VFMSUB213PS  Y10, Y8, Y6
+	VMULPS       constant47<>+0(SB), Y9, Y10
+	VFMSUB213PS  Y10, Y9, Y3
+	VFMSUB213PS  Y10, Y9, Y5
+	VFMSUB213PS  Y10, Y9, Y7
 	VBROADCASTSS 32(R10), Y10
 	VFMADD213PS  (R15), Y10, Y2
 	VMOVUPS      Y2, (R15)
@@ -5403,20 +5409,22 @@ l25:
 	VPMADDWD     Y0, Y5, Y5
 	VCVTPH2PS    (SI)(R14*2), Y6
 	VCVTPH2PS    16(SI)(R14*2), Y7
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 36(R10), Y8
-	VFNMADD231PS constant46<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant46<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 84(R10), Y8
-	VFNMADD231PS constant46<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant46<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 36(R10), Y9
+	VFNMADD231PS constant46<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 84(R10), Y9
+	VFNMADD231PS constant46<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R15), Y8, Y2
 	VMOVUPS      Y2, (R15)
@@ -5598,6 +5606,12 @@ l29:
 l27:
 	VZEROUPPER
 	RET
+
+DATA constant47<>+0(SB)/8, $0x4b4000004b400000
+DATA constant47<>+8(SB)/8, $0x4b4000004b400000
+DATA constant47<>+16(SB)/8, $0x4b4000004b400000
+DATA constant47<>+24(SB)/8, $0x4b4000004b400000
+GLOBL constant47<>(SB), RODATA|NOPTR, $32
 
 // func packQ41AVX2(dst []byte, rows []byte, stride int, ahead []byte)
 // Requires: AVX, AVX2, MMX+
@@ -7370,25 +7384,25 @@ l2:
 	VMOVUPS     64(SI)(BX*4), Y0
 	VPSRLD      $0x07, Y0, Y1
 	VXORPS      Y0, Y1, Y1
-	VANDPS      constant47<>+0(SB), Y1, Y1
+	VANDPS      constant48<>+0(SB), Y1, Y1
 	VXORPS      Y1, Y0, Y0
 	VPSLLD      $0x07, Y1, Y1
 	VXORPS      Y1, Y0, Y0
 	VPSRLD      $0x01, Y0, Y1
 	VXORPS      Y0, Y1, Y1
-	VANDPS      constant48<>+0(SB), Y1, Y1
+	VANDPS      constant49<>+0(SB), Y1, Y1
 	VXORPS      Y1, Y0, Y0
 	VPSLLD      $0x01, Y1, Y1
 	VXORPS      Y1, Y0, Y0
 	VPSRLD      $0x0f, Y0, Y1
 	VXORPS      Y0, Y1, Y1
-	VANDPS      constant49<>+0(SB), Y1, Y1
+	VANDPS      constant50<>+0(SB), Y1, Y1
 	VXORPS      Y1, Y0, Y0
 	VPSLLD      $0x0f, Y1, Y1
 	VXORPS      Y1, Y0, Y0
 	VPSRLD      $0x03, Y0, Y1
 	VXORPS      Y0, Y1, Y1
-	VANDPS      constant50<>+0(SB), Y1, Y1
+	VANDPS      constant51<>+0(SB), Y1, Y1
 	VXORPS      Y1, Y0, Y0
 	VPSLLD      $0x03, Y1, Y1
 	VXORPS      Y1, Y0, Y0
@@ -7407,36 +7421,36 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA constant47<>+0(SB)/8, $0x00aa00aa00aa00aa
-DATA constant47<>+8(SB)/8, $0x00aa00aa00aa00aa
-DATA constant47<>+16(SB)/8, $0x00aa00aa00aa00aa
-DATA constant47<>+24(SB)/8, $0x00aa00aa00aa00aa
-GLOBL constant47<>(SB), RODATA|NOPTR, $32
-
-DATA constant48<>+0(SB)/8, $0x2222222222222222
-DATA constant48<>+8(SB)/8, $0x2222222222222222
-DATA constant48<>+16(SB)/8, $0x2222222222222222
-DATA constant48<>+24(SB)/8, $0x2222222222222222
+DATA constant48<>+0(SB)/8, $0x00aa00aa00aa00aa
+DATA constant48<>+8(SB)/8, $0x00aa00aa00aa00aa
+DATA constant48<>+16(SB)/8, $0x00aa00aa00aa00aa
+DATA constant48<>+24(SB)/8, $0x00aa00aa00aa00aa
 GLOBL constant48<>(SB), RODATA|NOPTR, $32
 
-DATA constant49<>+0(SB)/8, $0x0000aaaa0000aaaa
-DATA constant49<>+8(SB)/8, $0x0000aaaa0000aaaa
-DATA constant49<>+16(SB)/8, $0x0000aaaa0000aaaa
-DATA constant49<>+24(SB)/8, $0x0000aaaa0000aaaa
+DATA constant49<>+0(SB)/8, $0x2222222222222222
+DATA constant49<>+8(SB)/8, $0x2222222222222222
+DATA constant49<>+16(SB)/8, $0x2222222222222222
+DATA constant49<>+24(SB)/8, $0x2222222222222222
 GLOBL constant49<>(SB), RODATA|NOPTR, $32
 
-DATA constant50<>+0(SB)/8, $0x0a0a0a0a0a0a0a0a
-DATA constant50<>+8(SB)/8, $0x0a0a0a0a0a0a0a0a
-DATA constant50<>+16(SB)/8, $0x0a0a0a0a0a0a0a0a
-DATA constant50<>+24(SB)/8, $0x0a0a0a0a0a0a0a0a
+DATA constant50<>+0(SB)/8, $0x0000aaaa0000aaaa
+DATA constant50<>+8(SB)/8, $0x0000aaaa0000aaaa
+DATA constant50<>+16(SB)/8, $0x0000aaaa0000aaaa
+DATA constant50<>+24(SB)/8, $0x0000aaaa0000aaaa
 GLOBL constant50<>(SB), RODATA|NOPTR, $32
+
+DATA constant51<>+0(SB)/8, $0x0a0a0a0a0a0a0a0a
+DATA constant51<>+8(SB)/8, $0x0a0a0a0a0a0a0a0a
+DATA constant51<>+16(SB)/8, $0x0a0a0a0a0a0a0a0a
+DATA constant51<>+24(SB)/8, $0x0a0a0a0a0a0a0a0a
+GLOBL constant51<>(SB), RODATA|NOPTR, $32
 
 // func storedQ50AVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte, far bool)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·storedQ50AVX2(SB), NOSPLIT, $0-113
 	MOVQ    scratch_base+64(FP), AX
 	VMOVUPS constant44<>+0(SB), Y0
-	VMOVUPS constant51<>+0(SB), Y1
+	VMOVUPS constant52<>+0(SB), Y1
 	MOVQ    rows_len+16(FP), CX
 	VMOVUPS constant45<>+0(SB), Y2
 	MOVQ    rows_len+16(FP), DX
@@ -7504,25 +7518,25 @@ l3:
 	VMOVUPS     64(AX)(R8*4), Y4
 	VPSRLD      $0x07, Y4, Y5
 	VXORPS      Y4, Y5, Y5
-	VANDPS      constant47<>+0(SB), Y5, Y5
+	VANDPS      constant48<>+0(SB), Y5, Y5
 	VXORPS      Y5, Y4, Y4
 	VPSLLD      $0x07, Y5, Y5
 	VXORPS      Y5, Y4, Y4
 	VPSRLD      $0x01, Y4, Y5
 	VXORPS      Y4, Y5, Y5
-	VANDPS      constant48<>+0(SB), Y5, Y5
+	VANDPS      constant49<>+0(SB), Y5, Y5
 	VXORPS      Y5, Y4, Y4
 	VPSLLD      $0x01, Y5, Y5
 	VXORPS      Y5, Y4, Y4
 	VPSRLD      $0x0f, Y4, Y5
 	VXORPS      Y4, Y5, Y5
-	VANDPS      constant49<>+0(SB), Y5, Y5
+	VANDPS      constant50<>+0(SB), Y5, Y5
 	VXORPS      Y5, Y4, Y4
 	VPSLLD      $0x0f, Y5, Y5
 	VXORPS      Y5, Y4, Y4
 	VPSRLD      $0x03, Y4, Y5
 	VXORPS      Y4, Y5, Y5
-	VANDPS      constant50<>+0(SB), Y5, Y5
+	VANDPS      constant51<>+0(SB), Y5, Y5
 	VXORPS      Y5, Y4, Y4
 	VPSLLD      $0x03, Y5, Y5
 	VXORPS      Y5, Y4, Y4
@@ -7619,7 +7633,7 @@ l7:
 	VPADDD       Y8, Y5, Y5
 	VCVTDQ2PS    Y5, Y5
 	VBROADCASTSS 36(R10), Y7
-	VFNMADD231PS constant52<>+0(SB), Y7, Y5
+	VFNMADD231PS constant53<>+0(SB), Y7, Y5
 	VMULPS       Y4, Y5, Y5
 	VBROADCASTSS 32(R10), Y7
 	VFMADD231PS  Y7, Y5, Y3
@@ -7641,24 +7655,24 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA constant51<>+0(SB)/8, $0x1010101010101010
-DATA constant51<>+8(SB)/8, $0x1010101010101010
-DATA constant51<>+16(SB)/8, $0x1010101010101010
-DATA constant51<>+24(SB)/8, $0x1010101010101010
-GLOBL constant51<>(SB), RODATA|NOPTR, $32
-
-DATA constant52<>+0(SB)/8, $0x4180000041800000
-DATA constant52<>+8(SB)/8, $0x4180000041800000
-DATA constant52<>+16(SB)/8, $0x4180000041800000
-DATA constant52<>+24(SB)/8, $0x4180000041800000
+DATA constant52<>+0(SB)/8, $0x1010101010101010
+DATA constant52<>+8(SB)/8, $0x1010101010101010
+DATA constant52<>+16(SB)/8, $0x1010101010101010
+DATA constant52<>+24(SB)/8, $0x1010101010101010
 GLOBL constant52<>(SB), RODATA|NOPTR, $32
+
+DATA constant53<>+0(SB)/8, $0x4180000041800000
+DATA constant53<>+8(SB)/8, $0x4180000041800000
+DATA constant53<>+16(SB)/8, $0x4180000041800000
+DATA constant53<>+24(SB)/8, $0x4180000041800000
+GLOBL constant53<>(SB), RODATA|NOPTR, $32
 
 // func vectorQ50AVX2(sums *[32]float32, weights []byte, book *byte, x []byte, near int, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·vectorQ50AVX2(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
 	VMOVUPS constant44<>+0(SB), Y0
-	VMOVUPS constant51<>+0(SB), Y1
+	VMOVUPS constant52<>+0(SB), Y1
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x000004c0
 	JGE     l1
@@ -7834,11 +7848,11 @@ l5:
 	VPADDD       Y12, Y8, Y8
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 36(SI), Y10
-	VFNMADD231PS constant52<>+0(SB), Y10, Y7
+	VFNMADD231PS constant53<>+0(SB), Y10, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 36(SI), Y10
-	VFNMADD231PS constant52<>+0(SB), Y10, Y8
+	VFNMADD231PS constant53<>+0(SB), Y10, Y8
 	VMULPS       Y6, Y8, Y8
 	VBROADCASTSS 32(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -7864,7 +7878,7 @@ l3:
 TEXT ·unpackQ50AVX2(SB), NOSPLIT, $0-56
 	MOVQ    weights_base+24(FP), AX
 	VMOVUPS constant44<>+0(SB), Y0
-	VMOVUPS constant51<>+0(SB), Y1
+	VMOVUPS constant52<>+0(SB), Y1
 	MOVQ    tiles_base+0(FP), CX
 	MOVQ    tiles_len+8(FP), DX
 	CMPQ    DX, $0x01
@@ -7952,7 +7966,7 @@ l2:
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·directQ50AVX2(SB), NOSPLIT, $0-184
 	VMOVUPS constant44<>+0(SB), Y0
-	VMOVUPS constant51<>+0(SB), Y1
+	VMOVUPS constant52<>+0(SB), Y1
 	MOVQ    near+168(FP), AX
 	CMPQ    AX, $0x000002c0
 	JGE     l1
@@ -8009,13 +8023,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      64(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      224(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      96(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD (R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -8030,13 +8044,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      64(SI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      352(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      96(SI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 4(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -8057,13 +8071,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      64(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      480(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      96(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 8(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -8084,13 +8098,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      64(SI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      608(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      96(SI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 12(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -8117,13 +8131,13 @@ l7:
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      64(SI)(R14*4), Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      224(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      96(SI)(R14*4), Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 16(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -8139,14 +8153,14 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      64(SI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      352(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      96(SI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 20(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -8168,14 +8182,14 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      64(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      480(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      96(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 24(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -8197,14 +8211,14 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      64(SI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      608(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      96(SI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 28(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -8235,27 +8249,29 @@ l7:
 	VPADDD       Y11, Y5, Y5
 	VCVTPH2PS    (SI)(R14*2), Y6
 	VCVTPH2PS    16(SI)(R14*2), Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 36(R10), Y8
-	VFNMADD231PS constant52<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant52<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 84(R10), Y8
-	VFNMADD231PS constant52<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant52<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 132(R10), Y8
-	VFNMADD231PS constant52<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant52<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 36(R10), Y9
+	VFNMADD231PS constant53<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 84(R10), Y9
+	VFNMADD231PS constant53<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 132(R10), Y9
+	VFNMADD231PS constant53<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R15), Y8, Y0
 	VMOVUPS      Y0, (R15)
@@ -8293,7 +8309,7 @@ l5:
 l3:
 	VMOVUPS constant45<>+0(SB), Y0
 	VMOVUPS constant44<>+0(SB), Y1
-	VMOVUPS constant51<>+0(SB), Y2
+	VMOVUPS constant52<>+0(SB), Y2
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x40
@@ -8515,20 +8531,22 @@ l13:
 	VPADDD       Y10, Y6, Y6
 	VCVTPH2PS    (SI)(R14*2), Y7
 	VCVTPH2PS    16(SI)(R14*2), Y8
-	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 36(R10), Y9
-	VFNMADD231PS constant52<>+0(SB), Y9, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VFNMADD231PS constant52<>+0(SB), Y9, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 84(R10), Y9
-	VFNMADD231PS constant52<>+0(SB), Y9, Y5
-	VMULPS       Y7, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VFNMADD231PS constant52<>+0(SB), Y9, Y6
-	VMULPS       Y8, Y6, Y6
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 36(R10), Y10
+	VFNMADD231PS constant53<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y3, Y3
+	VPADDD       Y9, Y4, Y4
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 84(R10), Y10
+	VFNMADD231PS constant53<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y5, Y5
+	VPADDD       Y9, Y6, Y6
+	VMULPS       constant47<>+0(SB), Y7, Y9
+	VFMSUB213PS  Y9, Y7, Y3
+	VFMSUB213PS  Y9, Y7, Y5
+	VMULPS       constant47<>+0(SB), Y8, Y9
+	VFMSUB213PS  Y9, Y8, Y4
+	VFMSUB213PS  Y9, Y8, Y6
 	VBROADCASTSS 32(R10), Y9
 	VFMADD213PS  (R15), Y9, Y3
 	VMOVUPS      Y3, (R15)
@@ -8561,7 +8579,7 @@ l11:
 l9:
 	VMOVUPS constant45<>+0(SB), Y0
 	VMOVUPS constant44<>+0(SB), Y1
-	VMOVUPS constant51<>+0(SB), Y2
+	VMOVUPS constant52<>+0(SB), Y2
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x20
@@ -8743,10 +8761,10 @@ l19:
 	VCVTPH2PS    16(SI)(R14*2), Y6
 	VCVTDQ2PS    Y3, Y3
 	VBROADCASTSS 36(R10), Y7
-	VFNMADD231PS constant52<>+0(SB), Y7, Y3
+	VFNMADD231PS constant53<>+0(SB), Y7, Y3
 	VMULPS       Y5, Y3, Y3
 	VCVTDQ2PS    Y4, Y4
-	VFNMADD231PS constant52<>+0(SB), Y7, Y4
+	VFNMADD231PS constant53<>+0(SB), Y7, Y4
 	VMULPS       Y6, Y4, Y4
 	VBROADCASTSS 32(R10), Y7
 	VFMADD213PS  (R15), Y7, Y3
@@ -8853,25 +8871,25 @@ l2:
 	VMOVUPS     128(SI)(BX*4), Y0
 	VPSRLD      $0x07, Y0, Y1
 	VXORPS      Y0, Y1, Y1
-	VANDPS      constant47<>+0(SB), Y1, Y1
+	VANDPS      constant48<>+0(SB), Y1, Y1
 	VXORPS      Y1, Y0, Y0
 	VPSLLD      $0x07, Y1, Y1
 	VXORPS      Y1, Y0, Y0
 	VPSRLD      $0x01, Y0, Y1
 	VXORPS      Y0, Y1, Y1
-	VANDPS      constant48<>+0(SB), Y1, Y1
+	VANDPS      constant49<>+0(SB), Y1, Y1
 	VXORPS      Y1, Y0, Y0
 	VPSLLD      $0x01, Y1, Y1
 	VXORPS      Y1, Y0, Y0
 	VPSRLD      $0x0f, Y0, Y1
 	VXORPS      Y0, Y1, Y1
-	VANDPS      constant49<>+0(SB), Y1, Y1
+	VANDPS      constant50<>+0(SB), Y1, Y1
 	VXORPS      Y1, Y0, Y0
 	VPSLLD      $0x0f, Y1, Y1
 	VXORPS      Y1, Y0, Y0
 	VPSRLD      $0x03, Y0, Y1
 	VXORPS      Y0, Y1, Y1
-	VANDPS      constant50<>+0(SB), Y1, Y1
+	VANDPS      constant51<>+0(SB), Y1, Y1
 	VXORPS      Y1, Y0, Y0
 	VPSLLD      $0x03, Y1, Y1
 	VXORPS      Y1, Y0, Y0
@@ -8895,7 +8913,7 @@ l3:
 TEXT ·storedQ51AVX2(SB), NOSPLIT, $0-113
 	MOVQ    scratch_base+64(FP), AX
 	VMOVUPS constant44<>+0(SB), Y0
-	VMOVUPS constant51<>+0(SB), Y1
+	VMOVUPS constant52<>+0(SB), Y1
 	MOVQ    rows_len+16(FP), CX
 	VMOVUPS constant45<>+0(SB), Y2
 	MOVQ    rows_len+16(FP), DX
@@ -8972,25 +8990,25 @@ l3:
 	VMOVUPS     128(AX)(R8*4), Y4
 	VPSRLD      $0x07, Y4, Y5
 	VXORPS      Y4, Y5, Y5
-	VANDPS      constant47<>+0(SB), Y5, Y5
+	VANDPS      constant48<>+0(SB), Y5, Y5
 	VXORPS      Y5, Y4, Y4
 	VPSLLD      $0x07, Y5, Y5
 	VXORPS      Y5, Y4, Y4
 	VPSRLD      $0x01, Y4, Y5
 	VXORPS      Y4, Y5, Y5
-	VANDPS      constant48<>+0(SB), Y5, Y5
+	VANDPS      constant49<>+0(SB), Y5, Y5
 	VXORPS      Y5, Y4, Y4
 	VPSLLD      $0x01, Y5, Y5
 	VXORPS      Y5, Y4, Y4
 	VPSRLD      $0x0f, Y4, Y5
 	VXORPS      Y4, Y5, Y5
-	VANDPS      constant49<>+0(SB), Y5, Y5
+	VANDPS      constant50<>+0(SB), Y5, Y5
 	VXORPS      Y5, Y4, Y4
 	VPSLLD      $0x0f, Y5, Y5
 	VXORPS      Y5, Y4, Y4
 	VPSRLD      $0x03, Y4, Y5
 	VXORPS      Y4, Y5, Y5
-	VANDPS      constant50<>+0(SB), Y5, Y5
+	VANDPS      constant51<>+0(SB), Y5, Y5
 	VXORPS      Y5, Y4, Y4
 	VPSLLD      $0x03, Y5, Y5
 	VXORPS      Y5, Y4, Y4
@@ -9115,7 +9133,7 @@ l5:
 TEXT ·vectorQ51AVX2(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
 	VMOVUPS constant44<>+0(SB), Y0
-	VMOVUPS constant51<>+0(SB), Y1
+	VMOVUPS constant52<>+0(SB), Y1
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00000500
 	JGE     l1
@@ -9322,7 +9340,7 @@ l3:
 TEXT ·unpackQ51AVX2(SB), NOSPLIT, $0-56
 	MOVQ    weights_base+24(FP), AX
 	VMOVUPS constant44<>+0(SB), Y0
-	VMOVUPS constant51<>+0(SB), Y1
+	VMOVUPS constant52<>+0(SB), Y1
 	MOVQ    tiles_base+0(FP), CX
 	MOVQ    tiles_len+8(FP), DX
 	CMPQ    DX, $0x01
@@ -9412,7 +9430,7 @@ l2:
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·directQ51AVX2(SB), NOSPLIT, $0-184
 	VMOVUPS constant44<>+0(SB), Y0
-	VMOVUPS constant51<>+0(SB), Y1
+	VMOVUPS constant52<>+0(SB), Y1
 	MOVQ    near+168(FP), AX
 	CMPQ    AX, $0x00000300
 	JGE     l1
@@ -9469,13 +9487,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      128(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      288(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      160(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD (R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -9490,13 +9508,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      128(SI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      416(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      160(SI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 4(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -9517,13 +9535,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      128(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      544(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      160(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 8(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -9544,13 +9562,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      128(SI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      672(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      160(SI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 12(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -9577,13 +9595,13 @@ l7:
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      128(SI)(R14*4), Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      288(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      160(SI)(R14*4), Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 16(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -9599,14 +9617,14 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      128(SI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      416(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      160(SI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 20(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -9628,14 +9646,14 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      128(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      544(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      160(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 24(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -9657,14 +9675,14 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      128(SI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      672(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      160(SI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 28(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -9755,7 +9773,7 @@ l5:
 l3:
 	VMOVUPS constant45<>+0(SB), Y0
 	VMOVUPS constant44<>+0(SB), Y1
-	VMOVUPS constant51<>+0(SB), Y2
+	VMOVUPS constant52<>+0(SB), Y2
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x40
@@ -10025,7 +10043,7 @@ l11:
 l9:
 	VMOVUPS constant45<>+0(SB), Y0
 	VMOVUPS constant44<>+0(SB), Y1
-	VMOVUPS constant51<>+0(SB), Y2
+	VMOVUPS constant52<>+0(SB), Y2
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x20
@@ -10702,28 +10720,28 @@ l3:
 	PREFETCHT0 4288(BX)
 	PREFETCHT0 4352(BX)
 	VMOVUPS    64(AX)(SI*4), Y0
-	VXORPS     constant53<>+0(SB), Y0, Y0
+	VXORPS     constant54<>+0(SB), Y0, Y0
 	VMOVUPS    Y0, (CX)(SI*4)
 	VMOVUPS    192(AX)(SI*4), Y0
-	VXORPS     constant53<>+0(SB), Y0, Y0
+	VXORPS     constant54<>+0(SB), Y0, Y0
 	VMOVUPS    Y0, 128(CX)(SI*4)
 	VMOVUPS    320(AX)(SI*4), Y0
-	VXORPS     constant53<>+0(SB), Y0, Y0
+	VXORPS     constant54<>+0(SB), Y0, Y0
 	VMOVUPS    Y0, 256(CX)(SI*4)
 	VMOVUPS    448(AX)(SI*4), Y0
-	VXORPS     constant53<>+0(SB), Y0, Y0
+	VXORPS     constant54<>+0(SB), Y0, Y0
 	VMOVUPS    Y0, 384(CX)(SI*4)
 	VMOVUPS    576(AX)(SI*4), Y0
-	VXORPS     constant53<>+0(SB), Y0, Y0
+	VXORPS     constant54<>+0(SB), Y0, Y0
 	VMOVUPS    Y0, 512(CX)(SI*4)
 	VMOVUPS    704(AX)(SI*4), Y0
-	VXORPS     constant53<>+0(SB), Y0, Y0
+	VXORPS     constant54<>+0(SB), Y0, Y0
 	VMOVUPS    Y0, 640(CX)(SI*4)
 	VMOVUPS    832(AX)(SI*4), Y0
-	VXORPS     constant53<>+0(SB), Y0, Y0
+	VXORPS     constant54<>+0(SB), Y0, Y0
 	VMOVUPS    Y0, 768(CX)(SI*4)
 	VMOVUPS    960(AX)(SI*4), Y0
-	VXORPS     constant53<>+0(SB), Y0, Y0
+	VXORPS     constant54<>+0(SB), Y0, Y0
 	VMOVUPS    Y0, 896(CX)(SI*4)
 	VMOVUPS    Y1, 1024(CX)(SI*4)
 	ADDQ       $+320, BX
@@ -10740,11 +10758,11 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA constant53<>+0(SB)/8, $0x8080808080808080
-DATA constant53<>+8(SB)/8, $0x8080808080808080
-DATA constant53<>+16(SB)/8, $0x8080808080808080
-DATA constant53<>+24(SB)/8, $0x8080808080808080
-GLOBL constant53<>(SB), RODATA|NOPTR, $32
+DATA constant54<>+0(SB)/8, $0x8080808080808080
+DATA constant54<>+8(SB)/8, $0x8080808080808080
+DATA constant54<>+16(SB)/8, $0x8080808080808080
+DATA constant54<>+24(SB)/8, $0x8080808080808080
+GLOBL constant54<>(SB), RODATA|NOPTR, $32
 
 // func directQ80AVX2(sums []float32, streams [4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
@@ -12633,12 +12651,12 @@ l3:
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·storedQ2KAVX2(SB), NOSPLIT, $0-113
 	MOVQ    scratch_base+64(FP), AX
-	VMOVUPS constant54<>+0(SB), Y0
+	VMOVUPS constant55<>+0(SB), Y0
 	MOVQ    rows_len+16(FP), CX
 	VMOVUPS constant45<>+0(SB), Y1
 	MOVQ    rows_len+16(FP), DX
 	MOVQ    rows_base+8(FP), SI
-	VMOVUPS constant55<>+0(SB), Y2
+	VMOVUPS constant56<>+0(SB), Y2
 	SHRQ    $0x05, DX
 	LEAQ    (DX)(DX*2), BX
 	XORQ    R8, R8
@@ -12783,7 +12801,7 @@ l4:
 	JE         l5
 	VCVTPH2PS  2560(AX)(R8*2), Y4
 	VCVTPH2PS  2624(AX)(R8*2), Y5
-	VMULPS     constant56<>+0(SB), Y5, Y5
+	VMULPS     constant57<>+0(SB), Y5, Y5
 	CMPB       far+112(FP), $0x00
 	JNE        l6
 	PREFETCHT0 (CX)
@@ -13480,29 +13498,29 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA constant54<>+0(SB)/8, $0x0303030303030303
-DATA constant54<>+8(SB)/8, $0x0303030303030303
-DATA constant54<>+16(SB)/8, $0x0303030303030303
-DATA constant54<>+24(SB)/8, $0x0303030303030303
-GLOBL constant54<>(SB), RODATA|NOPTR, $32
-
-DATA constant55<>+0(SB)/8, $0x0000000f0000000f
-DATA constant55<>+8(SB)/8, $0x0000000f0000000f
-DATA constant55<>+16(SB)/8, $0x0000000f0000000f
-DATA constant55<>+24(SB)/8, $0x0000000f0000000f
+DATA constant55<>+0(SB)/8, $0x0303030303030303
+DATA constant55<>+8(SB)/8, $0x0303030303030303
+DATA constant55<>+16(SB)/8, $0x0303030303030303
+DATA constant55<>+24(SB)/8, $0x0303030303030303
 GLOBL constant55<>(SB), RODATA|NOPTR, $32
 
-DATA constant56<>+0(SB)/8, $0xbf800000bf800000
-DATA constant56<>+8(SB)/8, $0xbf800000bf800000
-DATA constant56<>+16(SB)/8, $0xbf800000bf800000
-DATA constant56<>+24(SB)/8, $0xbf800000bf800000
+DATA constant56<>+0(SB)/8, $0x0000000f0000000f
+DATA constant56<>+8(SB)/8, $0x0000000f0000000f
+DATA constant56<>+16(SB)/8, $0x0000000f0000000f
+DATA constant56<>+24(SB)/8, $0x0000000f0000000f
 GLOBL constant56<>(SB), RODATA|NOPTR, $32
+
+DATA constant57<>+0(SB)/8, $0xbf800000bf800000
+DATA constant57<>+8(SB)/8, $0xbf800000bf800000
+DATA constant57<>+16(SB)/8, $0xbf800000bf800000
+DATA constant57<>+24(SB)/8, $0xbf800000bf800000
+GLOBL constant57<>(SB), RODATA|NOPTR, $32
 
 // func vectorQ2KAVX2(sums *[32]float32, weights []byte, book *byte, x []byte, near int, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·vectorQ2KAVX2(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant54<>+0(SB), Y0
+	VMOVUPS constant55<>+0(SB), Y0
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00000c80
 	JGE     l1
@@ -13524,11 +13542,11 @@ l2:
 l4:
 	VCVTPH2PS  2560(AX)(R9*2), Y4
 	VCVTPH2PS  2624(AX)(R9*2), Y5
-	VMULPS     constant56<>+0(SB), Y5, Y5
+	VMULPS     constant57<>+0(SB), Y5, Y5
 	VMOVUPS    (BX)(R9*4), Y2
 	VCVTPH2PS  2576(AX)(R9*2), Y6
 	VCVTPH2PS  2640(AX)(R9*2), Y7
-	VMULPS     constant56<>+0(SB), Y7, Y7
+	VMULPS     constant57<>+0(SB), Y7, Y7
 	VMOVUPS    32(BX)(R9*4), Y3
 	TESTQ      DX, DX
 	JE         l5
@@ -13567,13 +13585,13 @@ l5:
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      (AX)(R9*4), Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      32(AX)(R9*4), Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
@@ -13581,13 +13599,13 @@ l5:
 	VBROADCASTSS 40(SI), Y11
 	VMOVUPS      (AX)(R9*4), Y10
 	VPSRLD       $0x04, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      32(AX)(R9*4), Y10
 	VPSRLD       $0x04, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
@@ -13624,14 +13642,14 @@ l5:
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      (AX)(R9*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      32(AX)(R9*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
@@ -13639,13 +13657,13 @@ l5:
 	VBROADCASTSS 44(SI), Y11
 	VMOVUPS      (AX)(R9*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      32(AX)(R9*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
@@ -13708,14 +13726,14 @@ l6:
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      (AX)(R9*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      32(AX)(R9*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
@@ -13723,13 +13741,13 @@ l6:
 	VBROADCASTSS 88(SI), Y11
 	VMOVUPS      (AX)(R9*4), Y10
 	VPSRLD       $0x14, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      32(AX)(R9*4), Y10
 	VPSRLD       $0x14, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
@@ -13782,14 +13800,14 @@ l6:
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      (AX)(R9*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      32(AX)(R9*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
@@ -13797,13 +13815,13 @@ l6:
 	VBROADCASTSS 92(SI), Y11
 	VMOVUPS      (AX)(R9*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      32(AX)(R9*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
@@ -13863,13 +13881,13 @@ l7:
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      128(AX)(R9*4), Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      160(AX)(R9*4), Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
@@ -13877,13 +13895,13 @@ l7:
 	VBROADCASTSS 136(SI), Y11
 	VMOVUPS      128(AX)(R9*4), Y10
 	VPSRLD       $0x04, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      160(AX)(R9*4), Y10
 	VPSRLD       $0x04, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
@@ -13936,14 +13954,14 @@ l7:
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      128(AX)(R9*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      160(AX)(R9*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
@@ -13951,13 +13969,13 @@ l7:
 	VBROADCASTSS 140(SI), Y11
 	VMOVUPS      128(AX)(R9*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      160(AX)(R9*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
@@ -14020,14 +14038,14 @@ l8:
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      128(AX)(R9*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      160(AX)(R9*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
@@ -14035,13 +14053,13 @@ l8:
 	VBROADCASTSS 184(SI), Y11
 	VMOVUPS      128(AX)(R9*4), Y10
 	VPSRLD       $0x14, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      160(AX)(R9*4), Y10
 	VPSRLD       $0x14, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
@@ -14094,14 +14112,14 @@ l8:
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      128(AX)(R9*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      160(AX)(R9*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
@@ -14109,13 +14127,13 @@ l8:
 	VBROADCASTSS 188(SI), Y11
 	VMOVUPS      128(AX)(R9*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      160(AX)(R9*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
@@ -14161,13 +14179,13 @@ l9:
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      256(AX)(R9*4), Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      288(AX)(R9*4), Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
@@ -14175,13 +14193,13 @@ l9:
 	VBROADCASTSS 232(SI), Y11
 	VMOVUPS      256(AX)(R9*4), Y10
 	VPSRLD       $0x04, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      288(AX)(R9*4), Y10
 	VPSRLD       $0x04, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
@@ -14218,14 +14236,14 @@ l9:
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      256(AX)(R9*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      288(AX)(R9*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
@@ -14233,13 +14251,13 @@ l9:
 	VBROADCASTSS 236(SI), Y11
 	VMOVUPS      256(AX)(R9*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      288(AX)(R9*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
@@ -14300,14 +14318,14 @@ l10:
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      256(AX)(R9*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      288(AX)(R9*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
@@ -14315,13 +14333,13 @@ l10:
 	VBROADCASTSS 280(SI), Y11
 	VMOVUPS      256(AX)(R9*4), Y10
 	VPSRLD       $0x14, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      288(AX)(R9*4), Y10
 	VPSRLD       $0x14, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
@@ -14374,14 +14392,14 @@ l10:
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      256(AX)(R9*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      288(AX)(R9*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
@@ -14389,13 +14407,13 @@ l10:
 	VBROADCASTSS 284(SI), Y11
 	VMOVUPS      256(AX)(R9*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      288(AX)(R9*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
@@ -14457,13 +14475,13 @@ l11:
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      384(AX)(R9*4), Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      416(AX)(R9*4), Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
@@ -14471,13 +14489,13 @@ l11:
 	VBROADCASTSS 328(SI), Y11
 	VMOVUPS      384(AX)(R9*4), Y10
 	VPSRLD       $0x04, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      416(AX)(R9*4), Y10
 	VPSRLD       $0x04, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
@@ -14530,14 +14548,14 @@ l11:
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      384(AX)(R9*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      416(AX)(R9*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
@@ -14545,13 +14563,13 @@ l11:
 	VBROADCASTSS 332(SI), Y11
 	VMOVUPS      384(AX)(R9*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      416(AX)(R9*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
@@ -14614,14 +14632,14 @@ l12:
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      384(AX)(R9*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      416(AX)(R9*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
@@ -14629,13 +14647,13 @@ l12:
 	VBROADCASTSS 376(SI), Y11
 	VMOVUPS      384(AX)(R9*4), Y10
 	VPSRLD       $0x14, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      416(AX)(R9*4), Y10
 	VPSRLD       $0x14, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
@@ -14688,14 +14706,14 @@ l12:
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      384(AX)(R9*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      416(AX)(R9*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
@@ -14703,13 +14721,13 @@ l12:
 	VBROADCASTSS 380(SI), Y11
 	VMOVUPS      384(AX)(R9*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      416(AX)(R9*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
@@ -14736,7 +14754,7 @@ l3:
 // Requires: AVX, AVX2, F16C, MMX+
 TEXT ·unpackQ2KAVX2(SB), NOSPLIT, $0-56
 	MOVQ    weights_base+24(FP), AX
-	VMOVUPS constant54<>+0(SB), Y0
+	VMOVUPS constant55<>+0(SB), Y0
 	MOVQ    tiles_base+0(FP), CX
 	MOVQ    tiles_len+8(FP), DX
 	CMPQ    DX, $0x08
@@ -14749,7 +14767,7 @@ l1:
 l3:
 	VCVTPH2PS  2560(AX)(SI*2), Y2
 	VCVTPH2PS  2624(AX)(SI*2), Y3
-	VMULPS     constant56<>+0(SB), Y3, Y3
+	VMULPS     constant57<>+0(SB), Y3, Y3
 	PREFETCHT0 4096(BX)
 	VANDPS     512(AX)(SI*4), Y0, Y1
 	VMOVUPS    Y1, (CX)(SI*4)
@@ -14768,25 +14786,25 @@ l3:
 	VANDPS     1408(AX)(SI*4), Y0, Y1
 	VMOVUPS    Y1, 896(CX)(SI*4)
 	VMOVUPS    (AX)(SI*4), Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 1024(CX)(SI*4)
 	VMOVUPS    (AX)(SI*4), Y1
 	VPSRLD     $0x08, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 1152(CX)(SI*4)
 	VMOVUPS    (AX)(SI*4), Y1
 	VPSRLD     $0x04, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 1280(CX)(SI*4)
 	VMOVUPS    (AX)(SI*4), Y1
 	VPSRLD     $0x0c, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 1408(CX)(SI*4)
@@ -14825,25 +14843,25 @@ l3:
 	VMOVUPS    Y1, 3840(CX)(SI*4)
 	VMOVUPS    (AX)(SI*4), Y1
 	VPSRLD     $0x10, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 3968(CX)(SI*4)
 	VMOVUPS    (AX)(SI*4), Y1
 	VPSRLD     $0x18, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 4096(CX)(SI*4)
 	VMOVUPS    (AX)(SI*4), Y1
 	VPSRLD     $0x14, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 4224(CX)(SI*4)
 	VMOVUPS    (AX)(SI*4), Y1
 	VPSRLD     $0x1c, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 4352(CX)(SI*4)
@@ -14882,25 +14900,25 @@ l3:
 	VANDPS     Y1, Y0, Y1
 	VMOVUPS    Y1, 6784(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 6912(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y1
 	VPSRLD     $0x08, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 7040(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y1
 	VPSRLD     $0x04, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 7168(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y1
 	VPSRLD     $0x0c, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 7296(CX)(SI*4)
@@ -14939,25 +14957,25 @@ l3:
 	VMOVUPS    Y1, 9728(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y1
 	VPSRLD     $0x10, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 9856(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y1
 	VPSRLD     $0x18, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 9984(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y1
 	VPSRLD     $0x14, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 10112(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y1
 	VPSRLD     $0x1c, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 10240(CX)(SI*4)
@@ -14979,25 +14997,25 @@ l3:
 	VANDPS     2432(AX)(SI*4), Y0, Y1
 	VMOVUPS    Y1, 12672(CX)(SI*4)
 	VMOVUPS    256(AX)(SI*4), Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 12800(CX)(SI*4)
 	VMOVUPS    256(AX)(SI*4), Y1
 	VPSRLD     $0x08, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 12928(CX)(SI*4)
 	VMOVUPS    256(AX)(SI*4), Y1
 	VPSRLD     $0x04, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 13056(CX)(SI*4)
 	VMOVUPS    256(AX)(SI*4), Y1
 	VPSRLD     $0x0c, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 13184(CX)(SI*4)
@@ -15037,25 +15055,25 @@ l3:
 	VMOVUPS    Y1, 15616(CX)(SI*4)
 	VMOVUPS    256(AX)(SI*4), Y1
 	VPSRLD     $0x10, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 15744(CX)(SI*4)
 	VMOVUPS    256(AX)(SI*4), Y1
 	VPSRLD     $0x18, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 15872(CX)(SI*4)
 	VMOVUPS    256(AX)(SI*4), Y1
 	VPSRLD     $0x14, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 16000(CX)(SI*4)
 	VMOVUPS    256(AX)(SI*4), Y1
 	VPSRLD     $0x1c, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 16128(CX)(SI*4)
@@ -15093,25 +15111,25 @@ l3:
 	VANDPS     Y1, Y0, Y1
 	VMOVUPS    Y1, 18560(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 18688(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y1
 	VPSRLD     $0x08, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 18816(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y1
 	VPSRLD     $0x04, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 18944(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y1
 	VPSRLD     $0x0c, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 19072(CX)(SI*4)
@@ -15151,25 +15169,25 @@ l3:
 	VMOVUPS    Y1, 21504(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y1
 	VPSRLD     $0x10, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 21632(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y1
 	VPSRLD     $0x18, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 21760(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y1
 	VPSRLD     $0x14, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 21888(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y1
 	VPSRLD     $0x1c, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 22016(CX)(SI*4)
@@ -15387,13 +15405,13 @@ l3:
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·storedQ3KAVX2(SB), NOSPLIT, $0-113
 	MOVQ    scratch_base+64(FP), AX
-	VMOVUPS constant54<>+0(SB), Y0
-	VMOVUPS constant57<>+0(SB), Y1
+	VMOVUPS constant55<>+0(SB), Y0
+	VMOVUPS constant58<>+0(SB), Y1
 	MOVQ    rows_len+16(FP), CX
 	VMOVUPS constant45<>+0(SB), Y2
 	MOVQ    rows_len+16(FP), DX
 	MOVQ    rows_base+8(FP), SI
-	VMOVUPS constant55<>+0(SB), Y3
+	VMOVUPS constant56<>+0(SB), Y3
 	SHRQ    $0x05, DX
 	LEAQ    (DX)(DX*2), BX
 	XORQ    R8, R8
@@ -15610,14 +15628,14 @@ l7:
 	VANDPS       3072(AX)(R8*4), Y3, Y7
 	VMOVUPS      3328(AX)(R8*4), Y8
 	VPSLLD       $0x04, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 40(R10), Y8
-	VFNMADD231PS constant60<>+0(SB), Y8, Y6
+	VFNMADD231PS constant61<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 32(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -15658,14 +15676,14 @@ l7:
 	VANDPS       Y7, Y3, Y7
 	VMOVUPS      3328(AX)(R8*4), Y8
 	VPSRLD       $0x04, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 44(R10), Y8
-	VFNMADD231PS constant60<>+0(SB), Y8, Y6
+	VFNMADD231PS constant61<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 32(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -15725,14 +15743,14 @@ l9:
 	VANDPS       Y7, Y3, Y7
 	VMOVUPS      3328(AX)(R8*4), Y8
 	VPSRLD       $0x0c, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 88(R10), Y8
-	VFNMADD231PS constant60<>+0(SB), Y8, Y6
+	VFNMADD231PS constant61<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 80(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -15781,14 +15799,14 @@ l9:
 	VANDPS       Y7, Y3, Y7
 	VMOVUPS      3328(AX)(R8*4), Y8
 	VPSRLD       $0x14, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 92(R10), Y8
-	VFNMADD231PS constant60<>+0(SB), Y8, Y6
+	VFNMADD231PS constant61<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 80(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -15838,14 +15856,14 @@ l11:
 	VANDPS       3200(AX)(R8*4), Y3, Y7
 	VMOVUPS      3328(AX)(R8*4), Y8
 	VPSLLD       $0x02, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 136(R10), Y8
-	VFNMADD231PS constant60<>+0(SB), Y8, Y6
+	VFNMADD231PS constant61<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 128(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -15886,14 +15904,14 @@ l11:
 	VANDPS       Y7, Y3, Y7
 	VMOVUPS      3328(AX)(R8*4), Y8
 	VPSRLD       $0x06, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 140(R10), Y8
-	VFNMADD231PS constant60<>+0(SB), Y8, Y6
+	VFNMADD231PS constant61<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 128(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -15953,14 +15971,14 @@ l13:
 	VANDPS       Y7, Y3, Y7
 	VMOVUPS      3328(AX)(R8*4), Y8
 	VPSRLD       $0x0e, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 184(R10), Y8
-	VFNMADD231PS constant60<>+0(SB), Y8, Y6
+	VFNMADD231PS constant61<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 176(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -16009,14 +16027,14 @@ l13:
 	VANDPS       Y7, Y3, Y7
 	VMOVUPS      3328(AX)(R8*4), Y8
 	VPSRLD       $0x16, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 188(R10), Y8
-	VFNMADD231PS constant60<>+0(SB), Y8, Y6
+	VFNMADD231PS constant61<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 176(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -16065,14 +16083,14 @@ l15:
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y3, Y7
 	VMOVUPS      3328(AX)(R8*4), Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 232(R10), Y8
-	VFNMADD231PS constant60<>+0(SB), Y8, Y6
+	VFNMADD231PS constant61<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 224(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -16113,14 +16131,14 @@ l15:
 	VANDPS       Y7, Y3, Y7
 	VMOVUPS      3328(AX)(R8*4), Y8
 	VPSRLD       $0x08, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 236(R10), Y8
-	VFNMADD231PS constant60<>+0(SB), Y8, Y6
+	VFNMADD231PS constant61<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 224(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -16180,14 +16198,14 @@ l17:
 	VANDPS       Y7, Y3, Y7
 	VMOVUPS      3328(AX)(R8*4), Y8
 	VPSRLD       $0x10, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 280(R10), Y8
-	VFNMADD231PS constant60<>+0(SB), Y8, Y6
+	VFNMADD231PS constant61<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 272(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -16236,14 +16254,14 @@ l17:
 	VANDPS       Y7, Y3, Y7
 	VMOVUPS      3328(AX)(R8*4), Y8
 	VPSRLD       $0x18, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 284(R10), Y8
-	VFNMADD231PS constant60<>+0(SB), Y8, Y6
+	VFNMADD231PS constant61<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 272(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -16303,14 +16321,14 @@ l19:
 	VANDPS       Y7, Y3, Y7
 	VMOVUPS      3328(AX)(R8*4), Y8
 	VPSRLD       $0x02, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 328(R10), Y8
-	VFNMADD231PS constant60<>+0(SB), Y8, Y6
+	VFNMADD231PS constant61<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 320(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -16359,14 +16377,14 @@ l19:
 	VANDPS       Y7, Y3, Y7
 	VMOVUPS      3328(AX)(R8*4), Y8
 	VPSRLD       $0x0a, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 332(R10), Y8
-	VFNMADD231PS constant60<>+0(SB), Y8, Y6
+	VFNMADD231PS constant61<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 320(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -16426,14 +16444,14 @@ l21:
 	VANDPS       Y7, Y3, Y7
 	VMOVUPS      3328(AX)(R8*4), Y8
 	VPSRLD       $0x12, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 376(R10), Y8
-	VFNMADD231PS constant60<>+0(SB), Y8, Y6
+	VFNMADD231PS constant61<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 368(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -16482,14 +16500,14 @@ l21:
 	VANDPS       Y7, Y3, Y7
 	VMOVUPS      3328(AX)(R8*4), Y8
 	VPSRLD       $0x1a, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 380(R10), Y8
-	VFNMADD231PS constant60<>+0(SB), Y8, Y6
+	VFNMADD231PS constant61<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 368(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -16511,36 +16529,36 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA constant57<>+0(SB)/8, $0x0404040404040404
-DATA constant57<>+8(SB)/8, $0x0404040404040404
-DATA constant57<>+16(SB)/8, $0x0404040404040404
-DATA constant57<>+24(SB)/8, $0x0404040404040404
-GLOBL constant57<>(SB), RODATA|NOPTR, $32
-
-DATA constant58<>+0(SB)/8, $0x0000003000000030
-DATA constant58<>+8(SB)/8, $0x0000003000000030
-DATA constant58<>+16(SB)/8, $0x0000003000000030
-DATA constant58<>+24(SB)/8, $0x0000003000000030
+DATA constant58<>+0(SB)/8, $0x0404040404040404
+DATA constant58<>+8(SB)/8, $0x0404040404040404
+DATA constant58<>+16(SB)/8, $0x0404040404040404
+DATA constant58<>+24(SB)/8, $0x0404040404040404
 GLOBL constant58<>(SB), RODATA|NOPTR, $32
 
-DATA constant59<>+0(SB)/8, $0x0000002000000020
-DATA constant59<>+8(SB)/8, $0x0000002000000020
-DATA constant59<>+16(SB)/8, $0x0000002000000020
-DATA constant59<>+24(SB)/8, $0x0000002000000020
+DATA constant59<>+0(SB)/8, $0x0000003000000030
+DATA constant59<>+8(SB)/8, $0x0000003000000030
+DATA constant59<>+16(SB)/8, $0x0000003000000030
+DATA constant59<>+24(SB)/8, $0x0000003000000030
 GLOBL constant59<>(SB), RODATA|NOPTR, $32
 
-DATA constant60<>+0(SB)/8, $0x4080000040800000
-DATA constant60<>+8(SB)/8, $0x4080000040800000
-DATA constant60<>+16(SB)/8, $0x4080000040800000
-DATA constant60<>+24(SB)/8, $0x4080000040800000
+DATA constant60<>+0(SB)/8, $0x0000002000000020
+DATA constant60<>+8(SB)/8, $0x0000002000000020
+DATA constant60<>+16(SB)/8, $0x0000002000000020
+DATA constant60<>+24(SB)/8, $0x0000002000000020
 GLOBL constant60<>(SB), RODATA|NOPTR, $32
+
+DATA constant61<>+0(SB)/8, $0x4080000040800000
+DATA constant61<>+8(SB)/8, $0x4080000040800000
+DATA constant61<>+16(SB)/8, $0x4080000040800000
+DATA constant61<>+24(SB)/8, $0x4080000040800000
+GLOBL constant61<>(SB), RODATA|NOPTR, $32
 
 // func vectorQ3KAVX2(sums *[32]float32, weights []byte, book *byte, x []byte, near int, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·vectorQ3KAVX2(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant54<>+0(SB), Y0
-	VMOVUPS constant57<>+0(SB), Y1
+	VMOVUPS constant55<>+0(SB), Y0
+	VMOVUPS constant58<>+0(SB), Y1
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00000fc0
 	JGE     l1
@@ -16635,30 +16653,30 @@ l5:
 	VPADDW       Y9, Y8, Y8
 	VPMADDWD     Y2, Y8, Y8
 	VMOVUPS      3072(AX)(R9*4), Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3328(AX)(R9*4), Y10
 	VPSLLD       $0x04, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 40(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y7
+	VFNMADD231PS constant61<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      3104(AX)(R9*4), Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3360(AX)(R9*4), Y10
 	VPSLLD       $0x04, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 40(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y8
+	VFNMADD231PS constant61<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 32(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -16725,31 +16743,31 @@ l5:
 	VPMADDWD     Y2, Y8, Y8
 	VMOVUPS      3072(AX)(R9*4), Y9
 	VPSRLD       $0x08, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3328(AX)(R9*4), Y10
 	VPSRLD       $0x04, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 44(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y7
+	VFNMADD231PS constant61<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      3104(AX)(R9*4), Y9
 	VPSRLD       $0x08, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3360(AX)(R9*4), Y10
 	VPSRLD       $0x04, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 44(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y8
+	VFNMADD231PS constant61<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 32(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -16844,31 +16862,31 @@ l6:
 	VPMADDWD     Y2, Y8, Y8
 	VMOVUPS      3072(AX)(R9*4), Y9
 	VPSRLD       $0x10, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3328(AX)(R9*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 88(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y7
+	VFNMADD231PS constant61<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      3104(AX)(R9*4), Y9
 	VPSRLD       $0x10, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3360(AX)(R9*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 88(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y8
+	VFNMADD231PS constant61<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 80(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -16951,31 +16969,31 @@ l6:
 	VPMADDWD     Y2, Y8, Y8
 	VMOVUPS      3072(AX)(R9*4), Y9
 	VPSRLD       $0x18, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3328(AX)(R9*4), Y10
 	VPSRLD       $0x14, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 92(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y7
+	VFNMADD231PS constant61<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      3104(AX)(R9*4), Y9
 	VPSRLD       $0x18, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3360(AX)(R9*4), Y10
 	VPSRLD       $0x14, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 92(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y8
+	VFNMADD231PS constant61<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 80(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -17051,30 +17069,30 @@ l7:
 	VPADDW       Y9, Y8, Y8
 	VPMADDWD     Y2, Y8, Y8
 	VMOVUPS      3200(AX)(R9*4), Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3328(AX)(R9*4), Y10
 	VPSLLD       $0x02, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 136(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y7
+	VFNMADD231PS constant61<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      3232(AX)(R9*4), Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3360(AX)(R9*4), Y10
 	VPSLLD       $0x02, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 136(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y8
+	VFNMADD231PS constant61<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 128(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -17141,31 +17159,31 @@ l7:
 	VPMADDWD     Y2, Y8, Y8
 	VMOVUPS      3200(AX)(R9*4), Y9
 	VPSRLD       $0x08, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3328(AX)(R9*4), Y10
 	VPSRLD       $0x06, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 140(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y7
+	VFNMADD231PS constant61<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      3232(AX)(R9*4), Y9
 	VPSRLD       $0x08, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3360(AX)(R9*4), Y10
 	VPSRLD       $0x06, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 140(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y8
+	VFNMADD231PS constant61<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 128(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -17260,31 +17278,31 @@ l8:
 	VPMADDWD     Y2, Y8, Y8
 	VMOVUPS      3200(AX)(R9*4), Y9
 	VPSRLD       $0x10, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3328(AX)(R9*4), Y10
 	VPSRLD       $0x0e, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 184(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y7
+	VFNMADD231PS constant61<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      3232(AX)(R9*4), Y9
 	VPSRLD       $0x10, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3360(AX)(R9*4), Y10
 	VPSRLD       $0x0e, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 184(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y8
+	VFNMADD231PS constant61<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 176(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -17367,31 +17385,31 @@ l8:
 	VPMADDWD     Y2, Y8, Y8
 	VMOVUPS      3200(AX)(R9*4), Y9
 	VPSRLD       $0x18, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3328(AX)(R9*4), Y10
 	VPSRLD       $0x16, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 188(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y7
+	VFNMADD231PS constant61<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      3232(AX)(R9*4), Y9
 	VPSRLD       $0x18, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3360(AX)(R9*4), Y10
 	VPSRLD       $0x16, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 188(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y8
+	VFNMADD231PS constant61<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 176(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -17468,29 +17486,29 @@ l9:
 	VPMADDWD     Y2, Y8, Y8
 	VMOVUPS      3072(AX)(R9*4), Y9
 	VPSRLD       $0x04, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3328(AX)(R9*4), Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 232(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y7
+	VFNMADD231PS constant61<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      3104(AX)(R9*4), Y9
 	VPSRLD       $0x04, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3360(AX)(R9*4), Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 232(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y8
+	VFNMADD231PS constant61<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 224(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -17557,31 +17575,31 @@ l9:
 	VPMADDWD     Y2, Y8, Y8
 	VMOVUPS      3072(AX)(R9*4), Y9
 	VPSRLD       $0x0c, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3328(AX)(R9*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 236(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y7
+	VFNMADD231PS constant61<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      3104(AX)(R9*4), Y9
 	VPSRLD       $0x0c, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3360(AX)(R9*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 236(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y8
+	VFNMADD231PS constant61<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 224(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -17676,31 +17694,31 @@ l10:
 	VPMADDWD     Y2, Y8, Y8
 	VMOVUPS      3072(AX)(R9*4), Y9
 	VPSRLD       $0x14, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3328(AX)(R9*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 280(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y7
+	VFNMADD231PS constant61<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      3104(AX)(R9*4), Y9
 	VPSRLD       $0x14, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3360(AX)(R9*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 280(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y8
+	VFNMADD231PS constant61<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 272(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -17783,31 +17801,31 @@ l10:
 	VPMADDWD     Y2, Y8, Y8
 	VMOVUPS      3072(AX)(R9*4), Y9
 	VPSRLD       $0x1c, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3328(AX)(R9*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 284(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y7
+	VFNMADD231PS constant61<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      3104(AX)(R9*4), Y9
 	VPSRLD       $0x1c, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3360(AX)(R9*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 284(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y8
+	VFNMADD231PS constant61<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 272(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -17900,31 +17918,31 @@ l11:
 	VPMADDWD     Y2, Y8, Y8
 	VMOVUPS      3200(AX)(R9*4), Y9
 	VPSRLD       $0x04, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3328(AX)(R9*4), Y10
 	VPSRLD       $0x02, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 328(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y7
+	VFNMADD231PS constant61<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      3232(AX)(R9*4), Y9
 	VPSRLD       $0x04, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3360(AX)(R9*4), Y10
 	VPSRLD       $0x02, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 328(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y8
+	VFNMADD231PS constant61<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 320(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -18007,31 +18025,31 @@ l11:
 	VPMADDWD     Y2, Y8, Y8
 	VMOVUPS      3200(AX)(R9*4), Y9
 	VPSRLD       $0x0c, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3328(AX)(R9*4), Y10
 	VPSRLD       $0x0a, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 332(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y7
+	VFNMADD231PS constant61<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      3232(AX)(R9*4), Y9
 	VPSRLD       $0x0c, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3360(AX)(R9*4), Y10
 	VPSRLD       $0x0a, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 332(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y8
+	VFNMADD231PS constant61<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 320(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -18126,31 +18144,31 @@ l12:
 	VPMADDWD     Y2, Y8, Y8
 	VMOVUPS      3200(AX)(R9*4), Y9
 	VPSRLD       $0x14, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3328(AX)(R9*4), Y10
 	VPSRLD       $0x12, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 376(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y7
+	VFNMADD231PS constant61<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      3232(AX)(R9*4), Y9
 	VPSRLD       $0x14, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3360(AX)(R9*4), Y10
 	VPSRLD       $0x12, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 376(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y8
+	VFNMADD231PS constant61<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 368(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -18233,31 +18251,31 @@ l12:
 	VPMADDWD     Y2, Y8, Y8
 	VMOVUPS      3200(AX)(R9*4), Y9
 	VPSRLD       $0x1c, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3328(AX)(R9*4), Y10
 	VPSRLD       $0x1a, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 380(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y7
+	VFNMADD231PS constant61<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      3232(AX)(R9*4), Y9
 	VPSRLD       $0x1c, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      3360(AX)(R9*4), Y10
 	VPSRLD       $0x1a, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 380(SI), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y8
+	VFNMADD231PS constant61<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 368(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -18282,8 +18300,8 @@ l3:
 // Requires: AVX, AVX2, F16C, MMX+
 TEXT ·unpackQ3KAVX2(SB), NOSPLIT, $0-56
 	MOVQ    weights_base+24(FP), AX
-	VMOVUPS constant54<>+0(SB), Y0
-	VMOVUPS constant57<>+0(SB), Y1
+	VMOVUPS constant55<>+0(SB), Y0
+	VMOVUPS constant58<>+0(SB), Y1
 	MOVQ    tiles_base+0(FP), CX
 	MOVQ    tiles_len+8(FP), DX
 	CMPQ    DX, $0x08
@@ -18345,23 +18363,23 @@ l3:
 	VORPS      Y4, Y2, Y2
 	VMOVUPS    Y2, 896(CX)(SI*4)
 	VMOVUPS    3072(AX)(SI*4), Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    3328(AX)(SI*4), Y4
 	VPSLLD     $0x04, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y2, Y2
-	VPSUBD     constant59<>+0(SB), Y2, Y2
+	VPSUBD     constant60<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 1024(CX)(SI*4)
 	VMOVUPS    3072(AX)(SI*4), Y2
 	VPSRLD     $0x08, Y2, Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    3328(AX)(SI*4), Y4
 	VPSRLD     $0x04, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y2, Y2
-	VPSUBD     constant59<>+0(SB), Y2, Y2
+	VPSUBD     constant60<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 1152(CX)(SI*4)
@@ -18433,23 +18451,23 @@ l3:
 	VMOVUPS    Y2, 3840(CX)(SI*4)
 	VMOVUPS    3072(AX)(SI*4), Y2
 	VPSRLD     $0x10, Y2, Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    3328(AX)(SI*4), Y4
 	VPSRLD     $0x0c, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y2, Y2
-	VPSUBD     constant59<>+0(SB), Y2, Y2
+	VPSUBD     constant60<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 3968(CX)(SI*4)
 	VMOVUPS    3072(AX)(SI*4), Y2
 	VPSRLD     $0x18, Y2, Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    3328(AX)(SI*4), Y4
 	VPSRLD     $0x14, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y2, Y2
-	VPSUBD     constant59<>+0(SB), Y2, Y2
+	VPSUBD     constant60<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 4096(CX)(SI*4)
@@ -18504,23 +18522,23 @@ l3:
 	VORPS      Y4, Y2, Y2
 	VMOVUPS    Y2, 6784(CX)(SI*4)
 	VMOVUPS    3200(AX)(SI*4), Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    3328(AX)(SI*4), Y4
 	VPSLLD     $0x02, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y2, Y2
-	VPSUBD     constant59<>+0(SB), Y2, Y2
+	VPSUBD     constant60<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 6912(CX)(SI*4)
 	VMOVUPS    3200(AX)(SI*4), Y2
 	VPSRLD     $0x08, Y2, Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    3328(AX)(SI*4), Y4
 	VPSRLD     $0x06, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y2, Y2
-	VPSUBD     constant59<>+0(SB), Y2, Y2
+	VPSUBD     constant60<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 7040(CX)(SI*4)
@@ -18592,23 +18610,23 @@ l3:
 	VMOVUPS    Y2, 9728(CX)(SI*4)
 	VMOVUPS    3200(AX)(SI*4), Y2
 	VPSRLD     $0x10, Y2, Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    3328(AX)(SI*4), Y4
 	VPSRLD     $0x0e, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y2, Y2
-	VPSUBD     constant59<>+0(SB), Y2, Y2
+	VPSUBD     constant60<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 9856(CX)(SI*4)
 	VMOVUPS    3200(AX)(SI*4), Y2
 	VPSRLD     $0x18, Y2, Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    3328(AX)(SI*4), Y4
 	VPSRLD     $0x16, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y2, Y2
-	VPSUBD     constant59<>+0(SB), Y2, Y2
+	VPSUBD     constant60<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 9984(CX)(SI*4)
@@ -18663,22 +18681,22 @@ l3:
 	VMOVUPS    Y2, 12672(CX)(SI*4)
 	VMOVUPS    3072(AX)(SI*4), Y2
 	VPSRLD     $0x04, Y2, Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    3328(AX)(SI*4), Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y2, Y2
-	VPSUBD     constant59<>+0(SB), Y2, Y2
+	VPSUBD     constant60<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 12800(CX)(SI*4)
 	VMOVUPS    3072(AX)(SI*4), Y2
 	VPSRLD     $0x0c, Y2, Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    3328(AX)(SI*4), Y4
 	VPSRLD     $0x08, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y2, Y2
-	VPSUBD     constant59<>+0(SB), Y2, Y2
+	VPSUBD     constant60<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 12928(CX)(SI*4)
@@ -18750,23 +18768,23 @@ l3:
 	VMOVUPS    Y2, 15616(CX)(SI*4)
 	VMOVUPS    3072(AX)(SI*4), Y2
 	VPSRLD     $0x14, Y2, Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    3328(AX)(SI*4), Y4
 	VPSRLD     $0x10, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y2, Y2
-	VPSUBD     constant59<>+0(SB), Y2, Y2
+	VPSUBD     constant60<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 15744(CX)(SI*4)
 	VMOVUPS    3072(AX)(SI*4), Y2
 	VPSRLD     $0x1c, Y2, Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    3328(AX)(SI*4), Y4
 	VPSRLD     $0x18, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y2, Y2
-	VPSUBD     constant59<>+0(SB), Y2, Y2
+	VPSUBD     constant60<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 15872(CX)(SI*4)
@@ -18838,23 +18856,23 @@ l3:
 	VMOVUPS    Y2, 18560(CX)(SI*4)
 	VMOVUPS    3200(AX)(SI*4), Y2
 	VPSRLD     $0x04, Y2, Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    3328(AX)(SI*4), Y4
 	VPSRLD     $0x02, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y2, Y2
-	VPSUBD     constant59<>+0(SB), Y2, Y2
+	VPSUBD     constant60<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 18688(CX)(SI*4)
 	VMOVUPS    3200(AX)(SI*4), Y2
 	VPSRLD     $0x0c, Y2, Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    3328(AX)(SI*4), Y4
 	VPSRLD     $0x0a, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y2, Y2
-	VPSUBD     constant59<>+0(SB), Y2, Y2
+	VPSUBD     constant60<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 18816(CX)(SI*4)
@@ -18926,23 +18944,23 @@ l3:
 	VMOVUPS    Y2, 21504(CX)(SI*4)
 	VMOVUPS    3200(AX)(SI*4), Y2
 	VPSRLD     $0x14, Y2, Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    3328(AX)(SI*4), Y4
 	VPSRLD     $0x12, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y2, Y2
-	VPSUBD     constant59<>+0(SB), Y2, Y2
+	VPSUBD     constant60<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 21632(CX)(SI*4)
 	VMOVUPS    3200(AX)(SI*4), Y2
 	VPSRLD     $0x1c, Y2, Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    3328(AX)(SI*4), Y4
 	VPSRLD     $0x1a, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y2, Y2
-	VPSUBD     constant59<>+0(SB), Y2, Y2
+	VPSUBD     constant60<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 21760(CX)(SI*4)
@@ -19218,7 +19236,7 @@ TEXT ·storedQ4KAVX2(SB), NOSPLIT, $0-113
 	VMOVUPS constant45<>+0(SB), Y1
 	MOVQ    rows_len+16(FP), DX
 	MOVQ    rows_base+8(FP), SI
-	VMOVUPS constant61<>+0(SB), Y2
+	VMOVUPS constant62<>+0(SB), Y2
 	SHRQ    $0x05, DX
 	LEAQ    (DX)(DX*2), BX
 	XORQ    R8, R8
@@ -19281,7 +19299,7 @@ l4:
 	JE         l5
 	VCVTPH2PS  (AX)(R8*2), Y4
 	VCVTPH2PS  64(AX)(R8*2), Y5
-	VMULPS     constant56<>+0(SB), Y5, Y5
+	VMULPS     constant57<>+0(SB), Y5, Y5
 	CMPB       far+112(FP), $0x00
 	JNE        l6
 	PREFETCHT0 (CX)
@@ -19656,10 +19674,10 @@ l15:
 	VPADDW         Y13, Y6, Y6
 	VPMADDWD       Y1, Y6, Y6
 	VMOVUPS        384(AX)(R8*4), Y7
-	VANDPS         constant55<>+0(SB), Y7, Y7
+	VANDPS         constant56<>+0(SB), Y7, Y7
 	VMOVUPS        128(AX)(R8*4), Y8
 	VPSRLD         $0x02, Y8, Y8
-	VANDPS         constant58<>+0(SB), Y8, Y8
+	VANDPS         constant59<>+0(SB), Y8, Y8
 	VORPS          Y8, Y7, Y7
 	VCVTDQ2PS      Y7, Y7
 	VMULPS         Y4, Y7, Y7
@@ -19668,10 +19686,10 @@ l15:
 	VBROADCASTSS   228(R10), Y8
 	VMOVUPS        384(AX)(R8*4), Y7
 	VPSRLD         $0x04, Y7, Y7
-	VANDPS         constant55<>+0(SB), Y7, Y7
+	VANDPS         constant56<>+0(SB), Y7, Y7
 	VMOVUPS        256(AX)(R8*4), Y9
 	VPSRLD         $0x02, Y9, Y9
-	VANDPS         constant58<>+0(SB), Y9, Y9
+	VANDPS         constant59<>+0(SB), Y9, Y9
 	VORPS          Y9, Y7, Y7
 	VCVTDQ2PS      Y7, Y7
 	VMULPS         Y5, Y7, Y7
@@ -19747,10 +19765,10 @@ l17:
 	VPMADDWD       Y1, Y6, Y6
 	VMOVUPS        384(AX)(R8*4), Y7
 	VPSRLD         $0x08, Y7, Y7
-	VANDPS         constant55<>+0(SB), Y7, Y7
+	VANDPS         constant56<>+0(SB), Y7, Y7
 	VMOVUPS        128(AX)(R8*4), Y8
 	VPSRLD         $0x0a, Y8, Y8
-	VANDPS         constant58<>+0(SB), Y8, Y8
+	VANDPS         constant59<>+0(SB), Y8, Y8
 	VORPS          Y8, Y7, Y7
 	VCVTDQ2PS      Y7, Y7
 	VMULPS         Y4, Y7, Y7
@@ -19759,10 +19777,10 @@ l17:
 	VBROADCASTSS   276(R10), Y8
 	VMOVUPS        384(AX)(R8*4), Y7
 	VPSRLD         $0x0c, Y7, Y7
-	VANDPS         constant55<>+0(SB), Y7, Y7
+	VANDPS         constant56<>+0(SB), Y7, Y7
 	VMOVUPS        256(AX)(R8*4), Y9
 	VPSRLD         $0x0a, Y9, Y9
-	VANDPS         constant58<>+0(SB), Y9, Y9
+	VANDPS         constant59<>+0(SB), Y9, Y9
 	VORPS          Y9, Y7, Y7
 	VCVTDQ2PS      Y7, Y7
 	VMULPS         Y5, Y7, Y7
@@ -19830,10 +19848,10 @@ l19:
 	VPMADDWD       Y1, Y6, Y6
 	VMOVUPS        384(AX)(R8*4), Y7
 	VPSRLD         $0x10, Y7, Y7
-	VANDPS         constant55<>+0(SB), Y7, Y7
+	VANDPS         constant56<>+0(SB), Y7, Y7
 	VMOVUPS        128(AX)(R8*4), Y8
 	VPSRLD         $0x12, Y8, Y8
-	VANDPS         constant58<>+0(SB), Y8, Y8
+	VANDPS         constant59<>+0(SB), Y8, Y8
 	VORPS          Y8, Y7, Y7
 	VCVTDQ2PS      Y7, Y7
 	VMULPS         Y4, Y7, Y7
@@ -19842,10 +19860,10 @@ l19:
 	VBROADCASTSS   324(R10), Y8
 	VMOVUPS        384(AX)(R8*4), Y7
 	VPSRLD         $0x14, Y7, Y7
-	VANDPS         constant55<>+0(SB), Y7, Y7
+	VANDPS         constant56<>+0(SB), Y7, Y7
 	VMOVUPS        256(AX)(R8*4), Y9
 	VPSRLD         $0x12, Y9, Y9
-	VANDPS         constant58<>+0(SB), Y9, Y9
+	VANDPS         constant59<>+0(SB), Y9, Y9
 	VORPS          Y9, Y7, Y7
 	VCVTDQ2PS      Y7, Y7
 	VMULPS         Y5, Y7, Y7
@@ -19923,10 +19941,10 @@ l21:
 	VPMADDWD       Y1, Y6, Y6
 	VMOVUPS        384(AX)(R8*4), Y7
 	VPSRLD         $0x18, Y7, Y7
-	VANDPS         constant55<>+0(SB), Y7, Y7
+	VANDPS         constant56<>+0(SB), Y7, Y7
 	VMOVUPS        128(AX)(R8*4), Y8
 	VPSRLD         $0x1a, Y8, Y8
-	VANDPS         constant58<>+0(SB), Y8, Y8
+	VANDPS         constant59<>+0(SB), Y8, Y8
 	VORPS          Y8, Y7, Y7
 	VCVTDQ2PS      Y7, Y7
 	VMULPS         Y4, Y7, Y7
@@ -19935,10 +19953,10 @@ l21:
 	VBROADCASTSS   372(R10), Y8
 	VMOVUPS        384(AX)(R8*4), Y7
 	VPSRLD         $0x1c, Y7, Y7
-	VANDPS         constant55<>+0(SB), Y7, Y7
+	VANDPS         constant56<>+0(SB), Y7, Y7
 	VMOVUPS        256(AX)(R8*4), Y9
 	VPSRLD         $0x1a, Y9, Y9
-	VANDPS         constant58<>+0(SB), Y9, Y9
+	VANDPS         constant59<>+0(SB), Y9, Y9
 	VORPS          Y9, Y7, Y7
 	VCVTDQ2PS      Y7, Y7
 	VMULPS         Y5, Y7, Y7
@@ -19963,11 +19981,11 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA constant61<>+0(SB)/8, $0x0000003f0000003f
-DATA constant61<>+8(SB)/8, $0x0000003f0000003f
-DATA constant61<>+16(SB)/8, $0x0000003f0000003f
-DATA constant61<>+24(SB)/8, $0x0000003f0000003f
-GLOBL constant61<>(SB), RODATA|NOPTR, $32
+DATA constant62<>+0(SB)/8, $0x0000003f0000003f
+DATA constant62<>+8(SB)/8, $0x0000003f0000003f
+DATA constant62<>+16(SB)/8, $0x0000003f0000003f
+DATA constant62<>+24(SB)/8, $0x0000003f0000003f
+GLOBL constant62<>(SB), RODATA|NOPTR, $32
 
 // func vectorQ4KAVX2(sums *[32]float32, weights []byte, book *byte, x []byte, near int, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
@@ -19995,11 +20013,11 @@ l2:
 l4:
 	VCVTPH2PS  (AX)(R9*2), Y4
 	VCVTPH2PS  64(AX)(R9*2), Y5
-	VMULPS     constant56<>+0(SB), Y5, Y5
+	VMULPS     constant57<>+0(SB), Y5, Y5
 	VMOVUPS    (BX)(R9*4), Y2
 	VCVTPH2PS  16(AX)(R9*2), Y6
 	VCVTPH2PS  80(AX)(R9*2), Y7
-	VMULPS     constant56<>+0(SB), Y7, Y7
+	VMULPS     constant57<>+0(SB), Y7, Y7
 	VMOVUPS    32(BX)(R9*4), Y3
 	TESTQ      DX, DX
 	JE         l5
@@ -20070,25 +20088,25 @@ l5:
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      128(AX)(R9*4), Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      160(AX)(R9*4), Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y10, Y9, Y9
 	VBROADCASTSS 36(SI), Y11
 	VMOVUPS      256(AX)(R9*4), Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      288(AX)(R9*4), Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
@@ -20199,14 +20217,14 @@ l6:
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      128(AX)(R9*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      160(AX)(R9*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
@@ -20214,13 +20232,13 @@ l6:
 	VBROADCASTSS 84(SI), Y11
 	VMOVUPS      256(AX)(R9*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      288(AX)(R9*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
@@ -20297,14 +20315,14 @@ l7:
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      128(AX)(R9*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      160(AX)(R9*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
@@ -20312,13 +20330,13 @@ l7:
 	VBROADCASTSS 132(SI), Y11
 	VMOVUPS      256(AX)(R9*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      288(AX)(R9*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
@@ -20429,14 +20447,14 @@ l8:
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      128(AX)(R9*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      160(AX)(R9*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VCVTDQ2PS    Y9, Y9
@@ -20444,13 +20462,13 @@ l8:
 	VBROADCASTSS 180(SI), Y11
 	VMOVUPS      256(AX)(R9*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      288(AX)(R9*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y9
@@ -20526,20 +20544,20 @@ l9:
 	VPADDW       Y10, Y9, Y9
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      384(AX)(R9*4), Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      128(AX)(R9*4), Y11
 	VPSRLD       $0x02, Y11, Y11
-	VANDPS       constant58<>+0(SB), Y11, Y11
+	VANDPS       constant59<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      416(AX)(R9*4), Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      160(AX)(R9*4), Y11
 	VPSRLD       $0x02, Y11, Y11
-	VANDPS       constant58<>+0(SB), Y11, Y11
+	VANDPS       constant59<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
@@ -20548,20 +20566,20 @@ l9:
 	VBROADCASTSS 228(SI), Y11
 	VMOVUPS      384(AX)(R9*4), Y10
 	VPSRLD       $0x04, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      256(AX)(R9*4), Y12
 	VPSRLD       $0x02, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      416(AX)(R9*4), Y10
 	VPSRLD       $0x04, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      288(AX)(R9*4), Y12
 	VPSRLD       $0x02, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
@@ -20673,10 +20691,10 @@ l10:
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      384(AX)(R9*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      128(AX)(R9*4), Y11
 	VPSRLD       $0x0a, Y11, Y11
-	VANDPS       constant58<>+0(SB), Y11, Y11
+	VANDPS       constant59<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
@@ -20684,10 +20702,10 @@ l10:
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      416(AX)(R9*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      160(AX)(R9*4), Y11
 	VPSRLD       $0x0a, Y11, Y11
-	VANDPS       constant58<>+0(SB), Y11, Y11
+	VANDPS       constant59<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
@@ -20696,20 +20714,20 @@ l10:
 	VBROADCASTSS 276(SI), Y11
 	VMOVUPS      384(AX)(R9*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      256(AX)(R9*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      416(AX)(R9*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      288(AX)(R9*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
@@ -20787,10 +20805,10 @@ l11:
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      384(AX)(R9*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      128(AX)(R9*4), Y11
 	VPSRLD       $0x12, Y11, Y11
-	VANDPS       constant58<>+0(SB), Y11, Y11
+	VANDPS       constant59<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
@@ -20798,10 +20816,10 @@ l11:
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      416(AX)(R9*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      160(AX)(R9*4), Y11
 	VPSRLD       $0x12, Y11, Y11
-	VANDPS       constant58<>+0(SB), Y11, Y11
+	VANDPS       constant59<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
@@ -20810,20 +20828,20 @@ l11:
 	VBROADCASTSS 324(SI), Y11
 	VMOVUPS      384(AX)(R9*4), Y10
 	VPSRLD       $0x14, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      256(AX)(R9*4), Y12
 	VPSRLD       $0x12, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      416(AX)(R9*4), Y10
 	VPSRLD       $0x14, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      288(AX)(R9*4), Y12
 	VPSRLD       $0x12, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
@@ -20935,10 +20953,10 @@ l12:
 	VPMADDWD     Y1, Y9, Y9
 	VMOVUPS      384(AX)(R9*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      128(AX)(R9*4), Y11
 	VPSRLD       $0x1a, Y11, Y11
-	VANDPS       constant58<>+0(SB), Y11, Y11
+	VANDPS       constant59<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
@@ -20946,10 +20964,10 @@ l12:
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      416(AX)(R9*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      160(AX)(R9*4), Y11
 	VPSRLD       $0x1a, Y11, Y11
-	VANDPS       constant58<>+0(SB), Y11, Y11
+	VANDPS       constant59<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
@@ -20958,20 +20976,20 @@ l12:
 	VBROADCASTSS 372(SI), Y11
 	VMOVUPS      384(AX)(R9*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      256(AX)(R9*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VFMADD231PS  Y10, Y11, Y8
 	VMOVUPS      416(AX)(R9*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      288(AX)(R9*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y7, Y10, Y10
@@ -21012,7 +21030,7 @@ l1:
 l3:
 	VCVTPH2PS  (AX)(SI*2), Y2
 	VCVTPH2PS  64(AX)(SI*2), Y3
-	VMULPS     constant56<>+0(SB), Y3, Y3
+	VMULPS     constant57<>+0(SB), Y3, Y3
 	PREFETCHT0 4608(BX)
 	PREFETCHT0 4672(BX)
 	VANDPS     512(AX)(SI*4), Y0, Y1
@@ -21032,12 +21050,12 @@ l3:
 	VANDPS     1408(AX)(SI*4), Y0, Y1
 	VMOVUPS    Y1, 896(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y1
-	VANDPS     constant61<>+0(SB), Y1, Y1
+	VANDPS     constant62<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 1024(CX)(SI*4)
 	VMOVUPS    256(AX)(SI*4), Y1
-	VANDPS     constant61<>+0(SB), Y1, Y1
+	VANDPS     constant62<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 1280(CX)(SI*4)
@@ -21077,13 +21095,13 @@ l3:
 	VMOVUPS    Y1, 3840(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y1
 	VPSRLD     $0x08, Y1, Y1
-	VANDPS     constant61<>+0(SB), Y1, Y1
+	VANDPS     constant62<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 3968(CX)(SI*4)
 	VMOVUPS    256(AX)(SI*4), Y1
 	VPSRLD     $0x08, Y1, Y1
-	VANDPS     constant61<>+0(SB), Y1, Y1
+	VANDPS     constant62<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 4224(CX)(SI*4)
@@ -21107,13 +21125,13 @@ l3:
 	VMOVUPS    Y1, 6784(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y1
 	VPSRLD     $0x10, Y1, Y1
-	VANDPS     constant61<>+0(SB), Y1, Y1
+	VANDPS     constant62<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 6912(CX)(SI*4)
 	VMOVUPS    256(AX)(SI*4), Y1
 	VPSRLD     $0x10, Y1, Y1
-	VANDPS     constant61<>+0(SB), Y1, Y1
+	VANDPS     constant62<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 7168(CX)(SI*4)
@@ -21154,13 +21172,13 @@ l3:
 	VMOVUPS    Y1, 9728(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y1
 	VPSRLD     $0x18, Y1, Y1
-	VANDPS     constant61<>+0(SB), Y1, Y1
+	VANDPS     constant62<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 9856(CX)(SI*4)
 	VMOVUPS    256(AX)(SI*4), Y1
 	VPSRLD     $0x18, Y1, Y1
-	VANDPS     constant61<>+0(SB), Y1, Y1
+	VANDPS     constant62<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 10112(CX)(SI*4)
@@ -21183,20 +21201,20 @@ l3:
 	VANDPS     3456(AX)(SI*4), Y0, Y1
 	VMOVUPS    Y1, 12672(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VMOVUPS    128(AX)(SI*4), Y4
 	VPSRLD     $0x02, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 12800(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y1
 	VPSRLD     $0x04, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VMOVUPS    256(AX)(SI*4), Y4
 	VPSRLD     $0x02, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
@@ -21237,20 +21255,20 @@ l3:
 	VMOVUPS    Y1, 15616(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y1
 	VPSRLD     $0x08, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VMOVUPS    128(AX)(SI*4), Y4
 	VPSRLD     $0x0a, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 15744(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y1
 	VPSRLD     $0x0c, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VMOVUPS    256(AX)(SI*4), Y4
 	VPSRLD     $0x0a, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
@@ -21275,20 +21293,20 @@ l3:
 	VMOVUPS    Y1, 18560(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y1
 	VPSRLD     $0x10, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VMOVUPS    128(AX)(SI*4), Y4
 	VPSRLD     $0x12, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 18688(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y1
 	VPSRLD     $0x14, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VMOVUPS    256(AX)(SI*4), Y4
 	VPSRLD     $0x12, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
@@ -21330,20 +21348,20 @@ l3:
 	VMOVUPS    Y1, 21504(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y1
 	VPSRLD     $0x18, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VMOVUPS    128(AX)(SI*4), Y4
 	VPSRLD     $0x1a, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y2, Y1, Y1
 	VMOVUPS    Y1, 21632(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y1
 	VPSRLD     $0x1c, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VMOVUPS    256(AX)(SI*4), Y4
 	VPSRLD     $0x1a, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
@@ -21595,12 +21613,12 @@ l7:
 	VPMADDWD     Y0, Y8, Y8
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      128(SI)(R14*4), Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VCVTPH2PS    (SI)(R14*2), Y12
 	VMULPS       Y12, Y10, Y10
 	VMOVUPS      160(SI)(R14*4), Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VCVTPH2PS    16(SI)(R14*2), Y12
 	VMULPS       Y12, Y11, Y11
@@ -21621,16 +21639,16 @@ l7:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      256(SI)(R14*4), Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VCVTPH2PS    64(SI)(R14*2), Y13
-	VMULPS       constant56<>+0(SB), Y13, Y13
+	VMULPS       constant57<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y10, Y10
 	VMOVUPS      288(SI)(R14*4), Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VCVTPH2PS    80(SI)(R14*2), Y13
-	VMULPS       constant56<>+0(SB), Y13, Y13
+	VMULPS       constant57<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
 	VFMADD231PS  Y10, Y12, Y2
@@ -21889,13 +21907,13 @@ l8:
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      128(SI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VCVTPH2PS    (SI)(R14*2), Y12
 	VMULPS       Y12, Y10, Y10
 	VMOVUPS      160(SI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VCVTPH2PS    16(SI)(R14*2), Y12
 	VMULPS       Y12, Y11, Y11
@@ -21917,17 +21935,17 @@ l8:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      256(SI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VCVTPH2PS    64(SI)(R14*2), Y13
-	VMULPS       constant56<>+0(SB), Y13, Y13
+	VMULPS       constant57<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y10, Y10
 	VMOVUPS      288(SI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VCVTPH2PS    80(SI)(R14*2), Y13
-	VMULPS       constant56<>+0(SB), Y13, Y13
+	VMULPS       constant57<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
 	VFMADD231PS  Y10, Y12, Y2
@@ -22154,13 +22172,13 @@ l9:
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      128(SI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VCVTPH2PS    (SI)(R14*2), Y12
 	VMULPS       Y12, Y10, Y10
 	VMOVUPS      160(SI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VCVTPH2PS    16(SI)(R14*2), Y12
 	VMULPS       Y12, Y11, Y11
@@ -22182,17 +22200,17 @@ l9:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      256(SI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VCVTPH2PS    64(SI)(R14*2), Y13
-	VMULPS       constant56<>+0(SB), Y13, Y13
+	VMULPS       constant57<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y10, Y10
 	VMOVUPS      288(SI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VCVTPH2PS    80(SI)(R14*2), Y13
-	VMULPS       constant56<>+0(SB), Y13, Y13
+	VMULPS       constant57<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
 	VFMADD231PS  Y10, Y12, Y2
@@ -22451,13 +22469,13 @@ l10:
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      128(SI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VCVTPH2PS    (SI)(R14*2), Y12
 	VMULPS       Y12, Y10, Y10
 	VMOVUPS      160(SI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VCVTPH2PS    16(SI)(R14*2), Y12
 	VMULPS       Y12, Y11, Y11
@@ -22479,17 +22497,17 @@ l10:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      256(SI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VCVTPH2PS    64(SI)(R14*2), Y13
-	VMULPS       constant56<>+0(SB), Y13, Y13
+	VMULPS       constant57<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y10, Y10
 	VMOVUPS      288(SI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VCVTPH2PS    80(SI)(R14*2), Y13
-	VMULPS       constant56<>+0(SB), Y13, Y13
+	VMULPS       constant57<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
 	VFMADD231PS  Y10, Y12, Y2
@@ -22715,19 +22733,19 @@ l11:
 	VPMADDWD     Y0, Y8, Y8
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      128(SI)(R14*4), Y12
 	VPSRLD       $0x02, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VCVTPH2PS    (SI)(R14*2), Y12
 	VMULPS       Y12, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      160(SI)(R14*4), Y12
 	VPSRLD       $0x02, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VCVTPH2PS    16(SI)(R14*2), Y12
@@ -22750,25 +22768,25 @@ l11:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      256(SI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VCVTPH2PS    64(SI)(R14*2), Y13
-	VMULPS       constant56<>+0(SB), Y13, Y13
+	VMULPS       constant57<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      288(SI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VCVTPH2PS    80(SI)(R14*2), Y13
-	VMULPS       constant56<>+0(SB), Y13, Y13
+	VMULPS       constant57<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
 	VFMADD231PS  Y10, Y12, Y2
@@ -23027,20 +23045,20 @@ l12:
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      128(SI)(R14*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VCVTPH2PS    (SI)(R14*2), Y12
 	VMULPS       Y12, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      160(SI)(R14*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VCVTPH2PS    16(SI)(R14*2), Y12
@@ -23063,25 +23081,25 @@ l12:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      256(SI)(R14*4), Y13
 	VPSRLD       $0x0a, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VCVTPH2PS    64(SI)(R14*2), Y13
-	VMULPS       constant56<>+0(SB), Y13, Y13
+	VMULPS       constant57<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
 	VPSRLD       $0x0c, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      288(SI)(R14*4), Y13
 	VPSRLD       $0x0a, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VCVTPH2PS    80(SI)(R14*2), Y13
-	VMULPS       constant56<>+0(SB), Y13, Y13
+	VMULPS       constant57<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
 	VFMADD231PS  Y10, Y12, Y2
@@ -23308,20 +23326,20 @@ l13:
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      128(SI)(R14*4), Y12
 	VPSRLD       $0x12, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VCVTPH2PS    (SI)(R14*2), Y12
 	VMULPS       Y12, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      160(SI)(R14*4), Y12
 	VPSRLD       $0x12, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VCVTPH2PS    16(SI)(R14*2), Y12
@@ -23344,25 +23362,25 @@ l13:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
 	VPSRLD       $0x14, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      256(SI)(R14*4), Y13
 	VPSRLD       $0x12, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VCVTPH2PS    64(SI)(R14*2), Y13
-	VMULPS       constant56<>+0(SB), Y13, Y13
+	VMULPS       constant57<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
 	VPSRLD       $0x14, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      288(SI)(R14*4), Y13
 	VPSRLD       $0x12, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VCVTPH2PS    80(SI)(R14*2), Y13
-	VMULPS       constant56<>+0(SB), Y13, Y13
+	VMULPS       constant57<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
 	VFMADD231PS  Y10, Y12, Y2
@@ -23629,20 +23647,20 @@ l14:
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      128(SI)(R14*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VCVTPH2PS    (SI)(R14*2), Y12
 	VMULPS       Y12, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      160(SI)(R14*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VCVTPH2PS    16(SI)(R14*2), Y12
@@ -23665,25 +23683,25 @@ l14:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      256(SI)(R14*4), Y13
 	VPSRLD       $0x1a, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VCVTPH2PS    64(SI)(R14*2), Y13
-	VMULPS       constant56<>+0(SB), Y13, Y13
+	VMULPS       constant57<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
 	VPSRLD       $0x1c, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      288(SI)(R14*4), Y13
 	VPSRLD       $0x1a, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VCVTPH2PS    80(SI)(R14*2), Y13
-	VMULPS       constant56<>+0(SB), Y13, Y13
+	VMULPS       constant57<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
 	VFMADD231PS  Y10, Y12, Y2
@@ -23771,10 +23789,10 @@ l19:
 	LEAQ       (R15)(R14*4), R15
 	VCVTPH2PS  (SI)(R14*2), Y2
 	VCVTPH2PS  64(SI)(R14*2), Y3
-	VMULPS     constant56<>+0(SB), Y3, Y3
+	VMULPS     constant57<>+0(SB), Y3, Y3
 	VCVTPH2PS  16(SI)(R14*2), Y4
 	VCVTPH2PS  80(SI)(R14*2), Y5
-	VMULPS     constant56<>+0(SB), Y5, Y5
+	VMULPS     constant57<>+0(SB), Y5, Y5
 	TESTQ      CX, CX
 	JE         l20
 	ADDQ       CX, R13
@@ -23926,11 +23944,11 @@ l20:
 	VPMADDWD     Y0, Y10, Y10
 	VPMADDWD     Y0, Y11, Y11
 	VMOVUPS      128(SI)(R14*4), Y12
-	VANDPS       constant61<>+0(SB), Y12, Y12
+	VANDPS       constant62<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y2, Y12, Y12
 	VMOVUPS      160(SI)(R14*4), Y13
-	VANDPS       constant61<>+0(SB), Y13, Y13
+	VANDPS       constant62<>+0(SB), Y13, Y13
 	VCVTDQ2PS    Y13, Y13
 	VMULPS       Y4, Y13, Y13
 	VCVTDQ2PS    Y6, Y6
@@ -23946,11 +23964,11 @@ l20:
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y13, Y11, Y11
 	VMOVUPS      256(SI)(R14*4), Y12
-	VANDPS       constant61<>+0(SB), Y12, Y12
+	VANDPS       constant62<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y3, Y12, Y12
 	VMOVUPS      288(SI)(R14*4), Y13
-	VANDPS       constant61<>+0(SB), Y13, Y13
+	VANDPS       constant62<>+0(SB), Y13, Y13
 	VCVTDQ2PS    Y13, Y13
 	VMULPS       Y5, Y13, Y13
 	VBROADCASTSS 36(R10), Y14
@@ -24162,12 +24180,12 @@ l21:
 	VPMADDWD     Y0, Y11, Y11
 	VMOVUPS      128(SI)(R14*4), Y12
 	VPSRLD       $0x08, Y12, Y12
-	VANDPS       constant61<>+0(SB), Y12, Y12
+	VANDPS       constant62<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y2, Y12, Y12
 	VMOVUPS      160(SI)(R14*4), Y13
 	VPSRLD       $0x08, Y13, Y13
-	VANDPS       constant61<>+0(SB), Y13, Y13
+	VANDPS       constant62<>+0(SB), Y13, Y13
 	VCVTDQ2PS    Y13, Y13
 	VMULPS       Y4, Y13, Y13
 	VCVTDQ2PS    Y6, Y6
@@ -24184,12 +24202,12 @@ l21:
 	VMULPS       Y13, Y11, Y11
 	VMOVUPS      256(SI)(R14*4), Y12
 	VPSRLD       $0x08, Y12, Y12
-	VANDPS       constant61<>+0(SB), Y12, Y12
+	VANDPS       constant62<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y3, Y12, Y12
 	VMOVUPS      288(SI)(R14*4), Y13
 	VPSRLD       $0x08, Y13, Y13
-	VANDPS       constant61<>+0(SB), Y13, Y13
+	VANDPS       constant62<>+0(SB), Y13, Y13
 	VCVTDQ2PS    Y13, Y13
 	VMULPS       Y5, Y13, Y13
 	VBROADCASTSS 36(R10), Y14
@@ -24369,12 +24387,12 @@ l22:
 	VPMADDWD     Y0, Y11, Y11
 	VMOVUPS      128(SI)(R14*4), Y12
 	VPSRLD       $0x10, Y12, Y12
-	VANDPS       constant61<>+0(SB), Y12, Y12
+	VANDPS       constant62<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y2, Y12, Y12
 	VMOVUPS      160(SI)(R14*4), Y13
 	VPSRLD       $0x10, Y13, Y13
-	VANDPS       constant61<>+0(SB), Y13, Y13
+	VANDPS       constant62<>+0(SB), Y13, Y13
 	VCVTDQ2PS    Y13, Y13
 	VMULPS       Y4, Y13, Y13
 	VCVTDQ2PS    Y6, Y6
@@ -24391,12 +24409,12 @@ l22:
 	VMULPS       Y13, Y11, Y11
 	VMOVUPS      256(SI)(R14*4), Y12
 	VPSRLD       $0x10, Y12, Y12
-	VANDPS       constant61<>+0(SB), Y12, Y12
+	VANDPS       constant62<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y3, Y12, Y12
 	VMOVUPS      288(SI)(R14*4), Y13
 	VPSRLD       $0x10, Y13, Y13
-	VANDPS       constant61<>+0(SB), Y13, Y13
+	VANDPS       constant62<>+0(SB), Y13, Y13
 	VCVTDQ2PS    Y13, Y13
 	VMULPS       Y5, Y13, Y13
 	VBROADCASTSS 36(R10), Y14
@@ -24608,12 +24626,12 @@ l23:
 	VPMADDWD     Y0, Y11, Y11
 	VMOVUPS      128(SI)(R14*4), Y12
 	VPSRLD       $0x18, Y12, Y12
-	VANDPS       constant61<>+0(SB), Y12, Y12
+	VANDPS       constant62<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y2, Y12, Y12
 	VMOVUPS      160(SI)(R14*4), Y13
 	VPSRLD       $0x18, Y13, Y13
-	VANDPS       constant61<>+0(SB), Y13, Y13
+	VANDPS       constant62<>+0(SB), Y13, Y13
 	VCVTDQ2PS    Y13, Y13
 	VMULPS       Y4, Y13, Y13
 	VCVTDQ2PS    Y6, Y6
@@ -24630,12 +24648,12 @@ l23:
 	VMULPS       Y13, Y11, Y11
 	VMOVUPS      256(SI)(R14*4), Y12
 	VPSRLD       $0x18, Y12, Y12
-	VANDPS       constant61<>+0(SB), Y12, Y12
+	VANDPS       constant62<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y3, Y12, Y12
 	VMOVUPS      288(SI)(R14*4), Y13
 	VPSRLD       $0x18, Y13, Y13
-	VANDPS       constant61<>+0(SB), Y13, Y13
+	VANDPS       constant62<>+0(SB), Y13, Y13
 	VCVTDQ2PS    Y13, Y13
 	VMULPS       Y5, Y13, Y13
 	VBROADCASTSS 36(R10), Y14
@@ -24814,18 +24832,18 @@ l24:
 	VPMADDWD     Y0, Y10, Y10
 	VPMADDWD     Y0, Y11, Y11
 	VMOVUPS      384(SI)(R14*4), Y12
-	VANDPS       constant55<>+0(SB), Y12, Y12
+	VANDPS       constant56<>+0(SB), Y12, Y12
 	VMOVUPS      128(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant58<>+0(SB), Y14, Y14
+	VANDPS       constant59<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y2, Y12, Y12
 	VMOVUPS      416(SI)(R14*4), Y13
-	VANDPS       constant55<>+0(SB), Y13, Y13
+	VANDPS       constant56<>+0(SB), Y13, Y13
 	VMOVUPS      160(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant58<>+0(SB), Y14, Y14
+	VANDPS       constant59<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VCVTDQ2PS    Y13, Y13
 	VMULPS       Y4, Y13, Y13
@@ -24843,19 +24861,19 @@ l24:
 	VMULPS       Y13, Y11, Y11
 	VMOVUPS      384(SI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
-	VANDPS       constant55<>+0(SB), Y12, Y12
+	VANDPS       constant56<>+0(SB), Y12, Y12
 	VMOVUPS      256(SI)(R14*4), Y15
 	VPSRLD       $0x02, Y15, Y15
-	VANDPS       constant58<>+0(SB), Y15, Y15
+	VANDPS       constant59<>+0(SB), Y15, Y15
 	VORPS        Y15, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y3, Y12, Y12
 	VMOVUPS      416(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
-	VANDPS       constant55<>+0(SB), Y13, Y13
+	VANDPS       constant56<>+0(SB), Y13, Y13
 	VMOVUPS      288(SI)(R14*4), Y15
 	VPSRLD       $0x02, Y15, Y15
-	VANDPS       constant58<>+0(SB), Y15, Y15
+	VANDPS       constant59<>+0(SB), Y15, Y15
 	VORPS        Y15, Y13, Y13
 	VCVTDQ2PS    Y13, Y13
 	VMULPS       Y5, Y13, Y13
@@ -25068,19 +25086,19 @@ l25:
 	VPMADDWD     Y0, Y11, Y11
 	VMOVUPS      384(SI)(R14*4), Y12
 	VPSRLD       $0x08, Y12, Y12
-	VANDPS       constant55<>+0(SB), Y12, Y12
+	VANDPS       constant56<>+0(SB), Y12, Y12
 	VMOVUPS      128(SI)(R14*4), Y14
 	VPSRLD       $0x0a, Y14, Y14
-	VANDPS       constant58<>+0(SB), Y14, Y14
+	VANDPS       constant59<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y2, Y12, Y12
 	VMOVUPS      416(SI)(R14*4), Y13
 	VPSRLD       $0x08, Y13, Y13
-	VANDPS       constant55<>+0(SB), Y13, Y13
+	VANDPS       constant56<>+0(SB), Y13, Y13
 	VMOVUPS      160(SI)(R14*4), Y14
 	VPSRLD       $0x0a, Y14, Y14
-	VANDPS       constant58<>+0(SB), Y14, Y14
+	VANDPS       constant59<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VCVTDQ2PS    Y13, Y13
 	VMULPS       Y4, Y13, Y13
@@ -25098,19 +25116,19 @@ l25:
 	VMULPS       Y13, Y11, Y11
 	VMOVUPS      384(SI)(R14*4), Y12
 	VPSRLD       $0x0c, Y12, Y12
-	VANDPS       constant55<>+0(SB), Y12, Y12
+	VANDPS       constant56<>+0(SB), Y12, Y12
 	VMOVUPS      256(SI)(R14*4), Y15
 	VPSRLD       $0x0a, Y15, Y15
-	VANDPS       constant58<>+0(SB), Y15, Y15
+	VANDPS       constant59<>+0(SB), Y15, Y15
 	VORPS        Y15, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y3, Y12, Y12
 	VMOVUPS      416(SI)(R14*4), Y13
 	VPSRLD       $0x0c, Y13, Y13
-	VANDPS       constant55<>+0(SB), Y13, Y13
+	VANDPS       constant56<>+0(SB), Y13, Y13
 	VMOVUPS      288(SI)(R14*4), Y15
 	VPSRLD       $0x0a, Y15, Y15
-	VANDPS       constant58<>+0(SB), Y15, Y15
+	VANDPS       constant59<>+0(SB), Y15, Y15
 	VORPS        Y15, Y13, Y13
 	VCVTDQ2PS    Y13, Y13
 	VMULPS       Y5, Y13, Y13
@@ -25291,19 +25309,19 @@ l26:
 	VPMADDWD     Y0, Y11, Y11
 	VMOVUPS      384(SI)(R14*4), Y12
 	VPSRLD       $0x10, Y12, Y12
-	VANDPS       constant55<>+0(SB), Y12, Y12
+	VANDPS       constant56<>+0(SB), Y12, Y12
 	VMOVUPS      128(SI)(R14*4), Y14
 	VPSRLD       $0x12, Y14, Y14
-	VANDPS       constant58<>+0(SB), Y14, Y14
+	VANDPS       constant59<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y2, Y12, Y12
 	VMOVUPS      416(SI)(R14*4), Y13
 	VPSRLD       $0x10, Y13, Y13
-	VANDPS       constant55<>+0(SB), Y13, Y13
+	VANDPS       constant56<>+0(SB), Y13, Y13
 	VMOVUPS      160(SI)(R14*4), Y14
 	VPSRLD       $0x12, Y14, Y14
-	VANDPS       constant58<>+0(SB), Y14, Y14
+	VANDPS       constant59<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VCVTDQ2PS    Y13, Y13
 	VMULPS       Y4, Y13, Y13
@@ -25321,19 +25339,19 @@ l26:
 	VMULPS       Y13, Y11, Y11
 	VMOVUPS      384(SI)(R14*4), Y12
 	VPSRLD       $0x14, Y12, Y12
-	VANDPS       constant55<>+0(SB), Y12, Y12
+	VANDPS       constant56<>+0(SB), Y12, Y12
 	VMOVUPS      256(SI)(R14*4), Y15
 	VPSRLD       $0x12, Y15, Y15
-	VANDPS       constant58<>+0(SB), Y15, Y15
+	VANDPS       constant59<>+0(SB), Y15, Y15
 	VORPS        Y15, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y3, Y12, Y12
 	VMOVUPS      416(SI)(R14*4), Y13
 	VPSRLD       $0x14, Y13, Y13
-	VANDPS       constant55<>+0(SB), Y13, Y13
+	VANDPS       constant56<>+0(SB), Y13, Y13
 	VMOVUPS      288(SI)(R14*4), Y15
 	VPSRLD       $0x12, Y15, Y15
-	VANDPS       constant58<>+0(SB), Y15, Y15
+	VANDPS       constant59<>+0(SB), Y15, Y15
 	VORPS        Y15, Y13, Y13
 	VCVTDQ2PS    Y13, Y13
 	VMULPS       Y5, Y13, Y13
@@ -25554,19 +25572,19 @@ l27:
 	VPMADDWD     Y0, Y11, Y11
 	VMOVUPS      384(SI)(R14*4), Y12
 	VPSRLD       $0x18, Y12, Y12
-	VANDPS       constant55<>+0(SB), Y12, Y12
+	VANDPS       constant56<>+0(SB), Y12, Y12
 	VMOVUPS      128(SI)(R14*4), Y14
 	VPSRLD       $0x1a, Y14, Y14
-	VANDPS       constant58<>+0(SB), Y14, Y14
+	VANDPS       constant59<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y2, Y12, Y12
 	VMOVUPS      416(SI)(R14*4), Y13
 	VPSRLD       $0x18, Y13, Y13
-	VANDPS       constant55<>+0(SB), Y13, Y13
+	VANDPS       constant56<>+0(SB), Y13, Y13
 	VMOVUPS      160(SI)(R14*4), Y14
 	VPSRLD       $0x1a, Y14, Y14
-	VANDPS       constant58<>+0(SB), Y14, Y14
+	VANDPS       constant59<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VCVTDQ2PS    Y13, Y13
 	VMULPS       Y4, Y13, Y13
@@ -25584,19 +25602,19 @@ l27:
 	VMULPS       Y13, Y11, Y11
 	VMOVUPS      384(SI)(R14*4), Y12
 	VPSRLD       $0x1c, Y12, Y12
-	VANDPS       constant55<>+0(SB), Y12, Y12
+	VANDPS       constant56<>+0(SB), Y12, Y12
 	VMOVUPS      256(SI)(R14*4), Y15
 	VPSRLD       $0x1a, Y15, Y15
-	VANDPS       constant58<>+0(SB), Y15, Y15
+	VANDPS       constant59<>+0(SB), Y15, Y15
 	VORPS        Y15, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y3, Y12, Y12
 	VMOVUPS      416(SI)(R14*4), Y13
 	VPSRLD       $0x1c, Y13, Y13
-	VANDPS       constant55<>+0(SB), Y13, Y13
+	VANDPS       constant56<>+0(SB), Y13, Y13
 	VMOVUPS      288(SI)(R14*4), Y15
 	VPSRLD       $0x1a, Y15, Y15
-	VANDPS       constant58<>+0(SB), Y15, Y15
+	VANDPS       constant59<>+0(SB), Y15, Y15
 	VORPS        Y15, Y13, Y13
 	VCVTDQ2PS    Y13, Y13
 	VMULPS       Y5, Y13, Y13
@@ -25678,10 +25696,10 @@ l32:
 	LEAQ       (R15)(R14*4), R15
 	VCVTPH2PS  (SI)(R14*2), Y2
 	VCVTPH2PS  64(SI)(R14*2), Y3
-	VMULPS     constant56<>+0(SB), Y3, Y3
+	VMULPS     constant57<>+0(SB), Y3, Y3
 	VCVTPH2PS  16(SI)(R14*2), Y4
 	VCVTPH2PS  80(SI)(R14*2), Y5
-	VMULPS     constant56<>+0(SB), Y5, Y5
+	VMULPS     constant57<>+0(SB), Y5, Y5
 	TESTQ      CX, CX
 	JE         l33
 	ADDQ       CX, R13
@@ -25793,11 +25811,11 @@ l33:
 	VPMADDWD     Y0, Y8, Y8
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      128(SI)(R14*4), Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
 	VMOVUPS      160(SI)(R14*4), Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
 	VCVTDQ2PS    Y6, Y6
@@ -25809,11 +25827,11 @@ l33:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      256(SI)(R14*4), Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
 	VMOVUPS      288(SI)(R14*4), Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
@@ -25977,12 +25995,12 @@ l34:
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      128(SI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
 	VMOVUPS      160(SI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
 	VCVTDQ2PS    Y6, Y6
@@ -25995,12 +26013,12 @@ l34:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      256(SI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
 	VMOVUPS      288(SI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
@@ -26132,12 +26150,12 @@ l35:
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      128(SI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
 	VMOVUPS      160(SI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
 	VCVTDQ2PS    Y6, Y6
@@ -26150,12 +26168,12 @@ l35:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      256(SI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
 	VMOVUPS      288(SI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
@@ -26319,12 +26337,12 @@ l36:
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      128(SI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
 	VMOVUPS      160(SI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
 	VCVTDQ2PS    Y6, Y6
@@ -26337,12 +26355,12 @@ l36:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      256(SI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
 	VMOVUPS      288(SI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
@@ -26473,18 +26491,18 @@ l37:
 	VPMADDWD     Y0, Y8, Y8
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      128(SI)(R14*4), Y12
 	VPSRLD       $0x02, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      160(SI)(R14*4), Y12
 	VPSRLD       $0x02, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
@@ -26498,19 +26516,19 @@ l37:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      256(SI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      288(SI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
@@ -26675,19 +26693,19 @@ l38:
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      128(SI)(R14*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      160(SI)(R14*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
@@ -26701,19 +26719,19 @@ l38:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      256(SI)(R14*4), Y13
 	VPSRLD       $0x0a, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
 	VPSRLD       $0x0c, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      288(SI)(R14*4), Y13
 	VPSRLD       $0x0a, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
@@ -26846,19 +26864,19 @@ l39:
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      128(SI)(R14*4), Y12
 	VPSRLD       $0x12, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      160(SI)(R14*4), Y12
 	VPSRLD       $0x12, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
@@ -26872,19 +26890,19 @@ l39:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
 	VPSRLD       $0x14, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      256(SI)(R14*4), Y13
 	VPSRLD       $0x12, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
 	VPSRLD       $0x14, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      288(SI)(R14*4), Y13
 	VPSRLD       $0x12, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
@@ -27057,19 +27075,19 @@ l40:
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      128(SI)(R14*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      160(SI)(R14*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
@@ -27083,19 +27101,19 @@ l40:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      256(SI)(R14*4), Y13
 	VPSRLD       $0x1a, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
 	VPSRLD       $0x1c, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      288(SI)(R14*4), Y13
 	VPSRLD       $0x1a, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
@@ -27169,10 +27187,10 @@ l45:
 	LEAQ       (R15)(R14*4), R15
 	VCVTPH2PS  (SI)(R14*2), Y2
 	VCVTPH2PS  64(SI)(R14*2), Y3
-	VMULPS     constant56<>+0(SB), Y3, Y3
+	VMULPS     constant57<>+0(SB), Y3, Y3
 	VCVTPH2PS  16(SI)(R14*2), Y4
 	VCVTPH2PS  80(SI)(R14*2), Y5
-	VMULPS     constant56<>+0(SB), Y5, Y5
+	VMULPS     constant57<>+0(SB), Y5, Y5
 	VMOVUPS    (R15), Y6
 	VMOVUPS    32(R15), Y7
 	TESTQ      CX, CX
@@ -27246,11 +27264,11 @@ l46:
 	VPMADDWD     Y0, Y8, Y8
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      128(SI)(R14*4), Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
 	VMOVUPS      160(SI)(R14*4), Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
 	VCVTDQ2PS    Y8, Y8
@@ -27258,11 +27276,11 @@ l46:
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      256(SI)(R14*4), Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
 	VMOVUPS      288(SI)(R14*4), Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
@@ -27376,12 +27394,12 @@ l47:
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      128(SI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
 	VMOVUPS      160(SI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
 	VCVTDQ2PS    Y8, Y8
@@ -27390,12 +27408,12 @@ l47:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      256(SI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
 	VMOVUPS      288(SI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
@@ -27477,12 +27495,12 @@ l48:
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      128(SI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
 	VMOVUPS      160(SI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
 	VCVTDQ2PS    Y8, Y8
@@ -27491,12 +27509,12 @@ l48:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      256(SI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
 	VMOVUPS      288(SI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
@@ -27610,12 +27628,12 @@ l49:
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      128(SI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
 	VMOVUPS      160(SI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
 	VCVTDQ2PS    Y8, Y8
@@ -27624,12 +27642,12 @@ l49:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      256(SI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
 	VMOVUPS      288(SI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
@@ -27710,18 +27728,18 @@ l50:
 	VPMADDWD     Y0, Y8, Y8
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      128(SI)(R14*4), Y12
 	VPSRLD       $0x02, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      160(SI)(R14*4), Y12
 	VPSRLD       $0x02, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
@@ -27731,19 +27749,19 @@ l50:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      256(SI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      288(SI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
@@ -27858,19 +27876,19 @@ l51:
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      128(SI)(R14*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      160(SI)(R14*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
@@ -27880,19 +27898,19 @@ l51:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      256(SI)(R14*4), Y13
 	VPSRLD       $0x0a, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
 	VPSRLD       $0x0c, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      288(SI)(R14*4), Y13
 	VPSRLD       $0x0a, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
@@ -27975,19 +27993,19 @@ l52:
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      128(SI)(R14*4), Y12
 	VPSRLD       $0x12, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      160(SI)(R14*4), Y12
 	VPSRLD       $0x12, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
@@ -27997,19 +28015,19 @@ l52:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
 	VPSRLD       $0x14, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      256(SI)(R14*4), Y13
 	VPSRLD       $0x12, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
 	VPSRLD       $0x14, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      288(SI)(R14*4), Y13
 	VPSRLD       $0x12, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
@@ -28132,19 +28150,19 @@ l53:
 	VPMADDWD     Y0, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      128(SI)(R14*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      160(SI)(R14*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
@@ -28154,19 +28172,19 @@ l53:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      384(SI)(R14*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      256(SI)(R14*4), Y13
 	VPSRLD       $0x1a, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
 	VMOVUPS      416(SI)(R14*4), Y11
 	VPSRLD       $0x1c, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      288(SI)(R14*4), Y13
 	VPSRLD       $0x1a, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
@@ -28502,12 +28520,12 @@ l3:
 TEXT ·storedQ5KAVX2(SB), NOSPLIT, $0-113
 	MOVQ    scratch_base+64(FP), AX
 	VMOVUPS constant44<>+0(SB), Y0
-	VMOVUPS constant51<>+0(SB), Y1
+	VMOVUPS constant52<>+0(SB), Y1
 	MOVQ    rows_len+16(FP), CX
 	VMOVUPS constant45<>+0(SB), Y2
 	MOVQ    rows_len+16(FP), DX
 	MOVQ    rows_base+8(FP), SI
-	VMOVUPS constant61<>+0(SB), Y3
+	VMOVUPS constant62<>+0(SB), Y3
 	SHRQ    $0x05, DX
 	LEAQ    (DX)(DX*2), BX
 	XORQ    R8, R8
@@ -28770,7 +28788,7 @@ l4:
 	JE         l5
 	VCVTPH2PS  (AX)(R8*2), Y5
 	VCVTPH2PS  64(AX)(R8*2), Y6
-	VMULPS     constant56<>+0(SB), Y6, Y6
+	VMULPS     constant57<>+0(SB), Y6, Y6
 	CMPB       far+112(FP), $0x00
 	JNE        l6
 	PREFETCHT0 (CX)
@@ -29234,10 +29252,10 @@ l15:
 	VPMADDWD     Y2, Y10, Y10
 	VPADDD       Y10, Y7, Y7
 	VMOVUPS      384(AX)(R8*4), Y8
-	VANDPS       constant55<>+0(SB), Y8, Y8
+	VANDPS       constant56<>+0(SB), Y8, Y8
 	VMOVUPS      128(AX)(R8*4), Y9
 	VPSRLD       $0x02, Y9, Y9
-	VANDPS       constant58<>+0(SB), Y9, Y9
+	VANDPS       constant59<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y5, Y8, Y8
@@ -29246,10 +29264,10 @@ l15:
 	VBROADCASTSS 228(R10), Y9
 	VMOVUPS      384(AX)(R8*4), Y8
 	VPSRLD       $0x04, Y8, Y8
-	VANDPS       constant55<>+0(SB), Y8, Y8
+	VANDPS       constant56<>+0(SB), Y8, Y8
 	VMOVUPS      256(AX)(R8*4), Y10
 	VPSRLD       $0x02, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y6, Y8, Y8
@@ -29352,10 +29370,10 @@ l17:
 	VPADDD       Y10, Y7, Y7
 	VMOVUPS      384(AX)(R8*4), Y8
 	VPSRLD       $0x08, Y8, Y8
-	VANDPS       constant55<>+0(SB), Y8, Y8
+	VANDPS       constant56<>+0(SB), Y8, Y8
 	VMOVUPS      128(AX)(R8*4), Y9
 	VPSRLD       $0x0a, Y9, Y9
-	VANDPS       constant58<>+0(SB), Y9, Y9
+	VANDPS       constant59<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y5, Y8, Y8
@@ -29364,10 +29382,10 @@ l17:
 	VBROADCASTSS 276(R10), Y9
 	VMOVUPS      384(AX)(R8*4), Y8
 	VPSRLD       $0x0c, Y8, Y8
-	VANDPS       constant55<>+0(SB), Y8, Y8
+	VANDPS       constant56<>+0(SB), Y8, Y8
 	VMOVUPS      256(AX)(R8*4), Y10
 	VPSRLD       $0x0a, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y6, Y8, Y8
@@ -29454,10 +29472,10 @@ l19:
 	VPADDD       Y10, Y7, Y7
 	VMOVUPS      384(AX)(R8*4), Y8
 	VPSRLD       $0x10, Y8, Y8
-	VANDPS       constant55<>+0(SB), Y8, Y8
+	VANDPS       constant56<>+0(SB), Y8, Y8
 	VMOVUPS      128(AX)(R8*4), Y9
 	VPSRLD       $0x12, Y9, Y9
-	VANDPS       constant58<>+0(SB), Y9, Y9
+	VANDPS       constant59<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y5, Y8, Y8
@@ -29466,10 +29484,10 @@ l19:
 	VBROADCASTSS 324(R10), Y9
 	VMOVUPS      384(AX)(R8*4), Y8
 	VPSRLD       $0x14, Y8, Y8
-	VANDPS       constant55<>+0(SB), Y8, Y8
+	VANDPS       constant56<>+0(SB), Y8, Y8
 	VMOVUPS      256(AX)(R8*4), Y10
 	VPSRLD       $0x12, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y6, Y8, Y8
@@ -29572,10 +29590,10 @@ l21:
 	VPADDD       Y10, Y7, Y7
 	VMOVUPS      384(AX)(R8*4), Y8
 	VPSRLD       $0x18, Y8, Y8
-	VANDPS       constant55<>+0(SB), Y8, Y8
+	VANDPS       constant56<>+0(SB), Y8, Y8
 	VMOVUPS      128(AX)(R8*4), Y9
 	VPSRLD       $0x1a, Y9, Y9
-	VANDPS       constant58<>+0(SB), Y9, Y9
+	VANDPS       constant59<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y5, Y8, Y8
@@ -29584,10 +29602,10 @@ l21:
 	VBROADCASTSS 372(R10), Y9
 	VMOVUPS      384(AX)(R8*4), Y8
 	VPSRLD       $0x1c, Y8, Y8
-	VANDPS       constant55<>+0(SB), Y8, Y8
+	VANDPS       constant56<>+0(SB), Y8, Y8
 	VMOVUPS      256(AX)(R8*4), Y10
 	VPSRLD       $0x1a, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y6, Y8, Y8
@@ -29617,7 +29635,7 @@ l5:
 TEXT ·vectorQ5KAVX2(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
 	VMOVUPS constant44<>+0(SB), Y0
-	VMOVUPS constant51<>+0(SB), Y1
+	VMOVUPS constant52<>+0(SB), Y1
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00001800
 	JGE     l1
@@ -29639,11 +29657,11 @@ l2:
 l4:
 	VCVTPH2PS  (AX)(R9*2), Y5
 	VCVTPH2PS  64(AX)(R9*2), Y6
-	VMULPS     constant56<>+0(SB), Y6, Y6
+	VMULPS     constant57<>+0(SB), Y6, Y6
 	VMOVUPS    (BX)(R9*4), Y3
 	VCVTPH2PS  16(AX)(R9*2), Y7
 	VCVTPH2PS  80(AX)(R9*2), Y8
-	VMULPS     constant56<>+0(SB), Y8, Y8
+	VMULPS     constant57<>+0(SB), Y8, Y8
 	VMOVUPS    32(BX)(R9*4), Y4
 	TESTQ      DX, DX
 	JE         l5
@@ -29782,25 +29800,25 @@ l5:
 	VPMADDWD     Y2, Y14, Y14
 	VPADDD       Y14, Y10, Y10
 	VMOVUPS      128(AX)(R9*4), Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      160(AX)(R9*4), Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y7, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y11, Y10, Y10
 	VBROADCASTSS 36(SI), Y12
 	VMOVUPS      256(AX)(R9*4), Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y6, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y9
 	VMOVUPS      288(AX)(R9*4), Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y8, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y10
@@ -29979,14 +29997,14 @@ l6:
 	VPADDD       Y14, Y10, Y10
 	VMOVUPS      128(AX)(R9*4), Y11
 	VPSRLD       $0x08, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      160(AX)(R9*4), Y11
 	VPSRLD       $0x08, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y7, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
@@ -29994,13 +30012,13 @@ l6:
 	VBROADCASTSS 84(SI), Y12
 	VMOVUPS      256(AX)(R9*4), Y11
 	VPSRLD       $0x08, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y6, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y9
 	VMOVUPS      288(AX)(R9*4), Y11
 	VPSRLD       $0x08, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y8, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y10
@@ -30145,14 +30163,14 @@ l7:
 	VPADDD       Y14, Y10, Y10
 	VMOVUPS      128(AX)(R9*4), Y11
 	VPSRLD       $0x10, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      160(AX)(R9*4), Y11
 	VPSRLD       $0x10, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y7, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
@@ -30160,13 +30178,13 @@ l7:
 	VBROADCASTSS 132(SI), Y12
 	VMOVUPS      256(AX)(R9*4), Y11
 	VPSRLD       $0x10, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y6, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y9
 	VMOVUPS      288(AX)(R9*4), Y11
 	VPSRLD       $0x10, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y8, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y10
@@ -30345,14 +30363,14 @@ l8:
 	VPADDD       Y14, Y10, Y10
 	VMOVUPS      128(AX)(R9*4), Y11
 	VPSRLD       $0x18, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      160(AX)(R9*4), Y11
 	VPSRLD       $0x18, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y7, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
@@ -30360,13 +30378,13 @@ l8:
 	VBROADCASTSS 180(SI), Y12
 	VMOVUPS      256(AX)(R9*4), Y11
 	VPSRLD       $0x18, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y6, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y9
 	VMOVUPS      288(AX)(R9*4), Y11
 	VPSRLD       $0x18, Y11, Y11
-	VANDPS       constant61<>+0(SB), Y11, Y11
+	VANDPS       constant62<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y8, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y10
@@ -30478,20 +30496,20 @@ l9:
 	VPMADDWD     Y2, Y14, Y14
 	VPADDD       Y14, Y10, Y10
 	VMOVUPS      384(AX)(R9*4), Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      128(AX)(R9*4), Y12
 	VPSRLD       $0x02, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      416(AX)(R9*4), Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      160(AX)(R9*4), Y12
 	VPSRLD       $0x02, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y7, Y11, Y11
@@ -30500,20 +30518,20 @@ l9:
 	VBROADCASTSS 228(SI), Y12
 	VMOVUPS      384(AX)(R9*4), Y11
 	VPSRLD       $0x04, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      256(AX)(R9*4), Y13
 	VPSRLD       $0x02, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y6, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y9
 	VMOVUPS      416(AX)(R9*4), Y11
 	VPSRLD       $0x04, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      288(AX)(R9*4), Y13
 	VPSRLD       $0x02, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y8, Y11, Y11
@@ -30693,10 +30711,10 @@ l10:
 	VPADDD       Y14, Y10, Y10
 	VMOVUPS      384(AX)(R9*4), Y11
 	VPSRLD       $0x08, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      128(AX)(R9*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
@@ -30704,10 +30722,10 @@ l10:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      416(AX)(R9*4), Y11
 	VPSRLD       $0x08, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      160(AX)(R9*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y7, Y11, Y11
@@ -30716,20 +30734,20 @@ l10:
 	VBROADCASTSS 276(SI), Y12
 	VMOVUPS      384(AX)(R9*4), Y11
 	VPSRLD       $0x0c, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      256(AX)(R9*4), Y13
 	VPSRLD       $0x0a, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y6, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y9
 	VMOVUPS      416(AX)(R9*4), Y11
 	VPSRLD       $0x0c, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      288(AX)(R9*4), Y13
 	VPSRLD       $0x0a, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y8, Y11, Y11
@@ -30875,10 +30893,10 @@ l11:
 	VPADDD       Y14, Y10, Y10
 	VMOVUPS      384(AX)(R9*4), Y11
 	VPSRLD       $0x10, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      128(AX)(R9*4), Y12
 	VPSRLD       $0x12, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
@@ -30886,10 +30904,10 @@ l11:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      416(AX)(R9*4), Y11
 	VPSRLD       $0x10, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      160(AX)(R9*4), Y12
 	VPSRLD       $0x12, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y7, Y11, Y11
@@ -30898,20 +30916,20 @@ l11:
 	VBROADCASTSS 324(SI), Y12
 	VMOVUPS      384(AX)(R9*4), Y11
 	VPSRLD       $0x14, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      256(AX)(R9*4), Y13
 	VPSRLD       $0x12, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y6, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y9
 	VMOVUPS      416(AX)(R9*4), Y11
 	VPSRLD       $0x14, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      288(AX)(R9*4), Y13
 	VPSRLD       $0x12, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y8, Y11, Y11
@@ -31091,10 +31109,10 @@ l12:
 	VPADDD       Y14, Y10, Y10
 	VMOVUPS      384(AX)(R9*4), Y11
 	VPSRLD       $0x18, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      128(AX)(R9*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
@@ -31102,10 +31120,10 @@ l12:
 	VMULPS       Y11, Y9, Y9
 	VMOVUPS      416(AX)(R9*4), Y11
 	VPSRLD       $0x18, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      160(AX)(R9*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y7, Y11, Y11
@@ -31114,20 +31132,20 @@ l12:
 	VBROADCASTSS 372(SI), Y12
 	VMOVUPS      384(AX)(R9*4), Y11
 	VPSRLD       $0x1c, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      256(AX)(R9*4), Y13
 	VPSRLD       $0x1a, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y6, Y11, Y11
 	VFMADD231PS  Y11, Y12, Y9
 	VMOVUPS      416(AX)(R9*4), Y11
 	VPSRLD       $0x1c, Y11, Y11
-	VANDPS       constant55<>+0(SB), Y11, Y11
+	VANDPS       constant56<>+0(SB), Y11, Y11
 	VMOVUPS      288(AX)(R9*4), Y13
 	VPSRLD       $0x1a, Y13, Y13
-	VANDPS       constant58<>+0(SB), Y13, Y13
+	VANDPS       constant59<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y8, Y11, Y11
@@ -31156,7 +31174,7 @@ l3:
 TEXT ·unpackQ5KAVX2(SB), NOSPLIT, $0-56
 	MOVQ    weights_base+24(FP), AX
 	VMOVUPS constant44<>+0(SB), Y0
-	VMOVUPS constant51<>+0(SB), Y1
+	VMOVUPS constant52<>+0(SB), Y1
 	MOVQ    tiles_base+0(FP), CX
 	MOVQ    tiles_len+8(FP), DX
 	CMPQ    DX, $0x08
@@ -31169,7 +31187,7 @@ l1:
 l3:
 	VCVTPH2PS  (AX)(SI*2), Y3
 	VCVTPH2PS  64(AX)(SI*2), Y4
-	VMULPS     constant56<>+0(SB), Y4, Y4
+	VMULPS     constant57<>+0(SB), Y4, Y4
 	PREFETCHT0 5632(BX)
 	PREFETCHT0 5696(BX)
 	VANDPS     1536(AX)(SI*4), Y0, Y2
@@ -31221,12 +31239,12 @@ l3:
 	VORPS      Y5, Y2, Y2
 	VMOVUPS    Y2, 896(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y2
-	VANDPS     constant61<>+0(SB), Y2, Y2
+	VANDPS     constant62<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 1024(CX)(SI*4)
 	VMOVUPS    256(AX)(SI*4), Y2
-	VANDPS     constant61<>+0(SB), Y2, Y2
+	VANDPS     constant62<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y4, Y2, Y2
 	VMOVUPS    Y2, 1280(CX)(SI*4)
@@ -31299,13 +31317,13 @@ l3:
 	VMOVUPS    Y2, 3840(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y2
 	VPSRLD     $0x08, Y2, Y2
-	VANDPS     constant61<>+0(SB), Y2, Y2
+	VANDPS     constant62<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 3968(CX)(SI*4)
 	VMOVUPS    256(AX)(SI*4), Y2
 	VPSRLD     $0x08, Y2, Y2
-	VANDPS     constant61<>+0(SB), Y2, Y2
+	VANDPS     constant62<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y4, Y2, Y2
 	VMOVUPS    Y2, 4224(CX)(SI*4)
@@ -31362,13 +31380,13 @@ l3:
 	VMOVUPS    Y2, 6784(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y2
 	VPSRLD     $0x10, Y2, Y2
-	VANDPS     constant61<>+0(SB), Y2, Y2
+	VANDPS     constant62<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 6912(CX)(SI*4)
 	VMOVUPS    256(AX)(SI*4), Y2
 	VPSRLD     $0x10, Y2, Y2
-	VANDPS     constant61<>+0(SB), Y2, Y2
+	VANDPS     constant62<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y4, Y2, Y2
 	VMOVUPS    Y2, 7168(CX)(SI*4)
@@ -31441,13 +31459,13 @@ l3:
 	VMOVUPS    Y2, 9728(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y2
 	VPSRLD     $0x18, Y2, Y2
-	VANDPS     constant61<>+0(SB), Y2, Y2
+	VANDPS     constant62<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 9856(CX)(SI*4)
 	VMOVUPS    256(AX)(SI*4), Y2
 	VPSRLD     $0x18, Y2, Y2
-	VANDPS     constant61<>+0(SB), Y2, Y2
+	VANDPS     constant62<>+0(SB), Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y4, Y2, Y2
 	VMOVUPS    Y2, 10112(CX)(SI*4)
@@ -31486,20 +31504,20 @@ l3:
 	VORPS      Y5, Y2, Y2
 	VMOVUPS    Y2, 12672(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    128(AX)(SI*4), Y5
 	VPSRLD     $0x02, Y5, Y5
-	VANDPS     constant58<>+0(SB), Y5, Y5
+	VANDPS     constant59<>+0(SB), Y5, Y5
 	VORPS      Y5, Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 12800(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y2
 	VPSRLD     $0x04, Y2, Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    256(AX)(SI*4), Y5
 	VPSRLD     $0x02, Y5, Y5
-	VANDPS     constant58<>+0(SB), Y5, Y5
+	VANDPS     constant59<>+0(SB), Y5, Y5
 	VORPS      Y5, Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y4, Y2, Y2
@@ -31573,20 +31591,20 @@ l3:
 	VMOVUPS    Y2, 15616(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y2
 	VPSRLD     $0x08, Y2, Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    128(AX)(SI*4), Y5
 	VPSRLD     $0x0a, Y5, Y5
-	VANDPS     constant58<>+0(SB), Y5, Y5
+	VANDPS     constant59<>+0(SB), Y5, Y5
 	VORPS      Y5, Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 15744(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y2
 	VPSRLD     $0x0c, Y2, Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    256(AX)(SI*4), Y5
 	VPSRLD     $0x0a, Y5, Y5
-	VANDPS     constant58<>+0(SB), Y5, Y5
+	VANDPS     constant59<>+0(SB), Y5, Y5
 	VORPS      Y5, Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y4, Y2, Y2
@@ -31644,20 +31662,20 @@ l3:
 	VMOVUPS    Y2, 18560(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y2
 	VPSRLD     $0x10, Y2, Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    128(AX)(SI*4), Y5
 	VPSRLD     $0x12, Y5, Y5
-	VANDPS     constant58<>+0(SB), Y5, Y5
+	VANDPS     constant59<>+0(SB), Y5, Y5
 	VORPS      Y5, Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 18688(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y2
 	VPSRLD     $0x14, Y2, Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    256(AX)(SI*4), Y5
 	VPSRLD     $0x12, Y5, Y5
-	VANDPS     constant58<>+0(SB), Y5, Y5
+	VANDPS     constant59<>+0(SB), Y5, Y5
 	VORPS      Y5, Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y4, Y2, Y2
@@ -31731,20 +31749,20 @@ l3:
 	VMOVUPS    Y2, 21504(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y2
 	VPSRLD     $0x18, Y2, Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    128(AX)(SI*4), Y5
 	VPSRLD     $0x1a, Y5, Y5
-	VANDPS     constant58<>+0(SB), Y5, Y5
+	VANDPS     constant59<>+0(SB), Y5, Y5
 	VORPS      Y5, Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y3, Y2, Y2
 	VMOVUPS    Y2, 21632(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Y2
 	VPSRLD     $0x1c, Y2, Y2
-	VANDPS     constant55<>+0(SB), Y2, Y2
+	VANDPS     constant56<>+0(SB), Y2, Y2
 	VMOVUPS    256(AX)(SI*4), Y5
 	VPSRLD     $0x1a, Y5, Y5
-	VANDPS     constant58<>+0(SB), Y5, Y5
+	VANDPS     constant59<>+0(SB), Y5, Y5
 	VORPS      Y5, Y2, Y2
 	VCVTDQ2PS  Y2, Y2
 	VMULPS     Y4, Y2, Y2
@@ -31767,7 +31785,7 @@ l2:
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·directQ5KAVX2(SB), NOSPLIT, $0-184
 	VMOVUPS constant44<>+0(SB), Y0
-	VMOVUPS constant51<>+0(SB), Y1
+	VMOVUPS constant52<>+0(SB), Y1
 	MOVQ    near+168(FP), AX
 	CMPQ    AX, $0x00000000
 	JGE     l1
@@ -31822,13 +31840,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      512(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1568(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      544(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD (R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -31843,13 +31861,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      640(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1696(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      672(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 4(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -31870,13 +31888,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      768(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1824(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      800(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 8(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -31897,13 +31915,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      896(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1952(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      928(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 12(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -31930,13 +31948,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1024(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2080(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1056(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 16(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -31951,13 +31969,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1152(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2208(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1184(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 20(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -31978,13 +31996,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1280(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2336(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1312(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 24(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -32005,13 +32023,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1408(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2464(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1440(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 28(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -32041,12 +32059,12 @@ l7:
 	VPADDD       Y10, Y4, Y4
 	VPADDD       Y11, Y5, Y5
 	VMOVUPS      128(SI)(R14*4), Y6
-	VANDPS       constant61<>+0(SB), Y6, Y6
+	VANDPS       constant62<>+0(SB), Y6, Y6
 	VCVTDQ2PS    Y6, Y6
 	VCVTPH2PS    (SI)(R14*2), Y8
 	VMULPS       Y8, Y6, Y6
 	VMOVUPS      160(SI)(R14*4), Y7
-	VANDPS       constant61<>+0(SB), Y7, Y7
+	VANDPS       constant62<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    16(SI)(R14*2), Y8
 	VMULPS       Y8, Y7, Y7
@@ -32063,16 +32081,16 @@ l7:
 	VCVTDQ2PS    Y5, Y5
 	VMULPS       Y7, Y5, Y5
 	VMOVUPS      256(SI)(R14*4), Y6
-	VANDPS       constant61<>+0(SB), Y6, Y6
+	VANDPS       constant62<>+0(SB), Y6, Y6
 	VCVTDQ2PS    Y6, Y6
 	VCVTPH2PS    64(SI)(R14*2), Y9
-	VMULPS       constant56<>+0(SB), Y9, Y9
+	VMULPS       constant57<>+0(SB), Y9, Y9
 	VMULPS       Y9, Y6, Y6
 	VMOVUPS      288(SI)(R14*4), Y7
-	VANDPS       constant61<>+0(SB), Y7, Y7
+	VANDPS       constant62<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    80(SI)(R14*2), Y9
-	VMULPS       constant56<>+0(SB), Y9, Y9
+	VMULPS       constant57<>+0(SB), Y9, Y9
 	VMULPS       Y9, Y7, Y7
 	VBROADCASTSS 36(R10), Y8
 	VFMADD231PS  Y6, Y8, Y0
@@ -32118,14 +32136,14 @@ l8:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      512(SI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1568(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      544(SI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD (R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -32141,14 +32159,14 @@ l8:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      640(SI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1696(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      672(SI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 4(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -32170,14 +32188,14 @@ l8:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      768(SI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1824(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      800(SI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 8(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -32199,14 +32217,14 @@ l8:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      896(SI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1952(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      928(SI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 12(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -32234,14 +32252,14 @@ l8:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1024(SI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2080(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1056(SI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 16(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -32257,14 +32275,14 @@ l8:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1152(SI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2208(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1184(SI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 20(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -32286,14 +32304,14 @@ l8:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1280(SI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2336(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1312(SI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 24(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -32315,14 +32333,14 @@ l8:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1408(SI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2464(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1440(SI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 28(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -32353,13 +32371,13 @@ l8:
 	VPADDD       Y11, Y5, Y5
 	VMOVUPS      128(SI)(R14*4), Y6
 	VPSRLD       $0x08, Y6, Y6
-	VANDPS       constant61<>+0(SB), Y6, Y6
+	VANDPS       constant62<>+0(SB), Y6, Y6
 	VCVTDQ2PS    Y6, Y6
 	VCVTPH2PS    (SI)(R14*2), Y8
 	VMULPS       Y8, Y6, Y6
 	VMOVUPS      160(SI)(R14*4), Y7
 	VPSRLD       $0x08, Y7, Y7
-	VANDPS       constant61<>+0(SB), Y7, Y7
+	VANDPS       constant62<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    16(SI)(R14*2), Y8
 	VMULPS       Y8, Y7, Y7
@@ -32377,17 +32395,17 @@ l8:
 	VMULPS       Y7, Y5, Y5
 	VMOVUPS      256(SI)(R14*4), Y6
 	VPSRLD       $0x08, Y6, Y6
-	VANDPS       constant61<>+0(SB), Y6, Y6
+	VANDPS       constant62<>+0(SB), Y6, Y6
 	VCVTDQ2PS    Y6, Y6
 	VCVTPH2PS    64(SI)(R14*2), Y9
-	VMULPS       constant56<>+0(SB), Y9, Y9
+	VMULPS       constant57<>+0(SB), Y9, Y9
 	VMULPS       Y9, Y6, Y6
 	VMOVUPS      288(SI)(R14*4), Y7
 	VPSRLD       $0x08, Y7, Y7
-	VANDPS       constant61<>+0(SB), Y7, Y7
+	VANDPS       constant62<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    80(SI)(R14*2), Y9
-	VMULPS       constant56<>+0(SB), Y9, Y9
+	VMULPS       constant57<>+0(SB), Y9, Y9
 	VMULPS       Y9, Y7, Y7
 	VBROADCASTSS 36(R10), Y8
 	VFMADD231PS  Y6, Y8, Y0
@@ -32440,13 +32458,13 @@ l9:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      512(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2592(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      544(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD (R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -32461,13 +32479,13 @@ l9:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      640(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2720(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      672(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 4(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -32488,13 +32506,13 @@ l9:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      768(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2848(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      800(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 8(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -32515,13 +32533,13 @@ l9:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      896(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2976(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      928(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 12(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -32548,13 +32566,13 @@ l9:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1024(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3104(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1056(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 16(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -32569,13 +32587,13 @@ l9:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1152(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3232(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1184(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 20(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -32596,13 +32614,13 @@ l9:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1280(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3360(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1312(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 24(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -32623,13 +32641,13 @@ l9:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1408(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3488(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1440(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 28(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -32660,13 +32678,13 @@ l9:
 	VPADDD       Y11, Y5, Y5
 	VMOVUPS      128(SI)(R14*4), Y6
 	VPSRLD       $0x10, Y6, Y6
-	VANDPS       constant61<>+0(SB), Y6, Y6
+	VANDPS       constant62<>+0(SB), Y6, Y6
 	VCVTDQ2PS    Y6, Y6
 	VCVTPH2PS    (SI)(R14*2), Y8
 	VMULPS       Y8, Y6, Y6
 	VMOVUPS      160(SI)(R14*4), Y7
 	VPSRLD       $0x10, Y7, Y7
-	VANDPS       constant61<>+0(SB), Y7, Y7
+	VANDPS       constant62<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    16(SI)(R14*2), Y8
 	VMULPS       Y8, Y7, Y7
@@ -32684,17 +32702,17 @@ l9:
 	VMULPS       Y7, Y5, Y5
 	VMOVUPS      256(SI)(R14*4), Y6
 	VPSRLD       $0x10, Y6, Y6
-	VANDPS       constant61<>+0(SB), Y6, Y6
+	VANDPS       constant62<>+0(SB), Y6, Y6
 	VCVTDQ2PS    Y6, Y6
 	VCVTPH2PS    64(SI)(R14*2), Y9
-	VMULPS       constant56<>+0(SB), Y9, Y9
+	VMULPS       constant57<>+0(SB), Y9, Y9
 	VMULPS       Y9, Y6, Y6
 	VMOVUPS      288(SI)(R14*4), Y7
 	VPSRLD       $0x10, Y7, Y7
-	VANDPS       constant61<>+0(SB), Y7, Y7
+	VANDPS       constant62<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    80(SI)(R14*2), Y9
-	VMULPS       constant56<>+0(SB), Y9, Y9
+	VMULPS       constant57<>+0(SB), Y9, Y9
 	VMULPS       Y9, Y7, Y7
 	VBROADCASTSS 36(R10), Y8
 	VFMADD231PS  Y6, Y8, Y0
@@ -32740,14 +32758,14 @@ l10:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      512(SI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2592(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      544(SI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD (R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -32763,14 +32781,14 @@ l10:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      640(SI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2720(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      672(SI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 4(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -32792,14 +32810,14 @@ l10:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      768(SI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2848(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      800(SI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 8(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -32821,14 +32839,14 @@ l10:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      896(SI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2976(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      928(SI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 12(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -32856,14 +32874,14 @@ l10:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1024(SI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3104(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1056(SI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 16(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -32879,14 +32897,14 @@ l10:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1152(SI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3232(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1184(SI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 20(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -32908,14 +32926,14 @@ l10:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1280(SI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3360(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1312(SI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 24(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -32937,14 +32955,14 @@ l10:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1408(SI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3488(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1440(SI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 28(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -32975,13 +32993,13 @@ l10:
 	VPADDD       Y11, Y5, Y5
 	VMOVUPS      128(SI)(R14*4), Y6
 	VPSRLD       $0x18, Y6, Y6
-	VANDPS       constant61<>+0(SB), Y6, Y6
+	VANDPS       constant62<>+0(SB), Y6, Y6
 	VCVTDQ2PS    Y6, Y6
 	VCVTPH2PS    (SI)(R14*2), Y8
 	VMULPS       Y8, Y6, Y6
 	VMOVUPS      160(SI)(R14*4), Y7
 	VPSRLD       $0x18, Y7, Y7
-	VANDPS       constant61<>+0(SB), Y7, Y7
+	VANDPS       constant62<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    16(SI)(R14*2), Y8
 	VMULPS       Y8, Y7, Y7
@@ -32999,17 +33017,17 @@ l10:
 	VMULPS       Y7, Y5, Y5
 	VMOVUPS      256(SI)(R14*4), Y6
 	VPSRLD       $0x18, Y6, Y6
-	VANDPS       constant61<>+0(SB), Y6, Y6
+	VANDPS       constant62<>+0(SB), Y6, Y6
 	VCVTDQ2PS    Y6, Y6
 	VCVTPH2PS    64(SI)(R14*2), Y9
-	VMULPS       constant56<>+0(SB), Y9, Y9
+	VMULPS       constant57<>+0(SB), Y9, Y9
 	VMULPS       Y9, Y6, Y6
 	VMOVUPS      288(SI)(R14*4), Y7
 	VPSRLD       $0x18, Y7, Y7
-	VANDPS       constant61<>+0(SB), Y7, Y7
+	VANDPS       constant62<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    80(SI)(R14*2), Y9
-	VMULPS       constant56<>+0(SB), Y9, Y9
+	VMULPS       constant57<>+0(SB), Y9, Y9
 	VMULPS       Y9, Y7, Y7
 	VBROADCASTSS 36(R10), Y8
 	VFMADD231PS  Y6, Y8, Y0
@@ -33053,12 +33071,12 @@ l11:
 	VMOVUPS      3584(SI)(R14*4), Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      512(SI)(R14*4), Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3616(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      544(SI)(R14*4), Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD (R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -33072,12 +33090,12 @@ l11:
 	VMOVUPS      3712(SI)(R14*4), Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      640(SI)(R14*4), Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3744(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      672(SI)(R14*4), Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 4(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -33097,12 +33115,12 @@ l11:
 	VMOVUPS      3840(SI)(R14*4), Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      768(SI)(R14*4), Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3872(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      800(SI)(R14*4), Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 8(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -33122,12 +33140,12 @@ l11:
 	VMOVUPS      3968(SI)(R14*4), Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      896(SI)(R14*4), Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      4000(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      928(SI)(R14*4), Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 12(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -33153,12 +33171,12 @@ l11:
 	VMOVUPS      4096(SI)(R14*4), Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1024(SI)(R14*4), Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      4128(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1056(SI)(R14*4), Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 16(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -33172,12 +33190,12 @@ l11:
 	VMOVUPS      4224(SI)(R14*4), Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1152(SI)(R14*4), Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      4256(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1184(SI)(R14*4), Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 20(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -33197,12 +33215,12 @@ l11:
 	VMOVUPS      4352(SI)(R14*4), Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1280(SI)(R14*4), Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      4384(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1312(SI)(R14*4), Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 24(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -33222,12 +33240,12 @@ l11:
 	VMOVUPS      4480(SI)(R14*4), Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1408(SI)(R14*4), Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      4512(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1440(SI)(R14*4), Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 28(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -33257,19 +33275,19 @@ l11:
 	VPADDD       Y10, Y4, Y4
 	VPADDD       Y11, Y5, Y5
 	VMOVUPS      384(SI)(R14*4), Y6
-	VANDPS       constant55<>+0(SB), Y6, Y6
+	VANDPS       constant56<>+0(SB), Y6, Y6
 	VMOVUPS      128(SI)(R14*4), Y8
 	VPSRLD       $0x02, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y6, Y6
 	VCVTDQ2PS    Y6, Y6
 	VCVTPH2PS    (SI)(R14*2), Y8
 	VMULPS       Y8, Y6, Y6
 	VMOVUPS      416(SI)(R14*4), Y7
-	VANDPS       constant55<>+0(SB), Y7, Y7
+	VANDPS       constant56<>+0(SB), Y7, Y7
 	VMOVUPS      160(SI)(R14*4), Y8
 	VPSRLD       $0x02, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    16(SI)(R14*2), Y8
@@ -33288,25 +33306,25 @@ l11:
 	VMULPS       Y7, Y5, Y5
 	VMOVUPS      384(SI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
-	VANDPS       constant55<>+0(SB), Y6, Y6
+	VANDPS       constant56<>+0(SB), Y6, Y6
 	VMOVUPS      256(SI)(R14*4), Y9
 	VPSRLD       $0x02, Y9, Y9
-	VANDPS       constant58<>+0(SB), Y9, Y9
+	VANDPS       constant59<>+0(SB), Y9, Y9
 	VORPS        Y9, Y6, Y6
 	VCVTDQ2PS    Y6, Y6
 	VCVTPH2PS    64(SI)(R14*2), Y9
-	VMULPS       constant56<>+0(SB), Y9, Y9
+	VMULPS       constant57<>+0(SB), Y9, Y9
 	VMULPS       Y9, Y6, Y6
 	VMOVUPS      416(SI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
-	VANDPS       constant55<>+0(SB), Y7, Y7
+	VANDPS       constant56<>+0(SB), Y7, Y7
 	VMOVUPS      288(SI)(R14*4), Y9
 	VPSRLD       $0x02, Y9, Y9
-	VANDPS       constant58<>+0(SB), Y9, Y9
+	VANDPS       constant59<>+0(SB), Y9, Y9
 	VORPS        Y9, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    80(SI)(R14*2), Y9
-	VMULPS       constant56<>+0(SB), Y9, Y9
+	VMULPS       constant57<>+0(SB), Y9, Y9
 	VMULPS       Y9, Y7, Y7
 	VBROADCASTSS 36(R10), Y8
 	VFMADD231PS  Y6, Y8, Y0
@@ -33360,14 +33378,14 @@ l12:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      512(SI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3616(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      544(SI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD (R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -33383,14 +33401,14 @@ l12:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      640(SI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3744(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      672(SI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 4(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -33412,14 +33430,14 @@ l12:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      768(SI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3872(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      800(SI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 8(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -33441,14 +33459,14 @@ l12:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      896(SI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      4000(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      928(SI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 12(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -33476,14 +33494,14 @@ l12:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1024(SI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      4128(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1056(SI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 16(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -33499,14 +33517,14 @@ l12:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1152(SI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      4256(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1184(SI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 20(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -33528,14 +33546,14 @@ l12:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1280(SI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      4384(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1312(SI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 24(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -33557,14 +33575,14 @@ l12:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1408(SI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      4512(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1440(SI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 28(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -33595,20 +33613,20 @@ l12:
 	VPADDD       Y11, Y5, Y5
 	VMOVUPS      384(SI)(R14*4), Y6
 	VPSRLD       $0x08, Y6, Y6
-	VANDPS       constant55<>+0(SB), Y6, Y6
+	VANDPS       constant56<>+0(SB), Y6, Y6
 	VMOVUPS      128(SI)(R14*4), Y8
 	VPSRLD       $0x0a, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y6, Y6
 	VCVTDQ2PS    Y6, Y6
 	VCVTPH2PS    (SI)(R14*2), Y8
 	VMULPS       Y8, Y6, Y6
 	VMOVUPS      416(SI)(R14*4), Y7
 	VPSRLD       $0x08, Y7, Y7
-	VANDPS       constant55<>+0(SB), Y7, Y7
+	VANDPS       constant56<>+0(SB), Y7, Y7
 	VMOVUPS      160(SI)(R14*4), Y8
 	VPSRLD       $0x0a, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    16(SI)(R14*2), Y8
@@ -33627,25 +33645,25 @@ l12:
 	VMULPS       Y7, Y5, Y5
 	VMOVUPS      384(SI)(R14*4), Y6
 	VPSRLD       $0x0c, Y6, Y6
-	VANDPS       constant55<>+0(SB), Y6, Y6
+	VANDPS       constant56<>+0(SB), Y6, Y6
 	VMOVUPS      256(SI)(R14*4), Y9
 	VPSRLD       $0x0a, Y9, Y9
-	VANDPS       constant58<>+0(SB), Y9, Y9
+	VANDPS       constant59<>+0(SB), Y9, Y9
 	VORPS        Y9, Y6, Y6
 	VCVTDQ2PS    Y6, Y6
 	VCVTPH2PS    64(SI)(R14*2), Y9
-	VMULPS       constant56<>+0(SB), Y9, Y9
+	VMULPS       constant57<>+0(SB), Y9, Y9
 	VMULPS       Y9, Y6, Y6
 	VMOVUPS      416(SI)(R14*4), Y7
 	VPSRLD       $0x0c, Y7, Y7
-	VANDPS       constant55<>+0(SB), Y7, Y7
+	VANDPS       constant56<>+0(SB), Y7, Y7
 	VMOVUPS      288(SI)(R14*4), Y9
 	VPSRLD       $0x0a, Y9, Y9
-	VANDPS       constant58<>+0(SB), Y9, Y9
+	VANDPS       constant59<>+0(SB), Y9, Y9
 	VORPS        Y9, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    80(SI)(R14*2), Y9
-	VMULPS       constant56<>+0(SB), Y9, Y9
+	VMULPS       constant57<>+0(SB), Y9, Y9
 	VMULPS       Y9, Y7, Y7
 	VBROADCASTSS 36(R10), Y8
 	VFMADD231PS  Y6, Y8, Y0
@@ -33690,13 +33708,13 @@ l13:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      512(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      4640(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      544(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD (R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -33711,13 +33729,13 @@ l13:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      640(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      4768(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      672(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 4(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -33738,13 +33756,13 @@ l13:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      768(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      4896(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      800(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 8(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -33765,13 +33783,13 @@ l13:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      896(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      5024(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      928(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 12(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -33798,13 +33816,13 @@ l13:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1024(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      5152(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1056(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 16(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -33819,13 +33837,13 @@ l13:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1152(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      5280(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1184(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 20(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -33846,13 +33864,13 @@ l13:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1280(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      5408(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1312(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 24(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -33873,13 +33891,13 @@ l13:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1408(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      5536(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1440(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 28(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -33910,20 +33928,20 @@ l13:
 	VPADDD       Y11, Y5, Y5
 	VMOVUPS      384(SI)(R14*4), Y6
 	VPSRLD       $0x10, Y6, Y6
-	VANDPS       constant55<>+0(SB), Y6, Y6
+	VANDPS       constant56<>+0(SB), Y6, Y6
 	VMOVUPS      128(SI)(R14*4), Y8
 	VPSRLD       $0x12, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y6, Y6
 	VCVTDQ2PS    Y6, Y6
 	VCVTPH2PS    (SI)(R14*2), Y8
 	VMULPS       Y8, Y6, Y6
 	VMOVUPS      416(SI)(R14*4), Y7
 	VPSRLD       $0x10, Y7, Y7
-	VANDPS       constant55<>+0(SB), Y7, Y7
+	VANDPS       constant56<>+0(SB), Y7, Y7
 	VMOVUPS      160(SI)(R14*4), Y8
 	VPSRLD       $0x12, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    16(SI)(R14*2), Y8
@@ -33942,25 +33960,25 @@ l13:
 	VMULPS       Y7, Y5, Y5
 	VMOVUPS      384(SI)(R14*4), Y6
 	VPSRLD       $0x14, Y6, Y6
-	VANDPS       constant55<>+0(SB), Y6, Y6
+	VANDPS       constant56<>+0(SB), Y6, Y6
 	VMOVUPS      256(SI)(R14*4), Y9
 	VPSRLD       $0x12, Y9, Y9
-	VANDPS       constant58<>+0(SB), Y9, Y9
+	VANDPS       constant59<>+0(SB), Y9, Y9
 	VORPS        Y9, Y6, Y6
 	VCVTDQ2PS    Y6, Y6
 	VCVTPH2PS    64(SI)(R14*2), Y9
-	VMULPS       constant56<>+0(SB), Y9, Y9
+	VMULPS       constant57<>+0(SB), Y9, Y9
 	VMULPS       Y9, Y6, Y6
 	VMOVUPS      416(SI)(R14*4), Y7
 	VPSRLD       $0x14, Y7, Y7
-	VANDPS       constant55<>+0(SB), Y7, Y7
+	VANDPS       constant56<>+0(SB), Y7, Y7
 	VMOVUPS      288(SI)(R14*4), Y9
 	VPSRLD       $0x12, Y9, Y9
-	VANDPS       constant58<>+0(SB), Y9, Y9
+	VANDPS       constant59<>+0(SB), Y9, Y9
 	VORPS        Y9, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    80(SI)(R14*2), Y9
-	VMULPS       constant56<>+0(SB), Y9, Y9
+	VMULPS       constant57<>+0(SB), Y9, Y9
 	VMULPS       Y9, Y7, Y7
 	VBROADCASTSS 36(R10), Y8
 	VFMADD231PS  Y6, Y8, Y0
@@ -34014,14 +34032,14 @@ l14:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      512(SI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      4640(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      544(SI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD (R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -34037,14 +34055,14 @@ l14:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      640(SI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      4768(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      672(SI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 4(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -34066,14 +34084,14 @@ l14:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      768(SI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      4896(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      800(SI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 8(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -34095,14 +34113,14 @@ l14:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      896(SI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      5024(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      928(SI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 12(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -34130,14 +34148,14 @@ l14:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1024(SI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      5152(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1056(SI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 16(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -34153,14 +34171,14 @@ l14:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1152(SI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      5280(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1184(SI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 20(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -34182,14 +34200,14 @@ l14:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1280(SI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      5408(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1312(SI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 24(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -34211,14 +34229,14 @@ l14:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      1408(SI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      5536(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      1440(SI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VANDPS       constant51<>+0(SB), Y14, Y14
+	VANDPS       constant52<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 28(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -34249,20 +34267,20 @@ l14:
 	VPADDD       Y11, Y5, Y5
 	VMOVUPS      384(SI)(R14*4), Y6
 	VPSRLD       $0x18, Y6, Y6
-	VANDPS       constant55<>+0(SB), Y6, Y6
+	VANDPS       constant56<>+0(SB), Y6, Y6
 	VMOVUPS      128(SI)(R14*4), Y8
 	VPSRLD       $0x1a, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y6, Y6
 	VCVTDQ2PS    Y6, Y6
 	VCVTPH2PS    (SI)(R14*2), Y8
 	VMULPS       Y8, Y6, Y6
 	VMOVUPS      416(SI)(R14*4), Y7
 	VPSRLD       $0x18, Y7, Y7
-	VANDPS       constant55<>+0(SB), Y7, Y7
+	VANDPS       constant56<>+0(SB), Y7, Y7
 	VMOVUPS      160(SI)(R14*4), Y8
 	VPSRLD       $0x1a, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    16(SI)(R14*2), Y8
@@ -34281,25 +34299,25 @@ l14:
 	VMULPS       Y7, Y5, Y5
 	VMOVUPS      384(SI)(R14*4), Y6
 	VPSRLD       $0x1c, Y6, Y6
-	VANDPS       constant55<>+0(SB), Y6, Y6
+	VANDPS       constant56<>+0(SB), Y6, Y6
 	VMOVUPS      256(SI)(R14*4), Y9
 	VPSRLD       $0x1a, Y9, Y9
-	VANDPS       constant58<>+0(SB), Y9, Y9
+	VANDPS       constant59<>+0(SB), Y9, Y9
 	VORPS        Y9, Y6, Y6
 	VCVTDQ2PS    Y6, Y6
 	VCVTPH2PS    64(SI)(R14*2), Y9
-	VMULPS       constant56<>+0(SB), Y9, Y9
+	VMULPS       constant57<>+0(SB), Y9, Y9
 	VMULPS       Y9, Y6, Y6
 	VMOVUPS      416(SI)(R14*4), Y7
 	VPSRLD       $0x1c, Y7, Y7
-	VANDPS       constant55<>+0(SB), Y7, Y7
+	VANDPS       constant56<>+0(SB), Y7, Y7
 	VMOVUPS      288(SI)(R14*4), Y9
 	VPSRLD       $0x1a, Y9, Y9
-	VANDPS       constant58<>+0(SB), Y9, Y9
+	VANDPS       constant59<>+0(SB), Y9, Y9
 	VORPS        Y9, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    80(SI)(R14*2), Y9
-	VMULPS       constant56<>+0(SB), Y9, Y9
+	VMULPS       constant57<>+0(SB), Y9, Y9
 	VMULPS       Y9, Y7, Y7
 	VBROADCASTSS 36(R10), Y8
 	VFMADD231PS  Y6, Y8, Y0
@@ -34350,7 +34368,7 @@ l5:
 l3:
 	VMOVUPS constant45<>+0(SB), Y0
 	VMOVUPS constant44<>+0(SB), Y1
-	VMOVUPS constant51<>+0(SB), Y2
+	VMOVUPS constant52<>+0(SB), Y2
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x40
@@ -34557,12 +34575,12 @@ l20:
 	VPADDD       Y9, Y5, Y5
 	VPADDD       Y10, Y6, Y6
 	VMOVUPS      128(SI)(R14*4), Y7
-	VANDPS       constant61<>+0(SB), Y7, Y7
+	VANDPS       constant62<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    (SI)(R14*2), Y9
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      160(SI)(R14*4), Y8
-	VANDPS       constant61<>+0(SB), Y8, Y8
+	VANDPS       constant62<>+0(SB), Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    16(SI)(R14*2), Y9
 	VMULPS       Y9, Y8, Y8
@@ -34575,16 +34593,16 @@ l20:
 	VCVTDQ2PS    Y6, Y6
 	VMULPS       Y8, Y6, Y6
 	VMOVUPS      256(SI)(R14*4), Y7
-	VANDPS       constant61<>+0(SB), Y7, Y7
+	VANDPS       constant62<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    64(SI)(R14*2), Y10
-	VMULPS       constant56<>+0(SB), Y10, Y10
+	VMULPS       constant57<>+0(SB), Y10, Y10
 	VMULPS       Y10, Y7, Y7
 	VMOVUPS      288(SI)(R14*4), Y8
-	VANDPS       constant61<>+0(SB), Y8, Y8
+	VANDPS       constant62<>+0(SB), Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    80(SI)(R14*2), Y10
-	VMULPS       constant56<>+0(SB), Y10, Y10
+	VMULPS       constant57<>+0(SB), Y10, Y10
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 36(R10), Y9
 	VFMADD231PS  Y7, Y9, Y3
@@ -34815,13 +34833,13 @@ l21:
 	VPADDD       Y10, Y6, Y6
 	VMOVUPS      128(SI)(R14*4), Y7
 	VPSRLD       $0x08, Y7, Y7
-	VANDPS       constant61<>+0(SB), Y7, Y7
+	VANDPS       constant62<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    (SI)(R14*2), Y9
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      160(SI)(R14*4), Y8
 	VPSRLD       $0x08, Y8, Y8
-	VANDPS       constant61<>+0(SB), Y8, Y8
+	VANDPS       constant62<>+0(SB), Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    16(SI)(R14*2), Y9
 	VMULPS       Y9, Y8, Y8
@@ -34835,17 +34853,17 @@ l21:
 	VMULPS       Y8, Y6, Y6
 	VMOVUPS      256(SI)(R14*4), Y7
 	VPSRLD       $0x08, Y7, Y7
-	VANDPS       constant61<>+0(SB), Y7, Y7
+	VANDPS       constant62<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    64(SI)(R14*2), Y10
-	VMULPS       constant56<>+0(SB), Y10, Y10
+	VMULPS       constant57<>+0(SB), Y10, Y10
 	VMULPS       Y10, Y7, Y7
 	VMOVUPS      288(SI)(R14*4), Y8
 	VPSRLD       $0x08, Y8, Y8
-	VANDPS       constant61<>+0(SB), Y8, Y8
+	VANDPS       constant62<>+0(SB), Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    80(SI)(R14*2), Y10
-	VMULPS       constant56<>+0(SB), Y10, Y10
+	VMULPS       constant57<>+0(SB), Y10, Y10
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 36(R10), Y9
 	VFMADD231PS  Y7, Y9, Y3
@@ -35052,13 +35070,13 @@ l22:
 	VPADDD       Y10, Y6, Y6
 	VMOVUPS      128(SI)(R14*4), Y7
 	VPSRLD       $0x10, Y7, Y7
-	VANDPS       constant61<>+0(SB), Y7, Y7
+	VANDPS       constant62<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    (SI)(R14*2), Y9
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      160(SI)(R14*4), Y8
 	VPSRLD       $0x10, Y8, Y8
-	VANDPS       constant61<>+0(SB), Y8, Y8
+	VANDPS       constant62<>+0(SB), Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    16(SI)(R14*2), Y9
 	VMULPS       Y9, Y8, Y8
@@ -35072,17 +35090,17 @@ l22:
 	VMULPS       Y8, Y6, Y6
 	VMOVUPS      256(SI)(R14*4), Y7
 	VPSRLD       $0x10, Y7, Y7
-	VANDPS       constant61<>+0(SB), Y7, Y7
+	VANDPS       constant62<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    64(SI)(R14*2), Y10
-	VMULPS       constant56<>+0(SB), Y10, Y10
+	VMULPS       constant57<>+0(SB), Y10, Y10
 	VMULPS       Y10, Y7, Y7
 	VMOVUPS      288(SI)(R14*4), Y8
 	VPSRLD       $0x10, Y8, Y8
-	VANDPS       constant61<>+0(SB), Y8, Y8
+	VANDPS       constant62<>+0(SB), Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    80(SI)(R14*2), Y10
-	VMULPS       constant56<>+0(SB), Y10, Y10
+	VMULPS       constant57<>+0(SB), Y10, Y10
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 36(R10), Y9
 	VFMADD231PS  Y7, Y9, Y3
@@ -35313,13 +35331,13 @@ l23:
 	VPADDD       Y10, Y6, Y6
 	VMOVUPS      128(SI)(R14*4), Y7
 	VPSRLD       $0x18, Y7, Y7
-	VANDPS       constant61<>+0(SB), Y7, Y7
+	VANDPS       constant62<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    (SI)(R14*2), Y9
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      160(SI)(R14*4), Y8
 	VPSRLD       $0x18, Y8, Y8
-	VANDPS       constant61<>+0(SB), Y8, Y8
+	VANDPS       constant62<>+0(SB), Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    16(SI)(R14*2), Y9
 	VMULPS       Y9, Y8, Y8
@@ -35333,17 +35351,17 @@ l23:
 	VMULPS       Y8, Y6, Y6
 	VMOVUPS      256(SI)(R14*4), Y7
 	VPSRLD       $0x18, Y7, Y7
-	VANDPS       constant61<>+0(SB), Y7, Y7
+	VANDPS       constant62<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    64(SI)(R14*2), Y10
-	VMULPS       constant56<>+0(SB), Y10, Y10
+	VMULPS       constant57<>+0(SB), Y10, Y10
 	VMULPS       Y10, Y7, Y7
 	VMOVUPS      288(SI)(R14*4), Y8
 	VPSRLD       $0x18, Y8, Y8
-	VANDPS       constant61<>+0(SB), Y8, Y8
+	VANDPS       constant62<>+0(SB), Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    80(SI)(R14*2), Y10
-	VMULPS       constant56<>+0(SB), Y10, Y10
+	VMULPS       constant57<>+0(SB), Y10, Y10
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 36(R10), Y9
 	VFMADD231PS  Y7, Y9, Y3
@@ -35509,19 +35527,19 @@ l24:
 	VPADDD       Y9, Y5, Y5
 	VPADDD       Y10, Y6, Y6
 	VMOVUPS      384(SI)(R14*4), Y7
-	VANDPS       constant55<>+0(SB), Y7, Y7
+	VANDPS       constant56<>+0(SB), Y7, Y7
 	VMOVUPS      128(SI)(R14*4), Y9
 	VPSRLD       $0x02, Y9, Y9
-	VANDPS       constant58<>+0(SB), Y9, Y9
+	VANDPS       constant59<>+0(SB), Y9, Y9
 	VORPS        Y9, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    (SI)(R14*2), Y9
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      416(SI)(R14*4), Y8
-	VANDPS       constant55<>+0(SB), Y8, Y8
+	VANDPS       constant56<>+0(SB), Y8, Y8
 	VMOVUPS      160(SI)(R14*4), Y9
 	VPSRLD       $0x02, Y9, Y9
-	VANDPS       constant58<>+0(SB), Y9, Y9
+	VANDPS       constant59<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    16(SI)(R14*2), Y9
@@ -35536,25 +35554,25 @@ l24:
 	VMULPS       Y8, Y6, Y6
 	VMOVUPS      384(SI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
-	VANDPS       constant55<>+0(SB), Y7, Y7
+	VANDPS       constant56<>+0(SB), Y7, Y7
 	VMOVUPS      256(SI)(R14*4), Y10
 	VPSRLD       $0x02, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    64(SI)(R14*2), Y10
-	VMULPS       constant56<>+0(SB), Y10, Y10
+	VMULPS       constant57<>+0(SB), Y10, Y10
 	VMULPS       Y10, Y7, Y7
 	VMOVUPS      416(SI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
-	VANDPS       constant55<>+0(SB), Y8, Y8
+	VANDPS       constant56<>+0(SB), Y8, Y8
 	VMOVUPS      288(SI)(R14*4), Y10
 	VPSRLD       $0x02, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    80(SI)(R14*2), Y10
-	VMULPS       constant56<>+0(SB), Y10, Y10
+	VMULPS       constant57<>+0(SB), Y10, Y10
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 36(R10), Y9
 	VFMADD231PS  Y7, Y9, Y3
@@ -35793,20 +35811,20 @@ l25:
 	VPADDD       Y10, Y6, Y6
 	VMOVUPS      384(SI)(R14*4), Y7
 	VPSRLD       $0x08, Y7, Y7
-	VANDPS       constant55<>+0(SB), Y7, Y7
+	VANDPS       constant56<>+0(SB), Y7, Y7
 	VMOVUPS      128(SI)(R14*4), Y9
 	VPSRLD       $0x0a, Y9, Y9
-	VANDPS       constant58<>+0(SB), Y9, Y9
+	VANDPS       constant59<>+0(SB), Y9, Y9
 	VORPS        Y9, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    (SI)(R14*2), Y9
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      416(SI)(R14*4), Y8
 	VPSRLD       $0x08, Y8, Y8
-	VANDPS       constant55<>+0(SB), Y8, Y8
+	VANDPS       constant56<>+0(SB), Y8, Y8
 	VMOVUPS      160(SI)(R14*4), Y9
 	VPSRLD       $0x0a, Y9, Y9
-	VANDPS       constant58<>+0(SB), Y9, Y9
+	VANDPS       constant59<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    16(SI)(R14*2), Y9
@@ -35821,25 +35839,25 @@ l25:
 	VMULPS       Y8, Y6, Y6
 	VMOVUPS      384(SI)(R14*4), Y7
 	VPSRLD       $0x0c, Y7, Y7
-	VANDPS       constant55<>+0(SB), Y7, Y7
+	VANDPS       constant56<>+0(SB), Y7, Y7
 	VMOVUPS      256(SI)(R14*4), Y10
 	VPSRLD       $0x0a, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    64(SI)(R14*2), Y10
-	VMULPS       constant56<>+0(SB), Y10, Y10
+	VMULPS       constant57<>+0(SB), Y10, Y10
 	VMULPS       Y10, Y7, Y7
 	VMOVUPS      416(SI)(R14*4), Y8
 	VPSRLD       $0x0c, Y8, Y8
-	VANDPS       constant55<>+0(SB), Y8, Y8
+	VANDPS       constant56<>+0(SB), Y8, Y8
 	VMOVUPS      288(SI)(R14*4), Y10
 	VPSRLD       $0x0a, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    80(SI)(R14*2), Y10
-	VMULPS       constant56<>+0(SB), Y10, Y10
+	VMULPS       constant57<>+0(SB), Y10, Y10
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 36(R10), Y9
 	VFMADD231PS  Y7, Y9, Y3
@@ -36038,20 +36056,20 @@ l26:
 	VPADDD       Y10, Y6, Y6
 	VMOVUPS      384(SI)(R14*4), Y7
 	VPSRLD       $0x10, Y7, Y7
-	VANDPS       constant55<>+0(SB), Y7, Y7
+	VANDPS       constant56<>+0(SB), Y7, Y7
 	VMOVUPS      128(SI)(R14*4), Y9
 	VPSRLD       $0x12, Y9, Y9
-	VANDPS       constant58<>+0(SB), Y9, Y9
+	VANDPS       constant59<>+0(SB), Y9, Y9
 	VORPS        Y9, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    (SI)(R14*2), Y9
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      416(SI)(R14*4), Y8
 	VPSRLD       $0x10, Y8, Y8
-	VANDPS       constant55<>+0(SB), Y8, Y8
+	VANDPS       constant56<>+0(SB), Y8, Y8
 	VMOVUPS      160(SI)(R14*4), Y9
 	VPSRLD       $0x12, Y9, Y9
-	VANDPS       constant58<>+0(SB), Y9, Y9
+	VANDPS       constant59<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    16(SI)(R14*2), Y9
@@ -36066,25 +36084,25 @@ l26:
 	VMULPS       Y8, Y6, Y6
 	VMOVUPS      384(SI)(R14*4), Y7
 	VPSRLD       $0x14, Y7, Y7
-	VANDPS       constant55<>+0(SB), Y7, Y7
+	VANDPS       constant56<>+0(SB), Y7, Y7
 	VMOVUPS      256(SI)(R14*4), Y10
 	VPSRLD       $0x12, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    64(SI)(R14*2), Y10
-	VMULPS       constant56<>+0(SB), Y10, Y10
+	VMULPS       constant57<>+0(SB), Y10, Y10
 	VMULPS       Y10, Y7, Y7
 	VMOVUPS      416(SI)(R14*4), Y8
 	VPSRLD       $0x14, Y8, Y8
-	VANDPS       constant55<>+0(SB), Y8, Y8
+	VANDPS       constant56<>+0(SB), Y8, Y8
 	VMOVUPS      288(SI)(R14*4), Y10
 	VPSRLD       $0x12, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    80(SI)(R14*2), Y10
-	VMULPS       constant56<>+0(SB), Y10, Y10
+	VMULPS       constant57<>+0(SB), Y10, Y10
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 36(R10), Y9
 	VFMADD231PS  Y7, Y9, Y3
@@ -36323,20 +36341,20 @@ l27:
 	VPADDD       Y10, Y6, Y6
 	VMOVUPS      384(SI)(R14*4), Y7
 	VPSRLD       $0x18, Y7, Y7
-	VANDPS       constant55<>+0(SB), Y7, Y7
+	VANDPS       constant56<>+0(SB), Y7, Y7
 	VMOVUPS      128(SI)(R14*4), Y9
 	VPSRLD       $0x1a, Y9, Y9
-	VANDPS       constant58<>+0(SB), Y9, Y9
+	VANDPS       constant59<>+0(SB), Y9, Y9
 	VORPS        Y9, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    (SI)(R14*2), Y9
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      416(SI)(R14*4), Y8
 	VPSRLD       $0x18, Y8, Y8
-	VANDPS       constant55<>+0(SB), Y8, Y8
+	VANDPS       constant56<>+0(SB), Y8, Y8
 	VMOVUPS      160(SI)(R14*4), Y9
 	VPSRLD       $0x1a, Y9, Y9
-	VANDPS       constant58<>+0(SB), Y9, Y9
+	VANDPS       constant59<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    16(SI)(R14*2), Y9
@@ -36351,25 +36369,25 @@ l27:
 	VMULPS       Y8, Y6, Y6
 	VMOVUPS      384(SI)(R14*4), Y7
 	VPSRLD       $0x1c, Y7, Y7
-	VANDPS       constant55<>+0(SB), Y7, Y7
+	VANDPS       constant56<>+0(SB), Y7, Y7
 	VMOVUPS      256(SI)(R14*4), Y10
 	VPSRLD       $0x1a, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    64(SI)(R14*2), Y10
-	VMULPS       constant56<>+0(SB), Y10, Y10
+	VMULPS       constant57<>+0(SB), Y10, Y10
 	VMULPS       Y10, Y7, Y7
 	VMOVUPS      416(SI)(R14*4), Y8
 	VPSRLD       $0x1c, Y8, Y8
-	VANDPS       constant55<>+0(SB), Y8, Y8
+	VANDPS       constant56<>+0(SB), Y8, Y8
 	VMOVUPS      288(SI)(R14*4), Y10
 	VPSRLD       $0x1a, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y8, Y8
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    80(SI)(R14*2), Y10
-	VMULPS       constant56<>+0(SB), Y10, Y10
+	VMULPS       constant57<>+0(SB), Y10, Y10
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 36(R10), Y9
 	VFMADD231PS  Y7, Y9, Y3
@@ -36412,7 +36430,7 @@ l18:
 l16:
 	VMOVUPS constant45<>+0(SB), Y0
 	VMOVUPS constant44<>+0(SB), Y1
-	VMOVUPS constant51<>+0(SB), Y2
+	VMOVUPS constant52<>+0(SB), Y2
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x20
@@ -36442,10 +36460,10 @@ l32:
 	LEAQ       (R15)(R14*4), R15
 	VCVTPH2PS  (SI)(R14*2), Y3
 	VCVTPH2PS  64(SI)(R14*2), Y4
-	VMULPS     constant56<>+0(SB), Y4, Y4
+	VMULPS     constant57<>+0(SB), Y4, Y4
 	VCVTPH2PS  16(SI)(R14*2), Y5
 	VCVTPH2PS  80(SI)(R14*2), Y6
-	VMULPS     constant56<>+0(SB), Y6, Y6
+	VMULPS     constant57<>+0(SB), Y6, Y6
 	TESTQ      CX, CX
 	JE         l33
 	ADDQ       CX, R13
@@ -36583,11 +36601,11 @@ l33:
 	VPADDD       Y9, Y7, Y7
 	VPADDD       Y10, Y8, Y8
 	VMOVUPS      128(SI)(R14*4), Y9
-	VANDPS       constant61<>+0(SB), Y9, Y9
+	VANDPS       constant62<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
 	VMOVUPS      160(SI)(R14*4), Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VCVTDQ2PS    Y7, Y7
@@ -36595,11 +36613,11 @@ l33:
 	VCVTDQ2PS    Y8, Y8
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      256(SI)(R14*4), Y9
-	VANDPS       constant61<>+0(SB), Y9, Y9
+	VANDPS       constant62<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y4, Y9, Y9
 	VMOVUPS      288(SI)(R14*4), Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VBROADCASTSS 36(R10), Y11
@@ -36781,12 +36799,12 @@ l34:
 	VPADDD       Y10, Y8, Y8
 	VMOVUPS      128(SI)(R14*4), Y9
 	VPSRLD       $0x08, Y9, Y9
-	VANDPS       constant61<>+0(SB), Y9, Y9
+	VANDPS       constant62<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
 	VMOVUPS      160(SI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VCVTDQ2PS    Y7, Y7
@@ -36795,12 +36813,12 @@ l34:
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      256(SI)(R14*4), Y9
 	VPSRLD       $0x08, Y9, Y9
-	VANDPS       constant61<>+0(SB), Y9, Y9
+	VANDPS       constant62<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y4, Y9, Y9
 	VMOVUPS      288(SI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VBROADCASTSS 36(R10), Y11
@@ -36958,12 +36976,12 @@ l35:
 	VPADDD       Y10, Y8, Y8
 	VMOVUPS      128(SI)(R14*4), Y9
 	VPSRLD       $0x10, Y9, Y9
-	VANDPS       constant61<>+0(SB), Y9, Y9
+	VANDPS       constant62<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
 	VMOVUPS      160(SI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VCVTDQ2PS    Y7, Y7
@@ -36972,12 +36990,12 @@ l35:
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      256(SI)(R14*4), Y9
 	VPSRLD       $0x10, Y9, Y9
-	VANDPS       constant61<>+0(SB), Y9, Y9
+	VANDPS       constant62<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y4, Y9, Y9
 	VMOVUPS      288(SI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VBROADCASTSS 36(R10), Y11
@@ -37159,12 +37177,12 @@ l36:
 	VPADDD       Y10, Y8, Y8
 	VMOVUPS      128(SI)(R14*4), Y9
 	VPSRLD       $0x18, Y9, Y9
-	VANDPS       constant61<>+0(SB), Y9, Y9
+	VANDPS       constant62<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
 	VMOVUPS      160(SI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
 	VCVTDQ2PS    Y7, Y7
@@ -37173,12 +37191,12 @@ l36:
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      256(SI)(R14*4), Y9
 	VPSRLD       $0x18, Y9, Y9
-	VANDPS       constant61<>+0(SB), Y9, Y9
+	VANDPS       constant62<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y4, Y9, Y9
 	VMOVUPS      288(SI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant61<>+0(SB), Y10, Y10
+	VANDPS       constant62<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
 	VBROADCASTSS 36(R10), Y11
@@ -37295,18 +37313,18 @@ l37:
 	VPADDD       Y9, Y7, Y7
 	VPADDD       Y10, Y8, Y8
 	VMOVUPS      384(SI)(R14*4), Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      128(SI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
-	VANDPS       constant58<>+0(SB), Y11, Y11
+	VANDPS       constant59<>+0(SB), Y11, Y11
 	VORPS        Y11, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
 	VMOVUPS      416(SI)(R14*4), Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      160(SI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
-	VANDPS       constant58<>+0(SB), Y11, Y11
+	VANDPS       constant59<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
@@ -37316,19 +37334,19 @@ l37:
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      384(SI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      256(SI)(R14*4), Y12
 	VPSRLD       $0x02, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y4, Y9, Y9
 	VMOVUPS      416(SI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      288(SI)(R14*4), Y12
 	VPSRLD       $0x02, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
@@ -37519,19 +37537,19 @@ l38:
 	VPADDD       Y10, Y8, Y8
 	VMOVUPS      384(SI)(R14*4), Y9
 	VPSRLD       $0x08, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      128(SI)(R14*4), Y11
 	VPSRLD       $0x0a, Y11, Y11
-	VANDPS       constant58<>+0(SB), Y11, Y11
+	VANDPS       constant59<>+0(SB), Y11, Y11
 	VORPS        Y11, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
 	VMOVUPS      416(SI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      160(SI)(R14*4), Y11
 	VPSRLD       $0x0a, Y11, Y11
-	VANDPS       constant58<>+0(SB), Y11, Y11
+	VANDPS       constant59<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
@@ -37541,19 +37559,19 @@ l38:
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      384(SI)(R14*4), Y9
 	VPSRLD       $0x0c, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      256(SI)(R14*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y4, Y9, Y9
 	VMOVUPS      416(SI)(R14*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      288(SI)(R14*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
@@ -37704,19 +37722,19 @@ l39:
 	VPADDD       Y10, Y8, Y8
 	VMOVUPS      384(SI)(R14*4), Y9
 	VPSRLD       $0x10, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      128(SI)(R14*4), Y11
 	VPSRLD       $0x12, Y11, Y11
-	VANDPS       constant58<>+0(SB), Y11, Y11
+	VANDPS       constant59<>+0(SB), Y11, Y11
 	VORPS        Y11, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
 	VMOVUPS      416(SI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      160(SI)(R14*4), Y11
 	VPSRLD       $0x12, Y11, Y11
-	VANDPS       constant58<>+0(SB), Y11, Y11
+	VANDPS       constant59<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
@@ -37726,19 +37744,19 @@ l39:
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      384(SI)(R14*4), Y9
 	VPSRLD       $0x14, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      256(SI)(R14*4), Y12
 	VPSRLD       $0x12, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y4, Y9, Y9
 	VMOVUPS      416(SI)(R14*4), Y10
 	VPSRLD       $0x14, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      288(SI)(R14*4), Y12
 	VPSRLD       $0x12, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
@@ -37929,19 +37947,19 @@ l40:
 	VPADDD       Y10, Y8, Y8
 	VMOVUPS      384(SI)(R14*4), Y9
 	VPSRLD       $0x18, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      128(SI)(R14*4), Y11
 	VPSRLD       $0x1a, Y11, Y11
-	VANDPS       constant58<>+0(SB), Y11, Y11
+	VANDPS       constant59<>+0(SB), Y11, Y11
 	VORPS        Y11, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
 	VMOVUPS      416(SI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      160(SI)(R14*4), Y11
 	VPSRLD       $0x1a, Y11, Y11
-	VANDPS       constant58<>+0(SB), Y11, Y11
+	VANDPS       constant59<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y5, Y10, Y10
@@ -37951,19 +37969,19 @@ l40:
 	VMULPS       Y10, Y8, Y8
 	VMOVUPS      384(SI)(R14*4), Y9
 	VPSRLD       $0x1c, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VMOVUPS      256(SI)(R14*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y4, Y9, Y9
 	VMOVUPS      416(SI)(R14*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
-	VANDPS       constant55<>+0(SB), Y10, Y10
+	VANDPS       constant56<>+0(SB), Y10, Y10
 	VMOVUPS      288(SI)(R14*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
-	VANDPS       constant58<>+0(SB), Y12, Y12
+	VANDPS       constant59<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y6, Y10, Y10
@@ -38337,12 +38355,12 @@ l3:
 TEXT ·storedQ6KAVX2(SB), NOSPLIT, $0-113
 	MOVQ    scratch_base+64(FP), AX
 	VMOVUPS constant44<>+0(SB), Y0
-	VMOVUPS constant62<>+0(SB), Y1
+	VMOVUPS constant63<>+0(SB), Y1
 	MOVQ    rows_len+16(FP), CX
 	VMOVUPS constant45<>+0(SB), Y2
 	MOVQ    rows_len+16(FP), DX
 	MOVQ    rows_base+8(FP), SI
-	VMOVUPS constant63<>+0(SB), Y3
+	VMOVUPS constant64<>+0(SB), Y3
 	SHRQ    $0x05, DX
 	LEAQ    (DX)(DX*2), BX
 	XORQ    R8, R8
@@ -38690,7 +38708,7 @@ l7:
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 40(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y6
+	VFNMADD231PS constant65<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 32(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -38734,7 +38752,7 @@ l7:
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 44(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y6
+	VFNMADD231PS constant65<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 32(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -38791,7 +38809,7 @@ l9:
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 88(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y6
+	VFNMADD231PS constant65<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 80(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -38834,7 +38852,7 @@ l9:
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 92(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y6
+	VFNMADD231PS constant65<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 80(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -38893,7 +38911,7 @@ l11:
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 136(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y6
+	VFNMADD231PS constant65<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 128(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -38937,7 +38955,7 @@ l11:
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 140(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y6
+	VFNMADD231PS constant65<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 128(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -39002,7 +39020,7 @@ l13:
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 184(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y6
+	VFNMADD231PS constant65<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 176(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -39053,7 +39071,7 @@ l13:
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 188(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y6
+	VFNMADD231PS constant65<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 176(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -39110,7 +39128,7 @@ l15:
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 232(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y6
+	VFNMADD231PS constant65<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 224(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -39154,7 +39172,7 @@ l15:
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 236(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y6
+	VFNMADD231PS constant65<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 224(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -39213,7 +39231,7 @@ l17:
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 280(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y6
+	VFNMADD231PS constant65<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 272(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -39256,7 +39274,7 @@ l17:
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 284(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y6
+	VFNMADD231PS constant65<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 272(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -39313,7 +39331,7 @@ l19:
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 328(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y6
+	VFNMADD231PS constant65<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 320(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -39357,7 +39375,7 @@ l19:
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 332(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y6
+	VFNMADD231PS constant65<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 320(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -39424,7 +39442,7 @@ l21:
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 376(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y6
+	VFNMADD231PS constant65<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 368(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -39475,7 +39493,7 @@ l21:
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
 	VBROADCASTSS 380(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y6
+	VFNMADD231PS constant65<>+0(SB), Y8, Y6
 	VMULPS       Y7, Y6, Y6
 	VBROADCASTSS 368(R10), Y8
 	VFMADD231PS  Y8, Y6, Y4
@@ -39497,30 +39515,30 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA constant62<>+0(SB)/8, $0x3030303030303030
-DATA constant62<>+8(SB)/8, $0x3030303030303030
-DATA constant62<>+16(SB)/8, $0x3030303030303030
-DATA constant62<>+24(SB)/8, $0x3030303030303030
-GLOBL constant62<>(SB), RODATA|NOPTR, $32
-
-DATA constant63<>+0(SB)/8, $0x000000ff000000ff
-DATA constant63<>+8(SB)/8, $0x000000ff000000ff
-DATA constant63<>+16(SB)/8, $0x000000ff000000ff
-DATA constant63<>+24(SB)/8, $0x000000ff000000ff
+DATA constant63<>+0(SB)/8, $0x3030303030303030
+DATA constant63<>+8(SB)/8, $0x3030303030303030
+DATA constant63<>+16(SB)/8, $0x3030303030303030
+DATA constant63<>+24(SB)/8, $0x3030303030303030
 GLOBL constant63<>(SB), RODATA|NOPTR, $32
 
-DATA constant64<>+0(SB)/8, $0x4200000042000000
-DATA constant64<>+8(SB)/8, $0x4200000042000000
-DATA constant64<>+16(SB)/8, $0x4200000042000000
-DATA constant64<>+24(SB)/8, $0x4200000042000000
+DATA constant64<>+0(SB)/8, $0x000000ff000000ff
+DATA constant64<>+8(SB)/8, $0x000000ff000000ff
+DATA constant64<>+16(SB)/8, $0x000000ff000000ff
+DATA constant64<>+24(SB)/8, $0x000000ff000000ff
 GLOBL constant64<>(SB), RODATA|NOPTR, $32
+
+DATA constant65<>+0(SB)/8, $0x4200000042000000
+DATA constant65<>+8(SB)/8, $0x4200000042000000
+DATA constant65<>+16(SB)/8, $0x4200000042000000
+DATA constant65<>+24(SB)/8, $0x4200000042000000
+GLOBL constant65<>(SB), RODATA|NOPTR, $32
 
 // func vectorQ6KAVX2(sums *[32]float32, weights []byte, book *byte, x []byte, near int, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·vectorQ6KAVX2(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
 	VMOVUPS constant44<>+0(SB), Y0
-	VMOVUPS constant62<>+0(SB), Y1
+	VMOVUPS constant63<>+0(SB), Y1
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00001c40
 	JGE     l1
@@ -39629,7 +39647,7 @@ l5:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 40(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y7
+	VFNMADD231PS constant65<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      6176(AX)(R9*4), Y9
 	VPSLLD       $0x18, Y9, Y9
@@ -39638,7 +39656,7 @@ l5:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 40(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y8
+	VFNMADD231PS constant65<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 32(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -39712,7 +39730,7 @@ l5:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 44(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y7
+	VFNMADD231PS constant65<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      6176(AX)(R9*4), Y9
 	VPSLLD       $0x10, Y9, Y9
@@ -39721,7 +39739,7 @@ l5:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 44(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y8
+	VFNMADD231PS constant65<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 32(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -39813,7 +39831,7 @@ l6:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 88(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y7
+	VFNMADD231PS constant65<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      6176(AX)(R9*4), Y9
 	VPSLLD       $0x08, Y9, Y9
@@ -39822,7 +39840,7 @@ l6:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 88(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y8
+	VFNMADD231PS constant65<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 80(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -39895,7 +39913,7 @@ l6:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 92(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y7
+	VFNMADD231PS constant65<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      6176(AX)(R9*4), Y9
 	VPSRAD       $0x18, Y9, Y9
@@ -39903,7 +39921,7 @@ l6:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 92(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y8
+	VFNMADD231PS constant65<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 80(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -39993,7 +40011,7 @@ l7:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 136(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y7
+	VFNMADD231PS constant65<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      6304(AX)(R9*4), Y9
 	VPSLLD       $0x18, Y9, Y9
@@ -40002,7 +40020,7 @@ l7:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 136(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y8
+	VFNMADD231PS constant65<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 128(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -40076,7 +40094,7 @@ l7:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 140(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y7
+	VFNMADD231PS constant65<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      6304(AX)(R9*4), Y9
 	VPSLLD       $0x10, Y9, Y9
@@ -40085,7 +40103,7 @@ l7:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 140(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y8
+	VFNMADD231PS constant65<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 128(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -40193,7 +40211,7 @@ l8:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 184(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y7
+	VFNMADD231PS constant65<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      6304(AX)(R9*4), Y9
 	VPSLLD       $0x08, Y9, Y9
@@ -40202,7 +40220,7 @@ l8:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 184(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y8
+	VFNMADD231PS constant65<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 176(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -40291,7 +40309,7 @@ l8:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 188(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y7
+	VFNMADD231PS constant65<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      6304(AX)(R9*4), Y9
 	VPSRAD       $0x18, Y9, Y9
@@ -40299,7 +40317,7 @@ l8:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 188(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y8
+	VFNMADD231PS constant65<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 176(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -40391,7 +40409,7 @@ l9:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 232(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y7
+	VFNMADD231PS constant65<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      6432(AX)(R9*4), Y9
 	VPSLLD       $0x18, Y9, Y9
@@ -40400,7 +40418,7 @@ l9:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 232(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y8
+	VFNMADD231PS constant65<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 224(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -40474,7 +40492,7 @@ l9:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 236(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y7
+	VFNMADD231PS constant65<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      6432(AX)(R9*4), Y9
 	VPSLLD       $0x10, Y9, Y9
@@ -40483,7 +40501,7 @@ l9:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 236(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y8
+	VFNMADD231PS constant65<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 224(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -40573,7 +40591,7 @@ l10:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 280(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y7
+	VFNMADD231PS constant65<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      6432(AX)(R9*4), Y9
 	VPSLLD       $0x08, Y9, Y9
@@ -40582,7 +40600,7 @@ l10:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 280(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y8
+	VFNMADD231PS constant65<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 272(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -40655,7 +40673,7 @@ l10:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 284(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y7
+	VFNMADD231PS constant65<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      6432(AX)(R9*4), Y9
 	VPSRAD       $0x18, Y9, Y9
@@ -40663,7 +40681,7 @@ l10:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 284(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y8
+	VFNMADD231PS constant65<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 272(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -40755,7 +40773,7 @@ l11:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 328(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y7
+	VFNMADD231PS constant65<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      6560(AX)(R9*4), Y9
 	VPSLLD       $0x18, Y9, Y9
@@ -40764,7 +40782,7 @@ l11:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 328(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y8
+	VFNMADD231PS constant65<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 320(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -40838,7 +40856,7 @@ l11:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 332(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y7
+	VFNMADD231PS constant65<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      6560(AX)(R9*4), Y9
 	VPSLLD       $0x10, Y9, Y9
@@ -40847,7 +40865,7 @@ l11:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 332(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y8
+	VFNMADD231PS constant65<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 320(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -40955,7 +40973,7 @@ l12:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 376(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y7
+	VFNMADD231PS constant65<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      6560(AX)(R9*4), Y9
 	VPSLLD       $0x08, Y9, Y9
@@ -40964,7 +40982,7 @@ l12:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 376(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y8
+	VFNMADD231PS constant65<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 368(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -41053,7 +41071,7 @@ l12:
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 380(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y7
+	VFNMADD231PS constant65<>+0(SB), Y10, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      6560(AX)(R9*4), Y9
 	VPSRAD       $0x18, Y9, Y9
@@ -41061,7 +41079,7 @@ l12:
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 380(SI), Y10
-	VFNMADD231PS constant64<>+0(SB), Y10, Y8
+	VFNMADD231PS constant65<>+0(SB), Y10, Y8
 	VMULPS       Y9, Y8, Y8
 	VBROADCASTSS 368(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -41087,7 +41105,7 @@ l3:
 TEXT ·unpackQ6KAVX2(SB), NOSPLIT, $0-56
 	MOVQ    weights_base+24(FP), AX
 	VMOVUPS constant44<>+0(SB), Y0
-	VMOVUPS constant62<>+0(SB), Y1
+	VMOVUPS constant63<>+0(SB), Y1
 	MOVQ    tiles_base+0(FP), CX
 	MOVQ    tiles_len+8(FP), DX
 	CMPQ    DX, $0x08
@@ -41652,7 +41670,7 @@ l2:
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·directQ6KAVX2(SB), NOSPLIT, $0-184
 	VMOVUPS constant44<>+0(SB), Y0
-	VMOVUPS constant62<>+0(SB), Y1
+	VMOVUPS constant63<>+0(SB), Y1
 	MOVQ    near+168(FP), AX
 	CMPQ    AX, $0x00000000
 	JGE     l1
@@ -41707,13 +41725,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4096(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      32(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4128(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD (R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -41728,13 +41746,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4224(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      160(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4256(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 4(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -41761,13 +41779,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4352(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      288(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4384(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 8(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -41782,13 +41800,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4480(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      416(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4512(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 12(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -41829,27 +41847,29 @@ l7:
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    6672(SI)(R14*2), Y8
 	VMULPS       Y8, Y7, Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 40(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant64<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 88(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant64<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 136(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant64<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 40(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 88(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 136(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R15), Y8, Y0
 	VMOVUPS      Y0, (R15)
@@ -41869,13 +41889,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4608(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      544(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4640(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 16(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -41890,13 +41910,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4736(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      672(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4768(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 20(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -41923,13 +41943,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4864(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      800(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4896(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 24(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -41944,13 +41964,13 @@ l7:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4992(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      928(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5024(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 28(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -41991,27 +42011,29 @@ l7:
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    6672(SI)(R14*2), Y8
 	VMULPS       Y8, Y7, Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 44(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant64<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 92(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant64<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 140(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant64<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 44(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 92(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 140(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R15), Y8, Y0
 	VMOVUPS      Y0, (R15)
@@ -42054,13 +42076,13 @@ l8:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4096(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1056(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4128(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD (R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -42075,13 +42097,13 @@ l8:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4224(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1184(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4256(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 4(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -42108,13 +42130,13 @@ l8:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4352(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1312(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4384(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 8(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -42129,13 +42151,13 @@ l8:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4480(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1440(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4512(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 12(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -42176,27 +42198,29 @@ l8:
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    6672(SI)(R14*2), Y8
 	VMULPS       Y8, Y7, Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 40(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant64<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 88(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant64<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 136(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant64<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 40(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 88(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 136(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R15), Y8, Y0
 	VMOVUPS      Y0, (R15)
@@ -42216,13 +42240,13 @@ l8:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4608(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1568(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4640(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 16(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -42237,13 +42261,13 @@ l8:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4736(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1696(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4768(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 20(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -42270,13 +42294,13 @@ l8:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4864(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1824(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4896(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 24(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -42291,13 +42315,13 @@ l8:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4992(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1952(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5024(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 28(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -42336,27 +42360,29 @@ l8:
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    6672(SI)(R14*2), Y8
 	VMULPS       Y8, Y7, Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 44(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant64<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 92(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant64<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 140(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant64<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 44(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 92(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 140(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R15), Y8, Y0
 	VMOVUPS      Y0, (R15)
@@ -42399,13 +42425,13 @@ l9:
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4096(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      32(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4128(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD (R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -42420,13 +42446,13 @@ l9:
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4224(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      160(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4256(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 4(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -42453,13 +42479,13 @@ l9:
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4352(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      288(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4384(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 8(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -42474,13 +42500,13 @@ l9:
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4480(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      416(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4512(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 12(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -42521,27 +42547,29 @@ l9:
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    6672(SI)(R14*2), Y8
 	VMULPS       Y8, Y7, Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 40(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant64<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 88(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant64<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 136(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant64<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 40(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 88(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 136(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R15), Y8, Y0
 	VMOVUPS      Y0, (R15)
@@ -42561,13 +42589,13 @@ l9:
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4608(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      544(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4640(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 16(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -42582,13 +42610,13 @@ l9:
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4736(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      672(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4768(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 20(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -42615,13 +42643,13 @@ l9:
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4864(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      800(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4896(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 24(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -42636,13 +42664,13 @@ l9:
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4992(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      928(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5024(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 28(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -42683,27 +42711,29 @@ l9:
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    6672(SI)(R14*2), Y8
 	VMULPS       Y8, Y7, Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 44(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant64<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 92(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant64<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 140(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant64<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 44(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 92(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 140(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R15), Y8, Y0
 	VMOVUPS      Y0, (R15)
@@ -42747,14 +42777,14 @@ l10:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4096(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1056(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4128(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD (R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -42770,14 +42800,14 @@ l10:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4224(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1184(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4256(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 4(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -42805,14 +42835,14 @@ l10:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4352(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1312(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4384(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 8(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -42828,14 +42858,14 @@ l10:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4480(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1440(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4512(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 12(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -42876,27 +42906,29 @@ l10:
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    6672(SI)(R14*2), Y8
 	VMULPS       Y8, Y7, Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 40(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant64<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 88(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant64<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 136(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant64<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 40(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 88(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 136(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R15), Y8, Y0
 	VMOVUPS      Y0, (R15)
@@ -42917,14 +42949,14 @@ l10:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4608(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1568(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4640(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 16(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -42940,14 +42972,14 @@ l10:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4736(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1696(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4768(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 20(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -42975,14 +43007,14 @@ l10:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4864(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1824(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      4896(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 24(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -42998,14 +43030,14 @@ l10:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      4992(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      1952(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5024(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 28(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -43044,27 +43076,29 @@ l10:
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    6672(SI)(R14*2), Y8
 	VMULPS       Y8, Y7, Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 44(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant64<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 92(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant64<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 140(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant64<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 44(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 92(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 140(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R15), Y8, Y0
 	VMOVUPS      Y0, (R15)
@@ -43099,13 +43133,13 @@ l11:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5120(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2080(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5152(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD (R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -43120,13 +43154,13 @@ l11:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5248(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2208(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5280(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 4(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -43153,13 +43187,13 @@ l11:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5376(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2336(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5408(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 8(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -43174,13 +43208,13 @@ l11:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5504(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2464(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5536(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 12(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -43221,27 +43255,29 @@ l11:
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    6672(SI)(R14*2), Y8
 	VMULPS       Y8, Y7, Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 40(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant64<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 88(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant64<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 136(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant64<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 40(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 88(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 136(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R15), Y8, Y0
 	VMOVUPS      Y0, (R15)
@@ -43261,13 +43297,13 @@ l11:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5632(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2592(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5664(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 16(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -43282,13 +43318,13 @@ l11:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5760(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2720(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5792(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 20(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -43315,13 +43351,13 @@ l11:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5888(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2848(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5920(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 24(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -43336,13 +43372,13 @@ l11:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      6016(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2976(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      6048(SI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 28(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -43383,27 +43419,29 @@ l11:
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    6672(SI)(R14*2), Y8
 	VMULPS       Y8, Y7, Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 44(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant64<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 92(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant64<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 140(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant64<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 44(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 92(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 140(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R15), Y8, Y0
 	VMOVUPS      Y0, (R15)
@@ -43446,13 +43484,13 @@ l12:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5120(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3104(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5152(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD (R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -43467,13 +43505,13 @@ l12:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5248(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3232(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5280(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 4(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -43500,13 +43538,13 @@ l12:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5376(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3360(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5408(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 8(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -43521,13 +43559,13 @@ l12:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5504(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3488(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5536(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 12(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -43568,27 +43606,29 @@ l12:
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    6672(SI)(R14*2), Y8
 	VMULPS       Y8, Y7, Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 40(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant64<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 88(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant64<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 136(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant64<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 40(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 88(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 136(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R15), Y8, Y0
 	VMOVUPS      Y0, (R15)
@@ -43608,13 +43648,13 @@ l12:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5632(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3616(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5664(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 16(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -43629,13 +43669,13 @@ l12:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5760(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3744(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5792(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 20(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -43662,13 +43702,13 @@ l12:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5888(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3872(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5920(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 24(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -43683,13 +43723,13 @@ l12:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      6016(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      4000(SI)(R14*4), Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      6048(SI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 28(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -43728,27 +43768,29 @@ l12:
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    6672(SI)(R14*2), Y8
 	VMULPS       Y8, Y7, Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 44(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant64<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 92(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant64<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 140(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant64<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 44(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 92(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 140(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R15), Y8, Y0
 	VMOVUPS      Y0, (R15)
@@ -43791,13 +43833,13 @@ l13:
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5120(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2080(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5152(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD (R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -43812,13 +43854,13 @@ l13:
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5248(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2208(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5280(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 4(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -43845,13 +43887,13 @@ l13:
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5376(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2336(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5408(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 8(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -43866,13 +43908,13 @@ l13:
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5504(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2464(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5536(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 12(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -43913,27 +43955,29 @@ l13:
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    6672(SI)(R14*2), Y8
 	VMULPS       Y8, Y7, Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 40(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant64<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 88(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant64<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 136(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant64<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 40(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 88(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 136(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R15), Y8, Y0
 	VMOVUPS      Y0, (R15)
@@ -43953,13 +43997,13 @@ l13:
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5632(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2592(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5664(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 16(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -43974,13 +44018,13 @@ l13:
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5760(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2720(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5792(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 20(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -44007,13 +44051,13 @@ l13:
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5888(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2848(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5920(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 24(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -44028,13 +44072,13 @@ l13:
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      6016(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      2976(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      6048(SI)(R14*4), Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 28(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -44075,27 +44119,29 @@ l13:
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    6672(SI)(R14*2), Y8
 	VMULPS       Y8, Y7, Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 44(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant64<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 92(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant64<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 140(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant64<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 44(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 92(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 140(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R15), Y8, Y0
 	VMOVUPS      Y0, (R15)
@@ -44139,14 +44185,14 @@ l14:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5120(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3104(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5152(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD (R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -44162,14 +44208,14 @@ l14:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5248(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3232(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5280(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 4(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -44197,14 +44243,14 @@ l14:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5376(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3360(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5408(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 8(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -44220,14 +44266,14 @@ l14:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5504(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3488(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5536(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 12(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -44268,27 +44314,29 @@ l14:
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    6672(SI)(R14*2), Y8
 	VMULPS       Y8, Y7, Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 40(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant64<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 88(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant64<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 136(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant64<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 40(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 88(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 136(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R15), Y8, Y0
 	VMOVUPS      Y0, (R15)
@@ -44309,14 +44357,14 @@ l14:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5632(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3616(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5664(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 16(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -44332,14 +44380,14 @@ l14:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5760(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3744(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5792(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 20(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -44367,14 +44415,14 @@ l14:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      5888(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      3872(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      5920(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 24(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y6
@@ -44390,14 +44438,14 @@ l14:
 	VANDPS       constant44<>+0(SB), Y12, Y12
 	VMOVUPS      6016(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VMOVUPS      4000(SI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant44<>+0(SB), Y13, Y13
 	VMOVUPS      6048(SI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant62<>+0(SB), Y14, Y14
+	VANDPS       constant63<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 28(R10), Y15
 	VPMADDUBSW   Y15, Y12, Y14
@@ -44436,27 +44484,29 @@ l14:
 	VCVTDQ2PS    Y7, Y7
 	VCVTPH2PS    6672(SI)(R14*2), Y8
 	VMULPS       Y8, Y7, Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 44(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant64<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 92(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant64<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 140(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant64<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 44(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 92(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 140(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R15), Y8, Y0
 	VMOVUPS      Y0, (R15)
@@ -44497,7 +44547,7 @@ l5:
 l3:
 	VMOVUPS constant45<>+0(SB), Y0
 	VMOVUPS constant44<>+0(SB), Y1
-	VMOVUPS constant62<>+0(SB), Y2
+	VMOVUPS constant63<>+0(SB), Y2
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x40
@@ -44635,20 +44685,22 @@ l20:
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    6672(SI)(R14*2), Y9
 	VMULPS       Y9, Y8, Y8
-	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 40(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VFNMADD231PS constant64<>+0(SB), Y9, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 88(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y5
-	VMULPS       Y7, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VFNMADD231PS constant64<>+0(SB), Y9, Y6
-	VMULPS       Y8, Y6, Y6
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 40(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y3, Y3
+	VPADDD       Y9, Y4, Y4
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 88(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y5, Y5
+	VPADDD       Y9, Y6, Y6
+	VMULPS       constant47<>+0(SB), Y7, Y9
+	VFMSUB213PS  Y9, Y7, Y3
+	VFMSUB213PS  Y9, Y7, Y5
+	VMULPS       constant47<>+0(SB), Y8, Y9
+	VFMSUB213PS  Y9, Y8, Y4
+	VFMSUB213PS  Y9, Y8, Y6
 	VBROADCASTSS 32(R10), Y9
 	VFMADD213PS  (R15), Y9, Y3
 	VMOVUPS      Y3, (R15)
@@ -44755,20 +44807,22 @@ l20:
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    6672(SI)(R14*2), Y9
 	VMULPS       Y9, Y8, Y8
-	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 44(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VFNMADD231PS constant64<>+0(SB), Y9, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 92(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y5
-	VMULPS       Y7, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VFNMADD231PS constant64<>+0(SB), Y9, Y6
-	VMULPS       Y8, Y6, Y6
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 44(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y3, Y3
+	VPADDD       Y9, Y4, Y4
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 92(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y5, Y5
+	VPADDD       Y9, Y6, Y6
+	VMULPS       constant47<>+0(SB), Y7, Y9
+	VFMSUB213PS  Y9, Y7, Y3
+	VFMSUB213PS  Y9, Y7, Y5
+	VMULPS       constant47<>+0(SB), Y8, Y9
+	VFMSUB213PS  Y9, Y8, Y4
+	VFMSUB213PS  Y9, Y8, Y6
 	VBROADCASTSS 32(R10), Y9
 	VFMADD213PS  (R15), Y9, Y3
 	VMOVUPS      Y3, (R15)
@@ -44898,20 +44952,22 @@ l21:
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    6672(SI)(R14*2), Y9
 	VMULPS       Y9, Y8, Y8
-	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 40(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VFNMADD231PS constant64<>+0(SB), Y9, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 88(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y5
-	VMULPS       Y7, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VFNMADD231PS constant64<>+0(SB), Y9, Y6
-	VMULPS       Y8, Y6, Y6
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 40(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y3, Y3
+	VPADDD       Y9, Y4, Y4
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 88(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y5, Y5
+	VPADDD       Y9, Y6, Y6
+	VMULPS       constant47<>+0(SB), Y7, Y9
+	VFMSUB213PS  Y9, Y7, Y3
+	VFMSUB213PS  Y9, Y7, Y5
+	VMULPS       constant47<>+0(SB), Y8, Y9
+	VFMSUB213PS  Y9, Y8, Y4
+	VFMSUB213PS  Y9, Y8, Y6
 	VBROADCASTSS 32(R10), Y9
 	VFMADD213PS  (R15), Y9, Y3
 	VMOVUPS      Y3, (R15)
@@ -45016,20 +45072,22 @@ l21:
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    6672(SI)(R14*2), Y9
 	VMULPS       Y9, Y8, Y8
-	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 44(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VFNMADD231PS constant64<>+0(SB), Y9, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 92(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y5
-	VMULPS       Y7, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VFNMADD231PS constant64<>+0(SB), Y9, Y6
-	VMULPS       Y8, Y6, Y6
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 44(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y3, Y3
+	VPADDD       Y9, Y4, Y4
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 92(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y5, Y5
+	VPADDD       Y9, Y6, Y6
+	VMULPS       constant47<>+0(SB), Y7, Y9
+	VFMSUB213PS  Y9, Y7, Y3
+	VFMSUB213PS  Y9, Y7, Y5
+	VMULPS       constant47<>+0(SB), Y8, Y9
+	VFMSUB213PS  Y9, Y8, Y4
+	VFMSUB213PS  Y9, Y8, Y6
 	VBROADCASTSS 32(R10), Y9
 	VFMADD213PS  (R15), Y9, Y3
 	VMOVUPS      Y3, (R15)
@@ -45159,20 +45217,22 @@ l22:
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    6672(SI)(R14*2), Y9
 	VMULPS       Y9, Y8, Y8
-	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 40(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VFNMADD231PS constant64<>+0(SB), Y9, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 88(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y5
-	VMULPS       Y7, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VFNMADD231PS constant64<>+0(SB), Y9, Y6
-	VMULPS       Y8, Y6, Y6
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 40(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y3, Y3
+	VPADDD       Y9, Y4, Y4
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 88(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y5, Y5
+	VPADDD       Y9, Y6, Y6
+	VMULPS       constant47<>+0(SB), Y7, Y9
+	VFMSUB213PS  Y9, Y7, Y3
+	VFMSUB213PS  Y9, Y7, Y5
+	VMULPS       constant47<>+0(SB), Y8, Y9
+	VFMSUB213PS  Y9, Y8, Y4
+	VFMSUB213PS  Y9, Y8, Y6
 	VBROADCASTSS 32(R10), Y9
 	VFMADD213PS  (R15), Y9, Y3
 	VMOVUPS      Y3, (R15)
@@ -45279,20 +45339,22 @@ l22:
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    6672(SI)(R14*2), Y9
 	VMULPS       Y9, Y8, Y8
-	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 44(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VFNMADD231PS constant64<>+0(SB), Y9, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 92(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y5
-	VMULPS       Y7, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VFNMADD231PS constant64<>+0(SB), Y9, Y6
-	VMULPS       Y8, Y6, Y6
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 44(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y3, Y3
+	VPADDD       Y9, Y4, Y4
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 92(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y5, Y5
+	VPADDD       Y9, Y6, Y6
+	VMULPS       constant47<>+0(SB), Y7, Y9
+	VFMSUB213PS  Y9, Y7, Y3
+	VFMSUB213PS  Y9, Y7, Y5
+	VMULPS       constant47<>+0(SB), Y8, Y9
+	VFMSUB213PS  Y9, Y8, Y4
+	VFMSUB213PS  Y9, Y8, Y6
 	VBROADCASTSS 32(R10), Y9
 	VFMADD213PS  (R15), Y9, Y3
 	VMOVUPS      Y3, (R15)
@@ -45438,20 +45500,22 @@ l23:
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    6672(SI)(R14*2), Y9
 	VMULPS       Y9, Y8, Y8
-	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 40(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VFNMADD231PS constant64<>+0(SB), Y9, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 88(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y5
-	VMULPS       Y7, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VFNMADD231PS constant64<>+0(SB), Y9, Y6
-	VMULPS       Y8, Y6, Y6
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 40(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y3, Y3
+	VPADDD       Y9, Y4, Y4
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 88(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y5, Y5
+	VPADDD       Y9, Y6, Y6
+	VMULPS       constant47<>+0(SB), Y7, Y9
+	VFMSUB213PS  Y9, Y7, Y3
+	VFMSUB213PS  Y9, Y7, Y5
+	VMULPS       constant47<>+0(SB), Y8, Y9
+	VFMSUB213PS  Y9, Y8, Y4
+	VFMSUB213PS  Y9, Y8, Y6
 	VBROADCASTSS 32(R10), Y9
 	VFMADD213PS  (R15), Y9, Y3
 	VMOVUPS      Y3, (R15)
@@ -45572,20 +45636,22 @@ l23:
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    6672(SI)(R14*2), Y9
 	VMULPS       Y9, Y8, Y8
-	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 44(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VFNMADD231PS constant64<>+0(SB), Y9, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 92(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y5
-	VMULPS       Y7, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VFNMADD231PS constant64<>+0(SB), Y9, Y6
-	VMULPS       Y8, Y6, Y6
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 44(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y3, Y3
+	VPADDD       Y9, Y4, Y4
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 92(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y5, Y5
+	VPADDD       Y9, Y6, Y6
+	VMULPS       constant47<>+0(SB), Y7, Y9
+	VFMSUB213PS  Y9, Y7, Y3
+	VFMSUB213PS  Y9, Y7, Y5
+	VMULPS       constant47<>+0(SB), Y8, Y9
+	VFMSUB213PS  Y9, Y8, Y4
+	VFMSUB213PS  Y9, Y8, Y6
 	VBROADCASTSS 32(R10), Y9
 	VFMADD213PS  (R15), Y9, Y3
 	VMOVUPS      Y3, (R15)
@@ -45707,20 +45773,22 @@ l24:
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    6672(SI)(R14*2), Y9
 	VMULPS       Y9, Y8, Y8
-	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 40(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VFNMADD231PS constant64<>+0(SB), Y9, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 88(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y5
-	VMULPS       Y7, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VFNMADD231PS constant64<>+0(SB), Y9, Y6
-	VMULPS       Y8, Y6, Y6
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 40(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y3, Y3
+	VPADDD       Y9, Y4, Y4
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 88(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y5, Y5
+	VPADDD       Y9, Y6, Y6
+	VMULPS       constant47<>+0(SB), Y7, Y9
+	VFMSUB213PS  Y9, Y7, Y3
+	VFMSUB213PS  Y9, Y7, Y5
+	VMULPS       constant47<>+0(SB), Y8, Y9
+	VFMSUB213PS  Y9, Y8, Y4
+	VFMSUB213PS  Y9, Y8, Y6
 	VBROADCASTSS 32(R10), Y9
 	VFMADD213PS  (R15), Y9, Y3
 	VMOVUPS      Y3, (R15)
@@ -45827,20 +45895,22 @@ l24:
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    6672(SI)(R14*2), Y9
 	VMULPS       Y9, Y8, Y8
-	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 44(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VFNMADD231PS constant64<>+0(SB), Y9, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 92(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y5
-	VMULPS       Y7, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VFNMADD231PS constant64<>+0(SB), Y9, Y6
-	VMULPS       Y8, Y6, Y6
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 44(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y3, Y3
+	VPADDD       Y9, Y4, Y4
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 92(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y5, Y5
+	VPADDD       Y9, Y6, Y6
+	VMULPS       constant47<>+0(SB), Y7, Y9
+	VFMSUB213PS  Y9, Y7, Y3
+	VFMSUB213PS  Y9, Y7, Y5
+	VMULPS       constant47<>+0(SB), Y8, Y9
+	VFMSUB213PS  Y9, Y8, Y4
+	VFMSUB213PS  Y9, Y8, Y6
 	VBROADCASTSS 32(R10), Y9
 	VFMADD213PS  (R15), Y9, Y3
 	VMOVUPS      Y3, (R15)
@@ -45970,20 +46040,22 @@ l25:
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    6672(SI)(R14*2), Y9
 	VMULPS       Y9, Y8, Y8
-	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 40(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VFNMADD231PS constant64<>+0(SB), Y9, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 88(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y5
-	VMULPS       Y7, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VFNMADD231PS constant64<>+0(SB), Y9, Y6
-	VMULPS       Y8, Y6, Y6
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 40(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y3, Y3
+	VPADDD       Y9, Y4, Y4
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 88(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y5, Y5
+	VPADDD       Y9, Y6, Y6
+	VMULPS       constant47<>+0(SB), Y7, Y9
+	VFMSUB213PS  Y9, Y7, Y3
+	VFMSUB213PS  Y9, Y7, Y5
+	VMULPS       constant47<>+0(SB), Y8, Y9
+	VFMSUB213PS  Y9, Y8, Y4
+	VFMSUB213PS  Y9, Y8, Y6
 	VBROADCASTSS 32(R10), Y9
 	VFMADD213PS  (R15), Y9, Y3
 	VMOVUPS      Y3, (R15)
@@ -46088,20 +46160,22 @@ l25:
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    6672(SI)(R14*2), Y9
 	VMULPS       Y9, Y8, Y8
-	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 44(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VFNMADD231PS constant64<>+0(SB), Y9, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 92(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y5
-	VMULPS       Y7, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VFNMADD231PS constant64<>+0(SB), Y9, Y6
-	VMULPS       Y8, Y6, Y6
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 44(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y3, Y3
+	VPADDD       Y9, Y4, Y4
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 92(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y5, Y5
+	VPADDD       Y9, Y6, Y6
+	VMULPS       constant47<>+0(SB), Y7, Y9
+	VFMSUB213PS  Y9, Y7, Y3
+	VFMSUB213PS  Y9, Y7, Y5
+	VMULPS       constant47<>+0(SB), Y8, Y9
+	VFMSUB213PS  Y9, Y8, Y4
+	VFMSUB213PS  Y9, Y8, Y6
 	VBROADCASTSS 32(R10), Y9
 	VFMADD213PS  (R15), Y9, Y3
 	VMOVUPS      Y3, (R15)
@@ -46231,20 +46305,22 @@ l26:
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    6672(SI)(R14*2), Y9
 	VMULPS       Y9, Y8, Y8
-	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 40(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VFNMADD231PS constant64<>+0(SB), Y9, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 88(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y5
-	VMULPS       Y7, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VFNMADD231PS constant64<>+0(SB), Y9, Y6
-	VMULPS       Y8, Y6, Y6
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 40(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y3, Y3
+	VPADDD       Y9, Y4, Y4
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 88(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y5, Y5
+	VPADDD       Y9, Y6, Y6
+	VMULPS       constant47<>+0(SB), Y7, Y9
+	VFMSUB213PS  Y9, Y7, Y3
+	VFMSUB213PS  Y9, Y7, Y5
+	VMULPS       constant47<>+0(SB), Y8, Y9
+	VFMSUB213PS  Y9, Y8, Y4
+	VFMSUB213PS  Y9, Y8, Y6
 	VBROADCASTSS 32(R10), Y9
 	VFMADD213PS  (R15), Y9, Y3
 	VMOVUPS      Y3, (R15)
@@ -46351,20 +46427,22 @@ l26:
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    6672(SI)(R14*2), Y9
 	VMULPS       Y9, Y8, Y8
-	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 44(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VFNMADD231PS constant64<>+0(SB), Y9, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 92(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y5
-	VMULPS       Y7, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VFNMADD231PS constant64<>+0(SB), Y9, Y6
-	VMULPS       Y8, Y6, Y6
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 44(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y3, Y3
+	VPADDD       Y9, Y4, Y4
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 92(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y5, Y5
+	VPADDD       Y9, Y6, Y6
+	VMULPS       constant47<>+0(SB), Y7, Y9
+	VFMSUB213PS  Y9, Y7, Y3
+	VFMSUB213PS  Y9, Y7, Y5
+	VMULPS       constant47<>+0(SB), Y8, Y9
+	VFMSUB213PS  Y9, Y8, Y4
+	VFMSUB213PS  Y9, Y8, Y6
 	VBROADCASTSS 32(R10), Y9
 	VFMADD213PS  (R15), Y9, Y3
 	VMOVUPS      Y3, (R15)
@@ -46510,20 +46588,22 @@ l27:
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    6672(SI)(R14*2), Y9
 	VMULPS       Y9, Y8, Y8
-	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 40(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VFNMADD231PS constant64<>+0(SB), Y9, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 88(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y5
-	VMULPS       Y7, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VFNMADD231PS constant64<>+0(SB), Y9, Y6
-	VMULPS       Y8, Y6, Y6
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 40(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y3, Y3
+	VPADDD       Y9, Y4, Y4
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 88(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y5, Y5
+	VPADDD       Y9, Y6, Y6
+	VMULPS       constant47<>+0(SB), Y7, Y9
+	VFMSUB213PS  Y9, Y7, Y3
+	VFMSUB213PS  Y9, Y7, Y5
+	VMULPS       constant47<>+0(SB), Y8, Y9
+	VFMSUB213PS  Y9, Y8, Y4
+	VFMSUB213PS  Y9, Y8, Y6
 	VBROADCASTSS 32(R10), Y9
 	VFMADD213PS  (R15), Y9, Y3
 	VMOVUPS      Y3, (R15)
@@ -46644,20 +46724,22 @@ l27:
 	VCVTDQ2PS    Y8, Y8
 	VCVTPH2PS    6672(SI)(R14*2), Y9
 	VMULPS       Y9, Y8, Y8
-	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 44(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VFNMADD231PS constant64<>+0(SB), Y9, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 92(R10), Y9
-	VFNMADD231PS constant64<>+0(SB), Y9, Y5
-	VMULPS       Y7, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VFNMADD231PS constant64<>+0(SB), Y9, Y6
-	VMULPS       Y8, Y6, Y6
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 44(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y3, Y3
+	VPADDD       Y9, Y4, Y4
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 92(R10), Y10
+	VFNMADD231PS constant65<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y5, Y5
+	VPADDD       Y9, Y6, Y6
+	VMULPS       constant47<>+0(SB), Y7, Y9
+	VFMSUB213PS  Y9, Y7, Y3
+	VFMSUB213PS  Y9, Y7, Y5
+	VMULPS       constant47<>+0(SB), Y8, Y9
+	VFMSUB213PS  Y9, Y8, Y4
+	VFMSUB213PS  Y9, Y8, Y6
 	VBROADCASTSS 32(R10), Y9
 	VFMADD213PS  (R15), Y9, Y3
 	VMOVUPS      Y3, (R15)
@@ -46693,7 +46775,7 @@ l18:
 l16:
 	VMOVUPS constant45<>+0(SB), Y0
 	VMOVUPS constant44<>+0(SB), Y1
-	VMOVUPS constant62<>+0(SB), Y2
+	VMOVUPS constant63<>+0(SB), Y2
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x20
@@ -46813,10 +46895,10 @@ l33:
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 40(R10), Y11
-	VFNMADD231PS constant64<>+0(SB), Y11, Y7
+	VFNMADD231PS constant65<>+0(SB), Y11, Y7
 	VMULPS       Y9, Y7, Y7
 	VCVTDQ2PS    Y8, Y8
-	VFNMADD231PS constant64<>+0(SB), Y11, Y8
+	VFNMADD231PS constant65<>+0(SB), Y11, Y8
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 32(R10), Y11
 	VFMADD231PS  Y7, Y11, Y5
@@ -46895,10 +46977,10 @@ l33:
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 44(R10), Y11
-	VFNMADD231PS constant64<>+0(SB), Y11, Y7
+	VFNMADD231PS constant65<>+0(SB), Y11, Y7
 	VMULPS       Y9, Y7, Y7
 	VCVTDQ2PS    Y8, Y8
-	VFNMADD231PS constant64<>+0(SB), Y11, Y8
+	VFNMADD231PS constant65<>+0(SB), Y11, Y8
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 32(R10), Y11
 	VFMADD231PS  Y7, Y11, Y5
@@ -47000,10 +47082,10 @@ l34:
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 40(R10), Y11
-	VFNMADD231PS constant64<>+0(SB), Y11, Y7
+	VFNMADD231PS constant65<>+0(SB), Y11, Y7
 	VMULPS       Y9, Y7, Y7
 	VCVTDQ2PS    Y8, Y8
-	VFNMADD231PS constant64<>+0(SB), Y11, Y8
+	VFNMADD231PS constant65<>+0(SB), Y11, Y8
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 32(R10), Y11
 	VFMADD231PS  Y7, Y11, Y5
@@ -47080,10 +47162,10 @@ l34:
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 44(R10), Y11
-	VFNMADD231PS constant64<>+0(SB), Y11, Y7
+	VFNMADD231PS constant65<>+0(SB), Y11, Y7
 	VMULPS       Y9, Y7, Y7
 	VCVTDQ2PS    Y8, Y8
-	VFNMADD231PS constant64<>+0(SB), Y11, Y8
+	VFNMADD231PS constant65<>+0(SB), Y11, Y8
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 32(R10), Y11
 	VFMADD231PS  Y7, Y11, Y5
@@ -47185,10 +47267,10 @@ l35:
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 40(R10), Y11
-	VFNMADD231PS constant64<>+0(SB), Y11, Y7
+	VFNMADD231PS constant65<>+0(SB), Y11, Y7
 	VMULPS       Y9, Y7, Y7
 	VCVTDQ2PS    Y8, Y8
-	VFNMADD231PS constant64<>+0(SB), Y11, Y8
+	VFNMADD231PS constant65<>+0(SB), Y11, Y8
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 32(R10), Y11
 	VFMADD231PS  Y7, Y11, Y5
@@ -47267,10 +47349,10 @@ l35:
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 44(R10), Y11
-	VFNMADD231PS constant64<>+0(SB), Y11, Y7
+	VFNMADD231PS constant65<>+0(SB), Y11, Y7
 	VMULPS       Y9, Y7, Y7
 	VCVTDQ2PS    Y8, Y8
-	VFNMADD231PS constant64<>+0(SB), Y11, Y8
+	VFNMADD231PS constant65<>+0(SB), Y11, Y8
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 32(R10), Y11
 	VFMADD231PS  Y7, Y11, Y5
@@ -47388,10 +47470,10 @@ l36:
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 40(R10), Y11
-	VFNMADD231PS constant64<>+0(SB), Y11, Y7
+	VFNMADD231PS constant65<>+0(SB), Y11, Y7
 	VMULPS       Y9, Y7, Y7
 	VCVTDQ2PS    Y8, Y8
-	VFNMADD231PS constant64<>+0(SB), Y11, Y8
+	VFNMADD231PS constant65<>+0(SB), Y11, Y8
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 32(R10), Y11
 	VFMADD231PS  Y7, Y11, Y5
@@ -47484,10 +47566,10 @@ l36:
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 44(R10), Y11
-	VFNMADD231PS constant64<>+0(SB), Y11, Y7
+	VFNMADD231PS constant65<>+0(SB), Y11, Y7
 	VMULPS       Y9, Y7, Y7
 	VCVTDQ2PS    Y8, Y8
-	VFNMADD231PS constant64<>+0(SB), Y11, Y8
+	VFNMADD231PS constant65<>+0(SB), Y11, Y8
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 32(R10), Y11
 	VFMADD231PS  Y7, Y11, Y5
@@ -47581,10 +47663,10 @@ l37:
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 40(R10), Y11
-	VFNMADD231PS constant64<>+0(SB), Y11, Y7
+	VFNMADD231PS constant65<>+0(SB), Y11, Y7
 	VMULPS       Y9, Y7, Y7
 	VCVTDQ2PS    Y8, Y8
-	VFNMADD231PS constant64<>+0(SB), Y11, Y8
+	VFNMADD231PS constant65<>+0(SB), Y11, Y8
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 32(R10), Y11
 	VFMADD231PS  Y7, Y11, Y5
@@ -47663,10 +47745,10 @@ l37:
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 44(R10), Y11
-	VFNMADD231PS constant64<>+0(SB), Y11, Y7
+	VFNMADD231PS constant65<>+0(SB), Y11, Y7
 	VMULPS       Y9, Y7, Y7
 	VCVTDQ2PS    Y8, Y8
-	VFNMADD231PS constant64<>+0(SB), Y11, Y8
+	VFNMADD231PS constant65<>+0(SB), Y11, Y8
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 32(R10), Y11
 	VFMADD231PS  Y7, Y11, Y5
@@ -47768,10 +47850,10 @@ l38:
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 40(R10), Y11
-	VFNMADD231PS constant64<>+0(SB), Y11, Y7
+	VFNMADD231PS constant65<>+0(SB), Y11, Y7
 	VMULPS       Y9, Y7, Y7
 	VCVTDQ2PS    Y8, Y8
-	VFNMADD231PS constant64<>+0(SB), Y11, Y8
+	VFNMADD231PS constant65<>+0(SB), Y11, Y8
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 32(R10), Y11
 	VFMADD231PS  Y7, Y11, Y5
@@ -47848,10 +47930,10 @@ l38:
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 44(R10), Y11
-	VFNMADD231PS constant64<>+0(SB), Y11, Y7
+	VFNMADD231PS constant65<>+0(SB), Y11, Y7
 	VMULPS       Y9, Y7, Y7
 	VCVTDQ2PS    Y8, Y8
-	VFNMADD231PS constant64<>+0(SB), Y11, Y8
+	VFNMADD231PS constant65<>+0(SB), Y11, Y8
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 32(R10), Y11
 	VFMADD231PS  Y7, Y11, Y5
@@ -47953,10 +48035,10 @@ l39:
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 40(R10), Y11
-	VFNMADD231PS constant64<>+0(SB), Y11, Y7
+	VFNMADD231PS constant65<>+0(SB), Y11, Y7
 	VMULPS       Y9, Y7, Y7
 	VCVTDQ2PS    Y8, Y8
-	VFNMADD231PS constant64<>+0(SB), Y11, Y8
+	VFNMADD231PS constant65<>+0(SB), Y11, Y8
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 32(R10), Y11
 	VFMADD231PS  Y7, Y11, Y5
@@ -48035,10 +48117,10 @@ l39:
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 44(R10), Y11
-	VFNMADD231PS constant64<>+0(SB), Y11, Y7
+	VFNMADD231PS constant65<>+0(SB), Y11, Y7
 	VMULPS       Y9, Y7, Y7
 	VCVTDQ2PS    Y8, Y8
-	VFNMADD231PS constant64<>+0(SB), Y11, Y8
+	VFNMADD231PS constant65<>+0(SB), Y11, Y8
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 32(R10), Y11
 	VFMADD231PS  Y7, Y11, Y5
@@ -48156,10 +48238,10 @@ l40:
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 40(R10), Y11
-	VFNMADD231PS constant64<>+0(SB), Y11, Y7
+	VFNMADD231PS constant65<>+0(SB), Y11, Y7
 	VMULPS       Y9, Y7, Y7
 	VCVTDQ2PS    Y8, Y8
-	VFNMADD231PS constant64<>+0(SB), Y11, Y8
+	VFNMADD231PS constant65<>+0(SB), Y11, Y8
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 32(R10), Y11
 	VFMADD231PS  Y7, Y11, Y5
@@ -48252,10 +48334,10 @@ l40:
 	VMULPS       Y4, Y10, Y10
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 44(R10), Y11
-	VFNMADD231PS constant64<>+0(SB), Y11, Y7
+	VFNMADD231PS constant65<>+0(SB), Y11, Y7
 	VMULPS       Y9, Y7, Y7
 	VCVTDQ2PS    Y8, Y8
-	VFNMADD231PS constant64<>+0(SB), Y11, Y8
+	VFNMADD231PS constant65<>+0(SB), Y11, Y8
 	VMULPS       Y10, Y8, Y8
 	VBROADCASTSS 32(R10), Y11
 	VFMADD231PS  Y7, Y11, Y5
@@ -48425,16 +48507,16 @@ l3:
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·storedIQ2XXSAVX2(SB), NOSPLIT, $0-113
 	MOVQ    scratch_base+64(FP), AX
-	VMOVUPS constant65<>+0(SB), Y0
-	VMOVUPS constant66<>+0(SB), Y1
-	VMOVUPS constant67<>+0(SB), Y2
-	VMOVUPS constant68<>+0(SB), Y3
-	LEAQ    constant69<>+0(SB), CX
+	VMOVUPS constant66<>+0(SB), Y0
+	VMOVUPS constant67<>+0(SB), Y1
+	VMOVUPS constant68<>+0(SB), Y2
+	VMOVUPS constant69<>+0(SB), Y3
+	LEAQ    constant70<>+0(SB), CX
 	MOVQ    rows_len+16(FP), DX
 	VMOVUPS constant45<>+0(SB), Y7
 	MOVQ    rows_len+16(FP), BX
 	MOVQ    rows_base+8(FP), DI
-	VMOVUPS constant70<>+0(SB), Y0
+	VMOVUPS constant71<>+0(SB), Y0
 	SHRQ    $0x05, BX
 	LEAQ    (BX)(BX*2), SI
 	XORQ    R9, R9
@@ -48549,7 +48631,7 @@ l4:
 	CMPQ       R12, x_len+48(FP)
 	JE         l5
 	VCVTPH2PS  (AX)(R9*2), Y8
-	VMULPS     constant71<>+0(SB), Y8, Y8
+	VMULPS     constant72<>+0(SB), Y8, Y8
 	CMPB       far+112(FP), $0x00
 	JNE        l6
 	PREFETCHT0 (DX)
@@ -48565,8 +48647,8 @@ l7:
 	VPSLLD         $0x02, Y4, Y14
 	VPBLENDW       $0xaa, Y14, Y4, Y4
 	VPADDW         Y4, Y4, Y14
-	VANDPS         constant72<>+0(SB), Y4, Y4
-	VANDPS         constant73<>+0(SB), Y14, Y14
+	VANDPS         constant73<>+0(SB), Y4, Y4
+	VANDPS         constant74<>+0(SB), Y14, Y14
 	VORPS          Y14, Y4, Y4
 	VPSLLW         $0x04, Y4, Y14
 	VXORPS         Y4, Y14, Y14
@@ -48574,7 +48656,7 @@ l7:
 	VXORPS         Y5, Y14, Y14
 	VPSLLW         $0x01, Y14, Y5
 	VXORPS         Y5, Y14, Y14
-	VANDPS         constant53<>+0(SB), Y14, Y14
+	VANDPS         constant54<>+0(SB), Y14, Y14
 	VORPS          Y14, Y4, Y4
 	MOVBLZX        -64(DI), R13
 	VMOVQ          (CX)(R13*8), X9
@@ -48585,7 +48667,7 @@ l7:
 	MOVBLZX        -63(R8), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y9, Y9
-	VPSHUFB        constant74<>+0(SB), Y4, Y14
+	VPSHUFB        constant75<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -48599,7 +48681,7 @@ l7:
 	MOVBLZX        -61(R8), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant75<>+0(SB), Y4, Y14
+	VPSHUFB        constant76<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -48615,7 +48697,7 @@ l7:
 	MOVBLZX        -63(R8)(BX*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y12, Y12
-	VPSHUFB        constant76<>+0(SB), Y4, Y14
+	VPSHUFB        constant77<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -48629,7 +48711,7 @@ l7:
 	MOVBLZX        -61(R8)(BX*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant77<>+0(SB), Y4, Y14
+	VPSHUFB        constant78<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -48648,7 +48730,7 @@ l7:
 	MOVBLZX        -63(R8)(BX*2), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y12, Y12
-	VPSHUFB        constant78<>+0(SB), Y4, Y14
+	VPSHUFB        constant79<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -48662,7 +48744,7 @@ l7:
 	MOVBLZX        -61(R8)(BX*2), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant79<>+0(SB), Y4, Y14
+	VPSHUFB        constant80<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -48678,7 +48760,7 @@ l7:
 	MOVBLZX        -63(R8)(SI*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y13, Y13
-	VPSHUFB        constant80<>+0(SB), Y4, Y14
+	VPSHUFB        constant81<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -48692,7 +48774,7 @@ l7:
 	MOVBLZX        -61(R8)(SI*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant81<>+0(SB), Y4, Y14
+	VPSHUFB        constant82<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -48707,8 +48789,8 @@ l7:
 	VPADDD         Y14, Y9, Y9
 	VMOVUPS        192(AX)(R9*4), Y10
 	VPSRLD         $0x1b, Y10, Y10
-	VANDPS         constant82<>+0(SB), Y10, Y10
-	VPSUBD         constant83<>+0(SB), Y10, Y10
+	VANDPS         constant83<>+0(SB), Y10, Y10
+	VPSUBD         constant84<>+0(SB), Y10, Y10
 	VCVTDQ2PS      Y10, Y10
 	VMULPS         Y8, Y10, Y10
 	VCVTDQ2PS      Y9, Y9
@@ -48730,8 +48812,8 @@ l9:
 	VPSLLD         $0x02, Y4, Y14
 	VPBLENDW       $0xaa, Y14, Y4, Y4
 	VPADDW         Y4, Y4, Y14
-	VANDPS         constant72<>+0(SB), Y4, Y4
-	VANDPS         constant73<>+0(SB), Y14, Y14
+	VANDPS         constant73<>+0(SB), Y4, Y4
+	VANDPS         constant74<>+0(SB), Y14, Y14
 	VORPS          Y14, Y4, Y4
 	VPSLLW         $0x04, Y4, Y14
 	VXORPS         Y4, Y14, Y14
@@ -48739,7 +48821,7 @@ l9:
 	VXORPS         Y5, Y14, Y14
 	VPSLLW         $0x01, Y14, Y5
 	VXORPS         Y5, Y14, Y14
-	VANDPS         constant53<>+0(SB), Y14, Y14
+	VANDPS         constant54<>+0(SB), Y14, Y14
 	VORPS          Y14, Y4, Y4
 	MOVBLZX        -56(DI), R13
 	VMOVQ          (CX)(R13*8), X9
@@ -48750,7 +48832,7 @@ l9:
 	MOVBLZX        -55(R8), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y9, Y9
-	VPSHUFB        constant74<>+0(SB), Y4, Y14
+	VPSHUFB        constant75<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -48764,7 +48846,7 @@ l9:
 	MOVBLZX        -53(R8), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant75<>+0(SB), Y4, Y14
+	VPSHUFB        constant76<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -48780,7 +48862,7 @@ l9:
 	MOVBLZX        -55(R8)(BX*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y12, Y12
-	VPSHUFB        constant76<>+0(SB), Y4, Y14
+	VPSHUFB        constant77<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -48794,7 +48876,7 @@ l9:
 	MOVBLZX        -53(R8)(BX*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant77<>+0(SB), Y4, Y14
+	VPSHUFB        constant78<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -48813,7 +48895,7 @@ l9:
 	MOVBLZX        -55(R8)(BX*2), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y12, Y12
-	VPSHUFB        constant78<>+0(SB), Y4, Y14
+	VPSHUFB        constant79<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -48827,7 +48909,7 @@ l9:
 	MOVBLZX        -53(R8)(BX*2), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant79<>+0(SB), Y4, Y14
+	VPSHUFB        constant80<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -48843,7 +48925,7 @@ l9:
 	MOVBLZX        -55(R8)(SI*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y13, Y13
-	VPSHUFB        constant80<>+0(SB), Y4, Y14
+	VPSHUFB        constant81<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -48857,7 +48939,7 @@ l9:
 	MOVBLZX        -53(R8)(SI*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant81<>+0(SB), Y4, Y14
+	VPSHUFB        constant82<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -48872,8 +48954,8 @@ l9:
 	VPADDD         Y14, Y9, Y9
 	VMOVUPS        448(AX)(R9*4), Y10
 	VPSRLD         $0x1b, Y10, Y10
-	VANDPS         constant82<>+0(SB), Y10, Y10
-	VPSUBD         constant83<>+0(SB), Y10, Y10
+	VANDPS         constant83<>+0(SB), Y10, Y10
+	VPSUBD         constant84<>+0(SB), Y10, Y10
 	VCVTDQ2PS      Y10, Y10
 	VMULPS         Y8, Y10, Y10
 	VCVTDQ2PS      Y9, Y9
@@ -48895,8 +48977,8 @@ l11:
 	VPSLLD         $0x02, Y4, Y14
 	VPBLENDW       $0xaa, Y14, Y4, Y4
 	VPADDW         Y4, Y4, Y14
-	VANDPS         constant72<>+0(SB), Y4, Y4
-	VANDPS         constant73<>+0(SB), Y14, Y14
+	VANDPS         constant73<>+0(SB), Y4, Y4
+	VANDPS         constant74<>+0(SB), Y14, Y14
 	VORPS          Y14, Y4, Y4
 	VPSLLW         $0x04, Y4, Y14
 	VXORPS         Y4, Y14, Y14
@@ -48904,7 +48986,7 @@ l11:
 	VXORPS         Y5, Y14, Y14
 	VPSLLW         $0x01, Y14, Y5
 	VXORPS         Y5, Y14, Y14
-	VANDPS         constant53<>+0(SB), Y14, Y14
+	VANDPS         constant54<>+0(SB), Y14, Y14
 	VORPS          Y14, Y4, Y4
 	MOVBLZX        -48(DI), R13
 	VMOVQ          (CX)(R13*8), X9
@@ -48915,7 +48997,7 @@ l11:
 	MOVBLZX        -47(R8), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y9, Y9
-	VPSHUFB        constant74<>+0(SB), Y4, Y14
+	VPSHUFB        constant75<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -48929,7 +49011,7 @@ l11:
 	MOVBLZX        -45(R8), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant75<>+0(SB), Y4, Y14
+	VPSHUFB        constant76<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -48945,7 +49027,7 @@ l11:
 	MOVBLZX        -47(R8)(BX*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y12, Y12
-	VPSHUFB        constant76<>+0(SB), Y4, Y14
+	VPSHUFB        constant77<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -48959,7 +49041,7 @@ l11:
 	MOVBLZX        -45(R8)(BX*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant77<>+0(SB), Y4, Y14
+	VPSHUFB        constant78<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -48978,7 +49060,7 @@ l11:
 	MOVBLZX        -47(R8)(BX*2), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y12, Y12
-	VPSHUFB        constant78<>+0(SB), Y4, Y14
+	VPSHUFB        constant79<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -48992,7 +49074,7 @@ l11:
 	MOVBLZX        -45(R8)(BX*2), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant79<>+0(SB), Y4, Y14
+	VPSHUFB        constant80<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -49008,7 +49090,7 @@ l11:
 	MOVBLZX        -47(R8)(SI*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y13, Y13
-	VPSHUFB        constant80<>+0(SB), Y4, Y14
+	VPSHUFB        constant81<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -49022,7 +49104,7 @@ l11:
 	MOVBLZX        -45(R8)(SI*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant81<>+0(SB), Y4, Y14
+	VPSHUFB        constant82<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -49037,8 +49119,8 @@ l11:
 	VPADDD         Y14, Y9, Y9
 	VMOVUPS        704(AX)(R9*4), Y10
 	VPSRLD         $0x1b, Y10, Y10
-	VANDPS         constant82<>+0(SB), Y10, Y10
-	VPSUBD         constant83<>+0(SB), Y10, Y10
+	VANDPS         constant83<>+0(SB), Y10, Y10
+	VPSUBD         constant84<>+0(SB), Y10, Y10
 	VCVTDQ2PS      Y10, Y10
 	VMULPS         Y8, Y10, Y10
 	VCVTDQ2PS      Y9, Y9
@@ -49060,8 +49142,8 @@ l13:
 	VPSLLD         $0x02, Y4, Y14
 	VPBLENDW       $0xaa, Y14, Y4, Y4
 	VPADDW         Y4, Y4, Y14
-	VANDPS         constant72<>+0(SB), Y4, Y4
-	VANDPS         constant73<>+0(SB), Y14, Y14
+	VANDPS         constant73<>+0(SB), Y4, Y4
+	VANDPS         constant74<>+0(SB), Y14, Y14
 	VORPS          Y14, Y4, Y4
 	VPSLLW         $0x04, Y4, Y14
 	VXORPS         Y4, Y14, Y14
@@ -49069,7 +49151,7 @@ l13:
 	VXORPS         Y5, Y14, Y14
 	VPSLLW         $0x01, Y14, Y5
 	VXORPS         Y5, Y14, Y14
-	VANDPS         constant53<>+0(SB), Y14, Y14
+	VANDPS         constant54<>+0(SB), Y14, Y14
 	VORPS          Y14, Y4, Y4
 	MOVBLZX        -40(DI), R13
 	VMOVQ          (CX)(R13*8), X9
@@ -49080,7 +49162,7 @@ l13:
 	MOVBLZX        -39(R8), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y9, Y9
-	VPSHUFB        constant74<>+0(SB), Y4, Y14
+	VPSHUFB        constant75<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -49094,7 +49176,7 @@ l13:
 	MOVBLZX        -37(R8), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant75<>+0(SB), Y4, Y14
+	VPSHUFB        constant76<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -49110,7 +49192,7 @@ l13:
 	MOVBLZX        -39(R8)(BX*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y12, Y12
-	VPSHUFB        constant76<>+0(SB), Y4, Y14
+	VPSHUFB        constant77<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -49124,7 +49206,7 @@ l13:
 	MOVBLZX        -37(R8)(BX*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant77<>+0(SB), Y4, Y14
+	VPSHUFB        constant78<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -49143,7 +49225,7 @@ l13:
 	MOVBLZX        -39(R8)(BX*2), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y12, Y12
-	VPSHUFB        constant78<>+0(SB), Y4, Y14
+	VPSHUFB        constant79<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -49157,7 +49239,7 @@ l13:
 	MOVBLZX        -37(R8)(BX*2), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant79<>+0(SB), Y4, Y14
+	VPSHUFB        constant80<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -49173,7 +49255,7 @@ l13:
 	MOVBLZX        -39(R8)(SI*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y13, Y13
-	VPSHUFB        constant80<>+0(SB), Y4, Y14
+	VPSHUFB        constant81<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -49187,7 +49269,7 @@ l13:
 	MOVBLZX        -37(R8)(SI*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant81<>+0(SB), Y4, Y14
+	VPSHUFB        constant82<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -49202,8 +49284,8 @@ l13:
 	VPADDD         Y14, Y9, Y9
 	VMOVUPS        960(AX)(R9*4), Y10
 	VPSRLD         $0x1b, Y10, Y10
-	VANDPS         constant82<>+0(SB), Y10, Y10
-	VPSUBD         constant83<>+0(SB), Y10, Y10
+	VANDPS         constant83<>+0(SB), Y10, Y10
+	VPSUBD         constant84<>+0(SB), Y10, Y10
 	VCVTDQ2PS      Y10, Y10
 	VMULPS         Y8, Y10, Y10
 	VCVTDQ2PS      Y9, Y9
@@ -49225,8 +49307,8 @@ l15:
 	VPSLLD         $0x02, Y4, Y14
 	VPBLENDW       $0xaa, Y14, Y4, Y4
 	VPADDW         Y4, Y4, Y14
-	VANDPS         constant72<>+0(SB), Y4, Y4
-	VANDPS         constant73<>+0(SB), Y14, Y14
+	VANDPS         constant73<>+0(SB), Y4, Y4
+	VANDPS         constant74<>+0(SB), Y14, Y14
 	VORPS          Y14, Y4, Y4
 	VPSLLW         $0x04, Y4, Y14
 	VXORPS         Y4, Y14, Y14
@@ -49234,7 +49316,7 @@ l15:
 	VXORPS         Y5, Y14, Y14
 	VPSLLW         $0x01, Y14, Y5
 	VXORPS         Y5, Y14, Y14
-	VANDPS         constant53<>+0(SB), Y14, Y14
+	VANDPS         constant54<>+0(SB), Y14, Y14
 	VORPS          Y14, Y4, Y4
 	MOVBLZX        -32(DI), R13
 	VMOVQ          (CX)(R13*8), X9
@@ -49245,7 +49327,7 @@ l15:
 	MOVBLZX        -31(R8), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y9, Y9
-	VPSHUFB        constant74<>+0(SB), Y4, Y14
+	VPSHUFB        constant75<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -49259,7 +49341,7 @@ l15:
 	MOVBLZX        -29(R8), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant75<>+0(SB), Y4, Y14
+	VPSHUFB        constant76<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -49275,7 +49357,7 @@ l15:
 	MOVBLZX        -31(R8)(BX*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y12, Y12
-	VPSHUFB        constant76<>+0(SB), Y4, Y14
+	VPSHUFB        constant77<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -49289,7 +49371,7 @@ l15:
 	MOVBLZX        -29(R8)(BX*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant77<>+0(SB), Y4, Y14
+	VPSHUFB        constant78<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -49308,7 +49390,7 @@ l15:
 	MOVBLZX        -31(R8)(BX*2), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y12, Y12
-	VPSHUFB        constant78<>+0(SB), Y4, Y14
+	VPSHUFB        constant79<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -49322,7 +49404,7 @@ l15:
 	MOVBLZX        -29(R8)(BX*2), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant79<>+0(SB), Y4, Y14
+	VPSHUFB        constant80<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -49338,7 +49420,7 @@ l15:
 	MOVBLZX        -31(R8)(SI*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y13, Y13
-	VPSHUFB        constant80<>+0(SB), Y4, Y14
+	VPSHUFB        constant81<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -49352,7 +49434,7 @@ l15:
 	MOVBLZX        -29(R8)(SI*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant81<>+0(SB), Y4, Y14
+	VPSHUFB        constant82<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -49367,8 +49449,8 @@ l15:
 	VPADDD         Y14, Y9, Y9
 	VMOVUPS        1216(AX)(R9*4), Y10
 	VPSRLD         $0x1b, Y10, Y10
-	VANDPS         constant82<>+0(SB), Y10, Y10
-	VPSUBD         constant83<>+0(SB), Y10, Y10
+	VANDPS         constant83<>+0(SB), Y10, Y10
+	VPSUBD         constant84<>+0(SB), Y10, Y10
 	VCVTDQ2PS      Y10, Y10
 	VMULPS         Y8, Y10, Y10
 	VCVTDQ2PS      Y9, Y9
@@ -49390,8 +49472,8 @@ l17:
 	VPSLLD         $0x02, Y4, Y14
 	VPBLENDW       $0xaa, Y14, Y4, Y4
 	VPADDW         Y4, Y4, Y14
-	VANDPS         constant72<>+0(SB), Y4, Y4
-	VANDPS         constant73<>+0(SB), Y14, Y14
+	VANDPS         constant73<>+0(SB), Y4, Y4
+	VANDPS         constant74<>+0(SB), Y14, Y14
 	VORPS          Y14, Y4, Y4
 	VPSLLW         $0x04, Y4, Y14
 	VXORPS         Y4, Y14, Y14
@@ -49399,7 +49481,7 @@ l17:
 	VXORPS         Y5, Y14, Y14
 	VPSLLW         $0x01, Y14, Y5
 	VXORPS         Y5, Y14, Y14
-	VANDPS         constant53<>+0(SB), Y14, Y14
+	VANDPS         constant54<>+0(SB), Y14, Y14
 	VORPS          Y14, Y4, Y4
 	MOVBLZX        -24(DI), R13
 	VMOVQ          (CX)(R13*8), X9
@@ -49410,7 +49492,7 @@ l17:
 	MOVBLZX        -23(R8), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y9, Y9
-	VPSHUFB        constant74<>+0(SB), Y4, Y14
+	VPSHUFB        constant75<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -49424,7 +49506,7 @@ l17:
 	MOVBLZX        -21(R8), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant75<>+0(SB), Y4, Y14
+	VPSHUFB        constant76<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -49440,7 +49522,7 @@ l17:
 	MOVBLZX        -23(R8)(BX*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y12, Y12
-	VPSHUFB        constant76<>+0(SB), Y4, Y14
+	VPSHUFB        constant77<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -49454,7 +49536,7 @@ l17:
 	MOVBLZX        -21(R8)(BX*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant77<>+0(SB), Y4, Y14
+	VPSHUFB        constant78<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -49473,7 +49555,7 @@ l17:
 	MOVBLZX        -23(R8)(BX*2), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y12, Y12
-	VPSHUFB        constant78<>+0(SB), Y4, Y14
+	VPSHUFB        constant79<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -49487,7 +49569,7 @@ l17:
 	MOVBLZX        -21(R8)(BX*2), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant79<>+0(SB), Y4, Y14
+	VPSHUFB        constant80<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -49503,7 +49585,7 @@ l17:
 	MOVBLZX        -23(R8)(SI*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y13, Y13
-	VPSHUFB        constant80<>+0(SB), Y4, Y14
+	VPSHUFB        constant81<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -49517,7 +49599,7 @@ l17:
 	MOVBLZX        -21(R8)(SI*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant81<>+0(SB), Y4, Y14
+	VPSHUFB        constant82<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -49532,8 +49614,8 @@ l17:
 	VPADDD         Y14, Y9, Y9
 	VMOVUPS        1472(AX)(R9*4), Y10
 	VPSRLD         $0x1b, Y10, Y10
-	VANDPS         constant82<>+0(SB), Y10, Y10
-	VPSUBD         constant83<>+0(SB), Y10, Y10
+	VANDPS         constant83<>+0(SB), Y10, Y10
+	VPSUBD         constant84<>+0(SB), Y10, Y10
 	VCVTDQ2PS      Y10, Y10
 	VMULPS         Y8, Y10, Y10
 	VCVTDQ2PS      Y9, Y9
@@ -49555,8 +49637,8 @@ l19:
 	VPSLLD         $0x02, Y4, Y14
 	VPBLENDW       $0xaa, Y14, Y4, Y4
 	VPADDW         Y4, Y4, Y14
-	VANDPS         constant72<>+0(SB), Y4, Y4
-	VANDPS         constant73<>+0(SB), Y14, Y14
+	VANDPS         constant73<>+0(SB), Y4, Y4
+	VANDPS         constant74<>+0(SB), Y14, Y14
 	VORPS          Y14, Y4, Y4
 	VPSLLW         $0x04, Y4, Y14
 	VXORPS         Y4, Y14, Y14
@@ -49564,7 +49646,7 @@ l19:
 	VXORPS         Y5, Y14, Y14
 	VPSLLW         $0x01, Y14, Y5
 	VXORPS         Y5, Y14, Y14
-	VANDPS         constant53<>+0(SB), Y14, Y14
+	VANDPS         constant54<>+0(SB), Y14, Y14
 	VORPS          Y14, Y4, Y4
 	MOVBLZX        -16(DI), R13
 	VMOVQ          (CX)(R13*8), X9
@@ -49575,7 +49657,7 @@ l19:
 	MOVBLZX        -15(R8), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y9, Y9
-	VPSHUFB        constant74<>+0(SB), Y4, Y14
+	VPSHUFB        constant75<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -49589,7 +49671,7 @@ l19:
 	MOVBLZX        -13(R8), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant75<>+0(SB), Y4, Y14
+	VPSHUFB        constant76<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -49605,7 +49687,7 @@ l19:
 	MOVBLZX        -15(R8)(BX*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y12, Y12
-	VPSHUFB        constant76<>+0(SB), Y4, Y14
+	VPSHUFB        constant77<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -49619,7 +49701,7 @@ l19:
 	MOVBLZX        -13(R8)(BX*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant77<>+0(SB), Y4, Y14
+	VPSHUFB        constant78<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -49638,7 +49720,7 @@ l19:
 	MOVBLZX        -15(R8)(BX*2), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y12, Y12
-	VPSHUFB        constant78<>+0(SB), Y4, Y14
+	VPSHUFB        constant79<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -49652,7 +49734,7 @@ l19:
 	MOVBLZX        -13(R8)(BX*2), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant79<>+0(SB), Y4, Y14
+	VPSHUFB        constant80<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -49668,7 +49750,7 @@ l19:
 	MOVBLZX        -15(R8)(SI*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y13, Y13
-	VPSHUFB        constant80<>+0(SB), Y4, Y14
+	VPSHUFB        constant81<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -49682,7 +49764,7 @@ l19:
 	MOVBLZX        -13(R8)(SI*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant81<>+0(SB), Y4, Y14
+	VPSHUFB        constant82<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -49697,8 +49779,8 @@ l19:
 	VPADDD         Y14, Y9, Y9
 	VMOVUPS        1728(AX)(R9*4), Y10
 	VPSRLD         $0x1b, Y10, Y10
-	VANDPS         constant82<>+0(SB), Y10, Y10
-	VPSUBD         constant83<>+0(SB), Y10, Y10
+	VANDPS         constant83<>+0(SB), Y10, Y10
+	VPSUBD         constant84<>+0(SB), Y10, Y10
 	VCVTDQ2PS      Y10, Y10
 	VMULPS         Y8, Y10, Y10
 	VCVTDQ2PS      Y9, Y9
@@ -49722,8 +49804,8 @@ l21:
 	VPSLLD         $0x02, Y4, Y14
 	VPBLENDW       $0xaa, Y14, Y4, Y4
 	VPADDW         Y4, Y4, Y14
-	VANDPS         constant72<>+0(SB), Y4, Y4
-	VANDPS         constant73<>+0(SB), Y14, Y14
+	VANDPS         constant73<>+0(SB), Y4, Y4
+	VANDPS         constant74<>+0(SB), Y14, Y14
 	VORPS          Y14, Y4, Y4
 	VPSLLW         $0x04, Y4, Y14
 	VXORPS         Y4, Y14, Y14
@@ -49731,7 +49813,7 @@ l21:
 	VXORPS         Y5, Y14, Y14
 	VPSLLW         $0x01, Y14, Y5
 	VXORPS         Y5, Y14, Y14
-	VANDPS         constant53<>+0(SB), Y14, Y14
+	VANDPS         constant54<>+0(SB), Y14, Y14
 	VORPS          Y14, Y4, Y4
 	MOVBLZX        -8(DI), R13
 	VMOVQ          (CX)(R13*8), X9
@@ -49742,7 +49824,7 @@ l21:
 	MOVBLZX        -7(R8), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y9, Y9
-	VPSHUFB        constant74<>+0(SB), Y4, Y14
+	VPSHUFB        constant75<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -49756,7 +49838,7 @@ l21:
 	MOVBLZX        -5(R8), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant75<>+0(SB), Y4, Y14
+	VPSHUFB        constant76<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -49772,7 +49854,7 @@ l21:
 	MOVBLZX        -7(R8)(BX*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y12, Y12
-	VPSHUFB        constant76<>+0(SB), Y4, Y14
+	VPSHUFB        constant77<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -49786,7 +49868,7 @@ l21:
 	MOVBLZX        -5(R8)(BX*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant77<>+0(SB), Y4, Y14
+	VPSHUFB        constant78<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -49805,7 +49887,7 @@ l21:
 	MOVBLZX        -7(R8)(BX*2), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y12, Y12
-	VPSHUFB        constant78<>+0(SB), Y4, Y14
+	VPSHUFB        constant79<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -49819,7 +49901,7 @@ l21:
 	MOVBLZX        -5(R8)(BX*2), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant79<>+0(SB), Y4, Y14
+	VPSHUFB        constant80<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -49835,7 +49917,7 @@ l21:
 	MOVBLZX        -7(R8)(SI*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y13, Y13
-	VPSHUFB        constant80<>+0(SB), Y4, Y14
+	VPSHUFB        constant81<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y10, Y14
@@ -49849,7 +49931,7 @@ l21:
 	MOVBLZX        -5(R8)(SI*1), R13
 	VMOVHPS        (CX)(R13*8), X14, X14
 	VINSERTI128    $0x01, X14, Y6, Y6
-	VPSHUFB        constant81<>+0(SB), Y4, Y14
+	VPSHUFB        constant82<>+0(SB), Y4, Y14
 	VANDPS         Y0, Y14, Y14
 	VPADDB         Y2, Y14, Y14
 	VPSIGNB        Y14, Y11, Y14
@@ -49864,8 +49946,8 @@ l21:
 	VPADDD         Y14, Y9, Y9
 	VMOVUPS        1984(AX)(R9*4), Y10
 	VPSRLD         $0x1b, Y10, Y10
-	VANDPS         constant82<>+0(SB), Y10, Y10
-	VPSUBD         constant83<>+0(SB), Y10, Y10
+	VANDPS         constant83<>+0(SB), Y10, Y10
+	VPSUBD         constant84<>+0(SB), Y10, Y10
 	VCVTDQ2PS      Y10, Y10
 	VMULPS         Y8, Y10, Y10
 	VCVTDQ2PS      Y9, Y9
@@ -49890,381 +49972,381 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA constant65<>+0(SB)/8, $0x0804020108040201
-DATA constant65<>+8(SB)/8, $0x0804020108040201
-DATA constant65<>+16(SB)/8, $0x0804020108040201
-DATA constant65<>+24(SB)/8, $0x0804020108040201
-GLOBL constant65<>(SB), RODATA|NOPTR, $32
-
-DATA constant66<>+0(SB)/8, $0x8040201080402010
-DATA constant66<>+8(SB)/8, $0x8040201080402010
-DATA constant66<>+16(SB)/8, $0x8040201080402010
-DATA constant66<>+24(SB)/8, $0x8040201080402010
+DATA constant66<>+0(SB)/8, $0x0804020108040201
+DATA constant66<>+8(SB)/8, $0x0804020108040201
+DATA constant66<>+16(SB)/8, $0x0804020108040201
+DATA constant66<>+24(SB)/8, $0x0804020108040201
 GLOBL constant66<>(SB), RODATA|NOPTR, $32
 
-DATA constant67<>+0(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant67<>+8(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant67<>+16(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant67<>+24(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant67<>+0(SB)/8, $0x8040201080402010
+DATA constant67<>+8(SB)/8, $0x8040201080402010
+DATA constant67<>+16(SB)/8, $0x8040201080402010
+DATA constant67<>+24(SB)/8, $0x8040201080402010
 GLOBL constant67<>(SB), RODATA|NOPTR, $32
 
-DATA constant68<>+0(SB)/8, $0x4040404040404040
-DATA constant68<>+8(SB)/8, $0x4040404040404040
-DATA constant68<>+16(SB)/8, $0x4040404040404040
-DATA constant68<>+24(SB)/8, $0x4040404040404040
+DATA constant68<>+0(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant68<>+8(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant68<>+16(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant68<>+24(SB)/8, $0x7f7f7f7f7f7f7f7f
 GLOBL constant68<>(SB), RODATA|NOPTR, $32
 
-DATA constant69<>+0(SB)/8, $0x0808080808080808
-DATA constant69<>+8(SB)/8, $0x080808080808082b
-DATA constant69<>+16(SB)/8, $0x0808080808081919
-DATA constant69<>+24(SB)/8, $0x0808080808082b08
-DATA constant69<>+32(SB)/8, $0x0808080808082b2b
-DATA constant69<>+40(SB)/8, $0x0808080808190819
-DATA constant69<>+48(SB)/8, $0x0808080808191908
-DATA constant69<>+56(SB)/8, $0x08080808082b0808
-DATA constant69<>+64(SB)/8, $0x08080808082b082b
-DATA constant69<>+72(SB)/8, $0x08080808082b2b08
-DATA constant69<>+80(SB)/8, $0x08080808082b2b2b
-DATA constant69<>+88(SB)/8, $0x0808080819080819
-DATA constant69<>+96(SB)/8, $0x0808080819081908
-DATA constant69<>+104(SB)/8, $0x0808080819190808
-DATA constant69<>+112(SB)/8, $0x0808080819192b08
-DATA constant69<>+120(SB)/8, $0x08080808192b0819
-DATA constant69<>+128(SB)/8, $0x08080808192b1908
-DATA constant69<>+136(SB)/8, $0x080808082b080808
-DATA constant69<>+144(SB)/8, $0x080808082b08082b
-DATA constant69<>+152(SB)/8, $0x080808082b082b2b
-DATA constant69<>+160(SB)/8, $0x080808082b2b082b
-DATA constant69<>+168(SB)/8, $0x0808081908080819
-DATA constant69<>+176(SB)/8, $0x0808081908081908
-DATA constant69<>+184(SB)/8, $0x0808081908190808
-DATA constant69<>+192(SB)/8, $0x0808081908191919
-DATA constant69<>+200(SB)/8, $0x0808081919080808
-DATA constant69<>+208(SB)/8, $0x080808192b081908
-DATA constant69<>+216(SB)/8, $0x080808192b192b08
-DATA constant69<>+224(SB)/8, $0x0808082b08080808
-DATA constant69<>+232(SB)/8, $0x0808082b0808082b
-DATA constant69<>+240(SB)/8, $0x0808082b082b082b
-DATA constant69<>+248(SB)/8, $0x0808082b2b08082b
-DATA constant69<>+256(SB)/8, $0x0808190808080819
-DATA constant69<>+264(SB)/8, $0x0808190808081908
-DATA constant69<>+272(SB)/8, $0x0808190808190808
-DATA constant69<>+280(SB)/8, $0x08081908082b0819
-DATA constant69<>+288(SB)/8, $0x08081908082b1908
-DATA constant69<>+296(SB)/8, $0x0808190819080808
-DATA constant69<>+304(SB)/8, $0x080819081908082b
-DATA constant69<>+312(SB)/8, $0x0808190819082b08
-DATA constant69<>+320(SB)/8, $0x08081908192b0808
-DATA constant69<>+328(SB)/8, $0x080819082b080819
-DATA constant69<>+336(SB)/8, $0x080819082b081908
-DATA constant69<>+344(SB)/8, $0x080819082b190808
-DATA constant69<>+352(SB)/8, $0x080819082b2b1908
-DATA constant69<>+360(SB)/8, $0x0808191908080808
-DATA constant69<>+368(SB)/8, $0x080819190808082b
-DATA constant69<>+376(SB)/8, $0x0808191908082b08
-DATA constant69<>+384(SB)/8, $0x08081919082b0808
-DATA constant69<>+392(SB)/8, $0x080819191908192b
-DATA constant69<>+400(SB)/8, $0x08081919192b2b19
-DATA constant69<>+408(SB)/8, $0x080819192b080808
-DATA constant69<>+416(SB)/8, $0x080819192b190819
-DATA constant69<>+424(SB)/8, $0x0808192b08082b19
-DATA constant69<>+432(SB)/8, $0x0808192b08190808
-DATA constant69<>+440(SB)/8, $0x0808192b19080808
-DATA constant69<>+448(SB)/8, $0x0808192b2b081908
-DATA constant69<>+456(SB)/8, $0x0808192b2b2b1908
-DATA constant69<>+464(SB)/8, $0x08082b0808080808
-DATA constant69<>+472(SB)/8, $0x08082b0808081919
-DATA constant69<>+480(SB)/8, $0x08082b0808082b08
-DATA constant69<>+488(SB)/8, $0x08082b0808191908
-DATA constant69<>+496(SB)/8, $0x08082b08082b2b08
-DATA constant69<>+504(SB)/8, $0x08082b0819080819
-DATA constant69<>+512(SB)/8, $0x08082b0819081908
-DATA constant69<>+520(SB)/8, $0x08082b0819190808
-DATA constant69<>+528(SB)/8, $0x08082b081919082b
-DATA constant69<>+536(SB)/8, $0x08082b082b082b08
-DATA constant69<>+544(SB)/8, $0x08082b1908081908
-DATA constant69<>+552(SB)/8, $0x08082b1919080808
-DATA constant69<>+560(SB)/8, $0x08082b2b0808082b
-DATA constant69<>+568(SB)/8, $0x08082b2b08191908
-DATA constant69<>+576(SB)/8, $0x0819080808080819
-DATA constant69<>+584(SB)/8, $0x0819080808081908
-DATA constant69<>+592(SB)/8, $0x0819080808190808
-DATA constant69<>+600(SB)/8, $0x08190808082b0819
-DATA constant69<>+608(SB)/8, $0x0819080819080808
-DATA constant69<>+616(SB)/8, $0x08190808192b0808
-DATA constant69<>+624(SB)/8, $0x081908082b081908
-DATA constant69<>+632(SB)/8, $0x081908082b190808
-DATA constant69<>+640(SB)/8, $0x081908082b191919
-DATA constant69<>+648(SB)/8, $0x0819081908080808
-DATA constant69<>+656(SB)/8, $0x0819081908082b08
-DATA constant69<>+664(SB)/8, $0x08190819082b0808
-DATA constant69<>+672(SB)/8, $0x0819081919190808
-DATA constant69<>+680(SB)/8, $0x0819081919192b2b
-DATA constant69<>+688(SB)/8, $0x081908192b080808
-DATA constant69<>+696(SB)/8, $0x0819082b082b1908
-DATA constant69<>+704(SB)/8, $0x0819082b19081919
-DATA constant69<>+712(SB)/8, $0x0819190808080808
-DATA constant69<>+720(SB)/8, $0x0819190808082b08
-DATA constant69<>+728(SB)/8, $0x08191908082b0808
-DATA constant69<>+736(SB)/8, $0x08191908082b1919
-DATA constant69<>+744(SB)/8, $0x0819190819082b19
-DATA constant69<>+752(SB)/8, $0x081919082b080808
-DATA constant69<>+760(SB)/8, $0x0819191908192b08
-DATA constant69<>+768(SB)/8, $0x08191919192b082b
-DATA constant69<>+776(SB)/8, $0x0819192b08080808
-DATA constant69<>+784(SB)/8, $0x0819192b0819192b
-DATA constant69<>+792(SB)/8, $0x08192b0808080819
-DATA constant69<>+800(SB)/8, $0x08192b0808081908
-DATA constant69<>+808(SB)/8, $0x08192b0808190808
-DATA constant69<>+816(SB)/8, $0x08192b0819080808
-DATA constant69<>+824(SB)/8, $0x08192b082b080819
-DATA constant69<>+832(SB)/8, $0x08192b1908080808
-DATA constant69<>+840(SB)/8, $0x08192b1908081919
-DATA constant69<>+848(SB)/8, $0x08192b192b2b0808
-DATA constant69<>+856(SB)/8, $0x08192b2b19190819
-DATA constant69<>+864(SB)/8, $0x082b080808080808
-DATA constant69<>+872(SB)/8, $0x082b08080808082b
-DATA constant69<>+880(SB)/8, $0x082b080808082b2b
-DATA constant69<>+888(SB)/8, $0x082b080819081908
-DATA constant69<>+896(SB)/8, $0x082b0808192b0819
-DATA constant69<>+904(SB)/8, $0x082b08082b080808
-DATA constant69<>+912(SB)/8, $0x082b08082b08082b
-DATA constant69<>+920(SB)/8, $0x082b0819082b2b19
-DATA constant69<>+928(SB)/8, $0x082b081919082b08
-DATA constant69<>+936(SB)/8, $0x082b082b08080808
-DATA constant69<>+944(SB)/8, $0x082b082b0808082b
-DATA constant69<>+952(SB)/8, $0x082b190808080819
-DATA constant69<>+960(SB)/8, $0x082b190808081908
-DATA constant69<>+968(SB)/8, $0x082b190808190808
-DATA constant69<>+976(SB)/8, $0x082b190819080808
-DATA constant69<>+984(SB)/8, $0x082b19081919192b
-DATA constant69<>+992(SB)/8, $0x082b191908080808
-DATA constant69<>+1000(SB)/8, $0x082b191919080819
-DATA constant69<>+1008(SB)/8, $0x082b1919192b1908
-DATA constant69<>+1016(SB)/8, $0x082b192b2b190808
-DATA constant69<>+1024(SB)/8, $0x082b2b0808082b08
-DATA constant69<>+1032(SB)/8, $0x082b2b08082b0808
-DATA constant69<>+1040(SB)/8, $0x082b2b082b191908
-DATA constant69<>+1048(SB)/8, $0x082b2b2b19081908
-DATA constant69<>+1056(SB)/8, $0x1908080808080819
-DATA constant69<>+1064(SB)/8, $0x1908080808081908
-DATA constant69<>+1072(SB)/8, $0x1908080808190808
-DATA constant69<>+1080(SB)/8, $0x1908080808192b08
-DATA constant69<>+1088(SB)/8, $0x19080808082b0819
-DATA constant69<>+1096(SB)/8, $0x19080808082b1908
-DATA constant69<>+1104(SB)/8, $0x1908080819080808
-DATA constant69<>+1112(SB)/8, $0x1908080819082b08
-DATA constant69<>+1120(SB)/8, $0x190808081919192b
-DATA constant69<>+1128(SB)/8, $0x19080808192b0808
-DATA constant69<>+1136(SB)/8, $0x190808082b080819
-DATA constant69<>+1144(SB)/8, $0x190808082b081908
-DATA constant69<>+1152(SB)/8, $0x190808082b190808
-DATA constant69<>+1160(SB)/8, $0x1908081908080808
-DATA constant69<>+1168(SB)/8, $0x19080819082b0808
-DATA constant69<>+1176(SB)/8, $0x19080819192b0819
-DATA constant69<>+1184(SB)/8, $0x190808192b080808
-DATA constant69<>+1192(SB)/8, $0x190808192b081919
-DATA constant69<>+1200(SB)/8, $0x1908082b08080819
-DATA constant69<>+1208(SB)/8, $0x1908082b08190808
-DATA constant69<>+1216(SB)/8, $0x1908082b19082b08
-DATA constant69<>+1224(SB)/8, $0x1908082b1919192b
-DATA constant69<>+1232(SB)/8, $0x1908082b192b2b08
-DATA constant69<>+1240(SB)/8, $0x1908190808080808
-DATA constant69<>+1248(SB)/8, $0x1908190808082b08
-DATA constant69<>+1256(SB)/8, $0x19081908082b0808
-DATA constant69<>+1264(SB)/8, $0x190819082b080808
-DATA constant69<>+1272(SB)/8, $0x190819082b192b19
-DATA constant69<>+1280(SB)/8, $0x190819190819082b
-DATA constant69<>+1288(SB)/8, $0x19081919082b1908
-DATA constant69<>+1296(SB)/8, $0x1908192b08080808
-DATA constant69<>+1304(SB)/8, $0x19082b0808080819
-DATA constant69<>+1312(SB)/8, $0x19082b0808081908
-DATA constant69<>+1320(SB)/8, $0x19082b0808190808
-DATA constant69<>+1328(SB)/8, $0x19082b0819080808
-DATA constant69<>+1336(SB)/8, $0x19082b0819081919
-DATA constant69<>+1344(SB)/8, $0x19082b1908080808
-DATA constant69<>+1352(SB)/8, $0x19082b1919192b08
-DATA constant69<>+1360(SB)/8, $0x19082b19192b0819
-DATA constant69<>+1368(SB)/8, $0x19082b192b08082b
-DATA constant69<>+1376(SB)/8, $0x19082b2b19081919
-DATA constant69<>+1384(SB)/8, $0x19082b2b2b190808
-DATA constant69<>+1392(SB)/8, $0x1919080808080808
-DATA constant69<>+1400(SB)/8, $0x1919080808082b08
-DATA constant69<>+1408(SB)/8, $0x1919080808190819
-DATA constant69<>+1416(SB)/8, $0x1919080808192b19
-DATA constant69<>+1424(SB)/8, $0x19190808082b0808
-DATA constant69<>+1432(SB)/8, $0x191908082b080808
-DATA constant69<>+1440(SB)/8, $0x191908082b082b08
-DATA constant69<>+1448(SB)/8, $0x1919081908081908
-DATA constant69<>+1456(SB)/8, $0x191908191908082b
-DATA constant69<>+1464(SB)/8, $0x191908192b2b1908
-DATA constant69<>+1472(SB)/8, $0x1919082b2b190819
-DATA constant69<>+1480(SB)/8, $0x191919082b190808
-DATA constant69<>+1488(SB)/8, $0x191919082b19082b
-DATA constant69<>+1496(SB)/8, $0x1919191908082b2b
-DATA constant69<>+1504(SB)/8, $0x1919192b08080819
-DATA constant69<>+1512(SB)/8, $0x1919192b19191908
-DATA constant69<>+1520(SB)/8, $0x19192b0808080808
-DATA constant69<>+1528(SB)/8, $0x19192b0808190819
-DATA constant69<>+1536(SB)/8, $0x19192b0808192b19
-DATA constant69<>+1544(SB)/8, $0x19192b08192b1908
-DATA constant69<>+1552(SB)/8, $0x19192b1919080808
-DATA constant69<>+1560(SB)/8, $0x19192b2b08082b08
-DATA constant69<>+1568(SB)/8, $0x192b080808081908
-DATA constant69<>+1576(SB)/8, $0x192b080808190808
-DATA constant69<>+1584(SB)/8, $0x192b080819080808
-DATA constant69<>+1592(SB)/8, $0x192b0808192b2b08
-DATA constant69<>+1600(SB)/8, $0x192b081908080808
-DATA constant69<>+1608(SB)/8, $0x192b081919191919
-DATA constant69<>+1616(SB)/8, $0x192b082b08192b08
-DATA constant69<>+1624(SB)/8, $0x192b082b192b0808
-DATA constant69<>+1632(SB)/8, $0x192b190808080808
-DATA constant69<>+1640(SB)/8, $0x192b190808081919
-DATA constant69<>+1648(SB)/8, $0x192b191908190808
-DATA constant69<>+1656(SB)/8, $0x192b19190819082b
-DATA constant69<>+1664(SB)/8, $0x192b19192b081908
-DATA constant69<>+1672(SB)/8, $0x192b2b081908082b
-DATA constant69<>+1680(SB)/8, $0x2b08080808080808
-DATA constant69<>+1688(SB)/8, $0x2b0808080808082b
-DATA constant69<>+1696(SB)/8, $0x2b08080808082b2b
-DATA constant69<>+1704(SB)/8, $0x2b08080819080819
-DATA constant69<>+1712(SB)/8, $0x2b0808082b08082b
-DATA constant69<>+1720(SB)/8, $0x2b08081908081908
-DATA constant69<>+1728(SB)/8, $0x2b08081908192b08
-DATA constant69<>+1736(SB)/8, $0x2b08081919080808
-DATA constant69<>+1744(SB)/8, $0x2b08082b08190819
-DATA constant69<>+1752(SB)/8, $0x2b08190808080819
-DATA constant69<>+1760(SB)/8, $0x2b08190808081908
-DATA constant69<>+1768(SB)/8, $0x2b08190808190808
-DATA constant69<>+1776(SB)/8, $0x2b08190808191919
-DATA constant69<>+1784(SB)/8, $0x2b08190819080808
-DATA constant69<>+1792(SB)/8, $0x2b081908192b0808
-DATA constant69<>+1800(SB)/8, $0x2b08191908080808
-DATA constant69<>+1808(SB)/8, $0x2b0819191908192b
-DATA constant69<>+1816(SB)/8, $0x2b0819192b191908
-DATA constant69<>+1824(SB)/8, $0x2b08192b08082b19
-DATA constant69<>+1832(SB)/8, $0x2b08192b19080808
-DATA constant69<>+1840(SB)/8, $0x2b08192b192b0808
-DATA constant69<>+1848(SB)/8, $0x2b082b080808082b
-DATA constant69<>+1856(SB)/8, $0x2b082b1908081908
-DATA constant69<>+1864(SB)/8, $0x2b082b2b08190819
-DATA constant69<>+1872(SB)/8, $0x2b19080808081908
-DATA constant69<>+1880(SB)/8, $0x2b19080808190808
-DATA constant69<>+1888(SB)/8, $0x2b190808082b1908
-DATA constant69<>+1896(SB)/8, $0x2b19080819080808
-DATA constant69<>+1904(SB)/8, $0x2b1908082b2b0819
-DATA constant69<>+1912(SB)/8, $0x2b1908190819192b
-DATA constant69<>+1920(SB)/8, $0x2b1908192b080808
-DATA constant69<>+1928(SB)/8, $0x2b19082b19081919
-DATA constant69<>+1936(SB)/8, $0x2b19190808080808
-DATA constant69<>+1944(SB)/8, $0x2b191908082b082b
-DATA constant69<>+1952(SB)/8, $0x2b19190819081908
-DATA constant69<>+1960(SB)/8, $0x2b19191919190819
-DATA constant69<>+1968(SB)/8, $0x2b192b082b080819
-DATA constant69<>+1976(SB)/8, $0x2b192b19082b0808
-DATA constant69<>+1984(SB)/8, $0x2b2b08080808082b
-DATA constant69<>+1992(SB)/8, $0x2b2b080819190808
-DATA constant69<>+2000(SB)/8, $0x2b2b08082b081919
-DATA constant69<>+2008(SB)/8, $0x2b2b081908082b19
-DATA constant69<>+2016(SB)/8, $0x2b2b082b08080808
-DATA constant69<>+2024(SB)/8, $0x2b2b190808192b08
-DATA constant69<>+2032(SB)/8, $0x2b2b2b0819190808
-DATA constant69<>+2040(SB)/8, $0x2b2b2b1908081908
-GLOBL constant69<>(SB), RODATA|NOPTR, $2048
+DATA constant69<>+0(SB)/8, $0x4040404040404040
+DATA constant69<>+8(SB)/8, $0x4040404040404040
+DATA constant69<>+16(SB)/8, $0x4040404040404040
+DATA constant69<>+24(SB)/8, $0x4040404040404040
+GLOBL constant69<>(SB), RODATA|NOPTR, $32
 
-DATA constant70<>+0(SB)/8, $0x8040201008040201
-DATA constant70<>+8(SB)/8, $0x8040201008040201
-DATA constant70<>+16(SB)/8, $0x8040201008040201
-DATA constant70<>+24(SB)/8, $0x8040201008040201
-GLOBL constant70<>(SB), RODATA|NOPTR, $32
+DATA constant70<>+0(SB)/8, $0x0808080808080808
+DATA constant70<>+8(SB)/8, $0x080808080808082b
+DATA constant70<>+16(SB)/8, $0x0808080808081919
+DATA constant70<>+24(SB)/8, $0x0808080808082b08
+DATA constant70<>+32(SB)/8, $0x0808080808082b2b
+DATA constant70<>+40(SB)/8, $0x0808080808190819
+DATA constant70<>+48(SB)/8, $0x0808080808191908
+DATA constant70<>+56(SB)/8, $0x08080808082b0808
+DATA constant70<>+64(SB)/8, $0x08080808082b082b
+DATA constant70<>+72(SB)/8, $0x08080808082b2b08
+DATA constant70<>+80(SB)/8, $0x08080808082b2b2b
+DATA constant70<>+88(SB)/8, $0x0808080819080819
+DATA constant70<>+96(SB)/8, $0x0808080819081908
+DATA constant70<>+104(SB)/8, $0x0808080819190808
+DATA constant70<>+112(SB)/8, $0x0808080819192b08
+DATA constant70<>+120(SB)/8, $0x08080808192b0819
+DATA constant70<>+128(SB)/8, $0x08080808192b1908
+DATA constant70<>+136(SB)/8, $0x080808082b080808
+DATA constant70<>+144(SB)/8, $0x080808082b08082b
+DATA constant70<>+152(SB)/8, $0x080808082b082b2b
+DATA constant70<>+160(SB)/8, $0x080808082b2b082b
+DATA constant70<>+168(SB)/8, $0x0808081908080819
+DATA constant70<>+176(SB)/8, $0x0808081908081908
+DATA constant70<>+184(SB)/8, $0x0808081908190808
+DATA constant70<>+192(SB)/8, $0x0808081908191919
+DATA constant70<>+200(SB)/8, $0x0808081919080808
+DATA constant70<>+208(SB)/8, $0x080808192b081908
+DATA constant70<>+216(SB)/8, $0x080808192b192b08
+DATA constant70<>+224(SB)/8, $0x0808082b08080808
+DATA constant70<>+232(SB)/8, $0x0808082b0808082b
+DATA constant70<>+240(SB)/8, $0x0808082b082b082b
+DATA constant70<>+248(SB)/8, $0x0808082b2b08082b
+DATA constant70<>+256(SB)/8, $0x0808190808080819
+DATA constant70<>+264(SB)/8, $0x0808190808081908
+DATA constant70<>+272(SB)/8, $0x0808190808190808
+DATA constant70<>+280(SB)/8, $0x08081908082b0819
+DATA constant70<>+288(SB)/8, $0x08081908082b1908
+DATA constant70<>+296(SB)/8, $0x0808190819080808
+DATA constant70<>+304(SB)/8, $0x080819081908082b
+DATA constant70<>+312(SB)/8, $0x0808190819082b08
+DATA constant70<>+320(SB)/8, $0x08081908192b0808
+DATA constant70<>+328(SB)/8, $0x080819082b080819
+DATA constant70<>+336(SB)/8, $0x080819082b081908
+DATA constant70<>+344(SB)/8, $0x080819082b190808
+DATA constant70<>+352(SB)/8, $0x080819082b2b1908
+DATA constant70<>+360(SB)/8, $0x0808191908080808
+DATA constant70<>+368(SB)/8, $0x080819190808082b
+DATA constant70<>+376(SB)/8, $0x0808191908082b08
+DATA constant70<>+384(SB)/8, $0x08081919082b0808
+DATA constant70<>+392(SB)/8, $0x080819191908192b
+DATA constant70<>+400(SB)/8, $0x08081919192b2b19
+DATA constant70<>+408(SB)/8, $0x080819192b080808
+DATA constant70<>+416(SB)/8, $0x080819192b190819
+DATA constant70<>+424(SB)/8, $0x0808192b08082b19
+DATA constant70<>+432(SB)/8, $0x0808192b08190808
+DATA constant70<>+440(SB)/8, $0x0808192b19080808
+DATA constant70<>+448(SB)/8, $0x0808192b2b081908
+DATA constant70<>+456(SB)/8, $0x0808192b2b2b1908
+DATA constant70<>+464(SB)/8, $0x08082b0808080808
+DATA constant70<>+472(SB)/8, $0x08082b0808081919
+DATA constant70<>+480(SB)/8, $0x08082b0808082b08
+DATA constant70<>+488(SB)/8, $0x08082b0808191908
+DATA constant70<>+496(SB)/8, $0x08082b08082b2b08
+DATA constant70<>+504(SB)/8, $0x08082b0819080819
+DATA constant70<>+512(SB)/8, $0x08082b0819081908
+DATA constant70<>+520(SB)/8, $0x08082b0819190808
+DATA constant70<>+528(SB)/8, $0x08082b081919082b
+DATA constant70<>+536(SB)/8, $0x08082b082b082b08
+DATA constant70<>+544(SB)/8, $0x08082b1908081908
+DATA constant70<>+552(SB)/8, $0x08082b1919080808
+DATA constant70<>+560(SB)/8, $0x08082b2b0808082b
+DATA constant70<>+568(SB)/8, $0x08082b2b08191908
+DATA constant70<>+576(SB)/8, $0x0819080808080819
+DATA constant70<>+584(SB)/8, $0x0819080808081908
+DATA constant70<>+592(SB)/8, $0x0819080808190808
+DATA constant70<>+600(SB)/8, $0x08190808082b0819
+DATA constant70<>+608(SB)/8, $0x0819080819080808
+DATA constant70<>+616(SB)/8, $0x08190808192b0808
+DATA constant70<>+624(SB)/8, $0x081908082b081908
+DATA constant70<>+632(SB)/8, $0x081908082b190808
+DATA constant70<>+640(SB)/8, $0x081908082b191919
+DATA constant70<>+648(SB)/8, $0x0819081908080808
+DATA constant70<>+656(SB)/8, $0x0819081908082b08
+DATA constant70<>+664(SB)/8, $0x08190819082b0808
+DATA constant70<>+672(SB)/8, $0x0819081919190808
+DATA constant70<>+680(SB)/8, $0x0819081919192b2b
+DATA constant70<>+688(SB)/8, $0x081908192b080808
+DATA constant70<>+696(SB)/8, $0x0819082b082b1908
+DATA constant70<>+704(SB)/8, $0x0819082b19081919
+DATA constant70<>+712(SB)/8, $0x0819190808080808
+DATA constant70<>+720(SB)/8, $0x0819190808082b08
+DATA constant70<>+728(SB)/8, $0x08191908082b0808
+DATA constant70<>+736(SB)/8, $0x08191908082b1919
+DATA constant70<>+744(SB)/8, $0x0819190819082b19
+DATA constant70<>+752(SB)/8, $0x081919082b080808
+DATA constant70<>+760(SB)/8, $0x0819191908192b08
+DATA constant70<>+768(SB)/8, $0x08191919192b082b
+DATA constant70<>+776(SB)/8, $0x0819192b08080808
+DATA constant70<>+784(SB)/8, $0x0819192b0819192b
+DATA constant70<>+792(SB)/8, $0x08192b0808080819
+DATA constant70<>+800(SB)/8, $0x08192b0808081908
+DATA constant70<>+808(SB)/8, $0x08192b0808190808
+DATA constant70<>+816(SB)/8, $0x08192b0819080808
+DATA constant70<>+824(SB)/8, $0x08192b082b080819
+DATA constant70<>+832(SB)/8, $0x08192b1908080808
+DATA constant70<>+840(SB)/8, $0x08192b1908081919
+DATA constant70<>+848(SB)/8, $0x08192b192b2b0808
+DATA constant70<>+856(SB)/8, $0x08192b2b19190819
+DATA constant70<>+864(SB)/8, $0x082b080808080808
+DATA constant70<>+872(SB)/8, $0x082b08080808082b
+DATA constant70<>+880(SB)/8, $0x082b080808082b2b
+DATA constant70<>+888(SB)/8, $0x082b080819081908
+DATA constant70<>+896(SB)/8, $0x082b0808192b0819
+DATA constant70<>+904(SB)/8, $0x082b08082b080808
+DATA constant70<>+912(SB)/8, $0x082b08082b08082b
+DATA constant70<>+920(SB)/8, $0x082b0819082b2b19
+DATA constant70<>+928(SB)/8, $0x082b081919082b08
+DATA constant70<>+936(SB)/8, $0x082b082b08080808
+DATA constant70<>+944(SB)/8, $0x082b082b0808082b
+DATA constant70<>+952(SB)/8, $0x082b190808080819
+DATA constant70<>+960(SB)/8, $0x082b190808081908
+DATA constant70<>+968(SB)/8, $0x082b190808190808
+DATA constant70<>+976(SB)/8, $0x082b190819080808
+DATA constant70<>+984(SB)/8, $0x082b19081919192b
+DATA constant70<>+992(SB)/8, $0x082b191908080808
+DATA constant70<>+1000(SB)/8, $0x082b191919080819
+DATA constant70<>+1008(SB)/8, $0x082b1919192b1908
+DATA constant70<>+1016(SB)/8, $0x082b192b2b190808
+DATA constant70<>+1024(SB)/8, $0x082b2b0808082b08
+DATA constant70<>+1032(SB)/8, $0x082b2b08082b0808
+DATA constant70<>+1040(SB)/8, $0x082b2b082b191908
+DATA constant70<>+1048(SB)/8, $0x082b2b2b19081908
+DATA constant70<>+1056(SB)/8, $0x1908080808080819
+DATA constant70<>+1064(SB)/8, $0x1908080808081908
+DATA constant70<>+1072(SB)/8, $0x1908080808190808
+DATA constant70<>+1080(SB)/8, $0x1908080808192b08
+DATA constant70<>+1088(SB)/8, $0x19080808082b0819
+DATA constant70<>+1096(SB)/8, $0x19080808082b1908
+DATA constant70<>+1104(SB)/8, $0x1908080819080808
+DATA constant70<>+1112(SB)/8, $0x1908080819082b08
+DATA constant70<>+1120(SB)/8, $0x190808081919192b
+DATA constant70<>+1128(SB)/8, $0x19080808192b0808
+DATA constant70<>+1136(SB)/8, $0x190808082b080819
+DATA constant70<>+1144(SB)/8, $0x190808082b081908
+DATA constant70<>+1152(SB)/8, $0x190808082b190808
+DATA constant70<>+1160(SB)/8, $0x1908081908080808
+DATA constant70<>+1168(SB)/8, $0x19080819082b0808
+DATA constant70<>+1176(SB)/8, $0x19080819192b0819
+DATA constant70<>+1184(SB)/8, $0x190808192b080808
+DATA constant70<>+1192(SB)/8, $0x190808192b081919
+DATA constant70<>+1200(SB)/8, $0x1908082b08080819
+DATA constant70<>+1208(SB)/8, $0x1908082b08190808
+DATA constant70<>+1216(SB)/8, $0x1908082b19082b08
+DATA constant70<>+1224(SB)/8, $0x1908082b1919192b
+DATA constant70<>+1232(SB)/8, $0x1908082b192b2b08
+DATA constant70<>+1240(SB)/8, $0x1908190808080808
+DATA constant70<>+1248(SB)/8, $0x1908190808082b08
+DATA constant70<>+1256(SB)/8, $0x19081908082b0808
+DATA constant70<>+1264(SB)/8, $0x190819082b080808
+DATA constant70<>+1272(SB)/8, $0x190819082b192b19
+DATA constant70<>+1280(SB)/8, $0x190819190819082b
+DATA constant70<>+1288(SB)/8, $0x19081919082b1908
+DATA constant70<>+1296(SB)/8, $0x1908192b08080808
+DATA constant70<>+1304(SB)/8, $0x19082b0808080819
+DATA constant70<>+1312(SB)/8, $0x19082b0808081908
+DATA constant70<>+1320(SB)/8, $0x19082b0808190808
+DATA constant70<>+1328(SB)/8, $0x19082b0819080808
+DATA constant70<>+1336(SB)/8, $0x19082b0819081919
+DATA constant70<>+1344(SB)/8, $0x19082b1908080808
+DATA constant70<>+1352(SB)/8, $0x19082b1919192b08
+DATA constant70<>+1360(SB)/8, $0x19082b19192b0819
+DATA constant70<>+1368(SB)/8, $0x19082b192b08082b
+DATA constant70<>+1376(SB)/8, $0x19082b2b19081919
+DATA constant70<>+1384(SB)/8, $0x19082b2b2b190808
+DATA constant70<>+1392(SB)/8, $0x1919080808080808
+DATA constant70<>+1400(SB)/8, $0x1919080808082b08
+DATA constant70<>+1408(SB)/8, $0x1919080808190819
+DATA constant70<>+1416(SB)/8, $0x1919080808192b19
+DATA constant70<>+1424(SB)/8, $0x19190808082b0808
+DATA constant70<>+1432(SB)/8, $0x191908082b080808
+DATA constant70<>+1440(SB)/8, $0x191908082b082b08
+DATA constant70<>+1448(SB)/8, $0x1919081908081908
+DATA constant70<>+1456(SB)/8, $0x191908191908082b
+DATA constant70<>+1464(SB)/8, $0x191908192b2b1908
+DATA constant70<>+1472(SB)/8, $0x1919082b2b190819
+DATA constant70<>+1480(SB)/8, $0x191919082b190808
+DATA constant70<>+1488(SB)/8, $0x191919082b19082b
+DATA constant70<>+1496(SB)/8, $0x1919191908082b2b
+DATA constant70<>+1504(SB)/8, $0x1919192b08080819
+DATA constant70<>+1512(SB)/8, $0x1919192b19191908
+DATA constant70<>+1520(SB)/8, $0x19192b0808080808
+DATA constant70<>+1528(SB)/8, $0x19192b0808190819
+DATA constant70<>+1536(SB)/8, $0x19192b0808192b19
+DATA constant70<>+1544(SB)/8, $0x19192b08192b1908
+DATA constant70<>+1552(SB)/8, $0x19192b1919080808
+DATA constant70<>+1560(SB)/8, $0x19192b2b08082b08
+DATA constant70<>+1568(SB)/8, $0x192b080808081908
+DATA constant70<>+1576(SB)/8, $0x192b080808190808
+DATA constant70<>+1584(SB)/8, $0x192b080819080808
+DATA constant70<>+1592(SB)/8, $0x192b0808192b2b08
+DATA constant70<>+1600(SB)/8, $0x192b081908080808
+DATA constant70<>+1608(SB)/8, $0x192b081919191919
+DATA constant70<>+1616(SB)/8, $0x192b082b08192b08
+DATA constant70<>+1624(SB)/8, $0x192b082b192b0808
+DATA constant70<>+1632(SB)/8, $0x192b190808080808
+DATA constant70<>+1640(SB)/8, $0x192b190808081919
+DATA constant70<>+1648(SB)/8, $0x192b191908190808
+DATA constant70<>+1656(SB)/8, $0x192b19190819082b
+DATA constant70<>+1664(SB)/8, $0x192b19192b081908
+DATA constant70<>+1672(SB)/8, $0x192b2b081908082b
+DATA constant70<>+1680(SB)/8, $0x2b08080808080808
+DATA constant70<>+1688(SB)/8, $0x2b0808080808082b
+DATA constant70<>+1696(SB)/8, $0x2b08080808082b2b
+DATA constant70<>+1704(SB)/8, $0x2b08080819080819
+DATA constant70<>+1712(SB)/8, $0x2b0808082b08082b
+DATA constant70<>+1720(SB)/8, $0x2b08081908081908
+DATA constant70<>+1728(SB)/8, $0x2b08081908192b08
+DATA constant70<>+1736(SB)/8, $0x2b08081919080808
+DATA constant70<>+1744(SB)/8, $0x2b08082b08190819
+DATA constant70<>+1752(SB)/8, $0x2b08190808080819
+DATA constant70<>+1760(SB)/8, $0x2b08190808081908
+DATA constant70<>+1768(SB)/8, $0x2b08190808190808
+DATA constant70<>+1776(SB)/8, $0x2b08190808191919
+DATA constant70<>+1784(SB)/8, $0x2b08190819080808
+DATA constant70<>+1792(SB)/8, $0x2b081908192b0808
+DATA constant70<>+1800(SB)/8, $0x2b08191908080808
+DATA constant70<>+1808(SB)/8, $0x2b0819191908192b
+DATA constant70<>+1816(SB)/8, $0x2b0819192b191908
+DATA constant70<>+1824(SB)/8, $0x2b08192b08082b19
+DATA constant70<>+1832(SB)/8, $0x2b08192b19080808
+DATA constant70<>+1840(SB)/8, $0x2b08192b192b0808
+DATA constant70<>+1848(SB)/8, $0x2b082b080808082b
+DATA constant70<>+1856(SB)/8, $0x2b082b1908081908
+DATA constant70<>+1864(SB)/8, $0x2b082b2b08190819
+DATA constant70<>+1872(SB)/8, $0x2b19080808081908
+DATA constant70<>+1880(SB)/8, $0x2b19080808190808
+DATA constant70<>+1888(SB)/8, $0x2b190808082b1908
+DATA constant70<>+1896(SB)/8, $0x2b19080819080808
+DATA constant70<>+1904(SB)/8, $0x2b1908082b2b0819
+DATA constant70<>+1912(SB)/8, $0x2b1908190819192b
+DATA constant70<>+1920(SB)/8, $0x2b1908192b080808
+DATA constant70<>+1928(SB)/8, $0x2b19082b19081919
+DATA constant70<>+1936(SB)/8, $0x2b19190808080808
+DATA constant70<>+1944(SB)/8, $0x2b191908082b082b
+DATA constant70<>+1952(SB)/8, $0x2b19190819081908
+DATA constant70<>+1960(SB)/8, $0x2b19191919190819
+DATA constant70<>+1968(SB)/8, $0x2b192b082b080819
+DATA constant70<>+1976(SB)/8, $0x2b192b19082b0808
+DATA constant70<>+1984(SB)/8, $0x2b2b08080808082b
+DATA constant70<>+1992(SB)/8, $0x2b2b080819190808
+DATA constant70<>+2000(SB)/8, $0x2b2b08082b081919
+DATA constant70<>+2008(SB)/8, $0x2b2b081908082b19
+DATA constant70<>+2016(SB)/8, $0x2b2b082b08080808
+DATA constant70<>+2024(SB)/8, $0x2b2b190808192b08
+DATA constant70<>+2032(SB)/8, $0x2b2b2b0819190808
+DATA constant70<>+2040(SB)/8, $0x2b2b2b1908081908
+GLOBL constant70<>(SB), RODATA|NOPTR, $2048
 
-DATA constant71<>+0(SB)/8, $0x3e0000003e000000
-DATA constant71<>+8(SB)/8, $0x3e0000003e000000
-DATA constant71<>+16(SB)/8, $0x3e0000003e000000
-DATA constant71<>+24(SB)/8, $0x3e0000003e000000
+DATA constant71<>+0(SB)/8, $0x8040201008040201
+DATA constant71<>+8(SB)/8, $0x8040201008040201
+DATA constant71<>+16(SB)/8, $0x8040201008040201
+DATA constant71<>+24(SB)/8, $0x8040201008040201
 GLOBL constant71<>(SB), RODATA|NOPTR, $32
 
-DATA constant72<>+0(SB)/8, $0x007f007f007f007f
-DATA constant72<>+8(SB)/8, $0x007f007f007f007f
-DATA constant72<>+16(SB)/8, $0x007f007f007f007f
-DATA constant72<>+24(SB)/8, $0x007f007f007f007f
+DATA constant72<>+0(SB)/8, $0x3e0000003e000000
+DATA constant72<>+8(SB)/8, $0x3e0000003e000000
+DATA constant72<>+16(SB)/8, $0x3e0000003e000000
+DATA constant72<>+24(SB)/8, $0x3e0000003e000000
 GLOBL constant72<>(SB), RODATA|NOPTR, $32
 
-DATA constant73<>+0(SB)/8, $0x7f007f007f007f00
-DATA constant73<>+8(SB)/8, $0x7f007f007f007f00
-DATA constant73<>+16(SB)/8, $0x7f007f007f007f00
-DATA constant73<>+24(SB)/8, $0x7f007f007f007f00
+DATA constant73<>+0(SB)/8, $0x007f007f007f007f
+DATA constant73<>+8(SB)/8, $0x007f007f007f007f
+DATA constant73<>+16(SB)/8, $0x007f007f007f007f
+DATA constant73<>+24(SB)/8, $0x007f007f007f007f
 GLOBL constant73<>(SB), RODATA|NOPTR, $32
 
-DATA constant74<>+0(SB)/8, $0x0000000000000000
-DATA constant74<>+8(SB)/8, $0x0101010101010101
-DATA constant74<>+16(SB)/8, $0x0000000000000000
-DATA constant74<>+24(SB)/8, $0x0101010101010101
+DATA constant74<>+0(SB)/8, $0x7f007f007f007f00
+DATA constant74<>+8(SB)/8, $0x7f007f007f007f00
+DATA constant74<>+16(SB)/8, $0x7f007f007f007f00
+DATA constant74<>+24(SB)/8, $0x7f007f007f007f00
 GLOBL constant74<>(SB), RODATA|NOPTR, $32
 
-DATA constant75<>+0(SB)/8, $0x0202020202020202
-DATA constant75<>+8(SB)/8, $0x0303030303030303
-DATA constant75<>+16(SB)/8, $0x0202020202020202
-DATA constant75<>+24(SB)/8, $0x0303030303030303
+DATA constant75<>+0(SB)/8, $0x0000000000000000
+DATA constant75<>+8(SB)/8, $0x0101010101010101
+DATA constant75<>+16(SB)/8, $0x0000000000000000
+DATA constant75<>+24(SB)/8, $0x0101010101010101
 GLOBL constant75<>(SB), RODATA|NOPTR, $32
 
-DATA constant76<>+0(SB)/8, $0x0404040404040404
-DATA constant76<>+8(SB)/8, $0x0505050505050505
-DATA constant76<>+16(SB)/8, $0x0404040404040404
-DATA constant76<>+24(SB)/8, $0x0505050505050505
+DATA constant76<>+0(SB)/8, $0x0202020202020202
+DATA constant76<>+8(SB)/8, $0x0303030303030303
+DATA constant76<>+16(SB)/8, $0x0202020202020202
+DATA constant76<>+24(SB)/8, $0x0303030303030303
 GLOBL constant76<>(SB), RODATA|NOPTR, $32
 
-DATA constant77<>+0(SB)/8, $0x0606060606060606
-DATA constant77<>+8(SB)/8, $0x0707070707070707
-DATA constant77<>+16(SB)/8, $0x0606060606060606
-DATA constant77<>+24(SB)/8, $0x0707070707070707
+DATA constant77<>+0(SB)/8, $0x0404040404040404
+DATA constant77<>+8(SB)/8, $0x0505050505050505
+DATA constant77<>+16(SB)/8, $0x0404040404040404
+DATA constant77<>+24(SB)/8, $0x0505050505050505
 GLOBL constant77<>(SB), RODATA|NOPTR, $32
 
-DATA constant78<>+0(SB)/8, $0x0808080808080808
-DATA constant78<>+8(SB)/8, $0x0909090909090909
-DATA constant78<>+16(SB)/8, $0x0808080808080808
-DATA constant78<>+24(SB)/8, $0x0909090909090909
+DATA constant78<>+0(SB)/8, $0x0606060606060606
+DATA constant78<>+8(SB)/8, $0x0707070707070707
+DATA constant78<>+16(SB)/8, $0x0606060606060606
+DATA constant78<>+24(SB)/8, $0x0707070707070707
 GLOBL constant78<>(SB), RODATA|NOPTR, $32
 
-DATA constant79<>+0(SB)/8, $0x0a0a0a0a0a0a0a0a
-DATA constant79<>+8(SB)/8, $0x0b0b0b0b0b0b0b0b
-DATA constant79<>+16(SB)/8, $0x0a0a0a0a0a0a0a0a
-DATA constant79<>+24(SB)/8, $0x0b0b0b0b0b0b0b0b
+DATA constant79<>+0(SB)/8, $0x0808080808080808
+DATA constant79<>+8(SB)/8, $0x0909090909090909
+DATA constant79<>+16(SB)/8, $0x0808080808080808
+DATA constant79<>+24(SB)/8, $0x0909090909090909
 GLOBL constant79<>(SB), RODATA|NOPTR, $32
 
-DATA constant80<>+0(SB)/8, $0x0c0c0c0c0c0c0c0c
-DATA constant80<>+8(SB)/8, $0x0d0d0d0d0d0d0d0d
-DATA constant80<>+16(SB)/8, $0x0c0c0c0c0c0c0c0c
-DATA constant80<>+24(SB)/8, $0x0d0d0d0d0d0d0d0d
+DATA constant80<>+0(SB)/8, $0x0a0a0a0a0a0a0a0a
+DATA constant80<>+8(SB)/8, $0x0b0b0b0b0b0b0b0b
+DATA constant80<>+16(SB)/8, $0x0a0a0a0a0a0a0a0a
+DATA constant80<>+24(SB)/8, $0x0b0b0b0b0b0b0b0b
 GLOBL constant80<>(SB), RODATA|NOPTR, $32
 
-DATA constant81<>+0(SB)/8, $0x0e0e0e0e0e0e0e0e
-DATA constant81<>+8(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA constant81<>+16(SB)/8, $0x0e0e0e0e0e0e0e0e
-DATA constant81<>+24(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constant81<>+0(SB)/8, $0x0c0c0c0c0c0c0c0c
+DATA constant81<>+8(SB)/8, $0x0d0d0d0d0d0d0d0d
+DATA constant81<>+16(SB)/8, $0x0c0c0c0c0c0c0c0c
+DATA constant81<>+24(SB)/8, $0x0d0d0d0d0d0d0d0d
 GLOBL constant81<>(SB), RODATA|NOPTR, $32
 
-DATA constant82<>+0(SB)/8, $0x0000001e0000001e
-DATA constant82<>+8(SB)/8, $0x0000001e0000001e
-DATA constant82<>+16(SB)/8, $0x0000001e0000001e
-DATA constant82<>+24(SB)/8, $0x0000001e0000001e
+DATA constant82<>+0(SB)/8, $0x0e0e0e0e0e0e0e0e
+DATA constant82<>+8(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constant82<>+16(SB)/8, $0x0e0e0e0e0e0e0e0e
+DATA constant82<>+24(SB)/8, $0x0f0f0f0f0f0f0f0f
 GLOBL constant82<>(SB), RODATA|NOPTR, $32
 
-DATA constant83<>+0(SB)/8, $0xffffffffffffffff
-DATA constant83<>+8(SB)/8, $0xffffffffffffffff
-DATA constant83<>+16(SB)/8, $0xffffffffffffffff
-DATA constant83<>+24(SB)/8, $0xffffffffffffffff
+DATA constant83<>+0(SB)/8, $0x0000001e0000001e
+DATA constant83<>+8(SB)/8, $0x0000001e0000001e
+DATA constant83<>+16(SB)/8, $0x0000001e0000001e
+DATA constant83<>+24(SB)/8, $0x0000001e0000001e
 GLOBL constant83<>(SB), RODATA|NOPTR, $32
+
+DATA constant84<>+0(SB)/8, $0xffffffffffffffff
+DATA constant84<>+8(SB)/8, $0xffffffffffffffff
+DATA constant84<>+16(SB)/8, $0xffffffffffffffff
+DATA constant84<>+24(SB)/8, $0xffffffffffffffff
+GLOBL constant84<>(SB), RODATA|NOPTR, $32
 
 // func vectorIQ2XXSAVX2(sums *[32]float32, weights []byte, book *byte, x []byte, near int, far int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·vectorIQ2XXSAVX2(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant65<>+0(SB), Y0
-	VMOVUPS constant66<>+0(SB), Y1
-	VMOVUPS constant67<>+0(SB), Y2
-	VMOVUPS constant68<>+0(SB), Y3
-	LEAQ    constant69<>+0(SB), CX
+	VMOVUPS constant66<>+0(SB), Y0
+	VMOVUPS constant67<>+0(SB), Y1
+	VMOVUPS constant68<>+0(SB), Y2
+	VMOVUPS constant69<>+0(SB), Y3
+	LEAQ    constant70<>+0(SB), CX
 	MOVQ    near+64(FP), DX
 	CMPQ    DX, $0x00001000
 	JGE     l1
@@ -50285,7 +50367,7 @@ l2:
 
 l4:
 	VCVTPH2PS  (AX)(R10*2), Y9
-	VMULPS     constant71<>+0(SB), Y9, Y9
+	VMULPS     constant72<>+0(SB), Y9, Y9
 	VMOVUPS    (SI)(R10*4), Y8
 	TESTQ      BX, BX
 	JE         l5
@@ -50298,8 +50380,8 @@ l5:
 	VPSLLD       $0x02, Y4, Y13
 	VPBLENDW     $0xaa, Y13, Y4, Y4
 	VPADDW       Y4, Y4, Y13
-	VANDPS       constant72<>+0(SB), Y4, Y4
-	VANDPS       constant73<>+0(SB), Y13, Y13
+	VANDPS       constant73<>+0(SB), Y4, Y4
+	VANDPS       constant74<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
 	VPSLLW       $0x04, Y4, Y13
 	VXORPS       Y4, Y13, Y13
@@ -50307,7 +50389,7 @@ l5:
 	VXORPS       Y5, Y13, Y13
 	VPSLLW       $0x01, Y13, Y5
 	VXORPS       Y5, Y13, Y13
-	VANDPS       constant53<>+0(SB), Y13, Y13
+	VANDPS       constant54<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
 	MOVBLZX      64(AX)(R10*4), R11
 	VMOVQ        (CX)(R11*8), X13
@@ -50329,7 +50411,7 @@ l5:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant84<>+0(SB), Y4, Y5
+	VPSHUFB      constant85<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -50365,7 +50447,7 @@ l5:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant85<>+0(SB), Y4, Y5
+	VPSHUFB      constant86<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -50402,7 +50484,7 @@ l5:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant86<>+0(SB), Y4, Y5
+	VPSHUFB      constant87<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -50439,7 +50521,7 @@ l5:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant87<>+0(SB), Y4, Y5
+	VPSHUFB      constant88<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -50457,13 +50539,13 @@ l5:
 	VPADDD       Y11, Y10, Y10
 	VMOVUPS      192(AX)(R10*4), Y11
 	VPSRLD       $0x1b, Y11, Y11
-	VANDPS       constant82<>+0(SB), Y11, Y11
-	VPSUBD       constant83<>+0(SB), Y11, Y11
+	VANDPS       constant83<>+0(SB), Y11, Y11
+	VPSUBD       constant84<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y9, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
 	VBROADCASTSS 36(DI), Y12
-	VFNMADD231PS constant88<>+0(SB), Y12, Y10
+	VFNMADD231PS constant89<>+0(SB), Y12, Y10
 	VMULPS       Y11, Y10, Y10
 	VBROADCASTSS 32(DI), Y12
 	VFMADD231PS  Y12, Y10, Y8
@@ -50478,8 +50560,8 @@ l6:
 	VPSLLD       $0x02, Y4, Y13
 	VPBLENDW     $0xaa, Y13, Y4, Y4
 	VPADDW       Y4, Y4, Y13
-	VANDPS       constant72<>+0(SB), Y4, Y4
-	VANDPS       constant73<>+0(SB), Y13, Y13
+	VANDPS       constant73<>+0(SB), Y4, Y4
+	VANDPS       constant74<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
 	VPSLLW       $0x04, Y4, Y13
 	VXORPS       Y4, Y13, Y13
@@ -50487,7 +50569,7 @@ l6:
 	VXORPS       Y5, Y13, Y13
 	VPSLLW       $0x01, Y13, Y5
 	VXORPS       Y5, Y13, Y13
-	VANDPS       constant53<>+0(SB), Y13, Y13
+	VANDPS       constant54<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
 	MOVBLZX      320(AX)(R10*4), R11
 	VMOVQ        (CX)(R11*8), X13
@@ -50509,7 +50591,7 @@ l6:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant84<>+0(SB), Y4, Y5
+	VPSHUFB      constant85<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -50545,7 +50627,7 @@ l6:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant85<>+0(SB), Y4, Y5
+	VPSHUFB      constant86<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -50582,7 +50664,7 @@ l6:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant86<>+0(SB), Y4, Y5
+	VPSHUFB      constant87<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -50619,7 +50701,7 @@ l6:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant87<>+0(SB), Y4, Y5
+	VPSHUFB      constant88<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -50637,13 +50719,13 @@ l6:
 	VPADDD       Y11, Y10, Y10
 	VMOVUPS      448(AX)(R10*4), Y11
 	VPSRLD       $0x1b, Y11, Y11
-	VANDPS       constant82<>+0(SB), Y11, Y11
-	VPSUBD       constant83<>+0(SB), Y11, Y11
+	VANDPS       constant83<>+0(SB), Y11, Y11
+	VPSUBD       constant84<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y9, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
 	VBROADCASTSS 84(DI), Y12
-	VFNMADD231PS constant88<>+0(SB), Y12, Y10
+	VFNMADD231PS constant89<>+0(SB), Y12, Y10
 	VMULPS       Y11, Y10, Y10
 	VBROADCASTSS 80(DI), Y12
 	VFMADD231PS  Y12, Y10, Y8
@@ -50658,8 +50740,8 @@ l7:
 	VPSLLD       $0x02, Y4, Y13
 	VPBLENDW     $0xaa, Y13, Y4, Y4
 	VPADDW       Y4, Y4, Y13
-	VANDPS       constant72<>+0(SB), Y4, Y4
-	VANDPS       constant73<>+0(SB), Y13, Y13
+	VANDPS       constant73<>+0(SB), Y4, Y4
+	VANDPS       constant74<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
 	VPSLLW       $0x04, Y4, Y13
 	VXORPS       Y4, Y13, Y13
@@ -50667,7 +50749,7 @@ l7:
 	VXORPS       Y5, Y13, Y13
 	VPSLLW       $0x01, Y13, Y5
 	VXORPS       Y5, Y13, Y13
-	VANDPS       constant53<>+0(SB), Y13, Y13
+	VANDPS       constant54<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
 	MOVBLZX      576(AX)(R10*4), R11
 	VMOVQ        (CX)(R11*8), X13
@@ -50689,7 +50771,7 @@ l7:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant84<>+0(SB), Y4, Y5
+	VPSHUFB      constant85<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -50725,7 +50807,7 @@ l7:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant85<>+0(SB), Y4, Y5
+	VPSHUFB      constant86<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -50762,7 +50844,7 @@ l7:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant86<>+0(SB), Y4, Y5
+	VPSHUFB      constant87<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -50799,7 +50881,7 @@ l7:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant87<>+0(SB), Y4, Y5
+	VPSHUFB      constant88<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -50817,13 +50899,13 @@ l7:
 	VPADDD       Y11, Y10, Y10
 	VMOVUPS      704(AX)(R10*4), Y11
 	VPSRLD       $0x1b, Y11, Y11
-	VANDPS       constant82<>+0(SB), Y11, Y11
-	VPSUBD       constant83<>+0(SB), Y11, Y11
+	VANDPS       constant83<>+0(SB), Y11, Y11
+	VPSUBD       constant84<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y9, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
 	VBROADCASTSS 132(DI), Y12
-	VFNMADD231PS constant88<>+0(SB), Y12, Y10
+	VFNMADD231PS constant89<>+0(SB), Y12, Y10
 	VMULPS       Y11, Y10, Y10
 	VBROADCASTSS 128(DI), Y12
 	VFMADD231PS  Y12, Y10, Y8
@@ -50838,8 +50920,8 @@ l8:
 	VPSLLD       $0x02, Y4, Y13
 	VPBLENDW     $0xaa, Y13, Y4, Y4
 	VPADDW       Y4, Y4, Y13
-	VANDPS       constant72<>+0(SB), Y4, Y4
-	VANDPS       constant73<>+0(SB), Y13, Y13
+	VANDPS       constant73<>+0(SB), Y4, Y4
+	VANDPS       constant74<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
 	VPSLLW       $0x04, Y4, Y13
 	VXORPS       Y4, Y13, Y13
@@ -50847,7 +50929,7 @@ l8:
 	VXORPS       Y5, Y13, Y13
 	VPSLLW       $0x01, Y13, Y5
 	VXORPS       Y5, Y13, Y13
-	VANDPS       constant53<>+0(SB), Y13, Y13
+	VANDPS       constant54<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
 	MOVBLZX      832(AX)(R10*4), R11
 	VMOVQ        (CX)(R11*8), X13
@@ -50869,7 +50951,7 @@ l8:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant84<>+0(SB), Y4, Y5
+	VPSHUFB      constant85<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -50905,7 +50987,7 @@ l8:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant85<>+0(SB), Y4, Y5
+	VPSHUFB      constant86<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -50942,7 +51024,7 @@ l8:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant86<>+0(SB), Y4, Y5
+	VPSHUFB      constant87<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -50979,7 +51061,7 @@ l8:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant87<>+0(SB), Y4, Y5
+	VPSHUFB      constant88<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -50997,13 +51079,13 @@ l8:
 	VPADDD       Y11, Y10, Y10
 	VMOVUPS      960(AX)(R10*4), Y11
 	VPSRLD       $0x1b, Y11, Y11
-	VANDPS       constant82<>+0(SB), Y11, Y11
-	VPSUBD       constant83<>+0(SB), Y11, Y11
+	VANDPS       constant83<>+0(SB), Y11, Y11
+	VPSUBD       constant84<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y9, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
 	VBROADCASTSS 180(DI), Y12
-	VFNMADD231PS constant88<>+0(SB), Y12, Y10
+	VFNMADD231PS constant89<>+0(SB), Y12, Y10
 	VMULPS       Y11, Y10, Y10
 	VBROADCASTSS 176(DI), Y12
 	VFMADD231PS  Y12, Y10, Y8
@@ -51018,8 +51100,8 @@ l9:
 	VPSLLD       $0x02, Y4, Y13
 	VPBLENDW     $0xaa, Y13, Y4, Y4
 	VPADDW       Y4, Y4, Y13
-	VANDPS       constant72<>+0(SB), Y4, Y4
-	VANDPS       constant73<>+0(SB), Y13, Y13
+	VANDPS       constant73<>+0(SB), Y4, Y4
+	VANDPS       constant74<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
 	VPSLLW       $0x04, Y4, Y13
 	VXORPS       Y4, Y13, Y13
@@ -51027,7 +51109,7 @@ l9:
 	VXORPS       Y5, Y13, Y13
 	VPSLLW       $0x01, Y13, Y5
 	VXORPS       Y5, Y13, Y13
-	VANDPS       constant53<>+0(SB), Y13, Y13
+	VANDPS       constant54<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
 	MOVBLZX      1088(AX)(R10*4), R11
 	VMOVQ        (CX)(R11*8), X13
@@ -51049,7 +51131,7 @@ l9:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant84<>+0(SB), Y4, Y5
+	VPSHUFB      constant85<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -51085,7 +51167,7 @@ l9:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant85<>+0(SB), Y4, Y5
+	VPSHUFB      constant86<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -51122,7 +51204,7 @@ l9:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant86<>+0(SB), Y4, Y5
+	VPSHUFB      constant87<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -51159,7 +51241,7 @@ l9:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant87<>+0(SB), Y4, Y5
+	VPSHUFB      constant88<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -51177,13 +51259,13 @@ l9:
 	VPADDD       Y11, Y10, Y10
 	VMOVUPS      1216(AX)(R10*4), Y11
 	VPSRLD       $0x1b, Y11, Y11
-	VANDPS       constant82<>+0(SB), Y11, Y11
-	VPSUBD       constant83<>+0(SB), Y11, Y11
+	VANDPS       constant83<>+0(SB), Y11, Y11
+	VPSUBD       constant84<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y9, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
 	VBROADCASTSS 228(DI), Y12
-	VFNMADD231PS constant88<>+0(SB), Y12, Y10
+	VFNMADD231PS constant89<>+0(SB), Y12, Y10
 	VMULPS       Y11, Y10, Y10
 	VBROADCASTSS 224(DI), Y12
 	VFMADD231PS  Y12, Y10, Y8
@@ -51198,8 +51280,8 @@ l10:
 	VPSLLD       $0x02, Y4, Y13
 	VPBLENDW     $0xaa, Y13, Y4, Y4
 	VPADDW       Y4, Y4, Y13
-	VANDPS       constant72<>+0(SB), Y4, Y4
-	VANDPS       constant73<>+0(SB), Y13, Y13
+	VANDPS       constant73<>+0(SB), Y4, Y4
+	VANDPS       constant74<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
 	VPSLLW       $0x04, Y4, Y13
 	VXORPS       Y4, Y13, Y13
@@ -51207,7 +51289,7 @@ l10:
 	VXORPS       Y5, Y13, Y13
 	VPSLLW       $0x01, Y13, Y5
 	VXORPS       Y5, Y13, Y13
-	VANDPS       constant53<>+0(SB), Y13, Y13
+	VANDPS       constant54<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
 	MOVBLZX      1344(AX)(R10*4), R11
 	VMOVQ        (CX)(R11*8), X13
@@ -51229,7 +51311,7 @@ l10:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant84<>+0(SB), Y4, Y5
+	VPSHUFB      constant85<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -51265,7 +51347,7 @@ l10:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant85<>+0(SB), Y4, Y5
+	VPSHUFB      constant86<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -51302,7 +51384,7 @@ l10:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant86<>+0(SB), Y4, Y5
+	VPSHUFB      constant87<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -51339,7 +51421,7 @@ l10:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant87<>+0(SB), Y4, Y5
+	VPSHUFB      constant88<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -51357,13 +51439,13 @@ l10:
 	VPADDD       Y11, Y10, Y10
 	VMOVUPS      1472(AX)(R10*4), Y11
 	VPSRLD       $0x1b, Y11, Y11
-	VANDPS       constant82<>+0(SB), Y11, Y11
-	VPSUBD       constant83<>+0(SB), Y11, Y11
+	VANDPS       constant83<>+0(SB), Y11, Y11
+	VPSUBD       constant84<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y9, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
 	VBROADCASTSS 276(DI), Y12
-	VFNMADD231PS constant88<>+0(SB), Y12, Y10
+	VFNMADD231PS constant89<>+0(SB), Y12, Y10
 	VMULPS       Y11, Y10, Y10
 	VBROADCASTSS 272(DI), Y12
 	VFMADD231PS  Y12, Y10, Y8
@@ -51378,8 +51460,8 @@ l11:
 	VPSLLD       $0x02, Y4, Y13
 	VPBLENDW     $0xaa, Y13, Y4, Y4
 	VPADDW       Y4, Y4, Y13
-	VANDPS       constant72<>+0(SB), Y4, Y4
-	VANDPS       constant73<>+0(SB), Y13, Y13
+	VANDPS       constant73<>+0(SB), Y4, Y4
+	VANDPS       constant74<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
 	VPSLLW       $0x04, Y4, Y13
 	VXORPS       Y4, Y13, Y13
@@ -51387,7 +51469,7 @@ l11:
 	VXORPS       Y5, Y13, Y13
 	VPSLLW       $0x01, Y13, Y5
 	VXORPS       Y5, Y13, Y13
-	VANDPS       constant53<>+0(SB), Y13, Y13
+	VANDPS       constant54<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
 	MOVBLZX      1600(AX)(R10*4), R11
 	VMOVQ        (CX)(R11*8), X13
@@ -51409,7 +51491,7 @@ l11:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant84<>+0(SB), Y4, Y5
+	VPSHUFB      constant85<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -51445,7 +51527,7 @@ l11:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant85<>+0(SB), Y4, Y5
+	VPSHUFB      constant86<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -51482,7 +51564,7 @@ l11:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant86<>+0(SB), Y4, Y5
+	VPSHUFB      constant87<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -51519,7 +51601,7 @@ l11:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant87<>+0(SB), Y4, Y5
+	VPSHUFB      constant88<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -51537,13 +51619,13 @@ l11:
 	VPADDD       Y11, Y10, Y10
 	VMOVUPS      1728(AX)(R10*4), Y11
 	VPSRLD       $0x1b, Y11, Y11
-	VANDPS       constant82<>+0(SB), Y11, Y11
-	VPSUBD       constant83<>+0(SB), Y11, Y11
+	VANDPS       constant83<>+0(SB), Y11, Y11
+	VPSUBD       constant84<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y9, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
 	VBROADCASTSS 324(DI), Y12
-	VFNMADD231PS constant88<>+0(SB), Y12, Y10
+	VFNMADD231PS constant89<>+0(SB), Y12, Y10
 	VMULPS       Y11, Y10, Y10
 	VBROADCASTSS 320(DI), Y12
 	VFMADD231PS  Y12, Y10, Y8
@@ -51560,8 +51642,8 @@ l12:
 	VPSLLD       $0x02, Y4, Y13
 	VPBLENDW     $0xaa, Y13, Y4, Y4
 	VPADDW       Y4, Y4, Y13
-	VANDPS       constant72<>+0(SB), Y4, Y4
-	VANDPS       constant73<>+0(SB), Y13, Y13
+	VANDPS       constant73<>+0(SB), Y4, Y4
+	VANDPS       constant74<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
 	VPSLLW       $0x04, Y4, Y13
 	VXORPS       Y4, Y13, Y13
@@ -51569,7 +51651,7 @@ l12:
 	VXORPS       Y5, Y13, Y13
 	VPSLLW       $0x01, Y13, Y5
 	VXORPS       Y5, Y13, Y13
-	VANDPS       constant53<>+0(SB), Y13, Y13
+	VANDPS       constant54<>+0(SB), Y13, Y13
 	VORPS        Y13, Y4, Y4
 	MOVBLZX      1856(AX)(R10*4), R11
 	VMOVQ        (CX)(R11*8), X13
@@ -51591,7 +51673,7 @@ l12:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant84<>+0(SB), Y4, Y5
+	VPSHUFB      constant85<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -51627,7 +51709,7 @@ l12:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant85<>+0(SB), Y4, Y5
+	VPSHUFB      constant86<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -51664,7 +51746,7 @@ l12:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant86<>+0(SB), Y4, Y5
+	VPSHUFB      constant87<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -51701,7 +51783,7 @@ l12:
 	VINSERTI128  $0x01, X11, Y6, Y6
 	VSHUFPS      $0x88, Y6, Y13, Y11
 	VSHUFPS      $0xdd, Y6, Y13, Y6
-	VPSHUFB      constant87<>+0(SB), Y4, Y5
+	VPSHUFB      constant88<>+0(SB), Y4, Y5
 	VANDPS       Y0, Y5, Y13
 	VPADDB       Y2, Y13, Y13
 	VPSIGNB      Y13, Y11, Y11
@@ -51719,13 +51801,13 @@ l12:
 	VPADDD       Y11, Y10, Y10
 	VMOVUPS      1984(AX)(R10*4), Y11
 	VPSRLD       $0x1b, Y11, Y11
-	VANDPS       constant82<>+0(SB), Y11, Y11
-	VPSUBD       constant83<>+0(SB), Y11, Y11
+	VANDPS       constant83<>+0(SB), Y11, Y11
+	VPSUBD       constant84<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y9, Y11, Y11
 	VCVTDQ2PS    Y10, Y10
 	VBROADCASTSS 372(DI), Y12
-	VFNMADD231PS constant88<>+0(SB), Y12, Y10
+	VFNMADD231PS constant89<>+0(SB), Y12, Y10
 	VMULPS       Y11, Y10, Y10
 	VBROADCASTSS 368(DI), Y12
 	VFMADD231PS  Y12, Y10, Y8
@@ -51744,45 +51826,45 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA constant84<>+0(SB)/8, $0x0404040400000000
-DATA constant84<>+8(SB)/8, $0x0c0c0c0c08080808
-DATA constant84<>+16(SB)/8, $0x0404040400000000
-DATA constant84<>+24(SB)/8, $0x0c0c0c0c08080808
-GLOBL constant84<>(SB), RODATA|NOPTR, $32
-
-DATA constant85<>+0(SB)/8, $0x0505050501010101
-DATA constant85<>+8(SB)/8, $0x0d0d0d0d09090909
-DATA constant85<>+16(SB)/8, $0x0505050501010101
-DATA constant85<>+24(SB)/8, $0x0d0d0d0d09090909
+DATA constant85<>+0(SB)/8, $0x0404040400000000
+DATA constant85<>+8(SB)/8, $0x0c0c0c0c08080808
+DATA constant85<>+16(SB)/8, $0x0404040400000000
+DATA constant85<>+24(SB)/8, $0x0c0c0c0c08080808
 GLOBL constant85<>(SB), RODATA|NOPTR, $32
 
-DATA constant86<>+0(SB)/8, $0x0606060602020202
-DATA constant86<>+8(SB)/8, $0x0e0e0e0e0a0a0a0a
-DATA constant86<>+16(SB)/8, $0x0606060602020202
-DATA constant86<>+24(SB)/8, $0x0e0e0e0e0a0a0a0a
+DATA constant86<>+0(SB)/8, $0x0505050501010101
+DATA constant86<>+8(SB)/8, $0x0d0d0d0d09090909
+DATA constant86<>+16(SB)/8, $0x0505050501010101
+DATA constant86<>+24(SB)/8, $0x0d0d0d0d09090909
 GLOBL constant86<>(SB), RODATA|NOPTR, $32
 
-DATA constant87<>+0(SB)/8, $0x0707070703030303
-DATA constant87<>+8(SB)/8, $0x0f0f0f0f0b0b0b0b
-DATA constant87<>+16(SB)/8, $0x0707070703030303
-DATA constant87<>+24(SB)/8, $0x0f0f0f0f0b0b0b0b
+DATA constant87<>+0(SB)/8, $0x0606060602020202
+DATA constant87<>+8(SB)/8, $0x0e0e0e0e0a0a0a0a
+DATA constant87<>+16(SB)/8, $0x0606060602020202
+DATA constant87<>+24(SB)/8, $0x0e0e0e0e0a0a0a0a
 GLOBL constant87<>(SB), RODATA|NOPTR, $32
 
-DATA constant88<>+0(SB)/8, $0x4280000042800000
-DATA constant88<>+8(SB)/8, $0x4280000042800000
-DATA constant88<>+16(SB)/8, $0x4280000042800000
-DATA constant88<>+24(SB)/8, $0x4280000042800000
+DATA constant88<>+0(SB)/8, $0x0707070703030303
+DATA constant88<>+8(SB)/8, $0x0f0f0f0f0b0b0b0b
+DATA constant88<>+16(SB)/8, $0x0707070703030303
+DATA constant88<>+24(SB)/8, $0x0f0f0f0f0b0b0b0b
 GLOBL constant88<>(SB), RODATA|NOPTR, $32
+
+DATA constant89<>+0(SB)/8, $0x4280000042800000
+DATA constant89<>+8(SB)/8, $0x4280000042800000
+DATA constant89<>+16(SB)/8, $0x4280000042800000
+DATA constant89<>+24(SB)/8, $0x4280000042800000
+GLOBL constant89<>(SB), RODATA|NOPTR, $32
 
 // func unpackIQ2XXSAVX2(tiles []byte, weights []byte, book *byte)
 // Requires: AVX, AVX2, F16C, MMX+
 TEXT ·unpackIQ2XXSAVX2(SB), NOSPLIT, $0-56
 	MOVQ    weights_base+24(FP), AX
-	VMOVUPS constant65<>+0(SB), Y0
-	VMOVUPS constant66<>+0(SB), Y1
-	VMOVUPS constant67<>+0(SB), Y2
-	VMOVUPS constant68<>+0(SB), Y3
-	LEAQ    constant69<>+0(SB), CX
+	VMOVUPS constant66<>+0(SB), Y0
+	VMOVUPS constant67<>+0(SB), Y1
+	VMOVUPS constant68<>+0(SB), Y2
+	VMOVUPS constant69<>+0(SB), Y3
+	LEAQ    constant70<>+0(SB), CX
 	MOVQ    tiles_base+0(FP), DX
 	MOVQ    tiles_len+8(FP), BX
 	CMPQ    BX, $0x08
@@ -51794,14 +51876,14 @@ l1:
 
 l3:
 	VCVTPH2PS   (AX)(DI*2), Y8
-	VMULPS      constant71<>+0(SB), Y8, Y8
+	VMULPS      constant72<>+0(SB), Y8, Y8
 	PREFETCHT0  4096(SI)
 	VMOVUPS     192(AX)(DI*4), Y4
 	VPSLLD      $0x02, Y4, Y9
 	VPBLENDW    $0xaa, Y9, Y4, Y4
 	VPADDW      Y4, Y4, Y9
-	VANDPS      constant72<>+0(SB), Y4, Y4
-	VANDPS      constant73<>+0(SB), Y9, Y9
+	VANDPS      constant73<>+0(SB), Y4, Y4
+	VANDPS      constant74<>+0(SB), Y9, Y9
 	VORPS       Y9, Y4, Y4
 	VPSLLW      $0x04, Y4, Y9
 	VXORPS      Y4, Y9, Y9
@@ -51809,7 +51891,7 @@ l3:
 	VXORPS      Y5, Y9, Y9
 	VPSLLW      $0x01, Y9, Y5
 	VXORPS      Y5, Y9, Y9
-	VANDPS      constant53<>+0(SB), Y9, Y9
+	VANDPS      constant54<>+0(SB), Y9, Y9
 	VORPS       Y9, Y4, Y4
 	MOVBLZX     64(AX)(DI*4), R8
 	VMOVQ       (CX)(R8*8), X9
@@ -51831,7 +51913,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant84<>+0(SB), Y4, Y5
+	VPSHUFB     constant85<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -51862,7 +51944,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant85<>+0(SB), Y4, Y5
+	VPSHUFB     constant86<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -51893,7 +51975,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant86<>+0(SB), Y4, Y5
+	VPSHUFB     constant87<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -51924,7 +52006,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant87<>+0(SB), Y4, Y5
+	VPSHUFB     constant88<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -51937,8 +52019,8 @@ l3:
 	VMOVUPS     Y7, 896(DX)(DI*4)
 	VMOVUPS     192(AX)(DI*4), Y7
 	VPSRLD      $0x1b, Y7, Y7
-	VANDPS      constant82<>+0(SB), Y7, Y7
-	VPSUBD      constant83<>+0(SB), Y7, Y7
+	VANDPS      constant83<>+0(SB), Y7, Y7
+	VPSUBD      constant84<>+0(SB), Y7, Y7
 	VCVTDQ2PS   Y7, Y7
 	VMULPS      Y8, Y7, Y7
 	VMOVUPS     Y7, 1024(DX)(DI*4)
@@ -51947,8 +52029,8 @@ l3:
 	VPSLLD      $0x02, Y4, Y9
 	VPBLENDW    $0xaa, Y9, Y4, Y4
 	VPADDW      Y4, Y4, Y9
-	VANDPS      constant72<>+0(SB), Y4, Y4
-	VANDPS      constant73<>+0(SB), Y9, Y9
+	VANDPS      constant73<>+0(SB), Y4, Y4
+	VANDPS      constant74<>+0(SB), Y9, Y9
 	VORPS       Y9, Y4, Y4
 	VPSLLW      $0x04, Y4, Y9
 	VXORPS      Y4, Y9, Y9
@@ -51956,7 +52038,7 @@ l3:
 	VXORPS      Y5, Y9, Y9
 	VPSLLW      $0x01, Y9, Y5
 	VXORPS      Y5, Y9, Y9
-	VANDPS      constant53<>+0(SB), Y9, Y9
+	VANDPS      constant54<>+0(SB), Y9, Y9
 	VORPS       Y9, Y4, Y4
 	MOVBLZX     320(AX)(DI*4), R8
 	VMOVQ       (CX)(R8*8), X9
@@ -51978,7 +52060,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant84<>+0(SB), Y4, Y5
+	VPSHUFB     constant85<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52009,7 +52091,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant85<>+0(SB), Y4, Y5
+	VPSHUFB     constant86<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52040,7 +52122,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant86<>+0(SB), Y4, Y5
+	VPSHUFB     constant87<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52071,7 +52153,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant87<>+0(SB), Y4, Y5
+	VPSHUFB     constant88<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52084,8 +52166,8 @@ l3:
 	VMOVUPS     Y7, 3840(DX)(DI*4)
 	VMOVUPS     448(AX)(DI*4), Y7
 	VPSRLD      $0x1b, Y7, Y7
-	VANDPS      constant82<>+0(SB), Y7, Y7
-	VPSUBD      constant83<>+0(SB), Y7, Y7
+	VANDPS      constant83<>+0(SB), Y7, Y7
+	VPSUBD      constant84<>+0(SB), Y7, Y7
 	VCVTDQ2PS   Y7, Y7
 	VMULPS      Y8, Y7, Y7
 	VMOVUPS     Y7, 3968(DX)(DI*4)
@@ -52094,8 +52176,8 @@ l3:
 	VPSLLD      $0x02, Y4, Y9
 	VPBLENDW    $0xaa, Y9, Y4, Y4
 	VPADDW      Y4, Y4, Y9
-	VANDPS      constant72<>+0(SB), Y4, Y4
-	VANDPS      constant73<>+0(SB), Y9, Y9
+	VANDPS      constant73<>+0(SB), Y4, Y4
+	VANDPS      constant74<>+0(SB), Y9, Y9
 	VORPS       Y9, Y4, Y4
 	VPSLLW      $0x04, Y4, Y9
 	VXORPS      Y4, Y9, Y9
@@ -52103,7 +52185,7 @@ l3:
 	VXORPS      Y5, Y9, Y9
 	VPSLLW      $0x01, Y9, Y5
 	VXORPS      Y5, Y9, Y9
-	VANDPS      constant53<>+0(SB), Y9, Y9
+	VANDPS      constant54<>+0(SB), Y9, Y9
 	VORPS       Y9, Y4, Y4
 	MOVBLZX     576(AX)(DI*4), R8
 	VMOVQ       (CX)(R8*8), X9
@@ -52125,7 +52207,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant84<>+0(SB), Y4, Y5
+	VPSHUFB     constant85<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52156,7 +52238,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant85<>+0(SB), Y4, Y5
+	VPSHUFB     constant86<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52187,7 +52269,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant86<>+0(SB), Y4, Y5
+	VPSHUFB     constant87<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52218,7 +52300,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant87<>+0(SB), Y4, Y5
+	VPSHUFB     constant88<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52231,8 +52313,8 @@ l3:
 	VMOVUPS     Y7, 6784(DX)(DI*4)
 	VMOVUPS     704(AX)(DI*4), Y7
 	VPSRLD      $0x1b, Y7, Y7
-	VANDPS      constant82<>+0(SB), Y7, Y7
-	VPSUBD      constant83<>+0(SB), Y7, Y7
+	VANDPS      constant83<>+0(SB), Y7, Y7
+	VPSUBD      constant84<>+0(SB), Y7, Y7
 	VCVTDQ2PS   Y7, Y7
 	VMULPS      Y8, Y7, Y7
 	VMOVUPS     Y7, 6912(DX)(DI*4)
@@ -52241,8 +52323,8 @@ l3:
 	VPSLLD      $0x02, Y4, Y9
 	VPBLENDW    $0xaa, Y9, Y4, Y4
 	VPADDW      Y4, Y4, Y9
-	VANDPS      constant72<>+0(SB), Y4, Y4
-	VANDPS      constant73<>+0(SB), Y9, Y9
+	VANDPS      constant73<>+0(SB), Y4, Y4
+	VANDPS      constant74<>+0(SB), Y9, Y9
 	VORPS       Y9, Y4, Y4
 	VPSLLW      $0x04, Y4, Y9
 	VXORPS      Y4, Y9, Y9
@@ -52250,7 +52332,7 @@ l3:
 	VXORPS      Y5, Y9, Y9
 	VPSLLW      $0x01, Y9, Y5
 	VXORPS      Y5, Y9, Y9
-	VANDPS      constant53<>+0(SB), Y9, Y9
+	VANDPS      constant54<>+0(SB), Y9, Y9
 	VORPS       Y9, Y4, Y4
 	MOVBLZX     832(AX)(DI*4), R8
 	VMOVQ       (CX)(R8*8), X9
@@ -52272,7 +52354,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant84<>+0(SB), Y4, Y5
+	VPSHUFB     constant85<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52303,7 +52385,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant85<>+0(SB), Y4, Y5
+	VPSHUFB     constant86<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52334,7 +52416,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant86<>+0(SB), Y4, Y5
+	VPSHUFB     constant87<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52365,7 +52447,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant87<>+0(SB), Y4, Y5
+	VPSHUFB     constant88<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52378,8 +52460,8 @@ l3:
 	VMOVUPS     Y7, 9728(DX)(DI*4)
 	VMOVUPS     960(AX)(DI*4), Y7
 	VPSRLD      $0x1b, Y7, Y7
-	VANDPS      constant82<>+0(SB), Y7, Y7
-	VPSUBD      constant83<>+0(SB), Y7, Y7
+	VANDPS      constant83<>+0(SB), Y7, Y7
+	VPSUBD      constant84<>+0(SB), Y7, Y7
 	VCVTDQ2PS   Y7, Y7
 	VMULPS      Y8, Y7, Y7
 	VMOVUPS     Y7, 9856(DX)(DI*4)
@@ -52388,8 +52470,8 @@ l3:
 	VPSLLD      $0x02, Y4, Y9
 	VPBLENDW    $0xaa, Y9, Y4, Y4
 	VPADDW      Y4, Y4, Y9
-	VANDPS      constant72<>+0(SB), Y4, Y4
-	VANDPS      constant73<>+0(SB), Y9, Y9
+	VANDPS      constant73<>+0(SB), Y4, Y4
+	VANDPS      constant74<>+0(SB), Y9, Y9
 	VORPS       Y9, Y4, Y4
 	VPSLLW      $0x04, Y4, Y9
 	VXORPS      Y4, Y9, Y9
@@ -52397,7 +52479,7 @@ l3:
 	VXORPS      Y5, Y9, Y9
 	VPSLLW      $0x01, Y9, Y5
 	VXORPS      Y5, Y9, Y9
-	VANDPS      constant53<>+0(SB), Y9, Y9
+	VANDPS      constant54<>+0(SB), Y9, Y9
 	VORPS       Y9, Y4, Y4
 	MOVBLZX     1088(AX)(DI*4), R8
 	VMOVQ       (CX)(R8*8), X9
@@ -52419,7 +52501,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant84<>+0(SB), Y4, Y5
+	VPSHUFB     constant85<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52450,7 +52532,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant85<>+0(SB), Y4, Y5
+	VPSHUFB     constant86<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52481,7 +52563,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant86<>+0(SB), Y4, Y5
+	VPSHUFB     constant87<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52512,7 +52594,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant87<>+0(SB), Y4, Y5
+	VPSHUFB     constant88<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52525,8 +52607,8 @@ l3:
 	VMOVUPS     Y7, 12672(DX)(DI*4)
 	VMOVUPS     1216(AX)(DI*4), Y7
 	VPSRLD      $0x1b, Y7, Y7
-	VANDPS      constant82<>+0(SB), Y7, Y7
-	VPSUBD      constant83<>+0(SB), Y7, Y7
+	VANDPS      constant83<>+0(SB), Y7, Y7
+	VPSUBD      constant84<>+0(SB), Y7, Y7
 	VCVTDQ2PS   Y7, Y7
 	VMULPS      Y8, Y7, Y7
 	VMOVUPS     Y7, 12800(DX)(DI*4)
@@ -52535,8 +52617,8 @@ l3:
 	VPSLLD      $0x02, Y4, Y9
 	VPBLENDW    $0xaa, Y9, Y4, Y4
 	VPADDW      Y4, Y4, Y9
-	VANDPS      constant72<>+0(SB), Y4, Y4
-	VANDPS      constant73<>+0(SB), Y9, Y9
+	VANDPS      constant73<>+0(SB), Y4, Y4
+	VANDPS      constant74<>+0(SB), Y9, Y9
 	VORPS       Y9, Y4, Y4
 	VPSLLW      $0x04, Y4, Y9
 	VXORPS      Y4, Y9, Y9
@@ -52544,7 +52626,7 @@ l3:
 	VXORPS      Y5, Y9, Y9
 	VPSLLW      $0x01, Y9, Y5
 	VXORPS      Y5, Y9, Y9
-	VANDPS      constant53<>+0(SB), Y9, Y9
+	VANDPS      constant54<>+0(SB), Y9, Y9
 	VORPS       Y9, Y4, Y4
 	MOVBLZX     1344(AX)(DI*4), R8
 	VMOVQ       (CX)(R8*8), X9
@@ -52566,7 +52648,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant84<>+0(SB), Y4, Y5
+	VPSHUFB     constant85<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52597,7 +52679,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant85<>+0(SB), Y4, Y5
+	VPSHUFB     constant86<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52628,7 +52710,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant86<>+0(SB), Y4, Y5
+	VPSHUFB     constant87<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52659,7 +52741,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant87<>+0(SB), Y4, Y5
+	VPSHUFB     constant88<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52672,8 +52754,8 @@ l3:
 	VMOVUPS     Y7, 15616(DX)(DI*4)
 	VMOVUPS     1472(AX)(DI*4), Y7
 	VPSRLD      $0x1b, Y7, Y7
-	VANDPS      constant82<>+0(SB), Y7, Y7
-	VPSUBD      constant83<>+0(SB), Y7, Y7
+	VANDPS      constant83<>+0(SB), Y7, Y7
+	VPSUBD      constant84<>+0(SB), Y7, Y7
 	VCVTDQ2PS   Y7, Y7
 	VMULPS      Y8, Y7, Y7
 	VMOVUPS     Y7, 15744(DX)(DI*4)
@@ -52682,8 +52764,8 @@ l3:
 	VPSLLD      $0x02, Y4, Y9
 	VPBLENDW    $0xaa, Y9, Y4, Y4
 	VPADDW      Y4, Y4, Y9
-	VANDPS      constant72<>+0(SB), Y4, Y4
-	VANDPS      constant73<>+0(SB), Y9, Y9
+	VANDPS      constant73<>+0(SB), Y4, Y4
+	VANDPS      constant74<>+0(SB), Y9, Y9
 	VORPS       Y9, Y4, Y4
 	VPSLLW      $0x04, Y4, Y9
 	VXORPS      Y4, Y9, Y9
@@ -52691,7 +52773,7 @@ l3:
 	VXORPS      Y5, Y9, Y9
 	VPSLLW      $0x01, Y9, Y5
 	VXORPS      Y5, Y9, Y9
-	VANDPS      constant53<>+0(SB), Y9, Y9
+	VANDPS      constant54<>+0(SB), Y9, Y9
 	VORPS       Y9, Y4, Y4
 	MOVBLZX     1600(AX)(DI*4), R8
 	VMOVQ       (CX)(R8*8), X9
@@ -52713,7 +52795,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant84<>+0(SB), Y4, Y5
+	VPSHUFB     constant85<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52744,7 +52826,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant85<>+0(SB), Y4, Y5
+	VPSHUFB     constant86<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52775,7 +52857,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant86<>+0(SB), Y4, Y5
+	VPSHUFB     constant87<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52806,7 +52888,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant87<>+0(SB), Y4, Y5
+	VPSHUFB     constant88<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52819,8 +52901,8 @@ l3:
 	VMOVUPS     Y7, 18560(DX)(DI*4)
 	VMOVUPS     1728(AX)(DI*4), Y7
 	VPSRLD      $0x1b, Y7, Y7
-	VANDPS      constant82<>+0(SB), Y7, Y7
-	VPSUBD      constant83<>+0(SB), Y7, Y7
+	VANDPS      constant83<>+0(SB), Y7, Y7
+	VPSUBD      constant84<>+0(SB), Y7, Y7
 	VCVTDQ2PS   Y7, Y7
 	VMULPS      Y8, Y7, Y7
 	VMOVUPS     Y7, 18688(DX)(DI*4)
@@ -52830,8 +52912,8 @@ l3:
 	VPSLLD      $0x02, Y4, Y9
 	VPBLENDW    $0xaa, Y9, Y4, Y4
 	VPADDW      Y4, Y4, Y9
-	VANDPS      constant72<>+0(SB), Y4, Y4
-	VANDPS      constant73<>+0(SB), Y9, Y9
+	VANDPS      constant73<>+0(SB), Y4, Y4
+	VANDPS      constant74<>+0(SB), Y9, Y9
 	VORPS       Y9, Y4, Y4
 	VPSLLW      $0x04, Y4, Y9
 	VXORPS      Y4, Y9, Y9
@@ -52839,7 +52921,7 @@ l3:
 	VXORPS      Y5, Y9, Y9
 	VPSLLW      $0x01, Y9, Y5
 	VXORPS      Y5, Y9, Y9
-	VANDPS      constant53<>+0(SB), Y9, Y9
+	VANDPS      constant54<>+0(SB), Y9, Y9
 	VORPS       Y9, Y4, Y4
 	MOVBLZX     1856(AX)(DI*4), R8
 	VMOVQ       (CX)(R8*8), X9
@@ -52861,7 +52943,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant84<>+0(SB), Y4, Y5
+	VPSHUFB     constant85<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52892,7 +52974,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant85<>+0(SB), Y4, Y5
+	VPSHUFB     constant86<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52923,7 +53005,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant86<>+0(SB), Y4, Y5
+	VPSHUFB     constant87<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52954,7 +53036,7 @@ l3:
 	VINSERTI128 $0x01, X7, Y6, Y6
 	VSHUFPS     $0x88, Y6, Y9, Y7
 	VSHUFPS     $0xdd, Y6, Y9, Y6
-	VPSHUFB     constant87<>+0(SB), Y4, Y5
+	VPSHUFB     constant88<>+0(SB), Y4, Y5
 	VANDPS      Y0, Y5, Y9
 	VPADDB      Y2, Y9, Y9
 	VPSIGNB     Y9, Y7, Y7
@@ -52967,8 +53049,8 @@ l3:
 	VMOVUPS     Y7, 21504(DX)(DI*4)
 	VMOVUPS     1984(AX)(DI*4), Y7
 	VPSRLD      $0x1b, Y7, Y7
-	VANDPS      constant82<>+0(SB), Y7, Y7
-	VPSUBD      constant83<>+0(SB), Y7, Y7
+	VANDPS      constant83<>+0(SB), Y7, Y7
+	VPSUBD      constant84<>+0(SB), Y7, Y7
 	VCVTDQ2PS   Y7, Y7
 	VMULPS      Y8, Y7, Y7
 	VMOVUPS     Y7, 21632(DX)(DI*4)
@@ -53062,7 +53144,7 @@ TEXT ·storedIQ4NLAVX2(SB), NOSPLIT, $0-113
 	MOVQ           book+32(FP), DX
 	VBROADCASTI128 (DX), Y1
 	VMOVUPS        constant45<>+0(SB), Y2
-	VXORPS         constant53<>+0(SB), Y1, Y1
+	VXORPS         constant54<>+0(SB), Y1, Y1
 	MOVQ           rows_len+16(FP), DX
 	MOVQ           rows_base+8(FP), SI
 	SHRQ           $0x05, DX
@@ -53240,7 +53322,7 @@ l1:
 	MOVQ           book+32(FP), BX
 	VBROADCASTI128 (BX), Y1
 	VMOVUPS        constant45<>+0(SB), Y2
-	VXORPS         constant53<>+0(SB), Y1, Y1
+	VXORPS         constant54<>+0(SB), Y1, Y1
 	MOVQ           sums+0(FP), BX
 	MOVQ           x_base+40(FP), SI
 	MOVQ           x_len+48(FP), DI
@@ -53509,7 +53591,7 @@ l1:
 	MOVQ           book+120(FP), DX
 	VBROADCASTI128 (DX), Y1
 	VMOVUPS        constant45<>+0(SB), Y2
-	VXORPS         constant53<>+0(SB), Y1, Y1
+	VXORPS         constant54<>+0(SB), Y1, Y1
 	XORQ           DX, DX
 	VMOVUPS        constant45<>+0(SB), Y0
 	MOVQ           sums_len+8(FP), BX
@@ -55078,10 +55160,10 @@ TEXT ·storedIQ4XSAVX2(SB), NOSPLIT, $0-113
 	MOVQ           book+32(FP), DX
 	VBROADCASTI128 (DX), Y1
 	VMOVUPS        constant45<>+0(SB), Y2
-	VXORPS         constant53<>+0(SB), Y1, Y1
+	VXORPS         constant54<>+0(SB), Y1, Y1
 	MOVQ           rows_len+16(FP), DX
 	MOVQ           rows_base+8(FP), SI
-	VMOVUPS        constant55<>+0(SB), Y3
+	VMOVUPS        constant56<>+0(SB), Y3
 	SHRQ           $0x05, DX
 	LEAQ           (DX)(DX*2), BX
 	XORQ           R8, R8
@@ -55382,9 +55464,9 @@ l7:
 	VANDPS       128(AX)(R8*4), Y3, Y7
 	VPMOVZXWD    64(AX)(R8*2), Y8
 	VPSLLD       $0x04, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
@@ -55478,9 +55560,9 @@ l9:
 	VANDPS       Y7, Y3, Y7
 	VPMOVZXWD    64(AX)(R8*2), Y8
 	VPSLLD       $0x02, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
@@ -55573,9 +55655,9 @@ l11:
 	VPSRLD       $0x08, Y7, Y7
 	VANDPS       Y7, Y3, Y7
 	VPMOVZXWD    64(AX)(R8*2), Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
@@ -55669,9 +55751,9 @@ l13:
 	VANDPS       Y7, Y3, Y7
 	VPMOVZXWD    64(AX)(R8*2), Y8
 	VPSRLD       $0x02, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
@@ -55765,9 +55847,9 @@ l15:
 	VANDPS       Y7, Y3, Y7
 	VPMOVZXWD    64(AX)(R8*2), Y8
 	VPSRLD       $0x04, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
@@ -55861,9 +55943,9 @@ l17:
 	VANDPS       Y7, Y3, Y7
 	VPMOVZXWD    64(AX)(R8*2), Y8
 	VPSRLD       $0x06, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
@@ -55957,9 +56039,9 @@ l19:
 	VANDPS       Y7, Y3, Y7
 	VPMOVZXWD    64(AX)(R8*2), Y8
 	VPSRLD       $0x08, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
@@ -56055,9 +56137,9 @@ l21:
 	VANDPS       Y7, Y3, Y7
 	VPMOVZXWD    64(AX)(R8*2), Y8
 	VPSRLD       $0x0a, Y8, Y8
-	VANDPS       constant58<>+0(SB), Y8, Y8
+	VANDPS       constant59<>+0(SB), Y8, Y8
 	VORPS        Y8, Y7, Y7
-	VPSUBD       constant59<>+0(SB), Y7, Y7
+	VPSUBD       constant60<>+0(SB), Y7, Y7
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y6, Y6
@@ -56097,7 +56179,7 @@ l1:
 	MOVQ           book+32(FP), BX
 	VBROADCASTI128 (BX), Y1
 	VMOVUPS        constant45<>+0(SB), Y2
-	VXORPS         constant53<>+0(SB), Y1, Y1
+	VXORPS         constant54<>+0(SB), Y1, Y1
 	MOVQ           sums+0(FP), BX
 	MOVQ           x_base+40(FP), SI
 	MOVQ           x_len+48(FP), DI
@@ -56260,23 +56342,23 @@ l5:
 	VPMADDWD     Y2, Y9, Y9
 	VPADDD       Y9, Y8, Y8
 	VMOVUPS      128(AX)(R9*4), Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VPMOVZXWD    64(AX)(R9*2), Y10
 	VPSLLD       $0x04, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      160(AX)(R9*4), Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VPMOVZXWD    80(AX)(R9*2), Y10
 	VPSLLD       $0x04, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
@@ -56432,24 +56514,24 @@ l6:
 	VPADDD       Y9, Y8, Y8
 	VMOVUPS      128(AX)(R9*4), Y9
 	VPSRLD       $0x04, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VPMOVZXWD    64(AX)(R9*2), Y10
 	VPSLLD       $0x02, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      160(AX)(R9*4), Y9
 	VPSRLD       $0x04, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VPMOVZXWD    80(AX)(R9*2), Y10
 	VPSLLD       $0x02, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
@@ -56605,22 +56687,22 @@ l7:
 	VPADDD       Y9, Y8, Y8
 	VMOVUPS      128(AX)(R9*4), Y9
 	VPSRLD       $0x08, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VPMOVZXWD    64(AX)(R9*2), Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      160(AX)(R9*4), Y9
 	VPSRLD       $0x08, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VPMOVZXWD    80(AX)(R9*2), Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
@@ -56778,24 +56860,24 @@ l8:
 	VPADDD       Y9, Y8, Y8
 	VMOVUPS      128(AX)(R9*4), Y9
 	VPSRLD       $0x0c, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VPMOVZXWD    64(AX)(R9*2), Y10
 	VPSRLD       $0x02, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      160(AX)(R9*4), Y9
 	VPSRLD       $0x0c, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VPMOVZXWD    80(AX)(R9*2), Y10
 	VPSRLD       $0x02, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
@@ -56951,24 +57033,24 @@ l9:
 	VPADDD       Y9, Y8, Y8
 	VMOVUPS      128(AX)(R9*4), Y9
 	VPSRLD       $0x10, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VPMOVZXWD    64(AX)(R9*2), Y10
 	VPSRLD       $0x04, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      160(AX)(R9*4), Y9
 	VPSRLD       $0x10, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VPMOVZXWD    80(AX)(R9*2), Y10
 	VPSRLD       $0x04, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
@@ -57124,24 +57206,24 @@ l10:
 	VPADDD       Y9, Y8, Y8
 	VMOVUPS      128(AX)(R9*4), Y9
 	VPSRLD       $0x14, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VPMOVZXWD    64(AX)(R9*2), Y10
 	VPSRLD       $0x06, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      160(AX)(R9*4), Y9
 	VPSRLD       $0x14, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VPMOVZXWD    80(AX)(R9*2), Y10
 	VPSRLD       $0x06, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
@@ -57297,24 +57379,24 @@ l11:
 	VPADDD       Y9, Y8, Y8
 	VMOVUPS      128(AX)(R9*4), Y9
 	VPSRLD       $0x18, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VPMOVZXWD    64(AX)(R9*2), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      160(AX)(R9*4), Y9
 	VPSRLD       $0x18, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VPMOVZXWD    80(AX)(R9*2), Y10
 	VPSRLD       $0x08, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
@@ -57472,24 +57554,24 @@ l12:
 	VPADDD       Y9, Y8, Y8
 	VMOVUPS      128(AX)(R9*4), Y9
 	VPSRLD       $0x1c, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VPMOVZXWD    64(AX)(R9*2), Y10
 	VPSRLD       $0x0a, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y5, Y9, Y9
 	VCVTDQ2PS    Y7, Y7
 	VMULPS       Y9, Y7, Y7
 	VMOVUPS      160(AX)(R9*4), Y9
 	VPSRLD       $0x1c, Y9, Y9
-	VANDPS       constant55<>+0(SB), Y9, Y9
+	VANDPS       constant56<>+0(SB), Y9, Y9
 	VPMOVZXWD    80(AX)(R9*2), Y10
 	VPSRLD       $0x0a, Y10, Y10
-	VANDPS       constant58<>+0(SB), Y10, Y10
+	VANDPS       constant59<>+0(SB), Y10, Y10
 	VORPS        Y10, Y9, Y9
-	VPSUBD       constant59<>+0(SB), Y9, Y9
+	VPSUBD       constant60<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y6, Y9, Y9
 	VCVTDQ2PS    Y8, Y8
@@ -57566,12 +57648,12 @@ l3:
 	VPSHUFB    Y1, Y2, Y1
 	VMOVUPS    Y1, 896(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VPMOVZXWD  64(AX)(SI*2), Y4
 	VPSLLD     $0x04, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y1, Y1
-	VPSUBD     constant59<>+0(SB), Y1, Y1
+	VPSUBD     constant60<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 1024(CX)(SI*4)
@@ -57611,12 +57693,12 @@ l3:
 	VMOVUPS    Y1, 3840(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y1
 	VPSRLD     $0x04, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VPMOVZXWD  64(AX)(SI*2), Y4
 	VPSLLD     $0x02, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y1, Y1
-	VPSUBD     constant59<>+0(SB), Y1, Y1
+	VPSUBD     constant60<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 3968(CX)(SI*4)
@@ -57656,11 +57738,11 @@ l3:
 	VMOVUPS    Y1, 6784(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y1
 	VPSRLD     $0x08, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VPMOVZXWD  64(AX)(SI*2), Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y1, Y1
-	VPSUBD     constant59<>+0(SB), Y1, Y1
+	VPSUBD     constant60<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 6912(CX)(SI*4)
@@ -57700,12 +57782,12 @@ l3:
 	VMOVUPS    Y1, 9728(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y1
 	VPSRLD     $0x0c, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VPMOVZXWD  64(AX)(SI*2), Y4
 	VPSRLD     $0x02, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y1, Y1
-	VPSUBD     constant59<>+0(SB), Y1, Y1
+	VPSUBD     constant60<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 9856(CX)(SI*4)
@@ -57745,12 +57827,12 @@ l3:
 	VMOVUPS    Y1, 12672(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y1
 	VPSRLD     $0x10, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VPMOVZXWD  64(AX)(SI*2), Y4
 	VPSRLD     $0x04, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y1, Y1
-	VPSUBD     constant59<>+0(SB), Y1, Y1
+	VPSUBD     constant60<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 12800(CX)(SI*4)
@@ -57790,12 +57872,12 @@ l3:
 	VMOVUPS    Y1, 15616(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y1
 	VPSRLD     $0x14, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VPMOVZXWD  64(AX)(SI*2), Y4
 	VPSRLD     $0x06, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y1, Y1
-	VPSUBD     constant59<>+0(SB), Y1, Y1
+	VPSUBD     constant60<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 15744(CX)(SI*4)
@@ -57835,12 +57917,12 @@ l3:
 	VMOVUPS    Y1, 18560(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y1
 	VPSRLD     $0x18, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VPMOVZXWD  64(AX)(SI*2), Y4
 	VPSRLD     $0x08, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y1, Y1
-	VPSUBD     constant59<>+0(SB), Y1, Y1
+	VPSUBD     constant60<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 18688(CX)(SI*4)
@@ -57881,12 +57963,12 @@ l3:
 	VMOVUPS    Y1, 21504(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Y1
 	VPSRLD     $0x1c, Y1, Y1
-	VANDPS     constant55<>+0(SB), Y1, Y1
+	VANDPS     constant56<>+0(SB), Y1, Y1
 	VPMOVZXWD  64(AX)(SI*2), Y4
 	VPSRLD     $0x0a, Y4, Y4
-	VANDPS     constant58<>+0(SB), Y4, Y4
+	VANDPS     constant59<>+0(SB), Y4, Y4
 	VORPS      Y4, Y1, Y1
-	VPSUBD     constant59<>+0(SB), Y1, Y1
+	VPSUBD     constant60<>+0(SB), Y1, Y1
 	VCVTDQ2PS  Y1, Y1
 	VMULPS     Y3, Y1, Y1
 	VMOVUPS    Y1, 21632(CX)(SI*4)
@@ -58058,7 +58140,7 @@ l4:
 	VMOVUPS      (R9), Y12
 	VPSLLD       $0x10, Y12, Y12
 	VMOVUPS      (R9), Y13
-	VANDPS       constant89<>+0(SB), Y13, Y13
+	VANDPS       constant90<>+0(SB), Y13, Y13
 	VBROADCASTSS (DI), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
@@ -58081,7 +58163,7 @@ l4:
 	VMOVUPS      64(R9), Y12
 	VPSLLD       $0x10, Y12, Y12
 	VMOVUPS      64(R9), Y13
-	VANDPS       constant89<>+0(SB), Y13, Y13
+	VANDPS       constant90<>+0(SB), Y13, Y13
 	VBROADCASTSS 4(DI), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
@@ -58104,7 +58186,7 @@ l4:
 	VMOVUPS      128(R9), Y12
 	VPSLLD       $0x10, Y12, Y12
 	VMOVUPS      128(R9), Y13
-	VANDPS       constant89<>+0(SB), Y13, Y13
+	VANDPS       constant90<>+0(SB), Y13, Y13
 	VBROADCASTSS 8(DI), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
@@ -58127,7 +58209,7 @@ l4:
 	VMOVUPS      192(R9), Y12
 	VPSLLD       $0x10, Y12, Y12
 	VMOVUPS      192(R9), Y13
-	VANDPS       constant89<>+0(SB), Y13, Y13
+	VANDPS       constant90<>+0(SB), Y13, Y13
 	VBROADCASTSS 12(DI), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
@@ -58162,7 +58244,7 @@ l6:
 	VMOVUPS      (R9), Y12
 	VPSLLD       $0x10, Y12, Y12
 	VMOVUPS      (R9), Y13
-	VANDPS       constant89<>+0(SB), Y13, Y13
+	VANDPS       constant90<>+0(SB), Y13, Y13
 	VBROADCASTSS (DI), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
@@ -58255,7 +58337,7 @@ l9:
 	VMOVUPS      32(R9), Y12
 	VPSLLD       $0x10, Y12, Y12
 	VMOVUPS      32(R9), Y13
-	VANDPS       constant89<>+0(SB), Y13, Y13
+	VANDPS       constant90<>+0(SB), Y13, Y13
 	VBROADCASTSS (DI), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
@@ -58277,7 +58359,7 @@ l9:
 	VMOVUPS      96(R9), Y12
 	VPSLLD       $0x10, Y12, Y12
 	VMOVUPS      96(R9), Y13
-	VANDPS       constant89<>+0(SB), Y13, Y13
+	VANDPS       constant90<>+0(SB), Y13, Y13
 	VBROADCASTSS 4(DI), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
@@ -58299,7 +58381,7 @@ l9:
 	VMOVUPS      160(R9), Y12
 	VPSLLD       $0x10, Y12, Y12
 	VMOVUPS      160(R9), Y13
-	VANDPS       constant89<>+0(SB), Y13, Y13
+	VANDPS       constant90<>+0(SB), Y13, Y13
 	VBROADCASTSS 8(DI), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
@@ -58321,7 +58403,7 @@ l9:
 	VMOVUPS      224(R9), Y12
 	VPSLLD       $0x10, Y12, Y12
 	VMOVUPS      224(R9), Y13
-	VANDPS       constant89<>+0(SB), Y13, Y13
+	VANDPS       constant90<>+0(SB), Y13, Y13
 	VBROADCASTSS 12(DI), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
@@ -58355,7 +58437,7 @@ l11:
 	VMOVUPS      32(R9), Y12
 	VPSLLD       $0x10, Y12, Y12
 	VMOVUPS      32(R9), Y13
-	VANDPS       constant89<>+0(SB), Y13, Y13
+	VANDPS       constant90<>+0(SB), Y13, Y13
 	VBROADCASTSS (DI), Y14
 	VFMADD231PS  Y12, Y14, Y0
 	VFMADD231PS  Y13, Y14, Y1
@@ -58452,7 +58534,7 @@ l16:
 	VMOVUPS      (R9), Y8
 	VPSLLD       $0x10, Y8, Y8
 	VMOVUPS      (R9), Y9
-	VANDPS       constant89<>+0(SB), Y9, Y9
+	VANDPS       constant90<>+0(SB), Y9, Y9
 	VBROADCASTSS (DI), Y10
 	VFMADD231PS  Y8, Y10, Y0
 	VFMADD231PS  Y9, Y10, Y1
@@ -58469,7 +58551,7 @@ l16:
 	VMOVUPS      64(R9), Y8
 	VPSLLD       $0x10, Y8, Y8
 	VMOVUPS      64(R9), Y9
-	VANDPS       constant89<>+0(SB), Y9, Y9
+	VANDPS       constant90<>+0(SB), Y9, Y9
 	VBROADCASTSS 4(DI), Y10
 	VFMADD231PS  Y8, Y10, Y0
 	VFMADD231PS  Y9, Y10, Y1
@@ -58486,7 +58568,7 @@ l16:
 	VMOVUPS      128(R9), Y8
 	VPSLLD       $0x10, Y8, Y8
 	VMOVUPS      128(R9), Y9
-	VANDPS       constant89<>+0(SB), Y9, Y9
+	VANDPS       constant90<>+0(SB), Y9, Y9
 	VBROADCASTSS 8(DI), Y10
 	VFMADD231PS  Y8, Y10, Y0
 	VFMADD231PS  Y9, Y10, Y1
@@ -58503,7 +58585,7 @@ l16:
 	VMOVUPS      192(R9), Y8
 	VPSLLD       $0x10, Y8, Y8
 	VMOVUPS      192(R9), Y9
-	VANDPS       constant89<>+0(SB), Y9, Y9
+	VANDPS       constant90<>+0(SB), Y9, Y9
 	VBROADCASTSS 12(DI), Y10
 	VFMADD231PS  Y8, Y10, Y0
 	VFMADD231PS  Y9, Y10, Y1
@@ -58532,7 +58614,7 @@ l18:
 	VMOVUPS      (R9), Y8
 	VPSLLD       $0x10, Y8, Y8
 	VMOVUPS      (R9), Y9
-	VANDPS       constant89<>+0(SB), Y9, Y9
+	VANDPS       constant90<>+0(SB), Y9, Y9
 	VBROADCASTSS (DI), Y10
 	VFMADD231PS  Y8, Y10, Y0
 	VFMADD231PS  Y9, Y10, Y1
@@ -58603,7 +58685,7 @@ l21:
 	VMOVUPS      32(R9), Y8
 	VPSLLD       $0x10, Y8, Y8
 	VMOVUPS      32(R9), Y9
-	VANDPS       constant89<>+0(SB), Y9, Y9
+	VANDPS       constant90<>+0(SB), Y9, Y9
 	VBROADCASTSS (DI), Y10
 	VFMADD231PS  Y8, Y10, Y0
 	VFMADD231PS  Y9, Y10, Y1
@@ -58619,7 +58701,7 @@ l21:
 	VMOVUPS      96(R9), Y8
 	VPSLLD       $0x10, Y8, Y8
 	VMOVUPS      96(R9), Y9
-	VANDPS       constant89<>+0(SB), Y9, Y9
+	VANDPS       constant90<>+0(SB), Y9, Y9
 	VBROADCASTSS 4(DI), Y10
 	VFMADD231PS  Y8, Y10, Y0
 	VFMADD231PS  Y9, Y10, Y1
@@ -58635,7 +58717,7 @@ l21:
 	VMOVUPS      160(R9), Y8
 	VPSLLD       $0x10, Y8, Y8
 	VMOVUPS      160(R9), Y9
-	VANDPS       constant89<>+0(SB), Y9, Y9
+	VANDPS       constant90<>+0(SB), Y9, Y9
 	VBROADCASTSS 8(DI), Y10
 	VFMADD231PS  Y8, Y10, Y0
 	VFMADD231PS  Y9, Y10, Y1
@@ -58651,7 +58733,7 @@ l21:
 	VMOVUPS      224(R9), Y8
 	VPSLLD       $0x10, Y8, Y8
 	VMOVUPS      224(R9), Y9
-	VANDPS       constant89<>+0(SB), Y9, Y9
+	VANDPS       constant90<>+0(SB), Y9, Y9
 	VBROADCASTSS 12(DI), Y10
 	VFMADD231PS  Y8, Y10, Y0
 	VFMADD231PS  Y9, Y10, Y1
@@ -58679,7 +58761,7 @@ l23:
 	VMOVUPS      32(R9), Y8
 	VPSLLD       $0x10, Y8, Y8
 	VMOVUPS      32(R9), Y9
-	VANDPS       constant89<>+0(SB), Y9, Y9
+	VANDPS       constant90<>+0(SB), Y9, Y9
 	VBROADCASTSS (DI), Y10
 	VFMADD231PS  Y8, Y10, Y0
 	VFMADD231PS  Y9, Y10, Y1
@@ -58780,12 +58862,12 @@ l28:
 	VFMADD231PS  Y15, Y13, Y5
 	VFMADD231PS  Y15, Y14, Y9
 	VMOVUPS      (R8), Y15
-	VANDPS       constant89<>+0(SB), Y15, Y15
+	VANDPS       constant90<>+0(SB), Y15, Y15
 	VFMADD231PS  Y15, Y12, Y2
 	VFMADD231PS  Y15, Y13, Y6
 	VFMADD231PS  Y15, Y14, Y10
 	VMOVUPS      32(R8), Y15
-	VANDPS       constant89<>+0(SB), Y15, Y15
+	VANDPS       constant90<>+0(SB), Y15, Y15
 	VFMADD231PS  Y15, Y12, Y3
 	VFMADD231PS  Y15, Y13, Y7
 	VFMADD231PS  Y15, Y14, Y11
@@ -58804,12 +58886,12 @@ l28:
 	VFMADD231PS  Y15, Y13, Y5
 	VFMADD231PS  Y15, Y14, Y9
 	VMOVUPS      64(R8), Y15
-	VANDPS       constant89<>+0(SB), Y15, Y15
+	VANDPS       constant90<>+0(SB), Y15, Y15
 	VFMADD231PS  Y15, Y12, Y2
 	VFMADD231PS  Y15, Y13, Y6
 	VFMADD231PS  Y15, Y14, Y10
 	VMOVUPS      96(R8), Y15
-	VANDPS       constant89<>+0(SB), Y15, Y15
+	VANDPS       constant90<>+0(SB), Y15, Y15
 	VFMADD231PS  Y15, Y12, Y3
 	VFMADD231PS  Y15, Y13, Y7
 	VFMADD231PS  Y15, Y14, Y11
@@ -58828,12 +58910,12 @@ l28:
 	VFMADD231PS  Y15, Y13, Y5
 	VFMADD231PS  Y15, Y14, Y9
 	VMOVUPS      128(R8), Y15
-	VANDPS       constant89<>+0(SB), Y15, Y15
+	VANDPS       constant90<>+0(SB), Y15, Y15
 	VFMADD231PS  Y15, Y12, Y2
 	VFMADD231PS  Y15, Y13, Y6
 	VFMADD231PS  Y15, Y14, Y10
 	VMOVUPS      160(R8), Y15
-	VANDPS       constant89<>+0(SB), Y15, Y15
+	VANDPS       constant90<>+0(SB), Y15, Y15
 	VFMADD231PS  Y15, Y12, Y3
 	VFMADD231PS  Y15, Y13, Y7
 	VFMADD231PS  Y15, Y14, Y11
@@ -58852,12 +58934,12 @@ l28:
 	VFMADD231PS  Y15, Y13, Y5
 	VFMADD231PS  Y15, Y14, Y9
 	VMOVUPS      192(R8), Y15
-	VANDPS       constant89<>+0(SB), Y15, Y15
+	VANDPS       constant90<>+0(SB), Y15, Y15
 	VFMADD231PS  Y15, Y12, Y2
 	VFMADD231PS  Y15, Y13, Y6
 	VFMADD231PS  Y15, Y14, Y10
 	VMOVUPS      224(R8), Y15
-	VANDPS       constant89<>+0(SB), Y15, Y15
+	VANDPS       constant90<>+0(SB), Y15, Y15
 	VFMADD231PS  Y15, Y12, Y3
 	VFMADD231PS  Y15, Y13, Y7
 	VFMADD231PS  Y15, Y14, Y11
@@ -58887,12 +58969,12 @@ l30:
 	VFMADD231PS  Y15, Y13, Y5
 	VFMADD231PS  Y15, Y14, Y9
 	VMOVUPS      (R8), Y15
-	VANDPS       constant89<>+0(SB), Y15, Y15
+	VANDPS       constant90<>+0(SB), Y15, Y15
 	VFMADD231PS  Y15, Y12, Y2
 	VFMADD231PS  Y15, Y13, Y6
 	VFMADD231PS  Y15, Y14, Y10
 	VMOVUPS      32(R8), Y15
-	VANDPS       constant89<>+0(SB), Y15, Y15
+	VANDPS       constant90<>+0(SB), Y15, Y15
 	VFMADD231PS  Y15, Y12, Y3
 	VFMADD231PS  Y15, Y13, Y7
 	VFMADD231PS  Y15, Y14, Y11
@@ -58974,11 +59056,11 @@ l35:
 	VFMADD231PS  Y10, Y8, Y1
 	VFMADD231PS  Y10, Y9, Y5
 	VMOVUPS      (R8), Y10
-	VANDPS       constant89<>+0(SB), Y10, Y10
+	VANDPS       constant90<>+0(SB), Y10, Y10
 	VFMADD231PS  Y10, Y8, Y2
 	VFMADD231PS  Y10, Y9, Y6
 	VMOVUPS      32(R8), Y10
-	VANDPS       constant89<>+0(SB), Y10, Y10
+	VANDPS       constant90<>+0(SB), Y10, Y10
 	VFMADD231PS  Y10, Y8, Y3
 	VFMADD231PS  Y10, Y9, Y7
 	PREFETCHT0   4160(R8)
@@ -58993,11 +59075,11 @@ l35:
 	VFMADD231PS  Y10, Y8, Y1
 	VFMADD231PS  Y10, Y9, Y5
 	VMOVUPS      64(R8), Y10
-	VANDPS       constant89<>+0(SB), Y10, Y10
+	VANDPS       constant90<>+0(SB), Y10, Y10
 	VFMADD231PS  Y10, Y8, Y2
 	VFMADD231PS  Y10, Y9, Y6
 	VMOVUPS      96(R8), Y10
-	VANDPS       constant89<>+0(SB), Y10, Y10
+	VANDPS       constant90<>+0(SB), Y10, Y10
 	VFMADD231PS  Y10, Y8, Y3
 	VFMADD231PS  Y10, Y9, Y7
 	PREFETCHT0   4224(R8)
@@ -59012,11 +59094,11 @@ l35:
 	VFMADD231PS  Y10, Y8, Y1
 	VFMADD231PS  Y10, Y9, Y5
 	VMOVUPS      128(R8), Y10
-	VANDPS       constant89<>+0(SB), Y10, Y10
+	VANDPS       constant90<>+0(SB), Y10, Y10
 	VFMADD231PS  Y10, Y8, Y2
 	VFMADD231PS  Y10, Y9, Y6
 	VMOVUPS      160(R8), Y10
-	VANDPS       constant89<>+0(SB), Y10, Y10
+	VANDPS       constant90<>+0(SB), Y10, Y10
 	VFMADD231PS  Y10, Y8, Y3
 	VFMADD231PS  Y10, Y9, Y7
 	PREFETCHT0   4288(R8)
@@ -59031,11 +59113,11 @@ l35:
 	VFMADD231PS  Y10, Y8, Y1
 	VFMADD231PS  Y10, Y9, Y5
 	VMOVUPS      192(R8), Y10
-	VANDPS       constant89<>+0(SB), Y10, Y10
+	VANDPS       constant90<>+0(SB), Y10, Y10
 	VFMADD231PS  Y10, Y8, Y2
 	VFMADD231PS  Y10, Y9, Y6
 	VMOVUPS      224(R8), Y10
-	VANDPS       constant89<>+0(SB), Y10, Y10
+	VANDPS       constant90<>+0(SB), Y10, Y10
 	VFMADD231PS  Y10, Y8, Y3
 	VFMADD231PS  Y10, Y9, Y7
 	ADDQ         $+256, R8
@@ -59061,11 +59143,11 @@ l37:
 	VFMADD231PS  Y10, Y8, Y1
 	VFMADD231PS  Y10, Y9, Y5
 	VMOVUPS      (R8), Y10
-	VANDPS       constant89<>+0(SB), Y10, Y10
+	VANDPS       constant90<>+0(SB), Y10, Y10
 	VFMADD231PS  Y10, Y8, Y2
 	VFMADD231PS  Y10, Y9, Y6
 	VMOVUPS      32(R8), Y10
-	VANDPS       constant89<>+0(SB), Y10, Y10
+	VANDPS       constant90<>+0(SB), Y10, Y10
 	VFMADD231PS  Y10, Y8, Y3
 	VFMADD231PS  Y10, Y9, Y7
 	ADDQ         $0x40, R8
@@ -59129,10 +59211,10 @@ l42:
 	VPSLLD       $0x10, Y5, Y5
 	VFMADD231PS  Y5, Y4, Y1
 	VMOVUPS      (R8), Y5
-	VANDPS       constant89<>+0(SB), Y5, Y5
+	VANDPS       constant90<>+0(SB), Y5, Y5
 	VFMADD231PS  Y5, Y4, Y2
 	VMOVUPS      32(R8), Y5
-	VANDPS       constant89<>+0(SB), Y5, Y5
+	VANDPS       constant90<>+0(SB), Y5, Y5
 	VFMADD231PS  Y5, Y4, Y3
 	PREFETCHT0   4160(R8)
 	VBROADCASTSS 4(DI), Y4
@@ -59143,10 +59225,10 @@ l42:
 	VPSLLD       $0x10, Y5, Y5
 	VFMADD231PS  Y5, Y4, Y1
 	VMOVUPS      64(R8), Y5
-	VANDPS       constant89<>+0(SB), Y5, Y5
+	VANDPS       constant90<>+0(SB), Y5, Y5
 	VFMADD231PS  Y5, Y4, Y2
 	VMOVUPS      96(R8), Y5
-	VANDPS       constant89<>+0(SB), Y5, Y5
+	VANDPS       constant90<>+0(SB), Y5, Y5
 	VFMADD231PS  Y5, Y4, Y3
 	PREFETCHT0   4224(R8)
 	VBROADCASTSS 8(DI), Y4
@@ -59157,10 +59239,10 @@ l42:
 	VPSLLD       $0x10, Y5, Y5
 	VFMADD231PS  Y5, Y4, Y1
 	VMOVUPS      128(R8), Y5
-	VANDPS       constant89<>+0(SB), Y5, Y5
+	VANDPS       constant90<>+0(SB), Y5, Y5
 	VFMADD231PS  Y5, Y4, Y2
 	VMOVUPS      160(R8), Y5
-	VANDPS       constant89<>+0(SB), Y5, Y5
+	VANDPS       constant90<>+0(SB), Y5, Y5
 	VFMADD231PS  Y5, Y4, Y3
 	PREFETCHT0   4288(R8)
 	VBROADCASTSS 12(DI), Y4
@@ -59171,10 +59253,10 @@ l42:
 	VPSLLD       $0x10, Y5, Y5
 	VFMADD231PS  Y5, Y4, Y1
 	VMOVUPS      192(R8), Y5
-	VANDPS       constant89<>+0(SB), Y5, Y5
+	VANDPS       constant90<>+0(SB), Y5, Y5
 	VFMADD231PS  Y5, Y4, Y2
 	VMOVUPS      224(R8), Y5
-	VANDPS       constant89<>+0(SB), Y5, Y5
+	VANDPS       constant90<>+0(SB), Y5, Y5
 	VFMADD231PS  Y5, Y4, Y3
 	ADDQ         $+256, R8
 	ADDQ         $0x10, DI
@@ -59196,10 +59278,10 @@ l44:
 	VPSLLD       $0x10, Y5, Y5
 	VFMADD231PS  Y5, Y4, Y1
 	VMOVUPS      (R8), Y5
-	VANDPS       constant89<>+0(SB), Y5, Y5
+	VANDPS       constant90<>+0(SB), Y5, Y5
 	VFMADD231PS  Y5, Y4, Y2
 	VMOVUPS      32(R8), Y5
-	VANDPS       constant89<>+0(SB), Y5, Y5
+	VANDPS       constant90<>+0(SB), Y5, Y5
 	VFMADD231PS  Y5, Y4, Y3
 	ADDQ         $0x40, R8
 	ADDQ         $0x04, DI
@@ -59226,11 +59308,11 @@ l40:
 	VZEROUPPER
 	RET
 
-DATA constant89<>+0(SB)/8, $0xffff0000ffff0000
-DATA constant89<>+8(SB)/8, $0xffff0000ffff0000
-DATA constant89<>+16(SB)/8, $0xffff0000ffff0000
-DATA constant89<>+24(SB)/8, $0xffff0000ffff0000
-GLOBL constant89<>(SB), RODATA|NOPTR, $32
+DATA constant90<>+0(SB)/8, $0xffff0000ffff0000
+DATA constant90<>+8(SB)/8, $0xffff0000ffff0000
+DATA constant90<>+16(SB)/8, $0xffff0000ffff0000
+DATA constant90<>+24(SB)/8, $0xffff0000ffff0000
+GLOBL constant90<>(SB), RODATA|NOPTR, $32
 
 // func packMXFP4AVX2(dst []byte, rows []byte, stride int, ahead []byte)
 // Requires: AVX, AVX2, MMX+
@@ -59264,7 +59346,7 @@ l2:
 	VPBLENDW    $0x20, -10(R8)(AX*1), X0, X0
 	VPBLENDW    $0x40, -12(R8)(AX*2), X0, X0
 	VPBLENDW    $0x80, -14(R8)(CX*1), X0, X0
-	VPSHUFB     constant90<>+0(SB), X0, X0
+	VPSHUFB     constant91<>+0(SB), X0, X0
 	VMOVQ       X0, (SI)(BX*1)
 	VMOVUPS     1(DI), X0
 	VINSERTI128 $0x01, 1(R8), Y0, Y0
@@ -59300,9 +59382,9 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA constant90<>+0(SB)/8, $0x0e0c0a0806040200
-DATA constant90<>+8(SB)/8, $0x0000000000000000
-GLOBL constant90<>(SB), RODATA|NOPTR, $16
+DATA constant91<>+0(SB)/8, $0x0e0c0a0806040200
+DATA constant91<>+8(SB)/8, $0x0000000000000000
+GLOBL constant91<>(SB), RODATA|NOPTR, $16
 
 // func storedMXFP4AVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte, far bool)
 // Requires: AVX, AVX2, FMA3, MMX+
@@ -59342,7 +59424,7 @@ l3:
 	VPBLENDW $0x20, -10(DI)(DX*1), X4, X4
 	VPBLENDW $0x40, -12(DI)(DX*2), X4, X4
 	VPBLENDW $0x80, -14(DI)(BX*1), X4, X4
-	VPSHUFB  constant90<>+0(SB), X4, X4
+	VPSHUFB  constant91<>+0(SB), X4, X4
 	VMOVQ    X4, (AX)(R8*1)
 
 l4:
@@ -59352,7 +59434,7 @@ l4:
 	VPMOVZXBD  (AX)(R8*1), Y4
 	VPSLLD     $0x15, Y4, Y5
 	VPSLLD     $0x17, Y4, Y4
-	VPADDD     constant91<>+0(SB), Y5, Y5
+	VPADDD     constant92<>+0(SB), Y5, Y5
 	VPSUBD     constant34<>+0(SB), Y4, Y4
 	VPMAXSD    Y5, Y4, Y4
 	CMPB       far+112(FP), $0x00
@@ -59423,7 +59505,7 @@ l7:
 	VPADDD         Y12, Y5, Y5
 	VCVTDQ2PS      Y5, Y5
 	VBROADCASTSS   36(R10), Y7
-	VFNMADD231PS   constant52<>+0(SB), Y7, Y5
+	VFNMADD231PS   constant53<>+0(SB), Y7, Y5
 	VMULPS         Y4, Y5, Y5
 	VBROADCASTSS   32(R10), Y7
 	VFMADD231PS    Y7, Y5, Y3
@@ -59445,11 +59527,11 @@ l5:
 	VZEROUPPER
 	RET
 
-DATA constant91<>+0(SB)/8, $0x0020000000200000
-DATA constant91<>+8(SB)/8, $0x0020000000200000
-DATA constant91<>+16(SB)/8, $0x0020000000200000
-DATA constant91<>+24(SB)/8, $0x0020000000200000
-GLOBL constant91<>(SB), RODATA|NOPTR, $32
+DATA constant92<>+0(SB)/8, $0x0020000000200000
+DATA constant92<>+8(SB)/8, $0x0020000000200000
+DATA constant92<>+16(SB)/8, $0x0020000000200000
+DATA constant92<>+24(SB)/8, $0x0020000000200000
+GLOBL constant92<>(SB), RODATA|NOPTR, $32
 
 // func vectorMXFP4AVX2(sums *[32]float32, weights []byte, book *byte, x []byte, near int, far int)
 // Requires: AVX, AVX2, FMA3, MMX+
@@ -59480,14 +59562,14 @@ l4:
 	VPMOVZXBD  (AX)(R9*1), Y5
 	VPSLLD     $0x15, Y5, Y6
 	VPSLLD     $0x17, Y5, Y5
-	VPADDD     constant91<>+0(SB), Y6, Y6
+	VPADDD     constant92<>+0(SB), Y6, Y6
 	VPSUBD     constant34<>+0(SB), Y5, Y5
 	VPMAXSD    Y6, Y5, Y5
 	VMOVUPS    (BX)(R9*4), Y3
 	VPMOVZXBD  8(AX)(R9*1), Y6
 	VPSLLD     $0x15, Y6, Y7
 	VPSLLD     $0x17, Y6, Y6
-	VPADDD     constant91<>+0(SB), Y7, Y7
+	VPADDD     constant92<>+0(SB), Y7, Y7
 	VPSUBD     constant34<>+0(SB), Y6, Y6
 	VPMAXSD    Y7, Y6, Y6
 	VMOVUPS    32(BX)(R9*4), Y4
@@ -59595,11 +59677,11 @@ l5:
 	VPADDD       Y12, Y8, Y8
 	VCVTDQ2PS    Y7, Y7
 	VBROADCASTSS 36(SI), Y10
-	VFNMADD231PS constant52<>+0(SB), Y10, Y7
+	VFNMADD231PS constant53<>+0(SB), Y10, Y7
 	VMULPS       Y5, Y7, Y7
 	VCVTDQ2PS    Y8, Y8
 	VBROADCASTSS 36(SI), Y10
-	VFNMADD231PS constant52<>+0(SB), Y10, Y8
+	VFNMADD231PS constant53<>+0(SB), Y10, Y8
 	VMULPS       Y6, Y8, Y8
 	VBROADCASTSS 32(SI), Y10
 	VFMADD231PS  Y10, Y7, Y3
@@ -59640,7 +59722,7 @@ l3:
 	VPMOVZXBD  (AX)(SI*1), Y3
 	VPSLLD     $0x15, Y3, Y4
 	VPSLLD     $0x17, Y3, Y3
-	VPADDD     constant91<>+0(SB), Y4, Y4
+	VPADDD     constant92<>+0(SB), Y4, Y4
 	VPSUBD     constant34<>+0(SB), Y3, Y3
 	VPMAXSD    Y4, Y3, Y3
 	PREFETCHT0 4096(BX)
@@ -59883,29 +59965,31 @@ l7:
 	VPMOVZXBD    (SI)(R14*1), Y7
 	VPSLLD       $0x15, Y7, Y9
 	VPSLLD       $0x17, Y7, Y7
-	VPADDD       constant91<>+0(SB), Y9, Y9
+	VPADDD       constant92<>+0(SB), Y9, Y9
 	VPSUBD       constant34<>+0(SB), Y7, Y7
 	VPMAXSD      Y9, Y7, Y7
 	VPMOVZXBD    8(SI)(R14*1), Y8
 	VPSLLD       $0x15, Y8, Y9
 	VPSLLD       $0x17, Y8, Y8
-	VPADDD       constant91<>+0(SB), Y9, Y9
+	VPADDD       constant92<>+0(SB), Y9, Y9
 	VPSUBD       constant34<>+0(SB), Y8, Y8
 	VPMAXSD      Y9, Y8, Y8
-	VCVTDQ2PS    Y3, Y3
-	VBROADCASTSS 36(R10), Y9
-	VFNMADD231PS constant52<>+0(SB), Y9, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VFNMADD231PS constant52<>+0(SB), Y9, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VBROADCASTSS 84(R10), Y9
-	VFNMADD231PS constant52<>+0(SB), Y9, Y5
-	VMULPS       Y7, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VFNMADD231PS constant52<>+0(SB), Y9, Y6
-	VMULPS       Y8, Y6, Y6
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 36(R10), Y10
+	VFNMADD231PS constant53<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y3, Y3
+	VPADDD       Y9, Y4, Y4
+	VMOVUPS      constant47<>+0(SB), Y9
+	VBROADCASTSS 84(R10), Y10
+	VFNMADD231PS constant53<>+0(SB), Y10, Y9
+	VPADDD       Y9, Y5, Y5
+	VPADDD       Y9, Y6, Y6
+	VMULPS       constant47<>+0(SB), Y7, Y9
+	VFMSUB213PS  Y9, Y7, Y3
+	VFMSUB213PS  Y9, Y7, Y5
+	VMULPS       constant47<>+0(SB), Y8, Y9
+	VFMSUB213PS  Y9, Y8, Y4
+	VFMSUB213PS  Y9, Y8, Y6
 	VBROADCASTSS 32(R10), Y9
 	VFMADD213PS  (R15), Y9, Y3
 	VMOVUPS      Y3, (R15)
@@ -60070,21 +60154,21 @@ l13:
 	VPMOVZXBD    (SI)(R14*1), Y5
 	VPSLLD       $0x15, Y5, Y7
 	VPSLLD       $0x17, Y5, Y5
-	VPADDD       constant91<>+0(SB), Y7, Y7
+	VPADDD       constant92<>+0(SB), Y7, Y7
 	VPSUBD       constant34<>+0(SB), Y5, Y5
 	VPMAXSD      Y7, Y5, Y5
 	VPMOVZXBD    8(SI)(R14*1), Y6
 	VPSLLD       $0x15, Y6, Y7
 	VPSLLD       $0x17, Y6, Y6
-	VPADDD       constant91<>+0(SB), Y7, Y7
+	VPADDD       constant92<>+0(SB), Y7, Y7
 	VPSUBD       constant34<>+0(SB), Y6, Y6
 	VPMAXSD      Y7, Y6, Y6
 	VCVTDQ2PS    Y3, Y3
 	VBROADCASTSS 36(R10), Y7
-	VFNMADD231PS constant52<>+0(SB), Y7, Y3
+	VFNMADD231PS constant53<>+0(SB), Y7, Y3
 	VMULPS       Y5, Y3, Y3
 	VCVTDQ2PS    Y4, Y4
-	VFNMADD231PS constant52<>+0(SB), Y7, Y4
+	VFNMADD231PS constant53<>+0(SB), Y7, Y4
 	VMULPS       Y6, Y4, Y4
 	VBROADCASTSS 32(R10), Y7
 	VFMADD213PS  (R15), Y7, Y3
@@ -60176,176 +60260,176 @@ l2:
 	VMOVUPS     128(SI)(BX*4), Y1
 	VXORPS      Y2, Y2, Y2
 	VPSRLD      $0x1a, Y1, Y0
-	VANDPS      constant92<>+0(SB), Y0, Y0
+	VANDPS      constant93<>+0(SB), Y0, Y0
 	VORPS       Y0, Y2, Y2
 	VPSRLD      $0x18, Y1, Y0
-	VANDPS      constant93<>+0(SB), Y0, Y0
+	VANDPS      constant94<>+0(SB), Y0, Y0
 	VORPS       Y0, Y2, Y2
 	VXORPS      Y3, Y3, Y3
 	VPSRLD      $0x15, Y1, Y0
-	VANDPS      constant94<>+0(SB), Y0, Y0
-	VORPS       Y0, Y3, Y3
-	VPSRLD      $0x14, Y1, Y0
-	VANDPS      constant58<>+0(SB), Y0, Y0
-	VORPS       Y0, Y3, Y3
-	VPSRLD      $0x12, Y1, Y0
 	VANDPS      constant95<>+0(SB), Y0, Y0
 	VORPS       Y0, Y3, Y3
-	VPSRLD      $0x04, Y1, Y0
+	VPSRLD      $0x14, Y1, Y0
+	VANDPS      constant59<>+0(SB), Y0, Y0
+	VORPS       Y0, Y3, Y3
+	VPSRLD      $0x12, Y1, Y0
 	VANDPS      constant96<>+0(SB), Y0, Y0
-	VORPS       Y0, Y2, Y2
-	VPSRLD      $0x02, Y1, Y0
+	VORPS       Y0, Y3, Y3
+	VPSRLD      $0x04, Y1, Y0
 	VANDPS      constant97<>+0(SB), Y0, Y0
 	VORPS       Y0, Y2, Y2
-	VPSRLD      $0x01, Y1, Y0
+	VPSRLD      $0x02, Y1, Y0
 	VANDPS      constant98<>+0(SB), Y0, Y0
-	VORPS       Y0, Y3, Y3
-	VPSLLD      $0x00, Y1, Y0
+	VORPS       Y0, Y2, Y2
+	VPSRLD      $0x01, Y1, Y0
 	VANDPS      constant99<>+0(SB), Y0, Y0
 	VORPS       Y0, Y3, Y3
 	VPSLLD      $0x00, Y1, Y0
 	VANDPS      constant100<>+0(SB), Y0, Y0
+	VORPS       Y0, Y3, Y3
+	VPSLLD      $0x00, Y1, Y0
+	VANDPS      constant101<>+0(SB), Y0, Y0
 	VORPS       Y0, Y2, Y2
 	VPSLLD      $0x01, Y1, Y0
-	VANDPS      constant101<>+0(SB), Y0, Y0
-	VORPS       Y0, Y3, Y3
-	VPSLLD      $0x02, Y1, Y0
 	VANDPS      constant102<>+0(SB), Y0, Y0
 	VORPS       Y0, Y3, Y3
 	VPSLLD      $0x02, Y1, Y0
 	VANDPS      constant103<>+0(SB), Y0, Y0
+	VORPS       Y0, Y3, Y3
+	VPSLLD      $0x02, Y1, Y0
+	VANDPS      constant104<>+0(SB), Y0, Y0
 	VORPS       Y0, Y2, Y2
 	VPSLLD      $0x03, Y1, Y0
-	VANDPS      constant104<>+0(SB), Y0, Y0
-	VORPS       Y0, Y3, Y3
-	VPSLLD      $0x04, Y1, Y0
 	VANDPS      constant105<>+0(SB), Y0, Y0
 	VORPS       Y0, Y3, Y3
 	VPSLLD      $0x04, Y1, Y0
 	VANDPS      constant106<>+0(SB), Y0, Y0
+	VORPS       Y0, Y3, Y3
+	VPSLLD      $0x04, Y1, Y0
+	VANDPS      constant107<>+0(SB), Y0, Y0
 	VORPS       Y0, Y2, Y2
 	VPSLLD      $0x05, Y1, Y0
-	VANDPS      constant107<>+0(SB), Y0, Y0
+	VANDPS      constant108<>+0(SB), Y0, Y0
 	VORPS       Y0, Y3, Y3
 	VPSLLD      $0x06, Y1, Y0
-	VANDPS      constant108<>+0(SB), Y0, Y0
+	VANDPS      constant109<>+0(SB), Y0, Y0
 	VORPS       Y0, Y3, Y3
 	VMOVUPS     256(SI)(BX*4), Y4
 	VXORPS      Y5, Y5, Y5
 	VPSRLD      $0x11, Y4, Y0
-	VANDPS      constant98<>+0(SB), Y0, Y0
-	VORPS       Y0, Y5, Y5
-	VPSRLD      $0x10, Y4, Y0
 	VANDPS      constant99<>+0(SB), Y0, Y0
 	VORPS       Y0, Y5, Y5
 	VPSRLD      $0x10, Y4, Y0
-	VANDPS      constant59<>+0(SB), Y0, Y0
+	VANDPS      constant100<>+0(SB), Y0, Y0
+	VORPS       Y0, Y5, Y5
+	VPSRLD      $0x10, Y4, Y0
+	VANDPS      constant60<>+0(SB), Y0, Y0
 	VORPS       Y0, Y2, Y2
 	VPSRLD      $0x0f, Y4, Y0
-	VANDPS      constant101<>+0(SB), Y0, Y0
-	VORPS       Y0, Y5, Y5
-	VPSRLD      $0x0e, Y4, Y0
 	VANDPS      constant102<>+0(SB), Y0, Y0
 	VORPS       Y0, Y5, Y5
 	VPSRLD      $0x0e, Y4, Y0
-	VANDPS      constant109<>+0(SB), Y0, Y0
+	VANDPS      constant103<>+0(SB), Y0, Y0
+	VORPS       Y0, Y5, Y5
+	VPSRLD      $0x0e, Y4, Y0
+	VANDPS      constant110<>+0(SB), Y0, Y0
 	VORPS       Y0, Y2, Y2
 	VPSRLD      $0x0d, Y4, Y0
-	VANDPS      constant110<>+0(SB), Y0, Y0
-	VORPS       Y0, Y5, Y5
-	VPSRLD      $0x0c, Y4, Y0
-	VANDPS      constant105<>+0(SB), Y0, Y0
-	VORPS       Y0, Y5, Y5
-	VPSRLD      $0x0c, Y4, Y0
 	VANDPS      constant111<>+0(SB), Y0, Y0
-	VORPS       Y0, Y2, Y2
-	VPSRLD      $0x0a, Y4, Y0
+	VORPS       Y0, Y5, Y5
+	VPSRLD      $0x0c, Y4, Y0
+	VANDPS      constant106<>+0(SB), Y0, Y0
+	VORPS       Y0, Y5, Y5
+	VPSRLD      $0x0c, Y4, Y0
 	VANDPS      constant112<>+0(SB), Y0, Y0
 	VORPS       Y0, Y2, Y2
-	VPSLLD      $0x08, Y4, Y0
+	VPSRLD      $0x0a, Y4, Y0
 	VANDPS      constant113<>+0(SB), Y0, Y0
 	VORPS       Y0, Y2, Y2
-	VPSLLD      $0x0a, Y4, Y0
+	VPSLLD      $0x08, Y4, Y0
 	VANDPS      constant114<>+0(SB), Y0, Y0
 	VORPS       Y0, Y2, Y2
-	VPSLLD      $0x0c, Y4, Y0
+	VPSLLD      $0x0a, Y4, Y0
 	VANDPS      constant115<>+0(SB), Y0, Y0
 	VORPS       Y0, Y2, Y2
-	VPSLLD      $0x0d, Y4, Y0
+	VPSLLD      $0x0c, Y4, Y0
 	VANDPS      constant116<>+0(SB), Y0, Y0
+	VORPS       Y0, Y2, Y2
+	VPSLLD      $0x0d, Y4, Y0
+	VANDPS      constant117<>+0(SB), Y0, Y0
 	VORPS       Y0, Y3, Y3
 	VPSLLD      $0x0e, Y4, Y0
-	VANDPS      constant117<>+0(SB), Y0, Y0
+	VANDPS      constant118<>+0(SB), Y0, Y0
 	VORPS       Y0, Y2, Y2
 	VPSLLD      $0x0f, Y4, Y0
-	VANDPS      constant118<>+0(SB), Y0, Y0
-	VORPS       Y0, Y3, Y3
-	VPSLLD      $0x10, Y4, Y0
 	VANDPS      constant119<>+0(SB), Y0, Y0
 	VORPS       Y0, Y3, Y3
-	VPSLLD      $0x11, Y4, Y0
+	VPSLLD      $0x10, Y4, Y0
 	VANDPS      constant120<>+0(SB), Y0, Y0
 	VORPS       Y0, Y3, Y3
-	VPSLLD      $0x12, Y4, Y0
+	VPSLLD      $0x11, Y4, Y0
 	VANDPS      constant121<>+0(SB), Y0, Y0
+	VORPS       Y0, Y3, Y3
+	VPSLLD      $0x12, Y4, Y0
+	VANDPS      constant122<>+0(SB), Y0, Y0
 	VORPS       Y0, Y3, Y3
 	VMOVUPS     384(SI)(BX*4), Y6
 	VPSRLD      $0x06, Y6, Y0
-	VANDPS      constant122<>+0(SB), Y0, Y0
-	VORPS       Y0, Y2, Y2
-	VPSRLD      $0x05, Y6, Y0
-	VANDPS      constant94<>+0(SB), Y0, Y0
-	VORPS       Y0, Y5, Y5
-	VPSRLD      $0x04, Y6, Y0
-	VANDPS      constant58<>+0(SB), Y0, Y0
-	VORPS       Y0, Y5, Y5
-	VPSRLD      $0x04, Y6, Y0
 	VANDPS      constant123<>+0(SB), Y0, Y0
 	VORPS       Y0, Y2, Y2
-	VPSRLD      $0x03, Y6, Y0
-	VANDPS      constant116<>+0(SB), Y0, Y0
-	VORPS       Y0, Y5, Y5
-	VPSRLD      $0x02, Y6, Y0
+	VPSRLD      $0x05, Y6, Y0
 	VANDPS      constant95<>+0(SB), Y0, Y0
 	VORPS       Y0, Y5, Y5
-	VPSRLD      $0x02, Y6, Y0
+	VPSRLD      $0x04, Y6, Y0
+	VANDPS      constant59<>+0(SB), Y0, Y0
+	VORPS       Y0, Y5, Y5
+	VPSRLD      $0x04, Y6, Y0
 	VANDPS      constant124<>+0(SB), Y0, Y0
 	VORPS       Y0, Y2, Y2
-	VPSRLD      $0x01, Y6, Y0
-	VANDPS      constant118<>+0(SB), Y0, Y0
+	VPSRLD      $0x03, Y6, Y0
+	VANDPS      constant117<>+0(SB), Y0, Y0
 	VORPS       Y0, Y5, Y5
-	VPSLLD      $0x00, Y6, Y0
+	VPSRLD      $0x02, Y6, Y0
+	VANDPS      constant96<>+0(SB), Y0, Y0
+	VORPS       Y0, Y5, Y5
+	VPSRLD      $0x02, Y6, Y0
+	VANDPS      constant125<>+0(SB), Y0, Y0
+	VORPS       Y0, Y2, Y2
+	VPSRLD      $0x01, Y6, Y0
 	VANDPS      constant119<>+0(SB), Y0, Y0
 	VORPS       Y0, Y5, Y5
 	VPSLLD      $0x00, Y6, Y0
-	VANDPS      constant125<>+0(SB), Y0, Y0
-	VORPS       Y0, Y2, Y2
-	VPSLLD      $0x01, Y6, Y0
 	VANDPS      constant120<>+0(SB), Y0, Y0
 	VORPS       Y0, Y5, Y5
-	VPSLLD      $0x02, Y6, Y0
+	VPSLLD      $0x00, Y6, Y0
+	VANDPS      constant126<>+0(SB), Y0, Y0
+	VORPS       Y0, Y2, Y2
+	VPSLLD      $0x01, Y6, Y0
 	VANDPS      constant121<>+0(SB), Y0, Y0
+	VORPS       Y0, Y5, Y5
+	VPSLLD      $0x02, Y6, Y0
+	VANDPS      constant122<>+0(SB), Y0, Y0
 	VORPS       Y0, Y5, Y5
 	VPSLLD      $0x02, Y6, Y0
 	VANDPS      constant15<>+0(SB), Y0, Y0
 	VORPS       Y0, Y2, Y2
 	VPSLLD      $0x13, Y6, Y0
-	VANDPS      constant126<>+0(SB), Y0, Y0
+	VANDPS      constant127<>+0(SB), Y0, Y0
 	VORPS       Y0, Y5, Y5
 	VPSLLD      $0x14, Y6, Y0
-	VANDPS      constant91<>+0(SB), Y0, Y0
+	VANDPS      constant92<>+0(SB), Y0, Y0
 	VORPS       Y0, Y2, Y2
 	VPSLLD      $0x15, Y6, Y0
-	VANDPS      constant107<>+0(SB), Y0, Y0
-	VORPS       Y0, Y5, Y5
-	VPSLLD      $0x16, Y6, Y0
 	VANDPS      constant108<>+0(SB), Y0, Y0
 	VORPS       Y0, Y5, Y5
 	VPSLLD      $0x16, Y6, Y0
-	VANDPS      constant127<>+0(SB), Y0, Y0
+	VANDPS      constant109<>+0(SB), Y0, Y0
+	VORPS       Y0, Y5, Y5
+	VPSLLD      $0x16, Y6, Y0
+	VANDPS      constant128<>+0(SB), Y0, Y0
 	VORPS       Y0, Y2, Y2
 	VPSLLD      $0x18, Y6, Y0
-	VANDPS      constant128<>+0(SB), Y0, Y0
+	VANDPS      constant129<>+0(SB), Y0, Y0
 	VORPS       Y0, Y2, Y2
 	VMOVUPS     Y3, 128(SI)(BX*4)
 	VMOVUPS     Y5, 256(SI)(BX*4)
@@ -60364,240 +60448,240 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA constant92<>+0(SB)/8, $0x0000000800000008
-DATA constant92<>+8(SB)/8, $0x0000000800000008
-DATA constant92<>+16(SB)/8, $0x0000000800000008
-DATA constant92<>+24(SB)/8, $0x0000000800000008
-GLOBL constant92<>(SB), RODATA|NOPTR, $32
-
-DATA constant93<>+0(SB)/8, $0x0000000400000004
-DATA constant93<>+8(SB)/8, $0x0000000400000004
-DATA constant93<>+16(SB)/8, $0x0000000400000004
-DATA constant93<>+24(SB)/8, $0x0000000400000004
+DATA constant93<>+0(SB)/8, $0x0000000800000008
+DATA constant93<>+8(SB)/8, $0x0000000800000008
+DATA constant93<>+16(SB)/8, $0x0000000800000008
+DATA constant93<>+24(SB)/8, $0x0000000800000008
 GLOBL constant93<>(SB), RODATA|NOPTR, $32
 
-DATA constant94<>+0(SB)/8, $0x000000c0000000c0
-DATA constant94<>+8(SB)/8, $0x000000c0000000c0
-DATA constant94<>+16(SB)/8, $0x000000c0000000c0
-DATA constant94<>+24(SB)/8, $0x000000c0000000c0
+DATA constant94<>+0(SB)/8, $0x0000000400000004
+DATA constant94<>+8(SB)/8, $0x0000000400000004
+DATA constant94<>+16(SB)/8, $0x0000000400000004
+DATA constant94<>+24(SB)/8, $0x0000000400000004
 GLOBL constant94<>(SB), RODATA|NOPTR, $32
 
-DATA constant95<>+0(SB)/8, $0x0000300000003000
-DATA constant95<>+8(SB)/8, $0x0000300000003000
-DATA constant95<>+16(SB)/8, $0x0000300000003000
-DATA constant95<>+24(SB)/8, $0x0000300000003000
+DATA constant95<>+0(SB)/8, $0x000000c0000000c0
+DATA constant95<>+8(SB)/8, $0x000000c0000000c0
+DATA constant95<>+16(SB)/8, $0x000000c0000000c0
+DATA constant95<>+24(SB)/8, $0x000000c0000000c0
 GLOBL constant95<>(SB), RODATA|NOPTR, $32
 
-DATA constant96<>+0(SB)/8, $0x0000000200000002
-DATA constant96<>+8(SB)/8, $0x0000000200000002
-DATA constant96<>+16(SB)/8, $0x0000000200000002
-DATA constant96<>+24(SB)/8, $0x0000000200000002
+DATA constant96<>+0(SB)/8, $0x0000300000003000
+DATA constant96<>+8(SB)/8, $0x0000300000003000
+DATA constant96<>+16(SB)/8, $0x0000300000003000
+DATA constant96<>+24(SB)/8, $0x0000300000003000
 GLOBL constant96<>(SB), RODATA|NOPTR, $32
 
-DATA constant97<>+0(SB)/8, $0x0000020100000201
-DATA constant97<>+8(SB)/8, $0x0000020100000201
-DATA constant97<>+16(SB)/8, $0x0000020100000201
-DATA constant97<>+24(SB)/8, $0x0000020100000201
+DATA constant97<>+0(SB)/8, $0x0000000200000002
+DATA constant97<>+8(SB)/8, $0x0000000200000002
+DATA constant97<>+16(SB)/8, $0x0000000200000002
+DATA constant97<>+24(SB)/8, $0x0000000200000002
 GLOBL constant97<>(SB), RODATA|NOPTR, $32
 
-DATA constant98<>+0(SB)/8, $0x0000000c0000000c
-DATA constant98<>+8(SB)/8, $0x0000000c0000000c
-DATA constant98<>+16(SB)/8, $0x0000000c0000000c
-DATA constant98<>+24(SB)/8, $0x0000000c0000000c
+DATA constant98<>+0(SB)/8, $0x0000020100000201
+DATA constant98<>+8(SB)/8, $0x0000020100000201
+DATA constant98<>+16(SB)/8, $0x0000020100000201
+DATA constant98<>+24(SB)/8, $0x0000020100000201
 GLOBL constant98<>(SB), RODATA|NOPTR, $32
 
-DATA constant99<>+0(SB)/8, $0x0000000300000003
-DATA constant99<>+8(SB)/8, $0x0000000300000003
-DATA constant99<>+16(SB)/8, $0x0000000300000003
-DATA constant99<>+24(SB)/8, $0x0000000300000003
+DATA constant99<>+0(SB)/8, $0x0000000c0000000c
+DATA constant99<>+8(SB)/8, $0x0000000c0000000c
+DATA constant99<>+16(SB)/8, $0x0000000c0000000c
+DATA constant99<>+24(SB)/8, $0x0000000c0000000c
 GLOBL constant99<>(SB), RODATA|NOPTR, $32
 
-DATA constant100<>+0(SB)/8, $0x0002010000020100
-DATA constant100<>+8(SB)/8, $0x0002010000020100
-DATA constant100<>+16(SB)/8, $0x0002010000020100
-DATA constant100<>+24(SB)/8, $0x0002010000020100
+DATA constant100<>+0(SB)/8, $0x0000000300000003
+DATA constant100<>+8(SB)/8, $0x0000000300000003
+DATA constant100<>+16(SB)/8, $0x0000000300000003
+DATA constant100<>+24(SB)/8, $0x0000000300000003
 GLOBL constant100<>(SB), RODATA|NOPTR, $32
 
-DATA constant101<>+0(SB)/8, $0x00000c0000000c00
-DATA constant101<>+8(SB)/8, $0x00000c0000000c00
-DATA constant101<>+16(SB)/8, $0x00000c0000000c00
-DATA constant101<>+24(SB)/8, $0x00000c0000000c00
+DATA constant101<>+0(SB)/8, $0x0002010000020100
+DATA constant101<>+8(SB)/8, $0x0002010000020100
+DATA constant101<>+16(SB)/8, $0x0002010000020100
+DATA constant101<>+24(SB)/8, $0x0002010000020100
 GLOBL constant101<>(SB), RODATA|NOPTR, $32
 
-DATA constant102<>+0(SB)/8, $0x0000030000000300
-DATA constant102<>+8(SB)/8, $0x0000030000000300
-DATA constant102<>+16(SB)/8, $0x0000030000000300
-DATA constant102<>+24(SB)/8, $0x0000030000000300
+DATA constant102<>+0(SB)/8, $0x00000c0000000c00
+DATA constant102<>+8(SB)/8, $0x00000c0000000c00
+DATA constant102<>+16(SB)/8, $0x00000c0000000c00
+DATA constant102<>+24(SB)/8, $0x00000c0000000c00
 GLOBL constant102<>(SB), RODATA|NOPTR, $32
 
-DATA constant103<>+0(SB)/8, $0x0201000002010000
-DATA constant103<>+8(SB)/8, $0x0201000002010000
-DATA constant103<>+16(SB)/8, $0x0201000002010000
-DATA constant103<>+24(SB)/8, $0x0201000002010000
+DATA constant103<>+0(SB)/8, $0x0000030000000300
+DATA constant103<>+8(SB)/8, $0x0000030000000300
+DATA constant103<>+16(SB)/8, $0x0000030000000300
+DATA constant103<>+24(SB)/8, $0x0000030000000300
 GLOBL constant103<>(SB), RODATA|NOPTR, $32
 
-DATA constant104<>+0(SB)/8, $0x000c0000000c0000
-DATA constant104<>+8(SB)/8, $0x000c0000000c0000
-DATA constant104<>+16(SB)/8, $0x000c0000000c0000
-DATA constant104<>+24(SB)/8, $0x000c0000000c0000
+DATA constant104<>+0(SB)/8, $0x0201000002010000
+DATA constant104<>+8(SB)/8, $0x0201000002010000
+DATA constant104<>+16(SB)/8, $0x0201000002010000
+DATA constant104<>+24(SB)/8, $0x0201000002010000
 GLOBL constant104<>(SB), RODATA|NOPTR, $32
 
-DATA constant105<>+0(SB)/8, $0x0003000000030000
-DATA constant105<>+8(SB)/8, $0x0003000000030000
-DATA constant105<>+16(SB)/8, $0x0003000000030000
-DATA constant105<>+24(SB)/8, $0x0003000000030000
+DATA constant105<>+0(SB)/8, $0x000c0000000c0000
+DATA constant105<>+8(SB)/8, $0x000c0000000c0000
+DATA constant105<>+16(SB)/8, $0x000c0000000c0000
+DATA constant105<>+24(SB)/8, $0x000c0000000c0000
 GLOBL constant105<>(SB), RODATA|NOPTR, $32
 
-DATA constant106<>+0(SB)/8, $0x0100000001000000
-DATA constant106<>+8(SB)/8, $0x0100000001000000
-DATA constant106<>+16(SB)/8, $0x0100000001000000
-DATA constant106<>+24(SB)/8, $0x0100000001000000
+DATA constant106<>+0(SB)/8, $0x0003000000030000
+DATA constant106<>+8(SB)/8, $0x0003000000030000
+DATA constant106<>+16(SB)/8, $0x0003000000030000
+DATA constant106<>+24(SB)/8, $0x0003000000030000
 GLOBL constant106<>(SB), RODATA|NOPTR, $32
 
-DATA constant107<>+0(SB)/8, $0x0c0000000c000000
-DATA constant107<>+8(SB)/8, $0x0c0000000c000000
-DATA constant107<>+16(SB)/8, $0x0c0000000c000000
-DATA constant107<>+24(SB)/8, $0x0c0000000c000000
+DATA constant107<>+0(SB)/8, $0x0100000001000000
+DATA constant107<>+8(SB)/8, $0x0100000001000000
+DATA constant107<>+16(SB)/8, $0x0100000001000000
+DATA constant107<>+24(SB)/8, $0x0100000001000000
 GLOBL constant107<>(SB), RODATA|NOPTR, $32
 
-DATA constant108<>+0(SB)/8, $0x0300000003000000
-DATA constant108<>+8(SB)/8, $0x0300000003000000
-DATA constant108<>+16(SB)/8, $0x0300000003000000
-DATA constant108<>+24(SB)/8, $0x0300000003000000
+DATA constant108<>+0(SB)/8, $0x0c0000000c000000
+DATA constant108<>+8(SB)/8, $0x0c0000000c000000
+DATA constant108<>+16(SB)/8, $0x0c0000000c000000
+DATA constant108<>+24(SB)/8, $0x0c0000000c000000
 GLOBL constant108<>(SB), RODATA|NOPTR, $32
 
-DATA constant109<>+0(SB)/8, $0x0000201000002010
-DATA constant109<>+8(SB)/8, $0x0000201000002010
-DATA constant109<>+16(SB)/8, $0x0000201000002010
-DATA constant109<>+24(SB)/8, $0x0000201000002010
+DATA constant109<>+0(SB)/8, $0x0300000003000000
+DATA constant109<>+8(SB)/8, $0x0300000003000000
+DATA constant109<>+16(SB)/8, $0x0300000003000000
+DATA constant109<>+24(SB)/8, $0x0300000003000000
 GLOBL constant109<>(SB), RODATA|NOPTR, $32
 
-DATA constant110<>+0(SB)/8, $0x0004000000040000
-DATA constant110<>+8(SB)/8, $0x0004000000040000
-DATA constant110<>+16(SB)/8, $0x0004000000040000
-DATA constant110<>+24(SB)/8, $0x0004000000040000
+DATA constant110<>+0(SB)/8, $0x0000201000002010
+DATA constant110<>+8(SB)/8, $0x0000201000002010
+DATA constant110<>+16(SB)/8, $0x0000201000002010
+DATA constant110<>+24(SB)/8, $0x0000201000002010
 GLOBL constant110<>(SB), RODATA|NOPTR, $32
 
-DATA constant111<>+0(SB)/8, $0x0000100000001000
-DATA constant111<>+8(SB)/8, $0x0000100000001000
-DATA constant111<>+16(SB)/8, $0x0000100000001000
-DATA constant111<>+24(SB)/8, $0x0000100000001000
+DATA constant111<>+0(SB)/8, $0x0004000000040000
+DATA constant111<>+8(SB)/8, $0x0004000000040000
+DATA constant111<>+16(SB)/8, $0x0004000000040000
+DATA constant111<>+24(SB)/8, $0x0004000000040000
 GLOBL constant111<>(SB), RODATA|NOPTR, $32
 
-DATA constant112<>+0(SB)/8, $0x0010000000100000
-DATA constant112<>+8(SB)/8, $0x0010000000100000
-DATA constant112<>+16(SB)/8, $0x0010000000100000
-DATA constant112<>+24(SB)/8, $0x0010000000100000
+DATA constant112<>+0(SB)/8, $0x0000100000001000
+DATA constant112<>+8(SB)/8, $0x0000100000001000
+DATA constant112<>+16(SB)/8, $0x0000100000001000
+DATA constant112<>+24(SB)/8, $0x0000100000001000
 GLOBL constant112<>(SB), RODATA|NOPTR, $32
 
-DATA constant113<>+0(SB)/8, $0x0000080000000800
-DATA constant113<>+8(SB)/8, $0x0000080000000800
-DATA constant113<>+16(SB)/8, $0x0000080000000800
-DATA constant113<>+24(SB)/8, $0x0000080000000800
+DATA constant113<>+0(SB)/8, $0x0010000000100000
+DATA constant113<>+8(SB)/8, $0x0010000000100000
+DATA constant113<>+16(SB)/8, $0x0010000000100000
+DATA constant113<>+24(SB)/8, $0x0010000000100000
 GLOBL constant113<>(SB), RODATA|NOPTR, $32
 
-DATA constant114<>+0(SB)/8, $0x0008040000080400
-DATA constant114<>+8(SB)/8, $0x0008040000080400
-DATA constant114<>+16(SB)/8, $0x0008040000080400
-DATA constant114<>+24(SB)/8, $0x0008040000080400
+DATA constant114<>+0(SB)/8, $0x0000080000000800
+DATA constant114<>+8(SB)/8, $0x0000080000000800
+DATA constant114<>+16(SB)/8, $0x0000080000000800
+DATA constant114<>+24(SB)/8, $0x0000080000000800
 GLOBL constant114<>(SB), RODATA|NOPTR, $32
 
-DATA constant115<>+0(SB)/8, $0x0804000008040000
-DATA constant115<>+8(SB)/8, $0x0804000008040000
-DATA constant115<>+16(SB)/8, $0x0804000008040000
-DATA constant115<>+24(SB)/8, $0x0804000008040000
+DATA constant115<>+0(SB)/8, $0x0008040000080400
+DATA constant115<>+8(SB)/8, $0x0008040000080400
+DATA constant115<>+16(SB)/8, $0x0008040000080400
+DATA constant115<>+24(SB)/8, $0x0008040000080400
 GLOBL constant115<>(SB), RODATA|NOPTR, $32
 
-DATA constant116<>+0(SB)/8, $0x0000c0000000c000
-DATA constant116<>+8(SB)/8, $0x0000c0000000c000
-DATA constant116<>+16(SB)/8, $0x0000c0000000c000
-DATA constant116<>+24(SB)/8, $0x0000c0000000c000
+DATA constant116<>+0(SB)/8, $0x0804000008040000
+DATA constant116<>+8(SB)/8, $0x0804000008040000
+DATA constant116<>+16(SB)/8, $0x0804000008040000
+DATA constant116<>+24(SB)/8, $0x0804000008040000
 GLOBL constant116<>(SB), RODATA|NOPTR, $32
 
-DATA constant117<>+0(SB)/8, $0x0400000004000000
-DATA constant117<>+8(SB)/8, $0x0400000004000000
-DATA constant117<>+16(SB)/8, $0x0400000004000000
-DATA constant117<>+24(SB)/8, $0x0400000004000000
+DATA constant117<>+0(SB)/8, $0x0000c0000000c000
+DATA constant117<>+8(SB)/8, $0x0000c0000000c000
+DATA constant117<>+16(SB)/8, $0x0000c0000000c000
+DATA constant117<>+24(SB)/8, $0x0000c0000000c000
 GLOBL constant117<>(SB), RODATA|NOPTR, $32
 
-DATA constant118<>+0(SB)/8, $0x00c0000000c00000
-DATA constant118<>+8(SB)/8, $0x00c0000000c00000
-DATA constant118<>+16(SB)/8, $0x00c0000000c00000
-DATA constant118<>+24(SB)/8, $0x00c0000000c00000
+DATA constant118<>+0(SB)/8, $0x0400000004000000
+DATA constant118<>+8(SB)/8, $0x0400000004000000
+DATA constant118<>+16(SB)/8, $0x0400000004000000
+DATA constant118<>+24(SB)/8, $0x0400000004000000
 GLOBL constant118<>(SB), RODATA|NOPTR, $32
 
-DATA constant119<>+0(SB)/8, $0x0030000000300000
-DATA constant119<>+8(SB)/8, $0x0030000000300000
-DATA constant119<>+16(SB)/8, $0x0030000000300000
-DATA constant119<>+24(SB)/8, $0x0030000000300000
+DATA constant119<>+0(SB)/8, $0x00c0000000c00000
+DATA constant119<>+8(SB)/8, $0x00c0000000c00000
+DATA constant119<>+16(SB)/8, $0x00c0000000c00000
+DATA constant119<>+24(SB)/8, $0x00c0000000c00000
 GLOBL constant119<>(SB), RODATA|NOPTR, $32
 
-DATA constant120<>+0(SB)/8, $0xc0000000c0000000
-DATA constant120<>+8(SB)/8, $0xc0000000c0000000
-DATA constant120<>+16(SB)/8, $0xc0000000c0000000
-DATA constant120<>+24(SB)/8, $0xc0000000c0000000
+DATA constant120<>+0(SB)/8, $0x0030000000300000
+DATA constant120<>+8(SB)/8, $0x0030000000300000
+DATA constant120<>+16(SB)/8, $0x0030000000300000
+DATA constant120<>+24(SB)/8, $0x0030000000300000
 GLOBL constant120<>(SB), RODATA|NOPTR, $32
 
-DATA constant121<>+0(SB)/8, $0x3000000030000000
-DATA constant121<>+8(SB)/8, $0x3000000030000000
-DATA constant121<>+16(SB)/8, $0x3000000030000000
-DATA constant121<>+24(SB)/8, $0x3000000030000000
+DATA constant121<>+0(SB)/8, $0xc0000000c0000000
+DATA constant121<>+8(SB)/8, $0xc0000000c0000000
+DATA constant121<>+16(SB)/8, $0xc0000000c0000000
+DATA constant121<>+24(SB)/8, $0xc0000000c0000000
 GLOBL constant121<>(SB), RODATA|NOPTR, $32
 
-DATA constant122<>+0(SB)/8, $0x0000008000000080
-DATA constant122<>+8(SB)/8, $0x0000008000000080
-DATA constant122<>+16(SB)/8, $0x0000008000000080
-DATA constant122<>+24(SB)/8, $0x0000008000000080
+DATA constant122<>+0(SB)/8, $0x3000000030000000
+DATA constant122<>+8(SB)/8, $0x3000000030000000
+DATA constant122<>+16(SB)/8, $0x3000000030000000
+DATA constant122<>+24(SB)/8, $0x3000000030000000
 GLOBL constant122<>(SB), RODATA|NOPTR, $32
 
-DATA constant123<>+0(SB)/8, $0x0000804000008040
-DATA constant123<>+8(SB)/8, $0x0000804000008040
-DATA constant123<>+16(SB)/8, $0x0000804000008040
-DATA constant123<>+24(SB)/8, $0x0000804000008040
+DATA constant123<>+0(SB)/8, $0x0000008000000080
+DATA constant123<>+8(SB)/8, $0x0000008000000080
+DATA constant123<>+16(SB)/8, $0x0000008000000080
+DATA constant123<>+24(SB)/8, $0x0000008000000080
 GLOBL constant123<>(SB), RODATA|NOPTR, $32
 
-DATA constant124<>+0(SB)/8, $0x0080400000804000
-DATA constant124<>+8(SB)/8, $0x0080400000804000
-DATA constant124<>+16(SB)/8, $0x0080400000804000
-DATA constant124<>+24(SB)/8, $0x0080400000804000
+DATA constant124<>+0(SB)/8, $0x0000804000008040
+DATA constant124<>+8(SB)/8, $0x0000804000008040
+DATA constant124<>+16(SB)/8, $0x0000804000008040
+DATA constant124<>+24(SB)/8, $0x0000804000008040
 GLOBL constant124<>(SB), RODATA|NOPTR, $32
 
-DATA constant125<>+0(SB)/8, $0x8040000080400000
-DATA constant125<>+8(SB)/8, $0x8040000080400000
-DATA constant125<>+16(SB)/8, $0x8040000080400000
-DATA constant125<>+24(SB)/8, $0x8040000080400000
+DATA constant125<>+0(SB)/8, $0x0080400000804000
+DATA constant125<>+8(SB)/8, $0x0080400000804000
+DATA constant125<>+16(SB)/8, $0x0080400000804000
+DATA constant125<>+24(SB)/8, $0x0080400000804000
 GLOBL constant125<>(SB), RODATA|NOPTR, $32
 
-DATA constant126<>+0(SB)/8, $0x0008000000080000
-DATA constant126<>+8(SB)/8, $0x0008000000080000
-DATA constant126<>+16(SB)/8, $0x0008000000080000
-DATA constant126<>+24(SB)/8, $0x0008000000080000
+DATA constant126<>+0(SB)/8, $0x8040000080400000
+DATA constant126<>+8(SB)/8, $0x8040000080400000
+DATA constant126<>+16(SB)/8, $0x8040000080400000
+DATA constant126<>+24(SB)/8, $0x8040000080400000
 GLOBL constant126<>(SB), RODATA|NOPTR, $32
 
-DATA constant127<>+0(SB)/8, $0x2000000020000000
-DATA constant127<>+8(SB)/8, $0x2000000020000000
-DATA constant127<>+16(SB)/8, $0x2000000020000000
-DATA constant127<>+24(SB)/8, $0x2000000020000000
+DATA constant127<>+0(SB)/8, $0x0008000000080000
+DATA constant127<>+8(SB)/8, $0x0008000000080000
+DATA constant127<>+16(SB)/8, $0x0008000000080000
+DATA constant127<>+24(SB)/8, $0x0008000000080000
 GLOBL constant127<>(SB), RODATA|NOPTR, $32
 
-DATA constant128<>+0(SB)/8, $0x1000000010000000
-DATA constant128<>+8(SB)/8, $0x1000000010000000
-DATA constant128<>+16(SB)/8, $0x1000000010000000
-DATA constant128<>+24(SB)/8, $0x1000000010000000
+DATA constant128<>+0(SB)/8, $0x2000000020000000
+DATA constant128<>+8(SB)/8, $0x2000000020000000
+DATA constant128<>+16(SB)/8, $0x2000000020000000
+DATA constant128<>+24(SB)/8, $0x2000000020000000
 GLOBL constant128<>(SB), RODATA|NOPTR, $32
+
+DATA constant129<>+0(SB)/8, $0x1000000010000000
+DATA constant129<>+8(SB)/8, $0x1000000010000000
+DATA constant129<>+16(SB)/8, $0x1000000010000000
+DATA constant129<>+24(SB)/8, $0x1000000010000000
+GLOBL constant129<>(SB), RODATA|NOPTR, $32
 
 // func storedTQ31SAVX2(sums *[32]float32, rows []byte, book *byte, x []byte, scratch []byte, ahead []byte, far bool)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·storedTQ31SAVX2(SB), NOSPLIT, $0-113
 	MOVQ           scratch_base+64(FP), AX
-	VMOVUPS        constant54<>+0(SB), Y0
-	VMOVUPS        constant57<>+0(SB), Y1
+	VMOVUPS        constant55<>+0(SB), Y0
+	VMOVUPS        constant58<>+0(SB), Y1
 	MOVQ           rows_len+16(FP), CX
 	MOVQ           book+32(FP), DX
 	VBROADCASTI128 (DX), Y2
 	VBROADCASTSS   16(DX), Y3
 	VMOVUPS        constant45<>+0(SB), Y4
-	VXORPS         constant53<>+0(SB), Y2, Y2
+	VXORPS         constant54<>+0(SB), Y2, Y2
 	MOVQ           rows_len+16(FP), DX
 	MOVQ           rows_base+8(FP), SI
 	SHRQ           $0x05, DX
@@ -60658,176 +60742,176 @@ l3:
 	VMOVUPS     128(AX)(R8*4), Y7
 	VXORPS      Y8, Y8, Y8
 	VPSRLD      $0x1a, Y7, Y6
-	VANDPS      constant92<>+0(SB), Y6, Y6
+	VANDPS      constant93<>+0(SB), Y6, Y6
 	VORPS       Y6, Y8, Y8
 	VPSRLD      $0x18, Y7, Y6
-	VANDPS      constant93<>+0(SB), Y6, Y6
+	VANDPS      constant94<>+0(SB), Y6, Y6
 	VORPS       Y6, Y8, Y8
 	VXORPS      Y9, Y9, Y9
 	VPSRLD      $0x15, Y7, Y6
-	VANDPS      constant94<>+0(SB), Y6, Y6
-	VORPS       Y6, Y9, Y9
-	VPSRLD      $0x14, Y7, Y6
-	VANDPS      constant58<>+0(SB), Y6, Y6
-	VORPS       Y6, Y9, Y9
-	VPSRLD      $0x12, Y7, Y6
 	VANDPS      constant95<>+0(SB), Y6, Y6
 	VORPS       Y6, Y9, Y9
-	VPSRLD      $0x04, Y7, Y6
+	VPSRLD      $0x14, Y7, Y6
+	VANDPS      constant59<>+0(SB), Y6, Y6
+	VORPS       Y6, Y9, Y9
+	VPSRLD      $0x12, Y7, Y6
 	VANDPS      constant96<>+0(SB), Y6, Y6
-	VORPS       Y6, Y8, Y8
-	VPSRLD      $0x02, Y7, Y6
+	VORPS       Y6, Y9, Y9
+	VPSRLD      $0x04, Y7, Y6
 	VANDPS      constant97<>+0(SB), Y6, Y6
 	VORPS       Y6, Y8, Y8
-	VPSRLD      $0x01, Y7, Y6
+	VPSRLD      $0x02, Y7, Y6
 	VANDPS      constant98<>+0(SB), Y6, Y6
-	VORPS       Y6, Y9, Y9
-	VPSLLD      $0x00, Y7, Y6
+	VORPS       Y6, Y8, Y8
+	VPSRLD      $0x01, Y7, Y6
 	VANDPS      constant99<>+0(SB), Y6, Y6
 	VORPS       Y6, Y9, Y9
 	VPSLLD      $0x00, Y7, Y6
 	VANDPS      constant100<>+0(SB), Y6, Y6
+	VORPS       Y6, Y9, Y9
+	VPSLLD      $0x00, Y7, Y6
+	VANDPS      constant101<>+0(SB), Y6, Y6
 	VORPS       Y6, Y8, Y8
 	VPSLLD      $0x01, Y7, Y6
-	VANDPS      constant101<>+0(SB), Y6, Y6
-	VORPS       Y6, Y9, Y9
-	VPSLLD      $0x02, Y7, Y6
 	VANDPS      constant102<>+0(SB), Y6, Y6
 	VORPS       Y6, Y9, Y9
 	VPSLLD      $0x02, Y7, Y6
 	VANDPS      constant103<>+0(SB), Y6, Y6
+	VORPS       Y6, Y9, Y9
+	VPSLLD      $0x02, Y7, Y6
+	VANDPS      constant104<>+0(SB), Y6, Y6
 	VORPS       Y6, Y8, Y8
 	VPSLLD      $0x03, Y7, Y6
-	VANDPS      constant104<>+0(SB), Y6, Y6
-	VORPS       Y6, Y9, Y9
-	VPSLLD      $0x04, Y7, Y6
 	VANDPS      constant105<>+0(SB), Y6, Y6
 	VORPS       Y6, Y9, Y9
 	VPSLLD      $0x04, Y7, Y6
 	VANDPS      constant106<>+0(SB), Y6, Y6
+	VORPS       Y6, Y9, Y9
+	VPSLLD      $0x04, Y7, Y6
+	VANDPS      constant107<>+0(SB), Y6, Y6
 	VORPS       Y6, Y8, Y8
 	VPSLLD      $0x05, Y7, Y6
-	VANDPS      constant107<>+0(SB), Y6, Y6
+	VANDPS      constant108<>+0(SB), Y6, Y6
 	VORPS       Y6, Y9, Y9
 	VPSLLD      $0x06, Y7, Y6
-	VANDPS      constant108<>+0(SB), Y6, Y6
+	VANDPS      constant109<>+0(SB), Y6, Y6
 	VORPS       Y6, Y9, Y9
 	VMOVUPS     256(AX)(R8*4), Y10
 	VXORPS      Y11, Y11, Y11
 	VPSRLD      $0x11, Y10, Y6
-	VANDPS      constant98<>+0(SB), Y6, Y6
-	VORPS       Y6, Y11, Y11
-	VPSRLD      $0x10, Y10, Y6
 	VANDPS      constant99<>+0(SB), Y6, Y6
 	VORPS       Y6, Y11, Y11
 	VPSRLD      $0x10, Y10, Y6
-	VANDPS      constant59<>+0(SB), Y6, Y6
+	VANDPS      constant100<>+0(SB), Y6, Y6
+	VORPS       Y6, Y11, Y11
+	VPSRLD      $0x10, Y10, Y6
+	VANDPS      constant60<>+0(SB), Y6, Y6
 	VORPS       Y6, Y8, Y8
 	VPSRLD      $0x0f, Y10, Y6
-	VANDPS      constant101<>+0(SB), Y6, Y6
-	VORPS       Y6, Y11, Y11
-	VPSRLD      $0x0e, Y10, Y6
 	VANDPS      constant102<>+0(SB), Y6, Y6
 	VORPS       Y6, Y11, Y11
 	VPSRLD      $0x0e, Y10, Y6
-	VANDPS      constant109<>+0(SB), Y6, Y6
+	VANDPS      constant103<>+0(SB), Y6, Y6
+	VORPS       Y6, Y11, Y11
+	VPSRLD      $0x0e, Y10, Y6
+	VANDPS      constant110<>+0(SB), Y6, Y6
 	VORPS       Y6, Y8, Y8
 	VPSRLD      $0x0d, Y10, Y6
-	VANDPS      constant110<>+0(SB), Y6, Y6
-	VORPS       Y6, Y11, Y11
-	VPSRLD      $0x0c, Y10, Y6
-	VANDPS      constant105<>+0(SB), Y6, Y6
-	VORPS       Y6, Y11, Y11
-	VPSRLD      $0x0c, Y10, Y6
 	VANDPS      constant111<>+0(SB), Y6, Y6
-	VORPS       Y6, Y8, Y8
-	VPSRLD      $0x0a, Y10, Y6
+	VORPS       Y6, Y11, Y11
+	VPSRLD      $0x0c, Y10, Y6
+	VANDPS      constant106<>+0(SB), Y6, Y6
+	VORPS       Y6, Y11, Y11
+	VPSRLD      $0x0c, Y10, Y6
 	VANDPS      constant112<>+0(SB), Y6, Y6
 	VORPS       Y6, Y8, Y8
-	VPSLLD      $0x08, Y10, Y6
+	VPSRLD      $0x0a, Y10, Y6
 	VANDPS      constant113<>+0(SB), Y6, Y6
 	VORPS       Y6, Y8, Y8
-	VPSLLD      $0x0a, Y10, Y6
+	VPSLLD      $0x08, Y10, Y6
 	VANDPS      constant114<>+0(SB), Y6, Y6
 	VORPS       Y6, Y8, Y8
-	VPSLLD      $0x0c, Y10, Y6
+	VPSLLD      $0x0a, Y10, Y6
 	VANDPS      constant115<>+0(SB), Y6, Y6
 	VORPS       Y6, Y8, Y8
-	VPSLLD      $0x0d, Y10, Y6
+	VPSLLD      $0x0c, Y10, Y6
 	VANDPS      constant116<>+0(SB), Y6, Y6
+	VORPS       Y6, Y8, Y8
+	VPSLLD      $0x0d, Y10, Y6
+	VANDPS      constant117<>+0(SB), Y6, Y6
 	VORPS       Y6, Y9, Y9
 	VPSLLD      $0x0e, Y10, Y6
-	VANDPS      constant117<>+0(SB), Y6, Y6
+	VANDPS      constant118<>+0(SB), Y6, Y6
 	VORPS       Y6, Y8, Y8
 	VPSLLD      $0x0f, Y10, Y6
-	VANDPS      constant118<>+0(SB), Y6, Y6
-	VORPS       Y6, Y9, Y9
-	VPSLLD      $0x10, Y10, Y6
 	VANDPS      constant119<>+0(SB), Y6, Y6
 	VORPS       Y6, Y9, Y9
-	VPSLLD      $0x11, Y10, Y6
+	VPSLLD      $0x10, Y10, Y6
 	VANDPS      constant120<>+0(SB), Y6, Y6
 	VORPS       Y6, Y9, Y9
-	VPSLLD      $0x12, Y10, Y6
+	VPSLLD      $0x11, Y10, Y6
 	VANDPS      constant121<>+0(SB), Y6, Y6
+	VORPS       Y6, Y9, Y9
+	VPSLLD      $0x12, Y10, Y6
+	VANDPS      constant122<>+0(SB), Y6, Y6
 	VORPS       Y6, Y9, Y9
 	VMOVUPS     384(AX)(R8*4), Y12
 	VPSRLD      $0x06, Y12, Y6
-	VANDPS      constant122<>+0(SB), Y6, Y6
-	VORPS       Y6, Y8, Y8
-	VPSRLD      $0x05, Y12, Y6
-	VANDPS      constant94<>+0(SB), Y6, Y6
-	VORPS       Y6, Y11, Y11
-	VPSRLD      $0x04, Y12, Y6
-	VANDPS      constant58<>+0(SB), Y6, Y6
-	VORPS       Y6, Y11, Y11
-	VPSRLD      $0x04, Y12, Y6
 	VANDPS      constant123<>+0(SB), Y6, Y6
 	VORPS       Y6, Y8, Y8
-	VPSRLD      $0x03, Y12, Y6
-	VANDPS      constant116<>+0(SB), Y6, Y6
-	VORPS       Y6, Y11, Y11
-	VPSRLD      $0x02, Y12, Y6
+	VPSRLD      $0x05, Y12, Y6
 	VANDPS      constant95<>+0(SB), Y6, Y6
 	VORPS       Y6, Y11, Y11
-	VPSRLD      $0x02, Y12, Y6
+	VPSRLD      $0x04, Y12, Y6
+	VANDPS      constant59<>+0(SB), Y6, Y6
+	VORPS       Y6, Y11, Y11
+	VPSRLD      $0x04, Y12, Y6
 	VANDPS      constant124<>+0(SB), Y6, Y6
 	VORPS       Y6, Y8, Y8
-	VPSRLD      $0x01, Y12, Y6
-	VANDPS      constant118<>+0(SB), Y6, Y6
+	VPSRLD      $0x03, Y12, Y6
+	VANDPS      constant117<>+0(SB), Y6, Y6
 	VORPS       Y6, Y11, Y11
-	VPSLLD      $0x00, Y12, Y6
+	VPSRLD      $0x02, Y12, Y6
+	VANDPS      constant96<>+0(SB), Y6, Y6
+	VORPS       Y6, Y11, Y11
+	VPSRLD      $0x02, Y12, Y6
+	VANDPS      constant125<>+0(SB), Y6, Y6
+	VORPS       Y6, Y8, Y8
+	VPSRLD      $0x01, Y12, Y6
 	VANDPS      constant119<>+0(SB), Y6, Y6
 	VORPS       Y6, Y11, Y11
 	VPSLLD      $0x00, Y12, Y6
-	VANDPS      constant125<>+0(SB), Y6, Y6
-	VORPS       Y6, Y8, Y8
-	VPSLLD      $0x01, Y12, Y6
 	VANDPS      constant120<>+0(SB), Y6, Y6
 	VORPS       Y6, Y11, Y11
-	VPSLLD      $0x02, Y12, Y6
+	VPSLLD      $0x00, Y12, Y6
+	VANDPS      constant126<>+0(SB), Y6, Y6
+	VORPS       Y6, Y8, Y8
+	VPSLLD      $0x01, Y12, Y6
 	VANDPS      constant121<>+0(SB), Y6, Y6
+	VORPS       Y6, Y11, Y11
+	VPSLLD      $0x02, Y12, Y6
+	VANDPS      constant122<>+0(SB), Y6, Y6
 	VORPS       Y6, Y11, Y11
 	VPSLLD      $0x02, Y12, Y6
 	VANDPS      constant15<>+0(SB), Y6, Y6
 	VORPS       Y6, Y8, Y8
 	VPSLLD      $0x13, Y12, Y6
-	VANDPS      constant126<>+0(SB), Y6, Y6
+	VANDPS      constant127<>+0(SB), Y6, Y6
 	VORPS       Y6, Y11, Y11
 	VPSLLD      $0x14, Y12, Y6
-	VANDPS      constant91<>+0(SB), Y6, Y6
+	VANDPS      constant92<>+0(SB), Y6, Y6
 	VORPS       Y6, Y8, Y8
 	VPSLLD      $0x15, Y12, Y6
-	VANDPS      constant107<>+0(SB), Y6, Y6
-	VORPS       Y6, Y11, Y11
-	VPSLLD      $0x16, Y12, Y6
 	VANDPS      constant108<>+0(SB), Y6, Y6
 	VORPS       Y6, Y11, Y11
 	VPSLLD      $0x16, Y12, Y6
-	VANDPS      constant127<>+0(SB), Y6, Y6
+	VANDPS      constant109<>+0(SB), Y6, Y6
+	VORPS       Y6, Y11, Y11
+	VPSLLD      $0x16, Y12, Y6
+	VANDPS      constant128<>+0(SB), Y6, Y6
 	VORPS       Y6, Y8, Y8
 	VPSLLD      $0x18, Y12, Y6
-	VANDPS      constant128<>+0(SB), Y6, Y6
+	VANDPS      constant129<>+0(SB), Y6, Y6
 	VORPS       Y6, Y8, Y8
 	VMOVUPS     Y9, 128(AX)(R8*4)
 	VMOVUPS     Y11, 256(AX)(R8*4)
@@ -60986,8 +61070,8 @@ l5:
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·vectorTQ31SAVX2(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant54<>+0(SB), Y0
-	VMOVUPS constant57<>+0(SB), Y1
+	VMOVUPS constant55<>+0(SB), Y0
+	VMOVUPS constant58<>+0(SB), Y1
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00000400
 	JGE     l1
@@ -60999,7 +61083,7 @@ l1:
 	VBROADCASTI128 (BX), Y2
 	VBROADCASTSS   16(BX), Y3
 	VMOVUPS        constant45<>+0(SB), Y4
-	VXORPS         constant53<>+0(SB), Y2, Y2
+	VXORPS         constant54<>+0(SB), Y2, Y2
 	MOVQ           sums+0(FP), BX
 	MOVQ           x_base+40(FP), SI
 	MOVQ           x_len+48(FP), DI
@@ -61267,8 +61351,8 @@ l3:
 // Requires: AVX, AVX2, F16C, MMX+
 TEXT ·unpackTQ31SAVX2(SB), NOSPLIT, $0-56
 	MOVQ           weights_base+24(FP), AX
-	VMOVUPS        constant54<>+0(SB), Y0
-	VMOVUPS        constant57<>+0(SB), Y1
+	VMOVUPS        constant55<>+0(SB), Y0
+	VMOVUPS        constant58<>+0(SB), Y1
 	MOVQ           tiles_base+0(FP), CX
 	MOVQ           book+48(FP), DX
 	VBROADCASTI128 (DX), Y3
@@ -61374,12 +61458,12 @@ l2:
 // Requires: AVX, AVX2, F16C, MMX+
 TEXT ·expandTQ31SAVX2(SB), NOSPLIT, $0-48
 	MOVQ    weights_base+24(FP), AX
-	VMOVUPS constant54<>+0(SB), Y0
-	VMOVUPS constant57<>+0(SB), Y1
+	VMOVUPS constant55<>+0(SB), Y0
+	VMOVUPS constant58<>+0(SB), Y1
 	MOVQ    dst_base+0(FP), CX
 	MOVQ    dst_len+8(FP), DX
 	SHRQ    $0x0a, DX
-	VMOVUPS constant129<>+0(SB), Y2
+	VMOVUPS constant130<>+0(SB), Y2
 	CMPQ    DX, $0x01
 	JL      l2
 
@@ -61576,15 +61660,15 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA constant129<>+0(SB)/8, $0xbfa54c88bfff9357
-DATA constant129<>+8(SB)/8, $0xbe7d72bdbf3d86fd
-DATA constant129<>+16(SB)/8, $0x3f39a8263e6ba0e8
-DATA constant129<>+24(SB)/8, $0x3ffe95af3fa38538
-DATA constant129<>+32(SB)/8, $0x0000000000000000
-DATA constant129<>+40(SB)/8, $0x0000000000000000
-DATA constant129<>+48(SB)/8, $0x0000000000000000
-DATA constant129<>+56(SB)/8, $0x0000000000000000
-GLOBL constant129<>(SB), RODATA|NOPTR, $64
+DATA constant130<>+0(SB)/8, $0xbfa54c88bfff9357
+DATA constant130<>+8(SB)/8, $0xbe7d72bdbf3d86fd
+DATA constant130<>+16(SB)/8, $0x3f39a8263e6ba0e8
+DATA constant130<>+24(SB)/8, $0x3ffe95af3fa38538
+DATA constant130<>+32(SB)/8, $0x0000000000000000
+DATA constant130<>+40(SB)/8, $0x0000000000000000
+DATA constant130<>+48(SB)/8, $0x0000000000000000
+DATA constant130<>+56(SB)/8, $0x0000000000000000
+GLOBL constant130<>(SB), RODATA|NOPTR, $64
 
 // func packTQ41SAVX2(dst []byte, rows []byte, stride int, ahead []byte)
 // Requires: AVX, AVX2, MMX+
@@ -61672,7 +61756,7 @@ TEXT ·storedTQ41SAVX2(SB), NOSPLIT, $0-113
 	VBROADCASTI128 (DX), Y1
 	VBROADCASTSS   16(DX), Y2
 	VMOVUPS        constant45<>+0(SB), Y3
-	VXORPS         constant53<>+0(SB), Y1, Y1
+	VXORPS         constant54<>+0(SB), Y1, Y1
 	MOVQ           rows_len+16(FP), DX
 	MOVQ           rows_base+8(FP), SI
 	SHRQ           $0x05, DX
@@ -61866,7 +61950,7 @@ l1:
 	VBROADCASTI128 (BX), Y1
 	VBROADCASTSS   16(BX), Y2
 	VMOVUPS        constant45<>+0(SB), Y3
-	VXORPS         constant53<>+0(SB), Y1, Y1
+	VXORPS         constant54<>+0(SB), Y1, Y1
 	MOVQ           sums+0(FP), BX
 	MOVQ           x_base+40(FP), SI
 	MOVQ           x_len+48(FP), DI
@@ -62152,7 +62236,7 @@ l1:
 	VBROADCASTI128 (DX), Y1
 	VBROADCASTSS   16(DX), Y2
 	VMOVUPS        constant45<>+0(SB), Y3
-	VXORPS         constant53<>+0(SB), Y1, Y1
+	VXORPS         constant54<>+0(SB), Y1, Y1
 	XORQ           DX, DX
 	MOVQ           sums_len+8(FP), BX
 	SUBQ           DX, BX
@@ -63571,8 +63655,8 @@ TEXT ·expandTQ41SAVX2(SB), NOSPLIT, $0-48
 	MOVQ    dst_base+0(FP), CX
 	MOVQ    dst_len+8(FP), DX
 	SHRQ    $0x0a, DX
-	VMOVUPS constant130<>+0(SB), Y1
-	VMOVUPS constant130<>+32(SB), Y2
+	VMOVUPS constant131<>+0(SB), Y1
+	VMOVUPS constant131<>+32(SB), Y2
 	CMPQ    DX, $0x01
 	JL      l2
 
@@ -63832,15 +63916,15 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA constant130<>+0(SB)/8, $0xc0046ac6c02ee2c1
-DATA constant130<>+8(SB)/8, $0xbfa0cc2dbfcf1c22
-DATA constant130<>+16(SB)/8, $0xbf28215cbf713d32
-DATA constant130<>+24(SB)/8, $0xbe0379fbbec6ae3a
-DATA constant130<>+32(SB)/8, $0x3ec6ae3a3e0379fb
-DATA constant130<>+40(SB)/8, $0x3f713d323f28215c
-DATA constant130<>+48(SB)/8, $0x3fcf1c223fa0cc2d
-DATA constant130<>+56(SB)/8, $0x402ee2c140046ac6
-GLOBL constant130<>(SB), RODATA|NOPTR, $64
+DATA constant131<>+0(SB)/8, $0xc0046ac6c02ee2c1
+DATA constant131<>+8(SB)/8, $0xbfa0cc2dbfcf1c22
+DATA constant131<>+16(SB)/8, $0xbf28215cbf713d32
+DATA constant131<>+24(SB)/8, $0xbe0379fbbec6ae3a
+DATA constant131<>+32(SB)/8, $0x3ec6ae3a3e0379fb
+DATA constant131<>+40(SB)/8, $0x3f713d323f28215c
+DATA constant131<>+48(SB)/8, $0x3fcf1c223fa0cc2d
+DATA constant131<>+56(SB)/8, $0x402ee2c140046ac6
+GLOBL constant131<>(SB), RODATA|NOPTR, $64
 
 // func valuesQ80AVX2(dst []float32, rows []byte, rowBytes int, picked []uint16, count int, runs int)
 // Requires: AVX, AVX2, F16C, MMX+
@@ -65009,8 +65093,8 @@ l3:
 	PREFETCHT0   71(CX)(R10*1)
 	VPBROADCASTW (R9), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant131<>+0(SB), Y0, Y1
-	VMULPS       constant131<>+32(SB), Y0, Y2
+	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant132<>+32(SB), Y0, Y2
 	VPMOVZXBD    2(R9), Y6
 	VMOVAPS      Y6, Y4
 	VPERMPS      Y1, Y4, Y3
@@ -65039,8 +65123,8 @@ l3:
 	VMOVUPS      Y3, -32(BX)
 	VPBROADCASTW 18(R9), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant131<>+0(SB), Y0, Y1
-	VMULPS       constant131<>+32(SB), Y0, Y2
+	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant132<>+32(SB), Y0, Y2
 	VPMOVZXBD    20(R9), Y6
 	VMOVAPS      Y6, Y4
 	VPERMPS      Y1, Y4, Y3
@@ -65069,8 +65153,8 @@ l3:
 	VMOVUPS      Y3, 4064(BX)
 	VPBROADCASTW 36(R9), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant131<>+0(SB), Y0, Y1
-	VMULPS       constant131<>+32(SB), Y0, Y2
+	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant132<>+32(SB), Y0, Y2
 	VPMOVZXBD    38(R9), Y6
 	VMOVAPS      Y6, Y4
 	VPERMPS      Y1, Y4, Y3
@@ -65099,8 +65183,8 @@ l3:
 	VMOVUPS      Y3, 8160(BX)
 	VPBROADCASTW 54(R9), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant131<>+0(SB), Y0, Y1
-	VMULPS       constant131<>+32(SB), Y0, Y2
+	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant132<>+32(SB), Y0, Y2
 	VPMOVZXBD    56(R9), Y6
 	VMOVAPS      Y6, Y4
 	VPERMPS      Y1, Y4, Y3
@@ -65162,8 +65246,8 @@ l7:
 	PREFETCHT0   17(CX)(R10*1)
 	VPBROADCASTW (R9), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant131<>+0(SB), Y0, Y1
-	VMULPS       constant131<>+32(SB), Y0, Y2
+	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant132<>+32(SB), Y0, Y2
 	VPMOVZXBD    2(R9), Y6
 	VMOVAPS      Y6, Y4
 	VPERMPS      Y1, Y4, Y3
@@ -65205,15 +65289,15 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA constant131<>+0(SB)/8, $0xc0e00000c1000000
-DATA constant131<>+8(SB)/8, $0xc0a00000c0c00000
-DATA constant131<>+16(SB)/8, $0xc0400000c0800000
-DATA constant131<>+24(SB)/8, $0xbf800000c0000000
-DATA constant131<>+32(SB)/8, $0x3f80000000000000
-DATA constant131<>+40(SB)/8, $0x4040000040000000
-DATA constant131<>+48(SB)/8, $0x40a0000040800000
-DATA constant131<>+56(SB)/8, $0x40e0000040c00000
-GLOBL constant131<>(SB), RODATA|NOPTR, $64
+DATA constant132<>+0(SB)/8, $0xc0e00000c1000000
+DATA constant132<>+8(SB)/8, $0xc0a00000c0c00000
+DATA constant132<>+16(SB)/8, $0xc0400000c0800000
+DATA constant132<>+24(SB)/8, $0xbf800000c0000000
+DATA constant132<>+32(SB)/8, $0x3f80000000000000
+DATA constant132<>+40(SB)/8, $0x4040000040000000
+DATA constant132<>+48(SB)/8, $0x40a0000040800000
+DATA constant132<>+56(SB)/8, $0x40e0000040c00000
+GLOBL constant132<>(SB), RODATA|NOPTR, $64
 
 // func weighQ40AVX2(sums []float32, sumStride int, weights []float32, weightStride int, queries int, rows []byte, rowBytes int, picked []uint16, count int, runs int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
@@ -65266,8 +65350,8 @@ l5:
 	PREFETCHT0   17(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant131<>+0(SB), Y0, Y1
-	VMULPS       constant131<>+32(SB), Y0, Y2
+	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant132<>+32(SB), Y0, Y2
 	VPMOVZXBD    2(R12), Y14
 	VPERMPS      Y1, Y14, Y13
 	VPERMPS      Y2, Y14, Y15
@@ -65347,8 +65431,8 @@ l7:
 	PREFETCHT0   35(DI)(R13*1)
 	VPBROADCASTW 18(R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant131<>+0(SB), Y0, Y1
-	VMULPS       constant131<>+32(SB), Y0, Y2
+	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant132<>+32(SB), Y0, Y2
 	VPMOVZXBD    20(R12), Y14
 	VPERMPS      Y1, Y14, Y13
 	VPERMPS      Y2, Y14, Y15
@@ -65428,8 +65512,8 @@ l9:
 	PREFETCHT0   53(DI)(R13*1)
 	VPBROADCASTW 36(R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant131<>+0(SB), Y0, Y1
-	VMULPS       constant131<>+32(SB), Y0, Y2
+	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant132<>+32(SB), Y0, Y2
 	VPMOVZXBD    38(R12), Y14
 	VPERMPS      Y1, Y14, Y13
 	VPERMPS      Y2, Y14, Y15
@@ -65509,8 +65593,8 @@ l11:
 	PREFETCHT0   71(DI)(R13*1)
 	VPBROADCASTW 54(R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant131<>+0(SB), Y0, Y1
-	VMULPS       constant131<>+32(SB), Y0, Y2
+	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant132<>+32(SB), Y0, Y2
 	VPMOVZXBD    56(R12), Y14
 	VPERMPS      Y1, Y14, Y13
 	VPERMPS      Y2, Y14, Y15
@@ -65601,8 +65685,8 @@ l15:
 	PREFETCHT0   17(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant131<>+0(SB), Y0, Y1
-	VMULPS       constant131<>+32(SB), Y0, Y2
+	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant132<>+32(SB), Y0, Y2
 	VPMOVZXBD    2(R12), Y14
 	VPERMPS      Y1, Y14, Y13
 	VPERMPS      Y2, Y14, Y15
@@ -65682,8 +65766,8 @@ l17:
 	PREFETCHT0   35(DI)(R13*1)
 	VPBROADCASTW 18(R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant131<>+0(SB), Y0, Y1
-	VMULPS       constant131<>+32(SB), Y0, Y2
+	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant132<>+32(SB), Y0, Y2
 	VPMOVZXBD    20(R12), Y14
 	VPERMPS      Y1, Y14, Y13
 	VPERMPS      Y2, Y14, Y15
@@ -65774,8 +65858,8 @@ l21:
 	PREFETCHT0   17(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant131<>+0(SB), Y0, Y1
-	VMULPS       constant131<>+32(SB), Y0, Y2
+	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant132<>+32(SB), Y0, Y2
 	VPMOVZXBD    2(R12), Y14
 	VPERMPS      Y1, Y14, Y13
 	VPERMPS      Y2, Y14, Y15
@@ -65877,8 +65961,8 @@ l27:
 	PREFETCHT0   17(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant131<>+0(SB), Y0, Y1
-	VMULPS       constant131<>+32(SB), Y0, Y2
+	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant132<>+32(SB), Y0, Y2
 	VPMOVZXBD    2(R12), Y11
 	VMOVAPS      Y11, Y9
 	VPERMPS      Y1, Y9, Y8
@@ -65943,8 +66027,8 @@ l29:
 	PREFETCHT0   35(DI)(R13*1)
 	VPBROADCASTW 18(R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant131<>+0(SB), Y0, Y1
-	VMULPS       constant131<>+32(SB), Y0, Y2
+	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant132<>+32(SB), Y0, Y2
 	VPMOVZXBD    20(R12), Y11
 	VMOVAPS      Y11, Y9
 	VPERMPS      Y1, Y9, Y8
@@ -66009,8 +66093,8 @@ l31:
 	PREFETCHT0   53(DI)(R13*1)
 	VPBROADCASTW 36(R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant131<>+0(SB), Y0, Y1
-	VMULPS       constant131<>+32(SB), Y0, Y2
+	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant132<>+32(SB), Y0, Y2
 	VPMOVZXBD    38(R12), Y11
 	VMOVAPS      Y11, Y9
 	VPERMPS      Y1, Y9, Y8
@@ -66075,8 +66159,8 @@ l33:
 	PREFETCHT0   71(DI)(R13*1)
 	VPBROADCASTW 54(R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant131<>+0(SB), Y0, Y1
-	VMULPS       constant131<>+32(SB), Y0, Y2
+	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant132<>+32(SB), Y0, Y2
 	VPMOVZXBD    56(R12), Y11
 	VMOVAPS      Y11, Y9
 	VPERMPS      Y1, Y9, Y8
@@ -66152,8 +66236,8 @@ l37:
 	PREFETCHT0   17(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant131<>+0(SB), Y0, Y1
-	VMULPS       constant131<>+32(SB), Y0, Y2
+	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant132<>+32(SB), Y0, Y2
 	VPMOVZXBD    2(R12), Y11
 	VMOVAPS      Y11, Y9
 	VPERMPS      Y1, Y9, Y8
@@ -66218,8 +66302,8 @@ l39:
 	PREFETCHT0   35(DI)(R13*1)
 	VPBROADCASTW 18(R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant131<>+0(SB), Y0, Y1
-	VMULPS       constant131<>+32(SB), Y0, Y2
+	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant132<>+32(SB), Y0, Y2
 	VPMOVZXBD    20(R12), Y11
 	VMOVAPS      Y11, Y9
 	VPERMPS      Y1, Y9, Y8
@@ -66295,8 +66379,8 @@ l43:
 	PREFETCHT0   17(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant131<>+0(SB), Y0, Y1
-	VMULPS       constant131<>+32(SB), Y0, Y2
+	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant132<>+32(SB), Y0, Y2
 	VPMOVZXBD    2(R12), Y11
 	VMOVAPS      Y11, Y9
 	VPERMPS      Y1, Y9, Y8
@@ -66382,7 +66466,7 @@ l3:
 	PREFETCHT0   33(CX)(R10*1)
 	VPBROADCASTW (R9), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant133<>+0(SB), Y0, Y1
 	VPMOVZXBD    2(R9), Y5
 	VMOVAPS      Y5, Y3
 	VPERMPS      Y1, Y3, Y2
@@ -66450,15 +66534,15 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA constant132<>+0(SB)/8, $0xbd23d0c0be08aa43
-DATA constant132<>+8(SB)/8, $0x3e08aa433d23d0c0
-DATA constant132<>+16(SB)/8, $0xbd23d0c0be08aa43
-DATA constant132<>+24(SB)/8, $0x3e08aa433d23d0c0
-DATA constant132<>+32(SB)/8, $0xbd23d0c0be08aa43
-DATA constant132<>+40(SB)/8, $0x3e08aa433d23d0c0
-DATA constant132<>+48(SB)/8, $0xbd23d0c0be08aa43
-DATA constant132<>+56(SB)/8, $0x3e08aa433d23d0c0
-GLOBL constant132<>(SB), RODATA|NOPTR, $64
+DATA constant133<>+0(SB)/8, $0xbd23d0c0be08aa43
+DATA constant133<>+8(SB)/8, $0x3e08aa433d23d0c0
+DATA constant133<>+16(SB)/8, $0xbd23d0c0be08aa43
+DATA constant133<>+24(SB)/8, $0x3e08aa433d23d0c0
+DATA constant133<>+32(SB)/8, $0xbd23d0c0be08aa43
+DATA constant133<>+40(SB)/8, $0x3e08aa433d23d0c0
+DATA constant133<>+48(SB)/8, $0xbd23d0c0be08aa43
+DATA constant133<>+56(SB)/8, $0x3e08aa433d23d0c0
+GLOBL constant133<>(SB), RODATA|NOPTR, $64
 
 // func weighTurbo2AVX2(sums []float32, sumStride int, weights []float32, weightStride int, queries int, rows []byte, rowBytes int, picked []uint16, count int, runs int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
@@ -66511,7 +66595,7 @@ l5:
 	PREFETCHT0   7(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant133<>+0(SB), Y0, Y1
 	VPMOVZXBD    2(R12), Y15
 	VMOVAPS      Y15, Y13
 	VPERMPS      Y1, Y13, Y12
@@ -66578,7 +66662,7 @@ l7:
 	PREFETCHT0   16(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant133<>+0(SB), Y0, Y1
 	VPMOVZXBD    2(R12), Y15
 	VPSRLD       $0x02, Y15, Y13
 	VPERMPS      Y1, Y13, Y12
@@ -66648,7 +66732,7 @@ l9:
 	PREFETCHT0   24(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant133<>+0(SB), Y0, Y1
 	VPMOVZXBD    2(R12), Y15
 	VPSRLD       $0x04, Y15, Y13
 	VPERMPS      Y1, Y13, Y12
@@ -66718,7 +66802,7 @@ l11:
 	PREFETCHT0   33(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant133<>+0(SB), Y0, Y1
 	VPMOVZXBD    2(R12), Y15
 	VPSRLD       $0x06, Y15, Y13
 	VPERMPS      Y1, Y13, Y12
@@ -66810,7 +66894,7 @@ l17:
 	PREFETCHT0   7(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant133<>+0(SB), Y0, Y1
 	VPMOVZXBD    2(R12), Y10
 	VMOVAPS      Y10, Y8
 	VPERMPS      Y1, Y8, Y7
@@ -66865,7 +66949,7 @@ l19:
 	PREFETCHT0   16(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant133<>+0(SB), Y0, Y1
 	VPMOVZXBD    2(R12), Y10
 	VPSRLD       $0x02, Y10, Y8
 	VPERMPS      Y1, Y8, Y7
@@ -66920,7 +67004,7 @@ l21:
 	PREFETCHT0   24(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant133<>+0(SB), Y0, Y1
 	VPMOVZXBD    2(R12), Y10
 	VPSRLD       $0x04, Y10, Y8
 	VPERMPS      Y1, Y8, Y7
@@ -66975,7 +67059,7 @@ l23:
 	PREFETCHT0   33(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant132<>+0(SB), Y0, Y1
+	VMULPS       constant133<>+0(SB), Y0, Y1
 	VPMOVZXBD    2(R12), Y10
 	VPSRLD       $0x06, Y10, Y8
 	VPERMPS      Y1, Y8, Y7
@@ -67026,7 +67110,7 @@ l14:
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·vectorTurbo2AVX2(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant54<>+0(SB), Y0
+	VMOVUPS constant55<>+0(SB), Y0
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00000640
 	JGE     l1
@@ -67038,7 +67122,7 @@ l1:
 	VBROADCASTI128 (BX), Y1
 	VBROADCASTSS   16(BX), Y2
 	VMOVUPS        constant45<>+0(SB), Y3
-	VXORPS         constant53<>+0(SB), Y1, Y1
+	VXORPS         constant54<>+0(SB), Y1, Y1
 	MOVQ           sums+0(FP), BX
 	MOVQ           x_base+40(FP), SI
 	MOVQ           x_len+48(FP), DI
@@ -67706,7 +67790,7 @@ l3:
 // Requires: AVX, AVX2, F16C, MMX+
 TEXT ·unpackTurbo2AVX2(SB), NOSPLIT, $0-56
 	MOVQ           weights_base+24(FP), AX
-	VMOVUPS        constant54<>+0(SB), Y0
+	VMOVUPS        constant55<>+0(SB), Y0
 	MOVQ           tiles_base+0(FP), CX
 	MOVQ           book+48(FP), DX
 	VBROADCASTI128 (DX), Y2
@@ -67918,13 +68002,13 @@ l3:
 	PREFETCHT0   49(CX)(R10*1)
 	VPBROADCASTW (R9), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant133<>+0(SB), Y0, Y1
+	VMULPS       constant134<>+0(SB), Y0, Y1
 	VPMOVZXBD    2(R9), Y5
 	VMOVAPS      Y5, Y3
 	VPMOVZXBD    34(R9), Y6
 	VPSLLD       $0x02, Y6, Y4
-	VANDPS       constant99<>+0(SB), Y3, Y3
-	VANDPS       constant93<>+0(SB), Y4, Y4
+	VANDPS       constant100<>+0(SB), Y3, Y3
+	VANDPS       constant94<>+0(SB), Y4, Y4
 	VORPS        Y4, Y3, Y3
 	VPERMPS      Y1, Y3, Y2
 	VMOVUPS      Y2, -128(BX)
@@ -67932,108 +68016,108 @@ l3:
 	VMOVAPS      Y7, Y3
 	VPMOVZXBD    42(R9), Y8
 	VPSLLD       $0x02, Y8, Y4
-	VANDPS       constant99<>+0(SB), Y3, Y3
-	VANDPS       constant93<>+0(SB), Y4, Y4
+	VANDPS       constant100<>+0(SB), Y3, Y3
+	VANDPS       constant94<>+0(SB), Y4, Y4
 	VORPS        Y4, Y3, Y3
 	VPERMPS      Y1, Y3, Y2
 	VMOVUPS      Y2, -96(BX)
 	VPMOVZXBD    18(R9), Y9
 	VMOVAPS      Y9, Y3
 	VPSLLD       $0x01, Y6, Y4
-	VANDPS       constant99<>+0(SB), Y3, Y3
-	VANDPS       constant93<>+0(SB), Y4, Y4
+	VANDPS       constant100<>+0(SB), Y3, Y3
+	VANDPS       constant94<>+0(SB), Y4, Y4
 	VORPS        Y4, Y3, Y3
 	VPERMPS      Y1, Y3, Y2
 	VMOVUPS      Y2, -64(BX)
 	VPMOVZXBD    26(R9), Y10
 	VMOVAPS      Y10, Y3
 	VPSLLD       $0x01, Y8, Y4
-	VANDPS       constant99<>+0(SB), Y3, Y3
-	VANDPS       constant93<>+0(SB), Y4, Y4
+	VANDPS       constant100<>+0(SB), Y3, Y3
+	VANDPS       constant94<>+0(SB), Y4, Y4
 	VORPS        Y4, Y3, Y3
 	VPERMPS      Y1, Y3, Y2
 	VMOVUPS      Y2, -32(BX)
 	VPSRLD       $0x02, Y5, Y3
 	VMOVAPS      Y6, Y4
-	VANDPS       constant99<>+0(SB), Y3, Y3
-	VANDPS       constant93<>+0(SB), Y4, Y4
+	VANDPS       constant100<>+0(SB), Y3, Y3
+	VANDPS       constant94<>+0(SB), Y4, Y4
 	VORPS        Y4, Y3, Y3
 	VPERMPS      Y1, Y3, Y2
 	VMOVUPS      Y2, 3968(BX)
 	VPSRLD       $0x02, Y7, Y3
 	VMOVAPS      Y8, Y4
-	VANDPS       constant99<>+0(SB), Y3, Y3
-	VANDPS       constant93<>+0(SB), Y4, Y4
+	VANDPS       constant100<>+0(SB), Y3, Y3
+	VANDPS       constant94<>+0(SB), Y4, Y4
 	VORPS        Y4, Y3, Y3
 	VPERMPS      Y1, Y3, Y2
 	VMOVUPS      Y2, 4000(BX)
 	VPSRLD       $0x02, Y9, Y3
 	VPSRLD       $0x01, Y6, Y4
-	VANDPS       constant99<>+0(SB), Y3, Y3
-	VANDPS       constant93<>+0(SB), Y4, Y4
+	VANDPS       constant100<>+0(SB), Y3, Y3
+	VANDPS       constant94<>+0(SB), Y4, Y4
 	VORPS        Y4, Y3, Y3
 	VPERMPS      Y1, Y3, Y2
 	VMOVUPS      Y2, 4032(BX)
 	VPSRLD       $0x02, Y10, Y3
 	VPSRLD       $0x01, Y8, Y4
-	VANDPS       constant99<>+0(SB), Y3, Y3
-	VANDPS       constant93<>+0(SB), Y4, Y4
+	VANDPS       constant100<>+0(SB), Y3, Y3
+	VANDPS       constant94<>+0(SB), Y4, Y4
 	VORPS        Y4, Y3, Y3
 	VPERMPS      Y1, Y3, Y2
 	VMOVUPS      Y2, 4064(BX)
 	VPSRLD       $0x04, Y5, Y3
 	VPSRLD       $0x02, Y6, Y4
-	VANDPS       constant99<>+0(SB), Y3, Y3
-	VANDPS       constant93<>+0(SB), Y4, Y4
+	VANDPS       constant100<>+0(SB), Y3, Y3
+	VANDPS       constant94<>+0(SB), Y4, Y4
 	VORPS        Y4, Y3, Y3
 	VPERMPS      Y1, Y3, Y2
 	VMOVUPS      Y2, 8064(BX)
 	VPSRLD       $0x04, Y7, Y3
 	VPSRLD       $0x02, Y8, Y4
-	VANDPS       constant99<>+0(SB), Y3, Y3
-	VANDPS       constant93<>+0(SB), Y4, Y4
+	VANDPS       constant100<>+0(SB), Y3, Y3
+	VANDPS       constant94<>+0(SB), Y4, Y4
 	VORPS        Y4, Y3, Y3
 	VPERMPS      Y1, Y3, Y2
 	VMOVUPS      Y2, 8096(BX)
 	VPSRLD       $0x04, Y9, Y3
 	VPSRLD       $0x03, Y6, Y4
-	VANDPS       constant99<>+0(SB), Y3, Y3
-	VANDPS       constant93<>+0(SB), Y4, Y4
+	VANDPS       constant100<>+0(SB), Y3, Y3
+	VANDPS       constant94<>+0(SB), Y4, Y4
 	VORPS        Y4, Y3, Y3
 	VPERMPS      Y1, Y3, Y2
 	VMOVUPS      Y2, 8128(BX)
 	VPSRLD       $0x04, Y10, Y3
 	VPSRLD       $0x03, Y8, Y4
-	VANDPS       constant99<>+0(SB), Y3, Y3
-	VANDPS       constant93<>+0(SB), Y4, Y4
+	VANDPS       constant100<>+0(SB), Y3, Y3
+	VANDPS       constant94<>+0(SB), Y4, Y4
 	VORPS        Y4, Y3, Y3
 	VPERMPS      Y1, Y3, Y2
 	VMOVUPS      Y2, 8160(BX)
 	VPSRLD       $0x06, Y5, Y3
 	VPSRLD       $0x04, Y6, Y4
-	VANDPS       constant99<>+0(SB), Y3, Y3
-	VANDPS       constant93<>+0(SB), Y4, Y4
+	VANDPS       constant100<>+0(SB), Y3, Y3
+	VANDPS       constant94<>+0(SB), Y4, Y4
 	VORPS        Y4, Y3, Y3
 	VPERMPS      Y1, Y3, Y2
 	VMOVUPS      Y2, 12160(BX)
 	VPSRLD       $0x06, Y7, Y3
 	VPSRLD       $0x04, Y8, Y4
-	VANDPS       constant99<>+0(SB), Y3, Y3
-	VANDPS       constant93<>+0(SB), Y4, Y4
+	VANDPS       constant100<>+0(SB), Y3, Y3
+	VANDPS       constant94<>+0(SB), Y4, Y4
 	VORPS        Y4, Y3, Y3
 	VPERMPS      Y1, Y3, Y2
 	VMOVUPS      Y2, 12192(BX)
 	VPSRLD       $0x06, Y9, Y3
 	VPSRLD       $0x05, Y6, Y4
-	VANDPS       constant99<>+0(SB), Y3, Y3
-	VANDPS       constant93<>+0(SB), Y4, Y4
+	VANDPS       constant100<>+0(SB), Y3, Y3
+	VANDPS       constant94<>+0(SB), Y4, Y4
 	VORPS        Y4, Y3, Y3
 	VPERMPS      Y1, Y3, Y2
 	VMOVUPS      Y2, 12224(BX)
 	VPSRLD       $0x06, Y10, Y3
 	VPSRLD       $0x05, Y8, Y4
-	VANDPS       constant99<>+0(SB), Y3, Y3
-	VANDPS       constant93<>+0(SB), Y4, Y4
+	VANDPS       constant100<>+0(SB), Y3, Y3
+	VANDPS       constant94<>+0(SB), Y4, Y4
 	VORPS        Y4, Y3, Y3
 	VPERMPS      Y1, Y3, Y2
 	VMOVUPS      Y2, 12256(BX)
@@ -68052,15 +68136,15 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA constant133<>+0(SB)/8, $0xbdf34613be42c5a0
-DATA constant133<>+8(SB)/8, $0xbcb1769bbd88d9f9
-DATA constant133<>+16(SB)/8, $0x3d88d9f93cb1769b
-DATA constant133<>+24(SB)/8, $0x3e42c5a03df34613
-DATA constant133<>+32(SB)/8, $0xbdf34613be42c5a0
-DATA constant133<>+40(SB)/8, $0xbcb1769bbd88d9f9
-DATA constant133<>+48(SB)/8, $0x3d88d9f93cb1769b
-DATA constant133<>+56(SB)/8, $0x3e42c5a03df34613
-GLOBL constant133<>(SB), RODATA|NOPTR, $64
+DATA constant134<>+0(SB)/8, $0xbdf34613be42c5a0
+DATA constant134<>+8(SB)/8, $0xbcb1769bbd88d9f9
+DATA constant134<>+16(SB)/8, $0x3d88d9f93cb1769b
+DATA constant134<>+24(SB)/8, $0x3e42c5a03df34613
+DATA constant134<>+32(SB)/8, $0xbdf34613be42c5a0
+DATA constant134<>+40(SB)/8, $0xbcb1769bbd88d9f9
+DATA constant134<>+48(SB)/8, $0x3d88d9f93cb1769b
+DATA constant134<>+56(SB)/8, $0x3e42c5a03df34613
+GLOBL constant134<>(SB), RODATA|NOPTR, $64
 
 // func weighTurbo3AVX2(sums []float32, sumStride int, weights []float32, weightStride int, queries int, rows []byte, rowBytes int, picked []uint16, count int, runs int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
@@ -68113,13 +68197,13 @@ l5:
 	PREFETCHT0   11(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant133<>+0(SB), Y0, Y1
+	VMULPS       constant134<>+0(SB), Y0, Y1
 	VPMOVZXBD    2(R12), Y15
 	VMOVAPS      Y15, Y13
 	VPMOVZXBD    34(R12), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant99<>+0(SB), Y13, Y13
-	VANDPS       constant93<>+0(SB), Y14, Y14
+	VANDPS       constant100<>+0(SB), Y13, Y13
+	VANDPS       constant94<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPERMPS      Y1, Y13, Y12
 	VFMADD231PS  Y12, Y10, Y2
@@ -68127,8 +68211,8 @@ l5:
 	VPMOVZXBD    10(R12), Y13
 	VPMOVZXBD    42(R12), Y14
 	VPSLLD       $0x02, Y14, Y14
-	VANDPS       constant99<>+0(SB), Y13, Y13
-	VANDPS       constant93<>+0(SB), Y14, Y14
+	VANDPS       constant100<>+0(SB), Y13, Y13
+	VANDPS       constant94<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPERMPS      Y1, Y13, Y12
 	VFMADD231PS  Y12, Y10, Y3
@@ -68136,8 +68220,8 @@ l5:
 	VPMOVZXBD    18(R12), Y13
 	VPMOVZXBD    34(R12), Y14
 	VPSLLD       $0x01, Y14, Y14
-	VANDPS       constant99<>+0(SB), Y13, Y13
-	VANDPS       constant93<>+0(SB), Y14, Y14
+	VANDPS       constant100<>+0(SB), Y13, Y13
+	VANDPS       constant94<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPERMPS      Y1, Y13, Y12
 	VFMADD231PS  Y12, Y10, Y4
@@ -68145,8 +68229,8 @@ l5:
 	VPMOVZXBD    26(R12), Y13
 	VPMOVZXBD    42(R12), Y14
 	VPSLLD       $0x01, Y14, Y14
-	VANDPS       constant99<>+0(SB), Y13, Y13
-	VANDPS       constant93<>+0(SB), Y14, Y14
+	VANDPS       constant100<>+0(SB), Y13, Y13
+	VANDPS       constant94<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPERMPS      Y1, Y13, Y12
 	VFMADD231PS  Y12, Y10, Y5
@@ -68200,12 +68284,12 @@ l7:
 	PREFETCHT0   24(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant133<>+0(SB), Y0, Y1
+	VMULPS       constant134<>+0(SB), Y0, Y1
 	VPMOVZXBD    2(R12), Y15
 	VPSRLD       $0x02, Y15, Y13
 	VPMOVZXBD    34(R12), Y14
-	VANDPS       constant99<>+0(SB), Y13, Y13
-	VANDPS       constant93<>+0(SB), Y14, Y14
+	VANDPS       constant100<>+0(SB), Y13, Y13
+	VANDPS       constant94<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPERMPS      Y1, Y13, Y12
 	VFMADD231PS  Y12, Y10, Y2
@@ -68213,8 +68297,8 @@ l7:
 	VPMOVZXBD    10(R12), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VPMOVZXBD    42(R12), Y14
-	VANDPS       constant99<>+0(SB), Y13, Y13
-	VANDPS       constant93<>+0(SB), Y14, Y14
+	VANDPS       constant100<>+0(SB), Y13, Y13
+	VANDPS       constant94<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPERMPS      Y1, Y13, Y12
 	VFMADD231PS  Y12, Y10, Y3
@@ -68223,8 +68307,8 @@ l7:
 	VPSRLD       $0x02, Y13, Y13
 	VPMOVZXBD    34(R12), Y14
 	VPSRLD       $0x01, Y14, Y14
-	VANDPS       constant99<>+0(SB), Y13, Y13
-	VANDPS       constant93<>+0(SB), Y14, Y14
+	VANDPS       constant100<>+0(SB), Y13, Y13
+	VANDPS       constant94<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPERMPS      Y1, Y13, Y12
 	VFMADD231PS  Y12, Y10, Y4
@@ -68233,8 +68317,8 @@ l7:
 	VPSRLD       $0x02, Y13, Y13
 	VPMOVZXBD    42(R12), Y14
 	VPSRLD       $0x01, Y14, Y14
-	VANDPS       constant99<>+0(SB), Y13, Y13
-	VANDPS       constant93<>+0(SB), Y14, Y14
+	VANDPS       constant100<>+0(SB), Y13, Y13
+	VANDPS       constant94<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPERMPS      Y1, Y13, Y12
 	VFMADD231PS  Y12, Y10, Y5
@@ -68288,13 +68372,13 @@ l9:
 	PREFETCHT0   36(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant133<>+0(SB), Y0, Y1
+	VMULPS       constant134<>+0(SB), Y0, Y1
 	VPMOVZXBD    2(R12), Y15
 	VPSRLD       $0x04, Y15, Y13
 	VPMOVZXBD    34(R12), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant99<>+0(SB), Y13, Y13
-	VANDPS       constant93<>+0(SB), Y14, Y14
+	VANDPS       constant100<>+0(SB), Y13, Y13
+	VANDPS       constant94<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPERMPS      Y1, Y13, Y12
 	VFMADD231PS  Y12, Y10, Y2
@@ -68303,8 +68387,8 @@ l9:
 	VPSRLD       $0x04, Y13, Y13
 	VPMOVZXBD    42(R12), Y14
 	VPSRLD       $0x02, Y14, Y14
-	VANDPS       constant99<>+0(SB), Y13, Y13
-	VANDPS       constant93<>+0(SB), Y14, Y14
+	VANDPS       constant100<>+0(SB), Y13, Y13
+	VANDPS       constant94<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPERMPS      Y1, Y13, Y12
 	VFMADD231PS  Y12, Y10, Y3
@@ -68313,8 +68397,8 @@ l9:
 	VPSRLD       $0x04, Y13, Y13
 	VPMOVZXBD    34(R12), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VANDPS       constant99<>+0(SB), Y13, Y13
-	VANDPS       constant93<>+0(SB), Y14, Y14
+	VANDPS       constant100<>+0(SB), Y13, Y13
+	VANDPS       constant94<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPERMPS      Y1, Y13, Y12
 	VFMADD231PS  Y12, Y10, Y4
@@ -68323,8 +68407,8 @@ l9:
 	VPSRLD       $0x04, Y13, Y13
 	VPMOVZXBD    42(R12), Y14
 	VPSRLD       $0x03, Y14, Y14
-	VANDPS       constant99<>+0(SB), Y13, Y13
-	VANDPS       constant93<>+0(SB), Y14, Y14
+	VANDPS       constant100<>+0(SB), Y13, Y13
+	VANDPS       constant94<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPERMPS      Y1, Y13, Y12
 	VFMADD231PS  Y12, Y10, Y5
@@ -68378,13 +68462,13 @@ l11:
 	PREFETCHT0   49(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant133<>+0(SB), Y0, Y1
+	VMULPS       constant134<>+0(SB), Y0, Y1
 	VPMOVZXBD    2(R12), Y15
 	VPSRLD       $0x06, Y15, Y13
 	VPMOVZXBD    34(R12), Y14
 	VPSRLD       $0x04, Y14, Y14
-	VANDPS       constant99<>+0(SB), Y13, Y13
-	VANDPS       constant93<>+0(SB), Y14, Y14
+	VANDPS       constant100<>+0(SB), Y13, Y13
+	VANDPS       constant94<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPERMPS      Y1, Y13, Y12
 	VFMADD231PS  Y12, Y10, Y2
@@ -68393,8 +68477,8 @@ l11:
 	VPSRLD       $0x06, Y13, Y13
 	VPMOVZXBD    42(R12), Y14
 	VPSRLD       $0x04, Y14, Y14
-	VANDPS       constant99<>+0(SB), Y13, Y13
-	VANDPS       constant93<>+0(SB), Y14, Y14
+	VANDPS       constant100<>+0(SB), Y13, Y13
+	VANDPS       constant94<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPERMPS      Y1, Y13, Y12
 	VFMADD231PS  Y12, Y10, Y3
@@ -68403,8 +68487,8 @@ l11:
 	VPSRLD       $0x06, Y13, Y13
 	VPMOVZXBD    34(R12), Y14
 	VPSRLD       $0x05, Y14, Y14
-	VANDPS       constant99<>+0(SB), Y13, Y13
-	VANDPS       constant93<>+0(SB), Y14, Y14
+	VANDPS       constant100<>+0(SB), Y13, Y13
+	VANDPS       constant94<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPERMPS      Y1, Y13, Y12
 	VFMADD231PS  Y12, Y10, Y4
@@ -68413,8 +68497,8 @@ l11:
 	VPSRLD       $0x06, Y13, Y13
 	VPMOVZXBD    42(R12), Y14
 	VPSRLD       $0x05, Y14, Y14
-	VANDPS       constant99<>+0(SB), Y13, Y13
-	VANDPS       constant93<>+0(SB), Y14, Y14
+	VANDPS       constant100<>+0(SB), Y13, Y13
+	VANDPS       constant94<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
 	VPERMPS      Y1, Y13, Y12
 	VFMADD231PS  Y12, Y10, Y5
@@ -68490,13 +68574,13 @@ l17:
 	PREFETCHT0   11(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant133<>+0(SB), Y0, Y1
+	VMULPS       constant134<>+0(SB), Y0, Y1
 	VPMOVZXBD    2(R12), Y10
 	VMOVAPS      Y10, Y8
 	VPMOVZXBD    34(R12), Y11
 	VPSLLD       $0x02, Y11, Y9
-	VANDPS       constant99<>+0(SB), Y8, Y8
-	VANDPS       constant93<>+0(SB), Y9, Y9
+	VANDPS       constant100<>+0(SB), Y8, Y8
+	VANDPS       constant94<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VPERMPS      Y1, Y8, Y7
 	VFMADD231PS  Y7, Y6, Y2
@@ -68504,24 +68588,24 @@ l17:
 	VMOVAPS      Y12, Y8
 	VPMOVZXBD    42(R12), Y13
 	VPSLLD       $0x02, Y13, Y9
-	VANDPS       constant99<>+0(SB), Y8, Y8
-	VANDPS       constant93<>+0(SB), Y9, Y9
+	VANDPS       constant100<>+0(SB), Y8, Y8
+	VANDPS       constant94<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VPERMPS      Y1, Y8, Y7
 	VFMADD231PS  Y7, Y6, Y3
 	VPMOVZXBD    18(R12), Y14
 	VMOVAPS      Y14, Y8
 	VPSLLD       $0x01, Y11, Y9
-	VANDPS       constant99<>+0(SB), Y8, Y8
-	VANDPS       constant93<>+0(SB), Y9, Y9
+	VANDPS       constant100<>+0(SB), Y8, Y8
+	VANDPS       constant94<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VPERMPS      Y1, Y8, Y7
 	VFMADD231PS  Y7, Y6, Y4
 	VPMOVZXBD    26(R12), Y15
 	VMOVAPS      Y15, Y8
 	VPSLLD       $0x01, Y13, Y9
-	VANDPS       constant99<>+0(SB), Y8, Y8
-	VANDPS       constant93<>+0(SB), Y9, Y9
+	VANDPS       constant100<>+0(SB), Y8, Y8
+	VANDPS       constant94<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VPERMPS      Y1, Y8, Y7
 	VFMADD231PS  Y7, Y6, Y5
@@ -68563,13 +68647,13 @@ l19:
 	PREFETCHT0   24(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant133<>+0(SB), Y0, Y1
+	VMULPS       constant134<>+0(SB), Y0, Y1
 	VPMOVZXBD    2(R12), Y10
 	VPSRLD       $0x02, Y10, Y8
 	VPMOVZXBD    34(R12), Y11
 	VMOVAPS      Y11, Y9
-	VANDPS       constant99<>+0(SB), Y8, Y8
-	VANDPS       constant93<>+0(SB), Y9, Y9
+	VANDPS       constant100<>+0(SB), Y8, Y8
+	VANDPS       constant94<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VPERMPS      Y1, Y8, Y7
 	VFMADD231PS  Y7, Y6, Y2
@@ -68577,24 +68661,24 @@ l19:
 	VPSRLD       $0x02, Y12, Y8
 	VPMOVZXBD    42(R12), Y13
 	VMOVAPS      Y13, Y9
-	VANDPS       constant99<>+0(SB), Y8, Y8
-	VANDPS       constant93<>+0(SB), Y9, Y9
+	VANDPS       constant100<>+0(SB), Y8, Y8
+	VANDPS       constant94<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VPERMPS      Y1, Y8, Y7
 	VFMADD231PS  Y7, Y6, Y3
 	VPMOVZXBD    18(R12), Y14
 	VPSRLD       $0x02, Y14, Y8
 	VPSRLD       $0x01, Y11, Y9
-	VANDPS       constant99<>+0(SB), Y8, Y8
-	VANDPS       constant93<>+0(SB), Y9, Y9
+	VANDPS       constant100<>+0(SB), Y8, Y8
+	VANDPS       constant94<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VPERMPS      Y1, Y8, Y7
 	VFMADD231PS  Y7, Y6, Y4
 	VPMOVZXBD    26(R12), Y15
 	VPSRLD       $0x02, Y15, Y8
 	VPSRLD       $0x01, Y13, Y9
-	VANDPS       constant99<>+0(SB), Y8, Y8
-	VANDPS       constant93<>+0(SB), Y9, Y9
+	VANDPS       constant100<>+0(SB), Y8, Y8
+	VANDPS       constant94<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VPERMPS      Y1, Y8, Y7
 	VFMADD231PS  Y7, Y6, Y5
@@ -68636,13 +68720,13 @@ l21:
 	PREFETCHT0   36(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant133<>+0(SB), Y0, Y1
+	VMULPS       constant134<>+0(SB), Y0, Y1
 	VPMOVZXBD    2(R12), Y10
 	VPSRLD       $0x04, Y10, Y8
 	VPMOVZXBD    34(R12), Y11
 	VPSRLD       $0x02, Y11, Y9
-	VANDPS       constant99<>+0(SB), Y8, Y8
-	VANDPS       constant93<>+0(SB), Y9, Y9
+	VANDPS       constant100<>+0(SB), Y8, Y8
+	VANDPS       constant94<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VPERMPS      Y1, Y8, Y7
 	VFMADD231PS  Y7, Y6, Y2
@@ -68650,24 +68734,24 @@ l21:
 	VPSRLD       $0x04, Y12, Y8
 	VPMOVZXBD    42(R12), Y13
 	VPSRLD       $0x02, Y13, Y9
-	VANDPS       constant99<>+0(SB), Y8, Y8
-	VANDPS       constant93<>+0(SB), Y9, Y9
+	VANDPS       constant100<>+0(SB), Y8, Y8
+	VANDPS       constant94<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VPERMPS      Y1, Y8, Y7
 	VFMADD231PS  Y7, Y6, Y3
 	VPMOVZXBD    18(R12), Y14
 	VPSRLD       $0x04, Y14, Y8
 	VPSRLD       $0x03, Y11, Y9
-	VANDPS       constant99<>+0(SB), Y8, Y8
-	VANDPS       constant93<>+0(SB), Y9, Y9
+	VANDPS       constant100<>+0(SB), Y8, Y8
+	VANDPS       constant94<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VPERMPS      Y1, Y8, Y7
 	VFMADD231PS  Y7, Y6, Y4
 	VPMOVZXBD    26(R12), Y15
 	VPSRLD       $0x04, Y15, Y8
 	VPSRLD       $0x03, Y13, Y9
-	VANDPS       constant99<>+0(SB), Y8, Y8
-	VANDPS       constant93<>+0(SB), Y9, Y9
+	VANDPS       constant100<>+0(SB), Y8, Y8
+	VANDPS       constant94<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VPERMPS      Y1, Y8, Y7
 	VFMADD231PS  Y7, Y6, Y5
@@ -68709,13 +68793,13 @@ l23:
 	PREFETCHT0   49(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant133<>+0(SB), Y0, Y1
+	VMULPS       constant134<>+0(SB), Y0, Y1
 	VPMOVZXBD    2(R12), Y10
 	VPSRLD       $0x06, Y10, Y8
 	VPMOVZXBD    34(R12), Y11
 	VPSRLD       $0x04, Y11, Y9
-	VANDPS       constant99<>+0(SB), Y8, Y8
-	VANDPS       constant93<>+0(SB), Y9, Y9
+	VANDPS       constant100<>+0(SB), Y8, Y8
+	VANDPS       constant94<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VPERMPS      Y1, Y8, Y7
 	VFMADD231PS  Y7, Y6, Y2
@@ -68723,24 +68807,24 @@ l23:
 	VPSRLD       $0x06, Y12, Y8
 	VPMOVZXBD    42(R12), Y13
 	VPSRLD       $0x04, Y13, Y9
-	VANDPS       constant99<>+0(SB), Y8, Y8
-	VANDPS       constant93<>+0(SB), Y9, Y9
+	VANDPS       constant100<>+0(SB), Y8, Y8
+	VANDPS       constant94<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VPERMPS      Y1, Y8, Y7
 	VFMADD231PS  Y7, Y6, Y3
 	VPMOVZXBD    18(R12), Y14
 	VPSRLD       $0x06, Y14, Y8
 	VPSRLD       $0x05, Y11, Y9
-	VANDPS       constant99<>+0(SB), Y8, Y8
-	VANDPS       constant93<>+0(SB), Y9, Y9
+	VANDPS       constant100<>+0(SB), Y8, Y8
+	VANDPS       constant94<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VPERMPS      Y1, Y8, Y7
 	VFMADD231PS  Y7, Y6, Y4
 	VPMOVZXBD    26(R12), Y15
 	VPSRLD       $0x06, Y15, Y8
 	VPSRLD       $0x05, Y13, Y9
-	VANDPS       constant99<>+0(SB), Y8, Y8
-	VANDPS       constant93<>+0(SB), Y9, Y9
+	VANDPS       constant100<>+0(SB), Y8, Y8
+	VANDPS       constant94<>+0(SB), Y9, Y9
 	VORPS        Y9, Y8, Y8
 	VPERMPS      Y1, Y8, Y7
 	VFMADD231PS  Y7, Y6, Y5
@@ -68778,8 +68862,8 @@ l14:
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
 TEXT ·vectorTurbo3AVX2(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant54<>+0(SB), Y0
-	VMOVUPS constant57<>+0(SB), Y1
+	VMOVUPS constant55<>+0(SB), Y0
+	VMOVUPS constant58<>+0(SB), Y1
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00000840
 	JGE     l1
@@ -68791,7 +68875,7 @@ l1:
 	VBROADCASTI128 (BX), Y2
 	VBROADCASTSS   16(BX), Y3
 	VMOVUPS        constant45<>+0(SB), Y4
-	VXORPS         constant53<>+0(SB), Y2, Y2
+	VXORPS         constant54<>+0(SB), Y2, Y2
 	MOVQ           sums+0(FP), BX
 	MOVQ           x_base+40(FP), SI
 	MOVQ           x_len+48(FP), DI
@@ -69707,8 +69791,8 @@ l3:
 // Requires: AVX, AVX2, F16C, MMX+
 TEXT ·unpackTurbo3AVX2(SB), NOSPLIT, $0-56
 	MOVQ           weights_base+24(FP), AX
-	VMOVUPS        constant54<>+0(SB), Y0
-	VMOVUPS        constant57<>+0(SB), Y1
+	VMOVUPS        constant55<>+0(SB), Y0
+	VMOVUPS        constant58<>+0(SB), Y1
 	MOVQ           tiles_base+0(FP), CX
 	MOVQ           book+48(FP), DX
 	VBROADCASTI128 (DX), Y3
@@ -70043,8 +70127,8 @@ l3:
 	PREFETCHT0   65(CX)(R10*1)
 	VPBROADCASTW (R9), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant134<>+0(SB), Y0, Y1
-	VMULPS       constant134<>+32(SB), Y0, Y2
+	VMULPS       constant135<>+0(SB), Y0, Y1
+	VMULPS       constant135<>+32(SB), Y0, Y2
 	VPMOVZXBD    2(R9), Y6
 	VMOVAPS      Y6, Y4
 	VPERMPS      Y1, Y4, Y3
@@ -70164,15 +70248,15 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA constant134<>+0(SB)/8, $0xbe3b441cbe775361
-DATA constant134<>+8(SB)/8, $0xbde366d8be1272c9
-DATA constant134<>+16(SB)/8, $0xbd6dc5d6bdaa94ff
-DATA constant134<>+24(SB)/8, $0xbc39f128bd0c7d1c
-DATA constant134<>+32(SB)/8, $0x3d0c7d1c3c39f128
-DATA constant134<>+40(SB)/8, $0x3daa94ff3d6dc5d6
-DATA constant134<>+48(SB)/8, $0x3e1272c93de366d8
-DATA constant134<>+56(SB)/8, $0x3e7753613e3b441c
-GLOBL constant134<>(SB), RODATA|NOPTR, $64
+DATA constant135<>+0(SB)/8, $0xbe3b441cbe775361
+DATA constant135<>+8(SB)/8, $0xbde366d8be1272c9
+DATA constant135<>+16(SB)/8, $0xbd6dc5d6bdaa94ff
+DATA constant135<>+24(SB)/8, $0xbc39f128bd0c7d1c
+DATA constant135<>+32(SB)/8, $0x3d0c7d1c3c39f128
+DATA constant135<>+40(SB)/8, $0x3daa94ff3d6dc5d6
+DATA constant135<>+48(SB)/8, $0x3e1272c93de366d8
+DATA constant135<>+56(SB)/8, $0x3e7753613e3b441c
+GLOBL constant135<>(SB), RODATA|NOPTR, $64
 
 // func weighTurbo4AVX2(sums []float32, sumStride int, weights []float32, weightStride int, queries int, rows []byte, rowBytes int, picked []uint16, count int, runs int)
 // Requires: AVX, AVX2, F16C, FMA3, MMX+
@@ -70225,8 +70309,8 @@ l5:
 	PREFETCHT0   15(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant134<>+0(SB), Y0, Y1
-	VMULPS       constant134<>+32(SB), Y0, Y2
+	VMULPS       constant135<>+0(SB), Y0, Y1
+	VMULPS       constant135<>+32(SB), Y0, Y2
 	VPMOVZXBD    2(R12), Y14
 	VPERMPS      Y1, Y14, Y13
 	VPERMPS      Y2, Y14, Y15
@@ -70306,8 +70390,8 @@ l7:
 	PREFETCHT0   32(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant134<>+0(SB), Y0, Y1
-	VMULPS       constant134<>+32(SB), Y0, Y2
+	VMULPS       constant135<>+0(SB), Y0, Y1
+	VMULPS       constant135<>+32(SB), Y0, Y2
 	VPMOVZXBD    18(R12), Y14
 	VPERMPS      Y1, Y14, Y13
 	VPERMPS      Y2, Y14, Y15
@@ -70387,8 +70471,8 @@ l9:
 	PREFETCHT0   48(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant134<>+0(SB), Y0, Y1
-	VMULPS       constant134<>+32(SB), Y0, Y2
+	VMULPS       constant135<>+0(SB), Y0, Y1
+	VMULPS       constant135<>+32(SB), Y0, Y2
 	VPMOVZXBD    34(R12), Y14
 	VPERMPS      Y1, Y14, Y13
 	VPERMPS      Y2, Y14, Y15
@@ -70468,8 +70552,8 @@ l11:
 	PREFETCHT0   65(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant134<>+0(SB), Y0, Y1
-	VMULPS       constant134<>+32(SB), Y0, Y2
+	VMULPS       constant135<>+0(SB), Y0, Y1
+	VMULPS       constant135<>+32(SB), Y0, Y2
 	VPMOVZXBD    50(R12), Y14
 	VPERMPS      Y1, Y14, Y13
 	VPERMPS      Y2, Y14, Y15
@@ -70571,8 +70655,8 @@ l17:
 	PREFETCHT0   15(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant134<>+0(SB), Y0, Y1
-	VMULPS       constant134<>+32(SB), Y0, Y2
+	VMULPS       constant135<>+0(SB), Y0, Y1
+	VMULPS       constant135<>+32(SB), Y0, Y2
 	VPMOVZXBD    2(R12), Y11
 	VMOVAPS      Y11, Y9
 	VPERMPS      Y1, Y9, Y8
@@ -70637,8 +70721,8 @@ l19:
 	PREFETCHT0   32(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant134<>+0(SB), Y0, Y1
-	VMULPS       constant134<>+32(SB), Y0, Y2
+	VMULPS       constant135<>+0(SB), Y0, Y1
+	VMULPS       constant135<>+32(SB), Y0, Y2
 	VPMOVZXBD    18(R12), Y11
 	VMOVAPS      Y11, Y9
 	VPERMPS      Y1, Y9, Y8
@@ -70703,8 +70787,8 @@ l21:
 	PREFETCHT0   48(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant134<>+0(SB), Y0, Y1
-	VMULPS       constant134<>+32(SB), Y0, Y2
+	VMULPS       constant135<>+0(SB), Y0, Y1
+	VMULPS       constant135<>+32(SB), Y0, Y2
 	VPMOVZXBD    34(R12), Y11
 	VMOVAPS      Y11, Y9
 	VPERMPS      Y1, Y9, Y8
@@ -70769,8 +70853,8 @@ l23:
 	PREFETCHT0   65(DI)(R13*1)
 	VPBROADCASTW (R12), X0
 	VCVTPH2PS    X0, Y0
-	VMULPS       constant134<>+0(SB), Y0, Y1
-	VMULPS       constant134<>+32(SB), Y0, Y2
+	VMULPS       constant135<>+0(SB), Y0, Y1
+	VMULPS       constant135<>+32(SB), Y0, Y2
 	VPMOVZXBD    50(R12), Y11
 	VMOVAPS      Y11, Y9
 	VPERMPS      Y1, Y9, Y8
@@ -70843,7 +70927,7 @@ l1:
 	VBROADCASTI128 (BX), Y1
 	VBROADCASTSS   16(BX), Y2
 	VMOVUPS        constant45<>+0(SB), Y3
-	VXORPS         constant53<>+0(SB), Y1, Y1
+	VXORPS         constant54<>+0(SB), Y1, Y1
 	MOVQ           sums+0(FP), BX
 	MOVQ           x_base+40(FP), SI
 	MOVQ           x_len+48(FP), DI
@@ -71959,48 +72043,50 @@ l4:
 	VPMADDWD     constant45<>+0(SB), Y11, Y11
 	VMOVUPS      1024(R9), Y12
 	VMOVUPS      1056(R9), Y13
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 36(R10), Y14
-	VFNMADD231PS constant46<>+0(SB), Y14, Y0
-	VMULPS       Y12, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant46<>+0(SB), Y14, Y1
-	VMULPS       Y13, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 84(R10), Y14
-	VFNMADD231PS constant46<>+0(SB), Y14, Y2
-	VMULPS       Y12, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant46<>+0(SB), Y14, Y3
-	VMULPS       Y13, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 132(R10), Y14
-	VFNMADD231PS constant46<>+0(SB), Y14, Y4
-	VMULPS       Y12, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant46<>+0(SB), Y14, Y5
-	VMULPS       Y13, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 180(R10), Y14
-	VFNMADD231PS constant46<>+0(SB), Y14, Y6
-	VMULPS       Y12, Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VFNMADD231PS constant46<>+0(SB), Y14, Y7
-	VMULPS       Y13, Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 228(R10), Y14
-	VFNMADD231PS constant46<>+0(SB), Y14, Y8
-	VMULPS       Y12, Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VFNMADD231PS constant46<>+0(SB), Y14, Y9
-	VMULPS       Y13, Y9, Y9
-	VCVTDQ2PS    Y10, Y10
-	VBROADCASTSS 276(R10), Y14
-	VFNMADD231PS constant46<>+0(SB), Y14, Y10
-	VMULPS       Y12, Y10, Y10
-	VCVTDQ2PS    Y11, Y11
-	VFNMADD231PS constant46<>+0(SB), Y14, Y11
-	VMULPS       Y13, Y11, Y11
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 36(R10), Y15
+	VFNMADD231PS constant46<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y0, Y0
+	VPADDD       Y14, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 84(R10), Y15
+	VFNMADD231PS constant46<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y2, Y2
+	VPADDD       Y14, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 132(R10), Y15
+	VFNMADD231PS constant46<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y4, Y4
+	VPADDD       Y14, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 180(R10), Y15
+	VFNMADD231PS constant46<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y6, Y6
+	VPADDD       Y14, Y7, Y7
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 228(R10), Y15
+	VFNMADD231PS constant46<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y8, Y8
+	VPADDD       Y14, Y9, Y9
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 276(R10), Y15
+	VFNMADD231PS constant46<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y10, Y10
+	VPADDD       Y14, Y11, Y11
+	VMULPS       constant47<>+0(SB), Y12, Y14
+	VFMSUB213PS  Y14, Y12, Y0
+	VFMSUB213PS  Y14, Y12, Y2
+	VFMSUB213PS  Y14, Y12, Y4
+	VFMSUB213PS  Y14, Y12, Y6
+	VFMSUB213PS  Y14, Y12, Y8
+	VFMSUB213PS  Y14, Y12, Y10
+	VMULPS       constant47<>+0(SB), Y13, Y14
+	VFMSUB213PS  Y14, Y13, Y1
+	VFMSUB213PS  Y14, Y13, Y3
+	VFMSUB213PS  Y14, Y13, Y5
+	VFMSUB213PS  Y14, Y13, Y7
+	VFMSUB213PS  Y14, Y13, Y9
+	VFMSUB213PS  Y14, Y13, Y11
 	VBROADCASTSS 32(R10), Y14
 	VFMADD213PS  (R11), Y14, Y0
 	VMOVUPS      Y0, (R11)
@@ -72297,41 +72383,43 @@ l10:
 	VPMADDWD     constant45<>+0(SB), Y9, Y9
 	VMOVUPS      1024(R9), Y10
 	VMOVUPS      1056(R9), Y11
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 36(R10), Y12
-	VFNMADD231PS constant46<>+0(SB), Y12, Y0
-	VMULPS       Y10, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant46<>+0(SB), Y12, Y1
-	VMULPS       Y11, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 84(R10), Y12
-	VFNMADD231PS constant46<>+0(SB), Y12, Y2
-	VMULPS       Y10, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant46<>+0(SB), Y12, Y3
-	VMULPS       Y11, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 132(R10), Y12
-	VFNMADD231PS constant46<>+0(SB), Y12, Y4
-	VMULPS       Y10, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant46<>+0(SB), Y12, Y5
-	VMULPS       Y11, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 180(R10), Y12
-	VFNMADD231PS constant46<>+0(SB), Y12, Y6
-	VMULPS       Y10, Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VFNMADD231PS constant46<>+0(SB), Y12, Y7
-	VMULPS       Y11, Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 228(R10), Y12
-	VFNMADD231PS constant46<>+0(SB), Y12, Y8
-	VMULPS       Y10, Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VFNMADD231PS constant46<>+0(SB), Y12, Y9
-	VMULPS       Y11, Y9, Y9
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 36(R10), Y13
+	VFNMADD231PS constant46<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y0, Y0
+	VPADDD       Y12, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 84(R10), Y13
+	VFNMADD231PS constant46<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y2, Y2
+	VPADDD       Y12, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 132(R10), Y13
+	VFNMADD231PS constant46<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y4, Y4
+	VPADDD       Y12, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 180(R10), Y13
+	VFNMADD231PS constant46<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y6, Y6
+	VPADDD       Y12, Y7, Y7
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 228(R10), Y13
+	VFNMADD231PS constant46<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y8, Y8
+	VPADDD       Y12, Y9, Y9
+	VMULPS       constant47<>+0(SB), Y10, Y12
+	VFMSUB213PS  Y12, Y10, Y0
+	VFMSUB213PS  Y12, Y10, Y2
+	VFMSUB213PS  Y12, Y10, Y4
+	VFMSUB213PS  Y12, Y10, Y6
+	VFMSUB213PS  Y12, Y10, Y8
+	VMULPS       constant47<>+0(SB), Y11, Y12
+	VFMSUB213PS  Y12, Y11, Y1
+	VFMSUB213PS  Y12, Y11, Y3
+	VFMSUB213PS  Y12, Y11, Y5
+	VFMSUB213PS  Y12, Y11, Y7
+	VFMSUB213PS  Y12, Y11, Y9
 	VBROADCASTSS 32(R10), Y12
 	VFMADD213PS  (R11), Y12, Y0
 	VMOVUPS      Y0, (R11)
@@ -72582,34 +72670,36 @@ l16:
 	VPMADDWD     constant45<>+0(SB), Y7, Y7
 	VMOVUPS      1024(R9), Y8
 	VMOVUPS      1056(R9), Y9
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 36(R10), Y10
-	VFNMADD231PS constant46<>+0(SB), Y10, Y0
-	VMULPS       Y8, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant46<>+0(SB), Y10, Y1
-	VMULPS       Y9, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 84(R10), Y10
-	VFNMADD231PS constant46<>+0(SB), Y10, Y2
-	VMULPS       Y8, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant46<>+0(SB), Y10, Y3
-	VMULPS       Y9, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 132(R10), Y10
-	VFNMADD231PS constant46<>+0(SB), Y10, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant46<>+0(SB), Y10, Y5
-	VMULPS       Y9, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 180(R10), Y10
-	VFNMADD231PS constant46<>+0(SB), Y10, Y6
-	VMULPS       Y8, Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VFNMADD231PS constant46<>+0(SB), Y10, Y7
-	VMULPS       Y9, Y7, Y7
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 36(R10), Y11
+	VFNMADD231PS constant46<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 84(R10), Y11
+	VFNMADD231PS constant46<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 132(R10), Y11
+	VFNMADD231PS constant46<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 180(R10), Y11
+	VFNMADD231PS constant46<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	VMULPS       constant47<>+0(SB), Y8, Y10
+	VFMSUB213PS  Y10, Y8, Y0
+	VFMSUB213PS  Y10, Y8, Y2
+	VFMSUB213PS  Y10, Y8, Y4
+	VFMSUB213PS  Y10, Y8, Y6
+	VMULPS       constant47<>+0(SB), Y9, Y10
+	VFMSUB213PS  Y10, Y9, Y1
+	VFMSUB213PS  Y10, Y9, Y3
+	VFMSUB213PS  Y10, Y9, Y5
+	VFMSUB213PS  Y10, Y9, Y7
 	VBROADCASTSS 32(R10), Y10
 	VFMADD213PS  (R11), Y10, Y0
 	VMOVUPS      Y0, (R11)
@@ -72814,27 +72904,29 @@ l22:
 	VPMADDWD     constant45<>+0(SB), Y5, Y5
 	VMOVUPS      1024(R9), Y6
 	VMOVUPS      1056(R9), Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 36(R10), Y8
-	VFNMADD231PS constant46<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant46<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 84(R10), Y8
-	VFNMADD231PS constant46<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant46<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 132(R10), Y8
-	VFNMADD231PS constant46<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant46<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 36(R10), Y9
+	VFNMADD231PS constant46<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 84(R10), Y9
+	VFNMADD231PS constant46<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 132(R10), Y9
+	VFNMADD231PS constant46<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R11), Y8, Y0
 	VMOVUPS      Y0, (R11)
@@ -72994,20 +73086,22 @@ l28:
 	VPMADDWD     constant45<>+0(SB), Y3, Y3
 	VMOVUPS      1024(R9), Y4
 	VMOVUPS      1056(R9), Y5
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 36(R10), Y6
-	VFNMADD231PS constant46<>+0(SB), Y6, Y0
-	VMULPS       Y4, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant46<>+0(SB), Y6, Y1
-	VMULPS       Y5, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 84(R10), Y6
-	VFNMADD231PS constant46<>+0(SB), Y6, Y2
-	VMULPS       Y4, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant46<>+0(SB), Y6, Y3
-	VMULPS       Y5, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y6
+	VBROADCASTSS 36(R10), Y7
+	VFNMADD231PS constant46<>+0(SB), Y7, Y6
+	VPADDD       Y6, Y0, Y0
+	VPADDD       Y6, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y6
+	VBROADCASTSS 84(R10), Y7
+	VFNMADD231PS constant46<>+0(SB), Y7, Y6
+	VPADDD       Y6, Y2, Y2
+	VPADDD       Y6, Y3, Y3
+	VMULPS       constant47<>+0(SB), Y4, Y6
+	VFMSUB213PS  Y6, Y4, Y0
+	VFMSUB213PS  Y6, Y4, Y2
+	VMULPS       constant47<>+0(SB), Y5, Y6
+	VFMSUB213PS  Y6, Y5, Y1
+	VFMSUB213PS  Y6, Y5, Y3
 	VBROADCASTSS 32(R10), Y6
 	VFMADD213PS  (R11), Y6, Y0
 	VMOVUPS      Y0, (R11)
@@ -74851,27 +74945,29 @@ l4:
 	VPADDD       Y11, Y5, Y5
 	VMOVUPS      1024(R9), Y6
 	VMOVUPS      1056(R9), Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 36(R10), Y8
-	VFNMADD231PS constant52<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant52<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 84(R10), Y8
-	VFNMADD231PS constant52<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant52<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 132(R10), Y8
-	VFNMADD231PS constant52<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant52<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 36(R10), Y9
+	VFNMADD231PS constant53<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 84(R10), Y9
+	VFNMADD231PS constant53<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 132(R10), Y9
+	VFNMADD231PS constant53<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R11), Y8, Y0
 	VMOVUPS      Y0, (R11)
@@ -75035,20 +75131,22 @@ l10:
 	VPADDD       Y7, Y3, Y3
 	VMOVUPS      1024(R9), Y4
 	VMOVUPS      1056(R9), Y5
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 36(R10), Y6
-	VFNMADD231PS constant52<>+0(SB), Y6, Y0
-	VMULPS       Y4, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant52<>+0(SB), Y6, Y1
-	VMULPS       Y5, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 84(R10), Y6
-	VFNMADD231PS constant52<>+0(SB), Y6, Y2
-	VMULPS       Y4, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant52<>+0(SB), Y6, Y3
-	VMULPS       Y5, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y6
+	VBROADCASTSS 36(R10), Y7
+	VFNMADD231PS constant53<>+0(SB), Y7, Y6
+	VPADDD       Y6, Y0, Y0
+	VPADDD       Y6, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y6
+	VBROADCASTSS 84(R10), Y7
+	VFNMADD231PS constant53<>+0(SB), Y7, Y6
+	VPADDD       Y6, Y2, Y2
+	VPADDD       Y6, Y3, Y3
+	VMULPS       constant47<>+0(SB), Y4, Y6
+	VFMSUB213PS  Y6, Y4, Y0
+	VFMSUB213PS  Y6, Y4, Y2
+	VMULPS       constant47<>+0(SB), Y5, Y6
+	VFMSUB213PS  Y6, Y5, Y1
+	VFMSUB213PS  Y6, Y5, Y3
 	VBROADCASTSS 32(R10), Y6
 	VFMADD213PS  (R11), Y6, Y0
 	VMOVUPS      Y0, (R11)
@@ -75166,10 +75264,10 @@ l16:
 	VMOVUPS      1056(R9), Y3
 	VCVTDQ2PS    Y0, Y0
 	VBROADCASTSS 36(R10), Y4
-	VFNMADD231PS constant52<>+0(SB), Y4, Y0
+	VFNMADD231PS constant53<>+0(SB), Y4, Y0
 	VMULPS       Y2, Y0, Y0
 	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant52<>+0(SB), Y4, Y1
+	VFNMADD231PS constant53<>+0(SB), Y4, Y1
 	VMULPS       Y3, Y1, Y1
 	VBROADCASTSS 32(R10), Y4
 	VFMADD213PS  (R11), Y4, Y0
@@ -75759,28 +75857,28 @@ l1:
 
 l3:
 	VMOVUPS (AX)(DX*1), Y0
-	VXORPS  constant53<>+0(SB), Y0, Y0
+	VXORPS  constant54<>+0(SB), Y0, Y0
 	VPSLLW  $0x08, Y0, Y1
 	VPSRAW  $0x08, Y1, Y1
 	VPSRAW  $0x08, Y0, Y0
 	VMOVUPS Y1, (AX)(DX*1)
 	VMOVUPS Y0, 1536(AX)(DX*1)
 	VMOVUPS 32(AX)(DX*1), Y0
-	VXORPS  constant53<>+0(SB), Y0, Y0
+	VXORPS  constant54<>+0(SB), Y0, Y0
 	VPSLLW  $0x08, Y0, Y1
 	VPSRAW  $0x08, Y1, Y1
 	VPSRAW  $0x08, Y0, Y0
 	VMOVUPS Y1, 32(AX)(DX*1)
 	VMOVUPS Y0, 1568(AX)(DX*1)
 	VMOVUPS 64(AX)(DX*1), Y0
-	VXORPS  constant53<>+0(SB), Y0, Y0
+	VXORPS  constant54<>+0(SB), Y0, Y0
 	VPSLLW  $0x08, Y0, Y1
 	VPSRAW  $0x08, Y1, Y1
 	VPSRAW  $0x08, Y0, Y0
 	VMOVUPS Y1, 64(AX)(DX*1)
 	VMOVUPS Y0, 1600(AX)(DX*1)
 	VMOVUPS 96(AX)(DX*1), Y0
-	VXORPS  constant53<>+0(SB), Y0, Y0
+	VXORPS  constant54<>+0(SB), Y0, Y0
 	VPSLLW  $0x08, Y0, Y1
 	VPSRAW  $0x08, Y1, Y1
 	VPSRAW  $0x08, Y0, Y0
@@ -80292,48 +80390,50 @@ l4:
 	VPMADDWD     constant45<>+0(SB), Y11, Y11
 	VMOVUPS      1024(R9), Y12
 	VMOVUPS      1056(R9), Y13
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 40(R10), Y14
-	VFNMADD231PS constant60<>+0(SB), Y14, Y0
-	VMULPS       Y12, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant60<>+0(SB), Y14, Y1
-	VMULPS       Y13, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 88(R10), Y14
-	VFNMADD231PS constant60<>+0(SB), Y14, Y2
-	VMULPS       Y12, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant60<>+0(SB), Y14, Y3
-	VMULPS       Y13, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 136(R10), Y14
-	VFNMADD231PS constant60<>+0(SB), Y14, Y4
-	VMULPS       Y12, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant60<>+0(SB), Y14, Y5
-	VMULPS       Y13, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 184(R10), Y14
-	VFNMADD231PS constant60<>+0(SB), Y14, Y6
-	VMULPS       Y12, Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VFNMADD231PS constant60<>+0(SB), Y14, Y7
-	VMULPS       Y13, Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 232(R10), Y14
-	VFNMADD231PS constant60<>+0(SB), Y14, Y8
-	VMULPS       Y12, Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VFNMADD231PS constant60<>+0(SB), Y14, Y9
-	VMULPS       Y13, Y9, Y9
-	VCVTDQ2PS    Y10, Y10
-	VBROADCASTSS 280(R10), Y14
-	VFNMADD231PS constant60<>+0(SB), Y14, Y10
-	VMULPS       Y12, Y10, Y10
-	VCVTDQ2PS    Y11, Y11
-	VFNMADD231PS constant60<>+0(SB), Y14, Y11
-	VMULPS       Y13, Y11, Y11
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 40(R10), Y15
+	VFNMADD231PS constant61<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y0, Y0
+	VPADDD       Y14, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 88(R10), Y15
+	VFNMADD231PS constant61<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y2, Y2
+	VPADDD       Y14, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 136(R10), Y15
+	VFNMADD231PS constant61<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y4, Y4
+	VPADDD       Y14, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 184(R10), Y15
+	VFNMADD231PS constant61<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y6, Y6
+	VPADDD       Y14, Y7, Y7
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 232(R10), Y15
+	VFNMADD231PS constant61<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y8, Y8
+	VPADDD       Y14, Y9, Y9
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 280(R10), Y15
+	VFNMADD231PS constant61<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y10, Y10
+	VPADDD       Y14, Y11, Y11
+	VMULPS       constant47<>+0(SB), Y12, Y14
+	VFMSUB213PS  Y14, Y12, Y0
+	VFMSUB213PS  Y14, Y12, Y2
+	VFMSUB213PS  Y14, Y12, Y4
+	VFMSUB213PS  Y14, Y12, Y6
+	VFMSUB213PS  Y14, Y12, Y8
+	VFMSUB213PS  Y14, Y12, Y10
+	VMULPS       constant47<>+0(SB), Y13, Y14
+	VFMSUB213PS  Y14, Y13, Y1
+	VFMSUB213PS  Y14, Y13, Y3
+	VFMSUB213PS  Y14, Y13, Y5
+	VFMSUB213PS  Y14, Y13, Y7
+	VFMSUB213PS  Y14, Y13, Y9
+	VFMSUB213PS  Y14, Y13, Y11
 	VBROADCASTSS 32(R10), Y14
 	VFMADD213PS  (R11), Y14, Y0
 	VMOVUPS      Y0, (R11)
@@ -80494,48 +80594,50 @@ l4:
 	VPMADDWD     constant45<>+0(SB), Y11, Y11
 	VMOVUPS      1152(R9), Y12
 	VMOVUPS      1184(R9), Y13
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 44(R10), Y14
-	VFNMADD231PS constant60<>+0(SB), Y14, Y0
-	VMULPS       Y12, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant60<>+0(SB), Y14, Y1
-	VMULPS       Y13, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 92(R10), Y14
-	VFNMADD231PS constant60<>+0(SB), Y14, Y2
-	VMULPS       Y12, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant60<>+0(SB), Y14, Y3
-	VMULPS       Y13, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 140(R10), Y14
-	VFNMADD231PS constant60<>+0(SB), Y14, Y4
-	VMULPS       Y12, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant60<>+0(SB), Y14, Y5
-	VMULPS       Y13, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 188(R10), Y14
-	VFNMADD231PS constant60<>+0(SB), Y14, Y6
-	VMULPS       Y12, Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VFNMADD231PS constant60<>+0(SB), Y14, Y7
-	VMULPS       Y13, Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 236(R10), Y14
-	VFNMADD231PS constant60<>+0(SB), Y14, Y8
-	VMULPS       Y12, Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VFNMADD231PS constant60<>+0(SB), Y14, Y9
-	VMULPS       Y13, Y9, Y9
-	VCVTDQ2PS    Y10, Y10
-	VBROADCASTSS 284(R10), Y14
-	VFNMADD231PS constant60<>+0(SB), Y14, Y10
-	VMULPS       Y12, Y10, Y10
-	VCVTDQ2PS    Y11, Y11
-	VFNMADD231PS constant60<>+0(SB), Y14, Y11
-	VMULPS       Y13, Y11, Y11
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 44(R10), Y15
+	VFNMADD231PS constant61<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y0, Y0
+	VPADDD       Y14, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 92(R10), Y15
+	VFNMADD231PS constant61<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y2, Y2
+	VPADDD       Y14, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 140(R10), Y15
+	VFNMADD231PS constant61<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y4, Y4
+	VPADDD       Y14, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 188(R10), Y15
+	VFNMADD231PS constant61<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y6, Y6
+	VPADDD       Y14, Y7, Y7
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 236(R10), Y15
+	VFNMADD231PS constant61<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y8, Y8
+	VPADDD       Y14, Y9, Y9
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 284(R10), Y15
+	VFNMADD231PS constant61<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y10, Y10
+	VPADDD       Y14, Y11, Y11
+	VMULPS       constant47<>+0(SB), Y12, Y14
+	VFMSUB213PS  Y14, Y12, Y0
+	VFMSUB213PS  Y14, Y12, Y2
+	VFMSUB213PS  Y14, Y12, Y4
+	VFMSUB213PS  Y14, Y12, Y6
+	VFMSUB213PS  Y14, Y12, Y8
+	VFMSUB213PS  Y14, Y12, Y10
+	VMULPS       constant47<>+0(SB), Y13, Y14
+	VFMSUB213PS  Y14, Y13, Y1
+	VFMSUB213PS  Y14, Y13, Y3
+	VFMSUB213PS  Y14, Y13, Y5
+	VFMSUB213PS  Y14, Y13, Y7
+	VFMSUB213PS  Y14, Y13, Y9
+	VFMSUB213PS  Y14, Y13, Y11
 	VBROADCASTSS 32(R10), Y14
 	VFMADD213PS  (R11), Y14, Y0
 	VMOVUPS      Y0, (R11)
@@ -80724,41 +80826,43 @@ l10:
 	VPMADDWD     constant45<>+0(SB), Y9, Y9
 	VMOVUPS      1024(R9), Y10
 	VMOVUPS      1056(R9), Y11
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 40(R10), Y12
-	VFNMADD231PS constant60<>+0(SB), Y12, Y0
-	VMULPS       Y10, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant60<>+0(SB), Y12, Y1
-	VMULPS       Y11, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 88(R10), Y12
-	VFNMADD231PS constant60<>+0(SB), Y12, Y2
-	VMULPS       Y10, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant60<>+0(SB), Y12, Y3
-	VMULPS       Y11, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 136(R10), Y12
-	VFNMADD231PS constant60<>+0(SB), Y12, Y4
-	VMULPS       Y10, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant60<>+0(SB), Y12, Y5
-	VMULPS       Y11, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 184(R10), Y12
-	VFNMADD231PS constant60<>+0(SB), Y12, Y6
-	VMULPS       Y10, Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VFNMADD231PS constant60<>+0(SB), Y12, Y7
-	VMULPS       Y11, Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 232(R10), Y12
-	VFNMADD231PS constant60<>+0(SB), Y12, Y8
-	VMULPS       Y10, Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VFNMADD231PS constant60<>+0(SB), Y12, Y9
-	VMULPS       Y11, Y9, Y9
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 40(R10), Y13
+	VFNMADD231PS constant61<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y0, Y0
+	VPADDD       Y12, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 88(R10), Y13
+	VFNMADD231PS constant61<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y2, Y2
+	VPADDD       Y12, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 136(R10), Y13
+	VFNMADD231PS constant61<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y4, Y4
+	VPADDD       Y12, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 184(R10), Y13
+	VFNMADD231PS constant61<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y6, Y6
+	VPADDD       Y12, Y7, Y7
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 232(R10), Y13
+	VFNMADD231PS constant61<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y8, Y8
+	VPADDD       Y12, Y9, Y9
+	VMULPS       constant47<>+0(SB), Y10, Y12
+	VFMSUB213PS  Y12, Y10, Y0
+	VFMSUB213PS  Y12, Y10, Y2
+	VFMSUB213PS  Y12, Y10, Y4
+	VFMSUB213PS  Y12, Y10, Y6
+	VFMSUB213PS  Y12, Y10, Y8
+	VMULPS       constant47<>+0(SB), Y11, Y12
+	VFMSUB213PS  Y12, Y11, Y1
+	VFMSUB213PS  Y12, Y11, Y3
+	VFMSUB213PS  Y12, Y11, Y5
+	VFMSUB213PS  Y12, Y11, Y7
+	VFMSUB213PS  Y12, Y11, Y9
 	VBROADCASTSS 32(R10), Y12
 	VFMADD213PS  (R11), Y12, Y0
 	VMOVUPS      Y0, (R11)
@@ -80894,41 +80998,43 @@ l10:
 	VPMADDWD     constant45<>+0(SB), Y9, Y9
 	VMOVUPS      1152(R9), Y10
 	VMOVUPS      1184(R9), Y11
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 44(R10), Y12
-	VFNMADD231PS constant60<>+0(SB), Y12, Y0
-	VMULPS       Y10, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant60<>+0(SB), Y12, Y1
-	VMULPS       Y11, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 92(R10), Y12
-	VFNMADD231PS constant60<>+0(SB), Y12, Y2
-	VMULPS       Y10, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant60<>+0(SB), Y12, Y3
-	VMULPS       Y11, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 140(R10), Y12
-	VFNMADD231PS constant60<>+0(SB), Y12, Y4
-	VMULPS       Y10, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant60<>+0(SB), Y12, Y5
-	VMULPS       Y11, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 188(R10), Y12
-	VFNMADD231PS constant60<>+0(SB), Y12, Y6
-	VMULPS       Y10, Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VFNMADD231PS constant60<>+0(SB), Y12, Y7
-	VMULPS       Y11, Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 236(R10), Y12
-	VFNMADD231PS constant60<>+0(SB), Y12, Y8
-	VMULPS       Y10, Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VFNMADD231PS constant60<>+0(SB), Y12, Y9
-	VMULPS       Y11, Y9, Y9
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 44(R10), Y13
+	VFNMADD231PS constant61<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y0, Y0
+	VPADDD       Y12, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 92(R10), Y13
+	VFNMADD231PS constant61<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y2, Y2
+	VPADDD       Y12, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 140(R10), Y13
+	VFNMADD231PS constant61<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y4, Y4
+	VPADDD       Y12, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 188(R10), Y13
+	VFNMADD231PS constant61<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y6, Y6
+	VPADDD       Y12, Y7, Y7
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 236(R10), Y13
+	VFNMADD231PS constant61<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y8, Y8
+	VPADDD       Y12, Y9, Y9
+	VMULPS       constant47<>+0(SB), Y10, Y12
+	VFMSUB213PS  Y12, Y10, Y0
+	VFMSUB213PS  Y12, Y10, Y2
+	VFMSUB213PS  Y12, Y10, Y4
+	VFMSUB213PS  Y12, Y10, Y6
+	VFMSUB213PS  Y12, Y10, Y8
+	VMULPS       constant47<>+0(SB), Y11, Y12
+	VFMSUB213PS  Y12, Y11, Y1
+	VFMSUB213PS  Y12, Y11, Y3
+	VFMSUB213PS  Y12, Y11, Y5
+	VFMSUB213PS  Y12, Y11, Y7
+	VFMSUB213PS  Y12, Y11, Y9
 	VBROADCASTSS 32(R10), Y12
 	VFMADD213PS  (R11), Y12, Y0
 	VMOVUPS      Y0, (R11)
@@ -81091,34 +81197,36 @@ l16:
 	VPMADDWD     constant45<>+0(SB), Y7, Y7
 	VMOVUPS      1024(R9), Y8
 	VMOVUPS      1056(R9), Y9
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 40(R10), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y0
-	VMULPS       Y8, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant60<>+0(SB), Y10, Y1
-	VMULPS       Y9, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 88(R10), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y2
-	VMULPS       Y8, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant60<>+0(SB), Y10, Y3
-	VMULPS       Y9, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 136(R10), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant60<>+0(SB), Y10, Y5
-	VMULPS       Y9, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 184(R10), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y6
-	VMULPS       Y8, Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VFNMADD231PS constant60<>+0(SB), Y10, Y7
-	VMULPS       Y9, Y7, Y7
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 40(R10), Y11
+	VFNMADD231PS constant61<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 88(R10), Y11
+	VFNMADD231PS constant61<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 136(R10), Y11
+	VFNMADD231PS constant61<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 184(R10), Y11
+	VFNMADD231PS constant61<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	VMULPS       constant47<>+0(SB), Y8, Y10
+	VFMSUB213PS  Y10, Y8, Y0
+	VFMSUB213PS  Y10, Y8, Y2
+	VFMSUB213PS  Y10, Y8, Y4
+	VFMSUB213PS  Y10, Y8, Y6
+	VMULPS       constant47<>+0(SB), Y9, Y10
+	VFMSUB213PS  Y10, Y9, Y1
+	VFMSUB213PS  Y10, Y9, Y3
+	VFMSUB213PS  Y10, Y9, Y5
+	VFMSUB213PS  Y10, Y9, Y7
 	VBROADCASTSS 32(R10), Y10
 	VFMADD213PS  (R11), Y10, Y0
 	VMOVUPS      Y0, (R11)
@@ -81229,34 +81337,36 @@ l16:
 	VPMADDWD     constant45<>+0(SB), Y7, Y7
 	VMOVUPS      1152(R9), Y8
 	VMOVUPS      1184(R9), Y9
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 44(R10), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y0
-	VMULPS       Y8, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant60<>+0(SB), Y10, Y1
-	VMULPS       Y9, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 92(R10), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y2
-	VMULPS       Y8, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant60<>+0(SB), Y10, Y3
-	VMULPS       Y9, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 140(R10), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant60<>+0(SB), Y10, Y5
-	VMULPS       Y9, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 188(R10), Y10
-	VFNMADD231PS constant60<>+0(SB), Y10, Y6
-	VMULPS       Y8, Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VFNMADD231PS constant60<>+0(SB), Y10, Y7
-	VMULPS       Y9, Y7, Y7
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 44(R10), Y11
+	VFNMADD231PS constant61<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 92(R10), Y11
+	VFNMADD231PS constant61<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 140(R10), Y11
+	VFNMADD231PS constant61<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 188(R10), Y11
+	VFNMADD231PS constant61<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	VMULPS       constant47<>+0(SB), Y8, Y10
+	VFMSUB213PS  Y10, Y8, Y0
+	VFMSUB213PS  Y10, Y8, Y2
+	VFMSUB213PS  Y10, Y8, Y4
+	VFMSUB213PS  Y10, Y8, Y6
+	VMULPS       constant47<>+0(SB), Y9, Y10
+	VFMSUB213PS  Y10, Y9, Y1
+	VFMSUB213PS  Y10, Y9, Y3
+	VFMSUB213PS  Y10, Y9, Y5
+	VFMSUB213PS  Y10, Y9, Y7
 	VBROADCASTSS 32(R10), Y10
 	VFMADD213PS  (R11), Y10, Y0
 	VMOVUPS      Y0, (R11)
@@ -81393,27 +81503,29 @@ l22:
 	VPMADDWD     constant45<>+0(SB), Y5, Y5
 	VMOVUPS      1024(R9), Y6
 	VMOVUPS      1056(R9), Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 40(R10), Y8
-	VFNMADD231PS constant60<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant60<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 88(R10), Y8
-	VFNMADD231PS constant60<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant60<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 136(R10), Y8
-	VFNMADD231PS constant60<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant60<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 40(R10), Y9
+	VFNMADD231PS constant61<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 88(R10), Y9
+	VFNMADD231PS constant61<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 136(R10), Y9
+	VFNMADD231PS constant61<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R11), Y8, Y0
 	VMOVUPS      Y0, (R11)
@@ -81499,27 +81611,29 @@ l22:
 	VPMADDWD     constant45<>+0(SB), Y5, Y5
 	VMOVUPS      1152(R9), Y6
 	VMOVUPS      1184(R9), Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 44(R10), Y8
-	VFNMADD231PS constant60<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant60<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 92(R10), Y8
-	VFNMADD231PS constant60<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant60<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 140(R10), Y8
-	VFNMADD231PS constant60<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant60<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 44(R10), Y9
+	VFNMADD231PS constant61<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 92(R10), Y9
+	VFNMADD231PS constant61<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 140(R10), Y9
+	VFNMADD231PS constant61<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R11), Y8, Y0
 	VMOVUPS      Y0, (R11)
@@ -81631,20 +81745,22 @@ l28:
 	VPMADDWD     constant45<>+0(SB), Y3, Y3
 	VMOVUPS      1024(R9), Y4
 	VMOVUPS      1056(R9), Y5
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 40(R10), Y6
-	VFNMADD231PS constant60<>+0(SB), Y6, Y0
-	VMULPS       Y4, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant60<>+0(SB), Y6, Y1
-	VMULPS       Y5, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 88(R10), Y6
-	VFNMADD231PS constant60<>+0(SB), Y6, Y2
-	VMULPS       Y4, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant60<>+0(SB), Y6, Y3
-	VMULPS       Y5, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y6
+	VBROADCASTSS 40(R10), Y7
+	VFNMADD231PS constant61<>+0(SB), Y7, Y6
+	VPADDD       Y6, Y0, Y0
+	VPADDD       Y6, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y6
+	VBROADCASTSS 88(R10), Y7
+	VFNMADD231PS constant61<>+0(SB), Y7, Y6
+	VPADDD       Y6, Y2, Y2
+	VPADDD       Y6, Y3, Y3
+	VMULPS       constant47<>+0(SB), Y4, Y6
+	VFMSUB213PS  Y6, Y4, Y0
+	VFMSUB213PS  Y6, Y4, Y2
+	VMULPS       constant47<>+0(SB), Y5, Y6
+	VFMSUB213PS  Y6, Y5, Y1
+	VFMSUB213PS  Y6, Y5, Y3
 	VBROADCASTSS 32(R10), Y6
 	VFMADD213PS  (R11), Y6, Y0
 	VMOVUPS      Y0, (R11)
@@ -81705,20 +81821,22 @@ l28:
 	VPMADDWD     constant45<>+0(SB), Y3, Y3
 	VMOVUPS      1152(R9), Y4
 	VMOVUPS      1184(R9), Y5
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 44(R10), Y6
-	VFNMADD231PS constant60<>+0(SB), Y6, Y0
-	VMULPS       Y4, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant60<>+0(SB), Y6, Y1
-	VMULPS       Y5, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 92(R10), Y6
-	VFNMADD231PS constant60<>+0(SB), Y6, Y2
-	VMULPS       Y4, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant60<>+0(SB), Y6, Y3
-	VMULPS       Y5, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y6
+	VBROADCASTSS 44(R10), Y7
+	VFNMADD231PS constant61<>+0(SB), Y7, Y6
+	VPADDD       Y6, Y0, Y0
+	VPADDD       Y6, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y6
+	VBROADCASTSS 92(R10), Y7
+	VFNMADD231PS constant61<>+0(SB), Y7, Y6
+	VPADDD       Y6, Y2, Y2
+	VPADDD       Y6, Y3, Y3
+	VMULPS       constant47<>+0(SB), Y4, Y6
+	VFMSUB213PS  Y6, Y4, Y0
+	VFMSUB213PS  Y6, Y4, Y2
+	VMULPS       constant47<>+0(SB), Y5, Y6
+	VFMSUB213PS  Y6, Y5, Y1
+	VFMSUB213PS  Y6, Y5, Y3
 	VBROADCASTSS 32(R10), Y6
 	VFMADD213PS  (R11), Y6, Y0
 	VMOVUPS      Y0, (R11)
@@ -81806,10 +81924,10 @@ l34:
 	VMOVUPS      1056(R9), Y3
 	VCVTDQ2PS    Y0, Y0
 	VBROADCASTSS 40(R10), Y4
-	VFNMADD231PS constant60<>+0(SB), Y4, Y0
+	VFNMADD231PS constant61<>+0(SB), Y4, Y0
 	VMULPS       Y2, Y0, Y0
 	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant60<>+0(SB), Y4, Y1
+	VFNMADD231PS constant61<>+0(SB), Y4, Y1
 	VMULPS       Y3, Y1, Y1
 	VBROADCASTSS 32(R10), Y4
 	VFMADD213PS  (R11), Y4, Y0
@@ -81848,10 +81966,10 @@ l34:
 	VMOVUPS      1184(R9), Y3
 	VCVTDQ2PS    Y0, Y0
 	VBROADCASTSS 44(R10), Y4
-	VFNMADD231PS constant60<>+0(SB), Y4, Y0
+	VFNMADD231PS constant61<>+0(SB), Y4, Y0
 	VMULPS       Y2, Y0, Y0
 	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant60<>+0(SB), Y4, Y1
+	VFNMADD231PS constant61<>+0(SB), Y4, Y1
 	VMULPS       Y3, Y1, Y1
 	VBROADCASTSS 32(R10), Y4
 	VFMADD213PS  (R11), Y4, Y0
@@ -81999,27 +82117,29 @@ l4:
 	VPADDD       Y11, Y5, Y5
 	VMOVUPS      1024(R9), Y6
 	VMOVUPS      1056(R9), Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 40(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant64<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 88(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant64<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 136(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant64<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 40(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 88(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 136(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R11), Y8, Y0
 	VMOVUPS      Y0, (R11)
@@ -82111,27 +82231,29 @@ l4:
 	VPADDD       Y11, Y5, Y5
 	VMOVUPS      1152(R9), Y6
 	VMOVUPS      1184(R9), Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 44(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant64<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 92(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant64<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 140(R10), Y8
-	VFNMADD231PS constant64<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant64<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 44(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 92(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 140(R10), Y9
+	VFNMADD231PS constant65<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R11), Y8, Y0
 	VMOVUPS      Y0, (R11)
@@ -82247,20 +82369,22 @@ l10:
 	VPADDD       Y7, Y3, Y3
 	VMOVUPS      1024(R9), Y4
 	VMOVUPS      1056(R9), Y5
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 40(R10), Y6
-	VFNMADD231PS constant64<>+0(SB), Y6, Y0
-	VMULPS       Y4, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant64<>+0(SB), Y6, Y1
-	VMULPS       Y5, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 88(R10), Y6
-	VFNMADD231PS constant64<>+0(SB), Y6, Y2
-	VMULPS       Y4, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant64<>+0(SB), Y6, Y3
-	VMULPS       Y5, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y6
+	VBROADCASTSS 40(R10), Y7
+	VFNMADD231PS constant65<>+0(SB), Y7, Y6
+	VPADDD       Y6, Y0, Y0
+	VPADDD       Y6, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y6
+	VBROADCASTSS 88(R10), Y7
+	VFNMADD231PS constant65<>+0(SB), Y7, Y6
+	VPADDD       Y6, Y2, Y2
+	VPADDD       Y6, Y3, Y3
+	VMULPS       constant47<>+0(SB), Y4, Y6
+	VFMSUB213PS  Y6, Y4, Y0
+	VFMSUB213PS  Y6, Y4, Y2
+	VMULPS       constant47<>+0(SB), Y5, Y6
+	VFMSUB213PS  Y6, Y5, Y1
+	VFMSUB213PS  Y6, Y5, Y3
 	VBROADCASTSS 32(R10), Y6
 	VFMADD213PS  (R11), Y6, Y0
 	VMOVUPS      Y0, (R11)
@@ -82325,20 +82449,22 @@ l10:
 	VPADDD       Y7, Y3, Y3
 	VMOVUPS      1152(R9), Y4
 	VMOVUPS      1184(R9), Y5
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 44(R10), Y6
-	VFNMADD231PS constant64<>+0(SB), Y6, Y0
-	VMULPS       Y4, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant64<>+0(SB), Y6, Y1
-	VMULPS       Y5, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 92(R10), Y6
-	VFNMADD231PS constant64<>+0(SB), Y6, Y2
-	VMULPS       Y4, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant64<>+0(SB), Y6, Y3
-	VMULPS       Y5, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y6
+	VBROADCASTSS 44(R10), Y7
+	VFNMADD231PS constant65<>+0(SB), Y7, Y6
+	VPADDD       Y6, Y0, Y0
+	VPADDD       Y6, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y6
+	VBROADCASTSS 92(R10), Y7
+	VFNMADD231PS constant65<>+0(SB), Y7, Y6
+	VPADDD       Y6, Y2, Y2
+	VPADDD       Y6, Y3, Y3
+	VMULPS       constant47<>+0(SB), Y4, Y6
+	VFMSUB213PS  Y6, Y4, Y0
+	VFMSUB213PS  Y6, Y4, Y2
+	VMULPS       constant47<>+0(SB), Y5, Y6
+	VFMSUB213PS  Y6, Y5, Y1
+	VFMSUB213PS  Y6, Y5, Y3
 	VBROADCASTSS 32(R10), Y6
 	VFMADD213PS  (R11), Y6, Y0
 	VMOVUPS      Y0, (R11)
@@ -82428,10 +82554,10 @@ l16:
 	VMOVUPS      1056(R9), Y3
 	VCVTDQ2PS    Y0, Y0
 	VBROADCASTSS 40(R10), Y4
-	VFNMADD231PS constant64<>+0(SB), Y4, Y0
+	VFNMADD231PS constant65<>+0(SB), Y4, Y0
 	VMULPS       Y2, Y0, Y0
 	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant64<>+0(SB), Y4, Y1
+	VFNMADD231PS constant65<>+0(SB), Y4, Y1
 	VMULPS       Y3, Y1, Y1
 	VBROADCASTSS 32(R10), Y4
 	VFMADD213PS  (R11), Y4, Y0
@@ -82472,10 +82598,10 @@ l16:
 	VMOVUPS      1184(R9), Y3
 	VCVTDQ2PS    Y0, Y0
 	VBROADCASTSS 44(R10), Y4
-	VFNMADD231PS constant64<>+0(SB), Y4, Y0
+	VFNMADD231PS constant65<>+0(SB), Y4, Y0
 	VMULPS       Y2, Y0, Y0
 	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant64<>+0(SB), Y4, Y1
+	VFNMADD231PS constant65<>+0(SB), Y4, Y1
 	VMULPS       Y3, Y1, Y1
 	VBROADCASTSS 32(R10), Y4
 	VFMADD213PS  (R11), Y4, Y0
@@ -82889,48 +83015,50 @@ l4:
 	VPADDD       Y15, Y11, Y11
 	VMOVUPS      1024(R9), Y12
 	VMOVUPS      1056(R9), Y13
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 36(R10), Y14
-	VFNMADD231PS constant88<>+0(SB), Y14, Y0
-	VMULPS       Y12, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant88<>+0(SB), Y14, Y1
-	VMULPS       Y13, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 84(R10), Y14
-	VFNMADD231PS constant88<>+0(SB), Y14, Y2
-	VMULPS       Y12, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant88<>+0(SB), Y14, Y3
-	VMULPS       Y13, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 132(R10), Y14
-	VFNMADD231PS constant88<>+0(SB), Y14, Y4
-	VMULPS       Y12, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant88<>+0(SB), Y14, Y5
-	VMULPS       Y13, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 180(R10), Y14
-	VFNMADD231PS constant88<>+0(SB), Y14, Y6
-	VMULPS       Y12, Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VFNMADD231PS constant88<>+0(SB), Y14, Y7
-	VMULPS       Y13, Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 228(R10), Y14
-	VFNMADD231PS constant88<>+0(SB), Y14, Y8
-	VMULPS       Y12, Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VFNMADD231PS constant88<>+0(SB), Y14, Y9
-	VMULPS       Y13, Y9, Y9
-	VCVTDQ2PS    Y10, Y10
-	VBROADCASTSS 276(R10), Y14
-	VFNMADD231PS constant88<>+0(SB), Y14, Y10
-	VMULPS       Y12, Y10, Y10
-	VCVTDQ2PS    Y11, Y11
-	VFNMADD231PS constant88<>+0(SB), Y14, Y11
-	VMULPS       Y13, Y11, Y11
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 36(R10), Y15
+	VFNMADD231PS constant89<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y0, Y0
+	VPADDD       Y14, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 84(R10), Y15
+	VFNMADD231PS constant89<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y2, Y2
+	VPADDD       Y14, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 132(R10), Y15
+	VFNMADD231PS constant89<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y4, Y4
+	VPADDD       Y14, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 180(R10), Y15
+	VFNMADD231PS constant89<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y6, Y6
+	VPADDD       Y14, Y7, Y7
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 228(R10), Y15
+	VFNMADD231PS constant89<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y8, Y8
+	VPADDD       Y14, Y9, Y9
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 276(R10), Y15
+	VFNMADD231PS constant89<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y10, Y10
+	VPADDD       Y14, Y11, Y11
+	VMULPS       constant47<>+0(SB), Y12, Y14
+	VFMSUB213PS  Y14, Y12, Y0
+	VFMSUB213PS  Y14, Y12, Y2
+	VFMSUB213PS  Y14, Y12, Y4
+	VFMSUB213PS  Y14, Y12, Y6
+	VFMSUB213PS  Y14, Y12, Y8
+	VFMSUB213PS  Y14, Y12, Y10
+	VMULPS       constant47<>+0(SB), Y13, Y14
+	VFMSUB213PS  Y14, Y13, Y1
+	VFMSUB213PS  Y14, Y13, Y3
+	VFMSUB213PS  Y14, Y13, Y5
+	VFMSUB213PS  Y14, Y13, Y7
+	VFMSUB213PS  Y14, Y13, Y9
+	VFMSUB213PS  Y14, Y13, Y11
 	VBROADCASTSS 32(R10), Y14
 	VFMADD213PS  (R11), Y14, Y0
 	VMOVUPS      Y0, (R11)
@@ -83297,41 +83425,43 @@ l10:
 	VPADDD       Y13, Y9, Y9
 	VMOVUPS      1024(R9), Y10
 	VMOVUPS      1056(R9), Y11
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 36(R10), Y12
-	VFNMADD231PS constant88<>+0(SB), Y12, Y0
-	VMULPS       Y10, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant88<>+0(SB), Y12, Y1
-	VMULPS       Y11, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 84(R10), Y12
-	VFNMADD231PS constant88<>+0(SB), Y12, Y2
-	VMULPS       Y10, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant88<>+0(SB), Y12, Y3
-	VMULPS       Y11, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 132(R10), Y12
-	VFNMADD231PS constant88<>+0(SB), Y12, Y4
-	VMULPS       Y10, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant88<>+0(SB), Y12, Y5
-	VMULPS       Y11, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 180(R10), Y12
-	VFNMADD231PS constant88<>+0(SB), Y12, Y6
-	VMULPS       Y10, Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VFNMADD231PS constant88<>+0(SB), Y12, Y7
-	VMULPS       Y11, Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 228(R10), Y12
-	VFNMADD231PS constant88<>+0(SB), Y12, Y8
-	VMULPS       Y10, Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VFNMADD231PS constant88<>+0(SB), Y12, Y9
-	VMULPS       Y11, Y9, Y9
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 36(R10), Y13
+	VFNMADD231PS constant89<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y0, Y0
+	VPADDD       Y12, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 84(R10), Y13
+	VFNMADD231PS constant89<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y2, Y2
+	VPADDD       Y12, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 132(R10), Y13
+	VFNMADD231PS constant89<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y4, Y4
+	VPADDD       Y12, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 180(R10), Y13
+	VFNMADD231PS constant89<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y6, Y6
+	VPADDD       Y12, Y7, Y7
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 228(R10), Y13
+	VFNMADD231PS constant89<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y8, Y8
+	VPADDD       Y12, Y9, Y9
+	VMULPS       constant47<>+0(SB), Y10, Y12
+	VFMSUB213PS  Y12, Y10, Y0
+	VFMSUB213PS  Y12, Y10, Y2
+	VFMSUB213PS  Y12, Y10, Y4
+	VFMSUB213PS  Y12, Y10, Y6
+	VFMSUB213PS  Y12, Y10, Y8
+	VMULPS       constant47<>+0(SB), Y11, Y12
+	VFMSUB213PS  Y12, Y11, Y1
+	VFMSUB213PS  Y12, Y11, Y3
+	VFMSUB213PS  Y12, Y11, Y5
+	VFMSUB213PS  Y12, Y11, Y7
+	VFMSUB213PS  Y12, Y11, Y9
 	VBROADCASTSS 32(R10), Y12
 	VFMADD213PS  (R11), Y12, Y0
 	VMOVUPS      Y0, (R11)
@@ -83638,34 +83768,36 @@ l16:
 	VPADDD       Y11, Y7, Y7
 	VMOVUPS      1024(R9), Y8
 	VMOVUPS      1056(R9), Y9
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 36(R10), Y10
-	VFNMADD231PS constant88<>+0(SB), Y10, Y0
-	VMULPS       Y8, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant88<>+0(SB), Y10, Y1
-	VMULPS       Y9, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 84(R10), Y10
-	VFNMADD231PS constant88<>+0(SB), Y10, Y2
-	VMULPS       Y8, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant88<>+0(SB), Y10, Y3
-	VMULPS       Y9, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 132(R10), Y10
-	VFNMADD231PS constant88<>+0(SB), Y10, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant88<>+0(SB), Y10, Y5
-	VMULPS       Y9, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 180(R10), Y10
-	VFNMADD231PS constant88<>+0(SB), Y10, Y6
-	VMULPS       Y8, Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VFNMADD231PS constant88<>+0(SB), Y10, Y7
-	VMULPS       Y9, Y7, Y7
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 36(R10), Y11
+	VFNMADD231PS constant89<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 84(R10), Y11
+	VFNMADD231PS constant89<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 132(R10), Y11
+	VFNMADD231PS constant89<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 180(R10), Y11
+	VFNMADD231PS constant89<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	VMULPS       constant47<>+0(SB), Y8, Y10
+	VFMSUB213PS  Y10, Y8, Y0
+	VFMSUB213PS  Y10, Y8, Y2
+	VFMSUB213PS  Y10, Y8, Y4
+	VFMSUB213PS  Y10, Y8, Y6
+	VMULPS       constant47<>+0(SB), Y9, Y10
+	VFMSUB213PS  Y10, Y9, Y1
+	VFMSUB213PS  Y10, Y9, Y3
+	VFMSUB213PS  Y10, Y9, Y5
+	VFMSUB213PS  Y10, Y9, Y7
 	VBROADCASTSS 32(R10), Y10
 	VFMADD213PS  (R11), Y10, Y0
 	VMOVUPS      Y0, (R11)
@@ -83912,27 +84044,29 @@ l22:
 	VPADDD       Y9, Y5, Y5
 	VMOVUPS      1024(R9), Y6
 	VMOVUPS      1056(R9), Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 36(R10), Y8
-	VFNMADD231PS constant88<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant88<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 84(R10), Y8
-	VFNMADD231PS constant88<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant88<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 132(R10), Y8
-	VFNMADD231PS constant88<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant88<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 36(R10), Y9
+	VFNMADD231PS constant89<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 84(R10), Y9
+	VFNMADD231PS constant89<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 132(R10), Y9
+	VFNMADD231PS constant89<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R11), Y8, Y0
 	VMOVUPS      Y0, (R11)
@@ -84120,20 +84254,22 @@ l28:
 	VPADDD       Y7, Y3, Y3
 	VMOVUPS      1024(R9), Y4
 	VMOVUPS      1056(R9), Y5
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 36(R10), Y6
-	VFNMADD231PS constant88<>+0(SB), Y6, Y0
-	VMULPS       Y4, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant88<>+0(SB), Y6, Y1
-	VMULPS       Y5, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 84(R10), Y6
-	VFNMADD231PS constant88<>+0(SB), Y6, Y2
-	VMULPS       Y4, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant88<>+0(SB), Y6, Y3
-	VMULPS       Y5, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y6
+	VBROADCASTSS 36(R10), Y7
+	VFNMADD231PS constant89<>+0(SB), Y7, Y6
+	VPADDD       Y6, Y0, Y0
+	VPADDD       Y6, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y6
+	VBROADCASTSS 84(R10), Y7
+	VFNMADD231PS constant89<>+0(SB), Y7, Y6
+	VPADDD       Y6, Y2, Y2
+	VPADDD       Y6, Y3, Y3
+	VMULPS       constant47<>+0(SB), Y4, Y6
+	VFMSUB213PS  Y6, Y4, Y0
+	VFMSUB213PS  Y6, Y4, Y2
+	VMULPS       constant47<>+0(SB), Y5, Y6
+	VFMSUB213PS  Y6, Y5, Y1
+	VFMSUB213PS  Y6, Y5, Y3
 	VBROADCASTSS 32(R10), Y6
 	VFMADD213PS  (R11), Y6, Y0
 	VMOVUPS      Y0, (R11)
@@ -84263,10 +84399,10 @@ l34:
 	VMOVUPS      1056(R9), Y3
 	VCVTDQ2PS    Y0, Y0
 	VBROADCASTSS 36(R10), Y4
-	VFNMADD231PS constant88<>+0(SB), Y4, Y0
+	VFNMADD231PS constant89<>+0(SB), Y4, Y0
 	VMULPS       Y2, Y0, Y0
 	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant88<>+0(SB), Y4, Y1
+	VFNMADD231PS constant89<>+0(SB), Y4, Y1
 	VMULPS       Y3, Y1, Y1
 	VBROADCASTSS 32(R10), Y4
 	VFMADD213PS  (R11), Y4, Y0
@@ -84316,28 +84452,28 @@ l1:
 
 l3:
 	VMOVUPS (AX)(DX*1), Y0
-	VXORPS  constant53<>+0(SB), Y0, Y0
+	VXORPS  constant54<>+0(SB), Y0, Y0
 	VPSLLW  $0x08, Y0, Y1
 	VPSRAW  $0x08, Y1, Y1
 	VPSRAW  $0x08, Y0, Y0
 	VMOVUPS Y1, (AX)(DX*1)
 	VMOVUPS Y0, 1536(AX)(DX*1)
 	VMOVUPS 32(AX)(DX*1), Y0
-	VXORPS  constant53<>+0(SB), Y0, Y0
+	VXORPS  constant54<>+0(SB), Y0, Y0
 	VPSLLW  $0x08, Y0, Y1
 	VPSRAW  $0x08, Y1, Y1
 	VPSRAW  $0x08, Y0, Y0
 	VMOVUPS Y1, 32(AX)(DX*1)
 	VMOVUPS Y0, 1568(AX)(DX*1)
 	VMOVUPS 64(AX)(DX*1), Y0
-	VXORPS  constant53<>+0(SB), Y0, Y0
+	VXORPS  constant54<>+0(SB), Y0, Y0
 	VPSLLW  $0x08, Y0, Y1
 	VPSRAW  $0x08, Y1, Y1
 	VPSRAW  $0x08, Y0, Y0
 	VMOVUPS Y1, 64(AX)(DX*1)
 	VMOVUPS Y0, 1600(AX)(DX*1)
 	VMOVUPS 96(AX)(DX*1), Y0
-	VXORPS  constant53<>+0(SB), Y0, Y0
+	VXORPS  constant54<>+0(SB), Y0, Y0
 	VPSLLW  $0x08, Y0, Y1
 	VPSRAW  $0x08, Y1, Y1
 	VPSRAW  $0x08, Y0, Y0
@@ -87259,48 +87395,50 @@ l4:
 	VPADDD       Y15, Y11, Y11
 	VMOVUPS      1024(R9), Y12
 	VMOVUPS      1056(R9), Y13
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 40(R10), Y14
-	VFNMADD231PS constant88<>+0(SB), Y14, Y0
-	VMULPS       Y12, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant88<>+0(SB), Y14, Y1
-	VMULPS       Y13, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 88(R10), Y14
-	VFNMADD231PS constant88<>+0(SB), Y14, Y2
-	VMULPS       Y12, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant88<>+0(SB), Y14, Y3
-	VMULPS       Y13, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 136(R10), Y14
-	VFNMADD231PS constant88<>+0(SB), Y14, Y4
-	VMULPS       Y12, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant88<>+0(SB), Y14, Y5
-	VMULPS       Y13, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 184(R10), Y14
-	VFNMADD231PS constant88<>+0(SB), Y14, Y6
-	VMULPS       Y12, Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VFNMADD231PS constant88<>+0(SB), Y14, Y7
-	VMULPS       Y13, Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 232(R10), Y14
-	VFNMADD231PS constant88<>+0(SB), Y14, Y8
-	VMULPS       Y12, Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VFNMADD231PS constant88<>+0(SB), Y14, Y9
-	VMULPS       Y13, Y9, Y9
-	VCVTDQ2PS    Y10, Y10
-	VBROADCASTSS 280(R10), Y14
-	VFNMADD231PS constant88<>+0(SB), Y14, Y10
-	VMULPS       Y12, Y10, Y10
-	VCVTDQ2PS    Y11, Y11
-	VFNMADD231PS constant88<>+0(SB), Y14, Y11
-	VMULPS       Y13, Y11, Y11
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 40(R10), Y15
+	VFNMADD231PS constant89<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y0, Y0
+	VPADDD       Y14, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 88(R10), Y15
+	VFNMADD231PS constant89<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y2, Y2
+	VPADDD       Y14, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 136(R10), Y15
+	VFNMADD231PS constant89<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y4, Y4
+	VPADDD       Y14, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 184(R10), Y15
+	VFNMADD231PS constant89<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y6, Y6
+	VPADDD       Y14, Y7, Y7
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 232(R10), Y15
+	VFNMADD231PS constant89<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y8, Y8
+	VPADDD       Y14, Y9, Y9
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 280(R10), Y15
+	VFNMADD231PS constant89<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y10, Y10
+	VPADDD       Y14, Y11, Y11
+	VMULPS       constant47<>+0(SB), Y12, Y14
+	VFMSUB213PS  Y14, Y12, Y0
+	VFMSUB213PS  Y14, Y12, Y2
+	VFMSUB213PS  Y14, Y12, Y4
+	VFMSUB213PS  Y14, Y12, Y6
+	VFMSUB213PS  Y14, Y12, Y8
+	VFMSUB213PS  Y14, Y12, Y10
+	VMULPS       constant47<>+0(SB), Y13, Y14
+	VFMSUB213PS  Y14, Y13, Y1
+	VFMSUB213PS  Y14, Y13, Y3
+	VFMSUB213PS  Y14, Y13, Y5
+	VFMSUB213PS  Y14, Y13, Y7
+	VFMSUB213PS  Y14, Y13, Y9
+	VFMSUB213PS  Y14, Y13, Y11
 	VBROADCASTSS 32(R10), Y14
 	VFMADD213PS  (R11), Y14, Y0
 	VMOVUPS      Y0, (R11)
@@ -87497,48 +87635,50 @@ l4:
 	VPADDD       Y15, Y11, Y11
 	VMOVUPS      1152(R9), Y12
 	VMOVUPS      1184(R9), Y13
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 44(R10), Y14
-	VFNMADD231PS constant88<>+0(SB), Y14, Y0
-	VMULPS       Y12, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant88<>+0(SB), Y14, Y1
-	VMULPS       Y13, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 92(R10), Y14
-	VFNMADD231PS constant88<>+0(SB), Y14, Y2
-	VMULPS       Y12, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant88<>+0(SB), Y14, Y3
-	VMULPS       Y13, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 140(R10), Y14
-	VFNMADD231PS constant88<>+0(SB), Y14, Y4
-	VMULPS       Y12, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant88<>+0(SB), Y14, Y5
-	VMULPS       Y13, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 188(R10), Y14
-	VFNMADD231PS constant88<>+0(SB), Y14, Y6
-	VMULPS       Y12, Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VFNMADD231PS constant88<>+0(SB), Y14, Y7
-	VMULPS       Y13, Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 236(R10), Y14
-	VFNMADD231PS constant88<>+0(SB), Y14, Y8
-	VMULPS       Y12, Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VFNMADD231PS constant88<>+0(SB), Y14, Y9
-	VMULPS       Y13, Y9, Y9
-	VCVTDQ2PS    Y10, Y10
-	VBROADCASTSS 284(R10), Y14
-	VFNMADD231PS constant88<>+0(SB), Y14, Y10
-	VMULPS       Y12, Y10, Y10
-	VCVTDQ2PS    Y11, Y11
-	VFNMADD231PS constant88<>+0(SB), Y14, Y11
-	VMULPS       Y13, Y11, Y11
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 44(R10), Y15
+	VFNMADD231PS constant89<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y0, Y0
+	VPADDD       Y14, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 92(R10), Y15
+	VFNMADD231PS constant89<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y2, Y2
+	VPADDD       Y14, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 140(R10), Y15
+	VFNMADD231PS constant89<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y4, Y4
+	VPADDD       Y14, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 188(R10), Y15
+	VFNMADD231PS constant89<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y6, Y6
+	VPADDD       Y14, Y7, Y7
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 236(R10), Y15
+	VFNMADD231PS constant89<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y8, Y8
+	VPADDD       Y14, Y9, Y9
+	VMOVUPS      constant47<>+0(SB), Y14
+	VBROADCASTSS 284(R10), Y15
+	VFNMADD231PS constant89<>+0(SB), Y15, Y14
+	VPADDD       Y14, Y10, Y10
+	VPADDD       Y14, Y11, Y11
+	VMULPS       constant47<>+0(SB), Y12, Y14
+	VFMSUB213PS  Y14, Y12, Y0
+	VFMSUB213PS  Y14, Y12, Y2
+	VFMSUB213PS  Y14, Y12, Y4
+	VFMSUB213PS  Y14, Y12, Y6
+	VFMSUB213PS  Y14, Y12, Y8
+	VFMSUB213PS  Y14, Y12, Y10
+	VMULPS       constant47<>+0(SB), Y13, Y14
+	VFMSUB213PS  Y14, Y13, Y1
+	VFMSUB213PS  Y14, Y13, Y3
+	VFMSUB213PS  Y14, Y13, Y5
+	VFMSUB213PS  Y14, Y13, Y7
+	VFMSUB213PS  Y14, Y13, Y9
+	VFMSUB213PS  Y14, Y13, Y11
 	VBROADCASTSS 32(R10), Y14
 	VFMADD213PS  (R11), Y14, Y0
 	VMOVUPS      Y0, (R11)
@@ -87757,41 +87897,43 @@ l10:
 	VPADDD       Y13, Y9, Y9
 	VMOVUPS      1024(R9), Y10
 	VMOVUPS      1056(R9), Y11
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 40(R10), Y12
-	VFNMADD231PS constant88<>+0(SB), Y12, Y0
-	VMULPS       Y10, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant88<>+0(SB), Y12, Y1
-	VMULPS       Y11, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 88(R10), Y12
-	VFNMADD231PS constant88<>+0(SB), Y12, Y2
-	VMULPS       Y10, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant88<>+0(SB), Y12, Y3
-	VMULPS       Y11, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 136(R10), Y12
-	VFNMADD231PS constant88<>+0(SB), Y12, Y4
-	VMULPS       Y10, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant88<>+0(SB), Y12, Y5
-	VMULPS       Y11, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 184(R10), Y12
-	VFNMADD231PS constant88<>+0(SB), Y12, Y6
-	VMULPS       Y10, Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VFNMADD231PS constant88<>+0(SB), Y12, Y7
-	VMULPS       Y11, Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 232(R10), Y12
-	VFNMADD231PS constant88<>+0(SB), Y12, Y8
-	VMULPS       Y10, Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VFNMADD231PS constant88<>+0(SB), Y12, Y9
-	VMULPS       Y11, Y9, Y9
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 40(R10), Y13
+	VFNMADD231PS constant89<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y0, Y0
+	VPADDD       Y12, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 88(R10), Y13
+	VFNMADD231PS constant89<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y2, Y2
+	VPADDD       Y12, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 136(R10), Y13
+	VFNMADD231PS constant89<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y4, Y4
+	VPADDD       Y12, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 184(R10), Y13
+	VFNMADD231PS constant89<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y6, Y6
+	VPADDD       Y12, Y7, Y7
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 232(R10), Y13
+	VFNMADD231PS constant89<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y8, Y8
+	VPADDD       Y12, Y9, Y9
+	VMULPS       constant47<>+0(SB), Y10, Y12
+	VFMSUB213PS  Y12, Y10, Y0
+	VFMSUB213PS  Y12, Y10, Y2
+	VFMSUB213PS  Y12, Y10, Y4
+	VFMSUB213PS  Y12, Y10, Y6
+	VFMSUB213PS  Y12, Y10, Y8
+	VMULPS       constant47<>+0(SB), Y11, Y12
+	VFMSUB213PS  Y12, Y11, Y1
+	VFMSUB213PS  Y12, Y11, Y3
+	VFMSUB213PS  Y12, Y11, Y5
+	VFMSUB213PS  Y12, Y11, Y7
+	VFMSUB213PS  Y12, Y11, Y9
 	VBROADCASTSS 32(R10), Y12
 	VFMADD213PS  (R11), Y12, Y0
 	VMOVUPS      Y0, (R11)
@@ -87957,41 +88099,43 @@ l10:
 	VPADDD       Y13, Y9, Y9
 	VMOVUPS      1152(R9), Y10
 	VMOVUPS      1184(R9), Y11
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 44(R10), Y12
-	VFNMADD231PS constant88<>+0(SB), Y12, Y0
-	VMULPS       Y10, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant88<>+0(SB), Y12, Y1
-	VMULPS       Y11, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 92(R10), Y12
-	VFNMADD231PS constant88<>+0(SB), Y12, Y2
-	VMULPS       Y10, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant88<>+0(SB), Y12, Y3
-	VMULPS       Y11, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 140(R10), Y12
-	VFNMADD231PS constant88<>+0(SB), Y12, Y4
-	VMULPS       Y10, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant88<>+0(SB), Y12, Y5
-	VMULPS       Y11, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 188(R10), Y12
-	VFNMADD231PS constant88<>+0(SB), Y12, Y6
-	VMULPS       Y10, Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VFNMADD231PS constant88<>+0(SB), Y12, Y7
-	VMULPS       Y11, Y7, Y7
-	VCVTDQ2PS    Y8, Y8
-	VBROADCASTSS 236(R10), Y12
-	VFNMADD231PS constant88<>+0(SB), Y12, Y8
-	VMULPS       Y10, Y8, Y8
-	VCVTDQ2PS    Y9, Y9
-	VFNMADD231PS constant88<>+0(SB), Y12, Y9
-	VMULPS       Y11, Y9, Y9
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 44(R10), Y13
+	VFNMADD231PS constant89<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y0, Y0
+	VPADDD       Y12, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 92(R10), Y13
+	VFNMADD231PS constant89<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y2, Y2
+	VPADDD       Y12, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 140(R10), Y13
+	VFNMADD231PS constant89<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y4, Y4
+	VPADDD       Y12, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 188(R10), Y13
+	VFNMADD231PS constant89<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y6, Y6
+	VPADDD       Y12, Y7, Y7
+	VMOVUPS      constant47<>+0(SB), Y12
+	VBROADCASTSS 236(R10), Y13
+	VFNMADD231PS constant89<>+0(SB), Y13, Y12
+	VPADDD       Y12, Y8, Y8
+	VPADDD       Y12, Y9, Y9
+	VMULPS       constant47<>+0(SB), Y10, Y12
+	VFMSUB213PS  Y12, Y10, Y0
+	VFMSUB213PS  Y12, Y10, Y2
+	VFMSUB213PS  Y12, Y10, Y4
+	VFMSUB213PS  Y12, Y10, Y6
+	VFMSUB213PS  Y12, Y10, Y8
+	VMULPS       constant47<>+0(SB), Y11, Y12
+	VFMSUB213PS  Y12, Y11, Y1
+	VFMSUB213PS  Y12, Y11, Y3
+	VFMSUB213PS  Y12, Y11, Y5
+	VFMSUB213PS  Y12, Y11, Y7
+	VFMSUB213PS  Y12, Y11, Y9
 	VBROADCASTSS 32(R10), Y12
 	VFMADD213PS  (R11), Y12, Y0
 	VMOVUPS      Y0, (R11)
@@ -88178,34 +88322,36 @@ l16:
 	VPADDD       Y11, Y7, Y7
 	VMOVUPS      1024(R9), Y8
 	VMOVUPS      1056(R9), Y9
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 40(R10), Y10
-	VFNMADD231PS constant88<>+0(SB), Y10, Y0
-	VMULPS       Y8, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant88<>+0(SB), Y10, Y1
-	VMULPS       Y9, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 88(R10), Y10
-	VFNMADD231PS constant88<>+0(SB), Y10, Y2
-	VMULPS       Y8, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant88<>+0(SB), Y10, Y3
-	VMULPS       Y9, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 136(R10), Y10
-	VFNMADD231PS constant88<>+0(SB), Y10, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant88<>+0(SB), Y10, Y5
-	VMULPS       Y9, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 184(R10), Y10
-	VFNMADD231PS constant88<>+0(SB), Y10, Y6
-	VMULPS       Y8, Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VFNMADD231PS constant88<>+0(SB), Y10, Y7
-	VMULPS       Y9, Y7, Y7
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 40(R10), Y11
+	VFNMADD231PS constant89<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 88(R10), Y11
+	VFNMADD231PS constant89<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 136(R10), Y11
+	VFNMADD231PS constant89<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 184(R10), Y11
+	VFNMADD231PS constant89<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	VMULPS       constant47<>+0(SB), Y8, Y10
+	VFMSUB213PS  Y10, Y8, Y0
+	VFMSUB213PS  Y10, Y8, Y2
+	VFMSUB213PS  Y10, Y8, Y4
+	VFMSUB213PS  Y10, Y8, Y6
+	VMULPS       constant47<>+0(SB), Y9, Y10
+	VFMSUB213PS  Y10, Y9, Y1
+	VFMSUB213PS  Y10, Y9, Y3
+	VFMSUB213PS  Y10, Y9, Y5
+	VFMSUB213PS  Y10, Y9, Y7
 	VBROADCASTSS 32(R10), Y10
 	VFMADD213PS  (R11), Y10, Y0
 	VMOVUPS      Y0, (R11)
@@ -88340,34 +88486,36 @@ l16:
 	VPADDD       Y11, Y7, Y7
 	VMOVUPS      1152(R9), Y8
 	VMOVUPS      1184(R9), Y9
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 44(R10), Y10
-	VFNMADD231PS constant88<>+0(SB), Y10, Y0
-	VMULPS       Y8, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant88<>+0(SB), Y10, Y1
-	VMULPS       Y9, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 92(R10), Y10
-	VFNMADD231PS constant88<>+0(SB), Y10, Y2
-	VMULPS       Y8, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant88<>+0(SB), Y10, Y3
-	VMULPS       Y9, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 140(R10), Y10
-	VFNMADD231PS constant88<>+0(SB), Y10, Y4
-	VMULPS       Y8, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant88<>+0(SB), Y10, Y5
-	VMULPS       Y9, Y5, Y5
-	VCVTDQ2PS    Y6, Y6
-	VBROADCASTSS 188(R10), Y10
-	VFNMADD231PS constant88<>+0(SB), Y10, Y6
-	VMULPS       Y8, Y6, Y6
-	VCVTDQ2PS    Y7, Y7
-	VFNMADD231PS constant88<>+0(SB), Y10, Y7
-	VMULPS       Y9, Y7, Y7
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 44(R10), Y11
+	VFNMADD231PS constant89<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y0, Y0
+	VPADDD       Y10, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 92(R10), Y11
+	VFNMADD231PS constant89<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y2, Y2
+	VPADDD       Y10, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 140(R10), Y11
+	VFNMADD231PS constant89<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y4, Y4
+	VPADDD       Y10, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y10
+	VBROADCASTSS 188(R10), Y11
+	VFNMADD231PS constant89<>+0(SB), Y11, Y10
+	VPADDD       Y10, Y6, Y6
+	VPADDD       Y10, Y7, Y7
+	VMULPS       constant47<>+0(SB), Y8, Y10
+	VFMSUB213PS  Y10, Y8, Y0
+	VFMSUB213PS  Y10, Y8, Y2
+	VFMSUB213PS  Y10, Y8, Y4
+	VFMSUB213PS  Y10, Y8, Y6
+	VMULPS       constant47<>+0(SB), Y9, Y10
+	VFMSUB213PS  Y10, Y9, Y1
+	VFMSUB213PS  Y10, Y9, Y3
+	VFMSUB213PS  Y10, Y9, Y5
+	VFMSUB213PS  Y10, Y9, Y7
 	VBROADCASTSS 32(R10), Y10
 	VFMADD213PS  (R11), Y10, Y0
 	VMOVUPS      Y0, (R11)
@@ -88522,27 +88670,29 @@ l22:
 	VPADDD       Y9, Y5, Y5
 	VMOVUPS      1024(R9), Y6
 	VMOVUPS      1056(R9), Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 40(R10), Y8
-	VFNMADD231PS constant88<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant88<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 88(R10), Y8
-	VFNMADD231PS constant88<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant88<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 136(R10), Y8
-	VFNMADD231PS constant88<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant88<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 40(R10), Y9
+	VFNMADD231PS constant89<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 88(R10), Y9
+	VFNMADD231PS constant89<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 136(R10), Y9
+	VFNMADD231PS constant89<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R11), Y8, Y0
 	VMOVUPS      Y0, (R11)
@@ -88646,27 +88796,29 @@ l22:
 	VPADDD       Y9, Y5, Y5
 	VMOVUPS      1152(R9), Y6
 	VMOVUPS      1184(R9), Y7
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 44(R10), Y8
-	VFNMADD231PS constant88<>+0(SB), Y8, Y0
-	VMULPS       Y6, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant88<>+0(SB), Y8, Y1
-	VMULPS       Y7, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 92(R10), Y8
-	VFNMADD231PS constant88<>+0(SB), Y8, Y2
-	VMULPS       Y6, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant88<>+0(SB), Y8, Y3
-	VMULPS       Y7, Y3, Y3
-	VCVTDQ2PS    Y4, Y4
-	VBROADCASTSS 140(R10), Y8
-	VFNMADD231PS constant88<>+0(SB), Y8, Y4
-	VMULPS       Y6, Y4, Y4
-	VCVTDQ2PS    Y5, Y5
-	VFNMADD231PS constant88<>+0(SB), Y8, Y5
-	VMULPS       Y7, Y5, Y5
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 44(R10), Y9
+	VFNMADD231PS constant89<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y0, Y0
+	VPADDD       Y8, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 92(R10), Y9
+	VFNMADD231PS constant89<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y2, Y2
+	VPADDD       Y8, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y8
+	VBROADCASTSS 140(R10), Y9
+	VFNMADD231PS constant89<>+0(SB), Y9, Y8
+	VPADDD       Y8, Y4, Y4
+	VPADDD       Y8, Y5, Y5
+	VMULPS       constant47<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant47<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
 	VBROADCASTSS 32(R10), Y8
 	VFMADD213PS  (R11), Y8, Y0
 	VMOVUPS      Y0, (R11)
@@ -88790,20 +88942,22 @@ l28:
 	VPADDD       Y7, Y3, Y3
 	VMOVUPS      1024(R9), Y4
 	VMOVUPS      1056(R9), Y5
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 40(R10), Y6
-	VFNMADD231PS constant88<>+0(SB), Y6, Y0
-	VMULPS       Y4, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant88<>+0(SB), Y6, Y1
-	VMULPS       Y5, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 88(R10), Y6
-	VFNMADD231PS constant88<>+0(SB), Y6, Y2
-	VMULPS       Y4, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant88<>+0(SB), Y6, Y3
-	VMULPS       Y5, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y6
+	VBROADCASTSS 40(R10), Y7
+	VFNMADD231PS constant89<>+0(SB), Y7, Y6
+	VPADDD       Y6, Y0, Y0
+	VPADDD       Y6, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y6
+	VBROADCASTSS 88(R10), Y7
+	VFNMADD231PS constant89<>+0(SB), Y7, Y6
+	VPADDD       Y6, Y2, Y2
+	VPADDD       Y6, Y3, Y3
+	VMULPS       constant47<>+0(SB), Y4, Y6
+	VFMSUB213PS  Y6, Y4, Y0
+	VFMSUB213PS  Y6, Y4, Y2
+	VMULPS       constant47<>+0(SB), Y5, Y6
+	VFMSUB213PS  Y6, Y5, Y1
+	VFMSUB213PS  Y6, Y5, Y3
 	VBROADCASTSS 32(R10), Y6
 	VFMADD213PS  (R11), Y6, Y0
 	VMOVUPS      Y0, (R11)
@@ -88876,20 +89030,22 @@ l28:
 	VPADDD       Y7, Y3, Y3
 	VMOVUPS      1152(R9), Y4
 	VMOVUPS      1184(R9), Y5
-	VCVTDQ2PS    Y0, Y0
-	VBROADCASTSS 44(R10), Y6
-	VFNMADD231PS constant88<>+0(SB), Y6, Y0
-	VMULPS       Y4, Y0, Y0
-	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant88<>+0(SB), Y6, Y1
-	VMULPS       Y5, Y1, Y1
-	VCVTDQ2PS    Y2, Y2
-	VBROADCASTSS 92(R10), Y6
-	VFNMADD231PS constant88<>+0(SB), Y6, Y2
-	VMULPS       Y4, Y2, Y2
-	VCVTDQ2PS    Y3, Y3
-	VFNMADD231PS constant88<>+0(SB), Y6, Y3
-	VMULPS       Y5, Y3, Y3
+	VMOVUPS      constant47<>+0(SB), Y6
+	VBROADCASTSS 44(R10), Y7
+	VFNMADD231PS constant89<>+0(SB), Y7, Y6
+	VPADDD       Y6, Y0, Y0
+	VPADDD       Y6, Y1, Y1
+	VMOVUPS      constant47<>+0(SB), Y6
+	VBROADCASTSS 92(R10), Y7
+	VFNMADD231PS constant89<>+0(SB), Y7, Y6
+	VPADDD       Y6, Y2, Y2
+	VPADDD       Y6, Y3, Y3
+	VMULPS       constant47<>+0(SB), Y4, Y6
+	VFMSUB213PS  Y6, Y4, Y0
+	VFMSUB213PS  Y6, Y4, Y2
+	VMULPS       constant47<>+0(SB), Y5, Y6
+	VFMSUB213PS  Y6, Y5, Y1
+	VFMSUB213PS  Y6, Y5, Y3
 	VBROADCASTSS 32(R10), Y6
 	VFMADD213PS  (R11), Y6, Y0
 	VMOVUPS      Y0, (R11)
@@ -88983,10 +89139,10 @@ l34:
 	VMOVUPS      1056(R9), Y3
 	VCVTDQ2PS    Y0, Y0
 	VBROADCASTSS 40(R10), Y4
-	VFNMADD231PS constant88<>+0(SB), Y4, Y0
+	VFNMADD231PS constant89<>+0(SB), Y4, Y0
 	VMULPS       Y2, Y0, Y0
 	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant88<>+0(SB), Y4, Y1
+	VFNMADD231PS constant89<>+0(SB), Y4, Y1
 	VMULPS       Y3, Y1, Y1
 	VBROADCASTSS 32(R10), Y4
 	VFMADD213PS  (R11), Y4, Y0
@@ -89031,10 +89187,10 @@ l34:
 	VMOVUPS      1184(R9), Y3
 	VCVTDQ2PS    Y0, Y0
 	VBROADCASTSS 44(R10), Y4
-	VFNMADD231PS constant88<>+0(SB), Y4, Y0
+	VFNMADD231PS constant89<>+0(SB), Y4, Y0
 	VMULPS       Y2, Y0, Y0
 	VCVTDQ2PS    Y1, Y1
-	VFNMADD231PS constant88<>+0(SB), Y4, Y1
+	VFNMADD231PS constant89<>+0(SB), Y4, Y1
 	VMULPS       Y3, Y1, Y1
 	VBROADCASTSS 32(R10), Y4
 	VFMADD213PS  (R11), Y4, Y0
