@@ -187,7 +187,8 @@ func (a *segmentMath) scorePanels(t *attentionTask, scores []float32, keys []byt
 			a.halves(scores[at:], scoreStride, t.q, a.stride, keys, a.cache.keyWidth, t.count, false)
 			continue
 		}
-		whole := stretch{weights: keys, end: a.cache.keyWidth, ahead: keys[panelBytes:]}
+		whole := &t.worker.stretch
+		*whole = stretch{weights: keys, end: a.cache.keyWidth, ahead: keys[panelBytes:]}
 		if t.count <= fewQueries {
 			for i := range t.count {
 				a.integers(t.worker, scores[i*scoreStride+at:][:panel.Rows], whole, t.blocks[i*runs:], 1)

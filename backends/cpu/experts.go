@@ -121,9 +121,8 @@ func (e *expertTiler[T]) tile(w *Worker, task int, buffer []float32) Tile {
 		held.stride, held.of = e.gather(w.Pass, x, t.visits), want
 	}
 	if e.packed != nil {
-		whole := e.packed.whole(int(g.expert)*s.panels+index, e.lead)
-		whole.far = e.far
-		e.multiply(w, t.Sums, whole, x, held.stride)
+		e.packed.whole(&w.stretch, int(g.expert)*s.panels+index, e.lead, e.far)
+		e.multiply(w, t.Sums, &w.stretch, x, held.stride)
 		return t
 	}
 	rows, ahead := s.stored(int(g.expert), index), e.ahead(held, task, 1)
@@ -134,7 +133,8 @@ func (e *expertTiler[T]) tile(w *Worker, task int, buffer []float32) Tile {
 	// Packing asks for the next task's rows in bursts, so the product before has them on their way.
 	later := e.ahead(held, task, 2)
 	for first := 0; first < s.cols; first += e.stretchCols {
-		packed := s.packer.stretch(w.packed, rows, ahead, first, min(first+e.stretchCols, s.cols))
+		packed := &w.stretch
+		*packed = s.packer.stretch(w.packed, rows, ahead, first, min(first+e.stretchCols, s.cols))
 		packed.ahead, later = later, later[min(len(packed.weights), len(later)):]
 		e.multiply(w, t.Sums, packed, x, held.stride)
 	}

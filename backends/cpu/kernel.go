@@ -60,6 +60,9 @@ type Worker struct {
 	tiles    []panel.Tile
 	expanded []float32
 	gathered gathered
+	// stretch and streams say where those lie. Copying them from call to call would slow a small panel.
+	stretch stretch
+	streams [panel.Streams][]byte
 }
 
 // Floats is the memory of a Float value.

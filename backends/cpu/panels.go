@@ -35,7 +35,7 @@ type stretch struct {
 
 // panelFunc multiplies a stretch by the same columns of some rows, which lie in x as
 // in a value of that element type. The stretch that starts a panel sets sums, and later ones add to them.
-type panelFunc[T any] func(w *Worker, sums []float32, s stretch, x []T, stride int)
+type panelFunc[T any] func(w *Worker, sums []float32, s *stretch, x []T, stride int)
 
 // method is a way to multiply panels. It has the function for its input's format.
 type method struct {
@@ -118,7 +118,7 @@ func (c *Compiler) integerMethod(format *panel.Format, own bool) method {
 	m := method{cols: c.settings.tileColumns, blocks: p.run}
 	if own {
 		m.stored, p.vector = format, Pick(c, kernel.Vector(format))
-		p.direct, p.directTokens = c.direct(format), c.settings.directLimit(format)
+		p.direct, p.directTokens, p.directBlocks = c.direct(format), c.settings.directLimit(format), directRuns/len(format.Runs)
 	}
 	c.methods[key] = m
 	return m
@@ -131,29 +131,29 @@ type integerProduct struct {
 	unpack   kernel.UnpackFunc
 	multiply kernel.MultiplyFunc
 	// vector, if not nil, takes a lone token, and direct takes up to directTokens where there are stripes.
-	vector                         kernel.VectorFunc
-	direct                         kernel.DirectFunc
-	directTokens, unpackRuns, near int
+	vector                                       kernel.VectorFunc
+	direct                                       kernel.DirectFunc
+	directTokens, directBlocks, unpackRuns, near int
 }
 
-func (p *integerProduct) run(w *Worker, sums []float32, s stretch, x []panel.Block, stride int) {
+func (p *integerProduct) run(w *Worker, sums []float32, s *stretch, x []panel.Block, stride int) {
 	first, end := s.first/panel.Run, s.end/panel.Run
 	if first == 0 {
 		clear(sums)
 	}
 	switch {
 	case s.stripes != nil:
-		p.striped(w, sums, &s, x, stride)
+		p.striped(w, sums, s, x, stride)
 	case p.vector != nil && stride == 1:
 		p.vector((*[TileCols]float32)(sums), s.weights, p.book, x[first:end], p.near, s.far)
 	default:
-		for run := first; run < end; run += p.unpackRuns {
+		for run, weights, ahead := first, s.weights, s.ahead; run < end; run += p.unpackRuns {
 			tiles := w.tiles[:min(p.unpackRuns, end-run)]
-			p.unpack(tiles, s.weights, p.book)
+			p.unpack(tiles, weights, p.book)
 			size := panel.Rows * p.format.Bytes(len(tiles)*panel.Run)
-			due := min(size, len(s.ahead))
-			p.multiply(sums, tiles, x[run*stride:], stride, s.ahead[:due])
-			s.weights, s.ahead = s.weights[size:], s.ahead[due:]
+			due := min(size, len(ahead))
+			p.multiply(sums, tiles, x[run*stride:], stride, ahead[:due])
+			weights, ahead = weights[size:], ahead[due:]
 		}
 	}
 }
@@ -165,8 +165,9 @@ func (p *integerProduct) striped(w *Worker, sums []float32, s *stretch, x []pane
 		if tokens <= 2 { // any format takes these in one pass
 			step = runs
 		}
-		for run := 0; run < runs; run += step {
-			p.direct(sums, s.stripes.from(s.block+run/each), p.book, x[run*stride:], stride, min(step, runs-run), p.near, s.far)
+		for run, block := 0, s.block; run < runs; run, block = run+step, block+p.directBlocks {
+			s.stripes.from(block, &w.streams)
+			p.direct(sums, &w.streams, p.book, x[run*stride:], stride, min(step, runs-run), p.near, s.far)
 		}
 		return
 	}
@@ -184,7 +185,7 @@ func (p *integerProduct) striped(w *Worker, sums []float32, s *stretch, x []pane
 func (c *Compiler) floatMethod(t dtype.Type) method {
 	product, size := Pick(c, kernel.Float(t)), t.BlockBytes()
 	cols := 4 * c.settings.floatColumns / size
-	return method{cols: cols, floats: func(_ *Worker, sums []float32, s stretch, x []float32, stride int) {
+	return method{cols: cols, floats: func(_ *Worker, sums []float32, s *stretch, x []float32, stride int) {
 		for col := s.first; col < s.end; col += cols {
 			product(sums, TileCols, x[col:], stride, s.weights[panel.Rows*size*(col-s.first):], min(cols, s.end-col), len(sums)/TileCols, col > 0)
 		}
@@ -195,7 +196,7 @@ func (c *Compiler) floatMethod(t dtype.Type) method {
 func (c *Compiler) expandingMethod(format *panel.Format) method {
 	expand, product := Pick(c, kernel.Expand(format)), Pick(c, kernel.Float(dtype.F32))
 	step := c.settings.floatColumns
-	return method{cols: step, floats: func(w *Worker, sums []float32, s stretch, x []float32, stride int) {
+	return method{cols: step, floats: func(w *Worker, sums []float32, s *stretch, x []float32, stride int) {
 		for col := s.first; col < s.end; col += step {
 			cols := min(step, s.end-col)
 			if s.stripes == nil {

@@ -126,14 +126,14 @@ func (s settings) tallest(format graph.Format, cols int) int {
 
 // denseTiler is the product with one matrix.
 type denseTiler struct {
-	matrix  *matrix
-	domain  graph.Domain
-	maxRows int
-	lead    int
+	matrix    *matrix
+	domain    graph.Domain
+	maxRows   int
+	lead, far int
 	// bands is a number of tiles for each panel that gives every thread an equal share.
 	bands int
 	// compute sets sums to the products of one panel with the rows from first on.
-	compute func(w *Worker, sums []float32, s stretch, first int)
+	compute func(w *Worker, sums []float32, s *stretch, first int)
 }
 
 func (c *Compiler) denseTiler(weight *graph.Weight, m method, in *graph.Value) *denseTiler {
@@ -142,20 +142,19 @@ func (c *Compiler) denseTiler(weight *graph.Weight, m method, in *graph.Value) *
 		c.Fail(fmt.Errorf("tensor %s has shape %v, but its input is %d wide", weight.Name, weight.Shape, in.Width))
 	}
 	d := &denseTiler{matrix: c.matrix(weight), domain: in.Domain, maxRows: c.settings.tallest(in.Format, in.Width), bands: 1}
-	d.lead = c.settings.prefillPrefetch
+	d.lead, d.far = c.settings.prefillPrefetch, m.far
 	// Among many panels, an odd one hardly matters.
 	for d.matrix.panels < 4*c.threads && d.bands*d.matrix.panels%c.threads != 0 {
 		d.bands++
 	}
 	if m.blocks != nil {
 		x := c.blocksOf(in)
-		d.compute = func(w *Worker, sums []float32, s stretch, first int) {
-			s.far = m.far
+		d.compute = func(w *Worker, sums []float32, s *stretch, first int) {
 			m.blocks(w, sums, s, x.data[first:], x.stride(w.Pass))
 		}
 	} else {
 		x := c.Floats(in)
-		d.compute = func(w *Worker, sums []float32, s stretch, first int) {
+		d.compute = func(w *Worker, sums []float32, s *stretch, first int) {
 			m.floats(w, sums, s, x.data[first*x.stride:], x.stride)
 		}
 	}
@@ -178,15 +177,14 @@ func (d *denseTiler) height(rows int) int {
 }
 
 func (d *denseTiler) tile(w *Worker, task int, buffer []float32) Tile {
-	rows, index, weight := w.Rows(d.domain), task, d.matrix.weight
-	t := Tile{Sums: buffer[:TileCols]}
-	if rows > 1 {
-		height := d.height(rows)
-		index, t.Row = task%d.matrix.panels, task/d.matrix.panels*height
-		t.Sums = buffer[:min(height, rows-t.Row)*TileCols]
+	rows, index, row := w.Rows(d.domain), task, 0
+	height := rows
+	if rows > d.maxRows || d.bands > 1 && rows > 1 { // or else a task is a whole panel
+		height = d.height(rows)
+		index, row = task%d.matrix.panels, task/d.matrix.panels*height
 	}
-	t.Col = index * TileCols
-	t.Cols = min(TileCols, weight.Rows()-t.Col)
-	d.compute(w, t.Sums, d.matrix.whole(index, d.lead), t.Row)
-	return t
+	sums := buffer[:min(height, rows-row)*TileCols]
+	d.matrix.whole(&w.stretch, index, d.lead, d.far)
+	d.compute(w, sums, &w.stretch, row)
+	return Tile{Row: row, Col: index * TileCols, Cols: min(TileCols, d.matrix.rows-index*TileCols), Sums: sums}
 }

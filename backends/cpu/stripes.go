@@ -24,12 +24,11 @@ func (s *stripes) block(i int) []byte {
 	return s.streams[uint(i)%panel.Streams][int(uint(i)/panel.Streams)*s.size:]
 }
 
-// from is the streams in the order in which they hold the blocks from i on.
-func (s *stripes) from(i int) (streams [panel.Streams][]byte) {
+// from lists the streams in the order in which they hold the blocks from i on.
+func (s *stripes) from(i int, streams *[panel.Streams][]byte) {
 	for j := range streams {
 		streams[j] = s.block(i + j)
 	}
-	return streams
 }
 
 // piece is so many blocks of one stream. Taking the streams' pieces in turn covers the matrix as

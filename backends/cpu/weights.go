@@ -28,6 +28,7 @@ type matrix struct {
 	packer
 	weight             *graph.Weight
 	panels, panelBytes int
+	rows, cols         int
 	data               []byte
 	// stripes, if not nil, is how data holds the panels, each of so many blocks. Otherwise they follow one another.
 	stripes *stripes
@@ -48,7 +49,8 @@ func (c *Compiler) matrix(w *graph.Weight) *matrix {
 	key := c.matrixKey(w)
 	if c.matrices[key] == nil {
 		stacked, rows := w.Stack()
-		m := &matrix{packer: c.packer(w), weight: w, panels: stacked * ceilDiv(rows, panel.Rows), panelBytes: panel.Rows * w.RowBytes()}
+		m := &matrix{packer: c.packer(w), weight: w, rows: w.Rows(), cols: w.Cols()}
+		m.panels, m.panelBytes = stacked*ceilDiv(rows, panel.Rows), panel.Rows*w.RowBytes()
 		if key.striped {
 			m.stripes, m.blocks = &stripes{size: panel.Rows * w.Type.BlockBytes(), cols: w.Type.BlockValues()}, w.Cols()/w.Type.BlockValues()
 		}
@@ -60,13 +62,15 @@ func (c *Compiler) matrix(w *graph.Weight) *matrix {
 // panel is for a matrix with no stripes.
 func (m *matrix) panel(i int) []byte { return m.data[i*m.panelBytes:][:m.panelBytes] }
 
-// whole is the stretch of all a panel's columns. What lies lead bytes on is prefetched, which
+// whole sets s to all a panel's columns. What lies lead bytes on is prefetched, which
 // should be beyond what the next unpacking will ask for in a burst.
-func (m *matrix) whole(i, lead int) stretch {
+func (m *matrix) whole(s *stretch, i, lead, far int) {
+	s.first, s.end, s.far, s.stripes = 0, m.cols, far, m.stripes
 	if m.stripes != nil {
-		return stretch{stripes: m.stripes, block: i * m.blocks, end: m.blocks * m.stripes.cols, lead: lead}
+		s.block, s.lead = i*m.blocks, lead
+		return
 	}
-	return stretch{weights: m.panel(i), end: m.weight.Cols(), ahead: m.data[min(i*m.panelBytes+lead, len(m.data)):]}
+	s.weights, s.ahead = m.panel(i), m.data[min(i*m.panelBytes+lead, len(m.data)):]
 }
 
 // firstRow is the row of the weight that panel i starts with.

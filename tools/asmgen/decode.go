@@ -109,9 +109,10 @@ func (d *decoder) eachBlock(runs register, vectors int, body func(prefetch func(
 
 // openStreams starts at the first block of a parameter's streams, which eachBlock then takes in turn.
 func (d *decoder) openStreams(param string) {
-	d.block, d.later = d.Load(d.Param(param).Index(0).Base(), d.GP64()), nil
+	streams := d.Dereference(d.Param(param))
+	d.block, d.later = d.Load(streams.Index(0).Base(), d.GP64()), nil
 	for i := 1; i < panel.Streams; i++ {
-		d.later = append(d.later, d.Load(d.Param(param).Index(i).Base(), d.GP64()))
+		d.later = append(d.later, d.Load(streams.Index(i).Base(), d.GP64()))
 	}
 }
 

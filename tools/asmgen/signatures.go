@@ -2,7 +2,7 @@ package main
 
 // The signatures of the routines that have a version for each type.
 const (
-	directSignature   = "(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)"
+	directSignature   = "(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)"
 	expandSignature   = "(dst []float32, weights []byte)"
 	floatSignature    = "(sums []float32, sumStride int, x []float32, xStride int, weights []byte, cols, rows int, add bool)"
 	multiplySignature = "(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)"

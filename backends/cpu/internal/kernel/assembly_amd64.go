@@ -386,7 +386,7 @@ func vectorQ40AVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebo
 func unpackQ40AVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func directQ40AVX2(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ40AVX2(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func packQ41AVX2(dst, rows []byte, stride int, ahead []byte)
@@ -401,7 +401,7 @@ func vectorQ41AVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebo
 func unpackQ41AVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func directQ41AVX2(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ41AVX2(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func packQ50AVX2(dst, rows []byte, stride int, ahead []byte)
@@ -416,7 +416,7 @@ func vectorQ50AVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebo
 func unpackQ50AVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func directQ50AVX2(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ50AVX2(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func packQ51AVX2(dst, rows []byte, stride int, ahead []byte)
@@ -431,7 +431,7 @@ func vectorQ51AVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebo
 func unpackQ51AVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func directQ51AVX2(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ51AVX2(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func packQ80AVX2(dst, rows []byte, stride int, ahead []byte)
@@ -446,7 +446,7 @@ func vectorQ80AVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebo
 func unpackQ80AVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func directQ80AVX2(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ80AVX2(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func packQ2KAVX2(dst, rows []byte, stride int, ahead []byte)
@@ -485,7 +485,7 @@ func vectorQ4KAVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebo
 func unpackQ4KAVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func directQ4KAVX2(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ4KAVX2(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func packQ5KAVX2(dst, rows []byte, stride int, ahead []byte)
@@ -500,7 +500,7 @@ func vectorQ5KAVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebo
 func unpackQ5KAVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func directQ5KAVX2(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ5KAVX2(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func packQ6KAVX2(dst, rows []byte, stride int, ahead []byte)
@@ -515,7 +515,7 @@ func vectorQ6KAVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebo
 func unpackQ6KAVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func directQ6KAVX2(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ6KAVX2(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func packIQ2XXSAVX2(dst, rows []byte, stride int, ahead []byte)
@@ -542,7 +542,7 @@ func vectorIQ4NLAVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Code
 func unpackIQ4NLAVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func directIQ4NLAVX2(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directIQ4NLAVX2(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func packIQ4XSAVX2(dst, rows []byte, stride int, ahead []byte)
@@ -575,7 +575,7 @@ func vectorMXFP4AVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Code
 func unpackMXFP4AVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func directMXFP4AVX2(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directMXFP4AVX2(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func packTQ31SAVX2(dst, rows []byte, stride int, ahead []byte)
@@ -605,7 +605,7 @@ func vectorTQ41SAVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Code
 func unpackTQ41SAVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func directTQ41SAVX2(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directTQ41SAVX2(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func expandTQ41SAVX2(dst []float32, weights []byte)
@@ -737,37 +737,37 @@ func vectorTQ31SAVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.C
 func vectorTQ41SAVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
 
 //go:noescape
-func directQ40AVXVNNI(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ40AVXVNNI(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
-func directQ41AVXVNNI(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ41AVXVNNI(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
-func directQ50AVXVNNI(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ50AVXVNNI(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
-func directQ51AVXVNNI(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ51AVXVNNI(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
-func directQ80AVXVNNI(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ80AVXVNNI(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
-func directIQ4NLAVXVNNI(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directIQ4NLAVXVNNI(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
-func directMXFP4AVXVNNI(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directMXFP4AVXVNNI(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
-func directTQ41SAVXVNNI(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directTQ41SAVXVNNI(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
-func directQ4KAVXVNNI(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ4KAVXVNNI(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
-func directQ5KAVXVNNI(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ5KAVXVNNI(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
-func directQ6KAVXVNNI(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ6KAVXVNNI(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func vectorTurbo2AVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
@@ -863,7 +863,7 @@ func vectorQ40AVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Code
 func unpackQ40AVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func directQ40AVX512(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ40AVX512(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func vectorQ41AVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
@@ -872,7 +872,7 @@ func vectorQ41AVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Code
 func unpackQ41AVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func directQ41AVX512(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ41AVX512(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func vectorQ50AVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
@@ -881,7 +881,7 @@ func vectorQ50AVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Code
 func unpackQ50AVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func directQ50AVX512(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ50AVX512(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func vectorQ51AVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
@@ -890,7 +890,7 @@ func vectorQ51AVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Code
 func unpackQ51AVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func directQ51AVX512(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ51AVX512(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func vectorQ80AVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
@@ -899,7 +899,7 @@ func vectorQ80AVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Code
 func unpackQ80AVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func directQ80AVX512(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ80AVX512(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func vectorQ2KAVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
@@ -920,7 +920,7 @@ func vectorQ4KAVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Code
 func unpackQ4KAVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func directQ4KAVX512(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ4KAVX512(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func vectorQ5KAVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
@@ -929,7 +929,7 @@ func vectorQ5KAVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Code
 func unpackQ5KAVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func directQ5KAVX512(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ5KAVX512(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func vectorQ6KAVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
@@ -938,7 +938,7 @@ func vectorQ6KAVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Code
 func unpackQ6KAVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func directQ6KAVX512(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directQ6KAVX512(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func vectorIQ4NLAVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
@@ -947,7 +947,7 @@ func vectorIQ4NLAVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Co
 func unpackIQ4NLAVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func directIQ4NLAVX512(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directIQ4NLAVX512(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func vectorIQ4XSAVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
@@ -965,7 +965,7 @@ func vectorMXFP4AVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Co
 func unpackMXFP4AVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func directMXFP4AVX512(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directMXFP4AVX512(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func vectorTQ31SAVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
@@ -983,7 +983,7 @@ func vectorTQ41SAVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Co
 func unpackTQ41SAVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
-func directTQ41SAVX512(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+func directTQ41SAVX512(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func expandTQ41SAVX512(dst []float32, weights []byte)

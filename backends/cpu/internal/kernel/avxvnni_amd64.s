@@ -8965,17 +8965,17 @@ l3:
 	VZEROUPPER
 	RET
 
-// func directQ40AVXVNNI(sums []float32, streams [4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
+// func directQ40AVXVNNI(sums []float32, streams *[4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
 // Requires: AVX, AVX2, AVXVNNI, F16C, FMA3, MMX+
-TEXT ·directQ40AVXVNNI(SB), NOSPLIT, $0-184
+TEXT ·directQ40AVXVNNI(SB), NOSPLIT, $0-96
 	VMOVUPS constant0<>+0(SB), Y0
-	MOVQ    near+168(FP), AX
+	MOVQ    near+80(FP), AX
 	CMPQ    AX, $0x00000240
 	JGE     l1
 	MOVQ    $0x00000240, AX
 
 l1:
-	MOVQ    far+176(FP), CX
+	MOVQ    far+88(FP), CX
 	VMOVUPS constant1<>+0(SB), Y1
 	XORQ    DX, DX
 	VMOVUPS constant0<>+0(SB), Y0
@@ -8986,21 +8986,22 @@ l1:
 	JL      l3
 
 l2:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l5
 
 l4:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l6:
@@ -9036,8 +9037,8 @@ l7:
 	VBROADCASTSS 228(R10), Y10
 	VFNMADD132PS constant2<>+0(SB), Y1, Y10
 	VMOVUPS      Y10, Y11
-	VANDPS       64(SI)(R14*4), Y0, Y12
-	VANDPS       96(SI)(R14*4), Y0, Y13
+	VANDPS       64(DI)(R14*4), Y0, Y12
+	VANDPS       96(DI)(R14*4), Y0, Y13
 	VPBROADCASTD (R10), Y15
 	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
 	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
@@ -9053,8 +9054,8 @@ l7:
 	VPBROADCASTD 192(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       192(SI)(R14*4), Y0, Y12
-	VANDPS       224(SI)(R14*4), Y0, Y13
+	VANDPS       192(DI)(R14*4), Y0, Y12
+	VANDPS       224(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 4(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
 	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
@@ -9070,8 +9071,8 @@ l7:
 	VPBROADCASTD 196(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       320(SI)(R14*4), Y0, Y12
-	VANDPS       352(SI)(R14*4), Y0, Y13
+	VANDPS       320(DI)(R14*4), Y0, Y12
+	VANDPS       352(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 8(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
 	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
@@ -9087,8 +9088,8 @@ l7:
 	VPBROADCASTD 200(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       448(SI)(R14*4), Y0, Y12
-	VANDPS       480(SI)(R14*4), Y0, Y13
+	VANDPS       448(DI)(R14*4), Y0, Y12
+	VANDPS       480(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 12(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
 	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
@@ -9104,10 +9105,10 @@ l7:
 	VPBROADCASTD 204(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      64(SI)(R14*4), Y12
+	VMOVUPS      64(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      96(SI)(R14*4), Y13
+	VMOVUPS      96(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 16(R10), Y15
@@ -9125,10 +9126,10 @@ l7:
 	VPBROADCASTD 208(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      192(SI)(R14*4), Y12
+	VMOVUPS      192(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      224(SI)(R14*4), Y13
+	VMOVUPS      224(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 20(R10), Y15
@@ -9146,10 +9147,10 @@ l7:
 	VPBROADCASTD 212(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      320(SI)(R14*4), Y12
+	VMOVUPS      320(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      352(SI)(R14*4), Y13
+	VMOVUPS      352(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 24(R10), Y15
@@ -9167,10 +9168,10 @@ l7:
 	VPBROADCASTD 216(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      448(SI)(R14*4), Y12
+	VMOVUPS      448(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      480(SI)(R14*4), Y13
+	VMOVUPS      480(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 28(R10), Y15
@@ -9188,8 +9189,8 @@ l7:
 	VPBROADCASTD 220(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VCVTPH2PS    (SI)(R14*2), Y12
-	VCVTPH2PS    16(SI)(R14*2), Y13
+	VCVTPH2PS    (DI)(R14*2), Y12
+	VCVTPH2PS    16(DI)(R14*2), Y13
 	VMULPS       Y1, Y12, Y14
 	VFMSUB213PS  Y14, Y12, Y2
 	VFMSUB213PS  Y14, Y12, Y4
@@ -9231,10 +9232,10 @@ l7:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l6
-	ADDQ         $+576, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+576, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -9255,21 +9256,22 @@ l3:
 	JL      l9
 
 l8:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l11
 
 l10:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l12:
@@ -9302,8 +9304,8 @@ l13:
 	VBROADCASTSS 180(R10), Y8
 	VFNMADD132PS constant2<>+0(SB), Y1, Y8
 	VMOVUPS      Y8, Y9
-	VANDPS       64(SI)(R14*4), Y0, Y10
-	VANDPS       96(SI)(R14*4), Y0, Y11
+	VANDPS       64(DI)(R14*4), Y0, Y10
+	VANDPS       96(DI)(R14*4), Y0, Y11
 	VPBROADCASTD (R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -9316,8 +9318,8 @@ l13:
 	VPBROADCASTD 144(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       192(SI)(R14*4), Y0, Y10
-	VANDPS       224(SI)(R14*4), Y0, Y11
+	VANDPS       192(DI)(R14*4), Y0, Y10
+	VANDPS       224(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 4(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -9330,8 +9332,8 @@ l13:
 	VPBROADCASTD 148(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       320(SI)(R14*4), Y0, Y10
-	VANDPS       352(SI)(R14*4), Y0, Y11
+	VANDPS       320(DI)(R14*4), Y0, Y10
+	VANDPS       352(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 8(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -9344,8 +9346,8 @@ l13:
 	VPBROADCASTD 152(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       448(SI)(R14*4), Y0, Y10
-	VANDPS       480(SI)(R14*4), Y0, Y11
+	VANDPS       448(DI)(R14*4), Y0, Y10
+	VANDPS       480(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 12(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -9358,10 +9360,10 @@ l13:
 	VPBROADCASTD 156(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      64(SI)(R14*4), Y10
+	VMOVUPS      64(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      96(SI)(R14*4), Y11
+	VMOVUPS      96(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 16(R10), Y13
@@ -9376,10 +9378,10 @@ l13:
 	VPBROADCASTD 160(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      192(SI)(R14*4), Y10
+	VMOVUPS      192(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      224(SI)(R14*4), Y11
+	VMOVUPS      224(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 20(R10), Y13
@@ -9394,10 +9396,10 @@ l13:
 	VPBROADCASTD 164(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      320(SI)(R14*4), Y10
+	VMOVUPS      320(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      352(SI)(R14*4), Y11
+	VMOVUPS      352(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 24(R10), Y13
@@ -9412,10 +9414,10 @@ l13:
 	VPBROADCASTD 168(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      448(SI)(R14*4), Y10
+	VMOVUPS      448(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      480(SI)(R14*4), Y11
+	VMOVUPS      480(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 28(R10), Y13
@@ -9430,8 +9432,8 @@ l13:
 	VPBROADCASTD 172(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VCVTPH2PS    (SI)(R14*2), Y10
-	VCVTPH2PS    16(SI)(R14*2), Y11
+	VCVTPH2PS    (DI)(R14*2), Y10
+	VCVTPH2PS    16(DI)(R14*2), Y11
 	VMULPS       Y1, Y10, Y12
 	VFMSUB213PS  Y12, Y10, Y2
 	VFMSUB213PS  Y12, Y10, Y4
@@ -9466,10 +9468,10 @@ l13:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l12
-	ADDQ         $+576, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+576, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -9490,21 +9492,22 @@ l9:
 	JL      l15
 
 l14:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l17
 
 l16:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l18:
@@ -9534,8 +9537,8 @@ l19:
 	VBROADCASTSS 132(R10), Y6
 	VFNMADD132PS constant2<>+0(SB), Y1, Y6
 	VMOVUPS      Y6, Y7
-	VANDPS       64(SI)(R14*4), Y0, Y8
-	VANDPS       96(SI)(R14*4), Y0, Y9
+	VANDPS       64(DI)(R14*4), Y0, Y8
+	VANDPS       96(DI)(R14*4), Y0, Y9
 	VPBROADCASTD (R10), Y11
 	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
 	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
@@ -9545,8 +9548,8 @@ l19:
 	VPBROADCASTD 96(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VANDPS       192(SI)(R14*4), Y0, Y8
-	VANDPS       224(SI)(R14*4), Y0, Y9
+	VANDPS       192(DI)(R14*4), Y0, Y8
+	VANDPS       224(DI)(R14*4), Y0, Y9
 	VPBROADCASTD 4(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
 	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
@@ -9556,8 +9559,8 @@ l19:
 	VPBROADCASTD 100(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VANDPS       320(SI)(R14*4), Y0, Y8
-	VANDPS       352(SI)(R14*4), Y0, Y9
+	VANDPS       320(DI)(R14*4), Y0, Y8
+	VANDPS       352(DI)(R14*4), Y0, Y9
 	VPBROADCASTD 8(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
 	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
@@ -9567,8 +9570,8 @@ l19:
 	VPBROADCASTD 104(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VANDPS       448(SI)(R14*4), Y0, Y8
-	VANDPS       480(SI)(R14*4), Y0, Y9
+	VANDPS       448(DI)(R14*4), Y0, Y8
+	VANDPS       480(DI)(R14*4), Y0, Y9
 	VPBROADCASTD 12(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
 	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
@@ -9578,10 +9581,10 @@ l19:
 	VPBROADCASTD 108(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VMOVUPS      64(SI)(R14*4), Y8
+	VMOVUPS      64(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
-	VMOVUPS      96(SI)(R14*4), Y9
+	VMOVUPS      96(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPBROADCASTD 16(R10), Y11
@@ -9593,10 +9596,10 @@ l19:
 	VPBROADCASTD 112(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VMOVUPS      192(SI)(R14*4), Y8
+	VMOVUPS      192(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
-	VMOVUPS      224(SI)(R14*4), Y9
+	VMOVUPS      224(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPBROADCASTD 20(R10), Y11
@@ -9608,10 +9611,10 @@ l19:
 	VPBROADCASTD 116(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VMOVUPS      320(SI)(R14*4), Y8
+	VMOVUPS      320(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
-	VMOVUPS      352(SI)(R14*4), Y9
+	VMOVUPS      352(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPBROADCASTD 24(R10), Y11
@@ -9623,10 +9626,10 @@ l19:
 	VPBROADCASTD 120(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VMOVUPS      448(SI)(R14*4), Y8
+	VMOVUPS      448(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
-	VMOVUPS      480(SI)(R14*4), Y9
+	VMOVUPS      480(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPBROADCASTD 28(R10), Y11
@@ -9638,8 +9641,8 @@ l19:
 	VPBROADCASTD 124(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VCVTPH2PS    (SI)(R14*2), Y8
-	VCVTPH2PS    16(SI)(R14*2), Y9
+	VCVTPH2PS    (DI)(R14*2), Y8
+	VCVTPH2PS    16(DI)(R14*2), Y9
 	VMULPS       Y1, Y8, Y10
 	VFMSUB213PS  Y10, Y8, Y2
 	VFMSUB213PS  Y10, Y8, Y4
@@ -9667,10 +9670,10 @@ l19:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l18
-	ADDQ         $+576, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+576, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -9691,21 +9694,22 @@ l15:
 	JL      l21
 
 l20:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l23
 
 l22:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l24:
@@ -9732,42 +9736,42 @@ l25:
 	VBROADCASTSS 84(R10), Y4
 	VFNMADD132PS constant2<>+0(SB), Y1, Y4
 	VMOVUPS      Y4, Y5
-	VANDPS       64(SI)(R14*4), Y0, Y6
-	VANDPS       96(SI)(R14*4), Y0, Y7
+	VANDPS       64(DI)(R14*4), Y0, Y6
+	VANDPS       96(DI)(R14*4), Y0, Y7
 	VPBROADCASTD (R10), Y9
 	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
 	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
 	VPBROADCASTD 48(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VANDPS       192(SI)(R14*4), Y0, Y6
-	VANDPS       224(SI)(R14*4), Y0, Y7
+	VANDPS       192(DI)(R14*4), Y0, Y6
+	VANDPS       224(DI)(R14*4), Y0, Y7
 	VPBROADCASTD 4(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
 	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
 	VPBROADCASTD 52(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VANDPS       320(SI)(R14*4), Y0, Y6
-	VANDPS       352(SI)(R14*4), Y0, Y7
+	VANDPS       320(DI)(R14*4), Y0, Y6
+	VANDPS       352(DI)(R14*4), Y0, Y7
 	VPBROADCASTD 8(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
 	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
 	VPBROADCASTD 56(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VANDPS       448(SI)(R14*4), Y0, Y6
-	VANDPS       480(SI)(R14*4), Y0, Y7
+	VANDPS       448(DI)(R14*4), Y0, Y6
+	VANDPS       480(DI)(R14*4), Y0, Y7
 	VPBROADCASTD 12(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
 	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
 	VPBROADCASTD 60(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VMOVUPS      64(SI)(R14*4), Y6
+	VMOVUPS      64(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
-	VMOVUPS      96(SI)(R14*4), Y7
+	VMOVUPS      96(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
 	VPBROADCASTD 16(R10), Y9
@@ -9776,10 +9780,10 @@ l25:
 	VPBROADCASTD 64(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VMOVUPS      192(SI)(R14*4), Y6
+	VMOVUPS      192(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
-	VMOVUPS      224(SI)(R14*4), Y7
+	VMOVUPS      224(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
 	VPBROADCASTD 20(R10), Y9
@@ -9788,10 +9792,10 @@ l25:
 	VPBROADCASTD 68(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VMOVUPS      320(SI)(R14*4), Y6
+	VMOVUPS      320(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
-	VMOVUPS      352(SI)(R14*4), Y7
+	VMOVUPS      352(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
 	VPBROADCASTD 24(R10), Y9
@@ -9800,10 +9804,10 @@ l25:
 	VPBROADCASTD 72(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VMOVUPS      448(SI)(R14*4), Y6
+	VMOVUPS      448(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
-	VMOVUPS      480(SI)(R14*4), Y7
+	VMOVUPS      480(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
 	VPBROADCASTD 28(R10), Y9
@@ -9812,8 +9816,8 @@ l25:
 	VPBROADCASTD 76(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VCVTPH2PS    (SI)(R14*2), Y6
-	VCVTPH2PS    16(SI)(R14*2), Y7
+	VCVTPH2PS    (DI)(R14*2), Y6
+	VCVTPH2PS    16(DI)(R14*2), Y7
 	VMULPS       Y1, Y6, Y8
 	VFMSUB213PS  Y8, Y6, Y2
 	VFMSUB213PS  Y8, Y6, Y4
@@ -9834,10 +9838,10 @@ l25:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l24
-	ADDQ         $+576, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+576, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -9858,21 +9862,22 @@ l21:
 	JL      l27
 
 l26:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l29
 
 l28:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l30:
@@ -9896,64 +9901,64 @@ l31:
 	VBROADCASTSS 36(R10), Y2
 	VFNMADD132PS constant2<>+0(SB), Y1, Y2
 	VMOVUPS      Y2, Y3
-	VANDPS       64(SI)(R14*4), Y0, Y4
-	VANDPS       96(SI)(R14*4), Y0, Y5
+	VANDPS       64(DI)(R14*4), Y0, Y4
+	VANDPS       96(DI)(R14*4), Y0, Y5
 	VPBROADCASTD (R10), Y7
 	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
 	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VANDPS       192(SI)(R14*4), Y0, Y4
-	VANDPS       224(SI)(R14*4), Y0, Y5
+	VANDPS       192(DI)(R14*4), Y0, Y4
+	VANDPS       224(DI)(R14*4), Y0, Y5
 	VPBROADCASTD 4(R10), Y7
 	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
 	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VANDPS       320(SI)(R14*4), Y0, Y4
-	VANDPS       352(SI)(R14*4), Y0, Y5
+	VANDPS       320(DI)(R14*4), Y0, Y4
+	VANDPS       352(DI)(R14*4), Y0, Y5
 	VPBROADCASTD 8(R10), Y7
 	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
 	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VANDPS       448(SI)(R14*4), Y0, Y4
-	VANDPS       480(SI)(R14*4), Y0, Y5
+	VANDPS       448(DI)(R14*4), Y0, Y4
+	VANDPS       480(DI)(R14*4), Y0, Y5
 	VPBROADCASTD 12(R10), Y7
 	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
 	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VMOVUPS      64(SI)(R14*4), Y4
+	VMOVUPS      64(DI)(R14*4), Y4
 	VPSRLD       $0x04, Y4, Y4
 	VANDPS       Y4, Y0, Y4
-	VMOVUPS      96(SI)(R14*4), Y5
+	VMOVUPS      96(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPBROADCASTD 16(R10), Y7
 	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
 	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VMOVUPS      192(SI)(R14*4), Y4
+	VMOVUPS      192(DI)(R14*4), Y4
 	VPSRLD       $0x04, Y4, Y4
 	VANDPS       Y4, Y0, Y4
-	VMOVUPS      224(SI)(R14*4), Y5
+	VMOVUPS      224(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPBROADCASTD 20(R10), Y7
 	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
 	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VMOVUPS      320(SI)(R14*4), Y4
+	VMOVUPS      320(DI)(R14*4), Y4
 	VPSRLD       $0x04, Y4, Y4
 	VANDPS       Y4, Y0, Y4
-	VMOVUPS      352(SI)(R14*4), Y5
+	VMOVUPS      352(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPBROADCASTD 24(R10), Y7
 	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
 	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VMOVUPS      448(SI)(R14*4), Y4
+	VMOVUPS      448(DI)(R14*4), Y4
 	VPSRLD       $0x04, Y4, Y4
 	VANDPS       Y4, Y0, Y4
-	VMOVUPS      480(SI)(R14*4), Y5
+	VMOVUPS      480(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPBROADCASTD 28(R10), Y7
 	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
 	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VCVTPH2PS    (SI)(R14*2), Y4
-	VCVTPH2PS    16(SI)(R14*2), Y5
+	VCVTPH2PS    (DI)(R14*2), Y4
+	VCVTPH2PS    16(DI)(R14*2), Y5
 	VMULPS       Y1, Y4, Y6
 	VFMSUB213PS  Y6, Y4, Y2
 	VMULPS       Y1, Y5, Y6
@@ -9967,10 +9972,10 @@ l31:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l30
-	ADDQ         $+576, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+576, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -9986,17 +9991,17 @@ l27:
 	VZEROUPPER
 	RET
 
-// func directQ41AVXVNNI(sums []float32, streams [4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
+// func directQ41AVXVNNI(sums []float32, streams *[4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
 // Requires: AVX, AVX2, AVXVNNI, F16C, FMA3, MMX+
-TEXT ·directQ41AVXVNNI(SB), NOSPLIT, $0-184
+TEXT ·directQ41AVXVNNI(SB), NOSPLIT, $0-96
 	VMOVUPS constant0<>+0(SB), Y0
-	MOVQ    near+168(FP), AX
+	MOVQ    near+80(FP), AX
 	CMPQ    AX, $0x00000280
 	JGE     l1
 	MOVQ    $0x00000280, AX
 
 l1:
-	MOVQ    far+176(FP), CX
+	MOVQ    far+88(FP), CX
 	VMOVUPS constant1<>+0(SB), Y1
 	XORQ    DX, DX
 	VMOVUPS constant0<>+0(SB), Y0
@@ -10007,21 +10012,22 @@ l1:
 	JL      l3
 
 l2:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l5
 
 l4:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l6:
@@ -10052,8 +10058,8 @@ l7:
 	VMOVUPS      Y1, Y9
 	VMOVUPS      Y1, Y10
 	VMOVUPS      Y1, Y11
-	VANDPS       128(SI)(R14*4), Y0, Y12
-	VANDPS       160(SI)(R14*4), Y0, Y13
+	VANDPS       128(DI)(R14*4), Y0, Y12
+	VANDPS       160(DI)(R14*4), Y0, Y13
 	VPBROADCASTD (R10), Y15
 	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
 	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
@@ -10069,8 +10075,8 @@ l7:
 	VPBROADCASTD 192(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       256(SI)(R14*4), Y0, Y12
-	VANDPS       288(SI)(R14*4), Y0, Y13
+	VANDPS       256(DI)(R14*4), Y0, Y12
+	VANDPS       288(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 4(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
 	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
@@ -10086,8 +10092,8 @@ l7:
 	VPBROADCASTD 196(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       384(SI)(R14*4), Y0, Y12
-	VANDPS       416(SI)(R14*4), Y0, Y13
+	VANDPS       384(DI)(R14*4), Y0, Y12
+	VANDPS       416(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 8(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
 	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
@@ -10103,8 +10109,8 @@ l7:
 	VPBROADCASTD 200(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       512(SI)(R14*4), Y0, Y12
-	VANDPS       544(SI)(R14*4), Y0, Y13
+	VANDPS       512(DI)(R14*4), Y0, Y12
+	VANDPS       544(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 12(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
 	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
@@ -10120,10 +10126,10 @@ l7:
 	VPBROADCASTD 204(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      128(SI)(R14*4), Y12
+	VMOVUPS      128(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 16(R10), Y15
@@ -10141,10 +10147,10 @@ l7:
 	VPBROADCASTD 208(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      256(SI)(R14*4), Y12
+	VMOVUPS      256(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      288(SI)(R14*4), Y13
+	VMOVUPS      288(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 20(R10), Y15
@@ -10162,10 +10168,10 @@ l7:
 	VPBROADCASTD 212(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      384(SI)(R14*4), Y12
+	VMOVUPS      384(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      416(SI)(R14*4), Y13
+	VMOVUPS      416(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 24(R10), Y15
@@ -10183,10 +10189,10 @@ l7:
 	VPBROADCASTD 216(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      512(SI)(R14*4), Y12
+	VMOVUPS      512(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 28(R10), Y15
@@ -10204,8 +10210,8 @@ l7:
 	VPBROADCASTD 220(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VCVTPH2PS    (SI)(R14*2), Y12
-	VCVTPH2PS    16(SI)(R14*2), Y13
+	VCVTPH2PS    (DI)(R14*2), Y12
+	VCVTPH2PS    16(DI)(R14*2), Y13
 	VMULPS       Y1, Y12, Y14
 	VFMSUB213PS  Y14, Y12, Y2
 	VFMSUB213PS  Y14, Y12, Y4
@@ -10218,8 +10224,8 @@ l7:
 	VFMSUB213PS  Y14, Y13, Y7
 	VFMSUB213PS  Y14, Y13, Y9
 	VFMSUB213PS  Y14, Y13, Y11
-	VCVTPH2PS    64(SI)(R14*2), Y12
-	VCVTPH2PS    80(SI)(R14*2), Y13
+	VCVTPH2PS    64(DI)(R14*2), Y12
+	VCVTPH2PS    80(DI)(R14*2), Y13
 	VBROADCASTSS 36(R10), Y14
 	VFMADD231PS  Y12, Y14, Y2
 	VFMADD231PS  Y13, Y14, Y3
@@ -10264,10 +10270,10 @@ l7:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l6
-	ADDQ         $+640, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+640, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -10288,21 +10294,22 @@ l3:
 	JL      l9
 
 l8:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l11
 
 l10:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l12:
@@ -10331,8 +10338,8 @@ l13:
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VANDPS       128(SI)(R14*4), Y0, Y10
-	VANDPS       160(SI)(R14*4), Y0, Y11
+	VANDPS       128(DI)(R14*4), Y0, Y10
+	VANDPS       160(DI)(R14*4), Y0, Y11
 	VPBROADCASTD (R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -10345,8 +10352,8 @@ l13:
 	VPBROADCASTD 144(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       256(SI)(R14*4), Y0, Y10
-	VANDPS       288(SI)(R14*4), Y0, Y11
+	VANDPS       256(DI)(R14*4), Y0, Y10
+	VANDPS       288(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 4(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -10359,8 +10366,8 @@ l13:
 	VPBROADCASTD 148(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       384(SI)(R14*4), Y0, Y10
-	VANDPS       416(SI)(R14*4), Y0, Y11
+	VANDPS       384(DI)(R14*4), Y0, Y10
+	VANDPS       416(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 8(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -10373,8 +10380,8 @@ l13:
 	VPBROADCASTD 152(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       512(SI)(R14*4), Y0, Y10
-	VANDPS       544(SI)(R14*4), Y0, Y11
+	VANDPS       512(DI)(R14*4), Y0, Y10
+	VANDPS       544(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 12(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -10387,10 +10394,10 @@ l13:
 	VPBROADCASTD 156(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      128(SI)(R14*4), Y10
+	VMOVUPS      128(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VMOVUPS      160(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 16(R10), Y13
@@ -10405,10 +10412,10 @@ l13:
 	VPBROADCASTD 160(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      256(SI)(R14*4), Y10
+	VMOVUPS      256(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      288(SI)(R14*4), Y11
+	VMOVUPS      288(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 20(R10), Y13
@@ -10423,10 +10430,10 @@ l13:
 	VPBROADCASTD 164(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 24(R10), Y13
@@ -10441,10 +10448,10 @@ l13:
 	VPBROADCASTD 168(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      512(SI)(R14*4), Y10
+	VMOVUPS      512(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      544(SI)(R14*4), Y11
+	VMOVUPS      544(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 28(R10), Y13
@@ -10459,8 +10466,8 @@ l13:
 	VPBROADCASTD 172(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VCVTPH2PS    (SI)(R14*2), Y10
-	VCVTPH2PS    16(SI)(R14*2), Y11
+	VCVTPH2PS    (DI)(R14*2), Y10
+	VCVTPH2PS    16(DI)(R14*2), Y11
 	VMULPS       Y1, Y10, Y12
 	VFMSUB213PS  Y12, Y10, Y2
 	VFMSUB213PS  Y12, Y10, Y4
@@ -10471,8 +10478,8 @@ l13:
 	VFMSUB213PS  Y12, Y11, Y5
 	VFMSUB213PS  Y12, Y11, Y7
 	VFMSUB213PS  Y12, Y11, Y9
-	VCVTPH2PS    64(SI)(R14*2), Y10
-	VCVTPH2PS    80(SI)(R14*2), Y11
+	VCVTPH2PS    64(DI)(R14*2), Y10
+	VCVTPH2PS    80(DI)(R14*2), Y11
 	VBROADCASTSS 36(R10), Y12
 	VFMADD231PS  Y10, Y12, Y2
 	VFMADD231PS  Y11, Y12, Y3
@@ -10509,10 +10516,10 @@ l13:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l12
-	ADDQ         $+640, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+640, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -10533,21 +10540,22 @@ l9:
 	JL      l15
 
 l14:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l17
 
 l16:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l18:
@@ -10574,8 +10582,8 @@ l19:
 	VMOVUPS      Y1, Y5
 	VMOVUPS      Y1, Y6
 	VMOVUPS      Y1, Y7
-	VANDPS       128(SI)(R14*4), Y0, Y8
-	VANDPS       160(SI)(R14*4), Y0, Y9
+	VANDPS       128(DI)(R14*4), Y0, Y8
+	VANDPS       160(DI)(R14*4), Y0, Y9
 	VPBROADCASTD (R10), Y11
 	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
 	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
@@ -10585,8 +10593,8 @@ l19:
 	VPBROADCASTD 96(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VANDPS       256(SI)(R14*4), Y0, Y8
-	VANDPS       288(SI)(R14*4), Y0, Y9
+	VANDPS       256(DI)(R14*4), Y0, Y8
+	VANDPS       288(DI)(R14*4), Y0, Y9
 	VPBROADCASTD 4(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
 	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
@@ -10596,8 +10604,8 @@ l19:
 	VPBROADCASTD 100(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VANDPS       384(SI)(R14*4), Y0, Y8
-	VANDPS       416(SI)(R14*4), Y0, Y9
+	VANDPS       384(DI)(R14*4), Y0, Y8
+	VANDPS       416(DI)(R14*4), Y0, Y9
 	VPBROADCASTD 8(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
 	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
@@ -10607,8 +10615,8 @@ l19:
 	VPBROADCASTD 104(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VANDPS       512(SI)(R14*4), Y0, Y8
-	VANDPS       544(SI)(R14*4), Y0, Y9
+	VANDPS       512(DI)(R14*4), Y0, Y8
+	VANDPS       544(DI)(R14*4), Y0, Y9
 	VPBROADCASTD 12(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
 	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
@@ -10618,10 +10626,10 @@ l19:
 	VPBROADCASTD 108(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VMOVUPS      128(SI)(R14*4), Y8
+	VMOVUPS      128(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
-	VMOVUPS      160(SI)(R14*4), Y9
+	VMOVUPS      160(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPBROADCASTD 16(R10), Y11
@@ -10633,10 +10641,10 @@ l19:
 	VPBROADCASTD 112(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VMOVUPS      256(SI)(R14*4), Y8
+	VMOVUPS      256(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
-	VMOVUPS      288(SI)(R14*4), Y9
+	VMOVUPS      288(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPBROADCASTD 20(R10), Y11
@@ -10648,10 +10656,10 @@ l19:
 	VPBROADCASTD 116(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VMOVUPS      384(SI)(R14*4), Y8
+	VMOVUPS      384(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
-	VMOVUPS      416(SI)(R14*4), Y9
+	VMOVUPS      416(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPBROADCASTD 24(R10), Y11
@@ -10663,10 +10671,10 @@ l19:
 	VPBROADCASTD 120(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VMOVUPS      512(SI)(R14*4), Y8
+	VMOVUPS      512(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
-	VMOVUPS      544(SI)(R14*4), Y9
+	VMOVUPS      544(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPBROADCASTD 28(R10), Y11
@@ -10678,8 +10686,8 @@ l19:
 	VPBROADCASTD 124(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VCVTPH2PS    (SI)(R14*2), Y8
-	VCVTPH2PS    16(SI)(R14*2), Y9
+	VCVTPH2PS    (DI)(R14*2), Y8
+	VCVTPH2PS    16(DI)(R14*2), Y9
 	VMULPS       Y1, Y8, Y10
 	VFMSUB213PS  Y10, Y8, Y2
 	VFMSUB213PS  Y10, Y8, Y4
@@ -10688,8 +10696,8 @@ l19:
 	VFMSUB213PS  Y10, Y9, Y3
 	VFMSUB213PS  Y10, Y9, Y5
 	VFMSUB213PS  Y10, Y9, Y7
-	VCVTPH2PS    64(SI)(R14*2), Y8
-	VCVTPH2PS    80(SI)(R14*2), Y9
+	VCVTPH2PS    64(DI)(R14*2), Y8
+	VCVTPH2PS    80(DI)(R14*2), Y9
 	VBROADCASTSS 36(R10), Y10
 	VFMADD231PS  Y8, Y10, Y2
 	VFMADD231PS  Y9, Y10, Y3
@@ -10718,10 +10726,10 @@ l19:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l18
-	ADDQ         $+640, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+640, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -10742,21 +10750,22 @@ l15:
 	JL      l21
 
 l20:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l23
 
 l22:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l24:
@@ -10781,42 +10790,42 @@ l25:
 	VMOVUPS      Y1, Y3
 	VMOVUPS      Y1, Y4
 	VMOVUPS      Y1, Y5
-	VANDPS       128(SI)(R14*4), Y0, Y6
-	VANDPS       160(SI)(R14*4), Y0, Y7
+	VANDPS       128(DI)(R14*4), Y0, Y6
+	VANDPS       160(DI)(R14*4), Y0, Y7
 	VPBROADCASTD (R10), Y9
 	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
 	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
 	VPBROADCASTD 48(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VANDPS       256(SI)(R14*4), Y0, Y6
-	VANDPS       288(SI)(R14*4), Y0, Y7
+	VANDPS       256(DI)(R14*4), Y0, Y6
+	VANDPS       288(DI)(R14*4), Y0, Y7
 	VPBROADCASTD 4(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
 	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
 	VPBROADCASTD 52(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VANDPS       384(SI)(R14*4), Y0, Y6
-	VANDPS       416(SI)(R14*4), Y0, Y7
+	VANDPS       384(DI)(R14*4), Y0, Y6
+	VANDPS       416(DI)(R14*4), Y0, Y7
 	VPBROADCASTD 8(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
 	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
 	VPBROADCASTD 56(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VANDPS       512(SI)(R14*4), Y0, Y6
-	VANDPS       544(SI)(R14*4), Y0, Y7
+	VANDPS       512(DI)(R14*4), Y0, Y6
+	VANDPS       544(DI)(R14*4), Y0, Y7
 	VPBROADCASTD 12(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
 	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
 	VPBROADCASTD 60(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VMOVUPS      128(SI)(R14*4), Y6
+	VMOVUPS      128(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
-	VMOVUPS      160(SI)(R14*4), Y7
+	VMOVUPS      160(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
 	VPBROADCASTD 16(R10), Y9
@@ -10825,10 +10834,10 @@ l25:
 	VPBROADCASTD 64(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VMOVUPS      256(SI)(R14*4), Y6
+	VMOVUPS      256(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
-	VMOVUPS      288(SI)(R14*4), Y7
+	VMOVUPS      288(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
 	VPBROADCASTD 20(R10), Y9
@@ -10837,10 +10846,10 @@ l25:
 	VPBROADCASTD 68(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VMOVUPS      384(SI)(R14*4), Y6
+	VMOVUPS      384(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
-	VMOVUPS      416(SI)(R14*4), Y7
+	VMOVUPS      416(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
 	VPBROADCASTD 24(R10), Y9
@@ -10849,10 +10858,10 @@ l25:
 	VPBROADCASTD 72(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VMOVUPS      512(SI)(R14*4), Y6
+	VMOVUPS      512(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
-	VMOVUPS      544(SI)(R14*4), Y7
+	VMOVUPS      544(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
 	VPBROADCASTD 28(R10), Y9
@@ -10861,16 +10870,16 @@ l25:
 	VPBROADCASTD 76(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VCVTPH2PS    (SI)(R14*2), Y6
-	VCVTPH2PS    16(SI)(R14*2), Y7
+	VCVTPH2PS    (DI)(R14*2), Y6
+	VCVTPH2PS    16(DI)(R14*2), Y7
 	VMULPS       Y1, Y6, Y8
 	VFMSUB213PS  Y8, Y6, Y2
 	VFMSUB213PS  Y8, Y6, Y4
 	VMULPS       Y1, Y7, Y8
 	VFMSUB213PS  Y8, Y7, Y3
 	VFMSUB213PS  Y8, Y7, Y5
-	VCVTPH2PS    64(SI)(R14*2), Y6
-	VCVTPH2PS    80(SI)(R14*2), Y7
+	VCVTPH2PS    64(DI)(R14*2), Y6
+	VCVTPH2PS    80(DI)(R14*2), Y7
 	VBROADCASTSS 36(R10), Y8
 	VFMADD231PS  Y6, Y8, Y2
 	VFMADD231PS  Y7, Y8, Y3
@@ -10891,10 +10900,10 @@ l25:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l24
-	ADDQ         $+640, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+640, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -10915,21 +10924,22 @@ l21:
 	JL      l27
 
 l26:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l29
 
 l28:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l30:
@@ -10952,70 +10962,70 @@ l31:
 	PREFETCHT0   256(R13)(AX*1)
 	VMOVUPS      Y1, Y2
 	VMOVUPS      Y1, Y3
-	VANDPS       128(SI)(R14*4), Y0, Y4
-	VANDPS       160(SI)(R14*4), Y0, Y5
+	VANDPS       128(DI)(R14*4), Y0, Y4
+	VANDPS       160(DI)(R14*4), Y0, Y5
 	VPBROADCASTD (R10), Y7
 	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
 	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VANDPS       256(SI)(R14*4), Y0, Y4
-	VANDPS       288(SI)(R14*4), Y0, Y5
+	VANDPS       256(DI)(R14*4), Y0, Y4
+	VANDPS       288(DI)(R14*4), Y0, Y5
 	VPBROADCASTD 4(R10), Y7
 	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
 	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VANDPS       384(SI)(R14*4), Y0, Y4
-	VANDPS       416(SI)(R14*4), Y0, Y5
+	VANDPS       384(DI)(R14*4), Y0, Y4
+	VANDPS       416(DI)(R14*4), Y0, Y5
 	VPBROADCASTD 8(R10), Y7
 	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
 	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VANDPS       512(SI)(R14*4), Y0, Y4
-	VANDPS       544(SI)(R14*4), Y0, Y5
+	VANDPS       512(DI)(R14*4), Y0, Y4
+	VANDPS       544(DI)(R14*4), Y0, Y5
 	VPBROADCASTD 12(R10), Y7
 	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
 	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VMOVUPS      128(SI)(R14*4), Y4
+	VMOVUPS      128(DI)(R14*4), Y4
 	VPSRLD       $0x04, Y4, Y4
 	VANDPS       Y4, Y0, Y4
-	VMOVUPS      160(SI)(R14*4), Y5
+	VMOVUPS      160(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPBROADCASTD 16(R10), Y7
 	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
 	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VMOVUPS      256(SI)(R14*4), Y4
+	VMOVUPS      256(DI)(R14*4), Y4
 	VPSRLD       $0x04, Y4, Y4
 	VANDPS       Y4, Y0, Y4
-	VMOVUPS      288(SI)(R14*4), Y5
+	VMOVUPS      288(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPBROADCASTD 20(R10), Y7
 	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
 	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VMOVUPS      384(SI)(R14*4), Y4
+	VMOVUPS      384(DI)(R14*4), Y4
 	VPSRLD       $0x04, Y4, Y4
 	VANDPS       Y4, Y0, Y4
-	VMOVUPS      416(SI)(R14*4), Y5
+	VMOVUPS      416(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPBROADCASTD 24(R10), Y7
 	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
 	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VMOVUPS      512(SI)(R14*4), Y4
+	VMOVUPS      512(DI)(R14*4), Y4
 	VPSRLD       $0x04, Y4, Y4
 	VANDPS       Y4, Y0, Y4
-	VMOVUPS      544(SI)(R14*4), Y5
+	VMOVUPS      544(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPBROADCASTD 28(R10), Y7
 	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
 	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VCVTPH2PS    (SI)(R14*2), Y4
-	VCVTPH2PS    16(SI)(R14*2), Y5
+	VCVTPH2PS    (DI)(R14*2), Y4
+	VCVTPH2PS    16(DI)(R14*2), Y5
 	VMULPS       Y1, Y4, Y6
 	VFMSUB213PS  Y6, Y4, Y2
 	VMULPS       Y1, Y5, Y6
 	VFMSUB213PS  Y6, Y5, Y3
-	VCVTPH2PS    64(SI)(R14*2), Y4
-	VCVTPH2PS    80(SI)(R14*2), Y5
+	VCVTPH2PS    64(DI)(R14*2), Y4
+	VCVTPH2PS    80(DI)(R14*2), Y5
 	VBROADCASTSS 36(R10), Y6
 	VFMADD231PS  Y4, Y6, Y2
 	VFMADD231PS  Y5, Y6, Y3
@@ -11028,10 +11038,10 @@ l31:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l30
-	ADDQ         $+640, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+640, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -11047,18 +11057,18 @@ l27:
 	VZEROUPPER
 	RET
 
-// func directQ50AVXVNNI(sums []float32, streams [4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
+// func directQ50AVXVNNI(sums []float32, streams *[4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
 // Requires: AVX, AVX2, AVXVNNI, F16C, FMA3, MMX+
-TEXT ·directQ50AVXVNNI(SB), NOSPLIT, $0-184
+TEXT ·directQ50AVXVNNI(SB), NOSPLIT, $0-96
 	VMOVUPS constant0<>+0(SB), Y0
 	VMOVUPS constant3<>+0(SB), Y1
-	MOVQ    near+168(FP), AX
+	MOVQ    near+80(FP), AX
 	CMPQ    AX, $0x000002c0
 	JGE     l1
 	MOVQ    $0x000002c0, AX
 
 l1:
-	MOVQ    far+176(FP), CX
+	MOVQ    far+88(FP), CX
 	VMOVUPS constant1<>+0(SB), Y2
 	XORQ    DX, DX
 	VMOVUPS constant0<>+0(SB), Y0
@@ -11069,21 +11079,22 @@ l1:
 	JL      l3
 
 l2:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l5
 
 l4:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l6:
@@ -11126,13 +11137,13 @@ l7:
 	VBROADCASTSS 228(R10), Y10
 	VFNMADD132PS constant4<>+0(SB), Y11, Y10
 	VMOVUPS      Y10, Y11
-	VANDPS       192(SI)(R14*4), Y0, Y12
-	VMOVUPS      64(SI)(R14*4), Y14
+	VANDPS       192(DI)(R14*4), Y0, Y12
+	VMOVUPS      64(DI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y12, Y12
-	VANDPS       224(SI)(R14*4), Y0, Y13
-	VMOVUPS      96(SI)(R14*4), Y14
+	VANDPS       224(DI)(R14*4), Y0, Y13
+	VMOVUPS      96(DI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y13, Y13
@@ -11151,13 +11162,13 @@ l7:
 	VPBROADCASTD 192(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       320(SI)(R14*4), Y0, Y12
-	VMOVUPS      64(SI)(R14*4), Y14
+	VANDPS       320(DI)(R14*4), Y0, Y12
+	VMOVUPS      64(DI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y12, Y12
-	VANDPS       352(SI)(R14*4), Y0, Y13
-	VMOVUPS      96(SI)(R14*4), Y14
+	VANDPS       352(DI)(R14*4), Y0, Y13
+	VMOVUPS      96(DI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y13, Y13
@@ -11176,13 +11187,13 @@ l7:
 	VPBROADCASTD 196(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       448(SI)(R14*4), Y0, Y12
-	VMOVUPS      64(SI)(R14*4), Y14
+	VANDPS       448(DI)(R14*4), Y0, Y12
+	VMOVUPS      64(DI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y12, Y12
-	VANDPS       480(SI)(R14*4), Y0, Y13
-	VMOVUPS      96(SI)(R14*4), Y14
+	VANDPS       480(DI)(R14*4), Y0, Y13
+	VMOVUPS      96(DI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y13, Y13
@@ -11201,13 +11212,13 @@ l7:
 	VPBROADCASTD 200(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       576(SI)(R14*4), Y0, Y12
-	VMOVUPS      64(SI)(R14*4), Y14
+	VANDPS       576(DI)(R14*4), Y0, Y12
+	VMOVUPS      64(DI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y12, Y12
-	VANDPS       608(SI)(R14*4), Y0, Y13
-	VMOVUPS      96(SI)(R14*4), Y14
+	VANDPS       608(DI)(R14*4), Y0, Y13
+	VMOVUPS      96(DI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y13, Y13
@@ -11226,15 +11237,15 @@ l7:
 	VPBROADCASTD 204(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      192(SI)(R14*4), Y12
+	VMOVUPS      192(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VANDPS       64(SI)(R14*4), Y1, Y14
+	VANDPS       64(DI)(R14*4), Y1, Y14
 	VORPS        Y14, Y12, Y12
-	VMOVUPS      224(SI)(R14*4), Y13
+	VMOVUPS      224(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
-	VANDPS       96(SI)(R14*4), Y1, Y14
+	VANDPS       96(DI)(R14*4), Y1, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 16(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
@@ -11251,17 +11262,17 @@ l7:
 	VPBROADCASTD 208(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      320(SI)(R14*4), Y12
+	VMOVUPS      320(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      64(SI)(R14*4), Y14
+	VMOVUPS      64(DI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y12, Y12
-	VMOVUPS      352(SI)(R14*4), Y13
+	VMOVUPS      352(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
-	VMOVUPS      96(SI)(R14*4), Y14
+	VMOVUPS      96(DI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y13, Y13
@@ -11280,17 +11291,17 @@ l7:
 	VPBROADCASTD 212(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      448(SI)(R14*4), Y12
+	VMOVUPS      448(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      64(SI)(R14*4), Y14
+	VMOVUPS      64(DI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y12, Y12
-	VMOVUPS      480(SI)(R14*4), Y13
+	VMOVUPS      480(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
-	VMOVUPS      96(SI)(R14*4), Y14
+	VMOVUPS      96(DI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y13, Y13
@@ -11309,17 +11320,17 @@ l7:
 	VPBROADCASTD 216(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      576(SI)(R14*4), Y12
+	VMOVUPS      576(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      64(SI)(R14*4), Y14
+	VMOVUPS      64(DI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y12, Y12
-	VMOVUPS      608(SI)(R14*4), Y13
+	VMOVUPS      608(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
-	VMOVUPS      96(SI)(R14*4), Y14
+	VMOVUPS      96(DI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y13, Y13
@@ -11338,8 +11349,8 @@ l7:
 	VPBROADCASTD 220(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VCVTPH2PS    (SI)(R14*2), Y12
-	VCVTPH2PS    16(SI)(R14*2), Y13
+	VCVTPH2PS    (DI)(R14*2), Y12
+	VCVTPH2PS    16(DI)(R14*2), Y13
 	VMULPS       constant1<>+0(SB), Y12, Y14
 	VFMSUB213PS  Y14, Y12, Y2
 	VFMSUB213PS  Y14, Y12, Y4
@@ -11381,10 +11392,10 @@ l7:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l6
-	ADDQ         $+704, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+704, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -11406,21 +11417,22 @@ l3:
 	JL      l9
 
 l8:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l11
 
 l10:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l12:
@@ -11455,13 +11467,13 @@ l13:
 	VBROADCASTSS 180(R10), Y9
 	VFNMADD132PS constant4<>+0(SB), Y2, Y9
 	VMOVUPS      Y9, Y10
-	VANDPS       192(SI)(R14*4), Y0, Y11
-	VMOVUPS      64(SI)(R14*4), Y13
+	VANDPS       192(DI)(R14*4), Y0, Y11
+	VMOVUPS      64(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       224(SI)(R14*4), Y0, Y12
-	VMOVUPS      96(SI)(R14*4), Y13
+	VANDPS       224(DI)(R14*4), Y0, Y12
+	VMOVUPS      96(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -11477,13 +11489,13 @@ l13:
 	VPBROADCASTD 144(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       320(SI)(R14*4), Y0, Y11
-	VMOVUPS      64(SI)(R14*4), Y13
+	VANDPS       320(DI)(R14*4), Y0, Y11
+	VMOVUPS      64(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       352(SI)(R14*4), Y0, Y12
-	VMOVUPS      96(SI)(R14*4), Y13
+	VANDPS       352(DI)(R14*4), Y0, Y12
+	VMOVUPS      96(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -11499,13 +11511,13 @@ l13:
 	VPBROADCASTD 148(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       448(SI)(R14*4), Y0, Y11
-	VMOVUPS      64(SI)(R14*4), Y13
+	VANDPS       448(DI)(R14*4), Y0, Y11
+	VMOVUPS      64(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       480(SI)(R14*4), Y0, Y12
-	VMOVUPS      96(SI)(R14*4), Y13
+	VANDPS       480(DI)(R14*4), Y0, Y12
+	VMOVUPS      96(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -11521,13 +11533,13 @@ l13:
 	VPBROADCASTD 152(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       576(SI)(R14*4), Y0, Y11
-	VMOVUPS      64(SI)(R14*4), Y13
+	VANDPS       576(DI)(R14*4), Y0, Y11
+	VMOVUPS      64(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       608(SI)(R14*4), Y0, Y12
-	VMOVUPS      96(SI)(R14*4), Y13
+	VANDPS       608(DI)(R14*4), Y0, Y12
+	VMOVUPS      96(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -11543,15 +11555,15 @@ l13:
 	VPBROADCASTD 156(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      192(SI)(R14*4), Y11
+	VMOVUPS      192(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       64(SI)(R14*4), Y1, Y13
+	VANDPS       64(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      224(SI)(R14*4), Y12
+	VMOVUPS      224(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VANDPS       96(SI)(R14*4), Y1, Y13
+	VANDPS       96(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 16(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -11565,17 +11577,17 @@ l13:
 	VPBROADCASTD 160(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      320(SI)(R14*4), Y11
+	VMOVUPS      320(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      64(SI)(R14*4), Y13
+	VMOVUPS      64(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      352(SI)(R14*4), Y12
+	VMOVUPS      352(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      96(SI)(R14*4), Y13
+	VMOVUPS      96(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -11591,17 +11603,17 @@ l13:
 	VPBROADCASTD 164(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      448(SI)(R14*4), Y11
+	VMOVUPS      448(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      64(SI)(R14*4), Y13
+	VMOVUPS      64(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      480(SI)(R14*4), Y12
+	VMOVUPS      480(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      96(SI)(R14*4), Y13
+	VMOVUPS      96(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -11617,17 +11629,17 @@ l13:
 	VPBROADCASTD 168(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      576(SI)(R14*4), Y11
+	VMOVUPS      576(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      64(SI)(R14*4), Y13
+	VMOVUPS      64(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      608(SI)(R14*4), Y12
+	VMOVUPS      608(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      96(SI)(R14*4), Y13
+	VMOVUPS      96(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -11643,8 +11655,8 @@ l13:
 	VPBROADCASTD 172(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VCVTPH2PS    (SI)(R14*2), Y11
-	VCVTPH2PS    16(SI)(R14*2), Y12
+	VCVTPH2PS    (DI)(R14*2), Y11
+	VCVTPH2PS    16(DI)(R14*2), Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
 	VFMSUB213PS  Y13, Y11, Y5
@@ -11679,10 +11691,10 @@ l13:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l12
-	ADDQ         $+704, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+704, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -11704,21 +11716,22 @@ l9:
 	JL      l15
 
 l14:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l17
 
 l16:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l18:
@@ -11750,13 +11763,13 @@ l19:
 	VBROADCASTSS 132(R10), Y7
 	VFNMADD132PS constant4<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       192(SI)(R14*4), Y0, Y9
-	VMOVUPS      64(SI)(R14*4), Y11
+	VANDPS       192(DI)(R14*4), Y0, Y9
+	VMOVUPS      64(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       224(SI)(R14*4), Y0, Y10
-	VMOVUPS      96(SI)(R14*4), Y11
+	VANDPS       224(DI)(R14*4), Y0, Y10
+	VMOVUPS      96(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -11769,13 +11782,13 @@ l19:
 	VPBROADCASTD 96(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       320(SI)(R14*4), Y0, Y9
-	VMOVUPS      64(SI)(R14*4), Y11
+	VANDPS       320(DI)(R14*4), Y0, Y9
+	VMOVUPS      64(DI)(R14*4), Y11
 	VPSLLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       352(SI)(R14*4), Y0, Y10
-	VMOVUPS      96(SI)(R14*4), Y11
+	VANDPS       352(DI)(R14*4), Y0, Y10
+	VMOVUPS      96(DI)(R14*4), Y11
 	VPSLLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -11788,13 +11801,13 @@ l19:
 	VPBROADCASTD 100(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       448(SI)(R14*4), Y0, Y9
-	VMOVUPS      64(SI)(R14*4), Y11
+	VANDPS       448(DI)(R14*4), Y0, Y9
+	VMOVUPS      64(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       480(SI)(R14*4), Y0, Y10
-	VMOVUPS      96(SI)(R14*4), Y11
+	VANDPS       480(DI)(R14*4), Y0, Y10
+	VMOVUPS      96(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -11807,13 +11820,13 @@ l19:
 	VPBROADCASTD 104(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       576(SI)(R14*4), Y0, Y9
-	VMOVUPS      64(SI)(R14*4), Y11
+	VANDPS       576(DI)(R14*4), Y0, Y9
+	VMOVUPS      64(DI)(R14*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       608(SI)(R14*4), Y0, Y10
-	VMOVUPS      96(SI)(R14*4), Y11
+	VANDPS       608(DI)(R14*4), Y0, Y10
+	VMOVUPS      96(DI)(R14*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -11826,15 +11839,15 @@ l19:
 	VPBROADCASTD 108(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      192(SI)(R14*4), Y9
+	VMOVUPS      192(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       64(SI)(R14*4), Y1, Y11
+	VANDPS       64(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      224(SI)(R14*4), Y10
+	VMOVUPS      224(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       96(SI)(R14*4), Y1, Y11
+	VANDPS       96(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 16(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -11845,17 +11858,17 @@ l19:
 	VPBROADCASTD 112(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      320(SI)(R14*4), Y9
+	VMOVUPS      320(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      64(SI)(R14*4), Y11
+	VMOVUPS      64(DI)(R14*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      352(SI)(R14*4), Y10
+	VMOVUPS      352(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      96(SI)(R14*4), Y11
+	VMOVUPS      96(DI)(R14*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -11868,17 +11881,17 @@ l19:
 	VPBROADCASTD 116(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      448(SI)(R14*4), Y9
+	VMOVUPS      448(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      64(SI)(R14*4), Y11
+	VMOVUPS      64(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      480(SI)(R14*4), Y10
+	VMOVUPS      480(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      96(SI)(R14*4), Y11
+	VMOVUPS      96(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -11891,17 +11904,17 @@ l19:
 	VPBROADCASTD 120(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      576(SI)(R14*4), Y9
+	VMOVUPS      576(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      64(SI)(R14*4), Y11
+	VMOVUPS      64(DI)(R14*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      608(SI)(R14*4), Y10
+	VMOVUPS      608(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      96(SI)(R14*4), Y11
+	VMOVUPS      96(DI)(R14*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -11914,8 +11927,8 @@ l19:
 	VPBROADCASTD 124(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VCVTPH2PS    (SI)(R14*2), Y9
-	VCVTPH2PS    16(SI)(R14*2), Y10
+	VCVTPH2PS    (DI)(R14*2), Y9
+	VCVTPH2PS    16(DI)(R14*2), Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
 	VFMSUB213PS  Y11, Y9, Y5
@@ -11943,10 +11956,10 @@ l19:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l18
-	ADDQ         $+704, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+704, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -11968,21 +11981,22 @@ l15:
 	JL      l21
 
 l20:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l23
 
 l22:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l24:
@@ -12011,13 +12025,13 @@ l25:
 	VBROADCASTSS 84(R10), Y5
 	VFNMADD132PS constant4<>+0(SB), Y2, Y5
 	VMOVUPS      Y5, Y6
-	VANDPS       192(SI)(R14*4), Y0, Y7
-	VMOVUPS      64(SI)(R14*4), Y9
+	VANDPS       192(DI)(R14*4), Y0, Y7
+	VMOVUPS      64(DI)(R14*4), Y9
 	VPSLLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y7, Y7
-	VANDPS       224(SI)(R14*4), Y0, Y8
-	VMOVUPS      96(SI)(R14*4), Y9
+	VANDPS       224(DI)(R14*4), Y0, Y8
+	VMOVUPS      96(DI)(R14*4), Y9
 	VPSLLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y8, Y8
@@ -12027,13 +12041,13 @@ l25:
 	VPBROADCASTD 48(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VANDPS       320(SI)(R14*4), Y0, Y7
-	VMOVUPS      64(SI)(R14*4), Y9
+	VANDPS       320(DI)(R14*4), Y0, Y7
+	VMOVUPS      64(DI)(R14*4), Y9
 	VPSLLD       $0x03, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y7, Y7
-	VANDPS       352(SI)(R14*4), Y0, Y8
-	VMOVUPS      96(SI)(R14*4), Y9
+	VANDPS       352(DI)(R14*4), Y0, Y8
+	VMOVUPS      96(DI)(R14*4), Y9
 	VPSLLD       $0x03, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y8, Y8
@@ -12043,13 +12057,13 @@ l25:
 	VPBROADCASTD 52(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VANDPS       448(SI)(R14*4), Y0, Y7
-	VMOVUPS      64(SI)(R14*4), Y9
+	VANDPS       448(DI)(R14*4), Y0, Y7
+	VMOVUPS      64(DI)(R14*4), Y9
 	VPSLLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y7, Y7
-	VANDPS       480(SI)(R14*4), Y0, Y8
-	VMOVUPS      96(SI)(R14*4), Y9
+	VANDPS       480(DI)(R14*4), Y0, Y8
+	VMOVUPS      96(DI)(R14*4), Y9
 	VPSLLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y8, Y8
@@ -12059,13 +12073,13 @@ l25:
 	VPBROADCASTD 56(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VANDPS       576(SI)(R14*4), Y0, Y7
-	VMOVUPS      64(SI)(R14*4), Y9
+	VANDPS       576(DI)(R14*4), Y0, Y7
+	VMOVUPS      64(DI)(R14*4), Y9
 	VPSLLD       $0x01, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y7, Y7
-	VANDPS       608(SI)(R14*4), Y0, Y8
-	VMOVUPS      96(SI)(R14*4), Y9
+	VANDPS       608(DI)(R14*4), Y0, Y8
+	VMOVUPS      96(DI)(R14*4), Y9
 	VPSLLD       $0x01, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y8, Y8
@@ -12075,15 +12089,15 @@ l25:
 	VPBROADCASTD 60(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VMOVUPS      192(SI)(R14*4), Y7
+	VMOVUPS      192(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
-	VANDPS       64(SI)(R14*4), Y1, Y9
+	VANDPS       64(DI)(R14*4), Y1, Y9
 	VORPS        Y9, Y7, Y7
-	VMOVUPS      224(SI)(R14*4), Y8
+	VMOVUPS      224(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
-	VANDPS       96(SI)(R14*4), Y1, Y9
+	VANDPS       96(DI)(R14*4), Y1, Y9
 	VORPS        Y9, Y8, Y8
 	VPBROADCASTD 16(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xda // {vex} vpdpbusd %ymm10, %ymm7, %ymm3
@@ -12091,17 +12105,17 @@ l25:
 	VPBROADCASTD 64(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VMOVUPS      320(SI)(R14*4), Y7
+	VMOVUPS      320(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
-	VMOVUPS      64(SI)(R14*4), Y9
+	VMOVUPS      64(DI)(R14*4), Y9
 	VPSRLD       $0x01, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y7, Y7
-	VMOVUPS      352(SI)(R14*4), Y8
+	VMOVUPS      352(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
-	VMOVUPS      96(SI)(R14*4), Y9
+	VMOVUPS      96(DI)(R14*4), Y9
 	VPSRLD       $0x01, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y8, Y8
@@ -12111,17 +12125,17 @@ l25:
 	VPBROADCASTD 68(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VMOVUPS      448(SI)(R14*4), Y7
+	VMOVUPS      448(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
-	VMOVUPS      64(SI)(R14*4), Y9
+	VMOVUPS      64(DI)(R14*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y7, Y7
-	VMOVUPS      480(SI)(R14*4), Y8
+	VMOVUPS      480(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
-	VMOVUPS      96(SI)(R14*4), Y9
+	VMOVUPS      96(DI)(R14*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y8, Y8
@@ -12131,17 +12145,17 @@ l25:
 	VPBROADCASTD 72(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VMOVUPS      576(SI)(R14*4), Y7
+	VMOVUPS      576(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
-	VMOVUPS      64(SI)(R14*4), Y9
+	VMOVUPS      64(DI)(R14*4), Y9
 	VPSRLD       $0x03, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y7, Y7
-	VMOVUPS      608(SI)(R14*4), Y8
+	VMOVUPS      608(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
-	VMOVUPS      96(SI)(R14*4), Y9
+	VMOVUPS      96(DI)(R14*4), Y9
 	VPSRLD       $0x03, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y8, Y8
@@ -12151,8 +12165,8 @@ l25:
 	VPBROADCASTD 76(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VCVTPH2PS    (SI)(R14*2), Y7
-	VCVTPH2PS    16(SI)(R14*2), Y8
+	VCVTPH2PS    (DI)(R14*2), Y7
+	VCVTPH2PS    16(DI)(R14*2), Y8
 	VMULPS       Y2, Y7, Y9
 	VFMSUB213PS  Y9, Y7, Y3
 	VFMSUB213PS  Y9, Y7, Y5
@@ -12173,10 +12187,10 @@ l25:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l24
-	ADDQ         $+704, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+704, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -12198,21 +12212,22 @@ l21:
 	JL      l27
 
 l26:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l29
 
 l28:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l30:
@@ -12238,124 +12253,124 @@ l31:
 	VBROADCASTSS 36(R10), Y3
 	VFNMADD132PS constant4<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y4
-	VANDPS       192(SI)(R14*4), Y0, Y5
-	VMOVUPS      64(SI)(R14*4), Y7
+	VANDPS       192(DI)(R14*4), Y0, Y5
+	VMOVUPS      64(DI)(R14*4), Y7
 	VPSLLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y5, Y5
-	VANDPS       224(SI)(R14*4), Y0, Y6
-	VMOVUPS      96(SI)(R14*4), Y7
+	VANDPS       224(DI)(R14*4), Y0, Y6
+	VMOVUPS      96(DI)(R14*4), Y7
 	VPSLLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y6, Y6
 	VPBROADCASTD (R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VANDPS       320(SI)(R14*4), Y0, Y5
-	VMOVUPS      64(SI)(R14*4), Y7
+	VANDPS       320(DI)(R14*4), Y0, Y5
+	VMOVUPS      64(DI)(R14*4), Y7
 	VPSLLD       $0x03, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y5, Y5
-	VANDPS       352(SI)(R14*4), Y0, Y6
-	VMOVUPS      96(SI)(R14*4), Y7
+	VANDPS       352(DI)(R14*4), Y0, Y6
+	VMOVUPS      96(DI)(R14*4), Y7
 	VPSLLD       $0x03, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y6, Y6
 	VPBROADCASTD 4(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VANDPS       448(SI)(R14*4), Y0, Y5
-	VMOVUPS      64(SI)(R14*4), Y7
+	VANDPS       448(DI)(R14*4), Y0, Y5
+	VMOVUPS      64(DI)(R14*4), Y7
 	VPSLLD       $0x02, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y5, Y5
-	VANDPS       480(SI)(R14*4), Y0, Y6
-	VMOVUPS      96(SI)(R14*4), Y7
+	VANDPS       480(DI)(R14*4), Y0, Y6
+	VMOVUPS      96(DI)(R14*4), Y7
 	VPSLLD       $0x02, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y6, Y6
 	VPBROADCASTD 8(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VANDPS       576(SI)(R14*4), Y0, Y5
-	VMOVUPS      64(SI)(R14*4), Y7
+	VANDPS       576(DI)(R14*4), Y0, Y5
+	VMOVUPS      64(DI)(R14*4), Y7
 	VPSLLD       $0x01, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y5, Y5
-	VANDPS       608(SI)(R14*4), Y0, Y6
-	VMOVUPS      96(SI)(R14*4), Y7
+	VANDPS       608(DI)(R14*4), Y0, Y6
+	VMOVUPS      96(DI)(R14*4), Y7
 	VPSLLD       $0x01, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y6, Y6
 	VPBROADCASTD 12(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VMOVUPS      192(SI)(R14*4), Y5
+	VMOVUPS      192(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
-	VANDPS       64(SI)(R14*4), Y1, Y7
+	VANDPS       64(DI)(R14*4), Y1, Y7
 	VORPS        Y7, Y5, Y5
-	VMOVUPS      224(SI)(R14*4), Y6
+	VMOVUPS      224(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
-	VANDPS       96(SI)(R14*4), Y1, Y7
+	VANDPS       96(DI)(R14*4), Y1, Y7
 	VORPS        Y7, Y6, Y6
 	VPBROADCASTD 16(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VMOVUPS      320(SI)(R14*4), Y5
+	VMOVUPS      320(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
-	VMOVUPS      64(SI)(R14*4), Y7
+	VMOVUPS      64(DI)(R14*4), Y7
 	VPSRLD       $0x01, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y5, Y5
-	VMOVUPS      352(SI)(R14*4), Y6
+	VMOVUPS      352(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
-	VMOVUPS      96(SI)(R14*4), Y7
+	VMOVUPS      96(DI)(R14*4), Y7
 	VPSRLD       $0x01, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y6, Y6
 	VPBROADCASTD 20(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VMOVUPS      448(SI)(R14*4), Y5
+	VMOVUPS      448(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
-	VMOVUPS      64(SI)(R14*4), Y7
+	VMOVUPS      64(DI)(R14*4), Y7
 	VPSRLD       $0x02, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y5, Y5
-	VMOVUPS      480(SI)(R14*4), Y6
+	VMOVUPS      480(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
-	VMOVUPS      96(SI)(R14*4), Y7
+	VMOVUPS      96(DI)(R14*4), Y7
 	VPSRLD       $0x02, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y6, Y6
 	VPBROADCASTD 24(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VMOVUPS      576(SI)(R14*4), Y5
+	VMOVUPS      576(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
-	VMOVUPS      64(SI)(R14*4), Y7
+	VMOVUPS      64(DI)(R14*4), Y7
 	VPSRLD       $0x03, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y5, Y5
-	VMOVUPS      608(SI)(R14*4), Y6
+	VMOVUPS      608(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
-	VMOVUPS      96(SI)(R14*4), Y7
+	VMOVUPS      96(DI)(R14*4), Y7
 	VPSRLD       $0x03, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y6, Y6
 	VPBROADCASTD 28(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VCVTPH2PS    (SI)(R14*2), Y5
-	VCVTPH2PS    16(SI)(R14*2), Y6
+	VCVTPH2PS    (DI)(R14*2), Y5
+	VCVTPH2PS    16(DI)(R14*2), Y6
 	VMULPS       Y2, Y5, Y7
 	VFMSUB213PS  Y7, Y5, Y3
 	VMULPS       Y2, Y6, Y7
@@ -12369,10 +12384,10 @@ l31:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l30
-	ADDQ         $+704, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+704, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -12388,18 +12403,18 @@ l27:
 	VZEROUPPER
 	RET
 
-// func directQ51AVXVNNI(sums []float32, streams [4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
+// func directQ51AVXVNNI(sums []float32, streams *[4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
 // Requires: AVX, AVX2, AVXVNNI, F16C, FMA3, MMX+
-TEXT ·directQ51AVXVNNI(SB), NOSPLIT, $0-184
+TEXT ·directQ51AVXVNNI(SB), NOSPLIT, $0-96
 	VMOVUPS constant0<>+0(SB), Y0
 	VMOVUPS constant3<>+0(SB), Y1
-	MOVQ    near+168(FP), AX
+	MOVQ    near+80(FP), AX
 	CMPQ    AX, $0x00000300
 	JGE     l1
 	MOVQ    $0x00000300, AX
 
 l1:
-	MOVQ    far+176(FP), CX
+	MOVQ    far+88(FP), CX
 	VMOVUPS constant1<>+0(SB), Y2
 	XORQ    DX, DX
 	VMOVUPS constant0<>+0(SB), Y0
@@ -12410,21 +12425,22 @@ l1:
 	JL      l3
 
 l2:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l5
 
 l4:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l6:
@@ -12457,13 +12473,13 @@ l7:
 	VMOVUPS      constant1<>+0(SB), Y9
 	VMOVUPS      constant1<>+0(SB), Y10
 	VMOVUPS      constant1<>+0(SB), Y11
-	VANDPS       256(SI)(R14*4), Y0, Y12
-	VMOVUPS      128(SI)(R14*4), Y14
+	VANDPS       256(DI)(R14*4), Y0, Y12
+	VMOVUPS      128(DI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y12, Y12
-	VANDPS       288(SI)(R14*4), Y0, Y13
-	VMOVUPS      160(SI)(R14*4), Y14
+	VANDPS       288(DI)(R14*4), Y0, Y13
+	VMOVUPS      160(DI)(R14*4), Y14
 	VPSLLD       $0x04, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y13, Y13
@@ -12482,13 +12498,13 @@ l7:
 	VPBROADCASTD 192(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       384(SI)(R14*4), Y0, Y12
-	VMOVUPS      128(SI)(R14*4), Y14
+	VANDPS       384(DI)(R14*4), Y0, Y12
+	VMOVUPS      128(DI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y12, Y12
-	VANDPS       416(SI)(R14*4), Y0, Y13
-	VMOVUPS      160(SI)(R14*4), Y14
+	VANDPS       416(DI)(R14*4), Y0, Y13
+	VMOVUPS      160(DI)(R14*4), Y14
 	VPSLLD       $0x03, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y13, Y13
@@ -12507,13 +12523,13 @@ l7:
 	VPBROADCASTD 196(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       512(SI)(R14*4), Y0, Y12
-	VMOVUPS      128(SI)(R14*4), Y14
+	VANDPS       512(DI)(R14*4), Y0, Y12
+	VMOVUPS      128(DI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y12, Y12
-	VANDPS       544(SI)(R14*4), Y0, Y13
-	VMOVUPS      160(SI)(R14*4), Y14
+	VANDPS       544(DI)(R14*4), Y0, Y13
+	VMOVUPS      160(DI)(R14*4), Y14
 	VPSLLD       $0x02, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y13, Y13
@@ -12532,13 +12548,13 @@ l7:
 	VPBROADCASTD 200(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       640(SI)(R14*4), Y0, Y12
-	VMOVUPS      128(SI)(R14*4), Y14
+	VANDPS       640(DI)(R14*4), Y0, Y12
+	VMOVUPS      128(DI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y12, Y12
-	VANDPS       672(SI)(R14*4), Y0, Y13
-	VMOVUPS      160(SI)(R14*4), Y14
+	VANDPS       672(DI)(R14*4), Y0, Y13
+	VMOVUPS      160(DI)(R14*4), Y14
 	VPSLLD       $0x01, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y13, Y13
@@ -12557,15 +12573,15 @@ l7:
 	VPBROADCASTD 204(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      256(SI)(R14*4), Y12
+	VMOVUPS      256(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VANDPS       128(SI)(R14*4), Y1, Y14
+	VANDPS       128(DI)(R14*4), Y1, Y14
 	VORPS        Y14, Y12, Y12
-	VMOVUPS      288(SI)(R14*4), Y13
+	VMOVUPS      288(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
-	VANDPS       160(SI)(R14*4), Y1, Y14
+	VANDPS       160(DI)(R14*4), Y1, Y14
 	VORPS        Y14, Y13, Y13
 	VPBROADCASTD 16(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
@@ -12582,17 +12598,17 @@ l7:
 	VPBROADCASTD 208(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      384(SI)(R14*4), Y12
+	VMOVUPS      384(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      128(SI)(R14*4), Y14
+	VMOVUPS      128(DI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y12, Y12
-	VMOVUPS      416(SI)(R14*4), Y13
+	VMOVUPS      416(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
-	VMOVUPS      160(SI)(R14*4), Y14
+	VMOVUPS      160(DI)(R14*4), Y14
 	VPSRLD       $0x01, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y13, Y13
@@ -12611,17 +12627,17 @@ l7:
 	VPBROADCASTD 212(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      512(SI)(R14*4), Y12
+	VMOVUPS      512(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      128(SI)(R14*4), Y14
+	VMOVUPS      128(DI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y12, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
-	VMOVUPS      160(SI)(R14*4), Y14
+	VMOVUPS      160(DI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y13, Y13
@@ -12640,17 +12656,17 @@ l7:
 	VPBROADCASTD 216(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      640(SI)(R14*4), Y12
+	VMOVUPS      640(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      128(SI)(R14*4), Y14
+	VMOVUPS      128(DI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y12, Y12
-	VMOVUPS      672(SI)(R14*4), Y13
+	VMOVUPS      672(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
-	VMOVUPS      160(SI)(R14*4), Y14
+	VMOVUPS      160(DI)(R14*4), Y14
 	VPSRLD       $0x03, Y14, Y14
 	VANDPS       Y14, Y1, Y14
 	VORPS        Y14, Y13, Y13
@@ -12669,8 +12685,8 @@ l7:
 	VPBROADCASTD 220(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VCVTPH2PS    (SI)(R14*2), Y12
-	VCVTPH2PS    16(SI)(R14*2), Y13
+	VCVTPH2PS    (DI)(R14*2), Y12
+	VCVTPH2PS    16(DI)(R14*2), Y13
 	VMULPS       constant1<>+0(SB), Y12, Y14
 	VFMSUB213PS  Y14, Y12, Y2
 	VFMSUB213PS  Y14, Y12, Y4
@@ -12683,8 +12699,8 @@ l7:
 	VFMSUB213PS  Y14, Y13, Y7
 	VFMSUB213PS  Y14, Y13, Y9
 	VFMSUB213PS  Y14, Y13, Y11
-	VCVTPH2PS    64(SI)(R14*2), Y12
-	VCVTPH2PS    80(SI)(R14*2), Y13
+	VCVTPH2PS    64(DI)(R14*2), Y12
+	VCVTPH2PS    80(DI)(R14*2), Y13
 	VBROADCASTSS 36(R10), Y14
 	VFMADD231PS  Y12, Y14, Y2
 	VFMADD231PS  Y13, Y14, Y3
@@ -12729,10 +12745,10 @@ l7:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l6
-	ADDQ         $+768, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+768, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -12754,21 +12770,22 @@ l3:
 	JL      l9
 
 l8:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l11
 
 l10:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l12:
@@ -12799,13 +12816,13 @@ l13:
 	VMOVUPS      Y2, Y8
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VANDPS       256(SI)(R14*4), Y0, Y11
-	VMOVUPS      128(SI)(R14*4), Y13
+	VANDPS       256(DI)(R14*4), Y0, Y11
+	VMOVUPS      128(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       288(SI)(R14*4), Y0, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VANDPS       288(DI)(R14*4), Y0, Y12
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -12821,13 +12838,13 @@ l13:
 	VPBROADCASTD 144(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       384(SI)(R14*4), Y0, Y11
-	VMOVUPS      128(SI)(R14*4), Y13
+	VANDPS       384(DI)(R14*4), Y0, Y11
+	VMOVUPS      128(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       416(SI)(R14*4), Y0, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VANDPS       416(DI)(R14*4), Y0, Y12
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -12843,13 +12860,13 @@ l13:
 	VPBROADCASTD 148(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       512(SI)(R14*4), Y0, Y11
-	VMOVUPS      128(SI)(R14*4), Y13
+	VANDPS       512(DI)(R14*4), Y0, Y11
+	VMOVUPS      128(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       544(SI)(R14*4), Y0, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VANDPS       544(DI)(R14*4), Y0, Y12
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -12865,13 +12882,13 @@ l13:
 	VPBROADCASTD 152(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       640(SI)(R14*4), Y0, Y11
-	VMOVUPS      128(SI)(R14*4), Y13
+	VANDPS       640(DI)(R14*4), Y0, Y11
+	VMOVUPS      128(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       672(SI)(R14*4), Y0, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VANDPS       672(DI)(R14*4), Y0, Y12
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -12887,15 +12904,15 @@ l13:
 	VPBROADCASTD 156(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      256(SI)(R14*4), Y11
+	VMOVUPS      256(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       128(SI)(R14*4), Y1, Y13
+	VANDPS       128(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y12
+	VMOVUPS      288(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VANDPS       160(SI)(R14*4), Y1, Y13
+	VANDPS       160(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 16(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -12909,17 +12926,17 @@ l13:
 	VPBROADCASTD 160(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      128(SI)(R14*4), Y13
+	VMOVUPS      128(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -12935,17 +12952,17 @@ l13:
 	VPBROADCASTD 164(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      512(SI)(R14*4), Y11
+	VMOVUPS      512(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      128(SI)(R14*4), Y13
+	VMOVUPS      128(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      544(SI)(R14*4), Y12
+	VMOVUPS      544(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -12961,17 +12978,17 @@ l13:
 	VPBROADCASTD 168(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      640(SI)(R14*4), Y11
+	VMOVUPS      640(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      128(SI)(R14*4), Y13
+	VMOVUPS      128(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      672(SI)(R14*4), Y12
+	VMOVUPS      672(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -12987,8 +13004,8 @@ l13:
 	VPBROADCASTD 172(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VCVTPH2PS    (SI)(R14*2), Y11
-	VCVTPH2PS    16(SI)(R14*2), Y12
+	VCVTPH2PS    (DI)(R14*2), Y11
+	VCVTPH2PS    16(DI)(R14*2), Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
 	VFMSUB213PS  Y13, Y11, Y5
@@ -12999,8 +13016,8 @@ l13:
 	VFMSUB213PS  Y13, Y12, Y6
 	VFMSUB213PS  Y13, Y12, Y8
 	VFMSUB213PS  Y13, Y12, Y10
-	VCVTPH2PS    64(SI)(R14*2), Y11
-	VCVTPH2PS    80(SI)(R14*2), Y12
+	VCVTPH2PS    64(DI)(R14*2), Y11
+	VCVTPH2PS    80(DI)(R14*2), Y12
 	VBROADCASTSS 36(R10), Y13
 	VFMADD231PS  Y11, Y13, Y3
 	VFMADD231PS  Y12, Y13, Y4
@@ -13037,10 +13054,10 @@ l13:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l12
-	ADDQ         $+768, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+768, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -13062,21 +13079,22 @@ l9:
 	JL      l15
 
 l14:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l17
 
 l16:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l18:
@@ -13105,13 +13123,13 @@ l19:
 	VMOVUPS      Y2, Y6
 	VMOVUPS      Y2, Y7
 	VMOVUPS      Y2, Y8
-	VANDPS       256(SI)(R14*4), Y0, Y9
-	VMOVUPS      128(SI)(R14*4), Y11
+	VANDPS       256(DI)(R14*4), Y0, Y9
+	VMOVUPS      128(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       288(SI)(R14*4), Y0, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VANDPS       288(DI)(R14*4), Y0, Y10
+	VMOVUPS      160(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -13124,13 +13142,13 @@ l19:
 	VPBROADCASTD 96(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       384(SI)(R14*4), Y0, Y9
-	VMOVUPS      128(SI)(R14*4), Y11
+	VANDPS       384(DI)(R14*4), Y0, Y9
+	VMOVUPS      128(DI)(R14*4), Y11
 	VPSLLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       416(SI)(R14*4), Y0, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VANDPS       416(DI)(R14*4), Y0, Y10
+	VMOVUPS      160(DI)(R14*4), Y11
 	VPSLLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -13143,13 +13161,13 @@ l19:
 	VPBROADCASTD 100(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       512(SI)(R14*4), Y0, Y9
-	VMOVUPS      128(SI)(R14*4), Y11
+	VANDPS       512(DI)(R14*4), Y0, Y9
+	VMOVUPS      128(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       544(SI)(R14*4), Y0, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VANDPS       544(DI)(R14*4), Y0, Y10
+	VMOVUPS      160(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -13162,13 +13180,13 @@ l19:
 	VPBROADCASTD 104(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       640(SI)(R14*4), Y0, Y9
-	VMOVUPS      128(SI)(R14*4), Y11
+	VANDPS       640(DI)(R14*4), Y0, Y9
+	VMOVUPS      128(DI)(R14*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       672(SI)(R14*4), Y0, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VANDPS       672(DI)(R14*4), Y0, Y10
+	VMOVUPS      160(DI)(R14*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -13181,15 +13199,15 @@ l19:
 	VPBROADCASTD 108(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      256(SI)(R14*4), Y9
+	VMOVUPS      256(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       128(SI)(R14*4), Y1, Y11
+	VANDPS       128(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      288(SI)(R14*4), Y10
+	VMOVUPS      288(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       160(SI)(R14*4), Y1, Y11
+	VANDPS       160(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 16(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -13200,17 +13218,17 @@ l19:
 	VPBROADCASTD 112(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      384(SI)(R14*4), Y9
+	VMOVUPS      384(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      128(SI)(R14*4), Y11
+	VMOVUPS      128(DI)(R14*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      416(SI)(R14*4), Y10
+	VMOVUPS      416(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VMOVUPS      160(DI)(R14*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -13223,17 +13241,17 @@ l19:
 	VPBROADCASTD 116(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      512(SI)(R14*4), Y9
+	VMOVUPS      512(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      128(SI)(R14*4), Y11
+	VMOVUPS      128(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      544(SI)(R14*4), Y10
+	VMOVUPS      544(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VMOVUPS      160(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -13246,17 +13264,17 @@ l19:
 	VPBROADCASTD 120(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      640(SI)(R14*4), Y9
+	VMOVUPS      640(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      128(SI)(R14*4), Y11
+	VMOVUPS      128(DI)(R14*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      672(SI)(R14*4), Y10
+	VMOVUPS      672(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VMOVUPS      160(DI)(R14*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -13269,8 +13287,8 @@ l19:
 	VPBROADCASTD 124(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VCVTPH2PS    (SI)(R14*2), Y9
-	VCVTPH2PS    16(SI)(R14*2), Y10
+	VCVTPH2PS    (DI)(R14*2), Y9
+	VCVTPH2PS    16(DI)(R14*2), Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
 	VFMSUB213PS  Y11, Y9, Y5
@@ -13279,8 +13297,8 @@ l19:
 	VFMSUB213PS  Y11, Y10, Y4
 	VFMSUB213PS  Y11, Y10, Y6
 	VFMSUB213PS  Y11, Y10, Y8
-	VCVTPH2PS    64(SI)(R14*2), Y9
-	VCVTPH2PS    80(SI)(R14*2), Y10
+	VCVTPH2PS    64(DI)(R14*2), Y9
+	VCVTPH2PS    80(DI)(R14*2), Y10
 	VBROADCASTSS 36(R10), Y11
 	VFMADD231PS  Y9, Y11, Y3
 	VFMADD231PS  Y10, Y11, Y4
@@ -13309,10 +13327,10 @@ l19:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l18
-	ADDQ         $+768, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+768, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -13334,21 +13352,22 @@ l15:
 	JL      l21
 
 l20:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l23
 
 l22:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l24:
@@ -13375,13 +13394,13 @@ l25:
 	VMOVUPS      Y2, Y4
 	VMOVUPS      Y2, Y5
 	VMOVUPS      Y2, Y6
-	VANDPS       256(SI)(R14*4), Y0, Y7
-	VMOVUPS      128(SI)(R14*4), Y9
+	VANDPS       256(DI)(R14*4), Y0, Y7
+	VMOVUPS      128(DI)(R14*4), Y9
 	VPSLLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y7, Y7
-	VANDPS       288(SI)(R14*4), Y0, Y8
-	VMOVUPS      160(SI)(R14*4), Y9
+	VANDPS       288(DI)(R14*4), Y0, Y8
+	VMOVUPS      160(DI)(R14*4), Y9
 	VPSLLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y8, Y8
@@ -13391,13 +13410,13 @@ l25:
 	VPBROADCASTD 48(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VANDPS       384(SI)(R14*4), Y0, Y7
-	VMOVUPS      128(SI)(R14*4), Y9
+	VANDPS       384(DI)(R14*4), Y0, Y7
+	VMOVUPS      128(DI)(R14*4), Y9
 	VPSLLD       $0x03, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y7, Y7
-	VANDPS       416(SI)(R14*4), Y0, Y8
-	VMOVUPS      160(SI)(R14*4), Y9
+	VANDPS       416(DI)(R14*4), Y0, Y8
+	VMOVUPS      160(DI)(R14*4), Y9
 	VPSLLD       $0x03, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y8, Y8
@@ -13407,13 +13426,13 @@ l25:
 	VPBROADCASTD 52(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VANDPS       512(SI)(R14*4), Y0, Y7
-	VMOVUPS      128(SI)(R14*4), Y9
+	VANDPS       512(DI)(R14*4), Y0, Y7
+	VMOVUPS      128(DI)(R14*4), Y9
 	VPSLLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y7, Y7
-	VANDPS       544(SI)(R14*4), Y0, Y8
-	VMOVUPS      160(SI)(R14*4), Y9
+	VANDPS       544(DI)(R14*4), Y0, Y8
+	VMOVUPS      160(DI)(R14*4), Y9
 	VPSLLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y8, Y8
@@ -13423,13 +13442,13 @@ l25:
 	VPBROADCASTD 56(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VANDPS       640(SI)(R14*4), Y0, Y7
-	VMOVUPS      128(SI)(R14*4), Y9
+	VANDPS       640(DI)(R14*4), Y0, Y7
+	VMOVUPS      128(DI)(R14*4), Y9
 	VPSLLD       $0x01, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y7, Y7
-	VANDPS       672(SI)(R14*4), Y0, Y8
-	VMOVUPS      160(SI)(R14*4), Y9
+	VANDPS       672(DI)(R14*4), Y0, Y8
+	VMOVUPS      160(DI)(R14*4), Y9
 	VPSLLD       $0x01, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y8, Y8
@@ -13439,15 +13458,15 @@ l25:
 	VPBROADCASTD 60(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VMOVUPS      256(SI)(R14*4), Y7
+	VMOVUPS      256(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
-	VANDPS       128(SI)(R14*4), Y1, Y9
+	VANDPS       128(DI)(R14*4), Y1, Y9
 	VORPS        Y9, Y7, Y7
-	VMOVUPS      288(SI)(R14*4), Y8
+	VMOVUPS      288(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
-	VANDPS       160(SI)(R14*4), Y1, Y9
+	VANDPS       160(DI)(R14*4), Y1, Y9
 	VORPS        Y9, Y8, Y8
 	VPBROADCASTD 16(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xda // {vex} vpdpbusd %ymm10, %ymm7, %ymm3
@@ -13455,17 +13474,17 @@ l25:
 	VPBROADCASTD 64(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VMOVUPS      384(SI)(R14*4), Y7
+	VMOVUPS      384(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
-	VMOVUPS      128(SI)(R14*4), Y9
+	VMOVUPS      128(DI)(R14*4), Y9
 	VPSRLD       $0x01, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y7, Y7
-	VMOVUPS      416(SI)(R14*4), Y8
+	VMOVUPS      416(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
-	VMOVUPS      160(SI)(R14*4), Y9
+	VMOVUPS      160(DI)(R14*4), Y9
 	VPSRLD       $0x01, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y8, Y8
@@ -13475,17 +13494,17 @@ l25:
 	VPBROADCASTD 68(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VMOVUPS      512(SI)(R14*4), Y7
+	VMOVUPS      512(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
-	VMOVUPS      128(SI)(R14*4), Y9
+	VMOVUPS      128(DI)(R14*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y7, Y7
-	VMOVUPS      544(SI)(R14*4), Y8
+	VMOVUPS      544(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
-	VMOVUPS      160(SI)(R14*4), Y9
+	VMOVUPS      160(DI)(R14*4), Y9
 	VPSRLD       $0x02, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y8, Y8
@@ -13495,17 +13514,17 @@ l25:
 	VPBROADCASTD 72(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VMOVUPS      640(SI)(R14*4), Y7
+	VMOVUPS      640(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
-	VMOVUPS      128(SI)(R14*4), Y9
+	VMOVUPS      128(DI)(R14*4), Y9
 	VPSRLD       $0x03, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y7, Y7
-	VMOVUPS      672(SI)(R14*4), Y8
+	VMOVUPS      672(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
-	VMOVUPS      160(SI)(R14*4), Y9
+	VMOVUPS      160(DI)(R14*4), Y9
 	VPSRLD       $0x03, Y9, Y9
 	VANDPS       Y9, Y1, Y9
 	VORPS        Y9, Y8, Y8
@@ -13515,16 +13534,16 @@ l25:
 	VPBROADCASTD 76(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VCVTPH2PS    (SI)(R14*2), Y7
-	VCVTPH2PS    16(SI)(R14*2), Y8
+	VCVTPH2PS    (DI)(R14*2), Y7
+	VCVTPH2PS    16(DI)(R14*2), Y8
 	VMULPS       Y2, Y7, Y9
 	VFMSUB213PS  Y9, Y7, Y3
 	VFMSUB213PS  Y9, Y7, Y5
 	VMULPS       Y2, Y8, Y9
 	VFMSUB213PS  Y9, Y8, Y4
 	VFMSUB213PS  Y9, Y8, Y6
-	VCVTPH2PS    64(SI)(R14*2), Y7
-	VCVTPH2PS    80(SI)(R14*2), Y8
+	VCVTPH2PS    64(DI)(R14*2), Y7
+	VCVTPH2PS    80(DI)(R14*2), Y8
 	VBROADCASTSS 36(R10), Y9
 	VFMADD231PS  Y7, Y9, Y3
 	VFMADD231PS  Y8, Y9, Y4
@@ -13545,10 +13564,10 @@ l25:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l24
-	ADDQ         $+768, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+768, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -13570,21 +13589,22 @@ l21:
 	JL      l27
 
 l26:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l29
 
 l28:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l30:
@@ -13609,130 +13629,130 @@ l31:
 	PREFETCHT0   320(R13)(AX*1)
 	VMOVUPS      Y2, Y3
 	VMOVUPS      Y2, Y4
-	VANDPS       256(SI)(R14*4), Y0, Y5
-	VMOVUPS      128(SI)(R14*4), Y7
+	VANDPS       256(DI)(R14*4), Y0, Y5
+	VMOVUPS      128(DI)(R14*4), Y7
 	VPSLLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y5, Y5
-	VANDPS       288(SI)(R14*4), Y0, Y6
-	VMOVUPS      160(SI)(R14*4), Y7
+	VANDPS       288(DI)(R14*4), Y0, Y6
+	VMOVUPS      160(DI)(R14*4), Y7
 	VPSLLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y6, Y6
 	VPBROADCASTD (R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VANDPS       384(SI)(R14*4), Y0, Y5
-	VMOVUPS      128(SI)(R14*4), Y7
+	VANDPS       384(DI)(R14*4), Y0, Y5
+	VMOVUPS      128(DI)(R14*4), Y7
 	VPSLLD       $0x03, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y5, Y5
-	VANDPS       416(SI)(R14*4), Y0, Y6
-	VMOVUPS      160(SI)(R14*4), Y7
+	VANDPS       416(DI)(R14*4), Y0, Y6
+	VMOVUPS      160(DI)(R14*4), Y7
 	VPSLLD       $0x03, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y6, Y6
 	VPBROADCASTD 4(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VANDPS       512(SI)(R14*4), Y0, Y5
-	VMOVUPS      128(SI)(R14*4), Y7
+	VANDPS       512(DI)(R14*4), Y0, Y5
+	VMOVUPS      128(DI)(R14*4), Y7
 	VPSLLD       $0x02, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y5, Y5
-	VANDPS       544(SI)(R14*4), Y0, Y6
-	VMOVUPS      160(SI)(R14*4), Y7
+	VANDPS       544(DI)(R14*4), Y0, Y6
+	VMOVUPS      160(DI)(R14*4), Y7
 	VPSLLD       $0x02, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y6, Y6
 	VPBROADCASTD 8(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VANDPS       640(SI)(R14*4), Y0, Y5
-	VMOVUPS      128(SI)(R14*4), Y7
+	VANDPS       640(DI)(R14*4), Y0, Y5
+	VMOVUPS      128(DI)(R14*4), Y7
 	VPSLLD       $0x01, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y5, Y5
-	VANDPS       672(SI)(R14*4), Y0, Y6
-	VMOVUPS      160(SI)(R14*4), Y7
+	VANDPS       672(DI)(R14*4), Y0, Y6
+	VMOVUPS      160(DI)(R14*4), Y7
 	VPSLLD       $0x01, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y6, Y6
 	VPBROADCASTD 12(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VMOVUPS      256(SI)(R14*4), Y5
+	VMOVUPS      256(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
-	VANDPS       128(SI)(R14*4), Y1, Y7
+	VANDPS       128(DI)(R14*4), Y1, Y7
 	VORPS        Y7, Y5, Y5
-	VMOVUPS      288(SI)(R14*4), Y6
+	VMOVUPS      288(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
-	VANDPS       160(SI)(R14*4), Y1, Y7
+	VANDPS       160(DI)(R14*4), Y1, Y7
 	VORPS        Y7, Y6, Y6
 	VPBROADCASTD 16(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VMOVUPS      384(SI)(R14*4), Y5
+	VMOVUPS      384(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
-	VMOVUPS      128(SI)(R14*4), Y7
+	VMOVUPS      128(DI)(R14*4), Y7
 	VPSRLD       $0x01, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y5, Y5
-	VMOVUPS      416(SI)(R14*4), Y6
+	VMOVUPS      416(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
-	VMOVUPS      160(SI)(R14*4), Y7
+	VMOVUPS      160(DI)(R14*4), Y7
 	VPSRLD       $0x01, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y6, Y6
 	VPBROADCASTD 20(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VMOVUPS      512(SI)(R14*4), Y5
+	VMOVUPS      512(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
-	VMOVUPS      128(SI)(R14*4), Y7
+	VMOVUPS      128(DI)(R14*4), Y7
 	VPSRLD       $0x02, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y5, Y5
-	VMOVUPS      544(SI)(R14*4), Y6
+	VMOVUPS      544(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
-	VMOVUPS      160(SI)(R14*4), Y7
+	VMOVUPS      160(DI)(R14*4), Y7
 	VPSRLD       $0x02, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y6, Y6
 	VPBROADCASTD 24(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VMOVUPS      640(SI)(R14*4), Y5
+	VMOVUPS      640(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
-	VMOVUPS      128(SI)(R14*4), Y7
+	VMOVUPS      128(DI)(R14*4), Y7
 	VPSRLD       $0x03, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y5, Y5
-	VMOVUPS      672(SI)(R14*4), Y6
+	VMOVUPS      672(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
-	VMOVUPS      160(SI)(R14*4), Y7
+	VMOVUPS      160(DI)(R14*4), Y7
 	VPSRLD       $0x03, Y7, Y7
 	VANDPS       Y7, Y1, Y7
 	VORPS        Y7, Y6, Y6
 	VPBROADCASTD 28(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VCVTPH2PS    (SI)(R14*2), Y5
-	VCVTPH2PS    16(SI)(R14*2), Y6
+	VCVTPH2PS    (DI)(R14*2), Y5
+	VCVTPH2PS    16(DI)(R14*2), Y6
 	VMULPS       Y2, Y5, Y7
 	VFMSUB213PS  Y7, Y5, Y3
 	VMULPS       Y2, Y6, Y7
 	VFMSUB213PS  Y7, Y6, Y4
-	VCVTPH2PS    64(SI)(R14*2), Y5
-	VCVTPH2PS    80(SI)(R14*2), Y6
+	VCVTPH2PS    64(DI)(R14*2), Y5
+	VCVTPH2PS    80(DI)(R14*2), Y6
 	VBROADCASTSS 36(R10), Y7
 	VFMADD231PS  Y5, Y7, Y3
 	VFMADD231PS  Y6, Y7, Y4
@@ -13745,10 +13765,10 @@ l31:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l30
-	ADDQ         $+768, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+768, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -13764,16 +13784,16 @@ l27:
 	VZEROUPPER
 	RET
 
-// func directQ80AVXVNNI(sums []float32, streams [4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
+// func directQ80AVXVNNI(sums []float32, streams *[4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
 // Requires: AVX, AVX2, AVXVNNI, F16C, FMA3, MMX+
-TEXT ·directQ80AVXVNNI(SB), NOSPLIT, $0-184
-	MOVQ near+168(FP), AX
+TEXT ·directQ80AVXVNNI(SB), NOSPLIT, $0-96
+	MOVQ near+80(FP), AX
 	CMPQ AX, $0x00000440
 	JGE  l1
 	MOVQ $0x00000440, AX
 
 l1:
-	MOVQ    far+176(FP), CX
+	MOVQ    far+88(FP), CX
 	VMOVUPS constant1<>+0(SB), Y0
 	XORQ    DX, DX
 	VMOVUPS constant1<>+0(SB), Y0
@@ -13783,21 +13803,22 @@ l1:
 	JL      l3
 
 l2:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l5
 
 l4:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l6:
@@ -13841,9 +13862,9 @@ l7:
 	VBROADCASTSS 228(R10), Y9
 	VFNMADD132PS constant5<>+0(SB), Y0, Y9
 	VMOVUPS      Y9, Y10
-	VMOVUPS      64(SI)(R14*4), Y11
+	VMOVUPS      64(DI)(R14*4), Y11
 	VXORPS       constant6<>+0(SB), Y11, Y11
-	VMOVUPS      96(SI)(R14*4), Y12
+	VMOVUPS      96(DI)(R14*4), Y12
 	VXORPS       constant6<>+0(SB), Y12, Y12
 	VPBROADCASTD (R10), Y14
 	LONG $0x5025c2c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm1
@@ -13860,9 +13881,9 @@ l7:
 	VPBROADCASTD 192(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      192(SI)(R14*4), Y11
+	VMOVUPS      192(DI)(R14*4), Y11
 	VXORPS       constant6<>+0(SB), Y11, Y11
-	VMOVUPS      224(SI)(R14*4), Y12
+	VMOVUPS      224(DI)(R14*4), Y12
 	VXORPS       constant6<>+0(SB), Y12, Y12
 	VPBROADCASTD 4(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm1
@@ -13879,9 +13900,9 @@ l7:
 	VPBROADCASTD 196(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      320(SI)(R14*4), Y11
+	VMOVUPS      320(DI)(R14*4), Y11
 	VXORPS       constant6<>+0(SB), Y11, Y11
-	VMOVUPS      352(SI)(R14*4), Y12
+	VMOVUPS      352(DI)(R14*4), Y12
 	VXORPS       constant6<>+0(SB), Y12, Y12
 	VPBROADCASTD 8(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm1
@@ -13898,9 +13919,9 @@ l7:
 	VPBROADCASTD 200(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      448(SI)(R14*4), Y11
+	VMOVUPS      448(DI)(R14*4), Y11
 	VXORPS       constant6<>+0(SB), Y11, Y11
-	VMOVUPS      480(SI)(R14*4), Y12
+	VMOVUPS      480(DI)(R14*4), Y12
 	VXORPS       constant6<>+0(SB), Y12, Y12
 	VPBROADCASTD 12(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm1
@@ -13917,9 +13938,9 @@ l7:
 	VPBROADCASTD 204(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      576(SI)(R14*4), Y11
+	VMOVUPS      576(DI)(R14*4), Y11
 	VXORPS       constant6<>+0(SB), Y11, Y11
-	VMOVUPS      608(SI)(R14*4), Y12
+	VMOVUPS      608(DI)(R14*4), Y12
 	VXORPS       constant6<>+0(SB), Y12, Y12
 	VPBROADCASTD 16(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm1
@@ -13936,9 +13957,9 @@ l7:
 	VPBROADCASTD 208(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      704(SI)(R14*4), Y11
+	VMOVUPS      704(DI)(R14*4), Y11
 	VXORPS       constant6<>+0(SB), Y11, Y11
-	VMOVUPS      736(SI)(R14*4), Y12
+	VMOVUPS      736(DI)(R14*4), Y12
 	VXORPS       constant6<>+0(SB), Y12, Y12
 	VPBROADCASTD 20(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm1
@@ -13955,9 +13976,9 @@ l7:
 	VPBROADCASTD 212(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      832(SI)(R14*4), Y11
+	VMOVUPS      832(DI)(R14*4), Y11
 	VXORPS       constant6<>+0(SB), Y11, Y11
-	VMOVUPS      864(SI)(R14*4), Y12
+	VMOVUPS      864(DI)(R14*4), Y12
 	VXORPS       constant6<>+0(SB), Y12, Y12
 	VPBROADCASTD 24(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm1
@@ -13974,9 +13995,9 @@ l7:
 	VPBROADCASTD 216(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      960(SI)(R14*4), Y11
+	VMOVUPS      960(DI)(R14*4), Y11
 	VXORPS       constant6<>+0(SB), Y11, Y11
-	VMOVUPS      992(SI)(R14*4), Y12
+	VMOVUPS      992(DI)(R14*4), Y12
 	VXORPS       constant6<>+0(SB), Y12, Y12
 	VPBROADCASTD 28(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm1
@@ -13993,8 +14014,8 @@ l7:
 	VPBROADCASTD 220(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VCVTPH2PS    (SI)(R14*2), Y11
-	VCVTPH2PS    16(SI)(R14*2), Y12
+	VCVTPH2PS    (DI)(R14*2), Y11
+	VCVTPH2PS    16(DI)(R14*2), Y12
 	VMULPS       Y0, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y1
 	VFMSUB213PS  Y13, Y11, Y3
@@ -14036,10 +14057,10 @@ l7:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l6
-	ADDQ         $+1088, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+1088, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -14059,21 +14080,22 @@ l3:
 	JL      l9
 
 l8:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l11
 
 l10:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l12:
@@ -14114,9 +14136,9 @@ l13:
 	VBROADCASTSS 180(R10), Y7
 	VFNMADD132PS constant5<>+0(SB), Y0, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      64(SI)(R14*4), Y9
+	VMOVUPS      64(DI)(R14*4), Y9
 	VXORPS       constant6<>+0(SB), Y9, Y9
-	VMOVUPS      96(SI)(R14*4), Y10
+	VMOVUPS      96(DI)(R14*4), Y10
 	VXORPS       constant6<>+0(SB), Y10, Y10
 	VPBROADCASTD (R10), Y12
 	LONG $0x5035c2c4; BYTE $0xcc // {vex} vpdpbusd %ymm12, %ymm9, %ymm1
@@ -14130,9 +14152,9 @@ l13:
 	VPBROADCASTD 144(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      192(SI)(R14*4), Y9
+	VMOVUPS      192(DI)(R14*4), Y9
 	VXORPS       constant6<>+0(SB), Y9, Y9
-	VMOVUPS      224(SI)(R14*4), Y10
+	VMOVUPS      224(DI)(R14*4), Y10
 	VXORPS       constant6<>+0(SB), Y10, Y10
 	VPBROADCASTD 4(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xcc // {vex} vpdpbusd %ymm12, %ymm9, %ymm1
@@ -14146,9 +14168,9 @@ l13:
 	VPBROADCASTD 148(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      320(SI)(R14*4), Y9
+	VMOVUPS      320(DI)(R14*4), Y9
 	VXORPS       constant6<>+0(SB), Y9, Y9
-	VMOVUPS      352(SI)(R14*4), Y10
+	VMOVUPS      352(DI)(R14*4), Y10
 	VXORPS       constant6<>+0(SB), Y10, Y10
 	VPBROADCASTD 8(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xcc // {vex} vpdpbusd %ymm12, %ymm9, %ymm1
@@ -14162,9 +14184,9 @@ l13:
 	VPBROADCASTD 152(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      448(SI)(R14*4), Y9
+	VMOVUPS      448(DI)(R14*4), Y9
 	VXORPS       constant6<>+0(SB), Y9, Y9
-	VMOVUPS      480(SI)(R14*4), Y10
+	VMOVUPS      480(DI)(R14*4), Y10
 	VXORPS       constant6<>+0(SB), Y10, Y10
 	VPBROADCASTD 12(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xcc // {vex} vpdpbusd %ymm12, %ymm9, %ymm1
@@ -14178,9 +14200,9 @@ l13:
 	VPBROADCASTD 156(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      576(SI)(R14*4), Y9
+	VMOVUPS      576(DI)(R14*4), Y9
 	VXORPS       constant6<>+0(SB), Y9, Y9
-	VMOVUPS      608(SI)(R14*4), Y10
+	VMOVUPS      608(DI)(R14*4), Y10
 	VXORPS       constant6<>+0(SB), Y10, Y10
 	VPBROADCASTD 16(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xcc // {vex} vpdpbusd %ymm12, %ymm9, %ymm1
@@ -14194,9 +14216,9 @@ l13:
 	VPBROADCASTD 160(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      704(SI)(R14*4), Y9
+	VMOVUPS      704(DI)(R14*4), Y9
 	VXORPS       constant6<>+0(SB), Y9, Y9
-	VMOVUPS      736(SI)(R14*4), Y10
+	VMOVUPS      736(DI)(R14*4), Y10
 	VXORPS       constant6<>+0(SB), Y10, Y10
 	VPBROADCASTD 20(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xcc // {vex} vpdpbusd %ymm12, %ymm9, %ymm1
@@ -14210,9 +14232,9 @@ l13:
 	VPBROADCASTD 164(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      832(SI)(R14*4), Y9
+	VMOVUPS      832(DI)(R14*4), Y9
 	VXORPS       constant6<>+0(SB), Y9, Y9
-	VMOVUPS      864(SI)(R14*4), Y10
+	VMOVUPS      864(DI)(R14*4), Y10
 	VXORPS       constant6<>+0(SB), Y10, Y10
 	VPBROADCASTD 24(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xcc // {vex} vpdpbusd %ymm12, %ymm9, %ymm1
@@ -14226,9 +14248,9 @@ l13:
 	VPBROADCASTD 168(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      960(SI)(R14*4), Y9
+	VMOVUPS      960(DI)(R14*4), Y9
 	VXORPS       constant6<>+0(SB), Y9, Y9
-	VMOVUPS      992(SI)(R14*4), Y10
+	VMOVUPS      992(DI)(R14*4), Y10
 	VXORPS       constant6<>+0(SB), Y10, Y10
 	VPBROADCASTD 28(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xcc // {vex} vpdpbusd %ymm12, %ymm9, %ymm1
@@ -14242,8 +14264,8 @@ l13:
 	VPBROADCASTD 172(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VCVTPH2PS    (SI)(R14*2), Y9
-	VCVTPH2PS    16(SI)(R14*2), Y10
+	VCVTPH2PS    (DI)(R14*2), Y9
+	VCVTPH2PS    16(DI)(R14*2), Y10
 	VMULPS       Y0, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y1
 	VFMSUB213PS  Y11, Y9, Y3
@@ -14278,10 +14300,10 @@ l13:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l12
-	ADDQ         $+1088, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+1088, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -14301,21 +14323,22 @@ l9:
 	JL      l15
 
 l14:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l17
 
 l16:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l18:
@@ -14353,9 +14376,9 @@ l19:
 	VBROADCASTSS 132(R10), Y5
 	VFNMADD132PS constant5<>+0(SB), Y0, Y5
 	VMOVUPS      Y5, Y6
-	VMOVUPS      64(SI)(R14*4), Y7
+	VMOVUPS      64(DI)(R14*4), Y7
 	VXORPS       constant6<>+0(SB), Y7, Y7
-	VMOVUPS      96(SI)(R14*4), Y8
+	VMOVUPS      96(DI)(R14*4), Y8
 	VXORPS       constant6<>+0(SB), Y8, Y8
 	VPBROADCASTD (R10), Y10
 	LONG $0x5045c2c4; BYTE $0xca // {vex} vpdpbusd %ymm10, %ymm7, %ymm1
@@ -14366,9 +14389,9 @@ l19:
 	VPBROADCASTD 96(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VMOVUPS      192(SI)(R14*4), Y7
+	VMOVUPS      192(DI)(R14*4), Y7
 	VXORPS       constant6<>+0(SB), Y7, Y7
-	VMOVUPS      224(SI)(R14*4), Y8
+	VMOVUPS      224(DI)(R14*4), Y8
 	VXORPS       constant6<>+0(SB), Y8, Y8
 	VPBROADCASTD 4(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xca // {vex} vpdpbusd %ymm10, %ymm7, %ymm1
@@ -14379,9 +14402,9 @@ l19:
 	VPBROADCASTD 100(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VMOVUPS      320(SI)(R14*4), Y7
+	VMOVUPS      320(DI)(R14*4), Y7
 	VXORPS       constant6<>+0(SB), Y7, Y7
-	VMOVUPS      352(SI)(R14*4), Y8
+	VMOVUPS      352(DI)(R14*4), Y8
 	VXORPS       constant6<>+0(SB), Y8, Y8
 	VPBROADCASTD 8(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xca // {vex} vpdpbusd %ymm10, %ymm7, %ymm1
@@ -14392,9 +14415,9 @@ l19:
 	VPBROADCASTD 104(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VMOVUPS      448(SI)(R14*4), Y7
+	VMOVUPS      448(DI)(R14*4), Y7
 	VXORPS       constant6<>+0(SB), Y7, Y7
-	VMOVUPS      480(SI)(R14*4), Y8
+	VMOVUPS      480(DI)(R14*4), Y8
 	VXORPS       constant6<>+0(SB), Y8, Y8
 	VPBROADCASTD 12(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xca // {vex} vpdpbusd %ymm10, %ymm7, %ymm1
@@ -14405,9 +14428,9 @@ l19:
 	VPBROADCASTD 108(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VMOVUPS      576(SI)(R14*4), Y7
+	VMOVUPS      576(DI)(R14*4), Y7
 	VXORPS       constant6<>+0(SB), Y7, Y7
-	VMOVUPS      608(SI)(R14*4), Y8
+	VMOVUPS      608(DI)(R14*4), Y8
 	VXORPS       constant6<>+0(SB), Y8, Y8
 	VPBROADCASTD 16(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xca // {vex} vpdpbusd %ymm10, %ymm7, %ymm1
@@ -14418,9 +14441,9 @@ l19:
 	VPBROADCASTD 112(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VMOVUPS      704(SI)(R14*4), Y7
+	VMOVUPS      704(DI)(R14*4), Y7
 	VXORPS       constant6<>+0(SB), Y7, Y7
-	VMOVUPS      736(SI)(R14*4), Y8
+	VMOVUPS      736(DI)(R14*4), Y8
 	VXORPS       constant6<>+0(SB), Y8, Y8
 	VPBROADCASTD 20(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xca // {vex} vpdpbusd %ymm10, %ymm7, %ymm1
@@ -14431,9 +14454,9 @@ l19:
 	VPBROADCASTD 116(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VMOVUPS      832(SI)(R14*4), Y7
+	VMOVUPS      832(DI)(R14*4), Y7
 	VXORPS       constant6<>+0(SB), Y7, Y7
-	VMOVUPS      864(SI)(R14*4), Y8
+	VMOVUPS      864(DI)(R14*4), Y8
 	VXORPS       constant6<>+0(SB), Y8, Y8
 	VPBROADCASTD 24(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xca // {vex} vpdpbusd %ymm10, %ymm7, %ymm1
@@ -14444,9 +14467,9 @@ l19:
 	VPBROADCASTD 120(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VMOVUPS      960(SI)(R14*4), Y7
+	VMOVUPS      960(DI)(R14*4), Y7
 	VXORPS       constant6<>+0(SB), Y7, Y7
-	VMOVUPS      992(SI)(R14*4), Y8
+	VMOVUPS      992(DI)(R14*4), Y8
 	VXORPS       constant6<>+0(SB), Y8, Y8
 	VPBROADCASTD 28(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xca // {vex} vpdpbusd %ymm10, %ymm7, %ymm1
@@ -14457,8 +14480,8 @@ l19:
 	VPBROADCASTD 124(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VCVTPH2PS    (SI)(R14*2), Y7
-	VCVTPH2PS    16(SI)(R14*2), Y8
+	VCVTPH2PS    (DI)(R14*2), Y7
+	VCVTPH2PS    16(DI)(R14*2), Y8
 	VMULPS       Y0, Y7, Y9
 	VFMSUB213PS  Y9, Y7, Y1
 	VFMSUB213PS  Y9, Y7, Y3
@@ -14486,10 +14509,10 @@ l19:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l18
-	ADDQ         $+1088, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+1088, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -14509,21 +14532,22 @@ l15:
 	JL      l21
 
 l20:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l23
 
 l22:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l24:
@@ -14558,9 +14582,9 @@ l25:
 	VBROADCASTSS 84(R10), Y3
 	VFNMADD132PS constant5<>+0(SB), Y0, Y3
 	VMOVUPS      Y3, Y4
-	VMOVUPS      64(SI)(R14*4), Y5
+	VMOVUPS      64(DI)(R14*4), Y5
 	VXORPS       constant6<>+0(SB), Y5, Y5
-	VMOVUPS      96(SI)(R14*4), Y6
+	VMOVUPS      96(DI)(R14*4), Y6
 	VXORPS       constant6<>+0(SB), Y6, Y6
 	VPBROADCASTD (R10), Y8
 	LONG $0x5055c2c4; BYTE $0xc8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm1
@@ -14568,9 +14592,9 @@ l25:
 	VPBROADCASTD 48(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VMOVUPS      192(SI)(R14*4), Y5
+	VMOVUPS      192(DI)(R14*4), Y5
 	VXORPS       constant6<>+0(SB), Y5, Y5
-	VMOVUPS      224(SI)(R14*4), Y6
+	VMOVUPS      224(DI)(R14*4), Y6
 	VXORPS       constant6<>+0(SB), Y6, Y6
 	VPBROADCASTD 4(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xc8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm1
@@ -14578,9 +14602,9 @@ l25:
 	VPBROADCASTD 52(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VMOVUPS      320(SI)(R14*4), Y5
+	VMOVUPS      320(DI)(R14*4), Y5
 	VXORPS       constant6<>+0(SB), Y5, Y5
-	VMOVUPS      352(SI)(R14*4), Y6
+	VMOVUPS      352(DI)(R14*4), Y6
 	VXORPS       constant6<>+0(SB), Y6, Y6
 	VPBROADCASTD 8(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xc8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm1
@@ -14588,9 +14612,9 @@ l25:
 	VPBROADCASTD 56(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VMOVUPS      448(SI)(R14*4), Y5
+	VMOVUPS      448(DI)(R14*4), Y5
 	VXORPS       constant6<>+0(SB), Y5, Y5
-	VMOVUPS      480(SI)(R14*4), Y6
+	VMOVUPS      480(DI)(R14*4), Y6
 	VXORPS       constant6<>+0(SB), Y6, Y6
 	VPBROADCASTD 12(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xc8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm1
@@ -14598,9 +14622,9 @@ l25:
 	VPBROADCASTD 60(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VMOVUPS      576(SI)(R14*4), Y5
+	VMOVUPS      576(DI)(R14*4), Y5
 	VXORPS       constant6<>+0(SB), Y5, Y5
-	VMOVUPS      608(SI)(R14*4), Y6
+	VMOVUPS      608(DI)(R14*4), Y6
 	VXORPS       constant6<>+0(SB), Y6, Y6
 	VPBROADCASTD 16(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xc8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm1
@@ -14608,9 +14632,9 @@ l25:
 	VPBROADCASTD 64(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VMOVUPS      704(SI)(R14*4), Y5
+	VMOVUPS      704(DI)(R14*4), Y5
 	VXORPS       constant6<>+0(SB), Y5, Y5
-	VMOVUPS      736(SI)(R14*4), Y6
+	VMOVUPS      736(DI)(R14*4), Y6
 	VXORPS       constant6<>+0(SB), Y6, Y6
 	VPBROADCASTD 20(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xc8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm1
@@ -14618,9 +14642,9 @@ l25:
 	VPBROADCASTD 68(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VMOVUPS      832(SI)(R14*4), Y5
+	VMOVUPS      832(DI)(R14*4), Y5
 	VXORPS       constant6<>+0(SB), Y5, Y5
-	VMOVUPS      864(SI)(R14*4), Y6
+	VMOVUPS      864(DI)(R14*4), Y6
 	VXORPS       constant6<>+0(SB), Y6, Y6
 	VPBROADCASTD 24(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xc8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm1
@@ -14628,9 +14652,9 @@ l25:
 	VPBROADCASTD 72(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VMOVUPS      960(SI)(R14*4), Y5
+	VMOVUPS      960(DI)(R14*4), Y5
 	VXORPS       constant6<>+0(SB), Y5, Y5
-	VMOVUPS      992(SI)(R14*4), Y6
+	VMOVUPS      992(DI)(R14*4), Y6
 	VXORPS       constant6<>+0(SB), Y6, Y6
 	VPBROADCASTD 28(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xc8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm1
@@ -14638,8 +14662,8 @@ l25:
 	VPBROADCASTD 76(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VCVTPH2PS    (SI)(R14*2), Y5
-	VCVTPH2PS    16(SI)(R14*2), Y6
+	VCVTPH2PS    (DI)(R14*2), Y5
+	VCVTPH2PS    16(DI)(R14*2), Y6
 	VMULPS       Y0, Y5, Y7
 	VFMSUB213PS  Y7, Y5, Y1
 	VFMSUB213PS  Y7, Y5, Y3
@@ -14660,10 +14684,10 @@ l25:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l24
-	ADDQ         $+1088, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+1088, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -14683,21 +14707,22 @@ l21:
 	JL      l27
 
 l26:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l29
 
 l28:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l30:
@@ -14729,64 +14754,64 @@ l31:
 	VBROADCASTSS 36(R10), Y1
 	VFNMADD132PS constant5<>+0(SB), Y0, Y1
 	VMOVUPS      Y1, Y2
-	VMOVUPS      64(SI)(R14*4), Y3
+	VMOVUPS      64(DI)(R14*4), Y3
 	VXORPS       constant6<>+0(SB), Y3, Y3
-	VMOVUPS      96(SI)(R14*4), Y4
+	VMOVUPS      96(DI)(R14*4), Y4
 	VXORPS       constant6<>+0(SB), Y4, Y4
 	VPBROADCASTD (R10), Y6
 	LONG $0x5065e2c4; BYTE $0xce // {vex} vpdpbusd %ymm6, %ymm3, %ymm1
 	LONG $0x505de2c4; BYTE $0xd6 // {vex} vpdpbusd %ymm6, %ymm4, %ymm2
-	VMOVUPS      192(SI)(R14*4), Y3
+	VMOVUPS      192(DI)(R14*4), Y3
 	VXORPS       constant6<>+0(SB), Y3, Y3
-	VMOVUPS      224(SI)(R14*4), Y4
+	VMOVUPS      224(DI)(R14*4), Y4
 	VXORPS       constant6<>+0(SB), Y4, Y4
 	VPBROADCASTD 4(R10), Y6
 	LONG $0x5065e2c4; BYTE $0xce // {vex} vpdpbusd %ymm6, %ymm3, %ymm1
 	LONG $0x505de2c4; BYTE $0xd6 // {vex} vpdpbusd %ymm6, %ymm4, %ymm2
-	VMOVUPS      320(SI)(R14*4), Y3
+	VMOVUPS      320(DI)(R14*4), Y3
 	VXORPS       constant6<>+0(SB), Y3, Y3
-	VMOVUPS      352(SI)(R14*4), Y4
+	VMOVUPS      352(DI)(R14*4), Y4
 	VXORPS       constant6<>+0(SB), Y4, Y4
 	VPBROADCASTD 8(R10), Y6
 	LONG $0x5065e2c4; BYTE $0xce // {vex} vpdpbusd %ymm6, %ymm3, %ymm1
 	LONG $0x505de2c4; BYTE $0xd6 // {vex} vpdpbusd %ymm6, %ymm4, %ymm2
-	VMOVUPS      448(SI)(R14*4), Y3
+	VMOVUPS      448(DI)(R14*4), Y3
 	VXORPS       constant6<>+0(SB), Y3, Y3
-	VMOVUPS      480(SI)(R14*4), Y4
+	VMOVUPS      480(DI)(R14*4), Y4
 	VXORPS       constant6<>+0(SB), Y4, Y4
 	VPBROADCASTD 12(R10), Y6
 	LONG $0x5065e2c4; BYTE $0xce // {vex} vpdpbusd %ymm6, %ymm3, %ymm1
 	LONG $0x505de2c4; BYTE $0xd6 // {vex} vpdpbusd %ymm6, %ymm4, %ymm2
-	VMOVUPS      576(SI)(R14*4), Y3
+	VMOVUPS      576(DI)(R14*4), Y3
 	VXORPS       constant6<>+0(SB), Y3, Y3
-	VMOVUPS      608(SI)(R14*4), Y4
+	VMOVUPS      608(DI)(R14*4), Y4
 	VXORPS       constant6<>+0(SB), Y4, Y4
 	VPBROADCASTD 16(R10), Y6
 	LONG $0x5065e2c4; BYTE $0xce // {vex} vpdpbusd %ymm6, %ymm3, %ymm1
 	LONG $0x505de2c4; BYTE $0xd6 // {vex} vpdpbusd %ymm6, %ymm4, %ymm2
-	VMOVUPS      704(SI)(R14*4), Y3
+	VMOVUPS      704(DI)(R14*4), Y3
 	VXORPS       constant6<>+0(SB), Y3, Y3
-	VMOVUPS      736(SI)(R14*4), Y4
+	VMOVUPS      736(DI)(R14*4), Y4
 	VXORPS       constant6<>+0(SB), Y4, Y4
 	VPBROADCASTD 20(R10), Y6
 	LONG $0x5065e2c4; BYTE $0xce // {vex} vpdpbusd %ymm6, %ymm3, %ymm1
 	LONG $0x505de2c4; BYTE $0xd6 // {vex} vpdpbusd %ymm6, %ymm4, %ymm2
-	VMOVUPS      832(SI)(R14*4), Y3
+	VMOVUPS      832(DI)(R14*4), Y3
 	VXORPS       constant6<>+0(SB), Y3, Y3
-	VMOVUPS      864(SI)(R14*4), Y4
+	VMOVUPS      864(DI)(R14*4), Y4
 	VXORPS       constant6<>+0(SB), Y4, Y4
 	VPBROADCASTD 24(R10), Y6
 	LONG $0x5065e2c4; BYTE $0xce // {vex} vpdpbusd %ymm6, %ymm3, %ymm1
 	LONG $0x505de2c4; BYTE $0xd6 // {vex} vpdpbusd %ymm6, %ymm4, %ymm2
-	VMOVUPS      960(SI)(R14*4), Y3
+	VMOVUPS      960(DI)(R14*4), Y3
 	VXORPS       constant6<>+0(SB), Y3, Y3
-	VMOVUPS      992(SI)(R14*4), Y4
+	VMOVUPS      992(DI)(R14*4), Y4
 	VXORPS       constant6<>+0(SB), Y4, Y4
 	VPBROADCASTD 28(R10), Y6
 	LONG $0x5065e2c4; BYTE $0xce // {vex} vpdpbusd %ymm6, %ymm3, %ymm1
 	LONG $0x505de2c4; BYTE $0xd6 // {vex} vpdpbusd %ymm6, %ymm4, %ymm2
-	VCVTPH2PS    (SI)(R14*2), Y3
-	VCVTPH2PS    16(SI)(R14*2), Y4
+	VCVTPH2PS    (DI)(R14*2), Y3
+	VCVTPH2PS    16(DI)(R14*2), Y4
 	VMULPS       Y0, Y3, Y5
 	VFMSUB213PS  Y5, Y3, Y1
 	VMULPS       Y0, Y4, Y5
@@ -14800,10 +14825,10 @@ l31:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l30
-	ADDQ         $+1088, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+1088, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -14819,18 +14844,18 @@ l27:
 	VZEROUPPER
 	RET
 
-// func directIQ4NLAVXVNNI(sums []float32, streams [4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
+// func directIQ4NLAVXVNNI(sums []float32, streams *[4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
 // Requires: AVX, AVX2, AVXVNNI, F16C, FMA3, MMX+
-TEXT ·directIQ4NLAVXVNNI(SB), NOSPLIT, $0-184
+TEXT ·directIQ4NLAVXVNNI(SB), NOSPLIT, $0-96
 	VMOVUPS constant0<>+0(SB), Y0
-	MOVQ    near+168(FP), AX
+	MOVQ    near+80(FP), AX
 	CMPQ    AX, $0x00000240
 	JGE     l1
 	MOVQ    $0x00000240, AX
 
 l1:
-	MOVQ           far+176(FP), CX
-	MOVQ           book+120(FP), DX
+	MOVQ           far+88(FP), CX
+	MOVQ           book+32(FP), DX
 	VBROADCASTI128 (DX), Y1
 	VMOVUPS        constant1<>+0(SB), Y2
 	XORQ           DX, DX
@@ -14841,21 +14866,22 @@ l1:
 	JL             l3
 
 l2:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l5
 
 l4:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l6:
@@ -14896,9 +14922,9 @@ l7:
 	VBROADCASTSS 228(R10), Y10
 	VFNMADD132PS constant5<>+0(SB), Y11, Y10
 	VMOVUPS      Y10, Y11
-	VANDPS       64(SI)(R14*4), Y0, Y12
+	VANDPS       64(DI)(R14*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VANDPS       96(SI)(R14*4), Y0, Y13
+	VANDPS       96(DI)(R14*4), Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
 	VPBROADCASTD (R10), Y15
 	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
@@ -14915,9 +14941,9 @@ l7:
 	VPBROADCASTD 192(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       192(SI)(R14*4), Y0, Y12
+	VANDPS       192(DI)(R14*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VANDPS       224(SI)(R14*4), Y0, Y13
+	VANDPS       224(DI)(R14*4), Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
 	VPBROADCASTD 4(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
@@ -14934,9 +14960,9 @@ l7:
 	VPBROADCASTD 196(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       320(SI)(R14*4), Y0, Y12
+	VANDPS       320(DI)(R14*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VANDPS       352(SI)(R14*4), Y0, Y13
+	VANDPS       352(DI)(R14*4), Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
 	VPBROADCASTD 8(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
@@ -14953,9 +14979,9 @@ l7:
 	VPBROADCASTD 200(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       448(SI)(R14*4), Y0, Y12
+	VANDPS       448(DI)(R14*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VANDPS       480(SI)(R14*4), Y0, Y13
+	VANDPS       480(DI)(R14*4), Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
 	VPBROADCASTD 12(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
@@ -14972,11 +14998,11 @@ l7:
 	VPBROADCASTD 204(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      64(SI)(R14*4), Y12
+	VMOVUPS      64(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VMOVUPS      96(SI)(R14*4), Y13
+	VMOVUPS      96(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
@@ -14995,11 +15021,11 @@ l7:
 	VPBROADCASTD 208(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      192(SI)(R14*4), Y12
+	VMOVUPS      192(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VMOVUPS      224(SI)(R14*4), Y13
+	VMOVUPS      224(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
@@ -15018,11 +15044,11 @@ l7:
 	VPBROADCASTD 212(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      320(SI)(R14*4), Y12
+	VMOVUPS      320(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VMOVUPS      352(SI)(R14*4), Y13
+	VMOVUPS      352(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
@@ -15041,11 +15067,11 @@ l7:
 	VPBROADCASTD 216(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      448(SI)(R14*4), Y12
+	VMOVUPS      448(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VMOVUPS      480(SI)(R14*4), Y13
+	VMOVUPS      480(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
@@ -15064,8 +15090,8 @@ l7:
 	VPBROADCASTD 220(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VCVTPH2PS    (SI)(R14*2), Y12
-	VCVTPH2PS    16(SI)(R14*2), Y13
+	VCVTPH2PS    (DI)(R14*2), Y12
+	VCVTPH2PS    16(DI)(R14*2), Y13
 	VMULPS       constant1<>+0(SB), Y12, Y14
 	VFMSUB213PS  Y14, Y12, Y2
 	VFMSUB213PS  Y14, Y12, Y4
@@ -15107,10 +15133,10 @@ l7:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l6
-	ADDQ         $+576, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+576, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -15131,21 +15157,22 @@ l3:
 	JL      l9
 
 l8:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l11
 
 l10:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l12:
@@ -15178,9 +15205,9 @@ l13:
 	VBROADCASTSS 180(R10), Y9
 	VFNMADD132PS constant5<>+0(SB), Y2, Y9
 	VMOVUPS      Y9, Y10
-	VANDPS       64(SI)(R14*4), Y0, Y11
+	VANDPS       64(DI)(R14*4), Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
-	VANDPS       96(SI)(R14*4), Y0, Y12
+	VANDPS       96(DI)(R14*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
 	VPBROADCASTD (R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -15194,9 +15221,9 @@ l13:
 	VPBROADCASTD 144(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       192(SI)(R14*4), Y0, Y11
+	VANDPS       192(DI)(R14*4), Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
-	VANDPS       224(SI)(R14*4), Y0, Y12
+	VANDPS       224(DI)(R14*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
 	VPBROADCASTD 4(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -15210,9 +15237,9 @@ l13:
 	VPBROADCASTD 148(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       320(SI)(R14*4), Y0, Y11
+	VANDPS       320(DI)(R14*4), Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
-	VANDPS       352(SI)(R14*4), Y0, Y12
+	VANDPS       352(DI)(R14*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
 	VPBROADCASTD 8(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -15226,9 +15253,9 @@ l13:
 	VPBROADCASTD 152(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       448(SI)(R14*4), Y0, Y11
+	VANDPS       448(DI)(R14*4), Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
-	VANDPS       480(SI)(R14*4), Y0, Y12
+	VANDPS       480(DI)(R14*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
 	VPBROADCASTD 12(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -15242,11 +15269,11 @@ l13:
 	VPBROADCASTD 156(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      64(SI)(R14*4), Y11
+	VMOVUPS      64(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
-	VMOVUPS      96(SI)(R14*4), Y12
+	VMOVUPS      96(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
@@ -15262,11 +15289,11 @@ l13:
 	VPBROADCASTD 160(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      192(SI)(R14*4), Y11
+	VMOVUPS      192(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
-	VMOVUPS      224(SI)(R14*4), Y12
+	VMOVUPS      224(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
@@ -15282,11 +15309,11 @@ l13:
 	VPBROADCASTD 164(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      320(SI)(R14*4), Y11
+	VMOVUPS      320(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
-	VMOVUPS      352(SI)(R14*4), Y12
+	VMOVUPS      352(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
@@ -15302,11 +15329,11 @@ l13:
 	VPBROADCASTD 168(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      448(SI)(R14*4), Y11
+	VMOVUPS      448(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
-	VMOVUPS      480(SI)(R14*4), Y12
+	VMOVUPS      480(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
@@ -15322,8 +15349,8 @@ l13:
 	VPBROADCASTD 172(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VCVTPH2PS    (SI)(R14*2), Y11
-	VCVTPH2PS    16(SI)(R14*2), Y12
+	VCVTPH2PS    (DI)(R14*2), Y11
+	VCVTPH2PS    16(DI)(R14*2), Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
 	VFMSUB213PS  Y13, Y11, Y5
@@ -15358,10 +15385,10 @@ l13:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l12
-	ADDQ         $+576, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+576, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -15382,21 +15409,22 @@ l9:
 	JL      l15
 
 l14:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l17
 
 l16:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l18:
@@ -15426,9 +15454,9 @@ l19:
 	VBROADCASTSS 132(R10), Y7
 	VFNMADD132PS constant5<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       64(SI)(R14*4), Y0, Y9
+	VANDPS       64(DI)(R14*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
-	VANDPS       96(SI)(R14*4), Y0, Y10
+	VANDPS       96(DI)(R14*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPBROADCASTD (R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -15439,9 +15467,9 @@ l19:
 	VPBROADCASTD 96(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       192(SI)(R14*4), Y0, Y9
+	VANDPS       192(DI)(R14*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
-	VANDPS       224(SI)(R14*4), Y0, Y10
+	VANDPS       224(DI)(R14*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPBROADCASTD 4(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -15452,9 +15480,9 @@ l19:
 	VPBROADCASTD 100(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       320(SI)(R14*4), Y0, Y9
+	VANDPS       320(DI)(R14*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
-	VANDPS       352(SI)(R14*4), Y0, Y10
+	VANDPS       352(DI)(R14*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPBROADCASTD 8(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -15465,9 +15493,9 @@ l19:
 	VPBROADCASTD 104(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       448(SI)(R14*4), Y0, Y9
+	VANDPS       448(DI)(R14*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
-	VANDPS       480(SI)(R14*4), Y0, Y10
+	VANDPS       480(DI)(R14*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPBROADCASTD 12(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -15478,11 +15506,11 @@ l19:
 	VPBROADCASTD 108(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      64(SI)(R14*4), Y9
+	VMOVUPS      64(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
-	VMOVUPS      96(SI)(R14*4), Y10
+	VMOVUPS      96(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -15495,11 +15523,11 @@ l19:
 	VPBROADCASTD 112(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      192(SI)(R14*4), Y9
+	VMOVUPS      192(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
-	VMOVUPS      224(SI)(R14*4), Y10
+	VMOVUPS      224(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -15512,11 +15540,11 @@ l19:
 	VPBROADCASTD 116(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      320(SI)(R14*4), Y9
+	VMOVUPS      320(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
-	VMOVUPS      352(SI)(R14*4), Y10
+	VMOVUPS      352(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -15529,11 +15557,11 @@ l19:
 	VPBROADCASTD 120(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      448(SI)(R14*4), Y9
+	VMOVUPS      448(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
-	VMOVUPS      480(SI)(R14*4), Y10
+	VMOVUPS      480(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -15546,8 +15574,8 @@ l19:
 	VPBROADCASTD 124(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VCVTPH2PS    (SI)(R14*2), Y9
-	VCVTPH2PS    16(SI)(R14*2), Y10
+	VCVTPH2PS    (DI)(R14*2), Y9
+	VCVTPH2PS    16(DI)(R14*2), Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
 	VFMSUB213PS  Y11, Y9, Y5
@@ -15575,10 +15603,10 @@ l19:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l18
-	ADDQ         $+576, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+576, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -15599,21 +15627,22 @@ l15:
 	JL      l21
 
 l20:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l23
 
 l22:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l24:
@@ -15640,9 +15669,9 @@ l25:
 	VBROADCASTSS 84(R10), Y5
 	VFNMADD132PS constant5<>+0(SB), Y2, Y5
 	VMOVUPS      Y5, Y6
-	VANDPS       64(SI)(R14*4), Y0, Y7
+	VANDPS       64(DI)(R14*4), Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
-	VANDPS       96(SI)(R14*4), Y0, Y8
+	VANDPS       96(DI)(R14*4), Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
 	VPBROADCASTD (R10), Y10
 	LONG $0x5045c2c4; BYTE $0xda // {vex} vpdpbusd %ymm10, %ymm7, %ymm3
@@ -15650,9 +15679,9 @@ l25:
 	VPBROADCASTD 48(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VANDPS       192(SI)(R14*4), Y0, Y7
+	VANDPS       192(DI)(R14*4), Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
-	VANDPS       224(SI)(R14*4), Y0, Y8
+	VANDPS       224(DI)(R14*4), Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
 	VPBROADCASTD 4(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xda // {vex} vpdpbusd %ymm10, %ymm7, %ymm3
@@ -15660,9 +15689,9 @@ l25:
 	VPBROADCASTD 52(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VANDPS       320(SI)(R14*4), Y0, Y7
+	VANDPS       320(DI)(R14*4), Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
-	VANDPS       352(SI)(R14*4), Y0, Y8
+	VANDPS       352(DI)(R14*4), Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
 	VPBROADCASTD 8(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xda // {vex} vpdpbusd %ymm10, %ymm7, %ymm3
@@ -15670,9 +15699,9 @@ l25:
 	VPBROADCASTD 56(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VANDPS       448(SI)(R14*4), Y0, Y7
+	VANDPS       448(DI)(R14*4), Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
-	VANDPS       480(SI)(R14*4), Y0, Y8
+	VANDPS       480(DI)(R14*4), Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
 	VPBROADCASTD 12(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xda // {vex} vpdpbusd %ymm10, %ymm7, %ymm3
@@ -15680,11 +15709,11 @@ l25:
 	VPBROADCASTD 60(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VMOVUPS      64(SI)(R14*4), Y7
+	VMOVUPS      64(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
-	VMOVUPS      96(SI)(R14*4), Y8
+	VMOVUPS      96(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
@@ -15694,11 +15723,11 @@ l25:
 	VPBROADCASTD 64(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VMOVUPS      192(SI)(R14*4), Y7
+	VMOVUPS      192(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
-	VMOVUPS      224(SI)(R14*4), Y8
+	VMOVUPS      224(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
@@ -15708,11 +15737,11 @@ l25:
 	VPBROADCASTD 68(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VMOVUPS      320(SI)(R14*4), Y7
+	VMOVUPS      320(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
-	VMOVUPS      352(SI)(R14*4), Y8
+	VMOVUPS      352(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
@@ -15722,11 +15751,11 @@ l25:
 	VPBROADCASTD 72(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VMOVUPS      448(SI)(R14*4), Y7
+	VMOVUPS      448(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
-	VMOVUPS      480(SI)(R14*4), Y8
+	VMOVUPS      480(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
@@ -15736,8 +15765,8 @@ l25:
 	VPBROADCASTD 76(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VCVTPH2PS    (SI)(R14*2), Y7
-	VCVTPH2PS    16(SI)(R14*2), Y8
+	VCVTPH2PS    (DI)(R14*2), Y7
+	VCVTPH2PS    16(DI)(R14*2), Y8
 	VMULPS       Y2, Y7, Y9
 	VFMSUB213PS  Y9, Y7, Y3
 	VFMSUB213PS  Y9, Y7, Y5
@@ -15758,10 +15787,10 @@ l25:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l24
-	ADDQ         $+576, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+576, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -15782,21 +15811,22 @@ l21:
 	JL      l27
 
 l26:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l29
 
 l28:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l30:
@@ -15820,80 +15850,80 @@ l31:
 	VBROADCASTSS 36(R10), Y3
 	VFNMADD132PS constant5<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y4
-	VANDPS       64(SI)(R14*4), Y0, Y5
+	VANDPS       64(DI)(R14*4), Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VANDPS       96(SI)(R14*4), Y0, Y6
+	VANDPS       96(DI)(R14*4), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD (R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VANDPS       192(SI)(R14*4), Y0, Y5
+	VANDPS       192(DI)(R14*4), Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VANDPS       224(SI)(R14*4), Y0, Y6
+	VANDPS       224(DI)(R14*4), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 4(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VANDPS       320(SI)(R14*4), Y0, Y5
+	VANDPS       320(DI)(R14*4), Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VANDPS       352(SI)(R14*4), Y0, Y6
+	VANDPS       352(DI)(R14*4), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 8(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VANDPS       448(SI)(R14*4), Y0, Y5
+	VANDPS       448(DI)(R14*4), Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VANDPS       480(SI)(R14*4), Y0, Y6
+	VANDPS       480(DI)(R14*4), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 12(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VMOVUPS      64(SI)(R14*4), Y5
+	VMOVUPS      64(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VMOVUPS      96(SI)(R14*4), Y6
+	VMOVUPS      96(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 16(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VMOVUPS      192(SI)(R14*4), Y5
+	VMOVUPS      192(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VMOVUPS      224(SI)(R14*4), Y6
+	VMOVUPS      224(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 20(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VMOVUPS      320(SI)(R14*4), Y5
+	VMOVUPS      320(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VMOVUPS      352(SI)(R14*4), Y6
+	VMOVUPS      352(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 24(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VMOVUPS      448(SI)(R14*4), Y5
+	VMOVUPS      448(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VMOVUPS      480(SI)(R14*4), Y6
+	VMOVUPS      480(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 28(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VCVTPH2PS    (SI)(R14*2), Y5
-	VCVTPH2PS    16(SI)(R14*2), Y6
+	VCVTPH2PS    (DI)(R14*2), Y5
+	VCVTPH2PS    16(DI)(R14*2), Y6
 	VMULPS       Y2, Y5, Y7
 	VFMSUB213PS  Y7, Y5, Y3
 	VMULPS       Y2, Y6, Y7
@@ -15907,10 +15937,10 @@ l31:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l30
-	ADDQ         $+576, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+576, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -15926,18 +15956,18 @@ l27:
 	VZEROUPPER
 	RET
 
-// func directMXFP4AVXVNNI(sums []float32, streams [4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
+// func directMXFP4AVXVNNI(sums []float32, streams *[4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
 // Requires: AVX, AVX2, AVXVNNI, FMA3, MMX+
-TEXT ·directMXFP4AVXVNNI(SB), NOSPLIT, $0-184
+TEXT ·directMXFP4AVXVNNI(SB), NOSPLIT, $0-96
 	VMOVUPS constant0<>+0(SB), Y0
-	MOVQ    near+168(FP), AX
+	MOVQ    near+80(FP), AX
 	CMPQ    AX, $0x00000220
 	JGE     l1
 	MOVQ    $0x00000220, AX
 
 l1:
-	MOVQ           far+176(FP), CX
-	MOVQ           book+120(FP), DX
+	MOVQ           far+88(FP), CX
+	MOVQ           book+32(FP), DX
 	VBROADCASTI128 (DX), Y1
 	VMOVUPS        constant1<>+0(SB), Y2
 	XORQ           DX, DX
@@ -15948,21 +15978,22 @@ l1:
 	JL             l3
 
 l2:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l5
 
 l4:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l6:
@@ -16001,9 +16032,9 @@ l7:
 	VBROADCASTSS 228(R10), Y10
 	VFNMADD132PS constant4<>+0(SB), Y11, Y10
 	VMOVUPS      Y10, Y11
-	VANDPS       32(SI)(R14*4), Y0, Y12
+	VANDPS       32(DI)(R14*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VANDPS       64(SI)(R14*4), Y0, Y13
+	VANDPS       64(DI)(R14*4), Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
 	VPBROADCASTD (R10), Y15
 	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
@@ -16020,9 +16051,9 @@ l7:
 	VPBROADCASTD 192(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       160(SI)(R14*4), Y0, Y12
+	VANDPS       160(DI)(R14*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VANDPS       192(SI)(R14*4), Y0, Y13
+	VANDPS       192(DI)(R14*4), Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
 	VPBROADCASTD 4(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
@@ -16039,9 +16070,9 @@ l7:
 	VPBROADCASTD 196(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       288(SI)(R14*4), Y0, Y12
+	VANDPS       288(DI)(R14*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VANDPS       320(SI)(R14*4), Y0, Y13
+	VANDPS       320(DI)(R14*4), Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
 	VPBROADCASTD 8(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
@@ -16058,9 +16089,9 @@ l7:
 	VPBROADCASTD 200(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       416(SI)(R14*4), Y0, Y12
+	VANDPS       416(DI)(R14*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VANDPS       448(SI)(R14*4), Y0, Y13
+	VANDPS       448(DI)(R14*4), Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
 	VPBROADCASTD 12(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
@@ -16077,11 +16108,11 @@ l7:
 	VPBROADCASTD 204(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      32(SI)(R14*4), Y12
+	VMOVUPS      32(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VMOVUPS      64(SI)(R14*4), Y13
+	VMOVUPS      64(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
@@ -16100,11 +16131,11 @@ l7:
 	VPBROADCASTD 208(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VMOVUPS      192(SI)(R14*4), Y13
+	VMOVUPS      192(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
@@ -16123,11 +16154,11 @@ l7:
 	VPBROADCASTD 212(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      288(SI)(R14*4), Y12
+	VMOVUPS      288(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VMOVUPS      320(SI)(R14*4), Y13
+	VMOVUPS      320(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
@@ -16146,11 +16177,11 @@ l7:
 	VPBROADCASTD 216(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VMOVUPS      448(SI)(R14*4), Y13
+	VMOVUPS      448(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
@@ -16169,13 +16200,13 @@ l7:
 	VPBROADCASTD 220(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VPMOVZXBD    (SI)(R14*1), Y12
+	VPMOVZXBD    (DI)(R14*1), Y12
 	VPSLLD       $0x15, Y12, Y14
 	VPSLLD       $0x17, Y12, Y12
 	VPADDD       constant17<>+0(SB), Y14, Y14
 	VPSUBD       constant18<>+0(SB), Y12, Y12
 	VPMAXSD      Y14, Y12, Y12
-	VPMOVZXBD    8(SI)(R14*1), Y13
+	VPMOVZXBD    8(DI)(R14*1), Y13
 	VPSLLD       $0x15, Y13, Y14
 	VPSLLD       $0x17, Y13, Y13
 	VPADDD       constant17<>+0(SB), Y14, Y14
@@ -16222,10 +16253,10 @@ l7:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l6
-	ADDQ         $+544, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+544, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -16246,21 +16277,22 @@ l3:
 	JL      l9
 
 l8:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l11
 
 l10:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l12:
@@ -16291,9 +16323,9 @@ l13:
 	VBROADCASTSS 180(R10), Y9
 	VFNMADD132PS constant4<>+0(SB), Y2, Y9
 	VMOVUPS      Y9, Y10
-	VANDPS       32(SI)(R14*4), Y0, Y11
+	VANDPS       32(DI)(R14*4), Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
-	VANDPS       64(SI)(R14*4), Y0, Y12
+	VANDPS       64(DI)(R14*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
 	VPBROADCASTD (R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -16307,9 +16339,9 @@ l13:
 	VPBROADCASTD 144(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       160(SI)(R14*4), Y0, Y11
+	VANDPS       160(DI)(R14*4), Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
-	VANDPS       192(SI)(R14*4), Y0, Y12
+	VANDPS       192(DI)(R14*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
 	VPBROADCASTD 4(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -16323,9 +16355,9 @@ l13:
 	VPBROADCASTD 148(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       288(SI)(R14*4), Y0, Y11
+	VANDPS       288(DI)(R14*4), Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
-	VANDPS       320(SI)(R14*4), Y0, Y12
+	VANDPS       320(DI)(R14*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
 	VPBROADCASTD 8(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -16339,9 +16371,9 @@ l13:
 	VPBROADCASTD 152(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       416(SI)(R14*4), Y0, Y11
+	VANDPS       416(DI)(R14*4), Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
-	VANDPS       448(SI)(R14*4), Y0, Y12
+	VANDPS       448(DI)(R14*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
 	VPBROADCASTD 12(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -16355,11 +16387,11 @@ l13:
 	VPBROADCASTD 156(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      32(SI)(R14*4), Y11
+	VMOVUPS      32(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
-	VMOVUPS      64(SI)(R14*4), Y12
+	VMOVUPS      64(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
@@ -16375,11 +16407,11 @@ l13:
 	VPBROADCASTD 160(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VMOVUPS      160(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
-	VMOVUPS      192(SI)(R14*4), Y12
+	VMOVUPS      192(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
@@ -16395,11 +16427,11 @@ l13:
 	VPBROADCASTD 164(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      288(SI)(R14*4), Y11
+	VMOVUPS      288(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
-	VMOVUPS      320(SI)(R14*4), Y12
+	VMOVUPS      320(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
@@ -16415,11 +16447,11 @@ l13:
 	VPBROADCASTD 168(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
-	VMOVUPS      448(SI)(R14*4), Y12
+	VMOVUPS      448(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
@@ -16435,13 +16467,13 @@ l13:
 	VPBROADCASTD 172(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VPMOVZXBD    (SI)(R14*1), Y11
+	VPMOVZXBD    (DI)(R14*1), Y11
 	VPSLLD       $0x15, Y11, Y13
 	VPSLLD       $0x17, Y11, Y11
 	VPADDD       constant17<>+0(SB), Y13, Y13
 	VPSUBD       constant18<>+0(SB), Y11, Y11
 	VPMAXSD      Y13, Y11, Y11
-	VPMOVZXBD    8(SI)(R14*1), Y12
+	VPMOVZXBD    8(DI)(R14*1), Y12
 	VPSLLD       $0x15, Y12, Y13
 	VPSLLD       $0x17, Y12, Y12
 	VPADDD       constant17<>+0(SB), Y13, Y13
@@ -16481,10 +16513,10 @@ l13:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l12
-	ADDQ         $+544, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+544, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -16505,21 +16537,22 @@ l9:
 	JL      l15
 
 l14:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l17
 
 l16:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l18:
@@ -16547,9 +16580,9 @@ l19:
 	VBROADCASTSS 132(R10), Y7
 	VFNMADD132PS constant4<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       32(SI)(R14*4), Y0, Y9
+	VANDPS       32(DI)(R14*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
-	VANDPS       64(SI)(R14*4), Y0, Y10
+	VANDPS       64(DI)(R14*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPBROADCASTD (R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -16560,9 +16593,9 @@ l19:
 	VPBROADCASTD 96(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       160(SI)(R14*4), Y0, Y9
+	VANDPS       160(DI)(R14*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
-	VANDPS       192(SI)(R14*4), Y0, Y10
+	VANDPS       192(DI)(R14*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPBROADCASTD 4(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -16573,9 +16606,9 @@ l19:
 	VPBROADCASTD 100(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       288(SI)(R14*4), Y0, Y9
+	VANDPS       288(DI)(R14*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
-	VANDPS       320(SI)(R14*4), Y0, Y10
+	VANDPS       320(DI)(R14*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPBROADCASTD 8(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -16586,9 +16619,9 @@ l19:
 	VPBROADCASTD 104(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       416(SI)(R14*4), Y0, Y9
+	VANDPS       416(DI)(R14*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
-	VANDPS       448(SI)(R14*4), Y0, Y10
+	VANDPS       448(DI)(R14*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
 	VPBROADCASTD 12(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -16599,11 +16632,11 @@ l19:
 	VPBROADCASTD 108(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      32(SI)(R14*4), Y9
+	VMOVUPS      32(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
-	VMOVUPS      64(SI)(R14*4), Y10
+	VMOVUPS      64(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -16616,11 +16649,11 @@ l19:
 	VPBROADCASTD 112(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      160(SI)(R14*4), Y9
+	VMOVUPS      160(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
-	VMOVUPS      192(SI)(R14*4), Y10
+	VMOVUPS      192(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -16633,11 +16666,11 @@ l19:
 	VPBROADCASTD 116(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      288(SI)(R14*4), Y9
+	VMOVUPS      288(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
-	VMOVUPS      320(SI)(R14*4), Y10
+	VMOVUPS      320(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -16650,11 +16683,11 @@ l19:
 	VPBROADCASTD 120(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      416(SI)(R14*4), Y9
+	VMOVUPS      416(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
-	VMOVUPS      448(SI)(R14*4), Y10
+	VMOVUPS      448(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
@@ -16667,13 +16700,13 @@ l19:
 	VPBROADCASTD 124(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VPMOVZXBD    (SI)(R14*1), Y9
+	VPMOVZXBD    (DI)(R14*1), Y9
 	VPSLLD       $0x15, Y9, Y11
 	VPSLLD       $0x17, Y9, Y9
 	VPADDD       constant17<>+0(SB), Y11, Y11
 	VPSUBD       constant18<>+0(SB), Y9, Y9
 	VPMAXSD      Y11, Y9, Y9
-	VPMOVZXBD    8(SI)(R14*1), Y10
+	VPMOVZXBD    8(DI)(R14*1), Y10
 	VPSLLD       $0x15, Y10, Y11
 	VPSLLD       $0x17, Y10, Y10
 	VPADDD       constant17<>+0(SB), Y11, Y11
@@ -16706,10 +16739,10 @@ l19:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l18
-	ADDQ         $+544, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+544, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -16730,21 +16763,22 @@ l15:
 	JL      l21
 
 l20:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l23
 
 l22:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l24:
@@ -16769,9 +16803,9 @@ l25:
 	VBROADCASTSS 84(R10), Y5
 	VFNMADD132PS constant4<>+0(SB), Y2, Y5
 	VMOVUPS      Y5, Y6
-	VANDPS       32(SI)(R14*4), Y0, Y7
+	VANDPS       32(DI)(R14*4), Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
-	VANDPS       64(SI)(R14*4), Y0, Y8
+	VANDPS       64(DI)(R14*4), Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
 	VPBROADCASTD (R10), Y10
 	LONG $0x5045c2c4; BYTE $0xda // {vex} vpdpbusd %ymm10, %ymm7, %ymm3
@@ -16779,9 +16813,9 @@ l25:
 	VPBROADCASTD 48(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VANDPS       160(SI)(R14*4), Y0, Y7
+	VANDPS       160(DI)(R14*4), Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
-	VANDPS       192(SI)(R14*4), Y0, Y8
+	VANDPS       192(DI)(R14*4), Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
 	VPBROADCASTD 4(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xda // {vex} vpdpbusd %ymm10, %ymm7, %ymm3
@@ -16789,9 +16823,9 @@ l25:
 	VPBROADCASTD 52(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VANDPS       288(SI)(R14*4), Y0, Y7
+	VANDPS       288(DI)(R14*4), Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
-	VANDPS       320(SI)(R14*4), Y0, Y8
+	VANDPS       320(DI)(R14*4), Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
 	VPBROADCASTD 8(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xda // {vex} vpdpbusd %ymm10, %ymm7, %ymm3
@@ -16799,9 +16833,9 @@ l25:
 	VPBROADCASTD 56(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VANDPS       416(SI)(R14*4), Y0, Y7
+	VANDPS       416(DI)(R14*4), Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
-	VANDPS       448(SI)(R14*4), Y0, Y8
+	VANDPS       448(DI)(R14*4), Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
 	VPBROADCASTD 12(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xda // {vex} vpdpbusd %ymm10, %ymm7, %ymm3
@@ -16809,11 +16843,11 @@ l25:
 	VPBROADCASTD 60(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VMOVUPS      32(SI)(R14*4), Y7
+	VMOVUPS      32(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
-	VMOVUPS      64(SI)(R14*4), Y8
+	VMOVUPS      64(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
@@ -16823,11 +16857,11 @@ l25:
 	VPBROADCASTD 64(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VMOVUPS      160(SI)(R14*4), Y7
+	VMOVUPS      160(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
-	VMOVUPS      192(SI)(R14*4), Y8
+	VMOVUPS      192(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
@@ -16837,11 +16871,11 @@ l25:
 	VPBROADCASTD 68(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VMOVUPS      288(SI)(R14*4), Y7
+	VMOVUPS      288(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
-	VMOVUPS      320(SI)(R14*4), Y8
+	VMOVUPS      320(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
@@ -16851,11 +16885,11 @@ l25:
 	VPBROADCASTD 72(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VMOVUPS      416(SI)(R14*4), Y7
+	VMOVUPS      416(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
-	VMOVUPS      448(SI)(R14*4), Y8
+	VMOVUPS      448(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
@@ -16865,13 +16899,13 @@ l25:
 	VPBROADCASTD 76(R10), Y10
 	LONG $0x5045c2c4; BYTE $0xea // {vex} vpdpbusd %ymm10, %ymm7, %ymm5
 	LONG $0x503dc2c4; BYTE $0xf2 // {vex} vpdpbusd %ymm10, %ymm8, %ymm6
-	VPMOVZXBD    (SI)(R14*1), Y7
+	VPMOVZXBD    (DI)(R14*1), Y7
 	VPSLLD       $0x15, Y7, Y9
 	VPSLLD       $0x17, Y7, Y7
 	VPADDD       constant17<>+0(SB), Y9, Y9
 	VPSUBD       constant18<>+0(SB), Y7, Y7
 	VPMAXSD      Y9, Y7, Y7
-	VPMOVZXBD    8(SI)(R14*1), Y8
+	VPMOVZXBD    8(DI)(R14*1), Y8
 	VPSLLD       $0x15, Y8, Y9
 	VPSLLD       $0x17, Y8, Y8
 	VPADDD       constant17<>+0(SB), Y9, Y9
@@ -16897,10 +16931,10 @@ l25:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l24
-	ADDQ         $+544, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+544, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -16921,21 +16955,22 @@ l21:
 	JL      l27
 
 l26:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l29
 
 l28:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l30:
@@ -16957,85 +16992,85 @@ l31:
 	VBROADCASTSS 36(R10), Y3
 	VFNMADD132PS constant4<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y4
-	VANDPS       32(SI)(R14*4), Y0, Y5
+	VANDPS       32(DI)(R14*4), Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VANDPS       64(SI)(R14*4), Y0, Y6
+	VANDPS       64(DI)(R14*4), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD (R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VANDPS       160(SI)(R14*4), Y0, Y5
+	VANDPS       160(DI)(R14*4), Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VANDPS       192(SI)(R14*4), Y0, Y6
+	VANDPS       192(DI)(R14*4), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 4(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VANDPS       288(SI)(R14*4), Y0, Y5
+	VANDPS       288(DI)(R14*4), Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VANDPS       320(SI)(R14*4), Y0, Y6
+	VANDPS       320(DI)(R14*4), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 8(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VANDPS       416(SI)(R14*4), Y0, Y5
+	VANDPS       416(DI)(R14*4), Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VANDPS       448(SI)(R14*4), Y0, Y6
+	VANDPS       448(DI)(R14*4), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 12(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VMOVUPS      32(SI)(R14*4), Y5
+	VMOVUPS      32(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VMOVUPS      64(SI)(R14*4), Y6
+	VMOVUPS      64(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 16(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VMOVUPS      160(SI)(R14*4), Y5
+	VMOVUPS      160(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VMOVUPS      192(SI)(R14*4), Y6
+	VMOVUPS      192(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 20(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VMOVUPS      288(SI)(R14*4), Y5
+	VMOVUPS      288(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VMOVUPS      320(SI)(R14*4), Y6
+	VMOVUPS      320(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 24(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VMOVUPS      416(SI)(R14*4), Y5
+	VMOVUPS      416(DI)(R14*4), Y5
 	VPSRLD       $0x04, Y5, Y5
 	VANDPS       Y5, Y0, Y5
 	VPSHUFB      Y5, Y1, Y5
-	VMOVUPS      448(SI)(R14*4), Y6
+	VMOVUPS      448(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
 	VPBROADCASTD 28(R10), Y8
 	LONG $0x5055c2c4; BYTE $0xd8 // {vex} vpdpbusd %ymm8, %ymm5, %ymm3
 	LONG $0x504dc2c4; BYTE $0xe0 // {vex} vpdpbusd %ymm8, %ymm6, %ymm4
-	VPMOVZXBD    (SI)(R14*1), Y5
+	VPMOVZXBD    (DI)(R14*1), Y5
 	VPSLLD       $0x15, Y5, Y7
 	VPSLLD       $0x17, Y5, Y5
 	VPADDD       constant17<>+0(SB), Y7, Y7
 	VPSUBD       constant18<>+0(SB), Y5, Y5
 	VPMAXSD      Y7, Y5, Y5
-	VPMOVZXBD    8(SI)(R14*1), Y6
+	VPMOVZXBD    8(DI)(R14*1), Y6
 	VPSLLD       $0x15, Y6, Y7
 	VPSLLD       $0x17, Y6, Y6
 	VPADDD       constant17<>+0(SB), Y7, Y7
@@ -17054,10 +17089,10 @@ l31:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l30
-	ADDQ         $+544, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+544, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -17073,18 +17108,18 @@ l27:
 	VZEROUPPER
 	RET
 
-// func directTQ41SAVXVNNI(sums []float32, streams [4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
+// func directTQ41SAVXVNNI(sums []float32, streams *[4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
 // Requires: AVX, AVX2, AVXVNNI, F16C, FMA3, MMX+
-TEXT ·directTQ41SAVXVNNI(SB), NOSPLIT, $0-184
+TEXT ·directTQ41SAVXVNNI(SB), NOSPLIT, $0-96
 	VMOVUPS constant0<>+0(SB), Y0
-	MOVQ    near+168(FP), AX
+	MOVQ    near+80(FP), AX
 	CMPQ    AX, $0x00000280
 	JGE     l1
 	MOVQ    $0x00000280, AX
 
 l1:
-	MOVQ           far+176(FP), CX
-	MOVQ           book+120(FP), DX
+	MOVQ           far+88(FP), CX
+	MOVQ           book+32(FP), DX
 	VBROADCASTI128 (DX), Y1
 	VBROADCASTSS   16(DX), Y2
 	VMOVUPS        constant1<>+0(SB), Y3
@@ -17095,21 +17130,22 @@ l1:
 	JL             l3
 
 l2:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l5
 
 l4:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l6:
@@ -17150,10 +17186,10 @@ l7:
 	VBROADCASTSS 232(R10), Y10
 	VFNMADD132PS constant5<>+0(SB), Y11, Y10
 	VMOVUPS      Y10, Y11
-	VMOVUPS      128(SI)(R14*4), Y12
+	VMOVUPS      128(DI)(R14*4), Y12
 	VANDPS       constant0<>+0(SB), Y12, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VMOVUPS      160(DI)(R14*4), Y13
 	VANDPS       constant0<>+0(SB), Y13, Y13
 	VPSHUFB      Y13, Y1, Y13
 	VPBROADCASTD (R10), Y15
@@ -17171,11 +17207,11 @@ l7:
 	VPBROADCASTD 192(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      128(SI)(R14*4), Y12
+	VMOVUPS      128(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant0<>+0(SB), Y12, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant0<>+0(SB), Y13, Y13
 	VPSHUFB      Y13, Y1, Y13
@@ -17194,10 +17230,10 @@ l7:
 	VPBROADCASTD 196(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      256(SI)(R14*4), Y12
+	VMOVUPS      256(DI)(R14*4), Y12
 	VANDPS       constant0<>+0(SB), Y12, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VMOVUPS      288(SI)(R14*4), Y13
+	VMOVUPS      288(DI)(R14*4), Y13
 	VANDPS       constant0<>+0(SB), Y13, Y13
 	VPSHUFB      Y13, Y1, Y13
 	VPBROADCASTD 8(R10), Y15
@@ -17215,11 +17251,11 @@ l7:
 	VPBROADCASTD 200(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      256(SI)(R14*4), Y12
+	VMOVUPS      256(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant0<>+0(SB), Y12, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VMOVUPS      288(SI)(R14*4), Y13
+	VMOVUPS      288(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant0<>+0(SB), Y13, Y13
 	VPSHUFB      Y13, Y1, Y13
@@ -17238,9 +17274,9 @@ l7:
 	VPBROADCASTD 204(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VCVTPH2PS    (SI)(R14*2), Y12
+	VCVTPH2PS    (DI)(R14*2), Y12
 	VMULPS       Y2, Y12, Y12
-	VCVTPH2PS    16(SI)(R14*2), Y13
+	VCVTPH2PS    16(DI)(R14*2), Y13
 	VMULPS       Y2, Y13, Y13
 	VMULPS       constant1<>+0(SB), Y12, Y14
 	VFMSUB213PS  Y14, Y12, Y0
@@ -17299,10 +17335,10 @@ l7:
 	VBROADCASTSS 236(R10), Y10
 	VFNMADD132PS constant5<>+0(SB), Y11, Y10
 	VMOVUPS      Y10, Y11
-	VMOVUPS      384(SI)(R14*4), Y12
+	VMOVUPS      384(DI)(R14*4), Y12
 	VANDPS       constant0<>+0(SB), Y12, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VMOVUPS      416(SI)(R14*4), Y13
+	VMOVUPS      416(DI)(R14*4), Y13
 	VANDPS       constant0<>+0(SB), Y13, Y13
 	VPSHUFB      Y13, Y1, Y13
 	VPBROADCASTD 16(R10), Y15
@@ -17320,11 +17356,11 @@ l7:
 	VPBROADCASTD 208(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      384(SI)(R14*4), Y12
+	VMOVUPS      384(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant0<>+0(SB), Y12, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VMOVUPS      416(SI)(R14*4), Y13
+	VMOVUPS      416(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant0<>+0(SB), Y13, Y13
 	VPSHUFB      Y13, Y1, Y13
@@ -17343,10 +17379,10 @@ l7:
 	VPBROADCASTD 212(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      512(SI)(R14*4), Y12
+	VMOVUPS      512(DI)(R14*4), Y12
 	VANDPS       constant0<>+0(SB), Y12, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VMOVUPS      544(DI)(R14*4), Y13
 	VANDPS       constant0<>+0(SB), Y13, Y13
 	VPSHUFB      Y13, Y1, Y13
 	VPBROADCASTD 24(R10), Y15
@@ -17364,11 +17400,11 @@ l7:
 	VPBROADCASTD 216(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      512(SI)(R14*4), Y12
+	VMOVUPS      512(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant0<>+0(SB), Y12, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant0<>+0(SB), Y13, Y13
 	VPSHUFB      Y13, Y1, Y13
@@ -17387,9 +17423,9 @@ l7:
 	VPBROADCASTD 220(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VCVTPH2PS    64(SI)(R14*2), Y12
+	VCVTPH2PS    64(DI)(R14*2), Y12
 	VMULPS       Y2, Y12, Y12
-	VCVTPH2PS    80(SI)(R14*2), Y13
+	VCVTPH2PS    80(DI)(R14*2), Y13
 	VMULPS       Y2, Y13, Y13
 	VMULPS       constant1<>+0(SB), Y12, Y14
 	VFMSUB213PS  Y14, Y12, Y0
@@ -17432,10 +17468,10 @@ l7:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l6
-	ADDQ         $+640, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+640, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -17456,21 +17492,22 @@ l3:
 	JL      l9
 
 l8:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l11
 
 l10:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l12:
@@ -17503,9 +17540,9 @@ l13:
 	VBROADCASTSS 184(R10), Y10
 	VFNMADD132PS constant5<>+0(SB), Y3, Y10
 	VMOVUPS      Y10, Y11
-	VANDPS       128(SI)(R14*4), Y0, Y12
+	VANDPS       128(DI)(R14*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VANDPS       160(SI)(R14*4), Y0, Y13
+	VANDPS       160(DI)(R14*4), Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
 	VPBROADCASTD (R10), Y15
 	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
@@ -17519,11 +17556,11 @@ l13:
 	VPBROADCASTD 144(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      128(SI)(R14*4), Y12
+	VMOVUPS      128(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
@@ -17539,9 +17576,9 @@ l13:
 	VPBROADCASTD 148(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       256(SI)(R14*4), Y0, Y12
+	VANDPS       256(DI)(R14*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VANDPS       288(SI)(R14*4), Y0, Y13
+	VANDPS       288(DI)(R14*4), Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
 	VPBROADCASTD 8(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
@@ -17555,11 +17592,11 @@ l13:
 	VPBROADCASTD 152(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      256(SI)(R14*4), Y12
+	VMOVUPS      256(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VMOVUPS      288(SI)(R14*4), Y13
+	VMOVUPS      288(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
@@ -17575,9 +17612,9 @@ l13:
 	VPBROADCASTD 156(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VCVTPH2PS    (SI)(R14*2), Y12
+	VCVTPH2PS    (DI)(R14*2), Y12
 	VMULPS       Y2, Y12, Y12
-	VCVTPH2PS    16(SI)(R14*2), Y13
+	VCVTPH2PS    16(DI)(R14*2), Y13
 	VMULPS       Y2, Y13, Y13
 	VMULPS       Y3, Y12, Y14
 	VFMSUB213PS  Y14, Y12, Y4
@@ -17621,9 +17658,9 @@ l13:
 	VBROADCASTSS 188(R10), Y10
 	VFNMADD132PS constant5<>+0(SB), Y3, Y10
 	VMOVUPS      Y10, Y11
-	VANDPS       384(SI)(R14*4), Y0, Y12
+	VANDPS       384(DI)(R14*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VANDPS       416(SI)(R14*4), Y0, Y13
+	VANDPS       416(DI)(R14*4), Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
 	VPBROADCASTD 16(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
@@ -17637,11 +17674,11 @@ l13:
 	VPBROADCASTD 160(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      384(SI)(R14*4), Y12
+	VMOVUPS      384(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VMOVUPS      416(SI)(R14*4), Y13
+	VMOVUPS      416(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
@@ -17657,9 +17694,9 @@ l13:
 	VPBROADCASTD 164(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       512(SI)(R14*4), Y0, Y12
+	VANDPS       512(DI)(R14*4), Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VANDPS       544(SI)(R14*4), Y0, Y13
+	VANDPS       544(DI)(R14*4), Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
 	VPBROADCASTD 24(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
@@ -17673,11 +17710,11 @@ l13:
 	VPBROADCASTD 168(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      512(SI)(R14*4), Y12
+	VMOVUPS      512(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
 	VPSHUFB      Y12, Y1, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPSHUFB      Y13, Y1, Y13
@@ -17693,9 +17730,9 @@ l13:
 	VPBROADCASTD 172(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VCVTPH2PS    64(SI)(R14*2), Y12
+	VCVTPH2PS    64(DI)(R14*2), Y12
 	VMULPS       Y2, Y12, Y12
-	VCVTPH2PS    80(SI)(R14*2), Y13
+	VCVTPH2PS    80(DI)(R14*2), Y13
 	VMULPS       Y2, Y13, Y13
 	VMULPS       Y3, Y12, Y14
 	VFMSUB213PS  Y14, Y12, Y4
@@ -17731,10 +17768,10 @@ l13:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l12
-	ADDQ         $+640, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+640, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -17755,21 +17792,22 @@ l9:
 	JL      l15
 
 l14:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l17
 
 l16:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l18:
@@ -17799,9 +17837,9 @@ l19:
 	VBROADCASTSS 136(R10), Y8
 	VFNMADD132PS constant5<>+0(SB), Y3, Y8
 	VMOVUPS      Y8, Y9
-	VANDPS       128(SI)(R14*4), Y0, Y10
+	VANDPS       128(DI)(R14*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
-	VANDPS       160(SI)(R14*4), Y0, Y11
+	VANDPS       160(DI)(R14*4), Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
 	VPBROADCASTD (R10), Y13
 	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
@@ -17812,11 +17850,11 @@ l19:
 	VPBROADCASTD 96(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      128(SI)(R14*4), Y10
+	VMOVUPS      128(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VMOVUPS      160(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
@@ -17829,9 +17867,9 @@ l19:
 	VPBROADCASTD 100(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       256(SI)(R14*4), Y0, Y10
+	VANDPS       256(DI)(R14*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
-	VANDPS       288(SI)(R14*4), Y0, Y11
+	VANDPS       288(DI)(R14*4), Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
 	VPBROADCASTD 8(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
@@ -17842,11 +17880,11 @@ l19:
 	VPBROADCASTD 104(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      256(SI)(R14*4), Y10
+	VMOVUPS      256(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
-	VMOVUPS      288(SI)(R14*4), Y11
+	VMOVUPS      288(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
@@ -17859,9 +17897,9 @@ l19:
 	VPBROADCASTD 108(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VCVTPH2PS    (SI)(R14*2), Y10
+	VCVTPH2PS    (DI)(R14*2), Y10
 	VMULPS       Y2, Y10, Y10
-	VCVTPH2PS    16(SI)(R14*2), Y11
+	VCVTPH2PS    16(DI)(R14*2), Y11
 	VMULPS       Y2, Y11, Y11
 	VMULPS       Y3, Y10, Y12
 	VFMSUB213PS  Y12, Y10, Y4
@@ -17895,9 +17933,9 @@ l19:
 	VBROADCASTSS 140(R10), Y8
 	VFNMADD132PS constant5<>+0(SB), Y3, Y8
 	VMOVUPS      Y8, Y9
-	VANDPS       384(SI)(R14*4), Y0, Y10
+	VANDPS       384(DI)(R14*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
-	VANDPS       416(SI)(R14*4), Y0, Y11
+	VANDPS       416(DI)(R14*4), Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
 	VPBROADCASTD 16(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
@@ -17908,11 +17946,11 @@ l19:
 	VPBROADCASTD 112(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
@@ -17925,9 +17963,9 @@ l19:
 	VPBROADCASTD 116(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       512(SI)(R14*4), Y0, Y10
+	VANDPS       512(DI)(R14*4), Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
-	VANDPS       544(SI)(R14*4), Y0, Y11
+	VANDPS       544(DI)(R14*4), Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
 	VPBROADCASTD 24(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
@@ -17938,11 +17976,11 @@ l19:
 	VPBROADCASTD 120(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      512(SI)(R14*4), Y10
+	VMOVUPS      512(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
 	VPSHUFB      Y10, Y1, Y10
-	VMOVUPS      544(SI)(R14*4), Y11
+	VMOVUPS      544(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPSHUFB      Y11, Y1, Y11
@@ -17955,9 +17993,9 @@ l19:
 	VPBROADCASTD 124(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VCVTPH2PS    64(SI)(R14*2), Y10
+	VCVTPH2PS    64(DI)(R14*2), Y10
 	VMULPS       Y2, Y10, Y10
-	VCVTPH2PS    80(SI)(R14*2), Y11
+	VCVTPH2PS    80(DI)(R14*2), Y11
 	VMULPS       Y2, Y11, Y11
 	VMULPS       Y3, Y10, Y12
 	VFMSUB213PS  Y12, Y10, Y4
@@ -17986,10 +18024,10 @@ l19:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l18
-	ADDQ         $+640, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+640, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -18010,21 +18048,22 @@ l15:
 	JL      l21
 
 l20:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l23
 
 l22:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l24:
@@ -18051,9 +18090,9 @@ l25:
 	VBROADCASTSS 88(R10), Y6
 	VFNMADD132PS constant5<>+0(SB), Y3, Y6
 	VMOVUPS      Y6, Y7
-	VANDPS       128(SI)(R14*4), Y0, Y8
+	VANDPS       128(DI)(R14*4), Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
-	VANDPS       160(SI)(R14*4), Y0, Y9
+	VANDPS       160(DI)(R14*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPBROADCASTD (R10), Y11
 	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
@@ -18061,11 +18100,11 @@ l25:
 	VPBROADCASTD 48(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VMOVUPS      128(SI)(R14*4), Y8
+	VMOVUPS      128(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
-	VMOVUPS      160(SI)(R14*4), Y9
+	VMOVUPS      160(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -18075,9 +18114,9 @@ l25:
 	VPBROADCASTD 52(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VANDPS       256(SI)(R14*4), Y0, Y8
+	VANDPS       256(DI)(R14*4), Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
-	VANDPS       288(SI)(R14*4), Y0, Y9
+	VANDPS       288(DI)(R14*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPBROADCASTD 8(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
@@ -18085,11 +18124,11 @@ l25:
 	VPBROADCASTD 56(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VMOVUPS      256(SI)(R14*4), Y8
+	VMOVUPS      256(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
-	VMOVUPS      288(SI)(R14*4), Y9
+	VMOVUPS      288(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -18099,9 +18138,9 @@ l25:
 	VPBROADCASTD 60(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VCVTPH2PS    (SI)(R14*2), Y8
+	VCVTPH2PS    (DI)(R14*2), Y8
 	VMULPS       Y2, Y8, Y8
-	VCVTPH2PS    16(SI)(R14*2), Y9
+	VCVTPH2PS    16(DI)(R14*2), Y9
 	VMULPS       Y2, Y9, Y9
 	VMULPS       Y3, Y8, Y10
 	VFMSUB213PS  Y10, Y8, Y4
@@ -18125,9 +18164,9 @@ l25:
 	VBROADCASTSS 92(R10), Y6
 	VFNMADD132PS constant5<>+0(SB), Y3, Y6
 	VMOVUPS      Y6, Y7
-	VANDPS       384(SI)(R14*4), Y0, Y8
+	VANDPS       384(DI)(R14*4), Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
-	VANDPS       416(SI)(R14*4), Y0, Y9
+	VANDPS       416(DI)(R14*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPBROADCASTD 16(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
@@ -18135,11 +18174,11 @@ l25:
 	VPBROADCASTD 64(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VMOVUPS      384(SI)(R14*4), Y8
+	VMOVUPS      384(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
-	VMOVUPS      416(SI)(R14*4), Y9
+	VMOVUPS      416(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -18149,9 +18188,9 @@ l25:
 	VPBROADCASTD 68(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VANDPS       512(SI)(R14*4), Y0, Y8
+	VANDPS       512(DI)(R14*4), Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
-	VANDPS       544(SI)(R14*4), Y0, Y9
+	VANDPS       544(DI)(R14*4), Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
 	VPBROADCASTD 24(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
@@ -18159,11 +18198,11 @@ l25:
 	VPBROADCASTD 72(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VMOVUPS      512(SI)(R14*4), Y8
+	VMOVUPS      512(DI)(R14*4), Y8
 	VPSRLD       $0x04, Y8, Y8
 	VANDPS       Y8, Y0, Y8
 	VPSHUFB      Y8, Y1, Y8
-	VMOVUPS      544(SI)(R14*4), Y9
+	VMOVUPS      544(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
 	VPSHUFB      Y9, Y1, Y9
@@ -18173,9 +18212,9 @@ l25:
 	VPBROADCASTD 76(R10), Y11
 	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
 	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VCVTPH2PS    64(SI)(R14*2), Y8
+	VCVTPH2PS    64(DI)(R14*2), Y8
 	VMULPS       Y2, Y8, Y8
-	VCVTPH2PS    80(SI)(R14*2), Y9
+	VCVTPH2PS    80(DI)(R14*2), Y9
 	VMULPS       Y2, Y9, Y9
 	VMULPS       Y3, Y8, Y10
 	VFMSUB213PS  Y10, Y8, Y4
@@ -18197,10 +18236,10 @@ l25:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l24
-	ADDQ         $+640, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+640, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -18221,21 +18260,22 @@ l21:
 	JL      l27
 
 l26:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x01
 	JL     l29
 
 l28:
-	MOVQ SI, R13
+	MOVQ DI, R13
 	XORQ R14, R14
 
 l30:
@@ -18259,45 +18299,45 @@ l31:
 	VBROADCASTSS 40(R10), Y4
 	VFNMADD132PS constant5<>+0(SB), Y3, Y4
 	VMOVUPS      Y4, Y5
-	VANDPS       128(SI)(R14*4), Y0, Y6
+	VANDPS       128(DI)(R14*4), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
-	VANDPS       160(SI)(R14*4), Y0, Y7
+	VANDPS       160(DI)(R14*4), Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
 	VPBROADCASTD (R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VMOVUPS      128(SI)(R14*4), Y6
+	VMOVUPS      128(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
-	VMOVUPS      160(SI)(R14*4), Y7
+	VMOVUPS      160(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
 	VPBROADCASTD 4(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VANDPS       256(SI)(R14*4), Y0, Y6
+	VANDPS       256(DI)(R14*4), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
-	VANDPS       288(SI)(R14*4), Y0, Y7
+	VANDPS       288(DI)(R14*4), Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
 	VPBROADCASTD 8(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VMOVUPS      256(SI)(R14*4), Y6
+	VMOVUPS      256(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
-	VMOVUPS      288(SI)(R14*4), Y7
+	VMOVUPS      288(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
 	VPBROADCASTD 12(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VCVTPH2PS    (SI)(R14*2), Y6
+	VCVTPH2PS    (DI)(R14*2), Y6
 	VMULPS       Y2, Y6, Y6
-	VCVTPH2PS    16(SI)(R14*2), Y7
+	VCVTPH2PS    16(DI)(R14*2), Y7
 	VMULPS       Y2, Y7, Y7
 	VMULPS       Y3, Y6, Y8
 	VFMSUB213PS  Y8, Y6, Y4
@@ -18311,45 +18351,45 @@ l31:
 	VBROADCASTSS 44(R10), Y4
 	VFNMADD132PS constant5<>+0(SB), Y3, Y4
 	VMOVUPS      Y4, Y5
-	VANDPS       384(SI)(R14*4), Y0, Y6
+	VANDPS       384(DI)(R14*4), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
-	VANDPS       416(SI)(R14*4), Y0, Y7
+	VANDPS       416(DI)(R14*4), Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
 	VPBROADCASTD 16(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VMOVUPS      384(SI)(R14*4), Y6
+	VMOVUPS      384(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
-	VMOVUPS      416(SI)(R14*4), Y7
+	VMOVUPS      416(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
 	VPBROADCASTD 20(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VANDPS       512(SI)(R14*4), Y0, Y6
+	VANDPS       512(DI)(R14*4), Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
-	VANDPS       544(SI)(R14*4), Y0, Y7
+	VANDPS       544(DI)(R14*4), Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
 	VPBROADCASTD 24(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VMOVUPS      512(SI)(R14*4), Y6
+	VMOVUPS      512(DI)(R14*4), Y6
 	VPSRLD       $0x04, Y6, Y6
 	VANDPS       Y6, Y0, Y6
 	VPSHUFB      Y6, Y1, Y6
-	VMOVUPS      544(SI)(R14*4), Y7
+	VMOVUPS      544(DI)(R14*4), Y7
 	VPSRLD       $0x04, Y7, Y7
 	VANDPS       Y7, Y0, Y7
 	VPSHUFB      Y7, Y1, Y7
 	VPBROADCASTD 28(R10), Y9
 	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
 	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VCVTPH2PS    64(SI)(R14*2), Y6
+	VCVTPH2PS    64(DI)(R14*2), Y6
 	VMULPS       Y2, Y6, Y6
-	VCVTPH2PS    80(SI)(R14*2), Y7
+	VCVTPH2PS    80(DI)(R14*2), Y7
 	VMULPS       Y2, Y7, Y7
 	VMULPS       Y3, Y6, Y8
 	VFMSUB213PS  Y8, Y6, Y4
@@ -18364,10 +18404,10 @@ l31:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l30
-	ADDQ         $+640, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+640, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*1), R10
 	SUBQ         $0x01, R12
 	CMPQ         R12, $0x01
@@ -18383,17 +18423,17 @@ l27:
 	VZEROUPPER
 	RET
 
-// func directQ4KAVXVNNI(sums []float32, streams [4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
+// func directQ4KAVXVNNI(sums []float32, streams *[4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
 // Requires: AVX, AVX2, AVXVNNI, F16C, FMA3, MMX+
-TEXT ·directQ4KAVXVNNI(SB), NOSPLIT, $0-184
+TEXT ·directQ4KAVXVNNI(SB), NOSPLIT, $0-96
 	VMOVUPS constant0<>+0(SB), Y0
-	MOVQ    near+168(FP), AX
+	MOVQ    near+80(FP), AX
 	CMPQ    AX, $0x00000000
 	JGE     l1
 	MOVQ    $0x00000000, AX
 
 l1:
-	MOVQ    far+176(FP), CX
+	MOVQ    far+88(FP), CX
 	VMOVUPS constant1<>+0(SB), Y1
 	XORQ    DX, DX
 	VMOVUPS constant0<>+0(SB), Y0
@@ -18404,16 +18444,17 @@ l1:
 	JL      l3
 
 l2:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x08
 	JL     l5
 
@@ -18428,17 +18469,17 @@ l6:
 	TESTQ      CX, CX
 	JE         l7
 	ADDQ       CX, R13
-	PREFETCHT1 3456(DI)(R13*1)
-	PREFETCHT1 2304(R8)(R13*1)
-	PREFETCHT1 1152(R9)(R13*1)
-	PREFETCHT1 4608(SI)(R13*1)
+	PREFETCHT1 3456(R8)(R13*1)
+	PREFETCHT1 2304(R9)(R13*1)
+	PREFETCHT1 1152(SI)(R13*1)
+	PREFETCHT1 4608(DI)(R13*1)
 	SUBQ       CX, R13
 
 l7:
-	PREFETCHT0   3456(DI)(R13*1)
-	PREFETCHT0   2304(R8)(R13*1)
-	PREFETCHT0   1152(R9)(R13*1)
-	PREFETCHT0   4608(SI)(R13*1)
+	PREFETCHT0   3456(R8)(R13*1)
+	PREFETCHT0   2304(R9)(R13*1)
+	PREFETCHT0   1152(SI)(R13*1)
+	PREFETCHT0   4608(DI)(R13*1)
 	VMOVUPS      Y1, Y2
 	VMOVUPS      Y1, Y3
 	VMOVUPS      Y1, Y4
@@ -18447,8 +18488,8 @@ l7:
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VANDPS       512(SI)(R14*4), Y0, Y10
-	VANDPS       544(SI)(R14*4), Y0, Y11
+	VANDPS       512(DI)(R14*4), Y0, Y10
+	VANDPS       544(DI)(R14*4), Y0, Y11
 	VPBROADCASTD (R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -18461,8 +18502,8 @@ l7:
 	VPBROADCASTD 144(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       640(SI)(R14*4), Y0, Y10
-	VANDPS       672(SI)(R14*4), Y0, Y11
+	VANDPS       640(DI)(R14*4), Y0, Y10
+	VANDPS       672(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 4(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -18475,8 +18516,8 @@ l7:
 	VPBROADCASTD 148(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       768(SI)(R14*4), Y0, Y10
-	VANDPS       800(SI)(R14*4), Y0, Y11
+	VANDPS       768(DI)(R14*4), Y0, Y10
+	VANDPS       800(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 8(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -18489,8 +18530,8 @@ l7:
 	VPBROADCASTD 152(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       896(SI)(R14*4), Y0, Y10
-	VANDPS       928(SI)(R14*4), Y0, Y11
+	VANDPS       896(DI)(R14*4), Y0, Y10
+	VANDPS       928(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 12(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -18503,8 +18544,8 @@ l7:
 	VPBROADCASTD 156(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       1024(SI)(R14*4), Y0, Y10
-	VANDPS       1056(SI)(R14*4), Y0, Y11
+	VANDPS       1024(DI)(R14*4), Y0, Y10
+	VANDPS       1056(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 16(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -18517,8 +18558,8 @@ l7:
 	VPBROADCASTD 160(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       1152(SI)(R14*4), Y0, Y10
-	VANDPS       1184(SI)(R14*4), Y0, Y11
+	VANDPS       1152(DI)(R14*4), Y0, Y10
+	VANDPS       1184(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 20(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -18531,8 +18572,8 @@ l7:
 	VPBROADCASTD 164(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       1280(SI)(R14*4), Y0, Y10
-	VANDPS       1312(SI)(R14*4), Y0, Y11
+	VANDPS       1280(DI)(R14*4), Y0, Y10
+	VANDPS       1312(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 24(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -18545,8 +18586,8 @@ l7:
 	VPBROADCASTD 168(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       1408(SI)(R14*4), Y0, Y10
-	VANDPS       1440(SI)(R14*4), Y0, Y11
+	VANDPS       1408(DI)(R14*4), Y0, Y10
+	VANDPS       1440(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 28(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -18559,15 +18600,15 @@ l7:
 	VPBROADCASTD 172(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      128(SI)(R14*4), Y10
+	VMOVUPS      128(DI)(R14*4), Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    (SI)(R14*2), Y12
+	VCVTPH2PS    (DI)(R14*2), Y12
 	VMULPS       Y12, Y10, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VMOVUPS      160(DI)(R14*4), Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    16(SI)(R14*2), Y12
+	VCVTPH2PS    16(DI)(R14*2), Y12
 	VMULPS       Y12, Y11, Y11
 	VMULPS       Y1, Y10, Y12
 	VFMSUB213PS  Y12, Y10, Y2
@@ -18579,16 +18620,16 @@ l7:
 	VFMSUB213PS  Y12, Y11, Y5
 	VFMSUB213PS  Y12, Y11, Y7
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      256(SI)(R14*4), Y10
+	VMOVUPS      256(DI)(R14*4), Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    64(SI)(R14*2), Y13
+	VCVTPH2PS    64(DI)(R14*2), Y13
 	VMULPS       constant8<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y10, Y10
-	VMOVUPS      288(SI)(R14*4), Y11
+	VMOVUPS      288(DI)(R14*4), Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    80(SI)(R14*2), Y13
+	VCVTPH2PS    80(DI)(R14*2), Y13
 	VMULPS       constant8<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
@@ -18627,17 +18668,17 @@ l7:
 	TESTQ        CX, CX
 	JE           l8
 	ADDQ         CX, R13
-	PREFETCHT1   3520(DI)(R13*1)
-	PREFETCHT1   2368(R8)(R13*1)
-	PREFETCHT1   1216(R9)(R13*1)
-	PREFETCHT1   4672(SI)(R13*1)
+	PREFETCHT1   3520(R8)(R13*1)
+	PREFETCHT1   2368(R9)(R13*1)
+	PREFETCHT1   1216(SI)(R13*1)
+	PREFETCHT1   4672(DI)(R13*1)
 	SUBQ         CX, R13
 
 l8:
-	PREFETCHT0   3520(DI)(R13*1)
-	PREFETCHT0   2368(R8)(R13*1)
-	PREFETCHT0   1216(R9)(R13*1)
-	PREFETCHT0   4672(SI)(R13*1)
+	PREFETCHT0   3520(R8)(R13*1)
+	PREFETCHT0   2368(R9)(R13*1)
+	PREFETCHT0   1216(SI)(R13*1)
+	PREFETCHT0   4672(DI)(R13*1)
 	VMOVUPS      Y1, Y2
 	VMOVUPS      Y1, Y3
 	VMOVUPS      Y1, Y4
@@ -18646,10 +18687,10 @@ l8:
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VMOVUPS      512(SI)(R14*4), Y10
+	VMOVUPS      512(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      544(SI)(R14*4), Y11
+	VMOVUPS      544(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD (R10), Y13
@@ -18664,10 +18705,10 @@ l8:
 	VPBROADCASTD 144(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      640(SI)(R14*4), Y10
+	VMOVUPS      640(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      672(SI)(R14*4), Y11
+	VMOVUPS      672(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 4(R10), Y13
@@ -18682,10 +18723,10 @@ l8:
 	VPBROADCASTD 148(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      768(SI)(R14*4), Y10
+	VMOVUPS      768(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      800(SI)(R14*4), Y11
+	VMOVUPS      800(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 8(R10), Y13
@@ -18700,10 +18741,10 @@ l8:
 	VPBROADCASTD 152(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      896(SI)(R14*4), Y10
+	VMOVUPS      896(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      928(SI)(R14*4), Y11
+	VMOVUPS      928(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 12(R10), Y13
@@ -18718,10 +18759,10 @@ l8:
 	VPBROADCASTD 156(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      1024(SI)(R14*4), Y10
+	VMOVUPS      1024(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1056(SI)(R14*4), Y11
+	VMOVUPS      1056(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 16(R10), Y13
@@ -18736,10 +18777,10 @@ l8:
 	VPBROADCASTD 160(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      1152(SI)(R14*4), Y10
+	VMOVUPS      1152(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1184(SI)(R14*4), Y11
+	VMOVUPS      1184(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 20(R10), Y13
@@ -18754,10 +18795,10 @@ l8:
 	VPBROADCASTD 164(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      1280(SI)(R14*4), Y10
+	VMOVUPS      1280(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1312(SI)(R14*4), Y11
+	VMOVUPS      1312(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 24(R10), Y13
@@ -18772,10 +18813,10 @@ l8:
 	VPBROADCASTD 168(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      1408(SI)(R14*4), Y10
+	VMOVUPS      1408(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1440(SI)(R14*4), Y11
+	VMOVUPS      1440(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 28(R10), Y13
@@ -18790,17 +18831,17 @@ l8:
 	VPBROADCASTD 172(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      128(SI)(R14*4), Y10
+	VMOVUPS      128(DI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    (SI)(R14*2), Y12
+	VCVTPH2PS    (DI)(R14*2), Y12
 	VMULPS       Y12, Y10, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VMOVUPS      160(DI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    16(SI)(R14*2), Y12
+	VCVTPH2PS    16(DI)(R14*2), Y12
 	VMULPS       Y12, Y11, Y11
 	VMULPS       Y1, Y10, Y12
 	VFMSUB213PS  Y12, Y10, Y2
@@ -18812,18 +18853,18 @@ l8:
 	VFMSUB213PS  Y12, Y11, Y5
 	VFMSUB213PS  Y12, Y11, Y7
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      256(SI)(R14*4), Y10
+	VMOVUPS      256(DI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    64(SI)(R14*2), Y13
+	VCVTPH2PS    64(DI)(R14*2), Y13
 	VMULPS       constant8<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y10, Y10
-	VMOVUPS      288(SI)(R14*4), Y11
+	VMOVUPS      288(DI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    80(SI)(R14*2), Y13
+	VCVTPH2PS    80(DI)(R14*2), Y13
 	VMULPS       constant8<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
@@ -18862,17 +18903,17 @@ l8:
 	TESTQ        CX, CX
 	JE           l9
 	ADDQ         CX, R13
-	PREFETCHT1   3584(DI)(R13*1)
-	PREFETCHT1   2432(R8)(R13*1)
-	PREFETCHT1   1280(R9)(R13*1)
-	PREFETCHT1   4736(SI)(R13*1)
+	PREFETCHT1   3584(R8)(R13*1)
+	PREFETCHT1   2432(R9)(R13*1)
+	PREFETCHT1   1280(SI)(R13*1)
+	PREFETCHT1   4736(DI)(R13*1)
 	SUBQ         CX, R13
 
 l9:
-	PREFETCHT0   3584(DI)(R13*1)
-	PREFETCHT0   2432(R8)(R13*1)
-	PREFETCHT0   1280(R9)(R13*1)
-	PREFETCHT0   4736(SI)(R13*1)
+	PREFETCHT0   3584(R8)(R13*1)
+	PREFETCHT0   2432(R9)(R13*1)
+	PREFETCHT0   1280(SI)(R13*1)
+	PREFETCHT0   4736(DI)(R13*1)
 	VMOVUPS      Y1, Y2
 	VMOVUPS      Y1, Y3
 	VMOVUPS      Y1, Y4
@@ -18881,8 +18922,8 @@ l9:
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VANDPS       1536(SI)(R14*4), Y0, Y10
-	VANDPS       1568(SI)(R14*4), Y0, Y11
+	VANDPS       1536(DI)(R14*4), Y0, Y10
+	VANDPS       1568(DI)(R14*4), Y0, Y11
 	VPBROADCASTD (R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -18895,8 +18936,8 @@ l9:
 	VPBROADCASTD 144(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       1664(SI)(R14*4), Y0, Y10
-	VANDPS       1696(SI)(R14*4), Y0, Y11
+	VANDPS       1664(DI)(R14*4), Y0, Y10
+	VANDPS       1696(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 4(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -18909,8 +18950,8 @@ l9:
 	VPBROADCASTD 148(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       1792(SI)(R14*4), Y0, Y10
-	VANDPS       1824(SI)(R14*4), Y0, Y11
+	VANDPS       1792(DI)(R14*4), Y0, Y10
+	VANDPS       1824(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 8(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -18923,8 +18964,8 @@ l9:
 	VPBROADCASTD 152(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       1920(SI)(R14*4), Y0, Y10
-	VANDPS       1952(SI)(R14*4), Y0, Y11
+	VANDPS       1920(DI)(R14*4), Y0, Y10
+	VANDPS       1952(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 12(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -18937,8 +18978,8 @@ l9:
 	VPBROADCASTD 156(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       2048(SI)(R14*4), Y0, Y10
-	VANDPS       2080(SI)(R14*4), Y0, Y11
+	VANDPS       2048(DI)(R14*4), Y0, Y10
+	VANDPS       2080(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 16(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -18951,8 +18992,8 @@ l9:
 	VPBROADCASTD 160(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       2176(SI)(R14*4), Y0, Y10
-	VANDPS       2208(SI)(R14*4), Y0, Y11
+	VANDPS       2176(DI)(R14*4), Y0, Y10
+	VANDPS       2208(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 20(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -18965,8 +19006,8 @@ l9:
 	VPBROADCASTD 164(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       2304(SI)(R14*4), Y0, Y10
-	VANDPS       2336(SI)(R14*4), Y0, Y11
+	VANDPS       2304(DI)(R14*4), Y0, Y10
+	VANDPS       2336(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 24(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -18979,8 +19020,8 @@ l9:
 	VPBROADCASTD 168(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       2432(SI)(R14*4), Y0, Y10
-	VANDPS       2464(SI)(R14*4), Y0, Y11
+	VANDPS       2432(DI)(R14*4), Y0, Y10
+	VANDPS       2464(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 28(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -18993,17 +19034,17 @@ l9:
 	VPBROADCASTD 172(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      128(SI)(R14*4), Y10
+	VMOVUPS      128(DI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    (SI)(R14*2), Y12
+	VCVTPH2PS    (DI)(R14*2), Y12
 	VMULPS       Y12, Y10, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VMOVUPS      160(DI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    16(SI)(R14*2), Y12
+	VCVTPH2PS    16(DI)(R14*2), Y12
 	VMULPS       Y12, Y11, Y11
 	VMULPS       Y1, Y10, Y12
 	VFMSUB213PS  Y12, Y10, Y2
@@ -19015,18 +19056,18 @@ l9:
 	VFMSUB213PS  Y12, Y11, Y5
 	VFMSUB213PS  Y12, Y11, Y7
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      256(SI)(R14*4), Y10
+	VMOVUPS      256(DI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    64(SI)(R14*2), Y13
+	VCVTPH2PS    64(DI)(R14*2), Y13
 	VMULPS       constant8<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y10, Y10
-	VMOVUPS      288(SI)(R14*4), Y11
+	VMOVUPS      288(DI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    80(SI)(R14*2), Y13
+	VCVTPH2PS    80(DI)(R14*2), Y13
 	VMULPS       constant8<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
@@ -19065,17 +19106,17 @@ l9:
 	TESTQ        CX, CX
 	JE           l10
 	ADDQ         CX, R13
-	PREFETCHT1   3648(DI)(R13*1)
-	PREFETCHT1   2496(R8)(R13*1)
-	PREFETCHT1   1344(R9)(R13*1)
-	PREFETCHT1   4800(SI)(R13*1)
+	PREFETCHT1   3648(R8)(R13*1)
+	PREFETCHT1   2496(R9)(R13*1)
+	PREFETCHT1   1344(SI)(R13*1)
+	PREFETCHT1   4800(DI)(R13*1)
 	SUBQ         CX, R13
 
 l10:
-	PREFETCHT0   3648(DI)(R13*1)
-	PREFETCHT0   2496(R8)(R13*1)
-	PREFETCHT0   1344(R9)(R13*1)
-	PREFETCHT0   4800(SI)(R13*1)
+	PREFETCHT0   3648(R8)(R13*1)
+	PREFETCHT0   2496(R9)(R13*1)
+	PREFETCHT0   1344(SI)(R13*1)
+	PREFETCHT0   4800(DI)(R13*1)
 	VMOVUPS      Y1, Y2
 	VMOVUPS      Y1, Y3
 	VMOVUPS      Y1, Y4
@@ -19084,10 +19125,10 @@ l10:
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VMOVUPS      1536(SI)(R14*4), Y10
+	VMOVUPS      1536(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1568(SI)(R14*4), Y11
+	VMOVUPS      1568(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD (R10), Y13
@@ -19102,10 +19143,10 @@ l10:
 	VPBROADCASTD 144(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      1664(SI)(R14*4), Y10
+	VMOVUPS      1664(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1696(SI)(R14*4), Y11
+	VMOVUPS      1696(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 4(R10), Y13
@@ -19120,10 +19161,10 @@ l10:
 	VPBROADCASTD 148(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      1792(SI)(R14*4), Y10
+	VMOVUPS      1792(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1824(SI)(R14*4), Y11
+	VMOVUPS      1824(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 8(R10), Y13
@@ -19138,10 +19179,10 @@ l10:
 	VPBROADCASTD 152(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      1920(SI)(R14*4), Y10
+	VMOVUPS      1920(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1952(SI)(R14*4), Y11
+	VMOVUPS      1952(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 12(R10), Y13
@@ -19156,10 +19197,10 @@ l10:
 	VPBROADCASTD 156(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      2048(SI)(R14*4), Y10
+	VMOVUPS      2048(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2080(SI)(R14*4), Y11
+	VMOVUPS      2080(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 16(R10), Y13
@@ -19174,10 +19215,10 @@ l10:
 	VPBROADCASTD 160(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      2176(SI)(R14*4), Y10
+	VMOVUPS      2176(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2208(SI)(R14*4), Y11
+	VMOVUPS      2208(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 20(R10), Y13
@@ -19192,10 +19233,10 @@ l10:
 	VPBROADCASTD 164(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      2304(SI)(R14*4), Y10
+	VMOVUPS      2304(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2336(SI)(R14*4), Y11
+	VMOVUPS      2336(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 24(R10), Y13
@@ -19210,10 +19251,10 @@ l10:
 	VPBROADCASTD 168(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      2432(SI)(R14*4), Y10
+	VMOVUPS      2432(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2464(SI)(R14*4), Y11
+	VMOVUPS      2464(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 28(R10), Y13
@@ -19228,17 +19269,17 @@ l10:
 	VPBROADCASTD 172(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      128(SI)(R14*4), Y10
+	VMOVUPS      128(DI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    (SI)(R14*2), Y12
+	VCVTPH2PS    (DI)(R14*2), Y12
 	VMULPS       Y12, Y10, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VMOVUPS      160(DI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    16(SI)(R14*2), Y12
+	VCVTPH2PS    16(DI)(R14*2), Y12
 	VMULPS       Y12, Y11, Y11
 	VMULPS       Y1, Y10, Y12
 	VFMSUB213PS  Y12, Y10, Y2
@@ -19250,18 +19291,18 @@ l10:
 	VFMSUB213PS  Y12, Y11, Y5
 	VFMSUB213PS  Y12, Y11, Y7
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      256(SI)(R14*4), Y10
+	VMOVUPS      256(DI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    64(SI)(R14*2), Y13
+	VCVTPH2PS    64(DI)(R14*2), Y13
 	VMULPS       constant8<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y10, Y10
-	VMOVUPS      288(SI)(R14*4), Y11
+	VMOVUPS      288(DI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    80(SI)(R14*2), Y13
+	VCVTPH2PS    80(DI)(R14*2), Y13
 	VMULPS       constant8<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
@@ -19300,17 +19341,17 @@ l10:
 	TESTQ        CX, CX
 	JE           l11
 	ADDQ         CX, R13
-	PREFETCHT1   3712(DI)(R13*1)
-	PREFETCHT1   2560(R8)(R13*1)
-	PREFETCHT1   1408(R9)(R13*1)
-	PREFETCHT1   4864(SI)(R13*1)
+	PREFETCHT1   3712(R8)(R13*1)
+	PREFETCHT1   2560(R9)(R13*1)
+	PREFETCHT1   1408(SI)(R13*1)
+	PREFETCHT1   4864(DI)(R13*1)
 	SUBQ         CX, R13
 
 l11:
-	PREFETCHT0   3712(DI)(R13*1)
-	PREFETCHT0   2560(R8)(R13*1)
-	PREFETCHT0   1408(R9)(R13*1)
-	PREFETCHT0   4864(SI)(R13*1)
+	PREFETCHT0   3712(R8)(R13*1)
+	PREFETCHT0   2560(R9)(R13*1)
+	PREFETCHT0   1408(SI)(R13*1)
+	PREFETCHT0   4864(DI)(R13*1)
 	VMOVUPS      Y1, Y2
 	VMOVUPS      Y1, Y3
 	VMOVUPS      Y1, Y4
@@ -19319,8 +19360,8 @@ l11:
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VANDPS       2560(SI)(R14*4), Y0, Y10
-	VANDPS       2592(SI)(R14*4), Y0, Y11
+	VANDPS       2560(DI)(R14*4), Y0, Y10
+	VANDPS       2592(DI)(R14*4), Y0, Y11
 	VPBROADCASTD (R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -19333,8 +19374,8 @@ l11:
 	VPBROADCASTD 144(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       2688(SI)(R14*4), Y0, Y10
-	VANDPS       2720(SI)(R14*4), Y0, Y11
+	VANDPS       2688(DI)(R14*4), Y0, Y10
+	VANDPS       2720(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 4(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -19347,8 +19388,8 @@ l11:
 	VPBROADCASTD 148(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       2816(SI)(R14*4), Y0, Y10
-	VANDPS       2848(SI)(R14*4), Y0, Y11
+	VANDPS       2816(DI)(R14*4), Y0, Y10
+	VANDPS       2848(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 8(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -19361,8 +19402,8 @@ l11:
 	VPBROADCASTD 152(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       2944(SI)(R14*4), Y0, Y10
-	VANDPS       2976(SI)(R14*4), Y0, Y11
+	VANDPS       2944(DI)(R14*4), Y0, Y10
+	VANDPS       2976(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 12(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -19375,8 +19416,8 @@ l11:
 	VPBROADCASTD 156(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       3072(SI)(R14*4), Y0, Y10
-	VANDPS       3104(SI)(R14*4), Y0, Y11
+	VANDPS       3072(DI)(R14*4), Y0, Y10
+	VANDPS       3104(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 16(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -19389,8 +19430,8 @@ l11:
 	VPBROADCASTD 160(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       3200(SI)(R14*4), Y0, Y10
-	VANDPS       3232(SI)(R14*4), Y0, Y11
+	VANDPS       3200(DI)(R14*4), Y0, Y10
+	VANDPS       3232(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 20(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -19403,8 +19444,8 @@ l11:
 	VPBROADCASTD 164(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       3328(SI)(R14*4), Y0, Y10
-	VANDPS       3360(SI)(R14*4), Y0, Y11
+	VANDPS       3328(DI)(R14*4), Y0, Y10
+	VANDPS       3360(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 24(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -19417,8 +19458,8 @@ l11:
 	VPBROADCASTD 168(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       3456(SI)(R14*4), Y0, Y10
-	VANDPS       3488(SI)(R14*4), Y0, Y11
+	VANDPS       3456(DI)(R14*4), Y0, Y10
+	VANDPS       3488(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 28(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -19431,23 +19472,23 @@ l11:
 	VPBROADCASTD 172(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      128(SI)(R14*4), Y12
+	VMOVUPS      128(DI)(R14*4), Y12
 	VPSRLD       $0x02, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    (SI)(R14*2), Y12
+	VCVTPH2PS    (DI)(R14*2), Y12
 	VMULPS       Y12, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VPSRLD       $0x02, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    16(SI)(R14*2), Y12
+	VCVTPH2PS    16(DI)(R14*2), Y12
 	VMULPS       Y12, Y11, Y11
 	VMULPS       Y1, Y10, Y12
 	VFMSUB213PS  Y12, Y10, Y2
@@ -19459,26 +19500,26 @@ l11:
 	VFMSUB213PS  Y12, Y11, Y5
 	VFMSUB213PS  Y12, Y11, Y7
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      256(SI)(R14*4), Y13
+	VMOVUPS      256(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    64(SI)(R14*2), Y13
+	VCVTPH2PS    64(DI)(R14*2), Y13
 	VMULPS       constant8<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y13
+	VMOVUPS      288(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    80(SI)(R14*2), Y13
+	VCVTPH2PS    80(DI)(R14*2), Y13
 	VMULPS       constant8<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
@@ -19517,17 +19558,17 @@ l11:
 	TESTQ        CX, CX
 	JE           l12
 	ADDQ         CX, R13
-	PREFETCHT1   3776(DI)(R13*1)
-	PREFETCHT1   2624(R8)(R13*1)
-	PREFETCHT1   1472(R9)(R13*1)
-	PREFETCHT1   4928(SI)(R13*1)
+	PREFETCHT1   3776(R8)(R13*1)
+	PREFETCHT1   2624(R9)(R13*1)
+	PREFETCHT1   1472(SI)(R13*1)
+	PREFETCHT1   4928(DI)(R13*1)
 	SUBQ         CX, R13
 
 l12:
-	PREFETCHT0   3776(DI)(R13*1)
-	PREFETCHT0   2624(R8)(R13*1)
-	PREFETCHT0   1472(R9)(R13*1)
-	PREFETCHT0   4928(SI)(R13*1)
+	PREFETCHT0   3776(R8)(R13*1)
+	PREFETCHT0   2624(R9)(R13*1)
+	PREFETCHT0   1472(SI)(R13*1)
+	PREFETCHT0   4928(DI)(R13*1)
 	VMOVUPS      Y1, Y2
 	VMOVUPS      Y1, Y3
 	VMOVUPS      Y1, Y4
@@ -19536,10 +19577,10 @@ l12:
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VMOVUPS      2560(SI)(R14*4), Y10
+	VMOVUPS      2560(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2592(SI)(R14*4), Y11
+	VMOVUPS      2592(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD (R10), Y13
@@ -19554,10 +19595,10 @@ l12:
 	VPBROADCASTD 144(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      2688(SI)(R14*4), Y10
+	VMOVUPS      2688(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2720(SI)(R14*4), Y11
+	VMOVUPS      2720(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 4(R10), Y13
@@ -19572,10 +19613,10 @@ l12:
 	VPBROADCASTD 148(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      2816(SI)(R14*4), Y10
+	VMOVUPS      2816(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2848(SI)(R14*4), Y11
+	VMOVUPS      2848(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 8(R10), Y13
@@ -19590,10 +19631,10 @@ l12:
 	VPBROADCASTD 152(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      2944(SI)(R14*4), Y10
+	VMOVUPS      2944(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2976(SI)(R14*4), Y11
+	VMOVUPS      2976(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 12(R10), Y13
@@ -19608,10 +19649,10 @@ l12:
 	VPBROADCASTD 156(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      3072(SI)(R14*4), Y10
+	VMOVUPS      3072(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      3104(SI)(R14*4), Y11
+	VMOVUPS      3104(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 16(R10), Y13
@@ -19626,10 +19667,10 @@ l12:
 	VPBROADCASTD 160(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      3200(SI)(R14*4), Y10
+	VMOVUPS      3200(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      3232(SI)(R14*4), Y11
+	VMOVUPS      3232(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 20(R10), Y13
@@ -19644,10 +19685,10 @@ l12:
 	VPBROADCASTD 164(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      3328(SI)(R14*4), Y10
+	VMOVUPS      3328(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      3360(SI)(R14*4), Y11
+	VMOVUPS      3360(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 24(R10), Y13
@@ -19662,10 +19703,10 @@ l12:
 	VPBROADCASTD 168(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      3456(SI)(R14*4), Y10
+	VMOVUPS      3456(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      3488(SI)(R14*4), Y11
+	VMOVUPS      3488(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 28(R10), Y13
@@ -19680,25 +19721,25 @@ l12:
 	VPBROADCASTD 172(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      128(SI)(R14*4), Y12
+	VMOVUPS      128(DI)(R14*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    (SI)(R14*2), Y12
+	VCVTPH2PS    (DI)(R14*2), Y12
 	VMULPS       Y12, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    16(SI)(R14*2), Y12
+	VCVTPH2PS    16(DI)(R14*2), Y12
 	VMULPS       Y12, Y11, Y11
 	VMULPS       Y1, Y10, Y12
 	VFMSUB213PS  Y12, Y10, Y2
@@ -19710,26 +19751,26 @@ l12:
 	VFMSUB213PS  Y12, Y11, Y5
 	VFMSUB213PS  Y12, Y11, Y7
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      256(SI)(R14*4), Y13
+	VMOVUPS      256(DI)(R14*4), Y13
 	VPSRLD       $0x0a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    64(SI)(R14*2), Y13
+	VCVTPH2PS    64(DI)(R14*2), Y13
 	VMULPS       constant8<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x0c, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y13
+	VMOVUPS      288(DI)(R14*4), Y13
 	VPSRLD       $0x0a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    80(SI)(R14*2), Y13
+	VCVTPH2PS    80(DI)(R14*2), Y13
 	VMULPS       constant8<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
@@ -19768,17 +19809,17 @@ l12:
 	TESTQ        CX, CX
 	JE           l13
 	ADDQ         CX, R13
-	PREFETCHT1   3840(DI)(R13*1)
-	PREFETCHT1   2688(R8)(R13*1)
-	PREFETCHT1   1536(R9)(R13*1)
-	PREFETCHT1   4992(SI)(R13*1)
+	PREFETCHT1   3840(R8)(R13*1)
+	PREFETCHT1   2688(R9)(R13*1)
+	PREFETCHT1   1536(SI)(R13*1)
+	PREFETCHT1   4992(DI)(R13*1)
 	SUBQ         CX, R13
 
 l13:
-	PREFETCHT0   3840(DI)(R13*1)
-	PREFETCHT0   2688(R8)(R13*1)
-	PREFETCHT0   1536(R9)(R13*1)
-	PREFETCHT0   4992(SI)(R13*1)
+	PREFETCHT0   3840(R8)(R13*1)
+	PREFETCHT0   2688(R9)(R13*1)
+	PREFETCHT0   1536(SI)(R13*1)
+	PREFETCHT0   4992(DI)(R13*1)
 	VMOVUPS      Y1, Y2
 	VMOVUPS      Y1, Y3
 	VMOVUPS      Y1, Y4
@@ -19787,8 +19828,8 @@ l13:
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VANDPS       3584(SI)(R14*4), Y0, Y10
-	VANDPS       3616(SI)(R14*4), Y0, Y11
+	VANDPS       3584(DI)(R14*4), Y0, Y10
+	VANDPS       3616(DI)(R14*4), Y0, Y11
 	VPBROADCASTD (R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -19801,8 +19842,8 @@ l13:
 	VPBROADCASTD 144(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       3712(SI)(R14*4), Y0, Y10
-	VANDPS       3744(SI)(R14*4), Y0, Y11
+	VANDPS       3712(DI)(R14*4), Y0, Y10
+	VANDPS       3744(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 4(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -19815,8 +19856,8 @@ l13:
 	VPBROADCASTD 148(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       3840(SI)(R14*4), Y0, Y10
-	VANDPS       3872(SI)(R14*4), Y0, Y11
+	VANDPS       3840(DI)(R14*4), Y0, Y10
+	VANDPS       3872(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 8(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -19829,8 +19870,8 @@ l13:
 	VPBROADCASTD 152(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       3968(SI)(R14*4), Y0, Y10
-	VANDPS       4000(SI)(R14*4), Y0, Y11
+	VANDPS       3968(DI)(R14*4), Y0, Y10
+	VANDPS       4000(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 12(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -19843,8 +19884,8 @@ l13:
 	VPBROADCASTD 156(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       4096(SI)(R14*4), Y0, Y10
-	VANDPS       4128(SI)(R14*4), Y0, Y11
+	VANDPS       4096(DI)(R14*4), Y0, Y10
+	VANDPS       4128(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 16(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -19857,8 +19898,8 @@ l13:
 	VPBROADCASTD 160(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       4224(SI)(R14*4), Y0, Y10
-	VANDPS       4256(SI)(R14*4), Y0, Y11
+	VANDPS       4224(DI)(R14*4), Y0, Y10
+	VANDPS       4256(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 20(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -19871,8 +19912,8 @@ l13:
 	VPBROADCASTD 164(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       4352(SI)(R14*4), Y0, Y10
-	VANDPS       4384(SI)(R14*4), Y0, Y11
+	VANDPS       4352(DI)(R14*4), Y0, Y10
+	VANDPS       4384(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 24(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -19885,8 +19926,8 @@ l13:
 	VPBROADCASTD 168(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       4480(SI)(R14*4), Y0, Y10
-	VANDPS       4512(SI)(R14*4), Y0, Y11
+	VANDPS       4480(DI)(R14*4), Y0, Y10
+	VANDPS       4512(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 28(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
 	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
@@ -19899,25 +19940,25 @@ l13:
 	VPBROADCASTD 172(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      128(SI)(R14*4), Y12
+	VMOVUPS      128(DI)(R14*4), Y12
 	VPSRLD       $0x12, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    (SI)(R14*2), Y12
+	VCVTPH2PS    (DI)(R14*2), Y12
 	VMULPS       Y12, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VPSRLD       $0x12, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    16(SI)(R14*2), Y12
+	VCVTPH2PS    16(DI)(R14*2), Y12
 	VMULPS       Y12, Y11, Y11
 	VMULPS       Y1, Y10, Y12
 	VFMSUB213PS  Y12, Y10, Y2
@@ -19929,26 +19970,26 @@ l13:
 	VFMSUB213PS  Y12, Y11, Y5
 	VFMSUB213PS  Y12, Y11, Y7
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VPSRLD       $0x14, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      256(SI)(R14*4), Y13
+	VMOVUPS      256(DI)(R14*4), Y13
 	VPSRLD       $0x12, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    64(SI)(R14*2), Y13
+	VCVTPH2PS    64(DI)(R14*2), Y13
 	VMULPS       constant8<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x14, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y13
+	VMOVUPS      288(DI)(R14*4), Y13
 	VPSRLD       $0x12, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    80(SI)(R14*2), Y13
+	VCVTPH2PS    80(DI)(R14*2), Y13
 	VMULPS       constant8<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
@@ -19987,25 +20028,25 @@ l13:
 	TESTQ        CX, CX
 	JE           l14
 	ADDQ         CX, R13
-	PREFETCHT1   3904(DI)(R13*1)
-	PREFETCHT1   2752(R8)(R13*1)
-	PREFETCHT1   1600(R9)(R13*1)
-	PREFETCHT1   5056(SI)(R13*1)
-	PREFETCHT1   3968(DI)(R13*1)
-	PREFETCHT1   2816(R8)(R13*1)
-	PREFETCHT1   1664(R9)(R13*1)
-	PREFETCHT1   5120(SI)(R13*1)
+	PREFETCHT1   3904(R8)(R13*1)
+	PREFETCHT1   2752(R9)(R13*1)
+	PREFETCHT1   1600(SI)(R13*1)
+	PREFETCHT1   5056(DI)(R13*1)
+	PREFETCHT1   3968(R8)(R13*1)
+	PREFETCHT1   2816(R9)(R13*1)
+	PREFETCHT1   1664(SI)(R13*1)
+	PREFETCHT1   5120(DI)(R13*1)
 	SUBQ         CX, R13
 
 l14:
-	PREFETCHT0   3904(DI)(R13*1)
-	PREFETCHT0   2752(R8)(R13*1)
-	PREFETCHT0   1600(R9)(R13*1)
-	PREFETCHT0   5056(SI)(R13*1)
-	PREFETCHT0   3968(DI)(R13*1)
-	PREFETCHT0   2816(R8)(R13*1)
-	PREFETCHT0   1664(R9)(R13*1)
-	PREFETCHT0   5120(SI)(R13*1)
+	PREFETCHT0   3904(R8)(R13*1)
+	PREFETCHT0   2752(R9)(R13*1)
+	PREFETCHT0   1600(SI)(R13*1)
+	PREFETCHT0   5056(DI)(R13*1)
+	PREFETCHT0   3968(R8)(R13*1)
+	PREFETCHT0   2816(R9)(R13*1)
+	PREFETCHT0   1664(SI)(R13*1)
+	PREFETCHT0   5120(DI)(R13*1)
 	VMOVUPS      Y1, Y2
 	VMOVUPS      Y1, Y3
 	VMOVUPS      Y1, Y4
@@ -20014,10 +20055,10 @@ l14:
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VMOVUPS      3584(SI)(R14*4), Y10
+	VMOVUPS      3584(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      3616(SI)(R14*4), Y11
+	VMOVUPS      3616(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD (R10), Y13
@@ -20032,10 +20073,10 @@ l14:
 	VPBROADCASTD 144(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      3712(SI)(R14*4), Y10
+	VMOVUPS      3712(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      3744(SI)(R14*4), Y11
+	VMOVUPS      3744(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 4(R10), Y13
@@ -20050,10 +20091,10 @@ l14:
 	VPBROADCASTD 148(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      3840(SI)(R14*4), Y10
+	VMOVUPS      3840(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      3872(SI)(R14*4), Y11
+	VMOVUPS      3872(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 8(R10), Y13
@@ -20068,10 +20109,10 @@ l14:
 	VPBROADCASTD 152(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      3968(SI)(R14*4), Y10
+	VMOVUPS      3968(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4000(SI)(R14*4), Y11
+	VMOVUPS      4000(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 12(R10), Y13
@@ -20086,10 +20127,10 @@ l14:
 	VPBROADCASTD 156(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      4096(SI)(R14*4), Y10
+	VMOVUPS      4096(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4128(SI)(R14*4), Y11
+	VMOVUPS      4128(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 16(R10), Y13
@@ -20104,10 +20145,10 @@ l14:
 	VPBROADCASTD 160(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      4224(SI)(R14*4), Y10
+	VMOVUPS      4224(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4256(SI)(R14*4), Y11
+	VMOVUPS      4256(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 20(R10), Y13
@@ -20122,10 +20163,10 @@ l14:
 	VPBROADCASTD 164(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      4352(SI)(R14*4), Y10
+	VMOVUPS      4352(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4384(SI)(R14*4), Y11
+	VMOVUPS      4384(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 24(R10), Y13
@@ -20140,10 +20181,10 @@ l14:
 	VPBROADCASTD 168(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      4480(SI)(R14*4), Y10
+	VMOVUPS      4480(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4512(SI)(R14*4), Y11
+	VMOVUPS      4512(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 28(R10), Y13
@@ -20158,25 +20199,25 @@ l14:
 	VPBROADCASTD 172(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      128(SI)(R14*4), Y12
+	VMOVUPS      128(DI)(R14*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    (SI)(R14*2), Y12
+	VCVTPH2PS    (DI)(R14*2), Y12
 	VMULPS       Y12, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    16(SI)(R14*2), Y12
+	VCVTPH2PS    16(DI)(R14*2), Y12
 	VMULPS       Y12, Y11, Y11
 	VMULPS       Y1, Y10, Y12
 	VFMSUB213PS  Y12, Y10, Y2
@@ -20188,26 +20229,26 @@ l14:
 	VFMSUB213PS  Y12, Y11, Y5
 	VFMSUB213PS  Y12, Y11, Y7
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      256(SI)(R14*4), Y13
+	VMOVUPS      256(DI)(R14*4), Y13
 	VPSRLD       $0x1a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    64(SI)(R14*2), Y13
+	VCVTPH2PS    64(DI)(R14*2), Y13
 	VMULPS       constant8<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x1c, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y13
+	VMOVUPS      288(DI)(R14*4), Y13
 	VPSRLD       $0x1a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    80(SI)(R14*2), Y13
+	VCVTPH2PS    80(DI)(R14*2), Y13
 	VMULPS       constant8<>+0(SB), Y13, Y13
 	VMULPS       Y13, Y11, Y11
 	VBROADCASTSS 36(R10), Y12
@@ -20249,10 +20290,10 @@ l14:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l6
-	ADDQ         $+4608, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+4608, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*8), R10
 	SUBQ         $0x08, R12
 	CMPQ         R12, $0x08
@@ -20273,16 +20314,17 @@ l3:
 	JL      l16
 
 l15:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x08
 	JL     l18
 
@@ -20294,34 +20336,34 @@ l19:
 	MOVQ       sums_base+0(FP), R15
 	LEAQ       (R15)(DX*4), R15
 	LEAQ       (R15)(R14*4), R15
-	VCVTPH2PS  (SI)(R14*2), Y2
-	VCVTPH2PS  64(SI)(R14*2), Y3
+	VCVTPH2PS  (DI)(R14*2), Y2
+	VCVTPH2PS  64(DI)(R14*2), Y3
 	VMULPS     constant8<>+0(SB), Y3, Y3
-	VCVTPH2PS  16(SI)(R14*2), Y4
-	VCVTPH2PS  80(SI)(R14*2), Y5
+	VCVTPH2PS  16(DI)(R14*2), Y4
+	VCVTPH2PS  80(DI)(R14*2), Y5
 	VMULPS     constant8<>+0(SB), Y5, Y5
 	TESTQ      CX, CX
 	JE         l20
 	ADDQ       CX, R13
-	PREFETCHT1 3456(DI)(R13*1)
-	PREFETCHT1 2304(R8)(R13*1)
-	PREFETCHT1 1152(R9)(R13*1)
-	PREFETCHT1 4608(SI)(R13*1)
+	PREFETCHT1 3456(R8)(R13*1)
+	PREFETCHT1 2304(R9)(R13*1)
+	PREFETCHT1 1152(SI)(R13*1)
+	PREFETCHT1 4608(DI)(R13*1)
 	SUBQ       CX, R13
 
 l20:
-	PREFETCHT0   3456(DI)(R13*1)
-	PREFETCHT0   2304(R8)(R13*1)
-	PREFETCHT0   1152(R9)(R13*1)
-	PREFETCHT0   4608(SI)(R13*1)
+	PREFETCHT0   3456(R8)(R13*1)
+	PREFETCHT0   2304(R9)(R13*1)
+	PREFETCHT0   1152(SI)(R13*1)
+	PREFETCHT0   4608(DI)(R13*1)
 	VMOVUPS      Y1, Y6
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
 	VMOVUPS      Y1, Y10
 	VMOVUPS      Y1, Y11
-	VANDPS       512(SI)(R14*4), Y0, Y12
-	VANDPS       544(SI)(R14*4), Y0, Y13
+	VANDPS       512(DI)(R14*4), Y0, Y12
+	VANDPS       544(DI)(R14*4), Y0, Y13
 	VPBROADCASTD (R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -20331,8 +20373,8 @@ l20:
 	VPBROADCASTD 96(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       640(SI)(R14*4), Y0, Y12
-	VANDPS       672(SI)(R14*4), Y0, Y13
+	VANDPS       640(DI)(R14*4), Y0, Y12
+	VANDPS       672(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 4(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -20342,8 +20384,8 @@ l20:
 	VPBROADCASTD 100(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       768(SI)(R14*4), Y0, Y12
-	VANDPS       800(SI)(R14*4), Y0, Y13
+	VANDPS       768(DI)(R14*4), Y0, Y12
+	VANDPS       800(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 8(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -20353,8 +20395,8 @@ l20:
 	VPBROADCASTD 104(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       896(SI)(R14*4), Y0, Y12
-	VANDPS       928(SI)(R14*4), Y0, Y13
+	VANDPS       896(DI)(R14*4), Y0, Y12
+	VANDPS       928(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 12(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -20364,8 +20406,8 @@ l20:
 	VPBROADCASTD 108(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       1024(SI)(R14*4), Y0, Y12
-	VANDPS       1056(SI)(R14*4), Y0, Y13
+	VANDPS       1024(DI)(R14*4), Y0, Y12
+	VANDPS       1056(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 16(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -20375,8 +20417,8 @@ l20:
 	VPBROADCASTD 112(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       1152(SI)(R14*4), Y0, Y12
-	VANDPS       1184(SI)(R14*4), Y0, Y13
+	VANDPS       1152(DI)(R14*4), Y0, Y12
+	VANDPS       1184(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 20(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -20386,8 +20428,8 @@ l20:
 	VPBROADCASTD 116(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       1280(SI)(R14*4), Y0, Y12
-	VANDPS       1312(SI)(R14*4), Y0, Y13
+	VANDPS       1280(DI)(R14*4), Y0, Y12
+	VANDPS       1312(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 24(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -20397,8 +20439,8 @@ l20:
 	VPBROADCASTD 120(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       1408(SI)(R14*4), Y0, Y12
-	VANDPS       1440(SI)(R14*4), Y0, Y13
+	VANDPS       1408(DI)(R14*4), Y0, Y12
+	VANDPS       1440(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 28(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -20408,11 +20450,11 @@ l20:
 	VPBROADCASTD 124(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      128(SI)(R14*4), Y12
+	VMOVUPS      128(DI)(R14*4), Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y2, Y12, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VMOVUPS      160(DI)(R14*4), Y13
 	VANDPS       constant14<>+0(SB), Y13, Y13
 	VCVTDQ2PS    Y13, Y13
 	VMULPS       Y4, Y13, Y13
@@ -20424,11 +20466,11 @@ l20:
 	VFMSUB213PS  Y14, Y13, Y7
 	VFMSUB213PS  Y14, Y13, Y9
 	VFMSUB213PS  Y14, Y13, Y11
-	VMOVUPS      256(SI)(R14*4), Y12
+	VMOVUPS      256(DI)(R14*4), Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y3, Y12, Y12
-	VMOVUPS      288(SI)(R14*4), Y13
+	VMOVUPS      288(DI)(R14*4), Y13
 	VANDPS       constant14<>+0(SB), Y13, Y13
 	VCVTDQ2PS    Y13, Y13
 	VMULPS       Y5, Y13, Y13
@@ -20460,27 +20502,27 @@ l20:
 	TESTQ        CX, CX
 	JE           l21
 	ADDQ         CX, R13
-	PREFETCHT1   3520(DI)(R13*1)
-	PREFETCHT1   2368(R8)(R13*1)
-	PREFETCHT1   1216(R9)(R13*1)
-	PREFETCHT1   4672(SI)(R13*1)
+	PREFETCHT1   3520(R8)(R13*1)
+	PREFETCHT1   2368(R9)(R13*1)
+	PREFETCHT1   1216(SI)(R13*1)
+	PREFETCHT1   4672(DI)(R13*1)
 	SUBQ         CX, R13
 
 l21:
-	PREFETCHT0   3520(DI)(R13*1)
-	PREFETCHT0   2368(R8)(R13*1)
-	PREFETCHT0   1216(R9)(R13*1)
-	PREFETCHT0   4672(SI)(R13*1)
+	PREFETCHT0   3520(R8)(R13*1)
+	PREFETCHT0   2368(R9)(R13*1)
+	PREFETCHT0   1216(SI)(R13*1)
+	PREFETCHT0   4672(DI)(R13*1)
 	VMOVUPS      Y1, Y6
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
 	VMOVUPS      Y1, Y10
 	VMOVUPS      Y1, Y11
-	VMOVUPS      512(SI)(R14*4), Y12
+	VMOVUPS      512(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD (R10), Y15
@@ -20492,10 +20534,10 @@ l21:
 	VPBROADCASTD 96(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      640(SI)(R14*4), Y12
+	VMOVUPS      640(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      672(SI)(R14*4), Y13
+	VMOVUPS      672(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 4(R10), Y15
@@ -20507,10 +20549,10 @@ l21:
 	VPBROADCASTD 100(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      768(SI)(R14*4), Y12
+	VMOVUPS      768(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      800(SI)(R14*4), Y13
+	VMOVUPS      800(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 8(R10), Y15
@@ -20522,10 +20564,10 @@ l21:
 	VPBROADCASTD 104(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      896(SI)(R14*4), Y12
+	VMOVUPS      896(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      928(SI)(R14*4), Y13
+	VMOVUPS      928(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 12(R10), Y15
@@ -20537,10 +20579,10 @@ l21:
 	VPBROADCASTD 108(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      1024(SI)(R14*4), Y12
+	VMOVUPS      1024(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1056(SI)(R14*4), Y13
+	VMOVUPS      1056(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 16(R10), Y15
@@ -20552,10 +20594,10 @@ l21:
 	VPBROADCASTD 112(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      1152(SI)(R14*4), Y12
+	VMOVUPS      1152(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1184(SI)(R14*4), Y13
+	VMOVUPS      1184(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 20(R10), Y15
@@ -20567,10 +20609,10 @@ l21:
 	VPBROADCASTD 116(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      1280(SI)(R14*4), Y12
+	VMOVUPS      1280(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1312(SI)(R14*4), Y13
+	VMOVUPS      1312(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 24(R10), Y15
@@ -20582,10 +20624,10 @@ l21:
 	VPBROADCASTD 120(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      1408(SI)(R14*4), Y12
+	VMOVUPS      1408(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1440(SI)(R14*4), Y13
+	VMOVUPS      1440(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 28(R10), Y15
@@ -20597,12 +20639,12 @@ l21:
 	VPBROADCASTD 124(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      128(SI)(R14*4), Y12
+	VMOVUPS      128(DI)(R14*4), Y12
 	VPSRLD       $0x08, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y2, Y12, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSRLD       $0x08, Y13, Y13
 	VANDPS       constant14<>+0(SB), Y13, Y13
 	VCVTDQ2PS    Y13, Y13
@@ -20615,12 +20657,12 @@ l21:
 	VFMSUB213PS  Y14, Y13, Y7
 	VFMSUB213PS  Y14, Y13, Y9
 	VFMSUB213PS  Y14, Y13, Y11
-	VMOVUPS      256(SI)(R14*4), Y12
+	VMOVUPS      256(DI)(R14*4), Y12
 	VPSRLD       $0x08, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y3, Y12, Y12
-	VMOVUPS      288(SI)(R14*4), Y13
+	VMOVUPS      288(DI)(R14*4), Y13
 	VPSRLD       $0x08, Y13, Y13
 	VANDPS       constant14<>+0(SB), Y13, Y13
 	VCVTDQ2PS    Y13, Y13
@@ -20653,25 +20695,25 @@ l21:
 	TESTQ        CX, CX
 	JE           l22
 	ADDQ         CX, R13
-	PREFETCHT1   3584(DI)(R13*1)
-	PREFETCHT1   2432(R8)(R13*1)
-	PREFETCHT1   1280(R9)(R13*1)
-	PREFETCHT1   4736(SI)(R13*1)
+	PREFETCHT1   3584(R8)(R13*1)
+	PREFETCHT1   2432(R9)(R13*1)
+	PREFETCHT1   1280(SI)(R13*1)
+	PREFETCHT1   4736(DI)(R13*1)
 	SUBQ         CX, R13
 
 l22:
-	PREFETCHT0   3584(DI)(R13*1)
-	PREFETCHT0   2432(R8)(R13*1)
-	PREFETCHT0   1280(R9)(R13*1)
-	PREFETCHT0   4736(SI)(R13*1)
+	PREFETCHT0   3584(R8)(R13*1)
+	PREFETCHT0   2432(R9)(R13*1)
+	PREFETCHT0   1280(SI)(R13*1)
+	PREFETCHT0   4736(DI)(R13*1)
 	VMOVUPS      Y1, Y6
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
 	VMOVUPS      Y1, Y10
 	VMOVUPS      Y1, Y11
-	VANDPS       1536(SI)(R14*4), Y0, Y12
-	VANDPS       1568(SI)(R14*4), Y0, Y13
+	VANDPS       1536(DI)(R14*4), Y0, Y12
+	VANDPS       1568(DI)(R14*4), Y0, Y13
 	VPBROADCASTD (R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -20681,8 +20723,8 @@ l22:
 	VPBROADCASTD 96(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       1664(SI)(R14*4), Y0, Y12
-	VANDPS       1696(SI)(R14*4), Y0, Y13
+	VANDPS       1664(DI)(R14*4), Y0, Y12
+	VANDPS       1696(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 4(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -20692,8 +20734,8 @@ l22:
 	VPBROADCASTD 100(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       1792(SI)(R14*4), Y0, Y12
-	VANDPS       1824(SI)(R14*4), Y0, Y13
+	VANDPS       1792(DI)(R14*4), Y0, Y12
+	VANDPS       1824(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 8(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -20703,8 +20745,8 @@ l22:
 	VPBROADCASTD 104(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       1920(SI)(R14*4), Y0, Y12
-	VANDPS       1952(SI)(R14*4), Y0, Y13
+	VANDPS       1920(DI)(R14*4), Y0, Y12
+	VANDPS       1952(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 12(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -20714,8 +20756,8 @@ l22:
 	VPBROADCASTD 108(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       2048(SI)(R14*4), Y0, Y12
-	VANDPS       2080(SI)(R14*4), Y0, Y13
+	VANDPS       2048(DI)(R14*4), Y0, Y12
+	VANDPS       2080(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 16(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -20725,8 +20767,8 @@ l22:
 	VPBROADCASTD 112(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       2176(SI)(R14*4), Y0, Y12
-	VANDPS       2208(SI)(R14*4), Y0, Y13
+	VANDPS       2176(DI)(R14*4), Y0, Y12
+	VANDPS       2208(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 20(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -20736,8 +20778,8 @@ l22:
 	VPBROADCASTD 116(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       2304(SI)(R14*4), Y0, Y12
-	VANDPS       2336(SI)(R14*4), Y0, Y13
+	VANDPS       2304(DI)(R14*4), Y0, Y12
+	VANDPS       2336(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 24(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -20747,8 +20789,8 @@ l22:
 	VPBROADCASTD 120(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       2432(SI)(R14*4), Y0, Y12
-	VANDPS       2464(SI)(R14*4), Y0, Y13
+	VANDPS       2432(DI)(R14*4), Y0, Y12
+	VANDPS       2464(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 28(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -20758,12 +20800,12 @@ l22:
 	VPBROADCASTD 124(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      128(SI)(R14*4), Y12
+	VMOVUPS      128(DI)(R14*4), Y12
 	VPSRLD       $0x10, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y2, Y12, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSRLD       $0x10, Y13, Y13
 	VANDPS       constant14<>+0(SB), Y13, Y13
 	VCVTDQ2PS    Y13, Y13
@@ -20776,12 +20818,12 @@ l22:
 	VFMSUB213PS  Y14, Y13, Y7
 	VFMSUB213PS  Y14, Y13, Y9
 	VFMSUB213PS  Y14, Y13, Y11
-	VMOVUPS      256(SI)(R14*4), Y12
+	VMOVUPS      256(DI)(R14*4), Y12
 	VPSRLD       $0x10, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y3, Y12, Y12
-	VMOVUPS      288(SI)(R14*4), Y13
+	VMOVUPS      288(DI)(R14*4), Y13
 	VPSRLD       $0x10, Y13, Y13
 	VANDPS       constant14<>+0(SB), Y13, Y13
 	VCVTDQ2PS    Y13, Y13
@@ -20814,27 +20856,27 @@ l22:
 	TESTQ        CX, CX
 	JE           l23
 	ADDQ         CX, R13
-	PREFETCHT1   3648(DI)(R13*1)
-	PREFETCHT1   2496(R8)(R13*1)
-	PREFETCHT1   1344(R9)(R13*1)
-	PREFETCHT1   4800(SI)(R13*1)
+	PREFETCHT1   3648(R8)(R13*1)
+	PREFETCHT1   2496(R9)(R13*1)
+	PREFETCHT1   1344(SI)(R13*1)
+	PREFETCHT1   4800(DI)(R13*1)
 	SUBQ         CX, R13
 
 l23:
-	PREFETCHT0   3648(DI)(R13*1)
-	PREFETCHT0   2496(R8)(R13*1)
-	PREFETCHT0   1344(R9)(R13*1)
-	PREFETCHT0   4800(SI)(R13*1)
+	PREFETCHT0   3648(R8)(R13*1)
+	PREFETCHT0   2496(R9)(R13*1)
+	PREFETCHT0   1344(SI)(R13*1)
+	PREFETCHT0   4800(DI)(R13*1)
 	VMOVUPS      Y1, Y6
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
 	VMOVUPS      Y1, Y10
 	VMOVUPS      Y1, Y11
-	VMOVUPS      1536(SI)(R14*4), Y12
+	VMOVUPS      1536(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1568(SI)(R14*4), Y13
+	VMOVUPS      1568(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD (R10), Y15
@@ -20846,10 +20888,10 @@ l23:
 	VPBROADCASTD 96(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      1664(SI)(R14*4), Y12
+	VMOVUPS      1664(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1696(SI)(R14*4), Y13
+	VMOVUPS      1696(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 4(R10), Y15
@@ -20861,10 +20903,10 @@ l23:
 	VPBROADCASTD 100(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      1792(SI)(R14*4), Y12
+	VMOVUPS      1792(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1824(SI)(R14*4), Y13
+	VMOVUPS      1824(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 8(R10), Y15
@@ -20876,10 +20918,10 @@ l23:
 	VPBROADCASTD 104(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      1920(SI)(R14*4), Y12
+	VMOVUPS      1920(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1952(SI)(R14*4), Y13
+	VMOVUPS      1952(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 12(R10), Y15
@@ -20891,10 +20933,10 @@ l23:
 	VPBROADCASTD 108(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      2048(SI)(R14*4), Y12
+	VMOVUPS      2048(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      2080(SI)(R14*4), Y13
+	VMOVUPS      2080(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 16(R10), Y15
@@ -20906,10 +20948,10 @@ l23:
 	VPBROADCASTD 112(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      2176(SI)(R14*4), Y12
+	VMOVUPS      2176(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      2208(SI)(R14*4), Y13
+	VMOVUPS      2208(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 20(R10), Y15
@@ -20921,10 +20963,10 @@ l23:
 	VPBROADCASTD 116(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      2304(SI)(R14*4), Y12
+	VMOVUPS      2304(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      2336(SI)(R14*4), Y13
+	VMOVUPS      2336(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 24(R10), Y15
@@ -20936,10 +20978,10 @@ l23:
 	VPBROADCASTD 120(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      2432(SI)(R14*4), Y12
+	VMOVUPS      2432(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      2464(SI)(R14*4), Y13
+	VMOVUPS      2464(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 28(R10), Y15
@@ -20951,12 +20993,12 @@ l23:
 	VPBROADCASTD 124(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      128(SI)(R14*4), Y12
+	VMOVUPS      128(DI)(R14*4), Y12
 	VPSRLD       $0x18, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y2, Y12, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSRLD       $0x18, Y13, Y13
 	VANDPS       constant14<>+0(SB), Y13, Y13
 	VCVTDQ2PS    Y13, Y13
@@ -20969,12 +21011,12 @@ l23:
 	VFMSUB213PS  Y14, Y13, Y7
 	VFMSUB213PS  Y14, Y13, Y9
 	VFMSUB213PS  Y14, Y13, Y11
-	VMOVUPS      256(SI)(R14*4), Y12
+	VMOVUPS      256(DI)(R14*4), Y12
 	VPSRLD       $0x18, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y3, Y12, Y12
-	VMOVUPS      288(SI)(R14*4), Y13
+	VMOVUPS      288(DI)(R14*4), Y13
 	VPSRLD       $0x18, Y13, Y13
 	VANDPS       constant14<>+0(SB), Y13, Y13
 	VCVTDQ2PS    Y13, Y13
@@ -21007,25 +21049,25 @@ l23:
 	TESTQ        CX, CX
 	JE           l24
 	ADDQ         CX, R13
-	PREFETCHT1   3712(DI)(R13*1)
-	PREFETCHT1   2560(R8)(R13*1)
-	PREFETCHT1   1408(R9)(R13*1)
-	PREFETCHT1   4864(SI)(R13*1)
+	PREFETCHT1   3712(R8)(R13*1)
+	PREFETCHT1   2560(R9)(R13*1)
+	PREFETCHT1   1408(SI)(R13*1)
+	PREFETCHT1   4864(DI)(R13*1)
 	SUBQ         CX, R13
 
 l24:
-	PREFETCHT0   3712(DI)(R13*1)
-	PREFETCHT0   2560(R8)(R13*1)
-	PREFETCHT0   1408(R9)(R13*1)
-	PREFETCHT0   4864(SI)(R13*1)
+	PREFETCHT0   3712(R8)(R13*1)
+	PREFETCHT0   2560(R9)(R13*1)
+	PREFETCHT0   1408(SI)(R13*1)
+	PREFETCHT0   4864(DI)(R13*1)
 	VMOVUPS      Y1, Y6
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
 	VMOVUPS      Y1, Y10
 	VMOVUPS      Y1, Y11
-	VANDPS       2560(SI)(R14*4), Y0, Y12
-	VANDPS       2592(SI)(R14*4), Y0, Y13
+	VANDPS       2560(DI)(R14*4), Y0, Y12
+	VANDPS       2592(DI)(R14*4), Y0, Y13
 	VPBROADCASTD (R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -21035,8 +21077,8 @@ l24:
 	VPBROADCASTD 96(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       2688(SI)(R14*4), Y0, Y12
-	VANDPS       2720(SI)(R14*4), Y0, Y13
+	VANDPS       2688(DI)(R14*4), Y0, Y12
+	VANDPS       2720(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 4(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -21046,8 +21088,8 @@ l24:
 	VPBROADCASTD 100(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       2816(SI)(R14*4), Y0, Y12
-	VANDPS       2848(SI)(R14*4), Y0, Y13
+	VANDPS       2816(DI)(R14*4), Y0, Y12
+	VANDPS       2848(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 8(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -21057,8 +21099,8 @@ l24:
 	VPBROADCASTD 104(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       2944(SI)(R14*4), Y0, Y12
-	VANDPS       2976(SI)(R14*4), Y0, Y13
+	VANDPS       2944(DI)(R14*4), Y0, Y12
+	VANDPS       2976(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 12(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -21068,8 +21110,8 @@ l24:
 	VPBROADCASTD 108(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       3072(SI)(R14*4), Y0, Y12
-	VANDPS       3104(SI)(R14*4), Y0, Y13
+	VANDPS       3072(DI)(R14*4), Y0, Y12
+	VANDPS       3104(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 16(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -21079,8 +21121,8 @@ l24:
 	VPBROADCASTD 112(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       3200(SI)(R14*4), Y0, Y12
-	VANDPS       3232(SI)(R14*4), Y0, Y13
+	VANDPS       3200(DI)(R14*4), Y0, Y12
+	VANDPS       3232(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 20(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -21090,8 +21132,8 @@ l24:
 	VPBROADCASTD 116(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       3328(SI)(R14*4), Y0, Y12
-	VANDPS       3360(SI)(R14*4), Y0, Y13
+	VANDPS       3328(DI)(R14*4), Y0, Y12
+	VANDPS       3360(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 24(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -21101,8 +21143,8 @@ l24:
 	VPBROADCASTD 120(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       3456(SI)(R14*4), Y0, Y12
-	VANDPS       3488(SI)(R14*4), Y0, Y13
+	VANDPS       3456(DI)(R14*4), Y0, Y12
+	VANDPS       3488(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 28(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -21112,17 +21154,17 @@ l24:
 	VPBROADCASTD 124(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      384(SI)(R14*4), Y12
+	VMOVUPS      384(DI)(R14*4), Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      128(SI)(R14*4), Y14
+	VMOVUPS      128(DI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y2, Y12, Y12
-	VMOVUPS      416(SI)(R14*4), Y13
+	VMOVUPS      416(DI)(R14*4), Y13
 	VANDPS       constant9<>+0(SB), Y13, Y13
-	VMOVUPS      160(SI)(R14*4), Y14
+	VMOVUPS      160(DI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
@@ -21136,19 +21178,19 @@ l24:
 	VFMSUB213PS  Y14, Y13, Y7
 	VFMSUB213PS  Y14, Y13, Y9
 	VFMSUB213PS  Y14, Y13, Y11
-	VMOVUPS      384(SI)(R14*4), Y12
+	VMOVUPS      384(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      256(SI)(R14*4), Y15
+	VMOVUPS      256(DI)(R14*4), Y15
 	VPSRLD       $0x02, Y15, Y15
 	VANDPS       constant12<>+0(SB), Y15, Y15
 	VORPS        Y15, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y3, Y12, Y12
-	VMOVUPS      416(SI)(R14*4), Y13
+	VMOVUPS      416(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       constant9<>+0(SB), Y13, Y13
-	VMOVUPS      288(SI)(R14*4), Y15
+	VMOVUPS      288(DI)(R14*4), Y15
 	VPSRLD       $0x02, Y15, Y15
 	VANDPS       constant12<>+0(SB), Y15, Y15
 	VORPS        Y15, Y13, Y13
@@ -21182,27 +21224,27 @@ l24:
 	TESTQ        CX, CX
 	JE           l25
 	ADDQ         CX, R13
-	PREFETCHT1   3776(DI)(R13*1)
-	PREFETCHT1   2624(R8)(R13*1)
-	PREFETCHT1   1472(R9)(R13*1)
-	PREFETCHT1   4928(SI)(R13*1)
+	PREFETCHT1   3776(R8)(R13*1)
+	PREFETCHT1   2624(R9)(R13*1)
+	PREFETCHT1   1472(SI)(R13*1)
+	PREFETCHT1   4928(DI)(R13*1)
 	SUBQ         CX, R13
 
 l25:
-	PREFETCHT0   3776(DI)(R13*1)
-	PREFETCHT0   2624(R8)(R13*1)
-	PREFETCHT0   1472(R9)(R13*1)
-	PREFETCHT0   4928(SI)(R13*1)
+	PREFETCHT0   3776(R8)(R13*1)
+	PREFETCHT0   2624(R9)(R13*1)
+	PREFETCHT0   1472(SI)(R13*1)
+	PREFETCHT0   4928(DI)(R13*1)
 	VMOVUPS      Y1, Y6
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
 	VMOVUPS      Y1, Y10
 	VMOVUPS      Y1, Y11
-	VMOVUPS      2560(SI)(R14*4), Y12
+	VMOVUPS      2560(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      2592(SI)(R14*4), Y13
+	VMOVUPS      2592(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD (R10), Y15
@@ -21214,10 +21256,10 @@ l25:
 	VPBROADCASTD 96(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      2688(SI)(R14*4), Y12
+	VMOVUPS      2688(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      2720(SI)(R14*4), Y13
+	VMOVUPS      2720(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 4(R10), Y15
@@ -21229,10 +21271,10 @@ l25:
 	VPBROADCASTD 100(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      2816(SI)(R14*4), Y12
+	VMOVUPS      2816(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      2848(SI)(R14*4), Y13
+	VMOVUPS      2848(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 8(R10), Y15
@@ -21244,10 +21286,10 @@ l25:
 	VPBROADCASTD 104(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      2944(SI)(R14*4), Y12
+	VMOVUPS      2944(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      2976(SI)(R14*4), Y13
+	VMOVUPS      2976(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 12(R10), Y15
@@ -21259,10 +21301,10 @@ l25:
 	VPBROADCASTD 108(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      3072(SI)(R14*4), Y12
+	VMOVUPS      3072(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      3104(SI)(R14*4), Y13
+	VMOVUPS      3104(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 16(R10), Y15
@@ -21274,10 +21316,10 @@ l25:
 	VPBROADCASTD 112(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      3200(SI)(R14*4), Y12
+	VMOVUPS      3200(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      3232(SI)(R14*4), Y13
+	VMOVUPS      3232(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 20(R10), Y15
@@ -21289,10 +21331,10 @@ l25:
 	VPBROADCASTD 116(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      3328(SI)(R14*4), Y12
+	VMOVUPS      3328(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      3360(SI)(R14*4), Y13
+	VMOVUPS      3360(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 24(R10), Y15
@@ -21304,10 +21346,10 @@ l25:
 	VPBROADCASTD 120(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      3456(SI)(R14*4), Y12
+	VMOVUPS      3456(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      3488(SI)(R14*4), Y13
+	VMOVUPS      3488(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 28(R10), Y15
@@ -21319,19 +21361,19 @@ l25:
 	VPBROADCASTD 124(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      384(SI)(R14*4), Y12
+	VMOVUPS      384(DI)(R14*4), Y12
 	VPSRLD       $0x08, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      128(SI)(R14*4), Y14
+	VMOVUPS      128(DI)(R14*4), Y14
 	VPSRLD       $0x0a, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y2, Y12, Y12
-	VMOVUPS      416(SI)(R14*4), Y13
+	VMOVUPS      416(DI)(R14*4), Y13
 	VPSRLD       $0x08, Y13, Y13
 	VANDPS       constant9<>+0(SB), Y13, Y13
-	VMOVUPS      160(SI)(R14*4), Y14
+	VMOVUPS      160(DI)(R14*4), Y14
 	VPSRLD       $0x0a, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
@@ -21345,19 +21387,19 @@ l25:
 	VFMSUB213PS  Y14, Y13, Y7
 	VFMSUB213PS  Y14, Y13, Y9
 	VFMSUB213PS  Y14, Y13, Y11
-	VMOVUPS      384(SI)(R14*4), Y12
+	VMOVUPS      384(DI)(R14*4), Y12
 	VPSRLD       $0x0c, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      256(SI)(R14*4), Y15
+	VMOVUPS      256(DI)(R14*4), Y15
 	VPSRLD       $0x0a, Y15, Y15
 	VANDPS       constant12<>+0(SB), Y15, Y15
 	VORPS        Y15, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y3, Y12, Y12
-	VMOVUPS      416(SI)(R14*4), Y13
+	VMOVUPS      416(DI)(R14*4), Y13
 	VPSRLD       $0x0c, Y13, Y13
 	VANDPS       constant9<>+0(SB), Y13, Y13
-	VMOVUPS      288(SI)(R14*4), Y15
+	VMOVUPS      288(DI)(R14*4), Y15
 	VPSRLD       $0x0a, Y15, Y15
 	VANDPS       constant12<>+0(SB), Y15, Y15
 	VORPS        Y15, Y13, Y13
@@ -21391,25 +21433,25 @@ l25:
 	TESTQ        CX, CX
 	JE           l26
 	ADDQ         CX, R13
-	PREFETCHT1   3840(DI)(R13*1)
-	PREFETCHT1   2688(R8)(R13*1)
-	PREFETCHT1   1536(R9)(R13*1)
-	PREFETCHT1   4992(SI)(R13*1)
+	PREFETCHT1   3840(R8)(R13*1)
+	PREFETCHT1   2688(R9)(R13*1)
+	PREFETCHT1   1536(SI)(R13*1)
+	PREFETCHT1   4992(DI)(R13*1)
 	SUBQ         CX, R13
 
 l26:
-	PREFETCHT0   3840(DI)(R13*1)
-	PREFETCHT0   2688(R8)(R13*1)
-	PREFETCHT0   1536(R9)(R13*1)
-	PREFETCHT0   4992(SI)(R13*1)
+	PREFETCHT0   3840(R8)(R13*1)
+	PREFETCHT0   2688(R9)(R13*1)
+	PREFETCHT0   1536(SI)(R13*1)
+	PREFETCHT0   4992(DI)(R13*1)
 	VMOVUPS      Y1, Y6
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
 	VMOVUPS      Y1, Y10
 	VMOVUPS      Y1, Y11
-	VANDPS       3584(SI)(R14*4), Y0, Y12
-	VANDPS       3616(SI)(R14*4), Y0, Y13
+	VANDPS       3584(DI)(R14*4), Y0, Y12
+	VANDPS       3616(DI)(R14*4), Y0, Y13
 	VPBROADCASTD (R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -21419,8 +21461,8 @@ l26:
 	VPBROADCASTD 96(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       3712(SI)(R14*4), Y0, Y12
-	VANDPS       3744(SI)(R14*4), Y0, Y13
+	VANDPS       3712(DI)(R14*4), Y0, Y12
+	VANDPS       3744(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 4(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -21430,8 +21472,8 @@ l26:
 	VPBROADCASTD 100(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       3840(SI)(R14*4), Y0, Y12
-	VANDPS       3872(SI)(R14*4), Y0, Y13
+	VANDPS       3840(DI)(R14*4), Y0, Y12
+	VANDPS       3872(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 8(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -21441,8 +21483,8 @@ l26:
 	VPBROADCASTD 104(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       3968(SI)(R14*4), Y0, Y12
-	VANDPS       4000(SI)(R14*4), Y0, Y13
+	VANDPS       3968(DI)(R14*4), Y0, Y12
+	VANDPS       4000(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 12(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -21452,8 +21494,8 @@ l26:
 	VPBROADCASTD 108(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       4096(SI)(R14*4), Y0, Y12
-	VANDPS       4128(SI)(R14*4), Y0, Y13
+	VANDPS       4096(DI)(R14*4), Y0, Y12
+	VANDPS       4128(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 16(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -21463,8 +21505,8 @@ l26:
 	VPBROADCASTD 112(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       4224(SI)(R14*4), Y0, Y12
-	VANDPS       4256(SI)(R14*4), Y0, Y13
+	VANDPS       4224(DI)(R14*4), Y0, Y12
+	VANDPS       4256(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 20(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -21474,8 +21516,8 @@ l26:
 	VPBROADCASTD 116(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       4352(SI)(R14*4), Y0, Y12
-	VANDPS       4384(SI)(R14*4), Y0, Y13
+	VANDPS       4352(DI)(R14*4), Y0, Y12
+	VANDPS       4384(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 24(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -21485,8 +21527,8 @@ l26:
 	VPBROADCASTD 120(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VANDPS       4480(SI)(R14*4), Y0, Y12
-	VANDPS       4512(SI)(R14*4), Y0, Y13
+	VANDPS       4480(DI)(R14*4), Y0, Y12
+	VANDPS       4512(DI)(R14*4), Y0, Y13
 	VPBROADCASTD 28(R10), Y15
 	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
 	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
@@ -21496,19 +21538,19 @@ l26:
 	VPBROADCASTD 124(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      384(SI)(R14*4), Y12
+	VMOVUPS      384(DI)(R14*4), Y12
 	VPSRLD       $0x10, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      128(SI)(R14*4), Y14
+	VMOVUPS      128(DI)(R14*4), Y14
 	VPSRLD       $0x12, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y2, Y12, Y12
-	VMOVUPS      416(SI)(R14*4), Y13
+	VMOVUPS      416(DI)(R14*4), Y13
 	VPSRLD       $0x10, Y13, Y13
 	VANDPS       constant9<>+0(SB), Y13, Y13
-	VMOVUPS      160(SI)(R14*4), Y14
+	VMOVUPS      160(DI)(R14*4), Y14
 	VPSRLD       $0x12, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
@@ -21522,19 +21564,19 @@ l26:
 	VFMSUB213PS  Y14, Y13, Y7
 	VFMSUB213PS  Y14, Y13, Y9
 	VFMSUB213PS  Y14, Y13, Y11
-	VMOVUPS      384(SI)(R14*4), Y12
+	VMOVUPS      384(DI)(R14*4), Y12
 	VPSRLD       $0x14, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      256(SI)(R14*4), Y15
+	VMOVUPS      256(DI)(R14*4), Y15
 	VPSRLD       $0x12, Y15, Y15
 	VANDPS       constant12<>+0(SB), Y15, Y15
 	VORPS        Y15, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y3, Y12, Y12
-	VMOVUPS      416(SI)(R14*4), Y13
+	VMOVUPS      416(DI)(R14*4), Y13
 	VPSRLD       $0x14, Y13, Y13
 	VANDPS       constant9<>+0(SB), Y13, Y13
-	VMOVUPS      288(SI)(R14*4), Y15
+	VMOVUPS      288(DI)(R14*4), Y15
 	VPSRLD       $0x12, Y15, Y15
 	VANDPS       constant12<>+0(SB), Y15, Y15
 	VORPS        Y15, Y13, Y13
@@ -21568,35 +21610,35 @@ l26:
 	TESTQ        CX, CX
 	JE           l27
 	ADDQ         CX, R13
-	PREFETCHT1   3904(DI)(R13*1)
-	PREFETCHT1   2752(R8)(R13*1)
-	PREFETCHT1   1600(R9)(R13*1)
-	PREFETCHT1   5056(SI)(R13*1)
-	PREFETCHT1   3968(DI)(R13*1)
-	PREFETCHT1   2816(R8)(R13*1)
-	PREFETCHT1   1664(R9)(R13*1)
-	PREFETCHT1   5120(SI)(R13*1)
+	PREFETCHT1   3904(R8)(R13*1)
+	PREFETCHT1   2752(R9)(R13*1)
+	PREFETCHT1   1600(SI)(R13*1)
+	PREFETCHT1   5056(DI)(R13*1)
+	PREFETCHT1   3968(R8)(R13*1)
+	PREFETCHT1   2816(R9)(R13*1)
+	PREFETCHT1   1664(SI)(R13*1)
+	PREFETCHT1   5120(DI)(R13*1)
 	SUBQ         CX, R13
 
 l27:
-	PREFETCHT0   3904(DI)(R13*1)
-	PREFETCHT0   2752(R8)(R13*1)
-	PREFETCHT0   1600(R9)(R13*1)
-	PREFETCHT0   5056(SI)(R13*1)
-	PREFETCHT0   3968(DI)(R13*1)
-	PREFETCHT0   2816(R8)(R13*1)
-	PREFETCHT0   1664(R9)(R13*1)
-	PREFETCHT0   5120(SI)(R13*1)
+	PREFETCHT0   3904(R8)(R13*1)
+	PREFETCHT0   2752(R9)(R13*1)
+	PREFETCHT0   1600(SI)(R13*1)
+	PREFETCHT0   5056(DI)(R13*1)
+	PREFETCHT0   3968(R8)(R13*1)
+	PREFETCHT0   2816(R9)(R13*1)
+	PREFETCHT0   1664(SI)(R13*1)
+	PREFETCHT0   5120(DI)(R13*1)
 	VMOVUPS      Y1, Y6
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
 	VMOVUPS      Y1, Y10
 	VMOVUPS      Y1, Y11
-	VMOVUPS      3584(SI)(R14*4), Y12
+	VMOVUPS      3584(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      3616(SI)(R14*4), Y13
+	VMOVUPS      3616(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD (R10), Y15
@@ -21608,10 +21650,10 @@ l27:
 	VPBROADCASTD 96(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      3712(SI)(R14*4), Y12
+	VMOVUPS      3712(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      3744(SI)(R14*4), Y13
+	VMOVUPS      3744(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 4(R10), Y15
@@ -21623,10 +21665,10 @@ l27:
 	VPBROADCASTD 100(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      3840(SI)(R14*4), Y12
+	VMOVUPS      3840(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      3872(SI)(R14*4), Y13
+	VMOVUPS      3872(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 8(R10), Y15
@@ -21638,10 +21680,10 @@ l27:
 	VPBROADCASTD 104(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      3968(SI)(R14*4), Y12
+	VMOVUPS      3968(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      4000(SI)(R14*4), Y13
+	VMOVUPS      4000(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 12(R10), Y15
@@ -21653,10 +21695,10 @@ l27:
 	VPBROADCASTD 108(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      4096(SI)(R14*4), Y12
+	VMOVUPS      4096(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      4128(SI)(R14*4), Y13
+	VMOVUPS      4128(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 16(R10), Y15
@@ -21668,10 +21710,10 @@ l27:
 	VPBROADCASTD 112(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      4224(SI)(R14*4), Y12
+	VMOVUPS      4224(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      4256(SI)(R14*4), Y13
+	VMOVUPS      4256(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 20(R10), Y15
@@ -21683,10 +21725,10 @@ l27:
 	VPBROADCASTD 116(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      4352(SI)(R14*4), Y12
+	VMOVUPS      4352(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      4384(SI)(R14*4), Y13
+	VMOVUPS      4384(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 24(R10), Y15
@@ -21698,10 +21740,10 @@ l27:
 	VPBROADCASTD 120(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      4480(SI)(R14*4), Y12
+	VMOVUPS      4480(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      4512(SI)(R14*4), Y13
+	VMOVUPS      4512(DI)(R14*4), Y13
 	VPSRLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y0, Y13
 	VPBROADCASTD 28(R10), Y15
@@ -21713,19 +21755,19 @@ l27:
 	VPBROADCASTD 124(R10), Y15
 	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
 	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      384(SI)(R14*4), Y12
+	VMOVUPS      384(DI)(R14*4), Y12
 	VPSRLD       $0x18, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      128(SI)(R14*4), Y14
+	VMOVUPS      128(DI)(R14*4), Y14
 	VPSRLD       $0x1a, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y2, Y12, Y12
-	VMOVUPS      416(SI)(R14*4), Y13
+	VMOVUPS      416(DI)(R14*4), Y13
 	VPSRLD       $0x18, Y13, Y13
 	VANDPS       constant9<>+0(SB), Y13, Y13
-	VMOVUPS      160(SI)(R14*4), Y14
+	VMOVUPS      160(DI)(R14*4), Y14
 	VPSRLD       $0x1a, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y13, Y13
@@ -21739,19 +21781,19 @@ l27:
 	VFMSUB213PS  Y14, Y13, Y7
 	VFMSUB213PS  Y14, Y13, Y9
 	VFMSUB213PS  Y14, Y13, Y11
-	VMOVUPS      384(SI)(R14*4), Y12
+	VMOVUPS      384(DI)(R14*4), Y12
 	VPSRLD       $0x1c, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      256(SI)(R14*4), Y15
+	VMOVUPS      256(DI)(R14*4), Y15
 	VPSRLD       $0x1a, Y15, Y15
 	VANDPS       constant12<>+0(SB), Y15, Y15
 	VORPS        Y15, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y3, Y12, Y12
-	VMOVUPS      416(SI)(R14*4), Y13
+	VMOVUPS      416(DI)(R14*4), Y13
 	VPSRLD       $0x1c, Y13, Y13
 	VANDPS       constant9<>+0(SB), Y13, Y13
-	VMOVUPS      288(SI)(R14*4), Y15
+	VMOVUPS      288(DI)(R14*4), Y15
 	VPSRLD       $0x1a, Y15, Y15
 	VANDPS       constant12<>+0(SB), Y15, Y15
 	VORPS        Y15, Y13, Y13
@@ -21788,10 +21830,10 @@ l27:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l19
-	ADDQ         $+4608, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+4608, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*8), R10
 	SUBQ         $0x08, R12
 	CMPQ         R12, $0x08
@@ -21812,16 +21854,17 @@ l16:
 	JL      l29
 
 l28:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x08
 	JL     l31
 
@@ -21833,99 +21876,99 @@ l32:
 	MOVQ       sums_base+0(FP), R15
 	LEAQ       (R15)(DX*4), R15
 	LEAQ       (R15)(R14*4), R15
-	VCVTPH2PS  (SI)(R14*2), Y2
-	VCVTPH2PS  64(SI)(R14*2), Y3
+	VCVTPH2PS  (DI)(R14*2), Y2
+	VCVTPH2PS  64(DI)(R14*2), Y3
 	VMULPS     constant8<>+0(SB), Y3, Y3
-	VCVTPH2PS  16(SI)(R14*2), Y4
-	VCVTPH2PS  80(SI)(R14*2), Y5
+	VCVTPH2PS  16(DI)(R14*2), Y4
+	VCVTPH2PS  80(DI)(R14*2), Y5
 	VMULPS     constant8<>+0(SB), Y5, Y5
 	TESTQ      CX, CX
 	JE         l33
 	ADDQ       CX, R13
-	PREFETCHT1 3456(DI)(R13*1)
-	PREFETCHT1 2304(R8)(R13*1)
-	PREFETCHT1 1152(R9)(R13*1)
-	PREFETCHT1 4608(SI)(R13*1)
+	PREFETCHT1 3456(R8)(R13*1)
+	PREFETCHT1 2304(R9)(R13*1)
+	PREFETCHT1 1152(SI)(R13*1)
+	PREFETCHT1 4608(DI)(R13*1)
 	SUBQ       CX, R13
 
 l33:
-	PREFETCHT0   3456(DI)(R13*1)
-	PREFETCHT0   2304(R8)(R13*1)
-	PREFETCHT0   1152(R9)(R13*1)
-	PREFETCHT0   4608(SI)(R13*1)
+	PREFETCHT0   3456(R8)(R13*1)
+	PREFETCHT0   2304(R9)(R13*1)
+	PREFETCHT0   1152(SI)(R13*1)
+	PREFETCHT0   4608(DI)(R13*1)
 	VMOVUPS      Y1, Y6
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VANDPS       512(SI)(R14*4), Y0, Y10
-	VANDPS       544(SI)(R14*4), Y0, Y11
+	VANDPS       512(DI)(R14*4), Y0, Y10
+	VANDPS       544(DI)(R14*4), Y0, Y11
 	VPBROADCASTD (R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 48(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       640(SI)(R14*4), Y0, Y10
-	VANDPS       672(SI)(R14*4), Y0, Y11
+	VANDPS       640(DI)(R14*4), Y0, Y10
+	VANDPS       672(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 4(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 52(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       768(SI)(R14*4), Y0, Y10
-	VANDPS       800(SI)(R14*4), Y0, Y11
+	VANDPS       768(DI)(R14*4), Y0, Y10
+	VANDPS       800(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 8(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 56(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       896(SI)(R14*4), Y0, Y10
-	VANDPS       928(SI)(R14*4), Y0, Y11
+	VANDPS       896(DI)(R14*4), Y0, Y10
+	VANDPS       928(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 12(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 60(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       1024(SI)(R14*4), Y0, Y10
-	VANDPS       1056(SI)(R14*4), Y0, Y11
+	VANDPS       1024(DI)(R14*4), Y0, Y10
+	VANDPS       1056(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 16(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 64(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       1152(SI)(R14*4), Y0, Y10
-	VANDPS       1184(SI)(R14*4), Y0, Y11
+	VANDPS       1152(DI)(R14*4), Y0, Y10
+	VANDPS       1184(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 20(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 68(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       1280(SI)(R14*4), Y0, Y10
-	VANDPS       1312(SI)(R14*4), Y0, Y11
+	VANDPS       1280(DI)(R14*4), Y0, Y10
+	VANDPS       1312(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 24(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 72(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       1408(SI)(R14*4), Y0, Y10
-	VANDPS       1440(SI)(R14*4), Y0, Y11
+	VANDPS       1408(DI)(R14*4), Y0, Y10
+	VANDPS       1440(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 28(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 76(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      128(SI)(R14*4), Y10
+	VMOVUPS      128(DI)(R14*4), Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VMOVUPS      160(DI)(R14*4), Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
@@ -21935,11 +21978,11 @@ l33:
 	VMULPS       Y1, Y11, Y12
 	VFMSUB213PS  Y12, Y11, Y7
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      256(SI)(R14*4), Y10
+	VMOVUPS      256(DI)(R14*4), Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
-	VMOVUPS      288(SI)(R14*4), Y11
+	VMOVUPS      288(DI)(R14*4), Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
@@ -21963,25 +22006,25 @@ l33:
 	TESTQ        CX, CX
 	JE           l34
 	ADDQ         CX, R13
-	PREFETCHT1   3520(DI)(R13*1)
-	PREFETCHT1   2368(R8)(R13*1)
-	PREFETCHT1   1216(R9)(R13*1)
-	PREFETCHT1   4672(SI)(R13*1)
+	PREFETCHT1   3520(R8)(R13*1)
+	PREFETCHT1   2368(R9)(R13*1)
+	PREFETCHT1   1216(SI)(R13*1)
+	PREFETCHT1   4672(DI)(R13*1)
 	SUBQ         CX, R13
 
 l34:
-	PREFETCHT0   3520(DI)(R13*1)
-	PREFETCHT0   2368(R8)(R13*1)
-	PREFETCHT0   1216(R9)(R13*1)
-	PREFETCHT0   4672(SI)(R13*1)
+	PREFETCHT0   3520(R8)(R13*1)
+	PREFETCHT0   2368(R9)(R13*1)
+	PREFETCHT0   1216(SI)(R13*1)
+	PREFETCHT0   4672(DI)(R13*1)
 	VMOVUPS      Y1, Y6
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VMOVUPS      512(SI)(R14*4), Y10
+	VMOVUPS      512(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      544(SI)(R14*4), Y11
+	VMOVUPS      544(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD (R10), Y13
@@ -21990,10 +22033,10 @@ l34:
 	VPBROADCASTD 48(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      640(SI)(R14*4), Y10
+	VMOVUPS      640(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      672(SI)(R14*4), Y11
+	VMOVUPS      672(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 4(R10), Y13
@@ -22002,10 +22045,10 @@ l34:
 	VPBROADCASTD 52(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      768(SI)(R14*4), Y10
+	VMOVUPS      768(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      800(SI)(R14*4), Y11
+	VMOVUPS      800(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 8(R10), Y13
@@ -22014,10 +22057,10 @@ l34:
 	VPBROADCASTD 56(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      896(SI)(R14*4), Y10
+	VMOVUPS      896(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      928(SI)(R14*4), Y11
+	VMOVUPS      928(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 12(R10), Y13
@@ -22026,10 +22069,10 @@ l34:
 	VPBROADCASTD 60(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      1024(SI)(R14*4), Y10
+	VMOVUPS      1024(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1056(SI)(R14*4), Y11
+	VMOVUPS      1056(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 16(R10), Y13
@@ -22038,10 +22081,10 @@ l34:
 	VPBROADCASTD 64(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      1152(SI)(R14*4), Y10
+	VMOVUPS      1152(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1184(SI)(R14*4), Y11
+	VMOVUPS      1184(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 20(R10), Y13
@@ -22050,10 +22093,10 @@ l34:
 	VPBROADCASTD 68(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      1280(SI)(R14*4), Y10
+	VMOVUPS      1280(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1312(SI)(R14*4), Y11
+	VMOVUPS      1312(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 24(R10), Y13
@@ -22062,10 +22105,10 @@ l34:
 	VPBROADCASTD 72(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      1408(SI)(R14*4), Y10
+	VMOVUPS      1408(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1440(SI)(R14*4), Y11
+	VMOVUPS      1440(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 28(R10), Y13
@@ -22074,12 +22117,12 @@ l34:
 	VPBROADCASTD 76(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      128(SI)(R14*4), Y10
+	VMOVUPS      128(DI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VMOVUPS      160(DI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
@@ -22090,12 +22133,12 @@ l34:
 	VMULPS       Y1, Y11, Y12
 	VFMSUB213PS  Y12, Y11, Y7
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      256(SI)(R14*4), Y10
+	VMOVUPS      256(DI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
-	VMOVUPS      288(SI)(R14*4), Y11
+	VMOVUPS      288(DI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
@@ -22120,91 +22163,91 @@ l34:
 	TESTQ        CX, CX
 	JE           l35
 	ADDQ         CX, R13
-	PREFETCHT1   3584(DI)(R13*1)
-	PREFETCHT1   2432(R8)(R13*1)
-	PREFETCHT1   1280(R9)(R13*1)
-	PREFETCHT1   4736(SI)(R13*1)
+	PREFETCHT1   3584(R8)(R13*1)
+	PREFETCHT1   2432(R9)(R13*1)
+	PREFETCHT1   1280(SI)(R13*1)
+	PREFETCHT1   4736(DI)(R13*1)
 	SUBQ         CX, R13
 
 l35:
-	PREFETCHT0   3584(DI)(R13*1)
-	PREFETCHT0   2432(R8)(R13*1)
-	PREFETCHT0   1280(R9)(R13*1)
-	PREFETCHT0   4736(SI)(R13*1)
+	PREFETCHT0   3584(R8)(R13*1)
+	PREFETCHT0   2432(R9)(R13*1)
+	PREFETCHT0   1280(SI)(R13*1)
+	PREFETCHT0   4736(DI)(R13*1)
 	VMOVUPS      Y1, Y6
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VANDPS       1536(SI)(R14*4), Y0, Y10
-	VANDPS       1568(SI)(R14*4), Y0, Y11
+	VANDPS       1536(DI)(R14*4), Y0, Y10
+	VANDPS       1568(DI)(R14*4), Y0, Y11
 	VPBROADCASTD (R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 48(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       1664(SI)(R14*4), Y0, Y10
-	VANDPS       1696(SI)(R14*4), Y0, Y11
+	VANDPS       1664(DI)(R14*4), Y0, Y10
+	VANDPS       1696(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 4(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 52(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       1792(SI)(R14*4), Y0, Y10
-	VANDPS       1824(SI)(R14*4), Y0, Y11
+	VANDPS       1792(DI)(R14*4), Y0, Y10
+	VANDPS       1824(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 8(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 56(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       1920(SI)(R14*4), Y0, Y10
-	VANDPS       1952(SI)(R14*4), Y0, Y11
+	VANDPS       1920(DI)(R14*4), Y0, Y10
+	VANDPS       1952(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 12(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 60(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       2048(SI)(R14*4), Y0, Y10
-	VANDPS       2080(SI)(R14*4), Y0, Y11
+	VANDPS       2048(DI)(R14*4), Y0, Y10
+	VANDPS       2080(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 16(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 64(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       2176(SI)(R14*4), Y0, Y10
-	VANDPS       2208(SI)(R14*4), Y0, Y11
+	VANDPS       2176(DI)(R14*4), Y0, Y10
+	VANDPS       2208(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 20(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 68(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       2304(SI)(R14*4), Y0, Y10
-	VANDPS       2336(SI)(R14*4), Y0, Y11
+	VANDPS       2304(DI)(R14*4), Y0, Y10
+	VANDPS       2336(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 24(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 72(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       2432(SI)(R14*4), Y0, Y10
-	VANDPS       2464(SI)(R14*4), Y0, Y11
+	VANDPS       2432(DI)(R14*4), Y0, Y10
+	VANDPS       2464(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 28(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 76(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      128(SI)(R14*4), Y10
+	VMOVUPS      128(DI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VMOVUPS      160(DI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
@@ -22215,12 +22258,12 @@ l35:
 	VMULPS       Y1, Y11, Y12
 	VFMSUB213PS  Y12, Y11, Y7
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      256(SI)(R14*4), Y10
+	VMOVUPS      256(DI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
-	VMOVUPS      288(SI)(R14*4), Y11
+	VMOVUPS      288(DI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
@@ -22245,25 +22288,25 @@ l35:
 	TESTQ        CX, CX
 	JE           l36
 	ADDQ         CX, R13
-	PREFETCHT1   3648(DI)(R13*1)
-	PREFETCHT1   2496(R8)(R13*1)
-	PREFETCHT1   1344(R9)(R13*1)
-	PREFETCHT1   4800(SI)(R13*1)
+	PREFETCHT1   3648(R8)(R13*1)
+	PREFETCHT1   2496(R9)(R13*1)
+	PREFETCHT1   1344(SI)(R13*1)
+	PREFETCHT1   4800(DI)(R13*1)
 	SUBQ         CX, R13
 
 l36:
-	PREFETCHT0   3648(DI)(R13*1)
-	PREFETCHT0   2496(R8)(R13*1)
-	PREFETCHT0   1344(R9)(R13*1)
-	PREFETCHT0   4800(SI)(R13*1)
+	PREFETCHT0   3648(R8)(R13*1)
+	PREFETCHT0   2496(R9)(R13*1)
+	PREFETCHT0   1344(SI)(R13*1)
+	PREFETCHT0   4800(DI)(R13*1)
 	VMOVUPS      Y1, Y6
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VMOVUPS      1536(SI)(R14*4), Y10
+	VMOVUPS      1536(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1568(SI)(R14*4), Y11
+	VMOVUPS      1568(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD (R10), Y13
@@ -22272,10 +22315,10 @@ l36:
 	VPBROADCASTD 48(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      1664(SI)(R14*4), Y10
+	VMOVUPS      1664(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1696(SI)(R14*4), Y11
+	VMOVUPS      1696(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 4(R10), Y13
@@ -22284,10 +22327,10 @@ l36:
 	VPBROADCASTD 52(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      1792(SI)(R14*4), Y10
+	VMOVUPS      1792(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1824(SI)(R14*4), Y11
+	VMOVUPS      1824(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 8(R10), Y13
@@ -22296,10 +22339,10 @@ l36:
 	VPBROADCASTD 56(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      1920(SI)(R14*4), Y10
+	VMOVUPS      1920(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1952(SI)(R14*4), Y11
+	VMOVUPS      1952(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 12(R10), Y13
@@ -22308,10 +22351,10 @@ l36:
 	VPBROADCASTD 60(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      2048(SI)(R14*4), Y10
+	VMOVUPS      2048(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2080(SI)(R14*4), Y11
+	VMOVUPS      2080(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 16(R10), Y13
@@ -22320,10 +22363,10 @@ l36:
 	VPBROADCASTD 64(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      2176(SI)(R14*4), Y10
+	VMOVUPS      2176(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2208(SI)(R14*4), Y11
+	VMOVUPS      2208(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 20(R10), Y13
@@ -22332,10 +22375,10 @@ l36:
 	VPBROADCASTD 68(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      2304(SI)(R14*4), Y10
+	VMOVUPS      2304(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2336(SI)(R14*4), Y11
+	VMOVUPS      2336(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 24(R10), Y13
@@ -22344,10 +22387,10 @@ l36:
 	VPBROADCASTD 72(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      2432(SI)(R14*4), Y10
+	VMOVUPS      2432(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2464(SI)(R14*4), Y11
+	VMOVUPS      2464(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 28(R10), Y13
@@ -22356,12 +22399,12 @@ l36:
 	VPBROADCASTD 76(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      128(SI)(R14*4), Y10
+	VMOVUPS      128(DI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VMOVUPS      160(DI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
@@ -22372,12 +22415,12 @@ l36:
 	VMULPS       Y1, Y11, Y12
 	VFMSUB213PS  Y12, Y11, Y7
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      256(SI)(R14*4), Y10
+	VMOVUPS      256(DI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
-	VMOVUPS      288(SI)(R14*4), Y11
+	VMOVUPS      288(DI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
@@ -22402,96 +22445,96 @@ l36:
 	TESTQ        CX, CX
 	JE           l37
 	ADDQ         CX, R13
-	PREFETCHT1   3712(DI)(R13*1)
-	PREFETCHT1   2560(R8)(R13*1)
-	PREFETCHT1   1408(R9)(R13*1)
-	PREFETCHT1   4864(SI)(R13*1)
+	PREFETCHT1   3712(R8)(R13*1)
+	PREFETCHT1   2560(R9)(R13*1)
+	PREFETCHT1   1408(SI)(R13*1)
+	PREFETCHT1   4864(DI)(R13*1)
 	SUBQ         CX, R13
 
 l37:
-	PREFETCHT0   3712(DI)(R13*1)
-	PREFETCHT0   2560(R8)(R13*1)
-	PREFETCHT0   1408(R9)(R13*1)
-	PREFETCHT0   4864(SI)(R13*1)
+	PREFETCHT0   3712(R8)(R13*1)
+	PREFETCHT0   2560(R9)(R13*1)
+	PREFETCHT0   1408(SI)(R13*1)
+	PREFETCHT0   4864(DI)(R13*1)
 	VMOVUPS      Y1, Y6
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VANDPS       2560(SI)(R14*4), Y0, Y10
-	VANDPS       2592(SI)(R14*4), Y0, Y11
+	VANDPS       2560(DI)(R14*4), Y0, Y10
+	VANDPS       2592(DI)(R14*4), Y0, Y11
 	VPBROADCASTD (R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 48(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       2688(SI)(R14*4), Y0, Y10
-	VANDPS       2720(SI)(R14*4), Y0, Y11
+	VANDPS       2688(DI)(R14*4), Y0, Y10
+	VANDPS       2720(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 4(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 52(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       2816(SI)(R14*4), Y0, Y10
-	VANDPS       2848(SI)(R14*4), Y0, Y11
+	VANDPS       2816(DI)(R14*4), Y0, Y10
+	VANDPS       2848(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 8(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 56(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       2944(SI)(R14*4), Y0, Y10
-	VANDPS       2976(SI)(R14*4), Y0, Y11
+	VANDPS       2944(DI)(R14*4), Y0, Y10
+	VANDPS       2976(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 12(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 60(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       3072(SI)(R14*4), Y0, Y10
-	VANDPS       3104(SI)(R14*4), Y0, Y11
+	VANDPS       3072(DI)(R14*4), Y0, Y10
+	VANDPS       3104(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 16(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 64(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       3200(SI)(R14*4), Y0, Y10
-	VANDPS       3232(SI)(R14*4), Y0, Y11
+	VANDPS       3200(DI)(R14*4), Y0, Y10
+	VANDPS       3232(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 20(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 68(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       3328(SI)(R14*4), Y0, Y10
-	VANDPS       3360(SI)(R14*4), Y0, Y11
+	VANDPS       3328(DI)(R14*4), Y0, Y10
+	VANDPS       3360(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 24(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 72(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       3456(SI)(R14*4), Y0, Y10
-	VANDPS       3488(SI)(R14*4), Y0, Y11
+	VANDPS       3456(DI)(R14*4), Y0, Y10
+	VANDPS       3488(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 28(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 76(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      128(SI)(R14*4), Y12
+	VMOVUPS      128(DI)(R14*4), Y12
 	VPSRLD       $0x02, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VPSRLD       $0x02, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
@@ -22503,19 +22546,19 @@ l37:
 	VMULPS       Y1, Y11, Y12
 	VFMSUB213PS  Y12, Y11, Y7
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      256(SI)(R14*4), Y13
+	VMOVUPS      256(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y13
+	VMOVUPS      288(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
@@ -22541,25 +22584,25 @@ l37:
 	TESTQ        CX, CX
 	JE           l38
 	ADDQ         CX, R13
-	PREFETCHT1   3776(DI)(R13*1)
-	PREFETCHT1   2624(R8)(R13*1)
-	PREFETCHT1   1472(R9)(R13*1)
-	PREFETCHT1   4928(SI)(R13*1)
+	PREFETCHT1   3776(R8)(R13*1)
+	PREFETCHT1   2624(R9)(R13*1)
+	PREFETCHT1   1472(SI)(R13*1)
+	PREFETCHT1   4928(DI)(R13*1)
 	SUBQ         CX, R13
 
 l38:
-	PREFETCHT0   3776(DI)(R13*1)
-	PREFETCHT0   2624(R8)(R13*1)
-	PREFETCHT0   1472(R9)(R13*1)
-	PREFETCHT0   4928(SI)(R13*1)
+	PREFETCHT0   3776(R8)(R13*1)
+	PREFETCHT0   2624(R9)(R13*1)
+	PREFETCHT0   1472(SI)(R13*1)
+	PREFETCHT0   4928(DI)(R13*1)
 	VMOVUPS      Y1, Y6
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VMOVUPS      2560(SI)(R14*4), Y10
+	VMOVUPS      2560(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2592(SI)(R14*4), Y11
+	VMOVUPS      2592(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD (R10), Y13
@@ -22568,10 +22611,10 @@ l38:
 	VPBROADCASTD 48(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      2688(SI)(R14*4), Y10
+	VMOVUPS      2688(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2720(SI)(R14*4), Y11
+	VMOVUPS      2720(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 4(R10), Y13
@@ -22580,10 +22623,10 @@ l38:
 	VPBROADCASTD 52(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      2816(SI)(R14*4), Y10
+	VMOVUPS      2816(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2848(SI)(R14*4), Y11
+	VMOVUPS      2848(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 8(R10), Y13
@@ -22592,10 +22635,10 @@ l38:
 	VPBROADCASTD 56(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      2944(SI)(R14*4), Y10
+	VMOVUPS      2944(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2976(SI)(R14*4), Y11
+	VMOVUPS      2976(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 12(R10), Y13
@@ -22604,10 +22647,10 @@ l38:
 	VPBROADCASTD 60(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      3072(SI)(R14*4), Y10
+	VMOVUPS      3072(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      3104(SI)(R14*4), Y11
+	VMOVUPS      3104(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 16(R10), Y13
@@ -22616,10 +22659,10 @@ l38:
 	VPBROADCASTD 64(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      3200(SI)(R14*4), Y10
+	VMOVUPS      3200(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      3232(SI)(R14*4), Y11
+	VMOVUPS      3232(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 20(R10), Y13
@@ -22628,10 +22671,10 @@ l38:
 	VPBROADCASTD 68(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      3328(SI)(R14*4), Y10
+	VMOVUPS      3328(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      3360(SI)(R14*4), Y11
+	VMOVUPS      3360(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 24(R10), Y13
@@ -22640,10 +22683,10 @@ l38:
 	VPBROADCASTD 72(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      3456(SI)(R14*4), Y10
+	VMOVUPS      3456(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      3488(SI)(R14*4), Y11
+	VMOVUPS      3488(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 28(R10), Y13
@@ -22652,19 +22695,19 @@ l38:
 	VPBROADCASTD 76(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      128(SI)(R14*4), Y12
+	VMOVUPS      128(DI)(R14*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
@@ -22676,19 +22719,19 @@ l38:
 	VMULPS       Y1, Y11, Y12
 	VFMSUB213PS  Y12, Y11, Y7
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      256(SI)(R14*4), Y13
+	VMOVUPS      256(DI)(R14*4), Y13
 	VPSRLD       $0x0a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x0c, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y13
+	VMOVUPS      288(DI)(R14*4), Y13
 	VPSRLD       $0x0a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
@@ -22714,98 +22757,98 @@ l38:
 	TESTQ        CX, CX
 	JE           l39
 	ADDQ         CX, R13
-	PREFETCHT1   3840(DI)(R13*1)
-	PREFETCHT1   2688(R8)(R13*1)
-	PREFETCHT1   1536(R9)(R13*1)
-	PREFETCHT1   4992(SI)(R13*1)
+	PREFETCHT1   3840(R8)(R13*1)
+	PREFETCHT1   2688(R9)(R13*1)
+	PREFETCHT1   1536(SI)(R13*1)
+	PREFETCHT1   4992(DI)(R13*1)
 	SUBQ         CX, R13
 
 l39:
-	PREFETCHT0   3840(DI)(R13*1)
-	PREFETCHT0   2688(R8)(R13*1)
-	PREFETCHT0   1536(R9)(R13*1)
-	PREFETCHT0   4992(SI)(R13*1)
+	PREFETCHT0   3840(R8)(R13*1)
+	PREFETCHT0   2688(R9)(R13*1)
+	PREFETCHT0   1536(SI)(R13*1)
+	PREFETCHT0   4992(DI)(R13*1)
 	VMOVUPS      Y1, Y6
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VANDPS       3584(SI)(R14*4), Y0, Y10
-	VANDPS       3616(SI)(R14*4), Y0, Y11
+	VANDPS       3584(DI)(R14*4), Y0, Y10
+	VANDPS       3616(DI)(R14*4), Y0, Y11
 	VPBROADCASTD (R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 48(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       3712(SI)(R14*4), Y0, Y10
-	VANDPS       3744(SI)(R14*4), Y0, Y11
+	VANDPS       3712(DI)(R14*4), Y0, Y10
+	VANDPS       3744(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 4(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 52(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       3840(SI)(R14*4), Y0, Y10
-	VANDPS       3872(SI)(R14*4), Y0, Y11
+	VANDPS       3840(DI)(R14*4), Y0, Y10
+	VANDPS       3872(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 8(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 56(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       3968(SI)(R14*4), Y0, Y10
-	VANDPS       4000(SI)(R14*4), Y0, Y11
+	VANDPS       3968(DI)(R14*4), Y0, Y10
+	VANDPS       4000(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 12(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 60(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       4096(SI)(R14*4), Y0, Y10
-	VANDPS       4128(SI)(R14*4), Y0, Y11
+	VANDPS       4096(DI)(R14*4), Y0, Y10
+	VANDPS       4128(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 16(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 64(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       4224(SI)(R14*4), Y0, Y10
-	VANDPS       4256(SI)(R14*4), Y0, Y11
+	VANDPS       4224(DI)(R14*4), Y0, Y10
+	VANDPS       4256(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 20(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 68(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       4352(SI)(R14*4), Y0, Y10
-	VANDPS       4384(SI)(R14*4), Y0, Y11
+	VANDPS       4352(DI)(R14*4), Y0, Y10
+	VANDPS       4384(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 24(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 72(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       4480(SI)(R14*4), Y0, Y10
-	VANDPS       4512(SI)(R14*4), Y0, Y11
+	VANDPS       4480(DI)(R14*4), Y0, Y10
+	VANDPS       4512(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 28(R10), Y13
 	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
 	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
 	VPBROADCASTD 76(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      128(SI)(R14*4), Y12
+	VMOVUPS      128(DI)(R14*4), Y12
 	VPSRLD       $0x12, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VPSRLD       $0x12, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
@@ -22817,19 +22860,19 @@ l39:
 	VMULPS       Y1, Y11, Y12
 	VFMSUB213PS  Y12, Y11, Y7
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VPSRLD       $0x14, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      256(SI)(R14*4), Y13
+	VMOVUPS      256(DI)(R14*4), Y13
 	VPSRLD       $0x12, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x14, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y13
+	VMOVUPS      288(DI)(R14*4), Y13
 	VPSRLD       $0x12, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
@@ -22855,33 +22898,33 @@ l39:
 	TESTQ        CX, CX
 	JE           l40
 	ADDQ         CX, R13
-	PREFETCHT1   3904(DI)(R13*1)
-	PREFETCHT1   2752(R8)(R13*1)
-	PREFETCHT1   1600(R9)(R13*1)
-	PREFETCHT1   5056(SI)(R13*1)
-	PREFETCHT1   3968(DI)(R13*1)
-	PREFETCHT1   2816(R8)(R13*1)
-	PREFETCHT1   1664(R9)(R13*1)
-	PREFETCHT1   5120(SI)(R13*1)
+	PREFETCHT1   3904(R8)(R13*1)
+	PREFETCHT1   2752(R9)(R13*1)
+	PREFETCHT1   1600(SI)(R13*1)
+	PREFETCHT1   5056(DI)(R13*1)
+	PREFETCHT1   3968(R8)(R13*1)
+	PREFETCHT1   2816(R9)(R13*1)
+	PREFETCHT1   1664(SI)(R13*1)
+	PREFETCHT1   5120(DI)(R13*1)
 	SUBQ         CX, R13
 
 l40:
-	PREFETCHT0   3904(DI)(R13*1)
-	PREFETCHT0   2752(R8)(R13*1)
-	PREFETCHT0   1600(R9)(R13*1)
-	PREFETCHT0   5056(SI)(R13*1)
-	PREFETCHT0   3968(DI)(R13*1)
-	PREFETCHT0   2816(R8)(R13*1)
-	PREFETCHT0   1664(R9)(R13*1)
-	PREFETCHT0   5120(SI)(R13*1)
+	PREFETCHT0   3904(R8)(R13*1)
+	PREFETCHT0   2752(R9)(R13*1)
+	PREFETCHT0   1600(SI)(R13*1)
+	PREFETCHT0   5056(DI)(R13*1)
+	PREFETCHT0   3968(R8)(R13*1)
+	PREFETCHT0   2816(R9)(R13*1)
+	PREFETCHT0   1664(SI)(R13*1)
+	PREFETCHT0   5120(DI)(R13*1)
 	VMOVUPS      Y1, Y6
 	VMOVUPS      Y1, Y7
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VMOVUPS      3584(SI)(R14*4), Y10
+	VMOVUPS      3584(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      3616(SI)(R14*4), Y11
+	VMOVUPS      3616(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD (R10), Y13
@@ -22890,10 +22933,10 @@ l40:
 	VPBROADCASTD 48(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      3712(SI)(R14*4), Y10
+	VMOVUPS      3712(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      3744(SI)(R14*4), Y11
+	VMOVUPS      3744(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 4(R10), Y13
@@ -22902,10 +22945,10 @@ l40:
 	VPBROADCASTD 52(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      3840(SI)(R14*4), Y10
+	VMOVUPS      3840(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      3872(SI)(R14*4), Y11
+	VMOVUPS      3872(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 8(R10), Y13
@@ -22914,10 +22957,10 @@ l40:
 	VPBROADCASTD 56(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      3968(SI)(R14*4), Y10
+	VMOVUPS      3968(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4000(SI)(R14*4), Y11
+	VMOVUPS      4000(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 12(R10), Y13
@@ -22926,10 +22969,10 @@ l40:
 	VPBROADCASTD 60(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      4096(SI)(R14*4), Y10
+	VMOVUPS      4096(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4128(SI)(R14*4), Y11
+	VMOVUPS      4128(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 16(R10), Y13
@@ -22938,10 +22981,10 @@ l40:
 	VPBROADCASTD 64(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      4224(SI)(R14*4), Y10
+	VMOVUPS      4224(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4256(SI)(R14*4), Y11
+	VMOVUPS      4256(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 20(R10), Y13
@@ -22950,10 +22993,10 @@ l40:
 	VPBROADCASTD 68(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      4352(SI)(R14*4), Y10
+	VMOVUPS      4352(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4384(SI)(R14*4), Y11
+	VMOVUPS      4384(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 24(R10), Y13
@@ -22962,10 +23005,10 @@ l40:
 	VPBROADCASTD 72(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      4480(SI)(R14*4), Y10
+	VMOVUPS      4480(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4512(SI)(R14*4), Y11
+	VMOVUPS      4512(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 28(R10), Y13
@@ -22974,19 +23017,19 @@ l40:
 	VPBROADCASTD 76(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      128(SI)(R14*4), Y12
+	VMOVUPS      128(DI)(R14*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
@@ -22998,19 +23041,19 @@ l40:
 	VMULPS       Y1, Y11, Y12
 	VFMSUB213PS  Y12, Y11, Y7
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      256(SI)(R14*4), Y13
+	VMOVUPS      256(DI)(R14*4), Y13
 	VPSRLD       $0x1a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x1c, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y13
+	VMOVUPS      288(DI)(R14*4), Y13
 	VPSRLD       $0x1a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
@@ -23039,10 +23082,10 @@ l40:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l32
-	ADDQ         $+4608, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+4608, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*8), R10
 	SUBQ         $0x08, R12
 	CMPQ         R12, $0x08
@@ -23063,16 +23106,17 @@ l29:
 	JL      l42
 
 l41:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x08
 	JL     l44
 
@@ -23084,75 +23128,75 @@ l45:
 	MOVQ       sums_base+0(FP), R15
 	LEAQ       (R15)(DX*4), R15
 	LEAQ       (R15)(R14*4), R15
-	VCVTPH2PS  (SI)(R14*2), Y2
-	VCVTPH2PS  64(SI)(R14*2), Y3
+	VCVTPH2PS  (DI)(R14*2), Y2
+	VCVTPH2PS  64(DI)(R14*2), Y3
 	VMULPS     constant8<>+0(SB), Y3, Y3
-	VCVTPH2PS  16(SI)(R14*2), Y4
-	VCVTPH2PS  80(SI)(R14*2), Y5
+	VCVTPH2PS  16(DI)(R14*2), Y4
+	VCVTPH2PS  80(DI)(R14*2), Y5
 	VMULPS     constant8<>+0(SB), Y5, Y5
 	VMOVUPS    (R15), Y6
 	VMOVUPS    32(R15), Y7
 	TESTQ      CX, CX
 	JE         l46
 	ADDQ       CX, R13
-	PREFETCHT1 3456(DI)(R13*1)
-	PREFETCHT1 2304(R8)(R13*1)
-	PREFETCHT1 1152(R9)(R13*1)
-	PREFETCHT1 4608(SI)(R13*1)
+	PREFETCHT1 3456(R8)(R13*1)
+	PREFETCHT1 2304(R9)(R13*1)
+	PREFETCHT1 1152(SI)(R13*1)
+	PREFETCHT1 4608(DI)(R13*1)
 	SUBQ       CX, R13
 
 l46:
-	PREFETCHT0   3456(DI)(R13*1)
-	PREFETCHT0   2304(R8)(R13*1)
-	PREFETCHT0   1152(R9)(R13*1)
-	PREFETCHT0   4608(SI)(R13*1)
+	PREFETCHT0   3456(R8)(R13*1)
+	PREFETCHT0   2304(R9)(R13*1)
+	PREFETCHT0   1152(SI)(R13*1)
+	PREFETCHT0   4608(DI)(R13*1)
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VANDPS       512(SI)(R14*4), Y0, Y10
-	VANDPS       544(SI)(R14*4), Y0, Y11
+	VANDPS       512(DI)(R14*4), Y0, Y10
+	VANDPS       544(DI)(R14*4), Y0, Y11
 	VPBROADCASTD (R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       640(SI)(R14*4), Y0, Y10
-	VANDPS       672(SI)(R14*4), Y0, Y11
+	VANDPS       640(DI)(R14*4), Y0, Y10
+	VANDPS       672(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 4(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       768(SI)(R14*4), Y0, Y10
-	VANDPS       800(SI)(R14*4), Y0, Y11
+	VANDPS       768(DI)(R14*4), Y0, Y10
+	VANDPS       800(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 8(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       896(SI)(R14*4), Y0, Y10
-	VANDPS       928(SI)(R14*4), Y0, Y11
+	VANDPS       896(DI)(R14*4), Y0, Y10
+	VANDPS       928(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 12(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       1024(SI)(R14*4), Y0, Y10
-	VANDPS       1056(SI)(R14*4), Y0, Y11
+	VANDPS       1024(DI)(R14*4), Y0, Y10
+	VANDPS       1056(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 16(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       1152(SI)(R14*4), Y0, Y10
-	VANDPS       1184(SI)(R14*4), Y0, Y11
+	VANDPS       1152(DI)(R14*4), Y0, Y10
+	VANDPS       1184(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 20(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       1280(SI)(R14*4), Y0, Y10
-	VANDPS       1312(SI)(R14*4), Y0, Y11
+	VANDPS       1280(DI)(R14*4), Y0, Y10
+	VANDPS       1312(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 24(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       1408(SI)(R14*4), Y0, Y10
-	VANDPS       1440(SI)(R14*4), Y0, Y11
+	VANDPS       1408(DI)(R14*4), Y0, Y10
+	VANDPS       1440(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 28(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      128(SI)(R14*4), Y10
+	VMOVUPS      128(DI)(R14*4), Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VMOVUPS      160(DI)(R14*4), Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
@@ -23160,11 +23204,11 @@ l46:
 	VFMSUB213PS  Y12, Y10, Y8
 	VMULPS       Y1, Y11, Y12
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      256(SI)(R14*4), Y10
+	VMOVUPS      256(DI)(R14*4), Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
-	VMOVUPS      288(SI)(R14*4), Y11
+	VMOVUPS      288(DI)(R14*4), Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y5, Y11, Y11
@@ -23178,97 +23222,97 @@ l46:
 	TESTQ        CX, CX
 	JE           l47
 	ADDQ         CX, R13
-	PREFETCHT1   3520(DI)(R13*1)
-	PREFETCHT1   2368(R8)(R13*1)
-	PREFETCHT1   1216(R9)(R13*1)
-	PREFETCHT1   4672(SI)(R13*1)
+	PREFETCHT1   3520(R8)(R13*1)
+	PREFETCHT1   2368(R9)(R13*1)
+	PREFETCHT1   1216(SI)(R13*1)
+	PREFETCHT1   4672(DI)(R13*1)
 	SUBQ         CX, R13
 
 l47:
-	PREFETCHT0   3520(DI)(R13*1)
-	PREFETCHT0   2368(R8)(R13*1)
-	PREFETCHT0   1216(R9)(R13*1)
-	PREFETCHT0   4672(SI)(R13*1)
+	PREFETCHT0   3520(R8)(R13*1)
+	PREFETCHT0   2368(R9)(R13*1)
+	PREFETCHT0   1216(SI)(R13*1)
+	PREFETCHT0   4672(DI)(R13*1)
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VMOVUPS      512(SI)(R14*4), Y10
+	VMOVUPS      512(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      544(SI)(R14*4), Y11
+	VMOVUPS      544(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD (R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      640(SI)(R14*4), Y10
+	VMOVUPS      640(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      672(SI)(R14*4), Y11
+	VMOVUPS      672(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 4(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      768(SI)(R14*4), Y10
+	VMOVUPS      768(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      800(SI)(R14*4), Y11
+	VMOVUPS      800(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 8(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      896(SI)(R14*4), Y10
+	VMOVUPS      896(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      928(SI)(R14*4), Y11
+	VMOVUPS      928(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 12(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      1024(SI)(R14*4), Y10
+	VMOVUPS      1024(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1056(SI)(R14*4), Y11
+	VMOVUPS      1056(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 16(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      1152(SI)(R14*4), Y10
+	VMOVUPS      1152(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1184(SI)(R14*4), Y11
+	VMOVUPS      1184(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 20(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      1280(SI)(R14*4), Y10
+	VMOVUPS      1280(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1312(SI)(R14*4), Y11
+	VMOVUPS      1312(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 24(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      1408(SI)(R14*4), Y10
+	VMOVUPS      1408(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1440(SI)(R14*4), Y11
+	VMOVUPS      1440(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 28(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      128(SI)(R14*4), Y10
+	VMOVUPS      128(DI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VMOVUPS      160(DI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
@@ -23277,12 +23321,12 @@ l47:
 	VFMSUB213PS  Y12, Y10, Y8
 	VMULPS       Y1, Y11, Y12
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      256(SI)(R14*4), Y10
+	VMOVUPS      256(DI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
-	VMOVUPS      288(SI)(R14*4), Y11
+	VMOVUPS      288(DI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
@@ -23297,65 +23341,65 @@ l47:
 	TESTQ        CX, CX
 	JE           l48
 	ADDQ         CX, R13
-	PREFETCHT1   3584(DI)(R13*1)
-	PREFETCHT1   2432(R8)(R13*1)
-	PREFETCHT1   1280(R9)(R13*1)
-	PREFETCHT1   4736(SI)(R13*1)
+	PREFETCHT1   3584(R8)(R13*1)
+	PREFETCHT1   2432(R9)(R13*1)
+	PREFETCHT1   1280(SI)(R13*1)
+	PREFETCHT1   4736(DI)(R13*1)
 	SUBQ         CX, R13
 
 l48:
-	PREFETCHT0   3584(DI)(R13*1)
-	PREFETCHT0   2432(R8)(R13*1)
-	PREFETCHT0   1280(R9)(R13*1)
-	PREFETCHT0   4736(SI)(R13*1)
+	PREFETCHT0   3584(R8)(R13*1)
+	PREFETCHT0   2432(R9)(R13*1)
+	PREFETCHT0   1280(SI)(R13*1)
+	PREFETCHT0   4736(DI)(R13*1)
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VANDPS       1536(SI)(R14*4), Y0, Y10
-	VANDPS       1568(SI)(R14*4), Y0, Y11
+	VANDPS       1536(DI)(R14*4), Y0, Y10
+	VANDPS       1568(DI)(R14*4), Y0, Y11
 	VPBROADCASTD (R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       1664(SI)(R14*4), Y0, Y10
-	VANDPS       1696(SI)(R14*4), Y0, Y11
+	VANDPS       1664(DI)(R14*4), Y0, Y10
+	VANDPS       1696(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 4(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       1792(SI)(R14*4), Y0, Y10
-	VANDPS       1824(SI)(R14*4), Y0, Y11
+	VANDPS       1792(DI)(R14*4), Y0, Y10
+	VANDPS       1824(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 8(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       1920(SI)(R14*4), Y0, Y10
-	VANDPS       1952(SI)(R14*4), Y0, Y11
+	VANDPS       1920(DI)(R14*4), Y0, Y10
+	VANDPS       1952(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 12(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       2048(SI)(R14*4), Y0, Y10
-	VANDPS       2080(SI)(R14*4), Y0, Y11
+	VANDPS       2048(DI)(R14*4), Y0, Y10
+	VANDPS       2080(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 16(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       2176(SI)(R14*4), Y0, Y10
-	VANDPS       2208(SI)(R14*4), Y0, Y11
+	VANDPS       2176(DI)(R14*4), Y0, Y10
+	VANDPS       2208(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 20(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       2304(SI)(R14*4), Y0, Y10
-	VANDPS       2336(SI)(R14*4), Y0, Y11
+	VANDPS       2304(DI)(R14*4), Y0, Y10
+	VANDPS       2336(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 24(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       2432(SI)(R14*4), Y0, Y10
-	VANDPS       2464(SI)(R14*4), Y0, Y11
+	VANDPS       2432(DI)(R14*4), Y0, Y10
+	VANDPS       2464(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 28(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      128(SI)(R14*4), Y10
+	VMOVUPS      128(DI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VMOVUPS      160(DI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
@@ -23364,12 +23408,12 @@ l48:
 	VFMSUB213PS  Y12, Y10, Y8
 	VMULPS       Y1, Y11, Y12
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      256(SI)(R14*4), Y10
+	VMOVUPS      256(DI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
-	VMOVUPS      288(SI)(R14*4), Y11
+	VMOVUPS      288(DI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
@@ -23384,97 +23428,97 @@ l48:
 	TESTQ        CX, CX
 	JE           l49
 	ADDQ         CX, R13
-	PREFETCHT1   3648(DI)(R13*1)
-	PREFETCHT1   2496(R8)(R13*1)
-	PREFETCHT1   1344(R9)(R13*1)
-	PREFETCHT1   4800(SI)(R13*1)
+	PREFETCHT1   3648(R8)(R13*1)
+	PREFETCHT1   2496(R9)(R13*1)
+	PREFETCHT1   1344(SI)(R13*1)
+	PREFETCHT1   4800(DI)(R13*1)
 	SUBQ         CX, R13
 
 l49:
-	PREFETCHT0   3648(DI)(R13*1)
-	PREFETCHT0   2496(R8)(R13*1)
-	PREFETCHT0   1344(R9)(R13*1)
-	PREFETCHT0   4800(SI)(R13*1)
+	PREFETCHT0   3648(R8)(R13*1)
+	PREFETCHT0   2496(R9)(R13*1)
+	PREFETCHT0   1344(SI)(R13*1)
+	PREFETCHT0   4800(DI)(R13*1)
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VMOVUPS      1536(SI)(R14*4), Y10
+	VMOVUPS      1536(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1568(SI)(R14*4), Y11
+	VMOVUPS      1568(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD (R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      1664(SI)(R14*4), Y10
+	VMOVUPS      1664(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1696(SI)(R14*4), Y11
+	VMOVUPS      1696(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 4(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      1792(SI)(R14*4), Y10
+	VMOVUPS      1792(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1824(SI)(R14*4), Y11
+	VMOVUPS      1824(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 8(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      1920(SI)(R14*4), Y10
+	VMOVUPS      1920(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1952(SI)(R14*4), Y11
+	VMOVUPS      1952(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 12(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      2048(SI)(R14*4), Y10
+	VMOVUPS      2048(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2080(SI)(R14*4), Y11
+	VMOVUPS      2080(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 16(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      2176(SI)(R14*4), Y10
+	VMOVUPS      2176(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2208(SI)(R14*4), Y11
+	VMOVUPS      2208(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 20(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      2304(SI)(R14*4), Y10
+	VMOVUPS      2304(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2336(SI)(R14*4), Y11
+	VMOVUPS      2336(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 24(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      2432(SI)(R14*4), Y10
+	VMOVUPS      2432(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2464(SI)(R14*4), Y11
+	VMOVUPS      2464(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 28(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      128(SI)(R14*4), Y10
+	VMOVUPS      128(DI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VMOVUPS      160(DI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
@@ -23483,12 +23527,12 @@ l49:
 	VFMSUB213PS  Y12, Y10, Y8
 	VMULPS       Y1, Y11, Y12
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      256(SI)(R14*4), Y10
+	VMOVUPS      256(DI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
-	VMOVUPS      288(SI)(R14*4), Y11
+	VMOVUPS      288(DI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
@@ -23503,70 +23547,70 @@ l49:
 	TESTQ        CX, CX
 	JE           l50
 	ADDQ         CX, R13
-	PREFETCHT1   3712(DI)(R13*1)
-	PREFETCHT1   2560(R8)(R13*1)
-	PREFETCHT1   1408(R9)(R13*1)
-	PREFETCHT1   4864(SI)(R13*1)
+	PREFETCHT1   3712(R8)(R13*1)
+	PREFETCHT1   2560(R9)(R13*1)
+	PREFETCHT1   1408(SI)(R13*1)
+	PREFETCHT1   4864(DI)(R13*1)
 	SUBQ         CX, R13
 
 l50:
-	PREFETCHT0   3712(DI)(R13*1)
-	PREFETCHT0   2560(R8)(R13*1)
-	PREFETCHT0   1408(R9)(R13*1)
-	PREFETCHT0   4864(SI)(R13*1)
+	PREFETCHT0   3712(R8)(R13*1)
+	PREFETCHT0   2560(R9)(R13*1)
+	PREFETCHT0   1408(SI)(R13*1)
+	PREFETCHT0   4864(DI)(R13*1)
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VANDPS       2560(SI)(R14*4), Y0, Y10
-	VANDPS       2592(SI)(R14*4), Y0, Y11
+	VANDPS       2560(DI)(R14*4), Y0, Y10
+	VANDPS       2592(DI)(R14*4), Y0, Y11
 	VPBROADCASTD (R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       2688(SI)(R14*4), Y0, Y10
-	VANDPS       2720(SI)(R14*4), Y0, Y11
+	VANDPS       2688(DI)(R14*4), Y0, Y10
+	VANDPS       2720(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 4(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       2816(SI)(R14*4), Y0, Y10
-	VANDPS       2848(SI)(R14*4), Y0, Y11
+	VANDPS       2816(DI)(R14*4), Y0, Y10
+	VANDPS       2848(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 8(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       2944(SI)(R14*4), Y0, Y10
-	VANDPS       2976(SI)(R14*4), Y0, Y11
+	VANDPS       2944(DI)(R14*4), Y0, Y10
+	VANDPS       2976(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 12(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       3072(SI)(R14*4), Y0, Y10
-	VANDPS       3104(SI)(R14*4), Y0, Y11
+	VANDPS       3072(DI)(R14*4), Y0, Y10
+	VANDPS       3104(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 16(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       3200(SI)(R14*4), Y0, Y10
-	VANDPS       3232(SI)(R14*4), Y0, Y11
+	VANDPS       3200(DI)(R14*4), Y0, Y10
+	VANDPS       3232(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 20(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       3328(SI)(R14*4), Y0, Y10
-	VANDPS       3360(SI)(R14*4), Y0, Y11
+	VANDPS       3328(DI)(R14*4), Y0, Y10
+	VANDPS       3360(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 24(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       3456(SI)(R14*4), Y0, Y10
-	VANDPS       3488(SI)(R14*4), Y0, Y11
+	VANDPS       3456(DI)(R14*4), Y0, Y10
+	VANDPS       3488(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 28(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      128(SI)(R14*4), Y12
+	VMOVUPS      128(DI)(R14*4), Y12
 	VPSRLD       $0x02, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VPSRLD       $0x02, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
@@ -23576,19 +23620,19 @@ l50:
 	VFMSUB213PS  Y12, Y10, Y8
 	VMULPS       Y1, Y11, Y12
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      256(SI)(R14*4), Y13
+	VMOVUPS      256(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y13
+	VMOVUPS      288(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
@@ -23604,104 +23648,104 @@ l50:
 	TESTQ        CX, CX
 	JE           l51
 	ADDQ         CX, R13
-	PREFETCHT1   3776(DI)(R13*1)
-	PREFETCHT1   2624(R8)(R13*1)
-	PREFETCHT1   1472(R9)(R13*1)
-	PREFETCHT1   4928(SI)(R13*1)
+	PREFETCHT1   3776(R8)(R13*1)
+	PREFETCHT1   2624(R9)(R13*1)
+	PREFETCHT1   1472(SI)(R13*1)
+	PREFETCHT1   4928(DI)(R13*1)
 	SUBQ         CX, R13
 
 l51:
-	PREFETCHT0   3776(DI)(R13*1)
-	PREFETCHT0   2624(R8)(R13*1)
-	PREFETCHT0   1472(R9)(R13*1)
-	PREFETCHT0   4928(SI)(R13*1)
+	PREFETCHT0   3776(R8)(R13*1)
+	PREFETCHT0   2624(R9)(R13*1)
+	PREFETCHT0   1472(SI)(R13*1)
+	PREFETCHT0   4928(DI)(R13*1)
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VMOVUPS      2560(SI)(R14*4), Y10
+	VMOVUPS      2560(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2592(SI)(R14*4), Y11
+	VMOVUPS      2592(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD (R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      2688(SI)(R14*4), Y10
+	VMOVUPS      2688(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2720(SI)(R14*4), Y11
+	VMOVUPS      2720(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 4(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      2816(SI)(R14*4), Y10
+	VMOVUPS      2816(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2848(SI)(R14*4), Y11
+	VMOVUPS      2848(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 8(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      2944(SI)(R14*4), Y10
+	VMOVUPS      2944(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      2976(SI)(R14*4), Y11
+	VMOVUPS      2976(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 12(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      3072(SI)(R14*4), Y10
+	VMOVUPS      3072(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      3104(SI)(R14*4), Y11
+	VMOVUPS      3104(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 16(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      3200(SI)(R14*4), Y10
+	VMOVUPS      3200(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      3232(SI)(R14*4), Y11
+	VMOVUPS      3232(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 20(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      3328(SI)(R14*4), Y10
+	VMOVUPS      3328(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      3360(SI)(R14*4), Y11
+	VMOVUPS      3360(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 24(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      3456(SI)(R14*4), Y10
+	VMOVUPS      3456(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      3488(SI)(R14*4), Y11
+	VMOVUPS      3488(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 28(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      128(SI)(R14*4), Y12
+	VMOVUPS      128(DI)(R14*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
@@ -23711,19 +23755,19 @@ l51:
 	VFMSUB213PS  Y12, Y10, Y8
 	VMULPS       Y1, Y11, Y12
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      256(SI)(R14*4), Y13
+	VMOVUPS      256(DI)(R14*4), Y13
 	VPSRLD       $0x0a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x0c, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y13
+	VMOVUPS      288(DI)(R14*4), Y13
 	VPSRLD       $0x0a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
@@ -23739,72 +23783,72 @@ l51:
 	TESTQ        CX, CX
 	JE           l52
 	ADDQ         CX, R13
-	PREFETCHT1   3840(DI)(R13*1)
-	PREFETCHT1   2688(R8)(R13*1)
-	PREFETCHT1   1536(R9)(R13*1)
-	PREFETCHT1   4992(SI)(R13*1)
+	PREFETCHT1   3840(R8)(R13*1)
+	PREFETCHT1   2688(R9)(R13*1)
+	PREFETCHT1   1536(SI)(R13*1)
+	PREFETCHT1   4992(DI)(R13*1)
 	SUBQ         CX, R13
 
 l52:
-	PREFETCHT0   3840(DI)(R13*1)
-	PREFETCHT0   2688(R8)(R13*1)
-	PREFETCHT0   1536(R9)(R13*1)
-	PREFETCHT0   4992(SI)(R13*1)
+	PREFETCHT0   3840(R8)(R13*1)
+	PREFETCHT0   2688(R9)(R13*1)
+	PREFETCHT0   1536(SI)(R13*1)
+	PREFETCHT0   4992(DI)(R13*1)
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VANDPS       3584(SI)(R14*4), Y0, Y10
-	VANDPS       3616(SI)(R14*4), Y0, Y11
+	VANDPS       3584(DI)(R14*4), Y0, Y10
+	VANDPS       3616(DI)(R14*4), Y0, Y11
 	VPBROADCASTD (R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       3712(SI)(R14*4), Y0, Y10
-	VANDPS       3744(SI)(R14*4), Y0, Y11
+	VANDPS       3712(DI)(R14*4), Y0, Y10
+	VANDPS       3744(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 4(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       3840(SI)(R14*4), Y0, Y10
-	VANDPS       3872(SI)(R14*4), Y0, Y11
+	VANDPS       3840(DI)(R14*4), Y0, Y10
+	VANDPS       3872(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 8(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       3968(SI)(R14*4), Y0, Y10
-	VANDPS       4000(SI)(R14*4), Y0, Y11
+	VANDPS       3968(DI)(R14*4), Y0, Y10
+	VANDPS       4000(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 12(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       4096(SI)(R14*4), Y0, Y10
-	VANDPS       4128(SI)(R14*4), Y0, Y11
+	VANDPS       4096(DI)(R14*4), Y0, Y10
+	VANDPS       4128(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 16(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       4224(SI)(R14*4), Y0, Y10
-	VANDPS       4256(SI)(R14*4), Y0, Y11
+	VANDPS       4224(DI)(R14*4), Y0, Y10
+	VANDPS       4256(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 20(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       4352(SI)(R14*4), Y0, Y10
-	VANDPS       4384(SI)(R14*4), Y0, Y11
+	VANDPS       4352(DI)(R14*4), Y0, Y10
+	VANDPS       4384(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 24(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VANDPS       4480(SI)(R14*4), Y0, Y10
-	VANDPS       4512(SI)(R14*4), Y0, Y11
+	VANDPS       4480(DI)(R14*4), Y0, Y10
+	VANDPS       4512(DI)(R14*4), Y0, Y11
 	VPBROADCASTD 28(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      128(SI)(R14*4), Y12
+	VMOVUPS      128(DI)(R14*4), Y12
 	VPSRLD       $0x12, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VPSRLD       $0x12, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
@@ -23814,19 +23858,19 @@ l52:
 	VFMSUB213PS  Y12, Y10, Y8
 	VMULPS       Y1, Y11, Y12
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VPSRLD       $0x14, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      256(SI)(R14*4), Y13
+	VMOVUPS      256(DI)(R14*4), Y13
 	VPSRLD       $0x12, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x14, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y13
+	VMOVUPS      288(DI)(R14*4), Y13
 	VPSRLD       $0x12, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
@@ -23842,112 +23886,112 @@ l52:
 	TESTQ        CX, CX
 	JE           l53
 	ADDQ         CX, R13
-	PREFETCHT1   3904(DI)(R13*1)
-	PREFETCHT1   2752(R8)(R13*1)
-	PREFETCHT1   1600(R9)(R13*1)
-	PREFETCHT1   5056(SI)(R13*1)
-	PREFETCHT1   3968(DI)(R13*1)
-	PREFETCHT1   2816(R8)(R13*1)
-	PREFETCHT1   1664(R9)(R13*1)
-	PREFETCHT1   5120(SI)(R13*1)
+	PREFETCHT1   3904(R8)(R13*1)
+	PREFETCHT1   2752(R9)(R13*1)
+	PREFETCHT1   1600(SI)(R13*1)
+	PREFETCHT1   5056(DI)(R13*1)
+	PREFETCHT1   3968(R8)(R13*1)
+	PREFETCHT1   2816(R9)(R13*1)
+	PREFETCHT1   1664(SI)(R13*1)
+	PREFETCHT1   5120(DI)(R13*1)
 	SUBQ         CX, R13
 
 l53:
-	PREFETCHT0   3904(DI)(R13*1)
-	PREFETCHT0   2752(R8)(R13*1)
-	PREFETCHT0   1600(R9)(R13*1)
-	PREFETCHT0   5056(SI)(R13*1)
-	PREFETCHT0   3968(DI)(R13*1)
-	PREFETCHT0   2816(R8)(R13*1)
-	PREFETCHT0   1664(R9)(R13*1)
-	PREFETCHT0   5120(SI)(R13*1)
+	PREFETCHT0   3904(R8)(R13*1)
+	PREFETCHT0   2752(R9)(R13*1)
+	PREFETCHT0   1600(SI)(R13*1)
+	PREFETCHT0   5056(DI)(R13*1)
+	PREFETCHT0   3968(R8)(R13*1)
+	PREFETCHT0   2816(R9)(R13*1)
+	PREFETCHT0   1664(SI)(R13*1)
+	PREFETCHT0   5120(DI)(R13*1)
 	VMOVUPS      Y1, Y8
 	VMOVUPS      Y1, Y9
-	VMOVUPS      3584(SI)(R14*4), Y10
+	VMOVUPS      3584(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      3616(SI)(R14*4), Y11
+	VMOVUPS      3616(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD (R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      3712(SI)(R14*4), Y10
+	VMOVUPS      3712(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      3744(SI)(R14*4), Y11
+	VMOVUPS      3744(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 4(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      3840(SI)(R14*4), Y10
+	VMOVUPS      3840(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      3872(SI)(R14*4), Y11
+	VMOVUPS      3872(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 8(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      3968(SI)(R14*4), Y10
+	VMOVUPS      3968(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4000(SI)(R14*4), Y11
+	VMOVUPS      4000(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 12(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      4096(SI)(R14*4), Y10
+	VMOVUPS      4096(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4128(SI)(R14*4), Y11
+	VMOVUPS      4128(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 16(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      4224(SI)(R14*4), Y10
+	VMOVUPS      4224(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4256(SI)(R14*4), Y11
+	VMOVUPS      4256(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 20(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      4352(SI)(R14*4), Y10
+	VMOVUPS      4352(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4384(SI)(R14*4), Y11
+	VMOVUPS      4384(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 24(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      4480(SI)(R14*4), Y10
+	VMOVUPS      4480(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4512(SI)(R14*4), Y11
+	VMOVUPS      4512(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
 	VPBROADCASTD 28(R10), Y13
 	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
 	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      128(SI)(R14*4), Y12
+	VMOVUPS      128(DI)(R14*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y2, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y11, Y11
@@ -23957,19 +24001,19 @@ l53:
 	VFMSUB213PS  Y12, Y10, Y8
 	VMULPS       Y1, Y11, Y12
 	VFMSUB213PS  Y12, Y11, Y9
-	VMOVUPS      384(SI)(R14*4), Y10
+	VMOVUPS      384(DI)(R14*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      256(SI)(R14*4), Y13
+	VMOVUPS      256(DI)(R14*4), Y13
 	VPSRLD       $0x1a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y3, Y10, Y10
-	VMOVUPS      416(SI)(R14*4), Y11
+	VMOVUPS      416(DI)(R14*4), Y11
 	VPSRLD       $0x1c, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y13
+	VMOVUPS      288(DI)(R14*4), Y13
 	VPSRLD       $0x1a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
@@ -23990,10 +24034,10 @@ l53:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l45
-	ADDQ         $+4608, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+4608, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*8), R10
 	SUBQ         $0x08, R12
 	CMPQ         R12, $0x08
@@ -24009,18 +24053,18 @@ l42:
 	VZEROUPPER
 	RET
 
-// func directQ5KAVXVNNI(sums []float32, streams [4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
+// func directQ5KAVXVNNI(sums []float32, streams *[4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
 // Requires: AVX, AVX2, AVXVNNI, F16C, FMA3, MMX+
-TEXT ·directQ5KAVXVNNI(SB), NOSPLIT, $0-184
+TEXT ·directQ5KAVXVNNI(SB), NOSPLIT, $0-96
 	VMOVUPS constant0<>+0(SB), Y0
 	VMOVUPS constant3<>+0(SB), Y1
-	MOVQ    near+168(FP), AX
+	MOVQ    near+80(FP), AX
 	CMPQ    AX, $0x00000000
 	JGE     l1
 	MOVQ    $0x00000000, AX
 
 l1:
-	MOVQ    far+176(FP), CX
+	MOVQ    far+88(FP), CX
 	VMOVUPS constant1<>+0(SB), Y2
 	XORQ    DX, DX
 	VMOVUPS constant0<>+0(SB), Y0
@@ -24032,16 +24076,17 @@ l1:
 	JL      l3
 
 l2:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x08
 	JL     l5
 
@@ -24056,17 +24101,17 @@ l6:
 	TESTQ      CX, CX
 	JE         l7
 	ADDQ       CX, R13
-	PREFETCHT1 4224(DI)(R13*1)
-	PREFETCHT1 2816(R8)(R13*1)
-	PREFETCHT1 1408(R9)(R13*1)
-	PREFETCHT1 5632(SI)(R13*1)
+	PREFETCHT1 4224(R8)(R13*1)
+	PREFETCHT1 2816(R9)(R13*1)
+	PREFETCHT1 1408(SI)(R13*1)
+	PREFETCHT1 5632(DI)(R13*1)
 	SUBQ       CX, R13
 
 l7:
-	PREFETCHT0   4224(DI)(R13*1)
-	PREFETCHT0   2816(R8)(R13*1)
-	PREFETCHT0   1408(R9)(R13*1)
-	PREFETCHT0   5632(SI)(R13*1)
+	PREFETCHT0   4224(R8)(R13*1)
+	PREFETCHT0   2816(R9)(R13*1)
+	PREFETCHT0   1408(SI)(R13*1)
+	PREFETCHT0   5632(DI)(R13*1)
 	VMOVUPS      Y2, Y3
 	VMOVUPS      Y2, Y4
 	VMOVUPS      Y2, Y5
@@ -24075,13 +24120,13 @@ l7:
 	VMOVUPS      Y2, Y8
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VANDPS       1536(SI)(R14*4), Y0, Y11
-	VMOVUPS      512(SI)(R14*4), Y13
+	VANDPS       1536(DI)(R14*4), Y0, Y11
+	VMOVUPS      512(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       1568(SI)(R14*4), Y0, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VANDPS       1568(DI)(R14*4), Y0, Y12
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24097,13 +24142,13 @@ l7:
 	VPBROADCASTD 144(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       1664(SI)(R14*4), Y0, Y11
-	VMOVUPS      640(SI)(R14*4), Y13
+	VANDPS       1664(DI)(R14*4), Y0, Y11
+	VMOVUPS      640(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       1696(SI)(R14*4), Y0, Y12
-	VMOVUPS      672(SI)(R14*4), Y13
+	VANDPS       1696(DI)(R14*4), Y0, Y12
+	VMOVUPS      672(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24119,13 +24164,13 @@ l7:
 	VPBROADCASTD 148(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       1792(SI)(R14*4), Y0, Y11
-	VMOVUPS      768(SI)(R14*4), Y13
+	VANDPS       1792(DI)(R14*4), Y0, Y11
+	VMOVUPS      768(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       1824(SI)(R14*4), Y0, Y12
-	VMOVUPS      800(SI)(R14*4), Y13
+	VANDPS       1824(DI)(R14*4), Y0, Y12
+	VMOVUPS      800(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24141,13 +24186,13 @@ l7:
 	VPBROADCASTD 152(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       1920(SI)(R14*4), Y0, Y11
-	VMOVUPS      896(SI)(R14*4), Y13
+	VANDPS       1920(DI)(R14*4), Y0, Y11
+	VMOVUPS      896(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       1952(SI)(R14*4), Y0, Y12
-	VMOVUPS      928(SI)(R14*4), Y13
+	VANDPS       1952(DI)(R14*4), Y0, Y12
+	VMOVUPS      928(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24163,13 +24208,13 @@ l7:
 	VPBROADCASTD 156(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2048(SI)(R14*4), Y0, Y11
-	VMOVUPS      1024(SI)(R14*4), Y13
+	VANDPS       2048(DI)(R14*4), Y0, Y11
+	VMOVUPS      1024(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2080(SI)(R14*4), Y0, Y12
-	VMOVUPS      1056(SI)(R14*4), Y13
+	VANDPS       2080(DI)(R14*4), Y0, Y12
+	VMOVUPS      1056(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24185,13 +24230,13 @@ l7:
 	VPBROADCASTD 160(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2176(SI)(R14*4), Y0, Y11
-	VMOVUPS      1152(SI)(R14*4), Y13
+	VANDPS       2176(DI)(R14*4), Y0, Y11
+	VMOVUPS      1152(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2208(SI)(R14*4), Y0, Y12
-	VMOVUPS      1184(SI)(R14*4), Y13
+	VANDPS       2208(DI)(R14*4), Y0, Y12
+	VMOVUPS      1184(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24207,13 +24252,13 @@ l7:
 	VPBROADCASTD 164(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2304(SI)(R14*4), Y0, Y11
-	VMOVUPS      1280(SI)(R14*4), Y13
+	VANDPS       2304(DI)(R14*4), Y0, Y11
+	VMOVUPS      1280(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2336(SI)(R14*4), Y0, Y12
-	VMOVUPS      1312(SI)(R14*4), Y13
+	VANDPS       2336(DI)(R14*4), Y0, Y12
+	VMOVUPS      1312(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24229,13 +24274,13 @@ l7:
 	VPBROADCASTD 168(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2432(SI)(R14*4), Y0, Y11
-	VMOVUPS      1408(SI)(R14*4), Y13
+	VANDPS       2432(DI)(R14*4), Y0, Y11
+	VMOVUPS      1408(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2464(SI)(R14*4), Y0, Y12
-	VMOVUPS      1440(SI)(R14*4), Y13
+	VANDPS       2464(DI)(R14*4), Y0, Y12
+	VMOVUPS      1440(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24251,15 +24296,15 @@ l7:
 	VPBROADCASTD 172(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      128(SI)(R14*4), Y11
+	VMOVUPS      128(DI)(R14*4), Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    (SI)(R14*2), Y13
+	VCVTPH2PS    (DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    16(SI)(R14*2), Y13
+	VCVTPH2PS    16(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -24271,16 +24316,16 @@ l7:
 	VFMSUB213PS  Y13, Y12, Y6
 	VFMSUB213PS  Y13, Y12, Y8
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      256(SI)(R14*4), Y11
+	VMOVUPS      256(DI)(R14*4), Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    64(SI)(R14*2), Y14
+	VCVTPH2PS    64(DI)(R14*2), Y14
 	VMULPS       constant8<>+0(SB), Y14, Y14
 	VMULPS       Y14, Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y12
+	VMOVUPS      288(DI)(R14*4), Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    80(SI)(R14*2), Y14
+	VCVTPH2PS    80(DI)(R14*2), Y14
 	VMULPS       constant8<>+0(SB), Y14, Y14
 	VMULPS       Y14, Y12, Y12
 	VBROADCASTSS 36(R10), Y13
@@ -24319,17 +24364,17 @@ l7:
 	TESTQ        CX, CX
 	JE           l8
 	ADDQ         CX, R13
-	PREFETCHT1   4288(DI)(R13*1)
-	PREFETCHT1   2880(R8)(R13*1)
-	PREFETCHT1   1472(R9)(R13*1)
-	PREFETCHT1   5696(SI)(R13*1)
+	PREFETCHT1   4288(R8)(R13*1)
+	PREFETCHT1   2880(R9)(R13*1)
+	PREFETCHT1   1472(SI)(R13*1)
+	PREFETCHT1   5696(DI)(R13*1)
 	SUBQ         CX, R13
 
 l8:
-	PREFETCHT0   4288(DI)(R13*1)
-	PREFETCHT0   2880(R8)(R13*1)
-	PREFETCHT0   1472(R9)(R13*1)
-	PREFETCHT0   5696(SI)(R13*1)
+	PREFETCHT0   4288(R8)(R13*1)
+	PREFETCHT0   2880(R9)(R13*1)
+	PREFETCHT0   1472(SI)(R13*1)
+	PREFETCHT0   5696(DI)(R13*1)
 	VMOVUPS      Y2, Y3
 	VMOVUPS      Y2, Y4
 	VMOVUPS      Y2, Y5
@@ -24338,17 +24383,17 @@ l8:
 	VMOVUPS      Y2, Y8
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VMOVUPS      1536(SI)(R14*4), Y11
+	VMOVUPS      1536(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      512(SI)(R14*4), Y13
+	VMOVUPS      512(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      1568(SI)(R14*4), Y12
+	VMOVUPS      1568(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24364,17 +24409,17 @@ l8:
 	VPBROADCASTD 144(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      1664(SI)(R14*4), Y11
+	VMOVUPS      1664(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      640(SI)(R14*4), Y13
+	VMOVUPS      640(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      1696(SI)(R14*4), Y12
+	VMOVUPS      1696(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      672(SI)(R14*4), Y13
+	VMOVUPS      672(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24390,17 +24435,17 @@ l8:
 	VPBROADCASTD 148(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      1792(SI)(R14*4), Y11
+	VMOVUPS      1792(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      768(SI)(R14*4), Y13
+	VMOVUPS      768(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      1824(SI)(R14*4), Y12
+	VMOVUPS      1824(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      800(SI)(R14*4), Y13
+	VMOVUPS      800(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24416,17 +24461,17 @@ l8:
 	VPBROADCASTD 152(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      1920(SI)(R14*4), Y11
+	VMOVUPS      1920(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      896(SI)(R14*4), Y13
+	VMOVUPS      896(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      1952(SI)(R14*4), Y12
+	VMOVUPS      1952(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      928(SI)(R14*4), Y13
+	VMOVUPS      928(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24442,17 +24487,17 @@ l8:
 	VPBROADCASTD 156(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2048(SI)(R14*4), Y11
+	VMOVUPS      2048(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1024(SI)(R14*4), Y13
+	VMOVUPS      1024(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2080(SI)(R14*4), Y12
+	VMOVUPS      2080(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1056(SI)(R14*4), Y13
+	VMOVUPS      1056(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24468,17 +24513,17 @@ l8:
 	VPBROADCASTD 160(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2176(SI)(R14*4), Y11
+	VMOVUPS      2176(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1152(SI)(R14*4), Y13
+	VMOVUPS      1152(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2208(SI)(R14*4), Y12
+	VMOVUPS      2208(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1184(SI)(R14*4), Y13
+	VMOVUPS      1184(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24494,17 +24539,17 @@ l8:
 	VPBROADCASTD 164(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2304(SI)(R14*4), Y11
+	VMOVUPS      2304(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1280(SI)(R14*4), Y13
+	VMOVUPS      1280(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2336(SI)(R14*4), Y12
+	VMOVUPS      2336(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1312(SI)(R14*4), Y13
+	VMOVUPS      1312(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24520,17 +24565,17 @@ l8:
 	VPBROADCASTD 168(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2432(SI)(R14*4), Y11
+	VMOVUPS      2432(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1408(SI)(R14*4), Y13
+	VMOVUPS      1408(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2464(SI)(R14*4), Y12
+	VMOVUPS      2464(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1440(SI)(R14*4), Y13
+	VMOVUPS      1440(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24546,17 +24591,17 @@ l8:
 	VPBROADCASTD 172(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      128(SI)(R14*4), Y11
+	VMOVUPS      128(DI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    (SI)(R14*2), Y13
+	VCVTPH2PS    (DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VPSRLD       $0x08, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    16(SI)(R14*2), Y13
+	VCVTPH2PS    16(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -24568,18 +24613,18 @@ l8:
 	VFMSUB213PS  Y13, Y12, Y6
 	VFMSUB213PS  Y13, Y12, Y8
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      256(SI)(R14*4), Y11
+	VMOVUPS      256(DI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    64(SI)(R14*2), Y14
+	VCVTPH2PS    64(DI)(R14*2), Y14
 	VMULPS       constant8<>+0(SB), Y14, Y14
 	VMULPS       Y14, Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y12
+	VMOVUPS      288(DI)(R14*4), Y12
 	VPSRLD       $0x08, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    80(SI)(R14*2), Y14
+	VCVTPH2PS    80(DI)(R14*2), Y14
 	VMULPS       constant8<>+0(SB), Y14, Y14
 	VMULPS       Y14, Y12, Y12
 	VBROADCASTSS 36(R10), Y13
@@ -24618,25 +24663,25 @@ l8:
 	TESTQ        CX, CX
 	JE           l9
 	ADDQ         CX, R13
-	PREFETCHT1   4352(DI)(R13*1)
-	PREFETCHT1   2944(R8)(R13*1)
-	PREFETCHT1   1536(R9)(R13*1)
-	PREFETCHT1   5760(SI)(R13*1)
-	PREFETCHT1   4416(DI)(R13*1)
-	PREFETCHT1   3008(R8)(R13*1)
-	PREFETCHT1   1600(R9)(R13*1)
-	PREFETCHT1   5824(SI)(R13*1)
+	PREFETCHT1   4352(R8)(R13*1)
+	PREFETCHT1   2944(R9)(R13*1)
+	PREFETCHT1   1536(SI)(R13*1)
+	PREFETCHT1   5760(DI)(R13*1)
+	PREFETCHT1   4416(R8)(R13*1)
+	PREFETCHT1   3008(R9)(R13*1)
+	PREFETCHT1   1600(SI)(R13*1)
+	PREFETCHT1   5824(DI)(R13*1)
 	SUBQ         CX, R13
 
 l9:
-	PREFETCHT0   4352(DI)(R13*1)
-	PREFETCHT0   2944(R8)(R13*1)
-	PREFETCHT0   1536(R9)(R13*1)
-	PREFETCHT0   5760(SI)(R13*1)
-	PREFETCHT0   4416(DI)(R13*1)
-	PREFETCHT0   3008(R8)(R13*1)
-	PREFETCHT0   1600(R9)(R13*1)
-	PREFETCHT0   5824(SI)(R13*1)
+	PREFETCHT0   4352(R8)(R13*1)
+	PREFETCHT0   2944(R9)(R13*1)
+	PREFETCHT0   1536(SI)(R13*1)
+	PREFETCHT0   5760(DI)(R13*1)
+	PREFETCHT0   4416(R8)(R13*1)
+	PREFETCHT0   3008(R9)(R13*1)
+	PREFETCHT0   1600(SI)(R13*1)
+	PREFETCHT0   5824(DI)(R13*1)
 	VMOVUPS      Y2, Y3
 	VMOVUPS      Y2, Y4
 	VMOVUPS      Y2, Y5
@@ -24645,13 +24690,13 @@ l9:
 	VMOVUPS      Y2, Y8
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VANDPS       2560(SI)(R14*4), Y0, Y11
-	VMOVUPS      512(SI)(R14*4), Y13
+	VANDPS       2560(DI)(R14*4), Y0, Y11
+	VMOVUPS      512(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2592(SI)(R14*4), Y0, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VANDPS       2592(DI)(R14*4), Y0, Y12
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24667,13 +24712,13 @@ l9:
 	VPBROADCASTD 144(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2688(SI)(R14*4), Y0, Y11
-	VMOVUPS      640(SI)(R14*4), Y13
+	VANDPS       2688(DI)(R14*4), Y0, Y11
+	VMOVUPS      640(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2720(SI)(R14*4), Y0, Y12
-	VMOVUPS      672(SI)(R14*4), Y13
+	VANDPS       2720(DI)(R14*4), Y0, Y12
+	VMOVUPS      672(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24689,13 +24734,13 @@ l9:
 	VPBROADCASTD 148(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2816(SI)(R14*4), Y0, Y11
-	VMOVUPS      768(SI)(R14*4), Y13
+	VANDPS       2816(DI)(R14*4), Y0, Y11
+	VMOVUPS      768(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2848(SI)(R14*4), Y0, Y12
-	VMOVUPS      800(SI)(R14*4), Y13
+	VANDPS       2848(DI)(R14*4), Y0, Y12
+	VMOVUPS      800(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24711,13 +24756,13 @@ l9:
 	VPBROADCASTD 152(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2944(SI)(R14*4), Y0, Y11
-	VMOVUPS      896(SI)(R14*4), Y13
+	VANDPS       2944(DI)(R14*4), Y0, Y11
+	VMOVUPS      896(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2976(SI)(R14*4), Y0, Y12
-	VMOVUPS      928(SI)(R14*4), Y13
+	VANDPS       2976(DI)(R14*4), Y0, Y12
+	VMOVUPS      928(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24733,13 +24778,13 @@ l9:
 	VPBROADCASTD 156(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3072(SI)(R14*4), Y0, Y11
-	VMOVUPS      1024(SI)(R14*4), Y13
+	VANDPS       3072(DI)(R14*4), Y0, Y11
+	VMOVUPS      1024(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3104(SI)(R14*4), Y0, Y12
-	VMOVUPS      1056(SI)(R14*4), Y13
+	VANDPS       3104(DI)(R14*4), Y0, Y12
+	VMOVUPS      1056(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24755,13 +24800,13 @@ l9:
 	VPBROADCASTD 160(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3200(SI)(R14*4), Y0, Y11
-	VMOVUPS      1152(SI)(R14*4), Y13
+	VANDPS       3200(DI)(R14*4), Y0, Y11
+	VMOVUPS      1152(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3232(SI)(R14*4), Y0, Y12
-	VMOVUPS      1184(SI)(R14*4), Y13
+	VANDPS       3232(DI)(R14*4), Y0, Y12
+	VMOVUPS      1184(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24777,13 +24822,13 @@ l9:
 	VPBROADCASTD 164(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3328(SI)(R14*4), Y0, Y11
-	VMOVUPS      1280(SI)(R14*4), Y13
+	VANDPS       3328(DI)(R14*4), Y0, Y11
+	VMOVUPS      1280(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3360(SI)(R14*4), Y0, Y12
-	VMOVUPS      1312(SI)(R14*4), Y13
+	VANDPS       3360(DI)(R14*4), Y0, Y12
+	VMOVUPS      1312(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24799,13 +24844,13 @@ l9:
 	VPBROADCASTD 168(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3456(SI)(R14*4), Y0, Y11
-	VMOVUPS      1408(SI)(R14*4), Y13
+	VANDPS       3456(DI)(R14*4), Y0, Y11
+	VMOVUPS      1408(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3488(SI)(R14*4), Y0, Y12
-	VMOVUPS      1440(SI)(R14*4), Y13
+	VANDPS       3488(DI)(R14*4), Y0, Y12
+	VMOVUPS      1440(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24821,17 +24866,17 @@ l9:
 	VPBROADCASTD 172(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      128(SI)(R14*4), Y11
+	VMOVUPS      128(DI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    (SI)(R14*2), Y13
+	VCVTPH2PS    (DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VPSRLD       $0x10, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    16(SI)(R14*2), Y13
+	VCVTPH2PS    16(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -24843,18 +24888,18 @@ l9:
 	VFMSUB213PS  Y13, Y12, Y6
 	VFMSUB213PS  Y13, Y12, Y8
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      256(SI)(R14*4), Y11
+	VMOVUPS      256(DI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    64(SI)(R14*2), Y14
+	VCVTPH2PS    64(DI)(R14*2), Y14
 	VMULPS       constant8<>+0(SB), Y14, Y14
 	VMULPS       Y14, Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y12
+	VMOVUPS      288(DI)(R14*4), Y12
 	VPSRLD       $0x10, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    80(SI)(R14*2), Y14
+	VCVTPH2PS    80(DI)(R14*2), Y14
 	VMULPS       constant8<>+0(SB), Y14, Y14
 	VMULPS       Y14, Y12, Y12
 	VBROADCASTSS 36(R10), Y13
@@ -24893,17 +24938,17 @@ l9:
 	TESTQ        CX, CX
 	JE           l10
 	ADDQ         CX, R13
-	PREFETCHT1   4480(DI)(R13*1)
-	PREFETCHT1   3072(R8)(R13*1)
-	PREFETCHT1   1664(R9)(R13*1)
-	PREFETCHT1   5888(SI)(R13*1)
+	PREFETCHT1   4480(R8)(R13*1)
+	PREFETCHT1   3072(R9)(R13*1)
+	PREFETCHT1   1664(SI)(R13*1)
+	PREFETCHT1   5888(DI)(R13*1)
 	SUBQ         CX, R13
 
 l10:
-	PREFETCHT0   4480(DI)(R13*1)
-	PREFETCHT0   3072(R8)(R13*1)
-	PREFETCHT0   1664(R9)(R13*1)
-	PREFETCHT0   5888(SI)(R13*1)
+	PREFETCHT0   4480(R8)(R13*1)
+	PREFETCHT0   3072(R9)(R13*1)
+	PREFETCHT0   1664(SI)(R13*1)
+	PREFETCHT0   5888(DI)(R13*1)
 	VMOVUPS      Y2, Y3
 	VMOVUPS      Y2, Y4
 	VMOVUPS      Y2, Y5
@@ -24912,17 +24957,17 @@ l10:
 	VMOVUPS      Y2, Y8
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VMOVUPS      2560(SI)(R14*4), Y11
+	VMOVUPS      2560(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      512(SI)(R14*4), Y13
+	VMOVUPS      512(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2592(SI)(R14*4), Y12
+	VMOVUPS      2592(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24938,17 +24983,17 @@ l10:
 	VPBROADCASTD 144(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2688(SI)(R14*4), Y11
+	VMOVUPS      2688(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      640(SI)(R14*4), Y13
+	VMOVUPS      640(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2720(SI)(R14*4), Y12
+	VMOVUPS      2720(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      672(SI)(R14*4), Y13
+	VMOVUPS      672(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24964,17 +25009,17 @@ l10:
 	VPBROADCASTD 148(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2816(SI)(R14*4), Y11
+	VMOVUPS      2816(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      768(SI)(R14*4), Y13
+	VMOVUPS      768(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2848(SI)(R14*4), Y12
+	VMOVUPS      2848(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      800(SI)(R14*4), Y13
+	VMOVUPS      800(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -24990,17 +25035,17 @@ l10:
 	VPBROADCASTD 152(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2944(SI)(R14*4), Y11
+	VMOVUPS      2944(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      896(SI)(R14*4), Y13
+	VMOVUPS      896(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2976(SI)(R14*4), Y12
+	VMOVUPS      2976(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      928(SI)(R14*4), Y13
+	VMOVUPS      928(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -25016,17 +25061,17 @@ l10:
 	VPBROADCASTD 156(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3072(SI)(R14*4), Y11
+	VMOVUPS      3072(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1024(SI)(R14*4), Y13
+	VMOVUPS      1024(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3104(SI)(R14*4), Y12
+	VMOVUPS      3104(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1056(SI)(R14*4), Y13
+	VMOVUPS      1056(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -25042,17 +25087,17 @@ l10:
 	VPBROADCASTD 160(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3200(SI)(R14*4), Y11
+	VMOVUPS      3200(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1152(SI)(R14*4), Y13
+	VMOVUPS      1152(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3232(SI)(R14*4), Y12
+	VMOVUPS      3232(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1184(SI)(R14*4), Y13
+	VMOVUPS      1184(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -25068,17 +25113,17 @@ l10:
 	VPBROADCASTD 164(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3328(SI)(R14*4), Y11
+	VMOVUPS      3328(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1280(SI)(R14*4), Y13
+	VMOVUPS      1280(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3360(SI)(R14*4), Y12
+	VMOVUPS      3360(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1312(SI)(R14*4), Y13
+	VMOVUPS      1312(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -25094,17 +25139,17 @@ l10:
 	VPBROADCASTD 168(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3456(SI)(R14*4), Y11
+	VMOVUPS      3456(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1408(SI)(R14*4), Y13
+	VMOVUPS      1408(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3488(SI)(R14*4), Y12
+	VMOVUPS      3488(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1440(SI)(R14*4), Y13
+	VMOVUPS      1440(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -25120,17 +25165,17 @@ l10:
 	VPBROADCASTD 172(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      128(SI)(R14*4), Y11
+	VMOVUPS      128(DI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    (SI)(R14*2), Y13
+	VCVTPH2PS    (DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VPSRLD       $0x18, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    16(SI)(R14*2), Y13
+	VCVTPH2PS    16(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -25142,18 +25187,18 @@ l10:
 	VFMSUB213PS  Y13, Y12, Y6
 	VFMSUB213PS  Y13, Y12, Y8
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      256(SI)(R14*4), Y11
+	VMOVUPS      256(DI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    64(SI)(R14*2), Y14
+	VCVTPH2PS    64(DI)(R14*2), Y14
 	VMULPS       constant8<>+0(SB), Y14, Y14
 	VMULPS       Y14, Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y12
+	VMOVUPS      288(DI)(R14*4), Y12
 	VPSRLD       $0x18, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    80(SI)(R14*2), Y14
+	VCVTPH2PS    80(DI)(R14*2), Y14
 	VMULPS       constant8<>+0(SB), Y14, Y14
 	VMULPS       Y14, Y12, Y12
 	VBROADCASTSS 36(R10), Y13
@@ -25192,17 +25237,17 @@ l10:
 	TESTQ        CX, CX
 	JE           l11
 	ADDQ         CX, R13
-	PREFETCHT1   4544(DI)(R13*1)
-	PREFETCHT1   3136(R8)(R13*1)
-	PREFETCHT1   1728(R9)(R13*1)
-	PREFETCHT1   5952(SI)(R13*1)
+	PREFETCHT1   4544(R8)(R13*1)
+	PREFETCHT1   3136(R9)(R13*1)
+	PREFETCHT1   1728(SI)(R13*1)
+	PREFETCHT1   5952(DI)(R13*1)
 	SUBQ         CX, R13
 
 l11:
-	PREFETCHT0   4544(DI)(R13*1)
-	PREFETCHT0   3136(R8)(R13*1)
-	PREFETCHT0   1728(R9)(R13*1)
-	PREFETCHT0   5952(SI)(R13*1)
+	PREFETCHT0   4544(R8)(R13*1)
+	PREFETCHT0   3136(R9)(R13*1)
+	PREFETCHT0   1728(SI)(R13*1)
+	PREFETCHT0   5952(DI)(R13*1)
 	VMOVUPS      Y2, Y3
 	VMOVUPS      Y2, Y4
 	VMOVUPS      Y2, Y5
@@ -25211,11 +25256,11 @@ l11:
 	VMOVUPS      Y2, Y8
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VANDPS       3584(SI)(R14*4), Y0, Y11
-	VANDPS       512(SI)(R14*4), Y1, Y13
+	VANDPS       3584(DI)(R14*4), Y0, Y11
+	VANDPS       512(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3616(SI)(R14*4), Y0, Y12
-	VANDPS       544(SI)(R14*4), Y1, Y13
+	VANDPS       3616(DI)(R14*4), Y0, Y12
+	VANDPS       544(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD (R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -25229,11 +25274,11 @@ l11:
 	VPBROADCASTD 144(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3712(SI)(R14*4), Y0, Y11
-	VANDPS       640(SI)(R14*4), Y1, Y13
+	VANDPS       3712(DI)(R14*4), Y0, Y11
+	VANDPS       640(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3744(SI)(R14*4), Y0, Y12
-	VANDPS       672(SI)(R14*4), Y1, Y13
+	VANDPS       3744(DI)(R14*4), Y0, Y12
+	VANDPS       672(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 4(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -25247,11 +25292,11 @@ l11:
 	VPBROADCASTD 148(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3840(SI)(R14*4), Y0, Y11
-	VANDPS       768(SI)(R14*4), Y1, Y13
+	VANDPS       3840(DI)(R14*4), Y0, Y11
+	VANDPS       768(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3872(SI)(R14*4), Y0, Y12
-	VANDPS       800(SI)(R14*4), Y1, Y13
+	VANDPS       3872(DI)(R14*4), Y0, Y12
+	VANDPS       800(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 8(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -25265,11 +25310,11 @@ l11:
 	VPBROADCASTD 152(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3968(SI)(R14*4), Y0, Y11
-	VANDPS       896(SI)(R14*4), Y1, Y13
+	VANDPS       3968(DI)(R14*4), Y0, Y11
+	VANDPS       896(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4000(SI)(R14*4), Y0, Y12
-	VANDPS       928(SI)(R14*4), Y1, Y13
+	VANDPS       4000(DI)(R14*4), Y0, Y12
+	VANDPS       928(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 12(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -25283,11 +25328,11 @@ l11:
 	VPBROADCASTD 156(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       4096(SI)(R14*4), Y0, Y11
-	VANDPS       1024(SI)(R14*4), Y1, Y13
+	VANDPS       4096(DI)(R14*4), Y0, Y11
+	VANDPS       1024(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4128(SI)(R14*4), Y0, Y12
-	VANDPS       1056(SI)(R14*4), Y1, Y13
+	VANDPS       4128(DI)(R14*4), Y0, Y12
+	VANDPS       1056(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 16(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -25301,11 +25346,11 @@ l11:
 	VPBROADCASTD 160(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       4224(SI)(R14*4), Y0, Y11
-	VANDPS       1152(SI)(R14*4), Y1, Y13
+	VANDPS       4224(DI)(R14*4), Y0, Y11
+	VANDPS       1152(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4256(SI)(R14*4), Y0, Y12
-	VANDPS       1184(SI)(R14*4), Y1, Y13
+	VANDPS       4256(DI)(R14*4), Y0, Y12
+	VANDPS       1184(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 20(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -25319,11 +25364,11 @@ l11:
 	VPBROADCASTD 164(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       4352(SI)(R14*4), Y0, Y11
-	VANDPS       1280(SI)(R14*4), Y1, Y13
+	VANDPS       4352(DI)(R14*4), Y0, Y11
+	VANDPS       1280(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4384(SI)(R14*4), Y0, Y12
-	VANDPS       1312(SI)(R14*4), Y1, Y13
+	VANDPS       4384(DI)(R14*4), Y0, Y12
+	VANDPS       1312(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 24(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -25337,11 +25382,11 @@ l11:
 	VPBROADCASTD 168(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       4480(SI)(R14*4), Y0, Y11
-	VANDPS       1408(SI)(R14*4), Y1, Y13
+	VANDPS       4480(DI)(R14*4), Y0, Y11
+	VANDPS       1408(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4512(SI)(R14*4), Y0, Y12
-	VANDPS       1440(SI)(R14*4), Y1, Y13
+	VANDPS       4512(DI)(R14*4), Y0, Y12
+	VANDPS       1440(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 28(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -25355,23 +25400,23 @@ l11:
 	VPBROADCASTD 172(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      128(SI)(R14*4), Y13
+	VMOVUPS      128(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    (SI)(R14*2), Y13
+	VCVTPH2PS    (DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    16(SI)(R14*2), Y13
+	VCVTPH2PS    16(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -25383,26 +25428,26 @@ l11:
 	VFMSUB213PS  Y13, Y12, Y6
 	VFMSUB213PS  Y13, Y12, Y8
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      256(SI)(R14*4), Y14
+	VMOVUPS      256(DI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    64(SI)(R14*2), Y14
+	VCVTPH2PS    64(DI)(R14*2), Y14
 	VMULPS       constant8<>+0(SB), Y14, Y14
 	VMULPS       Y14, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      288(SI)(R14*4), Y14
+	VMOVUPS      288(DI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    80(SI)(R14*2), Y14
+	VCVTPH2PS    80(DI)(R14*2), Y14
 	VMULPS       constant8<>+0(SB), Y14, Y14
 	VMULPS       Y14, Y12, Y12
 	VBROADCASTSS 36(R10), Y13
@@ -25441,25 +25486,25 @@ l11:
 	TESTQ        CX, CX
 	JE           l12
 	ADDQ         CX, R13
-	PREFETCHT1   4608(DI)(R13*1)
-	PREFETCHT1   3200(R8)(R13*1)
-	PREFETCHT1   1792(R9)(R13*1)
-	PREFETCHT1   6016(SI)(R13*1)
-	PREFETCHT1   4672(DI)(R13*1)
-	PREFETCHT1   3264(R8)(R13*1)
-	PREFETCHT1   1856(R9)(R13*1)
-	PREFETCHT1   6080(SI)(R13*1)
+	PREFETCHT1   4608(R8)(R13*1)
+	PREFETCHT1   3200(R9)(R13*1)
+	PREFETCHT1   1792(SI)(R13*1)
+	PREFETCHT1   6016(DI)(R13*1)
+	PREFETCHT1   4672(R8)(R13*1)
+	PREFETCHT1   3264(R9)(R13*1)
+	PREFETCHT1   1856(SI)(R13*1)
+	PREFETCHT1   6080(DI)(R13*1)
 	SUBQ         CX, R13
 
 l12:
-	PREFETCHT0   4608(DI)(R13*1)
-	PREFETCHT0   3200(R8)(R13*1)
-	PREFETCHT0   1792(R9)(R13*1)
-	PREFETCHT0   6016(SI)(R13*1)
-	PREFETCHT0   4672(DI)(R13*1)
-	PREFETCHT0   3264(R8)(R13*1)
-	PREFETCHT0   1856(R9)(R13*1)
-	PREFETCHT0   6080(SI)(R13*1)
+	PREFETCHT0   4608(R8)(R13*1)
+	PREFETCHT0   3200(R9)(R13*1)
+	PREFETCHT0   1792(SI)(R13*1)
+	PREFETCHT0   6016(DI)(R13*1)
+	PREFETCHT0   4672(R8)(R13*1)
+	PREFETCHT0   3264(R9)(R13*1)
+	PREFETCHT0   1856(SI)(R13*1)
+	PREFETCHT0   6080(DI)(R13*1)
 	VMOVUPS      Y2, Y3
 	VMOVUPS      Y2, Y4
 	VMOVUPS      Y2, Y5
@@ -25468,17 +25513,17 @@ l12:
 	VMOVUPS      Y2, Y8
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VMOVUPS      3584(SI)(R14*4), Y11
+	VMOVUPS      3584(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      512(SI)(R14*4), Y13
+	VMOVUPS      512(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3616(SI)(R14*4), Y12
+	VMOVUPS      3616(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -25494,17 +25539,17 @@ l12:
 	VPBROADCASTD 144(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3712(SI)(R14*4), Y11
+	VMOVUPS      3712(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      640(SI)(R14*4), Y13
+	VMOVUPS      640(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3744(SI)(R14*4), Y12
+	VMOVUPS      3744(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      672(SI)(R14*4), Y13
+	VMOVUPS      672(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -25520,17 +25565,17 @@ l12:
 	VPBROADCASTD 148(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3840(SI)(R14*4), Y11
+	VMOVUPS      3840(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      768(SI)(R14*4), Y13
+	VMOVUPS      768(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3872(SI)(R14*4), Y12
+	VMOVUPS      3872(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      800(SI)(R14*4), Y13
+	VMOVUPS      800(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -25546,17 +25591,17 @@ l12:
 	VPBROADCASTD 152(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3968(SI)(R14*4), Y11
+	VMOVUPS      3968(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      896(SI)(R14*4), Y13
+	VMOVUPS      896(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4000(SI)(R14*4), Y12
+	VMOVUPS      4000(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      928(SI)(R14*4), Y13
+	VMOVUPS      928(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -25572,17 +25617,17 @@ l12:
 	VPBROADCASTD 156(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      4096(SI)(R14*4), Y11
+	VMOVUPS      4096(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1024(SI)(R14*4), Y13
+	VMOVUPS      1024(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4128(SI)(R14*4), Y12
+	VMOVUPS      4128(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1056(SI)(R14*4), Y13
+	VMOVUPS      1056(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -25598,17 +25643,17 @@ l12:
 	VPBROADCASTD 160(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      4224(SI)(R14*4), Y11
+	VMOVUPS      4224(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1152(SI)(R14*4), Y13
+	VMOVUPS      1152(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4256(SI)(R14*4), Y12
+	VMOVUPS      4256(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1184(SI)(R14*4), Y13
+	VMOVUPS      1184(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -25624,17 +25669,17 @@ l12:
 	VPBROADCASTD 164(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      4352(SI)(R14*4), Y11
+	VMOVUPS      4352(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1280(SI)(R14*4), Y13
+	VMOVUPS      1280(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4384(SI)(R14*4), Y12
+	VMOVUPS      4384(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1312(SI)(R14*4), Y13
+	VMOVUPS      1312(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -25650,17 +25695,17 @@ l12:
 	VPBROADCASTD 168(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      4480(SI)(R14*4), Y11
+	VMOVUPS      4480(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1408(SI)(R14*4), Y13
+	VMOVUPS      1408(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4512(SI)(R14*4), Y12
+	VMOVUPS      4512(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1440(SI)(R14*4), Y13
+	VMOVUPS      1440(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -25676,25 +25721,25 @@ l12:
 	VPBROADCASTD 172(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      128(SI)(R14*4), Y13
+	VMOVUPS      128(DI)(R14*4), Y13
 	VPSRLD       $0x0a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    (SI)(R14*2), Y13
+	VCVTPH2PS    (DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x08, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSRLD       $0x0a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    16(SI)(R14*2), Y13
+	VCVTPH2PS    16(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -25706,26 +25751,26 @@ l12:
 	VFMSUB213PS  Y13, Y12, Y6
 	VFMSUB213PS  Y13, Y12, Y8
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VPSRLD       $0x0c, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      256(SI)(R14*4), Y14
+	VMOVUPS      256(DI)(R14*4), Y14
 	VPSRLD       $0x0a, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    64(SI)(R14*2), Y14
+	VCVTPH2PS    64(DI)(R14*2), Y14
 	VMULPS       constant8<>+0(SB), Y14, Y14
 	VMULPS       Y14, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x0c, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      288(SI)(R14*4), Y14
+	VMOVUPS      288(DI)(R14*4), Y14
 	VPSRLD       $0x0a, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    80(SI)(R14*2), Y14
+	VCVTPH2PS    80(DI)(R14*2), Y14
 	VMULPS       constant8<>+0(SB), Y14, Y14
 	VMULPS       Y14, Y12, Y12
 	VBROADCASTSS 36(R10), Y13
@@ -25764,17 +25809,17 @@ l12:
 	TESTQ        CX, CX
 	JE           l13
 	ADDQ         CX, R13
-	PREFETCHT1   4736(DI)(R13*1)
-	PREFETCHT1   3328(R8)(R13*1)
-	PREFETCHT1   1920(R9)(R13*1)
-	PREFETCHT1   6144(SI)(R13*1)
+	PREFETCHT1   4736(R8)(R13*1)
+	PREFETCHT1   3328(R9)(R13*1)
+	PREFETCHT1   1920(SI)(R13*1)
+	PREFETCHT1   6144(DI)(R13*1)
 	SUBQ         CX, R13
 
 l13:
-	PREFETCHT0   4736(DI)(R13*1)
-	PREFETCHT0   3328(R8)(R13*1)
-	PREFETCHT0   1920(R9)(R13*1)
-	PREFETCHT0   6144(SI)(R13*1)
+	PREFETCHT0   4736(R8)(R13*1)
+	PREFETCHT0   3328(R9)(R13*1)
+	PREFETCHT0   1920(SI)(R13*1)
+	PREFETCHT0   6144(DI)(R13*1)
 	VMOVUPS      Y2, Y3
 	VMOVUPS      Y2, Y4
 	VMOVUPS      Y2, Y5
@@ -25783,13 +25828,13 @@ l13:
 	VMOVUPS      Y2, Y8
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VANDPS       4608(SI)(R14*4), Y0, Y11
-	VMOVUPS      512(SI)(R14*4), Y13
+	VANDPS       4608(DI)(R14*4), Y0, Y11
+	VMOVUPS      512(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4640(SI)(R14*4), Y0, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VANDPS       4640(DI)(R14*4), Y0, Y12
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -25805,13 +25850,13 @@ l13:
 	VPBROADCASTD 144(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       4736(SI)(R14*4), Y0, Y11
-	VMOVUPS      640(SI)(R14*4), Y13
+	VANDPS       4736(DI)(R14*4), Y0, Y11
+	VMOVUPS      640(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4768(SI)(R14*4), Y0, Y12
-	VMOVUPS      672(SI)(R14*4), Y13
+	VANDPS       4768(DI)(R14*4), Y0, Y12
+	VMOVUPS      672(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -25827,13 +25872,13 @@ l13:
 	VPBROADCASTD 148(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       4864(SI)(R14*4), Y0, Y11
-	VMOVUPS      768(SI)(R14*4), Y13
+	VANDPS       4864(DI)(R14*4), Y0, Y11
+	VMOVUPS      768(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4896(SI)(R14*4), Y0, Y12
-	VMOVUPS      800(SI)(R14*4), Y13
+	VANDPS       4896(DI)(R14*4), Y0, Y12
+	VMOVUPS      800(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -25849,13 +25894,13 @@ l13:
 	VPBROADCASTD 152(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       4992(SI)(R14*4), Y0, Y11
-	VMOVUPS      896(SI)(R14*4), Y13
+	VANDPS       4992(DI)(R14*4), Y0, Y11
+	VMOVUPS      896(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       5024(SI)(R14*4), Y0, Y12
-	VMOVUPS      928(SI)(R14*4), Y13
+	VANDPS       5024(DI)(R14*4), Y0, Y12
+	VMOVUPS      928(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -25871,13 +25916,13 @@ l13:
 	VPBROADCASTD 156(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       5120(SI)(R14*4), Y0, Y11
-	VMOVUPS      1024(SI)(R14*4), Y13
+	VANDPS       5120(DI)(R14*4), Y0, Y11
+	VMOVUPS      1024(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       5152(SI)(R14*4), Y0, Y12
-	VMOVUPS      1056(SI)(R14*4), Y13
+	VANDPS       5152(DI)(R14*4), Y0, Y12
+	VMOVUPS      1056(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -25893,13 +25938,13 @@ l13:
 	VPBROADCASTD 160(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       5248(SI)(R14*4), Y0, Y11
-	VMOVUPS      1152(SI)(R14*4), Y13
+	VANDPS       5248(DI)(R14*4), Y0, Y11
+	VMOVUPS      1152(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       5280(SI)(R14*4), Y0, Y12
-	VMOVUPS      1184(SI)(R14*4), Y13
+	VANDPS       5280(DI)(R14*4), Y0, Y12
+	VMOVUPS      1184(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -25915,13 +25960,13 @@ l13:
 	VPBROADCASTD 164(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       5376(SI)(R14*4), Y0, Y11
-	VMOVUPS      1280(SI)(R14*4), Y13
+	VANDPS       5376(DI)(R14*4), Y0, Y11
+	VMOVUPS      1280(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       5408(SI)(R14*4), Y0, Y12
-	VMOVUPS      1312(SI)(R14*4), Y13
+	VANDPS       5408(DI)(R14*4), Y0, Y12
+	VMOVUPS      1312(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -25937,13 +25982,13 @@ l13:
 	VPBROADCASTD 168(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       5504(SI)(R14*4), Y0, Y11
-	VMOVUPS      1408(SI)(R14*4), Y13
+	VANDPS       5504(DI)(R14*4), Y0, Y11
+	VMOVUPS      1408(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       5536(SI)(R14*4), Y0, Y12
-	VMOVUPS      1440(SI)(R14*4), Y13
+	VANDPS       5536(DI)(R14*4), Y0, Y12
+	VMOVUPS      1440(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -25959,25 +26004,25 @@ l13:
 	VPBROADCASTD 172(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      128(SI)(R14*4), Y13
+	VMOVUPS      128(DI)(R14*4), Y13
 	VPSRLD       $0x12, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    (SI)(R14*2), Y13
+	VCVTPH2PS    (DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x10, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSRLD       $0x12, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    16(SI)(R14*2), Y13
+	VCVTPH2PS    16(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -25989,26 +26034,26 @@ l13:
 	VFMSUB213PS  Y13, Y12, Y6
 	VFMSUB213PS  Y13, Y12, Y8
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VPSRLD       $0x14, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      256(SI)(R14*4), Y14
+	VMOVUPS      256(DI)(R14*4), Y14
 	VPSRLD       $0x12, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    64(SI)(R14*2), Y14
+	VCVTPH2PS    64(DI)(R14*2), Y14
 	VMULPS       constant8<>+0(SB), Y14, Y14
 	VMULPS       Y14, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x14, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      288(SI)(R14*4), Y14
+	VMOVUPS      288(DI)(R14*4), Y14
 	VPSRLD       $0x12, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    80(SI)(R14*2), Y14
+	VCVTPH2PS    80(DI)(R14*2), Y14
 	VMULPS       constant8<>+0(SB), Y14, Y14
 	VMULPS       Y14, Y12, Y12
 	VBROADCASTSS 36(R10), Y13
@@ -26047,25 +26092,25 @@ l13:
 	TESTQ        CX, CX
 	JE           l14
 	ADDQ         CX, R13
-	PREFETCHT1   4800(DI)(R13*1)
-	PREFETCHT1   3392(R8)(R13*1)
-	PREFETCHT1   1984(R9)(R13*1)
-	PREFETCHT1   6208(SI)(R13*1)
-	PREFETCHT1   4864(DI)(R13*1)
-	PREFETCHT1   3456(R8)(R13*1)
-	PREFETCHT1   2048(R9)(R13*1)
-	PREFETCHT1   6272(SI)(R13*1)
+	PREFETCHT1   4800(R8)(R13*1)
+	PREFETCHT1   3392(R9)(R13*1)
+	PREFETCHT1   1984(SI)(R13*1)
+	PREFETCHT1   6208(DI)(R13*1)
+	PREFETCHT1   4864(R8)(R13*1)
+	PREFETCHT1   3456(R9)(R13*1)
+	PREFETCHT1   2048(SI)(R13*1)
+	PREFETCHT1   6272(DI)(R13*1)
 	SUBQ         CX, R13
 
 l14:
-	PREFETCHT0   4800(DI)(R13*1)
-	PREFETCHT0   3392(R8)(R13*1)
-	PREFETCHT0   1984(R9)(R13*1)
-	PREFETCHT0   6208(SI)(R13*1)
-	PREFETCHT0   4864(DI)(R13*1)
-	PREFETCHT0   3456(R8)(R13*1)
-	PREFETCHT0   2048(R9)(R13*1)
-	PREFETCHT0   6272(SI)(R13*1)
+	PREFETCHT0   4800(R8)(R13*1)
+	PREFETCHT0   3392(R9)(R13*1)
+	PREFETCHT0   1984(SI)(R13*1)
+	PREFETCHT0   6208(DI)(R13*1)
+	PREFETCHT0   4864(R8)(R13*1)
+	PREFETCHT0   3456(R9)(R13*1)
+	PREFETCHT0   2048(SI)(R13*1)
+	PREFETCHT0   6272(DI)(R13*1)
 	VMOVUPS      Y2, Y3
 	VMOVUPS      Y2, Y4
 	VMOVUPS      Y2, Y5
@@ -26074,17 +26119,17 @@ l14:
 	VMOVUPS      Y2, Y8
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VMOVUPS      4608(SI)(R14*4), Y11
+	VMOVUPS      4608(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      512(SI)(R14*4), Y13
+	VMOVUPS      512(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4640(SI)(R14*4), Y12
+	VMOVUPS      4640(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -26100,17 +26145,17 @@ l14:
 	VPBROADCASTD 144(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      4736(SI)(R14*4), Y11
+	VMOVUPS      4736(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      640(SI)(R14*4), Y13
+	VMOVUPS      640(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4768(SI)(R14*4), Y12
+	VMOVUPS      4768(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      672(SI)(R14*4), Y13
+	VMOVUPS      672(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -26126,17 +26171,17 @@ l14:
 	VPBROADCASTD 148(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      4864(SI)(R14*4), Y11
+	VMOVUPS      4864(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      768(SI)(R14*4), Y13
+	VMOVUPS      768(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4896(SI)(R14*4), Y12
+	VMOVUPS      4896(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      800(SI)(R14*4), Y13
+	VMOVUPS      800(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -26152,17 +26197,17 @@ l14:
 	VPBROADCASTD 152(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      4992(SI)(R14*4), Y11
+	VMOVUPS      4992(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      896(SI)(R14*4), Y13
+	VMOVUPS      896(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      5024(SI)(R14*4), Y12
+	VMOVUPS      5024(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      928(SI)(R14*4), Y13
+	VMOVUPS      928(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -26178,17 +26223,17 @@ l14:
 	VPBROADCASTD 156(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      5120(SI)(R14*4), Y11
+	VMOVUPS      5120(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1024(SI)(R14*4), Y13
+	VMOVUPS      1024(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      5152(SI)(R14*4), Y12
+	VMOVUPS      5152(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1056(SI)(R14*4), Y13
+	VMOVUPS      1056(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -26204,17 +26249,17 @@ l14:
 	VPBROADCASTD 160(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      5248(SI)(R14*4), Y11
+	VMOVUPS      5248(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1152(SI)(R14*4), Y13
+	VMOVUPS      1152(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      5280(SI)(R14*4), Y12
+	VMOVUPS      5280(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1184(SI)(R14*4), Y13
+	VMOVUPS      1184(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -26230,17 +26275,17 @@ l14:
 	VPBROADCASTD 164(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      5376(SI)(R14*4), Y11
+	VMOVUPS      5376(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1280(SI)(R14*4), Y13
+	VMOVUPS      1280(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      5408(SI)(R14*4), Y12
+	VMOVUPS      5408(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1312(SI)(R14*4), Y13
+	VMOVUPS      1312(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -26256,17 +26301,17 @@ l14:
 	VPBROADCASTD 168(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      5504(SI)(R14*4), Y11
+	VMOVUPS      5504(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1408(SI)(R14*4), Y13
+	VMOVUPS      1408(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      5536(SI)(R14*4), Y12
+	VMOVUPS      5536(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1440(SI)(R14*4), Y13
+	VMOVUPS      1440(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -26282,25 +26327,25 @@ l14:
 	VPBROADCASTD 172(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      128(SI)(R14*4), Y13
+	VMOVUPS      128(DI)(R14*4), Y13
 	VPSRLD       $0x1a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    (SI)(R14*2), Y13
+	VCVTPH2PS    (DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x18, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSRLD       $0x1a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    16(SI)(R14*2), Y13
+	VCVTPH2PS    16(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -26312,26 +26357,26 @@ l14:
 	VFMSUB213PS  Y13, Y12, Y6
 	VFMSUB213PS  Y13, Y12, Y8
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VPSRLD       $0x1c, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      256(SI)(R14*4), Y14
+	VMOVUPS      256(DI)(R14*4), Y14
 	VPSRLD       $0x1a, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    64(SI)(R14*2), Y14
+	VCVTPH2PS    64(DI)(R14*2), Y14
 	VMULPS       constant8<>+0(SB), Y14, Y14
 	VMULPS       Y14, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x1c, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      288(SI)(R14*4), Y14
+	VMOVUPS      288(DI)(R14*4), Y14
 	VPSRLD       $0x1a, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    80(SI)(R14*2), Y14
+	VCVTPH2PS    80(DI)(R14*2), Y14
 	VMULPS       constant8<>+0(SB), Y14, Y14
 	VMULPS       Y14, Y12, Y12
 	VBROADCASTSS 36(R10), Y13
@@ -26373,10 +26418,10 @@ l14:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l6
-	ADDQ         $+5632, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+5632, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*8), R10
 	SUBQ         $0x08, R12
 	CMPQ         R12, $0x08
@@ -26398,16 +26443,17 @@ l3:
 	JL      l16
 
 l15:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x08
 	JL     l18
 
@@ -26422,30 +26468,30 @@ l19:
 	TESTQ      CX, CX
 	JE         l20
 	ADDQ       CX, R13
-	PREFETCHT1 4224(DI)(R13*1)
-	PREFETCHT1 2816(R8)(R13*1)
-	PREFETCHT1 1408(R9)(R13*1)
-	PREFETCHT1 5632(SI)(R13*1)
+	PREFETCHT1 4224(R8)(R13*1)
+	PREFETCHT1 2816(R9)(R13*1)
+	PREFETCHT1 1408(SI)(R13*1)
+	PREFETCHT1 5632(DI)(R13*1)
 	SUBQ       CX, R13
 
 l20:
-	PREFETCHT0   4224(DI)(R13*1)
-	PREFETCHT0   2816(R8)(R13*1)
-	PREFETCHT0   1408(R9)(R13*1)
-	PREFETCHT0   5632(SI)(R13*1)
+	PREFETCHT0   4224(R8)(R13*1)
+	PREFETCHT0   2816(R9)(R13*1)
+	PREFETCHT0   1408(SI)(R13*1)
+	PREFETCHT0   5632(DI)(R13*1)
 	VMOVUPS      Y2, Y3
 	VMOVUPS      Y2, Y4
 	VMOVUPS      Y2, Y5
 	VMOVUPS      Y2, Y6
 	VMOVUPS      Y2, Y7
 	VMOVUPS      Y2, Y8
-	VANDPS       1536(SI)(R14*4), Y0, Y9
-	VMOVUPS      512(SI)(R14*4), Y11
+	VANDPS       1536(DI)(R14*4), Y0, Y9
+	VMOVUPS      512(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1568(SI)(R14*4), Y0, Y10
-	VMOVUPS      544(SI)(R14*4), Y11
+	VANDPS       1568(DI)(R14*4), Y0, Y10
+	VMOVUPS      544(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -26458,13 +26504,13 @@ l20:
 	VPBROADCASTD 96(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       1664(SI)(R14*4), Y0, Y9
-	VMOVUPS      640(SI)(R14*4), Y11
+	VANDPS       1664(DI)(R14*4), Y0, Y9
+	VMOVUPS      640(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1696(SI)(R14*4), Y0, Y10
-	VMOVUPS      672(SI)(R14*4), Y11
+	VANDPS       1696(DI)(R14*4), Y0, Y10
+	VMOVUPS      672(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -26477,13 +26523,13 @@ l20:
 	VPBROADCASTD 100(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       1792(SI)(R14*4), Y0, Y9
-	VMOVUPS      768(SI)(R14*4), Y11
+	VANDPS       1792(DI)(R14*4), Y0, Y9
+	VMOVUPS      768(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1824(SI)(R14*4), Y0, Y10
-	VMOVUPS      800(SI)(R14*4), Y11
+	VANDPS       1824(DI)(R14*4), Y0, Y10
+	VMOVUPS      800(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -26496,13 +26542,13 @@ l20:
 	VPBROADCASTD 104(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       1920(SI)(R14*4), Y0, Y9
-	VMOVUPS      896(SI)(R14*4), Y11
+	VANDPS       1920(DI)(R14*4), Y0, Y9
+	VMOVUPS      896(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1952(SI)(R14*4), Y0, Y10
-	VMOVUPS      928(SI)(R14*4), Y11
+	VANDPS       1952(DI)(R14*4), Y0, Y10
+	VMOVUPS      928(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -26515,13 +26561,13 @@ l20:
 	VPBROADCASTD 108(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2048(SI)(R14*4), Y0, Y9
-	VMOVUPS      1024(SI)(R14*4), Y11
+	VANDPS       2048(DI)(R14*4), Y0, Y9
+	VMOVUPS      1024(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2080(SI)(R14*4), Y0, Y10
-	VMOVUPS      1056(SI)(R14*4), Y11
+	VANDPS       2080(DI)(R14*4), Y0, Y10
+	VMOVUPS      1056(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -26534,13 +26580,13 @@ l20:
 	VPBROADCASTD 112(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2176(SI)(R14*4), Y0, Y9
-	VMOVUPS      1152(SI)(R14*4), Y11
+	VANDPS       2176(DI)(R14*4), Y0, Y9
+	VMOVUPS      1152(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2208(SI)(R14*4), Y0, Y10
-	VMOVUPS      1184(SI)(R14*4), Y11
+	VANDPS       2208(DI)(R14*4), Y0, Y10
+	VMOVUPS      1184(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -26553,13 +26599,13 @@ l20:
 	VPBROADCASTD 116(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2304(SI)(R14*4), Y0, Y9
-	VMOVUPS      1280(SI)(R14*4), Y11
+	VANDPS       2304(DI)(R14*4), Y0, Y9
+	VMOVUPS      1280(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2336(SI)(R14*4), Y0, Y10
-	VMOVUPS      1312(SI)(R14*4), Y11
+	VANDPS       2336(DI)(R14*4), Y0, Y10
+	VMOVUPS      1312(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -26572,13 +26618,13 @@ l20:
 	VPBROADCASTD 120(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2432(SI)(R14*4), Y0, Y9
-	VMOVUPS      1408(SI)(R14*4), Y11
+	VANDPS       2432(DI)(R14*4), Y0, Y9
+	VMOVUPS      1408(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2464(SI)(R14*4), Y0, Y10
-	VMOVUPS      1440(SI)(R14*4), Y11
+	VANDPS       2464(DI)(R14*4), Y0, Y10
+	VMOVUPS      1440(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -26591,15 +26637,15 @@ l20:
 	VPBROADCASTD 124(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      128(SI)(R14*4), Y9
+	VMOVUPS      128(DI)(R14*4), Y9
 	VANDPS       constant14<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    (SI)(R14*2), Y11
+	VCVTPH2PS    (DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      160(SI)(R14*4), Y10
+	VMOVUPS      160(DI)(R14*4), Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    16(SI)(R14*2), Y11
+	VCVTPH2PS    16(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -26609,16 +26655,16 @@ l20:
 	VFMSUB213PS  Y11, Y10, Y4
 	VFMSUB213PS  Y11, Y10, Y6
 	VFMSUB213PS  Y11, Y10, Y8
-	VMOVUPS      256(SI)(R14*4), Y9
+	VMOVUPS      256(DI)(R14*4), Y9
 	VANDPS       constant14<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    64(SI)(R14*2), Y12
+	VCVTPH2PS    64(DI)(R14*2), Y12
 	VMULPS       constant8<>+0(SB), Y12, Y12
 	VMULPS       Y12, Y9, Y9
-	VMOVUPS      288(SI)(R14*4), Y10
+	VMOVUPS      288(DI)(R14*4), Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    80(SI)(R14*2), Y12
+	VCVTPH2PS    80(DI)(R14*2), Y12
 	VMULPS       constant8<>+0(SB), Y12, Y12
 	VMULPS       Y12, Y10, Y10
 	VBROADCASTSS 36(R10), Y11
@@ -26649,34 +26695,34 @@ l20:
 	TESTQ        CX, CX
 	JE           l21
 	ADDQ         CX, R13
-	PREFETCHT1   4288(DI)(R13*1)
-	PREFETCHT1   2880(R8)(R13*1)
-	PREFETCHT1   1472(R9)(R13*1)
-	PREFETCHT1   5696(SI)(R13*1)
+	PREFETCHT1   4288(R8)(R13*1)
+	PREFETCHT1   2880(R9)(R13*1)
+	PREFETCHT1   1472(SI)(R13*1)
+	PREFETCHT1   5696(DI)(R13*1)
 	SUBQ         CX, R13
 
 l21:
-	PREFETCHT0   4288(DI)(R13*1)
-	PREFETCHT0   2880(R8)(R13*1)
-	PREFETCHT0   1472(R9)(R13*1)
-	PREFETCHT0   5696(SI)(R13*1)
+	PREFETCHT0   4288(R8)(R13*1)
+	PREFETCHT0   2880(R9)(R13*1)
+	PREFETCHT0   1472(SI)(R13*1)
+	PREFETCHT0   5696(DI)(R13*1)
 	VMOVUPS      Y2, Y3
 	VMOVUPS      Y2, Y4
 	VMOVUPS      Y2, Y5
 	VMOVUPS      Y2, Y6
 	VMOVUPS      Y2, Y7
 	VMOVUPS      Y2, Y8
-	VMOVUPS      1536(SI)(R14*4), Y9
+	VMOVUPS      1536(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      512(SI)(R14*4), Y11
+	VMOVUPS      512(DI)(R14*4), Y11
 	VPSLLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1568(SI)(R14*4), Y10
+	VMOVUPS      1568(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      544(SI)(R14*4), Y11
+	VMOVUPS      544(DI)(R14*4), Y11
 	VPSLLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -26689,17 +26735,17 @@ l21:
 	VPBROADCASTD 96(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      1664(SI)(R14*4), Y9
+	VMOVUPS      1664(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      640(SI)(R14*4), Y11
+	VMOVUPS      640(DI)(R14*4), Y11
 	VPSLLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1696(SI)(R14*4), Y10
+	VMOVUPS      1696(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      672(SI)(R14*4), Y11
+	VMOVUPS      672(DI)(R14*4), Y11
 	VPSLLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -26712,17 +26758,17 @@ l21:
 	VPBROADCASTD 100(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      1792(SI)(R14*4), Y9
+	VMOVUPS      1792(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      768(SI)(R14*4), Y11
+	VMOVUPS      768(DI)(R14*4), Y11
 	VPSLLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1824(SI)(R14*4), Y10
+	VMOVUPS      1824(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      800(SI)(R14*4), Y11
+	VMOVUPS      800(DI)(R14*4), Y11
 	VPSLLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -26735,17 +26781,17 @@ l21:
 	VPBROADCASTD 104(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      1920(SI)(R14*4), Y9
+	VMOVUPS      1920(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      896(SI)(R14*4), Y11
+	VMOVUPS      896(DI)(R14*4), Y11
 	VPSLLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1952(SI)(R14*4), Y10
+	VMOVUPS      1952(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      928(SI)(R14*4), Y11
+	VMOVUPS      928(DI)(R14*4), Y11
 	VPSLLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -26758,17 +26804,17 @@ l21:
 	VPBROADCASTD 108(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2048(SI)(R14*4), Y9
+	VMOVUPS      2048(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      1024(SI)(R14*4), Y11
+	VMOVUPS      1024(DI)(R14*4), Y11
 	VPSLLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2080(SI)(R14*4), Y10
+	VMOVUPS      2080(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1056(SI)(R14*4), Y11
+	VMOVUPS      1056(DI)(R14*4), Y11
 	VPSLLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -26781,17 +26827,17 @@ l21:
 	VPBROADCASTD 112(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2176(SI)(R14*4), Y9
+	VMOVUPS      2176(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      1152(SI)(R14*4), Y11
+	VMOVUPS      1152(DI)(R14*4), Y11
 	VPSLLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2208(SI)(R14*4), Y10
+	VMOVUPS      2208(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1184(SI)(R14*4), Y11
+	VMOVUPS      1184(DI)(R14*4), Y11
 	VPSLLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -26804,17 +26850,17 @@ l21:
 	VPBROADCASTD 116(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2304(SI)(R14*4), Y9
+	VMOVUPS      2304(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      1280(SI)(R14*4), Y11
+	VMOVUPS      1280(DI)(R14*4), Y11
 	VPSLLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2336(SI)(R14*4), Y10
+	VMOVUPS      2336(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1312(SI)(R14*4), Y11
+	VMOVUPS      1312(DI)(R14*4), Y11
 	VPSLLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -26827,17 +26873,17 @@ l21:
 	VPBROADCASTD 120(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2432(SI)(R14*4), Y9
+	VMOVUPS      2432(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      1408(SI)(R14*4), Y11
+	VMOVUPS      1408(DI)(R14*4), Y11
 	VPSLLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2464(SI)(R14*4), Y10
+	VMOVUPS      2464(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1440(SI)(R14*4), Y11
+	VMOVUPS      1440(DI)(R14*4), Y11
 	VPSLLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -26850,17 +26896,17 @@ l21:
 	VPBROADCASTD 124(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      128(SI)(R14*4), Y9
+	VMOVUPS      128(DI)(R14*4), Y9
 	VPSRLD       $0x08, Y9, Y9
 	VANDPS       constant14<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    (SI)(R14*2), Y11
+	VCVTPH2PS    (DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      160(SI)(R14*4), Y10
+	VMOVUPS      160(DI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    16(SI)(R14*2), Y11
+	VCVTPH2PS    16(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -26870,18 +26916,18 @@ l21:
 	VFMSUB213PS  Y11, Y10, Y4
 	VFMSUB213PS  Y11, Y10, Y6
 	VFMSUB213PS  Y11, Y10, Y8
-	VMOVUPS      256(SI)(R14*4), Y9
+	VMOVUPS      256(DI)(R14*4), Y9
 	VPSRLD       $0x08, Y9, Y9
 	VANDPS       constant14<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    64(SI)(R14*2), Y12
+	VCVTPH2PS    64(DI)(R14*2), Y12
 	VMULPS       constant8<>+0(SB), Y12, Y12
 	VMULPS       Y12, Y9, Y9
-	VMOVUPS      288(SI)(R14*4), Y10
+	VMOVUPS      288(DI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    80(SI)(R14*2), Y12
+	VCVTPH2PS    80(DI)(R14*2), Y12
 	VMULPS       constant8<>+0(SB), Y12, Y12
 	VMULPS       Y12, Y10, Y10
 	VBROADCASTSS 36(R10), Y11
@@ -26912,38 +26958,38 @@ l21:
 	TESTQ        CX, CX
 	JE           l22
 	ADDQ         CX, R13
-	PREFETCHT1   4352(DI)(R13*1)
-	PREFETCHT1   2944(R8)(R13*1)
-	PREFETCHT1   1536(R9)(R13*1)
-	PREFETCHT1   5760(SI)(R13*1)
-	PREFETCHT1   4416(DI)(R13*1)
-	PREFETCHT1   3008(R8)(R13*1)
-	PREFETCHT1   1600(R9)(R13*1)
-	PREFETCHT1   5824(SI)(R13*1)
+	PREFETCHT1   4352(R8)(R13*1)
+	PREFETCHT1   2944(R9)(R13*1)
+	PREFETCHT1   1536(SI)(R13*1)
+	PREFETCHT1   5760(DI)(R13*1)
+	PREFETCHT1   4416(R8)(R13*1)
+	PREFETCHT1   3008(R9)(R13*1)
+	PREFETCHT1   1600(SI)(R13*1)
+	PREFETCHT1   5824(DI)(R13*1)
 	SUBQ         CX, R13
 
 l22:
-	PREFETCHT0   4352(DI)(R13*1)
-	PREFETCHT0   2944(R8)(R13*1)
-	PREFETCHT0   1536(R9)(R13*1)
-	PREFETCHT0   5760(SI)(R13*1)
-	PREFETCHT0   4416(DI)(R13*1)
-	PREFETCHT0   3008(R8)(R13*1)
-	PREFETCHT0   1600(R9)(R13*1)
-	PREFETCHT0   5824(SI)(R13*1)
+	PREFETCHT0   4352(R8)(R13*1)
+	PREFETCHT0   2944(R9)(R13*1)
+	PREFETCHT0   1536(SI)(R13*1)
+	PREFETCHT0   5760(DI)(R13*1)
+	PREFETCHT0   4416(R8)(R13*1)
+	PREFETCHT0   3008(R9)(R13*1)
+	PREFETCHT0   1600(SI)(R13*1)
+	PREFETCHT0   5824(DI)(R13*1)
 	VMOVUPS      Y2, Y3
 	VMOVUPS      Y2, Y4
 	VMOVUPS      Y2, Y5
 	VMOVUPS      Y2, Y6
 	VMOVUPS      Y2, Y7
 	VMOVUPS      Y2, Y8
-	VANDPS       2560(SI)(R14*4), Y0, Y9
-	VMOVUPS      512(SI)(R14*4), Y11
+	VANDPS       2560(DI)(R14*4), Y0, Y9
+	VMOVUPS      512(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2592(SI)(R14*4), Y0, Y10
-	VMOVUPS      544(SI)(R14*4), Y11
+	VANDPS       2592(DI)(R14*4), Y0, Y10
+	VMOVUPS      544(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -26956,13 +27002,13 @@ l22:
 	VPBROADCASTD 96(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2688(SI)(R14*4), Y0, Y9
-	VMOVUPS      640(SI)(R14*4), Y11
+	VANDPS       2688(DI)(R14*4), Y0, Y9
+	VMOVUPS      640(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2720(SI)(R14*4), Y0, Y10
-	VMOVUPS      672(SI)(R14*4), Y11
+	VANDPS       2720(DI)(R14*4), Y0, Y10
+	VMOVUPS      672(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -26975,13 +27021,13 @@ l22:
 	VPBROADCASTD 100(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2816(SI)(R14*4), Y0, Y9
-	VMOVUPS      768(SI)(R14*4), Y11
+	VANDPS       2816(DI)(R14*4), Y0, Y9
+	VMOVUPS      768(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2848(SI)(R14*4), Y0, Y10
-	VMOVUPS      800(SI)(R14*4), Y11
+	VANDPS       2848(DI)(R14*4), Y0, Y10
+	VMOVUPS      800(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -26994,13 +27040,13 @@ l22:
 	VPBROADCASTD 104(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2944(SI)(R14*4), Y0, Y9
-	VMOVUPS      896(SI)(R14*4), Y11
+	VANDPS       2944(DI)(R14*4), Y0, Y9
+	VMOVUPS      896(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2976(SI)(R14*4), Y0, Y10
-	VMOVUPS      928(SI)(R14*4), Y11
+	VANDPS       2976(DI)(R14*4), Y0, Y10
+	VMOVUPS      928(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27013,13 +27059,13 @@ l22:
 	VPBROADCASTD 108(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3072(SI)(R14*4), Y0, Y9
-	VMOVUPS      1024(SI)(R14*4), Y11
+	VANDPS       3072(DI)(R14*4), Y0, Y9
+	VMOVUPS      1024(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3104(SI)(R14*4), Y0, Y10
-	VMOVUPS      1056(SI)(R14*4), Y11
+	VANDPS       3104(DI)(R14*4), Y0, Y10
+	VMOVUPS      1056(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27032,13 +27078,13 @@ l22:
 	VPBROADCASTD 112(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3200(SI)(R14*4), Y0, Y9
-	VMOVUPS      1152(SI)(R14*4), Y11
+	VANDPS       3200(DI)(R14*4), Y0, Y9
+	VMOVUPS      1152(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3232(SI)(R14*4), Y0, Y10
-	VMOVUPS      1184(SI)(R14*4), Y11
+	VANDPS       3232(DI)(R14*4), Y0, Y10
+	VMOVUPS      1184(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27051,13 +27097,13 @@ l22:
 	VPBROADCASTD 116(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3328(SI)(R14*4), Y0, Y9
-	VMOVUPS      1280(SI)(R14*4), Y11
+	VANDPS       3328(DI)(R14*4), Y0, Y9
+	VMOVUPS      1280(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3360(SI)(R14*4), Y0, Y10
-	VMOVUPS      1312(SI)(R14*4), Y11
+	VANDPS       3360(DI)(R14*4), Y0, Y10
+	VMOVUPS      1312(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27070,13 +27116,13 @@ l22:
 	VPBROADCASTD 120(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3456(SI)(R14*4), Y0, Y9
-	VMOVUPS      1408(SI)(R14*4), Y11
+	VANDPS       3456(DI)(R14*4), Y0, Y9
+	VMOVUPS      1408(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3488(SI)(R14*4), Y0, Y10
-	VMOVUPS      1440(SI)(R14*4), Y11
+	VANDPS       3488(DI)(R14*4), Y0, Y10
+	VMOVUPS      1440(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27089,17 +27135,17 @@ l22:
 	VPBROADCASTD 124(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      128(SI)(R14*4), Y9
+	VMOVUPS      128(DI)(R14*4), Y9
 	VPSRLD       $0x10, Y9, Y9
 	VANDPS       constant14<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    (SI)(R14*2), Y11
+	VCVTPH2PS    (DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      160(SI)(R14*4), Y10
+	VMOVUPS      160(DI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    16(SI)(R14*2), Y11
+	VCVTPH2PS    16(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -27109,18 +27155,18 @@ l22:
 	VFMSUB213PS  Y11, Y10, Y4
 	VFMSUB213PS  Y11, Y10, Y6
 	VFMSUB213PS  Y11, Y10, Y8
-	VMOVUPS      256(SI)(R14*4), Y9
+	VMOVUPS      256(DI)(R14*4), Y9
 	VPSRLD       $0x10, Y9, Y9
 	VANDPS       constant14<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    64(SI)(R14*2), Y12
+	VCVTPH2PS    64(DI)(R14*2), Y12
 	VMULPS       constant8<>+0(SB), Y12, Y12
 	VMULPS       Y12, Y9, Y9
-	VMOVUPS      288(SI)(R14*4), Y10
+	VMOVUPS      288(DI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    80(SI)(R14*2), Y12
+	VCVTPH2PS    80(DI)(R14*2), Y12
 	VMULPS       constant8<>+0(SB), Y12, Y12
 	VMULPS       Y12, Y10, Y10
 	VBROADCASTSS 36(R10), Y11
@@ -27151,34 +27197,34 @@ l22:
 	TESTQ        CX, CX
 	JE           l23
 	ADDQ         CX, R13
-	PREFETCHT1   4480(DI)(R13*1)
-	PREFETCHT1   3072(R8)(R13*1)
-	PREFETCHT1   1664(R9)(R13*1)
-	PREFETCHT1   5888(SI)(R13*1)
+	PREFETCHT1   4480(R8)(R13*1)
+	PREFETCHT1   3072(R9)(R13*1)
+	PREFETCHT1   1664(SI)(R13*1)
+	PREFETCHT1   5888(DI)(R13*1)
 	SUBQ         CX, R13
 
 l23:
-	PREFETCHT0   4480(DI)(R13*1)
-	PREFETCHT0   3072(R8)(R13*1)
-	PREFETCHT0   1664(R9)(R13*1)
-	PREFETCHT0   5888(SI)(R13*1)
+	PREFETCHT0   4480(R8)(R13*1)
+	PREFETCHT0   3072(R9)(R13*1)
+	PREFETCHT0   1664(SI)(R13*1)
+	PREFETCHT0   5888(DI)(R13*1)
 	VMOVUPS      Y2, Y3
 	VMOVUPS      Y2, Y4
 	VMOVUPS      Y2, Y5
 	VMOVUPS      Y2, Y6
 	VMOVUPS      Y2, Y7
 	VMOVUPS      Y2, Y8
-	VMOVUPS      2560(SI)(R14*4), Y9
+	VMOVUPS      2560(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      512(SI)(R14*4), Y11
+	VMOVUPS      512(DI)(R14*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2592(SI)(R14*4), Y10
+	VMOVUPS      2592(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      544(SI)(R14*4), Y11
+	VMOVUPS      544(DI)(R14*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27191,17 +27237,17 @@ l23:
 	VPBROADCASTD 96(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2688(SI)(R14*4), Y9
+	VMOVUPS      2688(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      640(SI)(R14*4), Y11
+	VMOVUPS      640(DI)(R14*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2720(SI)(R14*4), Y10
+	VMOVUPS      2720(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      672(SI)(R14*4), Y11
+	VMOVUPS      672(DI)(R14*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27214,17 +27260,17 @@ l23:
 	VPBROADCASTD 100(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2816(SI)(R14*4), Y9
+	VMOVUPS      2816(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      768(SI)(R14*4), Y11
+	VMOVUPS      768(DI)(R14*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2848(SI)(R14*4), Y10
+	VMOVUPS      2848(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      800(SI)(R14*4), Y11
+	VMOVUPS      800(DI)(R14*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27237,17 +27283,17 @@ l23:
 	VPBROADCASTD 104(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2944(SI)(R14*4), Y9
+	VMOVUPS      2944(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      896(SI)(R14*4), Y11
+	VMOVUPS      896(DI)(R14*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2976(SI)(R14*4), Y10
+	VMOVUPS      2976(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      928(SI)(R14*4), Y11
+	VMOVUPS      928(DI)(R14*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27260,17 +27306,17 @@ l23:
 	VPBROADCASTD 108(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3072(SI)(R14*4), Y9
+	VMOVUPS      3072(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      1024(SI)(R14*4), Y11
+	VMOVUPS      1024(DI)(R14*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3104(SI)(R14*4), Y10
+	VMOVUPS      3104(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1056(SI)(R14*4), Y11
+	VMOVUPS      1056(DI)(R14*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27283,17 +27329,17 @@ l23:
 	VPBROADCASTD 112(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3200(SI)(R14*4), Y9
+	VMOVUPS      3200(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      1152(SI)(R14*4), Y11
+	VMOVUPS      1152(DI)(R14*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3232(SI)(R14*4), Y10
+	VMOVUPS      3232(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1184(SI)(R14*4), Y11
+	VMOVUPS      1184(DI)(R14*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27306,17 +27352,17 @@ l23:
 	VPBROADCASTD 116(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3328(SI)(R14*4), Y9
+	VMOVUPS      3328(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      1280(SI)(R14*4), Y11
+	VMOVUPS      1280(DI)(R14*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3360(SI)(R14*4), Y10
+	VMOVUPS      3360(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1312(SI)(R14*4), Y11
+	VMOVUPS      1312(DI)(R14*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27329,17 +27375,17 @@ l23:
 	VPBROADCASTD 120(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3456(SI)(R14*4), Y9
+	VMOVUPS      3456(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      1408(SI)(R14*4), Y11
+	VMOVUPS      1408(DI)(R14*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3488(SI)(R14*4), Y10
+	VMOVUPS      3488(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1440(SI)(R14*4), Y11
+	VMOVUPS      1440(DI)(R14*4), Y11
 	VPSLLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27352,17 +27398,17 @@ l23:
 	VPBROADCASTD 124(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      128(SI)(R14*4), Y9
+	VMOVUPS      128(DI)(R14*4), Y9
 	VPSRLD       $0x18, Y9, Y9
 	VANDPS       constant14<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    (SI)(R14*2), Y11
+	VCVTPH2PS    (DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      160(SI)(R14*4), Y10
+	VMOVUPS      160(DI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    16(SI)(R14*2), Y11
+	VCVTPH2PS    16(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -27372,18 +27418,18 @@ l23:
 	VFMSUB213PS  Y11, Y10, Y4
 	VFMSUB213PS  Y11, Y10, Y6
 	VFMSUB213PS  Y11, Y10, Y8
-	VMOVUPS      256(SI)(R14*4), Y9
+	VMOVUPS      256(DI)(R14*4), Y9
 	VPSRLD       $0x18, Y9, Y9
 	VANDPS       constant14<>+0(SB), Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    64(SI)(R14*2), Y12
+	VCVTPH2PS    64(DI)(R14*2), Y12
 	VMULPS       constant8<>+0(SB), Y12, Y12
 	VMULPS       Y12, Y9, Y9
-	VMOVUPS      288(SI)(R14*4), Y10
+	VMOVUPS      288(DI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant14<>+0(SB), Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    80(SI)(R14*2), Y12
+	VCVTPH2PS    80(DI)(R14*2), Y12
 	VMULPS       constant8<>+0(SB), Y12, Y12
 	VMULPS       Y12, Y10, Y10
 	VBROADCASTSS 36(R10), Y11
@@ -27414,28 +27460,28 @@ l23:
 	TESTQ        CX, CX
 	JE           l24
 	ADDQ         CX, R13
-	PREFETCHT1   4544(DI)(R13*1)
-	PREFETCHT1   3136(R8)(R13*1)
-	PREFETCHT1   1728(R9)(R13*1)
-	PREFETCHT1   5952(SI)(R13*1)
+	PREFETCHT1   4544(R8)(R13*1)
+	PREFETCHT1   3136(R9)(R13*1)
+	PREFETCHT1   1728(SI)(R13*1)
+	PREFETCHT1   5952(DI)(R13*1)
 	SUBQ         CX, R13
 
 l24:
-	PREFETCHT0   4544(DI)(R13*1)
-	PREFETCHT0   3136(R8)(R13*1)
-	PREFETCHT0   1728(R9)(R13*1)
-	PREFETCHT0   5952(SI)(R13*1)
+	PREFETCHT0   4544(R8)(R13*1)
+	PREFETCHT0   3136(R9)(R13*1)
+	PREFETCHT0   1728(SI)(R13*1)
+	PREFETCHT0   5952(DI)(R13*1)
 	VMOVUPS      Y2, Y3
 	VMOVUPS      Y2, Y4
 	VMOVUPS      Y2, Y5
 	VMOVUPS      Y2, Y6
 	VMOVUPS      Y2, Y7
 	VMOVUPS      Y2, Y8
-	VANDPS       3584(SI)(R14*4), Y0, Y9
-	VANDPS       512(SI)(R14*4), Y1, Y11
+	VANDPS       3584(DI)(R14*4), Y0, Y9
+	VANDPS       512(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3616(SI)(R14*4), Y0, Y10
-	VANDPS       544(SI)(R14*4), Y1, Y11
+	VANDPS       3616(DI)(R14*4), Y0, Y10
+	VANDPS       544(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD (R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -27446,11 +27492,11 @@ l24:
 	VPBROADCASTD 96(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3712(SI)(R14*4), Y0, Y9
-	VANDPS       640(SI)(R14*4), Y1, Y11
+	VANDPS       3712(DI)(R14*4), Y0, Y9
+	VANDPS       640(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3744(SI)(R14*4), Y0, Y10
-	VANDPS       672(SI)(R14*4), Y1, Y11
+	VANDPS       3744(DI)(R14*4), Y0, Y10
+	VANDPS       672(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 4(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -27461,11 +27507,11 @@ l24:
 	VPBROADCASTD 100(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3840(SI)(R14*4), Y0, Y9
-	VANDPS       768(SI)(R14*4), Y1, Y11
+	VANDPS       3840(DI)(R14*4), Y0, Y9
+	VANDPS       768(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3872(SI)(R14*4), Y0, Y10
-	VANDPS       800(SI)(R14*4), Y1, Y11
+	VANDPS       3872(DI)(R14*4), Y0, Y10
+	VANDPS       800(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 8(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -27476,11 +27522,11 @@ l24:
 	VPBROADCASTD 104(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3968(SI)(R14*4), Y0, Y9
-	VANDPS       896(SI)(R14*4), Y1, Y11
+	VANDPS       3968(DI)(R14*4), Y0, Y9
+	VANDPS       896(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       4000(SI)(R14*4), Y0, Y10
-	VANDPS       928(SI)(R14*4), Y1, Y11
+	VANDPS       4000(DI)(R14*4), Y0, Y10
+	VANDPS       928(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 12(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -27491,11 +27537,11 @@ l24:
 	VPBROADCASTD 108(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       4096(SI)(R14*4), Y0, Y9
-	VANDPS       1024(SI)(R14*4), Y1, Y11
+	VANDPS       4096(DI)(R14*4), Y0, Y9
+	VANDPS       1024(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       4128(SI)(R14*4), Y0, Y10
-	VANDPS       1056(SI)(R14*4), Y1, Y11
+	VANDPS       4128(DI)(R14*4), Y0, Y10
+	VANDPS       1056(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 16(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -27506,11 +27552,11 @@ l24:
 	VPBROADCASTD 112(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       4224(SI)(R14*4), Y0, Y9
-	VANDPS       1152(SI)(R14*4), Y1, Y11
+	VANDPS       4224(DI)(R14*4), Y0, Y9
+	VANDPS       1152(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       4256(SI)(R14*4), Y0, Y10
-	VANDPS       1184(SI)(R14*4), Y1, Y11
+	VANDPS       4256(DI)(R14*4), Y0, Y10
+	VANDPS       1184(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 20(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -27521,11 +27567,11 @@ l24:
 	VPBROADCASTD 116(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       4352(SI)(R14*4), Y0, Y9
-	VANDPS       1280(SI)(R14*4), Y1, Y11
+	VANDPS       4352(DI)(R14*4), Y0, Y9
+	VANDPS       1280(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       4384(SI)(R14*4), Y0, Y10
-	VANDPS       1312(SI)(R14*4), Y1, Y11
+	VANDPS       4384(DI)(R14*4), Y0, Y10
+	VANDPS       1312(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 24(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -27536,11 +27582,11 @@ l24:
 	VPBROADCASTD 120(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       4480(SI)(R14*4), Y0, Y9
-	VANDPS       1408(SI)(R14*4), Y1, Y11
+	VANDPS       4480(DI)(R14*4), Y0, Y9
+	VANDPS       1408(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       4512(SI)(R14*4), Y0, Y10
-	VANDPS       1440(SI)(R14*4), Y1, Y11
+	VANDPS       4512(DI)(R14*4), Y0, Y10
+	VANDPS       1440(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 28(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -27551,23 +27597,23 @@ l24:
 	VPBROADCASTD 124(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      384(SI)(R14*4), Y9
+	VMOVUPS      384(DI)(R14*4), Y9
 	VANDPS       constant9<>+0(SB), Y9, Y9
-	VMOVUPS      128(SI)(R14*4), Y11
+	VMOVUPS      128(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       constant12<>+0(SB), Y11, Y11
 	VORPS        Y11, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    (SI)(R14*2), Y11
+	VCVTPH2PS    (DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      416(SI)(R14*4), Y10
+	VMOVUPS      416(DI)(R14*4), Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VMOVUPS      160(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       constant12<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    16(SI)(R14*2), Y11
+	VCVTPH2PS    16(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -27577,26 +27623,26 @@ l24:
 	VFMSUB213PS  Y11, Y10, Y4
 	VFMSUB213PS  Y11, Y10, Y6
 	VFMSUB213PS  Y11, Y10, Y8
-	VMOVUPS      384(SI)(R14*4), Y9
+	VMOVUPS      384(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       constant9<>+0(SB), Y9, Y9
-	VMOVUPS      256(SI)(R14*4), Y12
+	VMOVUPS      256(DI)(R14*4), Y12
 	VPSRLD       $0x02, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    64(SI)(R14*2), Y12
+	VCVTPH2PS    64(DI)(R14*2), Y12
 	VMULPS       constant8<>+0(SB), Y12, Y12
 	VMULPS       Y12, Y9, Y9
-	VMOVUPS      416(SI)(R14*4), Y10
+	VMOVUPS      416(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      288(SI)(R14*4), Y12
+	VMOVUPS      288(DI)(R14*4), Y12
 	VPSRLD       $0x02, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    80(SI)(R14*2), Y12
+	VCVTPH2PS    80(DI)(R14*2), Y12
 	VMULPS       constant8<>+0(SB), Y12, Y12
 	VMULPS       Y12, Y10, Y10
 	VBROADCASTSS 36(R10), Y11
@@ -27627,42 +27673,42 @@ l24:
 	TESTQ        CX, CX
 	JE           l25
 	ADDQ         CX, R13
-	PREFETCHT1   4608(DI)(R13*1)
-	PREFETCHT1   3200(R8)(R13*1)
-	PREFETCHT1   1792(R9)(R13*1)
-	PREFETCHT1   6016(SI)(R13*1)
-	PREFETCHT1   4672(DI)(R13*1)
-	PREFETCHT1   3264(R8)(R13*1)
-	PREFETCHT1   1856(R9)(R13*1)
-	PREFETCHT1   6080(SI)(R13*1)
+	PREFETCHT1   4608(R8)(R13*1)
+	PREFETCHT1   3200(R9)(R13*1)
+	PREFETCHT1   1792(SI)(R13*1)
+	PREFETCHT1   6016(DI)(R13*1)
+	PREFETCHT1   4672(R8)(R13*1)
+	PREFETCHT1   3264(R9)(R13*1)
+	PREFETCHT1   1856(SI)(R13*1)
+	PREFETCHT1   6080(DI)(R13*1)
 	SUBQ         CX, R13
 
 l25:
-	PREFETCHT0   4608(DI)(R13*1)
-	PREFETCHT0   3200(R8)(R13*1)
-	PREFETCHT0   1792(R9)(R13*1)
-	PREFETCHT0   6016(SI)(R13*1)
-	PREFETCHT0   4672(DI)(R13*1)
-	PREFETCHT0   3264(R8)(R13*1)
-	PREFETCHT0   1856(R9)(R13*1)
-	PREFETCHT0   6080(SI)(R13*1)
+	PREFETCHT0   4608(R8)(R13*1)
+	PREFETCHT0   3200(R9)(R13*1)
+	PREFETCHT0   1792(SI)(R13*1)
+	PREFETCHT0   6016(DI)(R13*1)
+	PREFETCHT0   4672(R8)(R13*1)
+	PREFETCHT0   3264(R9)(R13*1)
+	PREFETCHT0   1856(SI)(R13*1)
+	PREFETCHT0   6080(DI)(R13*1)
 	VMOVUPS      Y2, Y3
 	VMOVUPS      Y2, Y4
 	VMOVUPS      Y2, Y5
 	VMOVUPS      Y2, Y6
 	VMOVUPS      Y2, Y7
 	VMOVUPS      Y2, Y8
-	VMOVUPS      3584(SI)(R14*4), Y9
+	VMOVUPS      3584(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      512(SI)(R14*4), Y11
+	VMOVUPS      512(DI)(R14*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3616(SI)(R14*4), Y10
+	VMOVUPS      3616(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      544(SI)(R14*4), Y11
+	VMOVUPS      544(DI)(R14*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27675,17 +27721,17 @@ l25:
 	VPBROADCASTD 96(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3712(SI)(R14*4), Y9
+	VMOVUPS      3712(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      640(SI)(R14*4), Y11
+	VMOVUPS      640(DI)(R14*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3744(SI)(R14*4), Y10
+	VMOVUPS      3744(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      672(SI)(R14*4), Y11
+	VMOVUPS      672(DI)(R14*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27698,17 +27744,17 @@ l25:
 	VPBROADCASTD 100(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3840(SI)(R14*4), Y9
+	VMOVUPS      3840(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      768(SI)(R14*4), Y11
+	VMOVUPS      768(DI)(R14*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3872(SI)(R14*4), Y10
+	VMOVUPS      3872(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      800(SI)(R14*4), Y11
+	VMOVUPS      800(DI)(R14*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27721,17 +27767,17 @@ l25:
 	VPBROADCASTD 104(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3968(SI)(R14*4), Y9
+	VMOVUPS      3968(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      896(SI)(R14*4), Y11
+	VMOVUPS      896(DI)(R14*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      4000(SI)(R14*4), Y10
+	VMOVUPS      4000(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      928(SI)(R14*4), Y11
+	VMOVUPS      928(DI)(R14*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27744,17 +27790,17 @@ l25:
 	VPBROADCASTD 108(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      4096(SI)(R14*4), Y9
+	VMOVUPS      4096(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      1024(SI)(R14*4), Y11
+	VMOVUPS      1024(DI)(R14*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      4128(SI)(R14*4), Y10
+	VMOVUPS      4128(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1056(SI)(R14*4), Y11
+	VMOVUPS      1056(DI)(R14*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27767,17 +27813,17 @@ l25:
 	VPBROADCASTD 112(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      4224(SI)(R14*4), Y9
+	VMOVUPS      4224(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      1152(SI)(R14*4), Y11
+	VMOVUPS      1152(DI)(R14*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      4256(SI)(R14*4), Y10
+	VMOVUPS      4256(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1184(SI)(R14*4), Y11
+	VMOVUPS      1184(DI)(R14*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27790,17 +27836,17 @@ l25:
 	VPBROADCASTD 116(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      4352(SI)(R14*4), Y9
+	VMOVUPS      4352(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      1280(SI)(R14*4), Y11
+	VMOVUPS      1280(DI)(R14*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      4384(SI)(R14*4), Y10
+	VMOVUPS      4384(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1312(SI)(R14*4), Y11
+	VMOVUPS      1312(DI)(R14*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27813,17 +27859,17 @@ l25:
 	VPBROADCASTD 120(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      4480(SI)(R14*4), Y9
+	VMOVUPS      4480(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      1408(SI)(R14*4), Y11
+	VMOVUPS      1408(DI)(R14*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      4512(SI)(R14*4), Y10
+	VMOVUPS      4512(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1440(SI)(R14*4), Y11
+	VMOVUPS      1440(DI)(R14*4), Y11
 	VPSRLD       $0x01, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27836,25 +27882,25 @@ l25:
 	VPBROADCASTD 124(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      384(SI)(R14*4), Y9
+	VMOVUPS      384(DI)(R14*4), Y9
 	VPSRLD       $0x08, Y9, Y9
 	VANDPS       constant9<>+0(SB), Y9, Y9
-	VMOVUPS      128(SI)(R14*4), Y11
+	VMOVUPS      128(DI)(R14*4), Y11
 	VPSRLD       $0x0a, Y11, Y11
 	VANDPS       constant12<>+0(SB), Y11, Y11
 	VORPS        Y11, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    (SI)(R14*2), Y11
+	VCVTPH2PS    (DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      416(SI)(R14*4), Y10
+	VMOVUPS      416(DI)(R14*4), Y10
 	VPSRLD       $0x08, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VMOVUPS      160(DI)(R14*4), Y11
 	VPSRLD       $0x0a, Y11, Y11
 	VANDPS       constant12<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    16(SI)(R14*2), Y11
+	VCVTPH2PS    16(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -27864,26 +27910,26 @@ l25:
 	VFMSUB213PS  Y11, Y10, Y4
 	VFMSUB213PS  Y11, Y10, Y6
 	VFMSUB213PS  Y11, Y10, Y8
-	VMOVUPS      384(SI)(R14*4), Y9
+	VMOVUPS      384(DI)(R14*4), Y9
 	VPSRLD       $0x0c, Y9, Y9
 	VANDPS       constant9<>+0(SB), Y9, Y9
-	VMOVUPS      256(SI)(R14*4), Y12
+	VMOVUPS      256(DI)(R14*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    64(SI)(R14*2), Y12
+	VCVTPH2PS    64(DI)(R14*2), Y12
 	VMULPS       constant8<>+0(SB), Y12, Y12
 	VMULPS       Y12, Y9, Y9
-	VMOVUPS      416(SI)(R14*4), Y10
+	VMOVUPS      416(DI)(R14*4), Y10
 	VPSRLD       $0x0c, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      288(SI)(R14*4), Y12
+	VMOVUPS      288(DI)(R14*4), Y12
 	VPSRLD       $0x0a, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    80(SI)(R14*2), Y12
+	VCVTPH2PS    80(DI)(R14*2), Y12
 	VMULPS       constant8<>+0(SB), Y12, Y12
 	VMULPS       Y12, Y10, Y10
 	VBROADCASTSS 36(R10), Y11
@@ -27914,30 +27960,30 @@ l25:
 	TESTQ        CX, CX
 	JE           l26
 	ADDQ         CX, R13
-	PREFETCHT1   4736(DI)(R13*1)
-	PREFETCHT1   3328(R8)(R13*1)
-	PREFETCHT1   1920(R9)(R13*1)
-	PREFETCHT1   6144(SI)(R13*1)
+	PREFETCHT1   4736(R8)(R13*1)
+	PREFETCHT1   3328(R9)(R13*1)
+	PREFETCHT1   1920(SI)(R13*1)
+	PREFETCHT1   6144(DI)(R13*1)
 	SUBQ         CX, R13
 
 l26:
-	PREFETCHT0   4736(DI)(R13*1)
-	PREFETCHT0   3328(R8)(R13*1)
-	PREFETCHT0   1920(R9)(R13*1)
-	PREFETCHT0   6144(SI)(R13*1)
+	PREFETCHT0   4736(R8)(R13*1)
+	PREFETCHT0   3328(R9)(R13*1)
+	PREFETCHT0   1920(SI)(R13*1)
+	PREFETCHT0   6144(DI)(R13*1)
 	VMOVUPS      Y2, Y3
 	VMOVUPS      Y2, Y4
 	VMOVUPS      Y2, Y5
 	VMOVUPS      Y2, Y6
 	VMOVUPS      Y2, Y7
 	VMOVUPS      Y2, Y8
-	VANDPS       4608(SI)(R14*4), Y0, Y9
-	VMOVUPS      512(SI)(R14*4), Y11
+	VANDPS       4608(DI)(R14*4), Y0, Y9
+	VMOVUPS      512(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       4640(SI)(R14*4), Y0, Y10
-	VMOVUPS      544(SI)(R14*4), Y11
+	VANDPS       4640(DI)(R14*4), Y0, Y10
+	VMOVUPS      544(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27950,13 +27996,13 @@ l26:
 	VPBROADCASTD 96(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       4736(SI)(R14*4), Y0, Y9
-	VMOVUPS      640(SI)(R14*4), Y11
+	VANDPS       4736(DI)(R14*4), Y0, Y9
+	VMOVUPS      640(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       4768(SI)(R14*4), Y0, Y10
-	VMOVUPS      672(SI)(R14*4), Y11
+	VANDPS       4768(DI)(R14*4), Y0, Y10
+	VMOVUPS      672(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27969,13 +28015,13 @@ l26:
 	VPBROADCASTD 100(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       4864(SI)(R14*4), Y0, Y9
-	VMOVUPS      768(SI)(R14*4), Y11
+	VANDPS       4864(DI)(R14*4), Y0, Y9
+	VMOVUPS      768(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       4896(SI)(R14*4), Y0, Y10
-	VMOVUPS      800(SI)(R14*4), Y11
+	VANDPS       4896(DI)(R14*4), Y0, Y10
+	VMOVUPS      800(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -27988,13 +28034,13 @@ l26:
 	VPBROADCASTD 104(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       4992(SI)(R14*4), Y0, Y9
-	VMOVUPS      896(SI)(R14*4), Y11
+	VANDPS       4992(DI)(R14*4), Y0, Y9
+	VMOVUPS      896(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       5024(SI)(R14*4), Y0, Y10
-	VMOVUPS      928(SI)(R14*4), Y11
+	VANDPS       5024(DI)(R14*4), Y0, Y10
+	VMOVUPS      928(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -28007,13 +28053,13 @@ l26:
 	VPBROADCASTD 108(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       5120(SI)(R14*4), Y0, Y9
-	VMOVUPS      1024(SI)(R14*4), Y11
+	VANDPS       5120(DI)(R14*4), Y0, Y9
+	VMOVUPS      1024(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       5152(SI)(R14*4), Y0, Y10
-	VMOVUPS      1056(SI)(R14*4), Y11
+	VANDPS       5152(DI)(R14*4), Y0, Y10
+	VMOVUPS      1056(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -28026,13 +28072,13 @@ l26:
 	VPBROADCASTD 112(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       5248(SI)(R14*4), Y0, Y9
-	VMOVUPS      1152(SI)(R14*4), Y11
+	VANDPS       5248(DI)(R14*4), Y0, Y9
+	VMOVUPS      1152(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       5280(SI)(R14*4), Y0, Y10
-	VMOVUPS      1184(SI)(R14*4), Y11
+	VANDPS       5280(DI)(R14*4), Y0, Y10
+	VMOVUPS      1184(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -28045,13 +28091,13 @@ l26:
 	VPBROADCASTD 116(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       5376(SI)(R14*4), Y0, Y9
-	VMOVUPS      1280(SI)(R14*4), Y11
+	VANDPS       5376(DI)(R14*4), Y0, Y9
+	VMOVUPS      1280(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       5408(SI)(R14*4), Y0, Y10
-	VMOVUPS      1312(SI)(R14*4), Y11
+	VANDPS       5408(DI)(R14*4), Y0, Y10
+	VMOVUPS      1312(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -28064,13 +28110,13 @@ l26:
 	VPBROADCASTD 120(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       5504(SI)(R14*4), Y0, Y9
-	VMOVUPS      1408(SI)(R14*4), Y11
+	VANDPS       5504(DI)(R14*4), Y0, Y9
+	VMOVUPS      1408(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       5536(SI)(R14*4), Y0, Y10
-	VMOVUPS      1440(SI)(R14*4), Y11
+	VANDPS       5536(DI)(R14*4), Y0, Y10
+	VMOVUPS      1440(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -28083,25 +28129,25 @@ l26:
 	VPBROADCASTD 124(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      384(SI)(R14*4), Y9
+	VMOVUPS      384(DI)(R14*4), Y9
 	VPSRLD       $0x10, Y9, Y9
 	VANDPS       constant9<>+0(SB), Y9, Y9
-	VMOVUPS      128(SI)(R14*4), Y11
+	VMOVUPS      128(DI)(R14*4), Y11
 	VPSRLD       $0x12, Y11, Y11
 	VANDPS       constant12<>+0(SB), Y11, Y11
 	VORPS        Y11, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    (SI)(R14*2), Y11
+	VCVTPH2PS    (DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      416(SI)(R14*4), Y10
+	VMOVUPS      416(DI)(R14*4), Y10
 	VPSRLD       $0x10, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VMOVUPS      160(DI)(R14*4), Y11
 	VPSRLD       $0x12, Y11, Y11
 	VANDPS       constant12<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    16(SI)(R14*2), Y11
+	VCVTPH2PS    16(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -28111,26 +28157,26 @@ l26:
 	VFMSUB213PS  Y11, Y10, Y4
 	VFMSUB213PS  Y11, Y10, Y6
 	VFMSUB213PS  Y11, Y10, Y8
-	VMOVUPS      384(SI)(R14*4), Y9
+	VMOVUPS      384(DI)(R14*4), Y9
 	VPSRLD       $0x14, Y9, Y9
 	VANDPS       constant9<>+0(SB), Y9, Y9
-	VMOVUPS      256(SI)(R14*4), Y12
+	VMOVUPS      256(DI)(R14*4), Y12
 	VPSRLD       $0x12, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    64(SI)(R14*2), Y12
+	VCVTPH2PS    64(DI)(R14*2), Y12
 	VMULPS       constant8<>+0(SB), Y12, Y12
 	VMULPS       Y12, Y9, Y9
-	VMOVUPS      416(SI)(R14*4), Y10
+	VMOVUPS      416(DI)(R14*4), Y10
 	VPSRLD       $0x14, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      288(SI)(R14*4), Y12
+	VMOVUPS      288(DI)(R14*4), Y12
 	VPSRLD       $0x12, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    80(SI)(R14*2), Y12
+	VCVTPH2PS    80(DI)(R14*2), Y12
 	VMULPS       constant8<>+0(SB), Y12, Y12
 	VMULPS       Y12, Y10, Y10
 	VBROADCASTSS 36(R10), Y11
@@ -28161,42 +28207,42 @@ l26:
 	TESTQ        CX, CX
 	JE           l27
 	ADDQ         CX, R13
-	PREFETCHT1   4800(DI)(R13*1)
-	PREFETCHT1   3392(R8)(R13*1)
-	PREFETCHT1   1984(R9)(R13*1)
-	PREFETCHT1   6208(SI)(R13*1)
-	PREFETCHT1   4864(DI)(R13*1)
-	PREFETCHT1   3456(R8)(R13*1)
-	PREFETCHT1   2048(R9)(R13*1)
-	PREFETCHT1   6272(SI)(R13*1)
+	PREFETCHT1   4800(R8)(R13*1)
+	PREFETCHT1   3392(R9)(R13*1)
+	PREFETCHT1   1984(SI)(R13*1)
+	PREFETCHT1   6208(DI)(R13*1)
+	PREFETCHT1   4864(R8)(R13*1)
+	PREFETCHT1   3456(R9)(R13*1)
+	PREFETCHT1   2048(SI)(R13*1)
+	PREFETCHT1   6272(DI)(R13*1)
 	SUBQ         CX, R13
 
 l27:
-	PREFETCHT0   4800(DI)(R13*1)
-	PREFETCHT0   3392(R8)(R13*1)
-	PREFETCHT0   1984(R9)(R13*1)
-	PREFETCHT0   6208(SI)(R13*1)
-	PREFETCHT0   4864(DI)(R13*1)
-	PREFETCHT0   3456(R8)(R13*1)
-	PREFETCHT0   2048(R9)(R13*1)
-	PREFETCHT0   6272(SI)(R13*1)
+	PREFETCHT0   4800(R8)(R13*1)
+	PREFETCHT0   3392(R9)(R13*1)
+	PREFETCHT0   1984(SI)(R13*1)
+	PREFETCHT0   6208(DI)(R13*1)
+	PREFETCHT0   4864(R8)(R13*1)
+	PREFETCHT0   3456(R9)(R13*1)
+	PREFETCHT0   2048(SI)(R13*1)
+	PREFETCHT0   6272(DI)(R13*1)
 	VMOVUPS      Y2, Y3
 	VMOVUPS      Y2, Y4
 	VMOVUPS      Y2, Y5
 	VMOVUPS      Y2, Y6
 	VMOVUPS      Y2, Y7
 	VMOVUPS      Y2, Y8
-	VMOVUPS      4608(SI)(R14*4), Y9
+	VMOVUPS      4608(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      512(SI)(R14*4), Y11
+	VMOVUPS      512(DI)(R14*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      4640(SI)(R14*4), Y10
+	VMOVUPS      4640(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      544(SI)(R14*4), Y11
+	VMOVUPS      544(DI)(R14*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -28209,17 +28255,17 @@ l27:
 	VPBROADCASTD 96(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      4736(SI)(R14*4), Y9
+	VMOVUPS      4736(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      640(SI)(R14*4), Y11
+	VMOVUPS      640(DI)(R14*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      4768(SI)(R14*4), Y10
+	VMOVUPS      4768(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      672(SI)(R14*4), Y11
+	VMOVUPS      672(DI)(R14*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -28232,17 +28278,17 @@ l27:
 	VPBROADCASTD 100(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      4864(SI)(R14*4), Y9
+	VMOVUPS      4864(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      768(SI)(R14*4), Y11
+	VMOVUPS      768(DI)(R14*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      4896(SI)(R14*4), Y10
+	VMOVUPS      4896(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      800(SI)(R14*4), Y11
+	VMOVUPS      800(DI)(R14*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -28255,17 +28301,17 @@ l27:
 	VPBROADCASTD 104(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      4992(SI)(R14*4), Y9
+	VMOVUPS      4992(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      896(SI)(R14*4), Y11
+	VMOVUPS      896(DI)(R14*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      5024(SI)(R14*4), Y10
+	VMOVUPS      5024(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      928(SI)(R14*4), Y11
+	VMOVUPS      928(DI)(R14*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -28278,17 +28324,17 @@ l27:
 	VPBROADCASTD 108(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      5120(SI)(R14*4), Y9
+	VMOVUPS      5120(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      1024(SI)(R14*4), Y11
+	VMOVUPS      1024(DI)(R14*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      5152(SI)(R14*4), Y10
+	VMOVUPS      5152(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1056(SI)(R14*4), Y11
+	VMOVUPS      1056(DI)(R14*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -28301,17 +28347,17 @@ l27:
 	VPBROADCASTD 112(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      5248(SI)(R14*4), Y9
+	VMOVUPS      5248(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      1152(SI)(R14*4), Y11
+	VMOVUPS      1152(DI)(R14*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      5280(SI)(R14*4), Y10
+	VMOVUPS      5280(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1184(SI)(R14*4), Y11
+	VMOVUPS      1184(DI)(R14*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -28324,17 +28370,17 @@ l27:
 	VPBROADCASTD 116(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      5376(SI)(R14*4), Y9
+	VMOVUPS      5376(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      1280(SI)(R14*4), Y11
+	VMOVUPS      1280(DI)(R14*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      5408(SI)(R14*4), Y10
+	VMOVUPS      5408(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1312(SI)(R14*4), Y11
+	VMOVUPS      1312(DI)(R14*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -28347,17 +28393,17 @@ l27:
 	VPBROADCASTD 120(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      5504(SI)(R14*4), Y9
+	VMOVUPS      5504(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      1408(SI)(R14*4), Y11
+	VMOVUPS      1408(DI)(R14*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      5536(SI)(R14*4), Y10
+	VMOVUPS      5536(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      1440(SI)(R14*4), Y11
+	VMOVUPS      1440(DI)(R14*4), Y11
 	VPSRLD       $0x03, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -28370,25 +28416,25 @@ l27:
 	VPBROADCASTD 124(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      384(SI)(R14*4), Y9
+	VMOVUPS      384(DI)(R14*4), Y9
 	VPSRLD       $0x18, Y9, Y9
 	VANDPS       constant9<>+0(SB), Y9, Y9
-	VMOVUPS      128(SI)(R14*4), Y11
+	VMOVUPS      128(DI)(R14*4), Y11
 	VPSRLD       $0x1a, Y11, Y11
 	VANDPS       constant12<>+0(SB), Y11, Y11
 	VORPS        Y11, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    (SI)(R14*2), Y11
+	VCVTPH2PS    (DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      416(SI)(R14*4), Y10
+	VMOVUPS      416(DI)(R14*4), Y10
 	VPSRLD       $0x18, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      160(SI)(R14*4), Y11
+	VMOVUPS      160(DI)(R14*4), Y11
 	VPSRLD       $0x1a, Y11, Y11
 	VANDPS       constant12<>+0(SB), Y11, Y11
 	VORPS        Y11, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    16(SI)(R14*2), Y11
+	VCVTPH2PS    16(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -28398,26 +28444,26 @@ l27:
 	VFMSUB213PS  Y11, Y10, Y4
 	VFMSUB213PS  Y11, Y10, Y6
 	VFMSUB213PS  Y11, Y10, Y8
-	VMOVUPS      384(SI)(R14*4), Y9
+	VMOVUPS      384(DI)(R14*4), Y9
 	VPSRLD       $0x1c, Y9, Y9
 	VANDPS       constant9<>+0(SB), Y9, Y9
-	VMOVUPS      256(SI)(R14*4), Y12
+	VMOVUPS      256(DI)(R14*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    64(SI)(R14*2), Y12
+	VCVTPH2PS    64(DI)(R14*2), Y12
 	VMULPS       constant8<>+0(SB), Y12, Y12
 	VMULPS       Y12, Y9, Y9
-	VMOVUPS      416(SI)(R14*4), Y10
+	VMOVUPS      416(DI)(R14*4), Y10
 	VPSRLD       $0x1c, Y10, Y10
 	VANDPS       constant9<>+0(SB), Y10, Y10
-	VMOVUPS      288(SI)(R14*4), Y12
+	VMOVUPS      288(DI)(R14*4), Y12
 	VPSRLD       $0x1a, Y12, Y12
 	VANDPS       constant12<>+0(SB), Y12, Y12
 	VORPS        Y12, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    80(SI)(R14*2), Y12
+	VCVTPH2PS    80(DI)(R14*2), Y12
 	VMULPS       constant8<>+0(SB), Y12, Y12
 	VMULPS       Y12, Y10, Y10
 	VBROADCASTSS 36(R10), Y11
@@ -28451,10 +28497,10 @@ l27:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l19
-	ADDQ         $+5632, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+5632, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*8), R10
 	SUBQ         $0x08, R12
 	CMPQ         R12, $0x08
@@ -28476,16 +28522,17 @@ l16:
 	JL      l29
 
 l28:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x08
 	JL     l31
 
@@ -28497,37 +28544,37 @@ l32:
 	MOVQ       sums_base+0(FP), R15
 	LEAQ       (R15)(DX*4), R15
 	LEAQ       (R15)(R14*4), R15
-	VCVTPH2PS  (SI)(R14*2), Y3
-	VCVTPH2PS  64(SI)(R14*2), Y4
+	VCVTPH2PS  (DI)(R14*2), Y3
+	VCVTPH2PS  64(DI)(R14*2), Y4
 	VMULPS     constant8<>+0(SB), Y4, Y4
-	VCVTPH2PS  16(SI)(R14*2), Y5
-	VCVTPH2PS  80(SI)(R14*2), Y6
+	VCVTPH2PS  16(DI)(R14*2), Y5
+	VCVTPH2PS  80(DI)(R14*2), Y6
 	VMULPS     constant8<>+0(SB), Y6, Y6
 	TESTQ      CX, CX
 	JE         l33
 	ADDQ       CX, R13
-	PREFETCHT1 4224(DI)(R13*1)
-	PREFETCHT1 2816(R8)(R13*1)
-	PREFETCHT1 1408(R9)(R13*1)
-	PREFETCHT1 5632(SI)(R13*1)
+	PREFETCHT1 4224(R8)(R13*1)
+	PREFETCHT1 2816(R9)(R13*1)
+	PREFETCHT1 1408(SI)(R13*1)
+	PREFETCHT1 5632(DI)(R13*1)
 	SUBQ       CX, R13
 
 l33:
-	PREFETCHT0   4224(DI)(R13*1)
-	PREFETCHT0   2816(R8)(R13*1)
-	PREFETCHT0   1408(R9)(R13*1)
-	PREFETCHT0   5632(SI)(R13*1)
+	PREFETCHT0   4224(R8)(R13*1)
+	PREFETCHT0   2816(R9)(R13*1)
+	PREFETCHT0   1408(SI)(R13*1)
+	PREFETCHT0   5632(DI)(R13*1)
 	VMOVUPS      Y2, Y7
 	VMOVUPS      Y2, Y8
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VANDPS       1536(SI)(R14*4), Y0, Y11
-	VMOVUPS      512(SI)(R14*4), Y13
+	VANDPS       1536(DI)(R14*4), Y0, Y11
+	VMOVUPS      512(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       1568(SI)(R14*4), Y0, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VANDPS       1568(DI)(R14*4), Y0, Y12
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -28537,13 +28584,13 @@ l33:
 	VPBROADCASTD 48(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       1664(SI)(R14*4), Y0, Y11
-	VMOVUPS      640(SI)(R14*4), Y13
+	VANDPS       1664(DI)(R14*4), Y0, Y11
+	VMOVUPS      640(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       1696(SI)(R14*4), Y0, Y12
-	VMOVUPS      672(SI)(R14*4), Y13
+	VANDPS       1696(DI)(R14*4), Y0, Y12
+	VMOVUPS      672(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -28553,13 +28600,13 @@ l33:
 	VPBROADCASTD 52(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       1792(SI)(R14*4), Y0, Y11
-	VMOVUPS      768(SI)(R14*4), Y13
+	VANDPS       1792(DI)(R14*4), Y0, Y11
+	VMOVUPS      768(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       1824(SI)(R14*4), Y0, Y12
-	VMOVUPS      800(SI)(R14*4), Y13
+	VANDPS       1824(DI)(R14*4), Y0, Y12
+	VMOVUPS      800(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -28569,13 +28616,13 @@ l33:
 	VPBROADCASTD 56(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       1920(SI)(R14*4), Y0, Y11
-	VMOVUPS      896(SI)(R14*4), Y13
+	VANDPS       1920(DI)(R14*4), Y0, Y11
+	VMOVUPS      896(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       1952(SI)(R14*4), Y0, Y12
-	VMOVUPS      928(SI)(R14*4), Y13
+	VANDPS       1952(DI)(R14*4), Y0, Y12
+	VMOVUPS      928(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -28585,13 +28632,13 @@ l33:
 	VPBROADCASTD 60(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2048(SI)(R14*4), Y0, Y11
-	VMOVUPS      1024(SI)(R14*4), Y13
+	VANDPS       2048(DI)(R14*4), Y0, Y11
+	VMOVUPS      1024(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2080(SI)(R14*4), Y0, Y12
-	VMOVUPS      1056(SI)(R14*4), Y13
+	VANDPS       2080(DI)(R14*4), Y0, Y12
+	VMOVUPS      1056(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -28601,13 +28648,13 @@ l33:
 	VPBROADCASTD 64(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2176(SI)(R14*4), Y0, Y11
-	VMOVUPS      1152(SI)(R14*4), Y13
+	VANDPS       2176(DI)(R14*4), Y0, Y11
+	VMOVUPS      1152(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2208(SI)(R14*4), Y0, Y12
-	VMOVUPS      1184(SI)(R14*4), Y13
+	VANDPS       2208(DI)(R14*4), Y0, Y12
+	VMOVUPS      1184(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -28617,13 +28664,13 @@ l33:
 	VPBROADCASTD 68(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2304(SI)(R14*4), Y0, Y11
-	VMOVUPS      1280(SI)(R14*4), Y13
+	VANDPS       2304(DI)(R14*4), Y0, Y11
+	VMOVUPS      1280(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2336(SI)(R14*4), Y0, Y12
-	VMOVUPS      1312(SI)(R14*4), Y13
+	VANDPS       2336(DI)(R14*4), Y0, Y12
+	VMOVUPS      1312(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -28633,13 +28680,13 @@ l33:
 	VPBROADCASTD 72(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2432(SI)(R14*4), Y0, Y11
-	VMOVUPS      1408(SI)(R14*4), Y13
+	VANDPS       2432(DI)(R14*4), Y0, Y11
+	VMOVUPS      1408(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2464(SI)(R14*4), Y0, Y12
-	VMOVUPS      1440(SI)(R14*4), Y13
+	VANDPS       2464(DI)(R14*4), Y0, Y12
+	VMOVUPS      1440(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -28649,11 +28696,11 @@ l33:
 	VPBROADCASTD 76(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      128(SI)(R14*4), Y11
+	VMOVUPS      128(DI)(R14*4), Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y3, Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y5, Y12, Y12
@@ -28663,11 +28710,11 @@ l33:
 	VMULPS       Y2, Y12, Y13
 	VFMSUB213PS  Y13, Y12, Y8
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      256(SI)(R14*4), Y11
+	VMOVUPS      256(DI)(R14*4), Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y12
+	VMOVUPS      288(DI)(R14*4), Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y6, Y12, Y12
@@ -28691,32 +28738,32 @@ l33:
 	TESTQ        CX, CX
 	JE           l34
 	ADDQ         CX, R13
-	PREFETCHT1   4288(DI)(R13*1)
-	PREFETCHT1   2880(R8)(R13*1)
-	PREFETCHT1   1472(R9)(R13*1)
-	PREFETCHT1   5696(SI)(R13*1)
+	PREFETCHT1   4288(R8)(R13*1)
+	PREFETCHT1   2880(R9)(R13*1)
+	PREFETCHT1   1472(SI)(R13*1)
+	PREFETCHT1   5696(DI)(R13*1)
 	SUBQ         CX, R13
 
 l34:
-	PREFETCHT0   4288(DI)(R13*1)
-	PREFETCHT0   2880(R8)(R13*1)
-	PREFETCHT0   1472(R9)(R13*1)
-	PREFETCHT0   5696(SI)(R13*1)
+	PREFETCHT0   4288(R8)(R13*1)
+	PREFETCHT0   2880(R9)(R13*1)
+	PREFETCHT0   1472(SI)(R13*1)
+	PREFETCHT0   5696(DI)(R13*1)
 	VMOVUPS      Y2, Y7
 	VMOVUPS      Y2, Y8
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VMOVUPS      1536(SI)(R14*4), Y11
+	VMOVUPS      1536(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      512(SI)(R14*4), Y13
+	VMOVUPS      512(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      1568(SI)(R14*4), Y12
+	VMOVUPS      1568(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -28726,17 +28773,17 @@ l34:
 	VPBROADCASTD 48(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      1664(SI)(R14*4), Y11
+	VMOVUPS      1664(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      640(SI)(R14*4), Y13
+	VMOVUPS      640(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      1696(SI)(R14*4), Y12
+	VMOVUPS      1696(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      672(SI)(R14*4), Y13
+	VMOVUPS      672(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -28746,17 +28793,17 @@ l34:
 	VPBROADCASTD 52(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      1792(SI)(R14*4), Y11
+	VMOVUPS      1792(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      768(SI)(R14*4), Y13
+	VMOVUPS      768(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      1824(SI)(R14*4), Y12
+	VMOVUPS      1824(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      800(SI)(R14*4), Y13
+	VMOVUPS      800(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -28766,17 +28813,17 @@ l34:
 	VPBROADCASTD 56(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      1920(SI)(R14*4), Y11
+	VMOVUPS      1920(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      896(SI)(R14*4), Y13
+	VMOVUPS      896(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      1952(SI)(R14*4), Y12
+	VMOVUPS      1952(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      928(SI)(R14*4), Y13
+	VMOVUPS      928(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -28786,17 +28833,17 @@ l34:
 	VPBROADCASTD 60(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2048(SI)(R14*4), Y11
+	VMOVUPS      2048(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1024(SI)(R14*4), Y13
+	VMOVUPS      1024(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2080(SI)(R14*4), Y12
+	VMOVUPS      2080(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1056(SI)(R14*4), Y13
+	VMOVUPS      1056(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -28806,17 +28853,17 @@ l34:
 	VPBROADCASTD 64(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2176(SI)(R14*4), Y11
+	VMOVUPS      2176(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1152(SI)(R14*4), Y13
+	VMOVUPS      1152(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2208(SI)(R14*4), Y12
+	VMOVUPS      2208(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1184(SI)(R14*4), Y13
+	VMOVUPS      1184(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -28826,17 +28873,17 @@ l34:
 	VPBROADCASTD 68(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2304(SI)(R14*4), Y11
+	VMOVUPS      2304(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1280(SI)(R14*4), Y13
+	VMOVUPS      1280(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2336(SI)(R14*4), Y12
+	VMOVUPS      2336(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1312(SI)(R14*4), Y13
+	VMOVUPS      1312(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -28846,17 +28893,17 @@ l34:
 	VPBROADCASTD 72(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2432(SI)(R14*4), Y11
+	VMOVUPS      2432(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1408(SI)(R14*4), Y13
+	VMOVUPS      1408(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2464(SI)(R14*4), Y12
+	VMOVUPS      2464(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1440(SI)(R14*4), Y13
+	VMOVUPS      1440(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -28866,12 +28913,12 @@ l34:
 	VPBROADCASTD 76(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      128(SI)(R14*4), Y11
+	VMOVUPS      128(DI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y3, Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VPSRLD       $0x08, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
@@ -28882,12 +28929,12 @@ l34:
 	VMULPS       Y2, Y12, Y13
 	VFMSUB213PS  Y13, Y12, Y8
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      256(SI)(R14*4), Y11
+	VMOVUPS      256(DI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y12
+	VMOVUPS      288(DI)(R14*4), Y12
 	VPSRLD       $0x08, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
@@ -28912,36 +28959,36 @@ l34:
 	TESTQ        CX, CX
 	JE           l35
 	ADDQ         CX, R13
-	PREFETCHT1   4352(DI)(R13*1)
-	PREFETCHT1   2944(R8)(R13*1)
-	PREFETCHT1   1536(R9)(R13*1)
-	PREFETCHT1   5760(SI)(R13*1)
-	PREFETCHT1   4416(DI)(R13*1)
-	PREFETCHT1   3008(R8)(R13*1)
-	PREFETCHT1   1600(R9)(R13*1)
-	PREFETCHT1   5824(SI)(R13*1)
+	PREFETCHT1   4352(R8)(R13*1)
+	PREFETCHT1   2944(R9)(R13*1)
+	PREFETCHT1   1536(SI)(R13*1)
+	PREFETCHT1   5760(DI)(R13*1)
+	PREFETCHT1   4416(R8)(R13*1)
+	PREFETCHT1   3008(R9)(R13*1)
+	PREFETCHT1   1600(SI)(R13*1)
+	PREFETCHT1   5824(DI)(R13*1)
 	SUBQ         CX, R13
 
 l35:
-	PREFETCHT0   4352(DI)(R13*1)
-	PREFETCHT0   2944(R8)(R13*1)
-	PREFETCHT0   1536(R9)(R13*1)
-	PREFETCHT0   5760(SI)(R13*1)
-	PREFETCHT0   4416(DI)(R13*1)
-	PREFETCHT0   3008(R8)(R13*1)
-	PREFETCHT0   1600(R9)(R13*1)
-	PREFETCHT0   5824(SI)(R13*1)
+	PREFETCHT0   4352(R8)(R13*1)
+	PREFETCHT0   2944(R9)(R13*1)
+	PREFETCHT0   1536(SI)(R13*1)
+	PREFETCHT0   5760(DI)(R13*1)
+	PREFETCHT0   4416(R8)(R13*1)
+	PREFETCHT0   3008(R9)(R13*1)
+	PREFETCHT0   1600(SI)(R13*1)
+	PREFETCHT0   5824(DI)(R13*1)
 	VMOVUPS      Y2, Y7
 	VMOVUPS      Y2, Y8
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VANDPS       2560(SI)(R14*4), Y0, Y11
-	VMOVUPS      512(SI)(R14*4), Y13
+	VANDPS       2560(DI)(R14*4), Y0, Y11
+	VMOVUPS      512(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2592(SI)(R14*4), Y0, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VANDPS       2592(DI)(R14*4), Y0, Y12
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -28951,13 +28998,13 @@ l35:
 	VPBROADCASTD 48(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2688(SI)(R14*4), Y0, Y11
-	VMOVUPS      640(SI)(R14*4), Y13
+	VANDPS       2688(DI)(R14*4), Y0, Y11
+	VMOVUPS      640(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2720(SI)(R14*4), Y0, Y12
-	VMOVUPS      672(SI)(R14*4), Y13
+	VANDPS       2720(DI)(R14*4), Y0, Y12
+	VMOVUPS      672(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -28967,13 +29014,13 @@ l35:
 	VPBROADCASTD 52(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2816(SI)(R14*4), Y0, Y11
-	VMOVUPS      768(SI)(R14*4), Y13
+	VANDPS       2816(DI)(R14*4), Y0, Y11
+	VMOVUPS      768(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2848(SI)(R14*4), Y0, Y12
-	VMOVUPS      800(SI)(R14*4), Y13
+	VANDPS       2848(DI)(R14*4), Y0, Y12
+	VMOVUPS      800(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -28983,13 +29030,13 @@ l35:
 	VPBROADCASTD 56(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2944(SI)(R14*4), Y0, Y11
-	VMOVUPS      896(SI)(R14*4), Y13
+	VANDPS       2944(DI)(R14*4), Y0, Y11
+	VMOVUPS      896(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2976(SI)(R14*4), Y0, Y12
-	VMOVUPS      928(SI)(R14*4), Y13
+	VANDPS       2976(DI)(R14*4), Y0, Y12
+	VMOVUPS      928(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -28999,13 +29046,13 @@ l35:
 	VPBROADCASTD 60(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3072(SI)(R14*4), Y0, Y11
-	VMOVUPS      1024(SI)(R14*4), Y13
+	VANDPS       3072(DI)(R14*4), Y0, Y11
+	VMOVUPS      1024(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3104(SI)(R14*4), Y0, Y12
-	VMOVUPS      1056(SI)(R14*4), Y13
+	VANDPS       3104(DI)(R14*4), Y0, Y12
+	VMOVUPS      1056(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29015,13 +29062,13 @@ l35:
 	VPBROADCASTD 64(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3200(SI)(R14*4), Y0, Y11
-	VMOVUPS      1152(SI)(R14*4), Y13
+	VANDPS       3200(DI)(R14*4), Y0, Y11
+	VMOVUPS      1152(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3232(SI)(R14*4), Y0, Y12
-	VMOVUPS      1184(SI)(R14*4), Y13
+	VANDPS       3232(DI)(R14*4), Y0, Y12
+	VMOVUPS      1184(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29031,13 +29078,13 @@ l35:
 	VPBROADCASTD 68(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3328(SI)(R14*4), Y0, Y11
-	VMOVUPS      1280(SI)(R14*4), Y13
+	VANDPS       3328(DI)(R14*4), Y0, Y11
+	VMOVUPS      1280(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3360(SI)(R14*4), Y0, Y12
-	VMOVUPS      1312(SI)(R14*4), Y13
+	VANDPS       3360(DI)(R14*4), Y0, Y12
+	VMOVUPS      1312(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29047,13 +29094,13 @@ l35:
 	VPBROADCASTD 72(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3456(SI)(R14*4), Y0, Y11
-	VMOVUPS      1408(SI)(R14*4), Y13
+	VANDPS       3456(DI)(R14*4), Y0, Y11
+	VMOVUPS      1408(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3488(SI)(R14*4), Y0, Y12
-	VMOVUPS      1440(SI)(R14*4), Y13
+	VANDPS       3488(DI)(R14*4), Y0, Y12
+	VMOVUPS      1440(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29063,12 +29110,12 @@ l35:
 	VPBROADCASTD 76(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      128(SI)(R14*4), Y11
+	VMOVUPS      128(DI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y3, Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VPSRLD       $0x10, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
@@ -29079,12 +29126,12 @@ l35:
 	VMULPS       Y2, Y12, Y13
 	VFMSUB213PS  Y13, Y12, Y8
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      256(SI)(R14*4), Y11
+	VMOVUPS      256(DI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y12
+	VMOVUPS      288(DI)(R14*4), Y12
 	VPSRLD       $0x10, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
@@ -29109,32 +29156,32 @@ l35:
 	TESTQ        CX, CX
 	JE           l36
 	ADDQ         CX, R13
-	PREFETCHT1   4480(DI)(R13*1)
-	PREFETCHT1   3072(R8)(R13*1)
-	PREFETCHT1   1664(R9)(R13*1)
-	PREFETCHT1   5888(SI)(R13*1)
+	PREFETCHT1   4480(R8)(R13*1)
+	PREFETCHT1   3072(R9)(R13*1)
+	PREFETCHT1   1664(SI)(R13*1)
+	PREFETCHT1   5888(DI)(R13*1)
 	SUBQ         CX, R13
 
 l36:
-	PREFETCHT0   4480(DI)(R13*1)
-	PREFETCHT0   3072(R8)(R13*1)
-	PREFETCHT0   1664(R9)(R13*1)
-	PREFETCHT0   5888(SI)(R13*1)
+	PREFETCHT0   4480(R8)(R13*1)
+	PREFETCHT0   3072(R9)(R13*1)
+	PREFETCHT0   1664(SI)(R13*1)
+	PREFETCHT0   5888(DI)(R13*1)
 	VMOVUPS      Y2, Y7
 	VMOVUPS      Y2, Y8
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VMOVUPS      2560(SI)(R14*4), Y11
+	VMOVUPS      2560(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      512(SI)(R14*4), Y13
+	VMOVUPS      512(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2592(SI)(R14*4), Y12
+	VMOVUPS      2592(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29144,17 +29191,17 @@ l36:
 	VPBROADCASTD 48(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2688(SI)(R14*4), Y11
+	VMOVUPS      2688(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      640(SI)(R14*4), Y13
+	VMOVUPS      640(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2720(SI)(R14*4), Y12
+	VMOVUPS      2720(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      672(SI)(R14*4), Y13
+	VMOVUPS      672(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29164,17 +29211,17 @@ l36:
 	VPBROADCASTD 52(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2816(SI)(R14*4), Y11
+	VMOVUPS      2816(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      768(SI)(R14*4), Y13
+	VMOVUPS      768(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2848(SI)(R14*4), Y12
+	VMOVUPS      2848(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      800(SI)(R14*4), Y13
+	VMOVUPS      800(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29184,17 +29231,17 @@ l36:
 	VPBROADCASTD 56(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2944(SI)(R14*4), Y11
+	VMOVUPS      2944(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      896(SI)(R14*4), Y13
+	VMOVUPS      896(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2976(SI)(R14*4), Y12
+	VMOVUPS      2976(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      928(SI)(R14*4), Y13
+	VMOVUPS      928(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29204,17 +29251,17 @@ l36:
 	VPBROADCASTD 60(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3072(SI)(R14*4), Y11
+	VMOVUPS      3072(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1024(SI)(R14*4), Y13
+	VMOVUPS      1024(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3104(SI)(R14*4), Y12
+	VMOVUPS      3104(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1056(SI)(R14*4), Y13
+	VMOVUPS      1056(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29224,17 +29271,17 @@ l36:
 	VPBROADCASTD 64(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3200(SI)(R14*4), Y11
+	VMOVUPS      3200(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1152(SI)(R14*4), Y13
+	VMOVUPS      1152(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3232(SI)(R14*4), Y12
+	VMOVUPS      3232(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1184(SI)(R14*4), Y13
+	VMOVUPS      1184(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29244,17 +29291,17 @@ l36:
 	VPBROADCASTD 68(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3328(SI)(R14*4), Y11
+	VMOVUPS      3328(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1280(SI)(R14*4), Y13
+	VMOVUPS      1280(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3360(SI)(R14*4), Y12
+	VMOVUPS      3360(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1312(SI)(R14*4), Y13
+	VMOVUPS      1312(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29264,17 +29311,17 @@ l36:
 	VPBROADCASTD 72(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3456(SI)(R14*4), Y11
+	VMOVUPS      3456(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1408(SI)(R14*4), Y13
+	VMOVUPS      1408(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3488(SI)(R14*4), Y12
+	VMOVUPS      3488(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1440(SI)(R14*4), Y13
+	VMOVUPS      1440(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29284,12 +29331,12 @@ l36:
 	VPBROADCASTD 76(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      128(SI)(R14*4), Y11
+	VMOVUPS      128(DI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y3, Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VPSRLD       $0x18, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
@@ -29300,12 +29347,12 @@ l36:
 	VMULPS       Y2, Y12, Y13
 	VFMSUB213PS  Y13, Y12, Y8
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      256(SI)(R14*4), Y11
+	VMOVUPS      256(DI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y12
+	VMOVUPS      288(DI)(R14*4), Y12
 	VPSRLD       $0x18, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
@@ -29330,26 +29377,26 @@ l36:
 	TESTQ        CX, CX
 	JE           l37
 	ADDQ         CX, R13
-	PREFETCHT1   4544(DI)(R13*1)
-	PREFETCHT1   3136(R8)(R13*1)
-	PREFETCHT1   1728(R9)(R13*1)
-	PREFETCHT1   5952(SI)(R13*1)
+	PREFETCHT1   4544(R8)(R13*1)
+	PREFETCHT1   3136(R9)(R13*1)
+	PREFETCHT1   1728(SI)(R13*1)
+	PREFETCHT1   5952(DI)(R13*1)
 	SUBQ         CX, R13
 
 l37:
-	PREFETCHT0   4544(DI)(R13*1)
-	PREFETCHT0   3136(R8)(R13*1)
-	PREFETCHT0   1728(R9)(R13*1)
-	PREFETCHT0   5952(SI)(R13*1)
+	PREFETCHT0   4544(R8)(R13*1)
+	PREFETCHT0   3136(R9)(R13*1)
+	PREFETCHT0   1728(SI)(R13*1)
+	PREFETCHT0   5952(DI)(R13*1)
 	VMOVUPS      Y2, Y7
 	VMOVUPS      Y2, Y8
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VANDPS       3584(SI)(R14*4), Y0, Y11
-	VANDPS       512(SI)(R14*4), Y1, Y13
+	VANDPS       3584(DI)(R14*4), Y0, Y11
+	VANDPS       512(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3616(SI)(R14*4), Y0, Y12
-	VANDPS       544(SI)(R14*4), Y1, Y13
+	VANDPS       3616(DI)(R14*4), Y0, Y12
+	VANDPS       544(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD (R10), Y14
 	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
@@ -29357,11 +29404,11 @@ l37:
 	VPBROADCASTD 48(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3712(SI)(R14*4), Y0, Y11
-	VANDPS       640(SI)(R14*4), Y1, Y13
+	VANDPS       3712(DI)(R14*4), Y0, Y11
+	VANDPS       640(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3744(SI)(R14*4), Y0, Y12
-	VANDPS       672(SI)(R14*4), Y1, Y13
+	VANDPS       3744(DI)(R14*4), Y0, Y12
+	VANDPS       672(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 4(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
@@ -29369,11 +29416,11 @@ l37:
 	VPBROADCASTD 52(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3840(SI)(R14*4), Y0, Y11
-	VANDPS       768(SI)(R14*4), Y1, Y13
+	VANDPS       3840(DI)(R14*4), Y0, Y11
+	VANDPS       768(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3872(SI)(R14*4), Y0, Y12
-	VANDPS       800(SI)(R14*4), Y1, Y13
+	VANDPS       3872(DI)(R14*4), Y0, Y12
+	VANDPS       800(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 8(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
@@ -29381,11 +29428,11 @@ l37:
 	VPBROADCASTD 56(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3968(SI)(R14*4), Y0, Y11
-	VANDPS       896(SI)(R14*4), Y1, Y13
+	VANDPS       3968(DI)(R14*4), Y0, Y11
+	VANDPS       896(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4000(SI)(R14*4), Y0, Y12
-	VANDPS       928(SI)(R14*4), Y1, Y13
+	VANDPS       4000(DI)(R14*4), Y0, Y12
+	VANDPS       928(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 12(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
@@ -29393,11 +29440,11 @@ l37:
 	VPBROADCASTD 60(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       4096(SI)(R14*4), Y0, Y11
-	VANDPS       1024(SI)(R14*4), Y1, Y13
+	VANDPS       4096(DI)(R14*4), Y0, Y11
+	VANDPS       1024(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4128(SI)(R14*4), Y0, Y12
-	VANDPS       1056(SI)(R14*4), Y1, Y13
+	VANDPS       4128(DI)(R14*4), Y0, Y12
+	VANDPS       1056(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 16(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
@@ -29405,11 +29452,11 @@ l37:
 	VPBROADCASTD 64(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       4224(SI)(R14*4), Y0, Y11
-	VANDPS       1152(SI)(R14*4), Y1, Y13
+	VANDPS       4224(DI)(R14*4), Y0, Y11
+	VANDPS       1152(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4256(SI)(R14*4), Y0, Y12
-	VANDPS       1184(SI)(R14*4), Y1, Y13
+	VANDPS       4256(DI)(R14*4), Y0, Y12
+	VANDPS       1184(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 20(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
@@ -29417,11 +29464,11 @@ l37:
 	VPBROADCASTD 68(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       4352(SI)(R14*4), Y0, Y11
-	VANDPS       1280(SI)(R14*4), Y1, Y13
+	VANDPS       4352(DI)(R14*4), Y0, Y11
+	VANDPS       1280(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4384(SI)(R14*4), Y0, Y12
-	VANDPS       1312(SI)(R14*4), Y1, Y13
+	VANDPS       4384(DI)(R14*4), Y0, Y12
+	VANDPS       1312(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 24(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
@@ -29429,11 +29476,11 @@ l37:
 	VPBROADCASTD 72(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       4480(SI)(R14*4), Y0, Y11
-	VANDPS       1408(SI)(R14*4), Y1, Y13
+	VANDPS       4480(DI)(R14*4), Y0, Y11
+	VANDPS       1408(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4512(SI)(R14*4), Y0, Y12
-	VANDPS       1440(SI)(R14*4), Y1, Y13
+	VANDPS       4512(DI)(R14*4), Y0, Y12
+	VANDPS       1440(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 28(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
@@ -29441,17 +29488,17 @@ l37:
 	VPBROADCASTD 76(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      128(SI)(R14*4), Y13
+	VMOVUPS      128(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y3, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y12, Y12
@@ -29463,19 +29510,19 @@ l37:
 	VMULPS       Y2, Y12, Y13
 	VFMSUB213PS  Y13, Y12, Y8
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      256(SI)(R14*4), Y14
+	VMOVUPS      256(DI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      288(SI)(R14*4), Y14
+	VMOVUPS      288(DI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
@@ -29501,40 +29548,40 @@ l37:
 	TESTQ        CX, CX
 	JE           l38
 	ADDQ         CX, R13
-	PREFETCHT1   4608(DI)(R13*1)
-	PREFETCHT1   3200(R8)(R13*1)
-	PREFETCHT1   1792(R9)(R13*1)
-	PREFETCHT1   6016(SI)(R13*1)
-	PREFETCHT1   4672(DI)(R13*1)
-	PREFETCHT1   3264(R8)(R13*1)
-	PREFETCHT1   1856(R9)(R13*1)
-	PREFETCHT1   6080(SI)(R13*1)
+	PREFETCHT1   4608(R8)(R13*1)
+	PREFETCHT1   3200(R9)(R13*1)
+	PREFETCHT1   1792(SI)(R13*1)
+	PREFETCHT1   6016(DI)(R13*1)
+	PREFETCHT1   4672(R8)(R13*1)
+	PREFETCHT1   3264(R9)(R13*1)
+	PREFETCHT1   1856(SI)(R13*1)
+	PREFETCHT1   6080(DI)(R13*1)
 	SUBQ         CX, R13
 
 l38:
-	PREFETCHT0   4608(DI)(R13*1)
-	PREFETCHT0   3200(R8)(R13*1)
-	PREFETCHT0   1792(R9)(R13*1)
-	PREFETCHT0   6016(SI)(R13*1)
-	PREFETCHT0   4672(DI)(R13*1)
-	PREFETCHT0   3264(R8)(R13*1)
-	PREFETCHT0   1856(R9)(R13*1)
-	PREFETCHT0   6080(SI)(R13*1)
+	PREFETCHT0   4608(R8)(R13*1)
+	PREFETCHT0   3200(R9)(R13*1)
+	PREFETCHT0   1792(SI)(R13*1)
+	PREFETCHT0   6016(DI)(R13*1)
+	PREFETCHT0   4672(R8)(R13*1)
+	PREFETCHT0   3264(R9)(R13*1)
+	PREFETCHT0   1856(SI)(R13*1)
+	PREFETCHT0   6080(DI)(R13*1)
 	VMOVUPS      Y2, Y7
 	VMOVUPS      Y2, Y8
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VMOVUPS      3584(SI)(R14*4), Y11
+	VMOVUPS      3584(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      512(SI)(R14*4), Y13
+	VMOVUPS      512(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3616(SI)(R14*4), Y12
+	VMOVUPS      3616(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29544,17 +29591,17 @@ l38:
 	VPBROADCASTD 48(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3712(SI)(R14*4), Y11
+	VMOVUPS      3712(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      640(SI)(R14*4), Y13
+	VMOVUPS      640(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3744(SI)(R14*4), Y12
+	VMOVUPS      3744(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      672(SI)(R14*4), Y13
+	VMOVUPS      672(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29564,17 +29611,17 @@ l38:
 	VPBROADCASTD 52(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3840(SI)(R14*4), Y11
+	VMOVUPS      3840(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      768(SI)(R14*4), Y13
+	VMOVUPS      768(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3872(SI)(R14*4), Y12
+	VMOVUPS      3872(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      800(SI)(R14*4), Y13
+	VMOVUPS      800(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29584,17 +29631,17 @@ l38:
 	VPBROADCASTD 56(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3968(SI)(R14*4), Y11
+	VMOVUPS      3968(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      896(SI)(R14*4), Y13
+	VMOVUPS      896(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4000(SI)(R14*4), Y12
+	VMOVUPS      4000(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      928(SI)(R14*4), Y13
+	VMOVUPS      928(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29604,17 +29651,17 @@ l38:
 	VPBROADCASTD 60(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      4096(SI)(R14*4), Y11
+	VMOVUPS      4096(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1024(SI)(R14*4), Y13
+	VMOVUPS      1024(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4128(SI)(R14*4), Y12
+	VMOVUPS      4128(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1056(SI)(R14*4), Y13
+	VMOVUPS      1056(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29624,17 +29671,17 @@ l38:
 	VPBROADCASTD 64(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      4224(SI)(R14*4), Y11
+	VMOVUPS      4224(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1152(SI)(R14*4), Y13
+	VMOVUPS      1152(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4256(SI)(R14*4), Y12
+	VMOVUPS      4256(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1184(SI)(R14*4), Y13
+	VMOVUPS      1184(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29644,17 +29691,17 @@ l38:
 	VPBROADCASTD 68(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      4352(SI)(R14*4), Y11
+	VMOVUPS      4352(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1280(SI)(R14*4), Y13
+	VMOVUPS      1280(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4384(SI)(R14*4), Y12
+	VMOVUPS      4384(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1312(SI)(R14*4), Y13
+	VMOVUPS      1312(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29664,17 +29711,17 @@ l38:
 	VPBROADCASTD 72(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      4480(SI)(R14*4), Y11
+	VMOVUPS      4480(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1408(SI)(R14*4), Y13
+	VMOVUPS      1408(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4512(SI)(R14*4), Y12
+	VMOVUPS      4512(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1440(SI)(R14*4), Y13
+	VMOVUPS      1440(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29684,19 +29731,19 @@ l38:
 	VPBROADCASTD 76(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      128(SI)(R14*4), Y13
+	VMOVUPS      128(DI)(R14*4), Y13
 	VPSRLD       $0x0a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y3, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x08, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSRLD       $0x0a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y12, Y12
@@ -29708,19 +29755,19 @@ l38:
 	VMULPS       Y2, Y12, Y13
 	VFMSUB213PS  Y13, Y12, Y8
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VPSRLD       $0x0c, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      256(SI)(R14*4), Y14
+	VMOVUPS      256(DI)(R14*4), Y14
 	VPSRLD       $0x0a, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x0c, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      288(SI)(R14*4), Y14
+	VMOVUPS      288(DI)(R14*4), Y14
 	VPSRLD       $0x0a, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
@@ -29746,28 +29793,28 @@ l38:
 	TESTQ        CX, CX
 	JE           l39
 	ADDQ         CX, R13
-	PREFETCHT1   4736(DI)(R13*1)
-	PREFETCHT1   3328(R8)(R13*1)
-	PREFETCHT1   1920(R9)(R13*1)
-	PREFETCHT1   6144(SI)(R13*1)
+	PREFETCHT1   4736(R8)(R13*1)
+	PREFETCHT1   3328(R9)(R13*1)
+	PREFETCHT1   1920(SI)(R13*1)
+	PREFETCHT1   6144(DI)(R13*1)
 	SUBQ         CX, R13
 
 l39:
-	PREFETCHT0   4736(DI)(R13*1)
-	PREFETCHT0   3328(R8)(R13*1)
-	PREFETCHT0   1920(R9)(R13*1)
-	PREFETCHT0   6144(SI)(R13*1)
+	PREFETCHT0   4736(R8)(R13*1)
+	PREFETCHT0   3328(R9)(R13*1)
+	PREFETCHT0   1920(SI)(R13*1)
+	PREFETCHT0   6144(DI)(R13*1)
 	VMOVUPS      Y2, Y7
 	VMOVUPS      Y2, Y8
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VANDPS       4608(SI)(R14*4), Y0, Y11
-	VMOVUPS      512(SI)(R14*4), Y13
+	VANDPS       4608(DI)(R14*4), Y0, Y11
+	VMOVUPS      512(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4640(SI)(R14*4), Y0, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VANDPS       4640(DI)(R14*4), Y0, Y12
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29777,13 +29824,13 @@ l39:
 	VPBROADCASTD 48(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       4736(SI)(R14*4), Y0, Y11
-	VMOVUPS      640(SI)(R14*4), Y13
+	VANDPS       4736(DI)(R14*4), Y0, Y11
+	VMOVUPS      640(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4768(SI)(R14*4), Y0, Y12
-	VMOVUPS      672(SI)(R14*4), Y13
+	VANDPS       4768(DI)(R14*4), Y0, Y12
+	VMOVUPS      672(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29793,13 +29840,13 @@ l39:
 	VPBROADCASTD 52(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       4864(SI)(R14*4), Y0, Y11
-	VMOVUPS      768(SI)(R14*4), Y13
+	VANDPS       4864(DI)(R14*4), Y0, Y11
+	VMOVUPS      768(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4896(SI)(R14*4), Y0, Y12
-	VMOVUPS      800(SI)(R14*4), Y13
+	VANDPS       4896(DI)(R14*4), Y0, Y12
+	VMOVUPS      800(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29809,13 +29856,13 @@ l39:
 	VPBROADCASTD 56(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       4992(SI)(R14*4), Y0, Y11
-	VMOVUPS      896(SI)(R14*4), Y13
+	VANDPS       4992(DI)(R14*4), Y0, Y11
+	VMOVUPS      896(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       5024(SI)(R14*4), Y0, Y12
-	VMOVUPS      928(SI)(R14*4), Y13
+	VANDPS       5024(DI)(R14*4), Y0, Y12
+	VMOVUPS      928(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29825,13 +29872,13 @@ l39:
 	VPBROADCASTD 60(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       5120(SI)(R14*4), Y0, Y11
-	VMOVUPS      1024(SI)(R14*4), Y13
+	VANDPS       5120(DI)(R14*4), Y0, Y11
+	VMOVUPS      1024(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       5152(SI)(R14*4), Y0, Y12
-	VMOVUPS      1056(SI)(R14*4), Y13
+	VANDPS       5152(DI)(R14*4), Y0, Y12
+	VMOVUPS      1056(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29841,13 +29888,13 @@ l39:
 	VPBROADCASTD 64(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       5248(SI)(R14*4), Y0, Y11
-	VMOVUPS      1152(SI)(R14*4), Y13
+	VANDPS       5248(DI)(R14*4), Y0, Y11
+	VMOVUPS      1152(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       5280(SI)(R14*4), Y0, Y12
-	VMOVUPS      1184(SI)(R14*4), Y13
+	VANDPS       5280(DI)(R14*4), Y0, Y12
+	VMOVUPS      1184(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29857,13 +29904,13 @@ l39:
 	VPBROADCASTD 68(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       5376(SI)(R14*4), Y0, Y11
-	VMOVUPS      1280(SI)(R14*4), Y13
+	VANDPS       5376(DI)(R14*4), Y0, Y11
+	VMOVUPS      1280(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       5408(SI)(R14*4), Y0, Y12
-	VMOVUPS      1312(SI)(R14*4), Y13
+	VANDPS       5408(DI)(R14*4), Y0, Y12
+	VMOVUPS      1312(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29873,13 +29920,13 @@ l39:
 	VPBROADCASTD 72(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       5504(SI)(R14*4), Y0, Y11
-	VMOVUPS      1408(SI)(R14*4), Y13
+	VANDPS       5504(DI)(R14*4), Y0, Y11
+	VMOVUPS      1408(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       5536(SI)(R14*4), Y0, Y12
-	VMOVUPS      1440(SI)(R14*4), Y13
+	VANDPS       5536(DI)(R14*4), Y0, Y12
+	VMOVUPS      1440(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29889,19 +29936,19 @@ l39:
 	VPBROADCASTD 76(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      128(SI)(R14*4), Y13
+	VMOVUPS      128(DI)(R14*4), Y13
 	VPSRLD       $0x12, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y3, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x10, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSRLD       $0x12, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y12, Y12
@@ -29913,19 +29960,19 @@ l39:
 	VMULPS       Y2, Y12, Y13
 	VFMSUB213PS  Y13, Y12, Y8
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VPSRLD       $0x14, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      256(SI)(R14*4), Y14
+	VMOVUPS      256(DI)(R14*4), Y14
 	VPSRLD       $0x12, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x14, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      288(SI)(R14*4), Y14
+	VMOVUPS      288(DI)(R14*4), Y14
 	VPSRLD       $0x12, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
@@ -29951,40 +29998,40 @@ l39:
 	TESTQ        CX, CX
 	JE           l40
 	ADDQ         CX, R13
-	PREFETCHT1   4800(DI)(R13*1)
-	PREFETCHT1   3392(R8)(R13*1)
-	PREFETCHT1   1984(R9)(R13*1)
-	PREFETCHT1   6208(SI)(R13*1)
-	PREFETCHT1   4864(DI)(R13*1)
-	PREFETCHT1   3456(R8)(R13*1)
-	PREFETCHT1   2048(R9)(R13*1)
-	PREFETCHT1   6272(SI)(R13*1)
+	PREFETCHT1   4800(R8)(R13*1)
+	PREFETCHT1   3392(R9)(R13*1)
+	PREFETCHT1   1984(SI)(R13*1)
+	PREFETCHT1   6208(DI)(R13*1)
+	PREFETCHT1   4864(R8)(R13*1)
+	PREFETCHT1   3456(R9)(R13*1)
+	PREFETCHT1   2048(SI)(R13*1)
+	PREFETCHT1   6272(DI)(R13*1)
 	SUBQ         CX, R13
 
 l40:
-	PREFETCHT0   4800(DI)(R13*1)
-	PREFETCHT0   3392(R8)(R13*1)
-	PREFETCHT0   1984(R9)(R13*1)
-	PREFETCHT0   6208(SI)(R13*1)
-	PREFETCHT0   4864(DI)(R13*1)
-	PREFETCHT0   3456(R8)(R13*1)
-	PREFETCHT0   2048(R9)(R13*1)
-	PREFETCHT0   6272(SI)(R13*1)
+	PREFETCHT0   4800(R8)(R13*1)
+	PREFETCHT0   3392(R9)(R13*1)
+	PREFETCHT0   1984(SI)(R13*1)
+	PREFETCHT0   6208(DI)(R13*1)
+	PREFETCHT0   4864(R8)(R13*1)
+	PREFETCHT0   3456(R9)(R13*1)
+	PREFETCHT0   2048(SI)(R13*1)
+	PREFETCHT0   6272(DI)(R13*1)
 	VMOVUPS      Y2, Y7
 	VMOVUPS      Y2, Y8
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VMOVUPS      4608(SI)(R14*4), Y11
+	VMOVUPS      4608(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      512(SI)(R14*4), Y13
+	VMOVUPS      512(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4640(SI)(R14*4), Y12
+	VMOVUPS      4640(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -29994,17 +30041,17 @@ l40:
 	VPBROADCASTD 48(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      4736(SI)(R14*4), Y11
+	VMOVUPS      4736(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      640(SI)(R14*4), Y13
+	VMOVUPS      640(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4768(SI)(R14*4), Y12
+	VMOVUPS      4768(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      672(SI)(R14*4), Y13
+	VMOVUPS      672(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -30014,17 +30061,17 @@ l40:
 	VPBROADCASTD 52(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      4864(SI)(R14*4), Y11
+	VMOVUPS      4864(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      768(SI)(R14*4), Y13
+	VMOVUPS      768(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4896(SI)(R14*4), Y12
+	VMOVUPS      4896(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      800(SI)(R14*4), Y13
+	VMOVUPS      800(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -30034,17 +30081,17 @@ l40:
 	VPBROADCASTD 56(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      4992(SI)(R14*4), Y11
+	VMOVUPS      4992(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      896(SI)(R14*4), Y13
+	VMOVUPS      896(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      5024(SI)(R14*4), Y12
+	VMOVUPS      5024(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      928(SI)(R14*4), Y13
+	VMOVUPS      928(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -30054,17 +30101,17 @@ l40:
 	VPBROADCASTD 60(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      5120(SI)(R14*4), Y11
+	VMOVUPS      5120(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1024(SI)(R14*4), Y13
+	VMOVUPS      1024(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      5152(SI)(R14*4), Y12
+	VMOVUPS      5152(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1056(SI)(R14*4), Y13
+	VMOVUPS      1056(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -30074,17 +30121,17 @@ l40:
 	VPBROADCASTD 64(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      5248(SI)(R14*4), Y11
+	VMOVUPS      5248(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1152(SI)(R14*4), Y13
+	VMOVUPS      1152(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      5280(SI)(R14*4), Y12
+	VMOVUPS      5280(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1184(SI)(R14*4), Y13
+	VMOVUPS      1184(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -30094,17 +30141,17 @@ l40:
 	VPBROADCASTD 68(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      5376(SI)(R14*4), Y11
+	VMOVUPS      5376(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1280(SI)(R14*4), Y13
+	VMOVUPS      1280(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      5408(SI)(R14*4), Y12
+	VMOVUPS      5408(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1312(SI)(R14*4), Y13
+	VMOVUPS      1312(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -30114,17 +30161,17 @@ l40:
 	VPBROADCASTD 72(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      5504(SI)(R14*4), Y11
+	VMOVUPS      5504(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1408(SI)(R14*4), Y13
+	VMOVUPS      1408(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      5536(SI)(R14*4), Y12
+	VMOVUPS      5536(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1440(SI)(R14*4), Y13
+	VMOVUPS      1440(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -30134,19 +30181,19 @@ l40:
 	VPBROADCASTD 76(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      128(SI)(R14*4), Y13
+	VMOVUPS      128(DI)(R14*4), Y13
 	VPSRLD       $0x1a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y3, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x18, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSRLD       $0x1a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y12, Y12
@@ -30158,19 +30205,19 @@ l40:
 	VMULPS       Y2, Y12, Y13
 	VFMSUB213PS  Y13, Y12, Y8
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VPSRLD       $0x1c, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      256(SI)(R14*4), Y14
+	VMOVUPS      256(DI)(R14*4), Y14
 	VPSRLD       $0x1a, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x1c, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      288(SI)(R14*4), Y14
+	VMOVUPS      288(DI)(R14*4), Y14
 	VPSRLD       $0x1a, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
@@ -30199,10 +30246,10 @@ l40:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l32
-	ADDQ         $+5632, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+5632, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*8), R10
 	SUBQ         $0x08, R12
 	CMPQ         R12, $0x08
@@ -30224,16 +30271,17 @@ l29:
 	JL      l42
 
 l41:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x08
 	JL     l44
 
@@ -30245,139 +30293,139 @@ l45:
 	MOVQ       sums_base+0(FP), R15
 	LEAQ       (R15)(DX*4), R15
 	LEAQ       (R15)(R14*4), R15
-	VCVTPH2PS  (SI)(R14*2), Y3
-	VCVTPH2PS  64(SI)(R14*2), Y4
+	VCVTPH2PS  (DI)(R14*2), Y3
+	VCVTPH2PS  64(DI)(R14*2), Y4
 	VMULPS     constant8<>+0(SB), Y4, Y4
-	VCVTPH2PS  16(SI)(R14*2), Y5
-	VCVTPH2PS  80(SI)(R14*2), Y6
+	VCVTPH2PS  16(DI)(R14*2), Y5
+	VCVTPH2PS  80(DI)(R14*2), Y6
 	VMULPS     constant8<>+0(SB), Y6, Y6
 	VMOVUPS    (R15), Y7
 	VMOVUPS    32(R15), Y8
 	TESTQ      CX, CX
 	JE         l46
 	ADDQ       CX, R13
-	PREFETCHT1 4224(DI)(R13*1)
-	PREFETCHT1 2816(R8)(R13*1)
-	PREFETCHT1 1408(R9)(R13*1)
-	PREFETCHT1 5632(SI)(R13*1)
+	PREFETCHT1 4224(R8)(R13*1)
+	PREFETCHT1 2816(R9)(R13*1)
+	PREFETCHT1 1408(SI)(R13*1)
+	PREFETCHT1 5632(DI)(R13*1)
 	SUBQ       CX, R13
 
 l46:
-	PREFETCHT0   4224(DI)(R13*1)
-	PREFETCHT0   2816(R8)(R13*1)
-	PREFETCHT0   1408(R9)(R13*1)
-	PREFETCHT0   5632(SI)(R13*1)
+	PREFETCHT0   4224(R8)(R13*1)
+	PREFETCHT0   2816(R9)(R13*1)
+	PREFETCHT0   1408(SI)(R13*1)
+	PREFETCHT0   5632(DI)(R13*1)
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VANDPS       1536(SI)(R14*4), Y0, Y11
-	VMOVUPS      512(SI)(R14*4), Y13
+	VANDPS       1536(DI)(R14*4), Y0, Y11
+	VMOVUPS      512(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       1568(SI)(R14*4), Y0, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VANDPS       1568(DI)(R14*4), Y0, Y12
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD (R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       1664(SI)(R14*4), Y0, Y11
-	VMOVUPS      640(SI)(R14*4), Y13
+	VANDPS       1664(DI)(R14*4), Y0, Y11
+	VMOVUPS      640(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       1696(SI)(R14*4), Y0, Y12
-	VMOVUPS      672(SI)(R14*4), Y13
+	VANDPS       1696(DI)(R14*4), Y0, Y12
+	VMOVUPS      672(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 4(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       1792(SI)(R14*4), Y0, Y11
-	VMOVUPS      768(SI)(R14*4), Y13
+	VANDPS       1792(DI)(R14*4), Y0, Y11
+	VMOVUPS      768(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       1824(SI)(R14*4), Y0, Y12
-	VMOVUPS      800(SI)(R14*4), Y13
+	VANDPS       1824(DI)(R14*4), Y0, Y12
+	VMOVUPS      800(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 8(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       1920(SI)(R14*4), Y0, Y11
-	VMOVUPS      896(SI)(R14*4), Y13
+	VANDPS       1920(DI)(R14*4), Y0, Y11
+	VMOVUPS      896(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       1952(SI)(R14*4), Y0, Y12
-	VMOVUPS      928(SI)(R14*4), Y13
+	VANDPS       1952(DI)(R14*4), Y0, Y12
+	VMOVUPS      928(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 12(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2048(SI)(R14*4), Y0, Y11
-	VMOVUPS      1024(SI)(R14*4), Y13
+	VANDPS       2048(DI)(R14*4), Y0, Y11
+	VMOVUPS      1024(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2080(SI)(R14*4), Y0, Y12
-	VMOVUPS      1056(SI)(R14*4), Y13
+	VANDPS       2080(DI)(R14*4), Y0, Y12
+	VMOVUPS      1056(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 16(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2176(SI)(R14*4), Y0, Y11
-	VMOVUPS      1152(SI)(R14*4), Y13
+	VANDPS       2176(DI)(R14*4), Y0, Y11
+	VMOVUPS      1152(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2208(SI)(R14*4), Y0, Y12
-	VMOVUPS      1184(SI)(R14*4), Y13
+	VANDPS       2208(DI)(R14*4), Y0, Y12
+	VMOVUPS      1184(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 20(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2304(SI)(R14*4), Y0, Y11
-	VMOVUPS      1280(SI)(R14*4), Y13
+	VANDPS       2304(DI)(R14*4), Y0, Y11
+	VMOVUPS      1280(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2336(SI)(R14*4), Y0, Y12
-	VMOVUPS      1312(SI)(R14*4), Y13
+	VANDPS       2336(DI)(R14*4), Y0, Y12
+	VMOVUPS      1312(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 24(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2432(SI)(R14*4), Y0, Y11
-	VMOVUPS      1408(SI)(R14*4), Y13
+	VANDPS       2432(DI)(R14*4), Y0, Y11
+	VMOVUPS      1408(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2464(SI)(R14*4), Y0, Y12
-	VMOVUPS      1440(SI)(R14*4), Y13
+	VANDPS       2464(DI)(R14*4), Y0, Y12
+	VMOVUPS      1440(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 28(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      128(SI)(R14*4), Y11
+	VMOVUPS      128(DI)(R14*4), Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y3, Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y5, Y12, Y12
@@ -30385,11 +30433,11 @@ l46:
 	VFMSUB213PS  Y13, Y11, Y9
 	VMULPS       Y2, Y12, Y13
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      256(SI)(R14*4), Y11
+	VMOVUPS      256(DI)(R14*4), Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y12
+	VMOVUPS      288(DI)(R14*4), Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
 	VMULPS       Y6, Y12, Y12
@@ -30403,161 +30451,161 @@ l46:
 	TESTQ        CX, CX
 	JE           l47
 	ADDQ         CX, R13
-	PREFETCHT1   4288(DI)(R13*1)
-	PREFETCHT1   2880(R8)(R13*1)
-	PREFETCHT1   1472(R9)(R13*1)
-	PREFETCHT1   5696(SI)(R13*1)
+	PREFETCHT1   4288(R8)(R13*1)
+	PREFETCHT1   2880(R9)(R13*1)
+	PREFETCHT1   1472(SI)(R13*1)
+	PREFETCHT1   5696(DI)(R13*1)
 	SUBQ         CX, R13
 
 l47:
-	PREFETCHT0   4288(DI)(R13*1)
-	PREFETCHT0   2880(R8)(R13*1)
-	PREFETCHT0   1472(R9)(R13*1)
-	PREFETCHT0   5696(SI)(R13*1)
+	PREFETCHT0   4288(R8)(R13*1)
+	PREFETCHT0   2880(R9)(R13*1)
+	PREFETCHT0   1472(SI)(R13*1)
+	PREFETCHT0   5696(DI)(R13*1)
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VMOVUPS      1536(SI)(R14*4), Y11
+	VMOVUPS      1536(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      512(SI)(R14*4), Y13
+	VMOVUPS      512(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      1568(SI)(R14*4), Y12
+	VMOVUPS      1568(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD (R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      1664(SI)(R14*4), Y11
+	VMOVUPS      1664(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      640(SI)(R14*4), Y13
+	VMOVUPS      640(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      1696(SI)(R14*4), Y12
+	VMOVUPS      1696(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      672(SI)(R14*4), Y13
+	VMOVUPS      672(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 4(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      1792(SI)(R14*4), Y11
+	VMOVUPS      1792(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      768(SI)(R14*4), Y13
+	VMOVUPS      768(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      1824(SI)(R14*4), Y12
+	VMOVUPS      1824(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      800(SI)(R14*4), Y13
+	VMOVUPS      800(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 8(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      1920(SI)(R14*4), Y11
+	VMOVUPS      1920(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      896(SI)(R14*4), Y13
+	VMOVUPS      896(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      1952(SI)(R14*4), Y12
+	VMOVUPS      1952(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      928(SI)(R14*4), Y13
+	VMOVUPS      928(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 12(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2048(SI)(R14*4), Y11
+	VMOVUPS      2048(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1024(SI)(R14*4), Y13
+	VMOVUPS      1024(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2080(SI)(R14*4), Y12
+	VMOVUPS      2080(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1056(SI)(R14*4), Y13
+	VMOVUPS      1056(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 16(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2176(SI)(R14*4), Y11
+	VMOVUPS      2176(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1152(SI)(R14*4), Y13
+	VMOVUPS      1152(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2208(SI)(R14*4), Y12
+	VMOVUPS      2208(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1184(SI)(R14*4), Y13
+	VMOVUPS      1184(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 20(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2304(SI)(R14*4), Y11
+	VMOVUPS      2304(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1280(SI)(R14*4), Y13
+	VMOVUPS      1280(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2336(SI)(R14*4), Y12
+	VMOVUPS      2336(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1312(SI)(R14*4), Y13
+	VMOVUPS      1312(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 24(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2432(SI)(R14*4), Y11
+	VMOVUPS      2432(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1408(SI)(R14*4), Y13
+	VMOVUPS      1408(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2464(SI)(R14*4), Y12
+	VMOVUPS      2464(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1440(SI)(R14*4), Y13
+	VMOVUPS      1440(DI)(R14*4), Y13
 	VPSLLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 28(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      128(SI)(R14*4), Y11
+	VMOVUPS      128(DI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y3, Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VPSRLD       $0x08, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
@@ -30566,12 +30614,12 @@ l47:
 	VFMSUB213PS  Y13, Y11, Y9
 	VMULPS       Y2, Y12, Y13
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      256(SI)(R14*4), Y11
+	VMOVUPS      256(DI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y12
+	VMOVUPS      288(DI)(R14*4), Y12
 	VPSRLD       $0x08, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
@@ -30586,137 +30634,137 @@ l47:
 	TESTQ        CX, CX
 	JE           l48
 	ADDQ         CX, R13
-	PREFETCHT1   4352(DI)(R13*1)
-	PREFETCHT1   2944(R8)(R13*1)
-	PREFETCHT1   1536(R9)(R13*1)
-	PREFETCHT1   5760(SI)(R13*1)
-	PREFETCHT1   4416(DI)(R13*1)
-	PREFETCHT1   3008(R8)(R13*1)
-	PREFETCHT1   1600(R9)(R13*1)
-	PREFETCHT1   5824(SI)(R13*1)
+	PREFETCHT1   4352(R8)(R13*1)
+	PREFETCHT1   2944(R9)(R13*1)
+	PREFETCHT1   1536(SI)(R13*1)
+	PREFETCHT1   5760(DI)(R13*1)
+	PREFETCHT1   4416(R8)(R13*1)
+	PREFETCHT1   3008(R9)(R13*1)
+	PREFETCHT1   1600(SI)(R13*1)
+	PREFETCHT1   5824(DI)(R13*1)
 	SUBQ         CX, R13
 
 l48:
-	PREFETCHT0   4352(DI)(R13*1)
-	PREFETCHT0   2944(R8)(R13*1)
-	PREFETCHT0   1536(R9)(R13*1)
-	PREFETCHT0   5760(SI)(R13*1)
-	PREFETCHT0   4416(DI)(R13*1)
-	PREFETCHT0   3008(R8)(R13*1)
-	PREFETCHT0   1600(R9)(R13*1)
-	PREFETCHT0   5824(SI)(R13*1)
+	PREFETCHT0   4352(R8)(R13*1)
+	PREFETCHT0   2944(R9)(R13*1)
+	PREFETCHT0   1536(SI)(R13*1)
+	PREFETCHT0   5760(DI)(R13*1)
+	PREFETCHT0   4416(R8)(R13*1)
+	PREFETCHT0   3008(R9)(R13*1)
+	PREFETCHT0   1600(SI)(R13*1)
+	PREFETCHT0   5824(DI)(R13*1)
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VANDPS       2560(SI)(R14*4), Y0, Y11
-	VMOVUPS      512(SI)(R14*4), Y13
+	VANDPS       2560(DI)(R14*4), Y0, Y11
+	VMOVUPS      512(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2592(SI)(R14*4), Y0, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VANDPS       2592(DI)(R14*4), Y0, Y12
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD (R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2688(SI)(R14*4), Y0, Y11
-	VMOVUPS      640(SI)(R14*4), Y13
+	VANDPS       2688(DI)(R14*4), Y0, Y11
+	VMOVUPS      640(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2720(SI)(R14*4), Y0, Y12
-	VMOVUPS      672(SI)(R14*4), Y13
+	VANDPS       2720(DI)(R14*4), Y0, Y12
+	VMOVUPS      672(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 4(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2816(SI)(R14*4), Y0, Y11
-	VMOVUPS      768(SI)(R14*4), Y13
+	VANDPS       2816(DI)(R14*4), Y0, Y11
+	VMOVUPS      768(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2848(SI)(R14*4), Y0, Y12
-	VMOVUPS      800(SI)(R14*4), Y13
+	VANDPS       2848(DI)(R14*4), Y0, Y12
+	VMOVUPS      800(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 8(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2944(SI)(R14*4), Y0, Y11
-	VMOVUPS      896(SI)(R14*4), Y13
+	VANDPS       2944(DI)(R14*4), Y0, Y11
+	VMOVUPS      896(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2976(SI)(R14*4), Y0, Y12
-	VMOVUPS      928(SI)(R14*4), Y13
+	VANDPS       2976(DI)(R14*4), Y0, Y12
+	VMOVUPS      928(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 12(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3072(SI)(R14*4), Y0, Y11
-	VMOVUPS      1024(SI)(R14*4), Y13
+	VANDPS       3072(DI)(R14*4), Y0, Y11
+	VMOVUPS      1024(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3104(SI)(R14*4), Y0, Y12
-	VMOVUPS      1056(SI)(R14*4), Y13
+	VANDPS       3104(DI)(R14*4), Y0, Y12
+	VMOVUPS      1056(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 16(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3200(SI)(R14*4), Y0, Y11
-	VMOVUPS      1152(SI)(R14*4), Y13
+	VANDPS       3200(DI)(R14*4), Y0, Y11
+	VMOVUPS      1152(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3232(SI)(R14*4), Y0, Y12
-	VMOVUPS      1184(SI)(R14*4), Y13
+	VANDPS       3232(DI)(R14*4), Y0, Y12
+	VMOVUPS      1184(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 20(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3328(SI)(R14*4), Y0, Y11
-	VMOVUPS      1280(SI)(R14*4), Y13
+	VANDPS       3328(DI)(R14*4), Y0, Y11
+	VMOVUPS      1280(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3360(SI)(R14*4), Y0, Y12
-	VMOVUPS      1312(SI)(R14*4), Y13
+	VANDPS       3360(DI)(R14*4), Y0, Y12
+	VMOVUPS      1312(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 24(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3456(SI)(R14*4), Y0, Y11
-	VMOVUPS      1408(SI)(R14*4), Y13
+	VANDPS       3456(DI)(R14*4), Y0, Y11
+	VMOVUPS      1408(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3488(SI)(R14*4), Y0, Y12
-	VMOVUPS      1440(SI)(R14*4), Y13
+	VANDPS       3488(DI)(R14*4), Y0, Y12
+	VMOVUPS      1440(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 28(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      128(SI)(R14*4), Y11
+	VMOVUPS      128(DI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y3, Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VPSRLD       $0x10, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
@@ -30725,12 +30773,12 @@ l48:
 	VFMSUB213PS  Y13, Y11, Y9
 	VMULPS       Y2, Y12, Y13
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      256(SI)(R14*4), Y11
+	VMOVUPS      256(DI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y12
+	VMOVUPS      288(DI)(R14*4), Y12
 	VPSRLD       $0x10, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
@@ -30745,161 +30793,161 @@ l48:
 	TESTQ        CX, CX
 	JE           l49
 	ADDQ         CX, R13
-	PREFETCHT1   4480(DI)(R13*1)
-	PREFETCHT1   3072(R8)(R13*1)
-	PREFETCHT1   1664(R9)(R13*1)
-	PREFETCHT1   5888(SI)(R13*1)
+	PREFETCHT1   4480(R8)(R13*1)
+	PREFETCHT1   3072(R9)(R13*1)
+	PREFETCHT1   1664(SI)(R13*1)
+	PREFETCHT1   5888(DI)(R13*1)
 	SUBQ         CX, R13
 
 l49:
-	PREFETCHT0   4480(DI)(R13*1)
-	PREFETCHT0   3072(R8)(R13*1)
-	PREFETCHT0   1664(R9)(R13*1)
-	PREFETCHT0   5888(SI)(R13*1)
+	PREFETCHT0   4480(R8)(R13*1)
+	PREFETCHT0   3072(R9)(R13*1)
+	PREFETCHT0   1664(SI)(R13*1)
+	PREFETCHT0   5888(DI)(R13*1)
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VMOVUPS      2560(SI)(R14*4), Y11
+	VMOVUPS      2560(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      512(SI)(R14*4), Y13
+	VMOVUPS      512(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2592(SI)(R14*4), Y12
+	VMOVUPS      2592(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD (R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2688(SI)(R14*4), Y11
+	VMOVUPS      2688(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      640(SI)(R14*4), Y13
+	VMOVUPS      640(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2720(SI)(R14*4), Y12
+	VMOVUPS      2720(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      672(SI)(R14*4), Y13
+	VMOVUPS      672(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 4(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2816(SI)(R14*4), Y11
+	VMOVUPS      2816(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      768(SI)(R14*4), Y13
+	VMOVUPS      768(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2848(SI)(R14*4), Y12
+	VMOVUPS      2848(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      800(SI)(R14*4), Y13
+	VMOVUPS      800(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 8(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2944(SI)(R14*4), Y11
+	VMOVUPS      2944(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      896(SI)(R14*4), Y13
+	VMOVUPS      896(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2976(SI)(R14*4), Y12
+	VMOVUPS      2976(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      928(SI)(R14*4), Y13
+	VMOVUPS      928(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 12(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3072(SI)(R14*4), Y11
+	VMOVUPS      3072(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1024(SI)(R14*4), Y13
+	VMOVUPS      1024(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3104(SI)(R14*4), Y12
+	VMOVUPS      3104(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1056(SI)(R14*4), Y13
+	VMOVUPS      1056(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 16(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3200(SI)(R14*4), Y11
+	VMOVUPS      3200(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1152(SI)(R14*4), Y13
+	VMOVUPS      1152(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3232(SI)(R14*4), Y12
+	VMOVUPS      3232(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1184(SI)(R14*4), Y13
+	VMOVUPS      1184(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 20(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3328(SI)(R14*4), Y11
+	VMOVUPS      3328(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1280(SI)(R14*4), Y13
+	VMOVUPS      1280(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3360(SI)(R14*4), Y12
+	VMOVUPS      3360(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1312(SI)(R14*4), Y13
+	VMOVUPS      1312(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 24(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3456(SI)(R14*4), Y11
+	VMOVUPS      3456(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1408(SI)(R14*4), Y13
+	VMOVUPS      1408(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3488(SI)(R14*4), Y12
+	VMOVUPS      3488(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1440(SI)(R14*4), Y13
+	VMOVUPS      1440(DI)(R14*4), Y13
 	VPSLLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 28(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      128(SI)(R14*4), Y11
+	VMOVUPS      128(DI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y3, Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VPSRLD       $0x18, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
@@ -30908,12 +30956,12 @@ l49:
 	VFMSUB213PS  Y13, Y11, Y9
 	VMULPS       Y2, Y12, Y13
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      256(SI)(R14*4), Y11
+	VMOVUPS      256(DI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant14<>+0(SB), Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y12
+	VMOVUPS      288(DI)(R14*4), Y12
 	VPSRLD       $0x18, Y12, Y12
 	VANDPS       constant14<>+0(SB), Y12, Y12
 	VCVTDQ2PS    Y12, Y12
@@ -30928,102 +30976,102 @@ l49:
 	TESTQ        CX, CX
 	JE           l50
 	ADDQ         CX, R13
-	PREFETCHT1   4544(DI)(R13*1)
-	PREFETCHT1   3136(R8)(R13*1)
-	PREFETCHT1   1728(R9)(R13*1)
-	PREFETCHT1   5952(SI)(R13*1)
+	PREFETCHT1   4544(R8)(R13*1)
+	PREFETCHT1   3136(R9)(R13*1)
+	PREFETCHT1   1728(SI)(R13*1)
+	PREFETCHT1   5952(DI)(R13*1)
 	SUBQ         CX, R13
 
 l50:
-	PREFETCHT0   4544(DI)(R13*1)
-	PREFETCHT0   3136(R8)(R13*1)
-	PREFETCHT0   1728(R9)(R13*1)
-	PREFETCHT0   5952(SI)(R13*1)
+	PREFETCHT0   4544(R8)(R13*1)
+	PREFETCHT0   3136(R9)(R13*1)
+	PREFETCHT0   1728(SI)(R13*1)
+	PREFETCHT0   5952(DI)(R13*1)
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VANDPS       3584(SI)(R14*4), Y0, Y11
-	VANDPS       512(SI)(R14*4), Y1, Y13
+	VANDPS       3584(DI)(R14*4), Y0, Y11
+	VANDPS       512(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3616(SI)(R14*4), Y0, Y12
-	VANDPS       544(SI)(R14*4), Y1, Y13
+	VANDPS       3616(DI)(R14*4), Y0, Y12
+	VANDPS       544(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD (R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3712(SI)(R14*4), Y0, Y11
-	VANDPS       640(SI)(R14*4), Y1, Y13
+	VANDPS       3712(DI)(R14*4), Y0, Y11
+	VANDPS       640(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3744(SI)(R14*4), Y0, Y12
-	VANDPS       672(SI)(R14*4), Y1, Y13
+	VANDPS       3744(DI)(R14*4), Y0, Y12
+	VANDPS       672(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 4(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3840(SI)(R14*4), Y0, Y11
-	VANDPS       768(SI)(R14*4), Y1, Y13
+	VANDPS       3840(DI)(R14*4), Y0, Y11
+	VANDPS       768(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3872(SI)(R14*4), Y0, Y12
-	VANDPS       800(SI)(R14*4), Y1, Y13
+	VANDPS       3872(DI)(R14*4), Y0, Y12
+	VANDPS       800(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 8(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3968(SI)(R14*4), Y0, Y11
-	VANDPS       896(SI)(R14*4), Y1, Y13
+	VANDPS       3968(DI)(R14*4), Y0, Y11
+	VANDPS       896(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4000(SI)(R14*4), Y0, Y12
-	VANDPS       928(SI)(R14*4), Y1, Y13
+	VANDPS       4000(DI)(R14*4), Y0, Y12
+	VANDPS       928(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 12(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       4096(SI)(R14*4), Y0, Y11
-	VANDPS       1024(SI)(R14*4), Y1, Y13
+	VANDPS       4096(DI)(R14*4), Y0, Y11
+	VANDPS       1024(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4128(SI)(R14*4), Y0, Y12
-	VANDPS       1056(SI)(R14*4), Y1, Y13
+	VANDPS       4128(DI)(R14*4), Y0, Y12
+	VANDPS       1056(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 16(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       4224(SI)(R14*4), Y0, Y11
-	VANDPS       1152(SI)(R14*4), Y1, Y13
+	VANDPS       4224(DI)(R14*4), Y0, Y11
+	VANDPS       1152(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4256(SI)(R14*4), Y0, Y12
-	VANDPS       1184(SI)(R14*4), Y1, Y13
+	VANDPS       4256(DI)(R14*4), Y0, Y12
+	VANDPS       1184(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 20(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       4352(SI)(R14*4), Y0, Y11
-	VANDPS       1280(SI)(R14*4), Y1, Y13
+	VANDPS       4352(DI)(R14*4), Y0, Y11
+	VANDPS       1280(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4384(SI)(R14*4), Y0, Y12
-	VANDPS       1312(SI)(R14*4), Y1, Y13
+	VANDPS       4384(DI)(R14*4), Y0, Y12
+	VANDPS       1312(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 24(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       4480(SI)(R14*4), Y0, Y11
-	VANDPS       1408(SI)(R14*4), Y1, Y13
+	VANDPS       4480(DI)(R14*4), Y0, Y11
+	VANDPS       1408(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4512(SI)(R14*4), Y0, Y12
-	VANDPS       1440(SI)(R14*4), Y1, Y13
+	VANDPS       4512(DI)(R14*4), Y0, Y12
+	VANDPS       1440(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 28(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      128(SI)(R14*4), Y13
+	VMOVUPS      128(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y3, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y12, Y12
@@ -31033,19 +31081,19 @@ l50:
 	VFMSUB213PS  Y13, Y11, Y9
 	VMULPS       Y2, Y12, Y13
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      256(SI)(R14*4), Y14
+	VMOVUPS      256(DI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      288(SI)(R14*4), Y14
+	VMOVUPS      288(DI)(R14*4), Y14
 	VPSRLD       $0x02, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
@@ -31061,176 +31109,176 @@ l50:
 	TESTQ        CX, CX
 	JE           l51
 	ADDQ         CX, R13
-	PREFETCHT1   4608(DI)(R13*1)
-	PREFETCHT1   3200(R8)(R13*1)
-	PREFETCHT1   1792(R9)(R13*1)
-	PREFETCHT1   6016(SI)(R13*1)
-	PREFETCHT1   4672(DI)(R13*1)
-	PREFETCHT1   3264(R8)(R13*1)
-	PREFETCHT1   1856(R9)(R13*1)
-	PREFETCHT1   6080(SI)(R13*1)
+	PREFETCHT1   4608(R8)(R13*1)
+	PREFETCHT1   3200(R9)(R13*1)
+	PREFETCHT1   1792(SI)(R13*1)
+	PREFETCHT1   6016(DI)(R13*1)
+	PREFETCHT1   4672(R8)(R13*1)
+	PREFETCHT1   3264(R9)(R13*1)
+	PREFETCHT1   1856(SI)(R13*1)
+	PREFETCHT1   6080(DI)(R13*1)
 	SUBQ         CX, R13
 
 l51:
-	PREFETCHT0   4608(DI)(R13*1)
-	PREFETCHT0   3200(R8)(R13*1)
-	PREFETCHT0   1792(R9)(R13*1)
-	PREFETCHT0   6016(SI)(R13*1)
-	PREFETCHT0   4672(DI)(R13*1)
-	PREFETCHT0   3264(R8)(R13*1)
-	PREFETCHT0   1856(R9)(R13*1)
-	PREFETCHT0   6080(SI)(R13*1)
+	PREFETCHT0   4608(R8)(R13*1)
+	PREFETCHT0   3200(R9)(R13*1)
+	PREFETCHT0   1792(SI)(R13*1)
+	PREFETCHT0   6016(DI)(R13*1)
+	PREFETCHT0   4672(R8)(R13*1)
+	PREFETCHT0   3264(R9)(R13*1)
+	PREFETCHT0   1856(SI)(R13*1)
+	PREFETCHT0   6080(DI)(R13*1)
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VMOVUPS      3584(SI)(R14*4), Y11
+	VMOVUPS      3584(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      512(SI)(R14*4), Y13
+	VMOVUPS      512(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3616(SI)(R14*4), Y12
+	VMOVUPS      3616(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD (R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3712(SI)(R14*4), Y11
+	VMOVUPS      3712(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      640(SI)(R14*4), Y13
+	VMOVUPS      640(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3744(SI)(R14*4), Y12
+	VMOVUPS      3744(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      672(SI)(R14*4), Y13
+	VMOVUPS      672(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 4(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3840(SI)(R14*4), Y11
+	VMOVUPS      3840(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      768(SI)(R14*4), Y13
+	VMOVUPS      768(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3872(SI)(R14*4), Y12
+	VMOVUPS      3872(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      800(SI)(R14*4), Y13
+	VMOVUPS      800(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 8(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3968(SI)(R14*4), Y11
+	VMOVUPS      3968(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      896(SI)(R14*4), Y13
+	VMOVUPS      896(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4000(SI)(R14*4), Y12
+	VMOVUPS      4000(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      928(SI)(R14*4), Y13
+	VMOVUPS      928(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 12(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      4096(SI)(R14*4), Y11
+	VMOVUPS      4096(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1024(SI)(R14*4), Y13
+	VMOVUPS      1024(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4128(SI)(R14*4), Y12
+	VMOVUPS      4128(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1056(SI)(R14*4), Y13
+	VMOVUPS      1056(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 16(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      4224(SI)(R14*4), Y11
+	VMOVUPS      4224(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1152(SI)(R14*4), Y13
+	VMOVUPS      1152(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4256(SI)(R14*4), Y12
+	VMOVUPS      4256(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1184(SI)(R14*4), Y13
+	VMOVUPS      1184(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 20(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      4352(SI)(R14*4), Y11
+	VMOVUPS      4352(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1280(SI)(R14*4), Y13
+	VMOVUPS      1280(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4384(SI)(R14*4), Y12
+	VMOVUPS      4384(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1312(SI)(R14*4), Y13
+	VMOVUPS      1312(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 24(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      4480(SI)(R14*4), Y11
+	VMOVUPS      4480(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1408(SI)(R14*4), Y13
+	VMOVUPS      1408(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4512(SI)(R14*4), Y12
+	VMOVUPS      4512(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1440(SI)(R14*4), Y13
+	VMOVUPS      1440(DI)(R14*4), Y13
 	VPSRLD       $0x01, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 28(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VPSRLD       $0x08, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      128(SI)(R14*4), Y13
+	VMOVUPS      128(DI)(R14*4), Y13
 	VPSRLD       $0x0a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y3, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x08, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSRLD       $0x0a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y12, Y12
@@ -31240,19 +31288,19 @@ l51:
 	VFMSUB213PS  Y13, Y11, Y9
 	VMULPS       Y2, Y12, Y13
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VPSRLD       $0x0c, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      256(SI)(R14*4), Y14
+	VMOVUPS      256(DI)(R14*4), Y14
 	VPSRLD       $0x0a, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x0c, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      288(SI)(R14*4), Y14
+	VMOVUPS      288(DI)(R14*4), Y14
 	VPSRLD       $0x0a, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
@@ -31268,136 +31316,136 @@ l51:
 	TESTQ        CX, CX
 	JE           l52
 	ADDQ         CX, R13
-	PREFETCHT1   4736(DI)(R13*1)
-	PREFETCHT1   3328(R8)(R13*1)
-	PREFETCHT1   1920(R9)(R13*1)
-	PREFETCHT1   6144(SI)(R13*1)
+	PREFETCHT1   4736(R8)(R13*1)
+	PREFETCHT1   3328(R9)(R13*1)
+	PREFETCHT1   1920(SI)(R13*1)
+	PREFETCHT1   6144(DI)(R13*1)
 	SUBQ         CX, R13
 
 l52:
-	PREFETCHT0   4736(DI)(R13*1)
-	PREFETCHT0   3328(R8)(R13*1)
-	PREFETCHT0   1920(R9)(R13*1)
-	PREFETCHT0   6144(SI)(R13*1)
+	PREFETCHT0   4736(R8)(R13*1)
+	PREFETCHT0   3328(R9)(R13*1)
+	PREFETCHT0   1920(SI)(R13*1)
+	PREFETCHT0   6144(DI)(R13*1)
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VANDPS       4608(SI)(R14*4), Y0, Y11
-	VMOVUPS      512(SI)(R14*4), Y13
+	VANDPS       4608(DI)(R14*4), Y0, Y11
+	VMOVUPS      512(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4640(SI)(R14*4), Y0, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VANDPS       4640(DI)(R14*4), Y0, Y12
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD (R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       4736(SI)(R14*4), Y0, Y11
-	VMOVUPS      640(SI)(R14*4), Y13
+	VANDPS       4736(DI)(R14*4), Y0, Y11
+	VMOVUPS      640(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4768(SI)(R14*4), Y0, Y12
-	VMOVUPS      672(SI)(R14*4), Y13
+	VANDPS       4768(DI)(R14*4), Y0, Y12
+	VMOVUPS      672(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 4(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       4864(SI)(R14*4), Y0, Y11
-	VMOVUPS      768(SI)(R14*4), Y13
+	VANDPS       4864(DI)(R14*4), Y0, Y11
+	VMOVUPS      768(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4896(SI)(R14*4), Y0, Y12
-	VMOVUPS      800(SI)(R14*4), Y13
+	VANDPS       4896(DI)(R14*4), Y0, Y12
+	VMOVUPS      800(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 8(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       4992(SI)(R14*4), Y0, Y11
-	VMOVUPS      896(SI)(R14*4), Y13
+	VANDPS       4992(DI)(R14*4), Y0, Y11
+	VMOVUPS      896(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       5024(SI)(R14*4), Y0, Y12
-	VMOVUPS      928(SI)(R14*4), Y13
+	VANDPS       5024(DI)(R14*4), Y0, Y12
+	VMOVUPS      928(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 12(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       5120(SI)(R14*4), Y0, Y11
-	VMOVUPS      1024(SI)(R14*4), Y13
+	VANDPS       5120(DI)(R14*4), Y0, Y11
+	VMOVUPS      1024(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       5152(SI)(R14*4), Y0, Y12
-	VMOVUPS      1056(SI)(R14*4), Y13
+	VANDPS       5152(DI)(R14*4), Y0, Y12
+	VMOVUPS      1056(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 16(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       5248(SI)(R14*4), Y0, Y11
-	VMOVUPS      1152(SI)(R14*4), Y13
+	VANDPS       5248(DI)(R14*4), Y0, Y11
+	VMOVUPS      1152(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       5280(SI)(R14*4), Y0, Y12
-	VMOVUPS      1184(SI)(R14*4), Y13
+	VANDPS       5280(DI)(R14*4), Y0, Y12
+	VMOVUPS      1184(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 20(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       5376(SI)(R14*4), Y0, Y11
-	VMOVUPS      1280(SI)(R14*4), Y13
+	VANDPS       5376(DI)(R14*4), Y0, Y11
+	VMOVUPS      1280(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       5408(SI)(R14*4), Y0, Y12
-	VMOVUPS      1312(SI)(R14*4), Y13
+	VANDPS       5408(DI)(R14*4), Y0, Y12
+	VMOVUPS      1312(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 24(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       5504(SI)(R14*4), Y0, Y11
-	VMOVUPS      1408(SI)(R14*4), Y13
+	VANDPS       5504(DI)(R14*4), Y0, Y11
+	VMOVUPS      1408(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       5536(SI)(R14*4), Y0, Y12
-	VMOVUPS      1440(SI)(R14*4), Y13
+	VANDPS       5536(DI)(R14*4), Y0, Y12
+	VMOVUPS      1440(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 28(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VPSRLD       $0x10, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      128(SI)(R14*4), Y13
+	VMOVUPS      128(DI)(R14*4), Y13
 	VPSRLD       $0x12, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y3, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x10, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSRLD       $0x12, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y12, Y12
@@ -31407,19 +31455,19 @@ l52:
 	VFMSUB213PS  Y13, Y11, Y9
 	VMULPS       Y2, Y12, Y13
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VPSRLD       $0x14, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      256(SI)(R14*4), Y14
+	VMOVUPS      256(DI)(R14*4), Y14
 	VPSRLD       $0x12, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x14, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      288(SI)(R14*4), Y14
+	VMOVUPS      288(DI)(R14*4), Y14
 	VPSRLD       $0x12, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
@@ -31435,176 +31483,176 @@ l52:
 	TESTQ        CX, CX
 	JE           l53
 	ADDQ         CX, R13
-	PREFETCHT1   4800(DI)(R13*1)
-	PREFETCHT1   3392(R8)(R13*1)
-	PREFETCHT1   1984(R9)(R13*1)
-	PREFETCHT1   6208(SI)(R13*1)
-	PREFETCHT1   4864(DI)(R13*1)
-	PREFETCHT1   3456(R8)(R13*1)
-	PREFETCHT1   2048(R9)(R13*1)
-	PREFETCHT1   6272(SI)(R13*1)
+	PREFETCHT1   4800(R8)(R13*1)
+	PREFETCHT1   3392(R9)(R13*1)
+	PREFETCHT1   1984(SI)(R13*1)
+	PREFETCHT1   6208(DI)(R13*1)
+	PREFETCHT1   4864(R8)(R13*1)
+	PREFETCHT1   3456(R9)(R13*1)
+	PREFETCHT1   2048(SI)(R13*1)
+	PREFETCHT1   6272(DI)(R13*1)
 	SUBQ         CX, R13
 
 l53:
-	PREFETCHT0   4800(DI)(R13*1)
-	PREFETCHT0   3392(R8)(R13*1)
-	PREFETCHT0   1984(R9)(R13*1)
-	PREFETCHT0   6208(SI)(R13*1)
-	PREFETCHT0   4864(DI)(R13*1)
-	PREFETCHT0   3456(R8)(R13*1)
-	PREFETCHT0   2048(R9)(R13*1)
-	PREFETCHT0   6272(SI)(R13*1)
+	PREFETCHT0   4800(R8)(R13*1)
+	PREFETCHT0   3392(R9)(R13*1)
+	PREFETCHT0   1984(SI)(R13*1)
+	PREFETCHT0   6208(DI)(R13*1)
+	PREFETCHT0   4864(R8)(R13*1)
+	PREFETCHT0   3456(R9)(R13*1)
+	PREFETCHT0   2048(SI)(R13*1)
+	PREFETCHT0   6272(DI)(R13*1)
 	VMOVUPS      Y2, Y9
 	VMOVUPS      Y2, Y10
-	VMOVUPS      4608(SI)(R14*4), Y11
+	VMOVUPS      4608(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      512(SI)(R14*4), Y13
+	VMOVUPS      512(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4640(SI)(R14*4), Y12
+	VMOVUPS      4640(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      544(SI)(R14*4), Y13
+	VMOVUPS      544(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD (R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      4736(SI)(R14*4), Y11
+	VMOVUPS      4736(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      640(SI)(R14*4), Y13
+	VMOVUPS      640(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4768(SI)(R14*4), Y12
+	VMOVUPS      4768(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      672(SI)(R14*4), Y13
+	VMOVUPS      672(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 4(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      4864(SI)(R14*4), Y11
+	VMOVUPS      4864(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      768(SI)(R14*4), Y13
+	VMOVUPS      768(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4896(SI)(R14*4), Y12
+	VMOVUPS      4896(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      800(SI)(R14*4), Y13
+	VMOVUPS      800(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 8(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      4992(SI)(R14*4), Y11
+	VMOVUPS      4992(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      896(SI)(R14*4), Y13
+	VMOVUPS      896(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      5024(SI)(R14*4), Y12
+	VMOVUPS      5024(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      928(SI)(R14*4), Y13
+	VMOVUPS      928(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 12(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      5120(SI)(R14*4), Y11
+	VMOVUPS      5120(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1024(SI)(R14*4), Y13
+	VMOVUPS      1024(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      5152(SI)(R14*4), Y12
+	VMOVUPS      5152(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1056(SI)(R14*4), Y13
+	VMOVUPS      1056(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 16(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      5248(SI)(R14*4), Y11
+	VMOVUPS      5248(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1152(SI)(R14*4), Y13
+	VMOVUPS      1152(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      5280(SI)(R14*4), Y12
+	VMOVUPS      5280(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1184(SI)(R14*4), Y13
+	VMOVUPS      1184(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 20(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      5376(SI)(R14*4), Y11
+	VMOVUPS      5376(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1280(SI)(R14*4), Y13
+	VMOVUPS      1280(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      5408(SI)(R14*4), Y12
+	VMOVUPS      5408(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1312(SI)(R14*4), Y13
+	VMOVUPS      1312(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 24(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      5504(SI)(R14*4), Y11
+	VMOVUPS      5504(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      1408(SI)(R14*4), Y13
+	VMOVUPS      1408(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      5536(SI)(R14*4), Y12
+	VMOVUPS      5536(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      1440(SI)(R14*4), Y13
+	VMOVUPS      1440(DI)(R14*4), Y13
 	VPSRLD       $0x03, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 28(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VPSRLD       $0x18, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      128(SI)(R14*4), Y13
+	VMOVUPS      128(DI)(R14*4), Y13
 	VPSRLD       $0x1a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y3, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x18, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      160(SI)(R14*4), Y13
+	VMOVUPS      160(DI)(R14*4), Y13
 	VPSRLD       $0x1a, Y13, Y13
 	VANDPS       constant12<>+0(SB), Y13, Y13
 	VORPS        Y13, Y12, Y12
@@ -31614,19 +31662,19 @@ l53:
 	VFMSUB213PS  Y13, Y11, Y9
 	VMULPS       Y2, Y12, Y13
 	VFMSUB213PS  Y13, Y12, Y10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VPSRLD       $0x1c, Y11, Y11
 	VANDPS       constant9<>+0(SB), Y11, Y11
-	VMOVUPS      256(SI)(R14*4), Y14
+	VMOVUPS      256(DI)(R14*4), Y14
 	VPSRLD       $0x1a, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
 	VMULPS       Y4, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x1c, Y12, Y12
 	VANDPS       constant9<>+0(SB), Y12, Y12
-	VMOVUPS      288(SI)(R14*4), Y14
+	VMOVUPS      288(DI)(R14*4), Y14
 	VPSRLD       $0x1a, Y14, Y14
 	VANDPS       constant12<>+0(SB), Y14, Y14
 	VORPS        Y14, Y12, Y12
@@ -31647,10 +31695,10 @@ l53:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l45
-	ADDQ         $+5632, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+5632, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*8), R10
 	SUBQ         $0x08, R12
 	CMPQ         R12, $0x08
@@ -31666,18 +31714,18 @@ l42:
 	VZEROUPPER
 	RET
 
-// func directQ6KAVXVNNI(sums []float32, streams [4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
+// func directQ6KAVXVNNI(sums []float32, streams *[4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
 // Requires: AVX, AVX2, AVXVNNI, F16C, FMA3, MMX+
-TEXT ·directQ6KAVXVNNI(SB), NOSPLIT, $0-184
+TEXT ·directQ6KAVXVNNI(SB), NOSPLIT, $0-96
 	VMOVUPS constant0<>+0(SB), Y0
 	VMOVUPS constant15<>+0(SB), Y1
-	MOVQ    near+168(FP), AX
+	MOVQ    near+80(FP), AX
 	CMPQ    AX, $0x00000000
 	JGE     l1
 	MOVQ    $0x00000000, AX
 
 l1:
-	MOVQ    far+176(FP), CX
+	MOVQ    far+88(FP), CX
 	VMOVUPS constant1<>+0(SB), Y2
 	XORQ    DX, DX
 	VMOVUPS constant0<>+0(SB), Y0
@@ -31689,16 +31737,17 @@ l1:
 	JL      l3
 
 l2:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x08
 	JL     l5
 
@@ -31713,17 +31762,17 @@ l6:
 	TESTQ      CX, CX
 	JE         l7
 	ADDQ       CX, R13
-	PREFETCHT1 5040(DI)(R13*1)
-	PREFETCHT1 3360(R8)(R13*1)
-	PREFETCHT1 1680(R9)(R13*1)
-	PREFETCHT1 6720(SI)(R13*1)
+	PREFETCHT1 5040(R8)(R13*1)
+	PREFETCHT1 3360(R9)(R13*1)
+	PREFETCHT1 1680(SI)(R13*1)
+	PREFETCHT1 6720(DI)(R13*1)
 	SUBQ       CX, R13
 
 l7:
-	PREFETCHT0   5040(DI)(R13*1)
-	PREFETCHT0   3360(R8)(R13*1)
-	PREFETCHT0   1680(R9)(R13*1)
-	PREFETCHT0   6720(SI)(R13*1)
+	PREFETCHT0   5040(R8)(R13*1)
+	PREFETCHT0   3360(R9)(R13*1)
+	PREFETCHT0   1680(SI)(R13*1)
+	PREFETCHT0   6720(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y3
 	VFNMADD132PS constant16<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y4
@@ -31736,13 +31785,13 @@ l7:
 	VBROADCASTSS 184(R10), Y9
 	VFNMADD132PS constant16<>+0(SB), Y2, Y9
 	VMOVUPS      Y9, Y10
-	VANDPS       (SI)(R14*4), Y0, Y11
-	VMOVUPS      4096(SI)(R14*4), Y13
+	VANDPS       (DI)(R14*4), Y0, Y11
+	VMOVUPS      4096(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       32(SI)(R14*4), Y0, Y12
-	VMOVUPS      4128(SI)(R14*4), Y13
+	VANDPS       32(DI)(R14*4), Y0, Y12
+	VMOVUPS      4128(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -31758,13 +31807,13 @@ l7:
 	VPBROADCASTD 144(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       128(SI)(R14*4), Y0, Y11
-	VMOVUPS      4224(SI)(R14*4), Y13
+	VANDPS       128(DI)(R14*4), Y0, Y11
+	VMOVUPS      4224(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       160(SI)(R14*4), Y0, Y12
-	VMOVUPS      4256(SI)(R14*4), Y13
+	VANDPS       160(DI)(R14*4), Y0, Y12
+	VMOVUPS      4256(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -31780,13 +31829,13 @@ l7:
 	VPBROADCASTD 148(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       256(SI)(R14*4), Y0, Y11
-	VMOVUPS      4352(SI)(R14*4), Y13
+	VANDPS       256(DI)(R14*4), Y0, Y11
+	VMOVUPS      4352(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       288(SI)(R14*4), Y0, Y12
-	VMOVUPS      4384(SI)(R14*4), Y13
+	VANDPS       288(DI)(R14*4), Y0, Y12
+	VMOVUPS      4384(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -31802,13 +31851,13 @@ l7:
 	VPBROADCASTD 152(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       384(SI)(R14*4), Y0, Y11
-	VMOVUPS      4480(SI)(R14*4), Y13
+	VANDPS       384(DI)(R14*4), Y0, Y11
+	VMOVUPS      4480(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       416(SI)(R14*4), Y0, Y12
-	VMOVUPS      4512(SI)(R14*4), Y13
+	VANDPS       416(DI)(R14*4), Y0, Y12
+	VMOVUPS      4512(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -31824,17 +31873,17 @@ l7:
 	VPBROADCASTD 156(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      6144(SI)(R14*4), Y11
+	VMOVUPS      6144(DI)(R14*4), Y11
 	VPSLLD       $0x18, Y11, Y11
 	VPSRAD       $0x18, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    6656(SI)(R14*2), Y13
+	VCVTPH2PS    6656(DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      6176(SI)(R14*4), Y12
+	VMOVUPS      6176(DI)(R14*4), Y12
 	VPSLLD       $0x18, Y12, Y12
 	VPSRAD       $0x18, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    6672(SI)(R14*2), Y13
+	VCVTPH2PS    6672(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -31878,13 +31927,13 @@ l7:
 	VBROADCASTSS 188(R10), Y9
 	VFNMADD132PS constant16<>+0(SB), Y2, Y9
 	VMOVUPS      Y9, Y10
-	VANDPS       512(SI)(R14*4), Y0, Y11
-	VMOVUPS      4608(SI)(R14*4), Y13
+	VANDPS       512(DI)(R14*4), Y0, Y11
+	VMOVUPS      4608(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       544(SI)(R14*4), Y0, Y12
-	VMOVUPS      4640(SI)(R14*4), Y13
+	VANDPS       544(DI)(R14*4), Y0, Y12
+	VMOVUPS      4640(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -31900,13 +31949,13 @@ l7:
 	VPBROADCASTD 160(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       640(SI)(R14*4), Y0, Y11
-	VMOVUPS      4736(SI)(R14*4), Y13
+	VANDPS       640(DI)(R14*4), Y0, Y11
+	VMOVUPS      4736(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       672(SI)(R14*4), Y0, Y12
-	VMOVUPS      4768(SI)(R14*4), Y13
+	VANDPS       672(DI)(R14*4), Y0, Y12
+	VMOVUPS      4768(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -31922,13 +31971,13 @@ l7:
 	VPBROADCASTD 164(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       768(SI)(R14*4), Y0, Y11
-	VMOVUPS      4864(SI)(R14*4), Y13
+	VANDPS       768(DI)(R14*4), Y0, Y11
+	VMOVUPS      4864(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       800(SI)(R14*4), Y0, Y12
-	VMOVUPS      4896(SI)(R14*4), Y13
+	VANDPS       800(DI)(R14*4), Y0, Y12
+	VMOVUPS      4896(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -31944,13 +31993,13 @@ l7:
 	VPBROADCASTD 168(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       896(SI)(R14*4), Y0, Y11
-	VMOVUPS      4992(SI)(R14*4), Y13
+	VANDPS       896(DI)(R14*4), Y0, Y11
+	VMOVUPS      4992(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       928(SI)(R14*4), Y0, Y12
-	VMOVUPS      5024(SI)(R14*4), Y13
+	VANDPS       928(DI)(R14*4), Y0, Y12
+	VMOVUPS      5024(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -31966,17 +32015,17 @@ l7:
 	VPBROADCASTD 172(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      6144(SI)(R14*4), Y11
+	VMOVUPS      6144(DI)(R14*4), Y11
 	VPSLLD       $0x10, Y11, Y11
 	VPSRAD       $0x18, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    6656(SI)(R14*2), Y13
+	VCVTPH2PS    6656(DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      6176(SI)(R14*4), Y12
+	VMOVUPS      6176(DI)(R14*4), Y12
 	VPSLLD       $0x10, Y12, Y12
 	VPSRAD       $0x18, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    6672(SI)(R14*2), Y13
+	VCVTPH2PS    6672(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -32012,25 +32061,25 @@ l7:
 	TESTQ        CX, CX
 	JE           l8
 	ADDQ         CX, R13
-	PREFETCHT1   5104(DI)(R13*1)
-	PREFETCHT1   3424(R8)(R13*1)
-	PREFETCHT1   1744(R9)(R13*1)
-	PREFETCHT1   6784(SI)(R13*1)
-	PREFETCHT1   5168(DI)(R13*1)
-	PREFETCHT1   3488(R8)(R13*1)
-	PREFETCHT1   1808(R9)(R13*1)
-	PREFETCHT1   6848(SI)(R13*1)
+	PREFETCHT1   5104(R8)(R13*1)
+	PREFETCHT1   3424(R9)(R13*1)
+	PREFETCHT1   1744(SI)(R13*1)
+	PREFETCHT1   6784(DI)(R13*1)
+	PREFETCHT1   5168(R8)(R13*1)
+	PREFETCHT1   3488(R9)(R13*1)
+	PREFETCHT1   1808(SI)(R13*1)
+	PREFETCHT1   6848(DI)(R13*1)
 	SUBQ         CX, R13
 
 l8:
-	PREFETCHT0   5104(DI)(R13*1)
-	PREFETCHT0   3424(R8)(R13*1)
-	PREFETCHT0   1744(R9)(R13*1)
-	PREFETCHT0   6784(SI)(R13*1)
-	PREFETCHT0   5168(DI)(R13*1)
-	PREFETCHT0   3488(R8)(R13*1)
-	PREFETCHT0   1808(R9)(R13*1)
-	PREFETCHT0   6848(SI)(R13*1)
+	PREFETCHT0   5104(R8)(R13*1)
+	PREFETCHT0   3424(R9)(R13*1)
+	PREFETCHT0   1744(SI)(R13*1)
+	PREFETCHT0   6784(DI)(R13*1)
+	PREFETCHT0   5168(R8)(R13*1)
+	PREFETCHT0   3488(R9)(R13*1)
+	PREFETCHT0   1808(SI)(R13*1)
+	PREFETCHT0   6848(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y3
 	VFNMADD132PS constant16<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y4
@@ -32043,13 +32092,13 @@ l8:
 	VBROADCASTSS 184(R10), Y9
 	VFNMADD132PS constant16<>+0(SB), Y2, Y9
 	VMOVUPS      Y9, Y10
-	VANDPS       1024(SI)(R14*4), Y0, Y11
-	VMOVUPS      4096(SI)(R14*4), Y13
+	VANDPS       1024(DI)(R14*4), Y0, Y11
+	VMOVUPS      4096(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       1056(SI)(R14*4), Y0, Y12
-	VMOVUPS      4128(SI)(R14*4), Y13
+	VANDPS       1056(DI)(R14*4), Y0, Y12
+	VMOVUPS      4128(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -32065,13 +32114,13 @@ l8:
 	VPBROADCASTD 144(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       1152(SI)(R14*4), Y0, Y11
-	VMOVUPS      4224(SI)(R14*4), Y13
+	VANDPS       1152(DI)(R14*4), Y0, Y11
+	VMOVUPS      4224(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       1184(SI)(R14*4), Y0, Y12
-	VMOVUPS      4256(SI)(R14*4), Y13
+	VANDPS       1184(DI)(R14*4), Y0, Y12
+	VMOVUPS      4256(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -32087,13 +32136,13 @@ l8:
 	VPBROADCASTD 148(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       1280(SI)(R14*4), Y0, Y11
-	VMOVUPS      4352(SI)(R14*4), Y13
+	VANDPS       1280(DI)(R14*4), Y0, Y11
+	VMOVUPS      4352(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       1312(SI)(R14*4), Y0, Y12
-	VMOVUPS      4384(SI)(R14*4), Y13
+	VANDPS       1312(DI)(R14*4), Y0, Y12
+	VMOVUPS      4384(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -32109,13 +32158,13 @@ l8:
 	VPBROADCASTD 152(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       1408(SI)(R14*4), Y0, Y11
-	VMOVUPS      4480(SI)(R14*4), Y13
+	VANDPS       1408(DI)(R14*4), Y0, Y11
+	VMOVUPS      4480(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       1440(SI)(R14*4), Y0, Y12
-	VMOVUPS      4512(SI)(R14*4), Y13
+	VANDPS       1440(DI)(R14*4), Y0, Y12
+	VMOVUPS      4512(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -32131,17 +32180,17 @@ l8:
 	VPBROADCASTD 156(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      6144(SI)(R14*4), Y11
+	VMOVUPS      6144(DI)(R14*4), Y11
 	VPSLLD       $0x08, Y11, Y11
 	VPSRAD       $0x18, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    6656(SI)(R14*2), Y13
+	VCVTPH2PS    6656(DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      6176(SI)(R14*4), Y12
+	VMOVUPS      6176(DI)(R14*4), Y12
 	VPSLLD       $0x08, Y12, Y12
 	VPSRAD       $0x18, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    6672(SI)(R14*2), Y13
+	VCVTPH2PS    6672(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -32185,13 +32234,13 @@ l8:
 	VBROADCASTSS 188(R10), Y9
 	VFNMADD132PS constant16<>+0(SB), Y2, Y9
 	VMOVUPS      Y9, Y10
-	VANDPS       1536(SI)(R14*4), Y0, Y11
-	VMOVUPS      4608(SI)(R14*4), Y13
+	VANDPS       1536(DI)(R14*4), Y0, Y11
+	VMOVUPS      4608(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       1568(SI)(R14*4), Y0, Y12
-	VMOVUPS      4640(SI)(R14*4), Y13
+	VANDPS       1568(DI)(R14*4), Y0, Y12
+	VMOVUPS      4640(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -32207,13 +32256,13 @@ l8:
 	VPBROADCASTD 160(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       1664(SI)(R14*4), Y0, Y11
-	VMOVUPS      4736(SI)(R14*4), Y13
+	VANDPS       1664(DI)(R14*4), Y0, Y11
+	VMOVUPS      4736(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       1696(SI)(R14*4), Y0, Y12
-	VMOVUPS      4768(SI)(R14*4), Y13
+	VANDPS       1696(DI)(R14*4), Y0, Y12
+	VMOVUPS      4768(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -32229,13 +32278,13 @@ l8:
 	VPBROADCASTD 164(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       1792(SI)(R14*4), Y0, Y11
-	VMOVUPS      4864(SI)(R14*4), Y13
+	VANDPS       1792(DI)(R14*4), Y0, Y11
+	VMOVUPS      4864(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       1824(SI)(R14*4), Y0, Y12
-	VMOVUPS      4896(SI)(R14*4), Y13
+	VANDPS       1824(DI)(R14*4), Y0, Y12
+	VMOVUPS      4896(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -32251,13 +32300,13 @@ l8:
 	VPBROADCASTD 168(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       1920(SI)(R14*4), Y0, Y11
-	VMOVUPS      4992(SI)(R14*4), Y13
+	VANDPS       1920(DI)(R14*4), Y0, Y11
+	VMOVUPS      4992(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       1952(SI)(R14*4), Y0, Y12
-	VMOVUPS      5024(SI)(R14*4), Y13
+	VANDPS       1952(DI)(R14*4), Y0, Y12
+	VMOVUPS      5024(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -32273,15 +32322,15 @@ l8:
 	VPBROADCASTD 172(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      6144(SI)(R14*4), Y11
+	VMOVUPS      6144(DI)(R14*4), Y11
 	VPSRAD       $0x18, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    6656(SI)(R14*2), Y13
+	VCVTPH2PS    6656(DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      6176(SI)(R14*4), Y12
+	VMOVUPS      6176(DI)(R14*4), Y12
 	VPSRAD       $0x18, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    6672(SI)(R14*2), Y13
+	VCVTPH2PS    6672(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -32317,25 +32366,25 @@ l8:
 	TESTQ        CX, CX
 	JE           l9
 	ADDQ         CX, R13
-	PREFETCHT1   5232(DI)(R13*1)
-	PREFETCHT1   3552(R8)(R13*1)
-	PREFETCHT1   1872(R9)(R13*1)
-	PREFETCHT1   6912(SI)(R13*1)
-	PREFETCHT1   5296(DI)(R13*1)
-	PREFETCHT1   3616(R8)(R13*1)
-	PREFETCHT1   1936(R9)(R13*1)
-	PREFETCHT1   6976(SI)(R13*1)
+	PREFETCHT1   5232(R8)(R13*1)
+	PREFETCHT1   3552(R9)(R13*1)
+	PREFETCHT1   1872(SI)(R13*1)
+	PREFETCHT1   6912(DI)(R13*1)
+	PREFETCHT1   5296(R8)(R13*1)
+	PREFETCHT1   3616(R9)(R13*1)
+	PREFETCHT1   1936(SI)(R13*1)
+	PREFETCHT1   6976(DI)(R13*1)
 	SUBQ         CX, R13
 
 l9:
-	PREFETCHT0   5232(DI)(R13*1)
-	PREFETCHT0   3552(R8)(R13*1)
-	PREFETCHT0   1872(R9)(R13*1)
-	PREFETCHT0   6912(SI)(R13*1)
-	PREFETCHT0   5296(DI)(R13*1)
-	PREFETCHT0   3616(R8)(R13*1)
-	PREFETCHT0   1936(R9)(R13*1)
-	PREFETCHT0   6976(SI)(R13*1)
+	PREFETCHT0   5232(R8)(R13*1)
+	PREFETCHT0   3552(R9)(R13*1)
+	PREFETCHT0   1872(SI)(R13*1)
+	PREFETCHT0   6912(DI)(R13*1)
+	PREFETCHT0   5296(R8)(R13*1)
+	PREFETCHT0   3616(R9)(R13*1)
+	PREFETCHT0   1936(SI)(R13*1)
+	PREFETCHT0   6976(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y3
 	VFNMADD132PS constant16<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y4
@@ -32348,15 +32397,15 @@ l9:
 	VBROADCASTSS 184(R10), Y9
 	VFNMADD132PS constant16<>+0(SB), Y2, Y9
 	VMOVUPS      Y9, Y10
-	VMOVUPS      (SI)(R14*4), Y11
+	VMOVUPS      (DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       4096(SI)(R14*4), Y1, Y13
+	VANDPS       4096(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      32(SI)(R14*4), Y12
+	VMOVUPS      32(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VANDPS       4128(SI)(R14*4), Y1, Y13
+	VANDPS       4128(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD (R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -32370,15 +32419,15 @@ l9:
 	VPBROADCASTD 144(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      128(SI)(R14*4), Y11
+	VMOVUPS      128(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       4224(SI)(R14*4), Y1, Y13
+	VANDPS       4224(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      160(SI)(R14*4), Y12
+	VMOVUPS      160(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VANDPS       4256(SI)(R14*4), Y1, Y13
+	VANDPS       4256(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 4(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -32392,15 +32441,15 @@ l9:
 	VPBROADCASTD 148(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      256(SI)(R14*4), Y11
+	VMOVUPS      256(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       4352(SI)(R14*4), Y1, Y13
+	VANDPS       4352(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      288(SI)(R14*4), Y12
+	VMOVUPS      288(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VANDPS       4384(SI)(R14*4), Y1, Y13
+	VANDPS       4384(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 8(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -32414,15 +32463,15 @@ l9:
 	VPBROADCASTD 152(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      384(SI)(R14*4), Y11
+	VMOVUPS      384(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       4480(SI)(R14*4), Y1, Y13
+	VANDPS       4480(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      416(SI)(R14*4), Y12
+	VMOVUPS      416(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VANDPS       4512(SI)(R14*4), Y1, Y13
+	VANDPS       4512(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 12(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -32436,17 +32485,17 @@ l9:
 	VPBROADCASTD 156(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      6272(SI)(R14*4), Y11
+	VMOVUPS      6272(DI)(R14*4), Y11
 	VPSLLD       $0x18, Y11, Y11
 	VPSRAD       $0x18, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    6656(SI)(R14*2), Y13
+	VCVTPH2PS    6656(DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      6304(SI)(R14*4), Y12
+	VMOVUPS      6304(DI)(R14*4), Y12
 	VPSLLD       $0x18, Y12, Y12
 	VPSRAD       $0x18, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    6672(SI)(R14*2), Y13
+	VCVTPH2PS    6672(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -32490,15 +32539,15 @@ l9:
 	VBROADCASTSS 188(R10), Y9
 	VFNMADD132PS constant16<>+0(SB), Y2, Y9
 	VMOVUPS      Y9, Y10
-	VMOVUPS      512(SI)(R14*4), Y11
+	VMOVUPS      512(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       4608(SI)(R14*4), Y1, Y13
+	VANDPS       4608(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      544(SI)(R14*4), Y12
+	VMOVUPS      544(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VANDPS       4640(SI)(R14*4), Y1, Y13
+	VANDPS       4640(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 16(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -32512,15 +32561,15 @@ l9:
 	VPBROADCASTD 160(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      640(SI)(R14*4), Y11
+	VMOVUPS      640(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       4736(SI)(R14*4), Y1, Y13
+	VANDPS       4736(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      672(SI)(R14*4), Y12
+	VMOVUPS      672(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VANDPS       4768(SI)(R14*4), Y1, Y13
+	VANDPS       4768(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 20(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -32534,15 +32583,15 @@ l9:
 	VPBROADCASTD 164(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      768(SI)(R14*4), Y11
+	VMOVUPS      768(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       4864(SI)(R14*4), Y1, Y13
+	VANDPS       4864(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      800(SI)(R14*4), Y12
+	VMOVUPS      800(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VANDPS       4896(SI)(R14*4), Y1, Y13
+	VANDPS       4896(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 24(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -32556,15 +32605,15 @@ l9:
 	VPBROADCASTD 168(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      896(SI)(R14*4), Y11
+	VMOVUPS      896(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       4992(SI)(R14*4), Y1, Y13
+	VANDPS       4992(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      928(SI)(R14*4), Y12
+	VMOVUPS      928(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VANDPS       5024(SI)(R14*4), Y1, Y13
+	VANDPS       5024(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 28(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -32578,17 +32627,17 @@ l9:
 	VPBROADCASTD 172(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      6272(SI)(R14*4), Y11
+	VMOVUPS      6272(DI)(R14*4), Y11
 	VPSLLD       $0x10, Y11, Y11
 	VPSRAD       $0x18, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    6656(SI)(R14*2), Y13
+	VCVTPH2PS    6656(DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      6304(SI)(R14*4), Y12
+	VMOVUPS      6304(DI)(R14*4), Y12
 	VPSLLD       $0x10, Y12, Y12
 	VPSRAD       $0x18, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    6672(SI)(R14*2), Y13
+	VCVTPH2PS    6672(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -32624,25 +32673,25 @@ l9:
 	TESTQ        CX, CX
 	JE           l10
 	ADDQ         CX, R13
-	PREFETCHT1   5360(DI)(R13*1)
-	PREFETCHT1   3680(R8)(R13*1)
-	PREFETCHT1   2000(R9)(R13*1)
-	PREFETCHT1   7040(SI)(R13*1)
-	PREFETCHT1   5424(DI)(R13*1)
-	PREFETCHT1   3744(R8)(R13*1)
-	PREFETCHT1   2064(R9)(R13*1)
-	PREFETCHT1   7104(SI)(R13*1)
+	PREFETCHT1   5360(R8)(R13*1)
+	PREFETCHT1   3680(R9)(R13*1)
+	PREFETCHT1   2000(SI)(R13*1)
+	PREFETCHT1   7040(DI)(R13*1)
+	PREFETCHT1   5424(R8)(R13*1)
+	PREFETCHT1   3744(R9)(R13*1)
+	PREFETCHT1   2064(SI)(R13*1)
+	PREFETCHT1   7104(DI)(R13*1)
 	SUBQ         CX, R13
 
 l10:
-	PREFETCHT0   5360(DI)(R13*1)
-	PREFETCHT0   3680(R8)(R13*1)
-	PREFETCHT0   2000(R9)(R13*1)
-	PREFETCHT0   7040(SI)(R13*1)
-	PREFETCHT0   5424(DI)(R13*1)
-	PREFETCHT0   3744(R8)(R13*1)
-	PREFETCHT0   2064(R9)(R13*1)
-	PREFETCHT0   7104(SI)(R13*1)
+	PREFETCHT0   5360(R8)(R13*1)
+	PREFETCHT0   3680(R9)(R13*1)
+	PREFETCHT0   2000(SI)(R13*1)
+	PREFETCHT0   7040(DI)(R13*1)
+	PREFETCHT0   5424(R8)(R13*1)
+	PREFETCHT0   3744(R9)(R13*1)
+	PREFETCHT0   2064(SI)(R13*1)
+	PREFETCHT0   7104(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y3
 	VFNMADD132PS constant16<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y4
@@ -32655,17 +32704,17 @@ l10:
 	VBROADCASTSS 184(R10), Y9
 	VFNMADD132PS constant16<>+0(SB), Y2, Y9
 	VMOVUPS      Y9, Y10
-	VMOVUPS      1024(SI)(R14*4), Y11
+	VMOVUPS      1024(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      4096(SI)(R14*4), Y13
+	VMOVUPS      4096(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      1056(SI)(R14*4), Y12
+	VMOVUPS      1056(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      4128(SI)(R14*4), Y13
+	VMOVUPS      4128(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -32681,17 +32730,17 @@ l10:
 	VPBROADCASTD 144(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      1152(SI)(R14*4), Y11
+	VMOVUPS      1152(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      4224(SI)(R14*4), Y13
+	VMOVUPS      4224(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      1184(SI)(R14*4), Y12
+	VMOVUPS      1184(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      4256(SI)(R14*4), Y13
+	VMOVUPS      4256(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -32707,17 +32756,17 @@ l10:
 	VPBROADCASTD 148(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      1280(SI)(R14*4), Y11
+	VMOVUPS      1280(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      4352(SI)(R14*4), Y13
+	VMOVUPS      4352(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      1312(SI)(R14*4), Y12
+	VMOVUPS      1312(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      4384(SI)(R14*4), Y13
+	VMOVUPS      4384(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -32733,17 +32782,17 @@ l10:
 	VPBROADCASTD 152(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      1408(SI)(R14*4), Y11
+	VMOVUPS      1408(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      4480(SI)(R14*4), Y13
+	VMOVUPS      4480(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      1440(SI)(R14*4), Y12
+	VMOVUPS      1440(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      4512(SI)(R14*4), Y13
+	VMOVUPS      4512(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -32759,17 +32808,17 @@ l10:
 	VPBROADCASTD 156(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      6272(SI)(R14*4), Y11
+	VMOVUPS      6272(DI)(R14*4), Y11
 	VPSLLD       $0x08, Y11, Y11
 	VPSRAD       $0x18, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    6656(SI)(R14*2), Y13
+	VCVTPH2PS    6656(DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      6304(SI)(R14*4), Y12
+	VMOVUPS      6304(DI)(R14*4), Y12
 	VPSLLD       $0x08, Y12, Y12
 	VPSRAD       $0x18, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    6672(SI)(R14*2), Y13
+	VCVTPH2PS    6672(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -32813,17 +32862,17 @@ l10:
 	VBROADCASTSS 188(R10), Y9
 	VFNMADD132PS constant16<>+0(SB), Y2, Y9
 	VMOVUPS      Y9, Y10
-	VMOVUPS      1536(SI)(R14*4), Y11
+	VMOVUPS      1536(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      4608(SI)(R14*4), Y13
+	VMOVUPS      4608(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      1568(SI)(R14*4), Y12
+	VMOVUPS      1568(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      4640(SI)(R14*4), Y13
+	VMOVUPS      4640(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -32839,17 +32888,17 @@ l10:
 	VPBROADCASTD 160(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      1664(SI)(R14*4), Y11
+	VMOVUPS      1664(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      4736(SI)(R14*4), Y13
+	VMOVUPS      4736(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      1696(SI)(R14*4), Y12
+	VMOVUPS      1696(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      4768(SI)(R14*4), Y13
+	VMOVUPS      4768(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -32865,17 +32914,17 @@ l10:
 	VPBROADCASTD 164(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      1792(SI)(R14*4), Y11
+	VMOVUPS      1792(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      4864(SI)(R14*4), Y13
+	VMOVUPS      4864(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      1824(SI)(R14*4), Y12
+	VMOVUPS      1824(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      4896(SI)(R14*4), Y13
+	VMOVUPS      4896(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -32891,17 +32940,17 @@ l10:
 	VPBROADCASTD 168(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      1920(SI)(R14*4), Y11
+	VMOVUPS      1920(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      4992(SI)(R14*4), Y13
+	VMOVUPS      4992(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      1952(SI)(R14*4), Y12
+	VMOVUPS      1952(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      5024(SI)(R14*4), Y13
+	VMOVUPS      5024(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -32917,15 +32966,15 @@ l10:
 	VPBROADCASTD 172(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      6272(SI)(R14*4), Y11
+	VMOVUPS      6272(DI)(R14*4), Y11
 	VPSRAD       $0x18, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    6656(SI)(R14*2), Y13
+	VCVTPH2PS    6656(DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      6304(SI)(R14*4), Y12
+	VMOVUPS      6304(DI)(R14*4), Y12
 	VPSRAD       $0x18, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    6672(SI)(R14*2), Y13
+	VCVTPH2PS    6672(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -32961,17 +33010,17 @@ l10:
 	TESTQ        CX, CX
 	JE           l11
 	ADDQ         CX, R13
-	PREFETCHT1   5488(DI)(R13*1)
-	PREFETCHT1   3808(R8)(R13*1)
-	PREFETCHT1   2128(R9)(R13*1)
-	PREFETCHT1   7168(SI)(R13*1)
+	PREFETCHT1   5488(R8)(R13*1)
+	PREFETCHT1   3808(R9)(R13*1)
+	PREFETCHT1   2128(SI)(R13*1)
+	PREFETCHT1   7168(DI)(R13*1)
 	SUBQ         CX, R13
 
 l11:
-	PREFETCHT0   5488(DI)(R13*1)
-	PREFETCHT0   3808(R8)(R13*1)
-	PREFETCHT0   2128(R9)(R13*1)
-	PREFETCHT0   7168(SI)(R13*1)
+	PREFETCHT0   5488(R8)(R13*1)
+	PREFETCHT0   3808(R9)(R13*1)
+	PREFETCHT0   2128(SI)(R13*1)
+	PREFETCHT0   7168(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y3
 	VFNMADD132PS constant16<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y4
@@ -32984,13 +33033,13 @@ l11:
 	VBROADCASTSS 184(R10), Y9
 	VFNMADD132PS constant16<>+0(SB), Y2, Y9
 	VMOVUPS      Y9, Y10
-	VANDPS       2048(SI)(R14*4), Y0, Y11
-	VMOVUPS      5120(SI)(R14*4), Y13
+	VANDPS       2048(DI)(R14*4), Y0, Y11
+	VMOVUPS      5120(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2080(SI)(R14*4), Y0, Y12
-	VMOVUPS      5152(SI)(R14*4), Y13
+	VANDPS       2080(DI)(R14*4), Y0, Y12
+	VMOVUPS      5152(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -33006,13 +33055,13 @@ l11:
 	VPBROADCASTD 144(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2176(SI)(R14*4), Y0, Y11
-	VMOVUPS      5248(SI)(R14*4), Y13
+	VANDPS       2176(DI)(R14*4), Y0, Y11
+	VMOVUPS      5248(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2208(SI)(R14*4), Y0, Y12
-	VMOVUPS      5280(SI)(R14*4), Y13
+	VANDPS       2208(DI)(R14*4), Y0, Y12
+	VMOVUPS      5280(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -33028,13 +33077,13 @@ l11:
 	VPBROADCASTD 148(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2304(SI)(R14*4), Y0, Y11
-	VMOVUPS      5376(SI)(R14*4), Y13
+	VANDPS       2304(DI)(R14*4), Y0, Y11
+	VMOVUPS      5376(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2336(SI)(R14*4), Y0, Y12
-	VMOVUPS      5408(SI)(R14*4), Y13
+	VANDPS       2336(DI)(R14*4), Y0, Y12
+	VMOVUPS      5408(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -33050,13 +33099,13 @@ l11:
 	VPBROADCASTD 152(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2432(SI)(R14*4), Y0, Y11
-	VMOVUPS      5504(SI)(R14*4), Y13
+	VANDPS       2432(DI)(R14*4), Y0, Y11
+	VMOVUPS      5504(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2464(SI)(R14*4), Y0, Y12
-	VMOVUPS      5536(SI)(R14*4), Y13
+	VANDPS       2464(DI)(R14*4), Y0, Y12
+	VMOVUPS      5536(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -33072,17 +33121,17 @@ l11:
 	VPBROADCASTD 156(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      6400(SI)(R14*4), Y11
+	VMOVUPS      6400(DI)(R14*4), Y11
 	VPSLLD       $0x18, Y11, Y11
 	VPSRAD       $0x18, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    6656(SI)(R14*2), Y13
+	VCVTPH2PS    6656(DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      6432(SI)(R14*4), Y12
+	VMOVUPS      6432(DI)(R14*4), Y12
 	VPSLLD       $0x18, Y12, Y12
 	VPSRAD       $0x18, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    6672(SI)(R14*2), Y13
+	VCVTPH2PS    6672(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -33126,13 +33175,13 @@ l11:
 	VBROADCASTSS 188(R10), Y9
 	VFNMADD132PS constant16<>+0(SB), Y2, Y9
 	VMOVUPS      Y9, Y10
-	VANDPS       2560(SI)(R14*4), Y0, Y11
-	VMOVUPS      5632(SI)(R14*4), Y13
+	VANDPS       2560(DI)(R14*4), Y0, Y11
+	VMOVUPS      5632(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2592(SI)(R14*4), Y0, Y12
-	VMOVUPS      5664(SI)(R14*4), Y13
+	VANDPS       2592(DI)(R14*4), Y0, Y12
+	VMOVUPS      5664(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -33148,13 +33197,13 @@ l11:
 	VPBROADCASTD 160(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2688(SI)(R14*4), Y0, Y11
-	VMOVUPS      5760(SI)(R14*4), Y13
+	VANDPS       2688(DI)(R14*4), Y0, Y11
+	VMOVUPS      5760(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2720(SI)(R14*4), Y0, Y12
-	VMOVUPS      5792(SI)(R14*4), Y13
+	VANDPS       2720(DI)(R14*4), Y0, Y12
+	VMOVUPS      5792(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -33170,13 +33219,13 @@ l11:
 	VPBROADCASTD 164(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2816(SI)(R14*4), Y0, Y11
-	VMOVUPS      5888(SI)(R14*4), Y13
+	VANDPS       2816(DI)(R14*4), Y0, Y11
+	VMOVUPS      5888(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2848(SI)(R14*4), Y0, Y12
-	VMOVUPS      5920(SI)(R14*4), Y13
+	VANDPS       2848(DI)(R14*4), Y0, Y12
+	VMOVUPS      5920(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -33192,13 +33241,13 @@ l11:
 	VPBROADCASTD 168(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       2944(SI)(R14*4), Y0, Y11
-	VMOVUPS      6016(SI)(R14*4), Y13
+	VANDPS       2944(DI)(R14*4), Y0, Y11
+	VMOVUPS      6016(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       2976(SI)(R14*4), Y0, Y12
-	VMOVUPS      6048(SI)(R14*4), Y13
+	VANDPS       2976(DI)(R14*4), Y0, Y12
+	VMOVUPS      6048(DI)(R14*4), Y13
 	VPSLLD       $0x04, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -33214,17 +33263,17 @@ l11:
 	VPBROADCASTD 172(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      6400(SI)(R14*4), Y11
+	VMOVUPS      6400(DI)(R14*4), Y11
 	VPSLLD       $0x10, Y11, Y11
 	VPSRAD       $0x18, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    6656(SI)(R14*2), Y13
+	VCVTPH2PS    6656(DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      6432(SI)(R14*4), Y12
+	VMOVUPS      6432(DI)(R14*4), Y12
 	VPSLLD       $0x10, Y12, Y12
 	VPSRAD       $0x18, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    6672(SI)(R14*2), Y13
+	VCVTPH2PS    6672(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -33260,25 +33309,25 @@ l11:
 	TESTQ        CX, CX
 	JE           l12
 	ADDQ         CX, R13
-	PREFETCHT1   5552(DI)(R13*1)
-	PREFETCHT1   3872(R8)(R13*1)
-	PREFETCHT1   2192(R9)(R13*1)
-	PREFETCHT1   7232(SI)(R13*1)
-	PREFETCHT1   5616(DI)(R13*1)
-	PREFETCHT1   3936(R8)(R13*1)
-	PREFETCHT1   2256(R9)(R13*1)
-	PREFETCHT1   7296(SI)(R13*1)
+	PREFETCHT1   5552(R8)(R13*1)
+	PREFETCHT1   3872(R9)(R13*1)
+	PREFETCHT1   2192(SI)(R13*1)
+	PREFETCHT1   7232(DI)(R13*1)
+	PREFETCHT1   5616(R8)(R13*1)
+	PREFETCHT1   3936(R9)(R13*1)
+	PREFETCHT1   2256(SI)(R13*1)
+	PREFETCHT1   7296(DI)(R13*1)
 	SUBQ         CX, R13
 
 l12:
-	PREFETCHT0   5552(DI)(R13*1)
-	PREFETCHT0   3872(R8)(R13*1)
-	PREFETCHT0   2192(R9)(R13*1)
-	PREFETCHT0   7232(SI)(R13*1)
-	PREFETCHT0   5616(DI)(R13*1)
-	PREFETCHT0   3936(R8)(R13*1)
-	PREFETCHT0   2256(R9)(R13*1)
-	PREFETCHT0   7296(SI)(R13*1)
+	PREFETCHT0   5552(R8)(R13*1)
+	PREFETCHT0   3872(R9)(R13*1)
+	PREFETCHT0   2192(SI)(R13*1)
+	PREFETCHT0   7232(DI)(R13*1)
+	PREFETCHT0   5616(R8)(R13*1)
+	PREFETCHT0   3936(R9)(R13*1)
+	PREFETCHT0   2256(SI)(R13*1)
+	PREFETCHT0   7296(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y3
 	VFNMADD132PS constant16<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y4
@@ -33291,13 +33340,13 @@ l12:
 	VBROADCASTSS 184(R10), Y9
 	VFNMADD132PS constant16<>+0(SB), Y2, Y9
 	VMOVUPS      Y9, Y10
-	VANDPS       3072(SI)(R14*4), Y0, Y11
-	VMOVUPS      5120(SI)(R14*4), Y13
+	VANDPS       3072(DI)(R14*4), Y0, Y11
+	VMOVUPS      5120(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3104(SI)(R14*4), Y0, Y12
-	VMOVUPS      5152(SI)(R14*4), Y13
+	VANDPS       3104(DI)(R14*4), Y0, Y12
+	VMOVUPS      5152(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -33313,13 +33362,13 @@ l12:
 	VPBROADCASTD 144(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3200(SI)(R14*4), Y0, Y11
-	VMOVUPS      5248(SI)(R14*4), Y13
+	VANDPS       3200(DI)(R14*4), Y0, Y11
+	VMOVUPS      5248(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3232(SI)(R14*4), Y0, Y12
-	VMOVUPS      5280(SI)(R14*4), Y13
+	VANDPS       3232(DI)(R14*4), Y0, Y12
+	VMOVUPS      5280(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -33335,13 +33384,13 @@ l12:
 	VPBROADCASTD 148(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3328(SI)(R14*4), Y0, Y11
-	VMOVUPS      5376(SI)(R14*4), Y13
+	VANDPS       3328(DI)(R14*4), Y0, Y11
+	VMOVUPS      5376(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3360(SI)(R14*4), Y0, Y12
-	VMOVUPS      5408(SI)(R14*4), Y13
+	VANDPS       3360(DI)(R14*4), Y0, Y12
+	VMOVUPS      5408(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -33357,13 +33406,13 @@ l12:
 	VPBROADCASTD 152(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3456(SI)(R14*4), Y0, Y11
-	VMOVUPS      5504(SI)(R14*4), Y13
+	VANDPS       3456(DI)(R14*4), Y0, Y11
+	VMOVUPS      5504(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3488(SI)(R14*4), Y0, Y12
-	VMOVUPS      5536(SI)(R14*4), Y13
+	VANDPS       3488(DI)(R14*4), Y0, Y12
+	VMOVUPS      5536(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -33379,17 +33428,17 @@ l12:
 	VPBROADCASTD 156(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      6400(SI)(R14*4), Y11
+	VMOVUPS      6400(DI)(R14*4), Y11
 	VPSLLD       $0x08, Y11, Y11
 	VPSRAD       $0x18, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    6656(SI)(R14*2), Y13
+	VCVTPH2PS    6656(DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      6432(SI)(R14*4), Y12
+	VMOVUPS      6432(DI)(R14*4), Y12
 	VPSLLD       $0x08, Y12, Y12
 	VPSRAD       $0x18, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    6672(SI)(R14*2), Y13
+	VCVTPH2PS    6672(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -33433,13 +33482,13 @@ l12:
 	VBROADCASTSS 188(R10), Y9
 	VFNMADD132PS constant16<>+0(SB), Y2, Y9
 	VMOVUPS      Y9, Y10
-	VANDPS       3584(SI)(R14*4), Y0, Y11
-	VMOVUPS      5632(SI)(R14*4), Y13
+	VANDPS       3584(DI)(R14*4), Y0, Y11
+	VMOVUPS      5632(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3616(SI)(R14*4), Y0, Y12
-	VMOVUPS      5664(SI)(R14*4), Y13
+	VANDPS       3616(DI)(R14*4), Y0, Y12
+	VMOVUPS      5664(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -33455,13 +33504,13 @@ l12:
 	VPBROADCASTD 160(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3712(SI)(R14*4), Y0, Y11
-	VMOVUPS      5760(SI)(R14*4), Y13
+	VANDPS       3712(DI)(R14*4), Y0, Y11
+	VMOVUPS      5760(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3744(SI)(R14*4), Y0, Y12
-	VMOVUPS      5792(SI)(R14*4), Y13
+	VANDPS       3744(DI)(R14*4), Y0, Y12
+	VMOVUPS      5792(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -33477,13 +33526,13 @@ l12:
 	VPBROADCASTD 164(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3840(SI)(R14*4), Y0, Y11
-	VMOVUPS      5888(SI)(R14*4), Y13
+	VANDPS       3840(DI)(R14*4), Y0, Y11
+	VMOVUPS      5888(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       3872(SI)(R14*4), Y0, Y12
-	VMOVUPS      5920(SI)(R14*4), Y13
+	VANDPS       3872(DI)(R14*4), Y0, Y12
+	VMOVUPS      5920(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -33499,13 +33548,13 @@ l12:
 	VPBROADCASTD 168(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VANDPS       3968(SI)(R14*4), Y0, Y11
-	VMOVUPS      6016(SI)(R14*4), Y13
+	VANDPS       3968(DI)(R14*4), Y0, Y11
+	VMOVUPS      6016(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VANDPS       4000(SI)(R14*4), Y0, Y12
-	VMOVUPS      6048(SI)(R14*4), Y13
+	VANDPS       4000(DI)(R14*4), Y0, Y12
+	VMOVUPS      6048(DI)(R14*4), Y13
 	VPSLLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -33521,15 +33570,15 @@ l12:
 	VPBROADCASTD 172(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      6400(SI)(R14*4), Y11
+	VMOVUPS      6400(DI)(R14*4), Y11
 	VPSRAD       $0x18, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    6656(SI)(R14*2), Y13
+	VCVTPH2PS    6656(DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      6432(SI)(R14*4), Y12
+	VMOVUPS      6432(DI)(R14*4), Y12
 	VPSRAD       $0x18, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    6672(SI)(R14*2), Y13
+	VCVTPH2PS    6672(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -33565,25 +33614,25 @@ l12:
 	TESTQ        CX, CX
 	JE           l13
 	ADDQ         CX, R13
-	PREFETCHT1   5680(DI)(R13*1)
-	PREFETCHT1   4000(R8)(R13*1)
-	PREFETCHT1   2320(R9)(R13*1)
-	PREFETCHT1   7360(SI)(R13*1)
-	PREFETCHT1   5744(DI)(R13*1)
-	PREFETCHT1   4064(R8)(R13*1)
-	PREFETCHT1   2384(R9)(R13*1)
-	PREFETCHT1   7424(SI)(R13*1)
+	PREFETCHT1   5680(R8)(R13*1)
+	PREFETCHT1   4000(R9)(R13*1)
+	PREFETCHT1   2320(SI)(R13*1)
+	PREFETCHT1   7360(DI)(R13*1)
+	PREFETCHT1   5744(R8)(R13*1)
+	PREFETCHT1   4064(R9)(R13*1)
+	PREFETCHT1   2384(SI)(R13*1)
+	PREFETCHT1   7424(DI)(R13*1)
 	SUBQ         CX, R13
 
 l13:
-	PREFETCHT0   5680(DI)(R13*1)
-	PREFETCHT0   4000(R8)(R13*1)
-	PREFETCHT0   2320(R9)(R13*1)
-	PREFETCHT0   7360(SI)(R13*1)
-	PREFETCHT0   5744(DI)(R13*1)
-	PREFETCHT0   4064(R8)(R13*1)
-	PREFETCHT0   2384(R9)(R13*1)
-	PREFETCHT0   7424(SI)(R13*1)
+	PREFETCHT0   5680(R8)(R13*1)
+	PREFETCHT0   4000(R9)(R13*1)
+	PREFETCHT0   2320(SI)(R13*1)
+	PREFETCHT0   7360(DI)(R13*1)
+	PREFETCHT0   5744(R8)(R13*1)
+	PREFETCHT0   4064(R9)(R13*1)
+	PREFETCHT0   2384(SI)(R13*1)
+	PREFETCHT0   7424(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y3
 	VFNMADD132PS constant16<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y4
@@ -33596,15 +33645,15 @@ l13:
 	VBROADCASTSS 184(R10), Y9
 	VFNMADD132PS constant16<>+0(SB), Y2, Y9
 	VMOVUPS      Y9, Y10
-	VMOVUPS      2048(SI)(R14*4), Y11
+	VMOVUPS      2048(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       5120(SI)(R14*4), Y1, Y13
+	VANDPS       5120(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2080(SI)(R14*4), Y12
+	VMOVUPS      2080(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VANDPS       5152(SI)(R14*4), Y1, Y13
+	VANDPS       5152(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD (R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -33618,15 +33667,15 @@ l13:
 	VPBROADCASTD 144(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2176(SI)(R14*4), Y11
+	VMOVUPS      2176(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       5248(SI)(R14*4), Y1, Y13
+	VANDPS       5248(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2208(SI)(R14*4), Y12
+	VMOVUPS      2208(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VANDPS       5280(SI)(R14*4), Y1, Y13
+	VANDPS       5280(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 4(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -33640,15 +33689,15 @@ l13:
 	VPBROADCASTD 148(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2304(SI)(R14*4), Y11
+	VMOVUPS      2304(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       5376(SI)(R14*4), Y1, Y13
+	VANDPS       5376(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2336(SI)(R14*4), Y12
+	VMOVUPS      2336(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VANDPS       5408(SI)(R14*4), Y1, Y13
+	VANDPS       5408(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 8(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -33662,15 +33711,15 @@ l13:
 	VPBROADCASTD 152(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2432(SI)(R14*4), Y11
+	VMOVUPS      2432(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       5504(SI)(R14*4), Y1, Y13
+	VANDPS       5504(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2464(SI)(R14*4), Y12
+	VMOVUPS      2464(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VANDPS       5536(SI)(R14*4), Y1, Y13
+	VANDPS       5536(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 12(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -33684,17 +33733,17 @@ l13:
 	VPBROADCASTD 156(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      6528(SI)(R14*4), Y11
+	VMOVUPS      6528(DI)(R14*4), Y11
 	VPSLLD       $0x18, Y11, Y11
 	VPSRAD       $0x18, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    6656(SI)(R14*2), Y13
+	VCVTPH2PS    6656(DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      6560(SI)(R14*4), Y12
+	VMOVUPS      6560(DI)(R14*4), Y12
 	VPSLLD       $0x18, Y12, Y12
 	VPSRAD       $0x18, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    6672(SI)(R14*2), Y13
+	VCVTPH2PS    6672(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -33738,15 +33787,15 @@ l13:
 	VBROADCASTSS 188(R10), Y9
 	VFNMADD132PS constant16<>+0(SB), Y2, Y9
 	VMOVUPS      Y9, Y10
-	VMOVUPS      2560(SI)(R14*4), Y11
+	VMOVUPS      2560(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       5632(SI)(R14*4), Y1, Y13
+	VANDPS       5632(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2592(SI)(R14*4), Y12
+	VMOVUPS      2592(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VANDPS       5664(SI)(R14*4), Y1, Y13
+	VANDPS       5664(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 16(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -33760,15 +33809,15 @@ l13:
 	VPBROADCASTD 160(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2688(SI)(R14*4), Y11
+	VMOVUPS      2688(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       5760(SI)(R14*4), Y1, Y13
+	VANDPS       5760(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2720(SI)(R14*4), Y12
+	VMOVUPS      2720(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VANDPS       5792(SI)(R14*4), Y1, Y13
+	VANDPS       5792(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 20(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -33782,15 +33831,15 @@ l13:
 	VPBROADCASTD 164(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2816(SI)(R14*4), Y11
+	VMOVUPS      2816(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       5888(SI)(R14*4), Y1, Y13
+	VANDPS       5888(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2848(SI)(R14*4), Y12
+	VMOVUPS      2848(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VANDPS       5920(SI)(R14*4), Y1, Y13
+	VANDPS       5920(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 24(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -33804,15 +33853,15 @@ l13:
 	VPBROADCASTD 168(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      2944(SI)(R14*4), Y11
+	VMOVUPS      2944(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VANDPS       6016(SI)(R14*4), Y1, Y13
+	VANDPS       6016(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      2976(SI)(R14*4), Y12
+	VMOVUPS      2976(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VANDPS       6048(SI)(R14*4), Y1, Y13
+	VANDPS       6048(DI)(R14*4), Y1, Y13
 	VORPS        Y13, Y12, Y12
 	VPBROADCASTD 28(R10), Y14
 	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
@@ -33826,17 +33875,17 @@ l13:
 	VPBROADCASTD 172(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      6528(SI)(R14*4), Y11
+	VMOVUPS      6528(DI)(R14*4), Y11
 	VPSLLD       $0x10, Y11, Y11
 	VPSRAD       $0x18, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    6656(SI)(R14*2), Y13
+	VCVTPH2PS    6656(DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      6560(SI)(R14*4), Y12
+	VMOVUPS      6560(DI)(R14*4), Y12
 	VPSLLD       $0x10, Y12, Y12
 	VPSRAD       $0x18, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    6672(SI)(R14*2), Y13
+	VCVTPH2PS    6672(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -33872,25 +33921,25 @@ l13:
 	TESTQ        CX, CX
 	JE           l14
 	ADDQ         CX, R13
-	PREFETCHT1   5808(DI)(R13*1)
-	PREFETCHT1   4128(R8)(R13*1)
-	PREFETCHT1   2448(R9)(R13*1)
-	PREFETCHT1   7488(SI)(R13*1)
-	PREFETCHT1   5872(DI)(R13*1)
-	PREFETCHT1   4192(R8)(R13*1)
-	PREFETCHT1   2512(R9)(R13*1)
-	PREFETCHT1   7552(SI)(R13*1)
+	PREFETCHT1   5808(R8)(R13*1)
+	PREFETCHT1   4128(R9)(R13*1)
+	PREFETCHT1   2448(SI)(R13*1)
+	PREFETCHT1   7488(DI)(R13*1)
+	PREFETCHT1   5872(R8)(R13*1)
+	PREFETCHT1   4192(R9)(R13*1)
+	PREFETCHT1   2512(SI)(R13*1)
+	PREFETCHT1   7552(DI)(R13*1)
 	SUBQ         CX, R13
 
 l14:
-	PREFETCHT0   5808(DI)(R13*1)
-	PREFETCHT0   4128(R8)(R13*1)
-	PREFETCHT0   2448(R9)(R13*1)
-	PREFETCHT0   7488(SI)(R13*1)
-	PREFETCHT0   5872(DI)(R13*1)
-	PREFETCHT0   4192(R8)(R13*1)
-	PREFETCHT0   2512(R9)(R13*1)
-	PREFETCHT0   7552(SI)(R13*1)
+	PREFETCHT0   5808(R8)(R13*1)
+	PREFETCHT0   4128(R9)(R13*1)
+	PREFETCHT0   2448(SI)(R13*1)
+	PREFETCHT0   7488(DI)(R13*1)
+	PREFETCHT0   5872(R8)(R13*1)
+	PREFETCHT0   4192(R9)(R13*1)
+	PREFETCHT0   2512(SI)(R13*1)
+	PREFETCHT0   7552(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y3
 	VFNMADD132PS constant16<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y4
@@ -33903,17 +33952,17 @@ l14:
 	VBROADCASTSS 184(R10), Y9
 	VFNMADD132PS constant16<>+0(SB), Y2, Y9
 	VMOVUPS      Y9, Y10
-	VMOVUPS      3072(SI)(R14*4), Y11
+	VMOVUPS      3072(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      5120(SI)(R14*4), Y13
+	VMOVUPS      5120(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3104(SI)(R14*4), Y12
+	VMOVUPS      3104(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      5152(SI)(R14*4), Y13
+	VMOVUPS      5152(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -33929,17 +33978,17 @@ l14:
 	VPBROADCASTD 144(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3200(SI)(R14*4), Y11
+	VMOVUPS      3200(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      5248(SI)(R14*4), Y13
+	VMOVUPS      5248(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3232(SI)(R14*4), Y12
+	VMOVUPS      3232(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      5280(SI)(R14*4), Y13
+	VMOVUPS      5280(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -33955,17 +34004,17 @@ l14:
 	VPBROADCASTD 148(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3328(SI)(R14*4), Y11
+	VMOVUPS      3328(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      5376(SI)(R14*4), Y13
+	VMOVUPS      5376(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3360(SI)(R14*4), Y12
+	VMOVUPS      3360(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      5408(SI)(R14*4), Y13
+	VMOVUPS      5408(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -33981,17 +34030,17 @@ l14:
 	VPBROADCASTD 152(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3456(SI)(R14*4), Y11
+	VMOVUPS      3456(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      5504(SI)(R14*4), Y13
+	VMOVUPS      5504(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3488(SI)(R14*4), Y12
+	VMOVUPS      3488(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      5536(SI)(R14*4), Y13
+	VMOVUPS      5536(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -34007,17 +34056,17 @@ l14:
 	VPBROADCASTD 156(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      6528(SI)(R14*4), Y11
+	VMOVUPS      6528(DI)(R14*4), Y11
 	VPSLLD       $0x08, Y11, Y11
 	VPSRAD       $0x18, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    6656(SI)(R14*2), Y13
+	VCVTPH2PS    6656(DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      6560(SI)(R14*4), Y12
+	VMOVUPS      6560(DI)(R14*4), Y12
 	VPSLLD       $0x08, Y12, Y12
 	VPSRAD       $0x18, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    6672(SI)(R14*2), Y13
+	VCVTPH2PS    6672(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -34061,17 +34110,17 @@ l14:
 	VBROADCASTSS 188(R10), Y9
 	VFNMADD132PS constant16<>+0(SB), Y2, Y9
 	VMOVUPS      Y9, Y10
-	VMOVUPS      3584(SI)(R14*4), Y11
+	VMOVUPS      3584(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      5632(SI)(R14*4), Y13
+	VMOVUPS      5632(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3616(SI)(R14*4), Y12
+	VMOVUPS      3616(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      5664(SI)(R14*4), Y13
+	VMOVUPS      5664(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -34087,17 +34136,17 @@ l14:
 	VPBROADCASTD 160(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3712(SI)(R14*4), Y11
+	VMOVUPS      3712(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      5760(SI)(R14*4), Y13
+	VMOVUPS      5760(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3744(SI)(R14*4), Y12
+	VMOVUPS      3744(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      5792(SI)(R14*4), Y13
+	VMOVUPS      5792(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -34113,17 +34162,17 @@ l14:
 	VPBROADCASTD 164(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3840(SI)(R14*4), Y11
+	VMOVUPS      3840(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      5888(SI)(R14*4), Y13
+	VMOVUPS      5888(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      3872(SI)(R14*4), Y12
+	VMOVUPS      3872(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      5920(SI)(R14*4), Y13
+	VMOVUPS      5920(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -34139,17 +34188,17 @@ l14:
 	VPBROADCASTD 168(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      3968(SI)(R14*4), Y11
+	VMOVUPS      3968(DI)(R14*4), Y11
 	VPSRLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y0, Y11
-	VMOVUPS      6016(SI)(R14*4), Y13
+	VMOVUPS      6016(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y11, Y11
-	VMOVUPS      4000(SI)(R14*4), Y12
+	VMOVUPS      4000(DI)(R14*4), Y12
 	VPSRLD       $0x04, Y12, Y12
 	VANDPS       Y12, Y0, Y12
-	VMOVUPS      6048(SI)(R14*4), Y13
+	VMOVUPS      6048(DI)(R14*4), Y13
 	VPSRLD       $0x02, Y13, Y13
 	VANDPS       Y13, Y1, Y13
 	VORPS        Y13, Y12, Y12
@@ -34165,15 +34214,15 @@ l14:
 	VPBROADCASTD 172(R10), Y14
 	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
 	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
-	VMOVUPS      6528(SI)(R14*4), Y11
+	VMOVUPS      6528(DI)(R14*4), Y11
 	VPSRAD       $0x18, Y11, Y11
 	VCVTDQ2PS    Y11, Y11
-	VCVTPH2PS    6656(SI)(R14*2), Y13
+	VCVTPH2PS    6656(DI)(R14*2), Y13
 	VMULPS       Y13, Y11, Y11
-	VMOVUPS      6560(SI)(R14*4), Y12
+	VMOVUPS      6560(DI)(R14*4), Y12
 	VPSRAD       $0x18, Y12, Y12
 	VCVTDQ2PS    Y12, Y12
-	VCVTPH2PS    6672(SI)(R14*2), Y13
+	VCVTPH2PS    6672(DI)(R14*2), Y13
 	VMULPS       Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -34212,10 +34261,10 @@ l14:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l6
-	ADDQ         $+6720, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+6720, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*8), R10
 	SUBQ         $0x08, R12
 	CMPQ         R12, $0x08
@@ -34237,16 +34286,17 @@ l3:
 	JL      l16
 
 l15:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x08
 	JL     l18
 
@@ -34261,17 +34311,17 @@ l19:
 	TESTQ      CX, CX
 	JE         l20
 	ADDQ       CX, R13
-	PREFETCHT1 5040(DI)(R13*1)
-	PREFETCHT1 3360(R8)(R13*1)
-	PREFETCHT1 1680(R9)(R13*1)
-	PREFETCHT1 6720(SI)(R13*1)
+	PREFETCHT1 5040(R8)(R13*1)
+	PREFETCHT1 3360(R9)(R13*1)
+	PREFETCHT1 1680(SI)(R13*1)
+	PREFETCHT1 6720(DI)(R13*1)
 	SUBQ       CX, R13
 
 l20:
-	PREFETCHT0   5040(DI)(R13*1)
-	PREFETCHT0   3360(R8)(R13*1)
-	PREFETCHT0   1680(R9)(R13*1)
-	PREFETCHT0   6720(SI)(R13*1)
+	PREFETCHT0   5040(R8)(R13*1)
+	PREFETCHT0   3360(R9)(R13*1)
+	PREFETCHT0   1680(SI)(R13*1)
+	PREFETCHT0   6720(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y3
 	VFNMADD132PS constant16<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y4
@@ -34281,13 +34331,13 @@ l20:
 	VBROADCASTSS 136(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       (SI)(R14*4), Y0, Y9
-	VMOVUPS      4096(SI)(R14*4), Y11
+	VANDPS       (DI)(R14*4), Y0, Y9
+	VMOVUPS      4096(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       32(SI)(R14*4), Y0, Y10
-	VMOVUPS      4128(SI)(R14*4), Y11
+	VANDPS       32(DI)(R14*4), Y0, Y10
+	VMOVUPS      4128(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -34300,13 +34350,13 @@ l20:
 	VPBROADCASTD 96(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       128(SI)(R14*4), Y0, Y9
-	VMOVUPS      4224(SI)(R14*4), Y11
+	VANDPS       128(DI)(R14*4), Y0, Y9
+	VMOVUPS      4224(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       160(SI)(R14*4), Y0, Y10
-	VMOVUPS      4256(SI)(R14*4), Y11
+	VANDPS       160(DI)(R14*4), Y0, Y10
+	VMOVUPS      4256(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -34319,13 +34369,13 @@ l20:
 	VPBROADCASTD 100(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       256(SI)(R14*4), Y0, Y9
-	VMOVUPS      4352(SI)(R14*4), Y11
+	VANDPS       256(DI)(R14*4), Y0, Y9
+	VMOVUPS      4352(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       288(SI)(R14*4), Y0, Y10
-	VMOVUPS      4384(SI)(R14*4), Y11
+	VANDPS       288(DI)(R14*4), Y0, Y10
+	VMOVUPS      4384(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -34338,13 +34388,13 @@ l20:
 	VPBROADCASTD 104(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       384(SI)(R14*4), Y0, Y9
-	VMOVUPS      4480(SI)(R14*4), Y11
+	VANDPS       384(DI)(R14*4), Y0, Y9
+	VMOVUPS      4480(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       416(SI)(R14*4), Y0, Y10
-	VMOVUPS      4512(SI)(R14*4), Y11
+	VANDPS       416(DI)(R14*4), Y0, Y10
+	VMOVUPS      4512(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -34357,17 +34407,17 @@ l20:
 	VPBROADCASTD 108(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6144(SI)(R14*4), Y9
+	VMOVUPS      6144(DI)(R14*4), Y9
 	VPSLLD       $0x18, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    6656(SI)(R14*2), Y11
+	VCVTPH2PS    6656(DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      6176(SI)(R14*4), Y10
+	VMOVUPS      6176(DI)(R14*4), Y10
 	VPSLLD       $0x18, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    6672(SI)(R14*2), Y11
+	VCVTPH2PS    6672(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -34401,13 +34451,13 @@ l20:
 	VBROADCASTSS 140(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       512(SI)(R14*4), Y0, Y9
-	VMOVUPS      4608(SI)(R14*4), Y11
+	VANDPS       512(DI)(R14*4), Y0, Y9
+	VMOVUPS      4608(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       544(SI)(R14*4), Y0, Y10
-	VMOVUPS      4640(SI)(R14*4), Y11
+	VANDPS       544(DI)(R14*4), Y0, Y10
+	VMOVUPS      4640(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -34420,13 +34470,13 @@ l20:
 	VPBROADCASTD 112(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       640(SI)(R14*4), Y0, Y9
-	VMOVUPS      4736(SI)(R14*4), Y11
+	VANDPS       640(DI)(R14*4), Y0, Y9
+	VMOVUPS      4736(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       672(SI)(R14*4), Y0, Y10
-	VMOVUPS      4768(SI)(R14*4), Y11
+	VANDPS       672(DI)(R14*4), Y0, Y10
+	VMOVUPS      4768(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -34439,13 +34489,13 @@ l20:
 	VPBROADCASTD 116(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       768(SI)(R14*4), Y0, Y9
-	VMOVUPS      4864(SI)(R14*4), Y11
+	VANDPS       768(DI)(R14*4), Y0, Y9
+	VMOVUPS      4864(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       800(SI)(R14*4), Y0, Y10
-	VMOVUPS      4896(SI)(R14*4), Y11
+	VANDPS       800(DI)(R14*4), Y0, Y10
+	VMOVUPS      4896(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -34458,13 +34508,13 @@ l20:
 	VPBROADCASTD 120(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       896(SI)(R14*4), Y0, Y9
-	VMOVUPS      4992(SI)(R14*4), Y11
+	VANDPS       896(DI)(R14*4), Y0, Y9
+	VMOVUPS      4992(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       928(SI)(R14*4), Y0, Y10
-	VMOVUPS      5024(SI)(R14*4), Y11
+	VANDPS       928(DI)(R14*4), Y0, Y10
+	VMOVUPS      5024(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -34477,17 +34527,17 @@ l20:
 	VPBROADCASTD 124(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6144(SI)(R14*4), Y9
+	VMOVUPS      6144(DI)(R14*4), Y9
 	VPSLLD       $0x10, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    6656(SI)(R14*2), Y11
+	VCVTPH2PS    6656(DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      6176(SI)(R14*4), Y10
+	VMOVUPS      6176(DI)(R14*4), Y10
 	VPSLLD       $0x10, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    6672(SI)(R14*2), Y11
+	VCVTPH2PS    6672(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -34516,25 +34566,25 @@ l20:
 	TESTQ        CX, CX
 	JE           l21
 	ADDQ         CX, R13
-	PREFETCHT1   5104(DI)(R13*1)
-	PREFETCHT1   3424(R8)(R13*1)
-	PREFETCHT1   1744(R9)(R13*1)
-	PREFETCHT1   6784(SI)(R13*1)
-	PREFETCHT1   5168(DI)(R13*1)
-	PREFETCHT1   3488(R8)(R13*1)
-	PREFETCHT1   1808(R9)(R13*1)
-	PREFETCHT1   6848(SI)(R13*1)
+	PREFETCHT1   5104(R8)(R13*1)
+	PREFETCHT1   3424(R9)(R13*1)
+	PREFETCHT1   1744(SI)(R13*1)
+	PREFETCHT1   6784(DI)(R13*1)
+	PREFETCHT1   5168(R8)(R13*1)
+	PREFETCHT1   3488(R9)(R13*1)
+	PREFETCHT1   1808(SI)(R13*1)
+	PREFETCHT1   6848(DI)(R13*1)
 	SUBQ         CX, R13
 
 l21:
-	PREFETCHT0   5104(DI)(R13*1)
-	PREFETCHT0   3424(R8)(R13*1)
-	PREFETCHT0   1744(R9)(R13*1)
-	PREFETCHT0   6784(SI)(R13*1)
-	PREFETCHT0   5168(DI)(R13*1)
-	PREFETCHT0   3488(R8)(R13*1)
-	PREFETCHT0   1808(R9)(R13*1)
-	PREFETCHT0   6848(SI)(R13*1)
+	PREFETCHT0   5104(R8)(R13*1)
+	PREFETCHT0   3424(R9)(R13*1)
+	PREFETCHT0   1744(SI)(R13*1)
+	PREFETCHT0   6784(DI)(R13*1)
+	PREFETCHT0   5168(R8)(R13*1)
+	PREFETCHT0   3488(R9)(R13*1)
+	PREFETCHT0   1808(SI)(R13*1)
+	PREFETCHT0   6848(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y3
 	VFNMADD132PS constant16<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y4
@@ -34544,13 +34594,13 @@ l21:
 	VBROADCASTSS 136(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       1024(SI)(R14*4), Y0, Y9
-	VMOVUPS      4096(SI)(R14*4), Y11
+	VANDPS       1024(DI)(R14*4), Y0, Y9
+	VMOVUPS      4096(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1056(SI)(R14*4), Y0, Y10
-	VMOVUPS      4128(SI)(R14*4), Y11
+	VANDPS       1056(DI)(R14*4), Y0, Y10
+	VMOVUPS      4128(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -34563,13 +34613,13 @@ l21:
 	VPBROADCASTD 96(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       1152(SI)(R14*4), Y0, Y9
-	VMOVUPS      4224(SI)(R14*4), Y11
+	VANDPS       1152(DI)(R14*4), Y0, Y9
+	VMOVUPS      4224(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1184(SI)(R14*4), Y0, Y10
-	VMOVUPS      4256(SI)(R14*4), Y11
+	VANDPS       1184(DI)(R14*4), Y0, Y10
+	VMOVUPS      4256(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -34582,13 +34632,13 @@ l21:
 	VPBROADCASTD 100(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       1280(SI)(R14*4), Y0, Y9
-	VMOVUPS      4352(SI)(R14*4), Y11
+	VANDPS       1280(DI)(R14*4), Y0, Y9
+	VMOVUPS      4352(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1312(SI)(R14*4), Y0, Y10
-	VMOVUPS      4384(SI)(R14*4), Y11
+	VANDPS       1312(DI)(R14*4), Y0, Y10
+	VMOVUPS      4384(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -34601,13 +34651,13 @@ l21:
 	VPBROADCASTD 104(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       1408(SI)(R14*4), Y0, Y9
-	VMOVUPS      4480(SI)(R14*4), Y11
+	VANDPS       1408(DI)(R14*4), Y0, Y9
+	VMOVUPS      4480(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1440(SI)(R14*4), Y0, Y10
-	VMOVUPS      4512(SI)(R14*4), Y11
+	VANDPS       1440(DI)(R14*4), Y0, Y10
+	VMOVUPS      4512(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -34620,17 +34670,17 @@ l21:
 	VPBROADCASTD 108(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6144(SI)(R14*4), Y9
+	VMOVUPS      6144(DI)(R14*4), Y9
 	VPSLLD       $0x08, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    6656(SI)(R14*2), Y11
+	VCVTPH2PS    6656(DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      6176(SI)(R14*4), Y10
+	VMOVUPS      6176(DI)(R14*4), Y10
 	VPSLLD       $0x08, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    6672(SI)(R14*2), Y11
+	VCVTPH2PS    6672(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -34664,13 +34714,13 @@ l21:
 	VBROADCASTSS 140(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       1536(SI)(R14*4), Y0, Y9
-	VMOVUPS      4608(SI)(R14*4), Y11
+	VANDPS       1536(DI)(R14*4), Y0, Y9
+	VMOVUPS      4608(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1568(SI)(R14*4), Y0, Y10
-	VMOVUPS      4640(SI)(R14*4), Y11
+	VANDPS       1568(DI)(R14*4), Y0, Y10
+	VMOVUPS      4640(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -34683,13 +34733,13 @@ l21:
 	VPBROADCASTD 112(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       1664(SI)(R14*4), Y0, Y9
-	VMOVUPS      4736(SI)(R14*4), Y11
+	VANDPS       1664(DI)(R14*4), Y0, Y9
+	VMOVUPS      4736(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1696(SI)(R14*4), Y0, Y10
-	VMOVUPS      4768(SI)(R14*4), Y11
+	VANDPS       1696(DI)(R14*4), Y0, Y10
+	VMOVUPS      4768(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -34702,13 +34752,13 @@ l21:
 	VPBROADCASTD 116(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       1792(SI)(R14*4), Y0, Y9
-	VMOVUPS      4864(SI)(R14*4), Y11
+	VANDPS       1792(DI)(R14*4), Y0, Y9
+	VMOVUPS      4864(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1824(SI)(R14*4), Y0, Y10
-	VMOVUPS      4896(SI)(R14*4), Y11
+	VANDPS       1824(DI)(R14*4), Y0, Y10
+	VMOVUPS      4896(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -34721,13 +34771,13 @@ l21:
 	VPBROADCASTD 120(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       1920(SI)(R14*4), Y0, Y9
-	VMOVUPS      4992(SI)(R14*4), Y11
+	VANDPS       1920(DI)(R14*4), Y0, Y9
+	VMOVUPS      4992(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1952(SI)(R14*4), Y0, Y10
-	VMOVUPS      5024(SI)(R14*4), Y11
+	VANDPS       1952(DI)(R14*4), Y0, Y10
+	VMOVUPS      5024(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -34740,15 +34790,15 @@ l21:
 	VPBROADCASTD 124(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6144(SI)(R14*4), Y9
+	VMOVUPS      6144(DI)(R14*4), Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    6656(SI)(R14*2), Y11
+	VCVTPH2PS    6656(DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      6176(SI)(R14*4), Y10
+	VMOVUPS      6176(DI)(R14*4), Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    6672(SI)(R14*2), Y11
+	VCVTPH2PS    6672(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -34777,25 +34827,25 @@ l21:
 	TESTQ        CX, CX
 	JE           l22
 	ADDQ         CX, R13
-	PREFETCHT1   5232(DI)(R13*1)
-	PREFETCHT1   3552(R8)(R13*1)
-	PREFETCHT1   1872(R9)(R13*1)
-	PREFETCHT1   6912(SI)(R13*1)
-	PREFETCHT1   5296(DI)(R13*1)
-	PREFETCHT1   3616(R8)(R13*1)
-	PREFETCHT1   1936(R9)(R13*1)
-	PREFETCHT1   6976(SI)(R13*1)
+	PREFETCHT1   5232(R8)(R13*1)
+	PREFETCHT1   3552(R9)(R13*1)
+	PREFETCHT1   1872(SI)(R13*1)
+	PREFETCHT1   6912(DI)(R13*1)
+	PREFETCHT1   5296(R8)(R13*1)
+	PREFETCHT1   3616(R9)(R13*1)
+	PREFETCHT1   1936(SI)(R13*1)
+	PREFETCHT1   6976(DI)(R13*1)
 	SUBQ         CX, R13
 
 l22:
-	PREFETCHT0   5232(DI)(R13*1)
-	PREFETCHT0   3552(R8)(R13*1)
-	PREFETCHT0   1872(R9)(R13*1)
-	PREFETCHT0   6912(SI)(R13*1)
-	PREFETCHT0   5296(DI)(R13*1)
-	PREFETCHT0   3616(R8)(R13*1)
-	PREFETCHT0   1936(R9)(R13*1)
-	PREFETCHT0   6976(SI)(R13*1)
+	PREFETCHT0   5232(R8)(R13*1)
+	PREFETCHT0   3552(R9)(R13*1)
+	PREFETCHT0   1872(SI)(R13*1)
+	PREFETCHT0   6912(DI)(R13*1)
+	PREFETCHT0   5296(R8)(R13*1)
+	PREFETCHT0   3616(R9)(R13*1)
+	PREFETCHT0   1936(SI)(R13*1)
+	PREFETCHT0   6976(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y3
 	VFNMADD132PS constant16<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y4
@@ -34805,15 +34855,15 @@ l22:
 	VBROADCASTSS 136(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      (SI)(R14*4), Y9
+	VMOVUPS      (DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4096(SI)(R14*4), Y1, Y11
+	VANDPS       4096(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      32(SI)(R14*4), Y10
+	VMOVUPS      32(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       4128(SI)(R14*4), Y1, Y11
+	VANDPS       4128(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD (R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -34824,15 +34874,15 @@ l22:
 	VPBROADCASTD 96(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      128(SI)(R14*4), Y9
+	VMOVUPS      128(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4224(SI)(R14*4), Y1, Y11
+	VANDPS       4224(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      160(SI)(R14*4), Y10
+	VMOVUPS      160(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       4256(SI)(R14*4), Y1, Y11
+	VANDPS       4256(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 4(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -34843,15 +34893,15 @@ l22:
 	VPBROADCASTD 100(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      256(SI)(R14*4), Y9
+	VMOVUPS      256(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4352(SI)(R14*4), Y1, Y11
+	VANDPS       4352(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      288(SI)(R14*4), Y10
+	VMOVUPS      288(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       4384(SI)(R14*4), Y1, Y11
+	VANDPS       4384(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 8(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -34862,15 +34912,15 @@ l22:
 	VPBROADCASTD 104(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      384(SI)(R14*4), Y9
+	VMOVUPS      384(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4480(SI)(R14*4), Y1, Y11
+	VANDPS       4480(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      416(SI)(R14*4), Y10
+	VMOVUPS      416(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       4512(SI)(R14*4), Y1, Y11
+	VANDPS       4512(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 12(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -34881,17 +34931,17 @@ l22:
 	VPBROADCASTD 108(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6272(SI)(R14*4), Y9
+	VMOVUPS      6272(DI)(R14*4), Y9
 	VPSLLD       $0x18, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    6656(SI)(R14*2), Y11
+	VCVTPH2PS    6656(DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      6304(SI)(R14*4), Y10
+	VMOVUPS      6304(DI)(R14*4), Y10
 	VPSLLD       $0x18, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    6672(SI)(R14*2), Y11
+	VCVTPH2PS    6672(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -34925,15 +34975,15 @@ l22:
 	VBROADCASTSS 140(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      512(SI)(R14*4), Y9
+	VMOVUPS      512(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4608(SI)(R14*4), Y1, Y11
+	VANDPS       4608(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      544(SI)(R14*4), Y10
+	VMOVUPS      544(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       4640(SI)(R14*4), Y1, Y11
+	VANDPS       4640(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 16(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -34944,15 +34994,15 @@ l22:
 	VPBROADCASTD 112(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      640(SI)(R14*4), Y9
+	VMOVUPS      640(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4736(SI)(R14*4), Y1, Y11
+	VANDPS       4736(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      672(SI)(R14*4), Y10
+	VMOVUPS      672(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       4768(SI)(R14*4), Y1, Y11
+	VANDPS       4768(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 20(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -34963,15 +35013,15 @@ l22:
 	VPBROADCASTD 116(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      768(SI)(R14*4), Y9
+	VMOVUPS      768(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4864(SI)(R14*4), Y1, Y11
+	VANDPS       4864(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      800(SI)(R14*4), Y10
+	VMOVUPS      800(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       4896(SI)(R14*4), Y1, Y11
+	VANDPS       4896(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 24(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -34982,15 +35032,15 @@ l22:
 	VPBROADCASTD 120(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      896(SI)(R14*4), Y9
+	VMOVUPS      896(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4992(SI)(R14*4), Y1, Y11
+	VANDPS       4992(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      928(SI)(R14*4), Y10
+	VMOVUPS      928(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5024(SI)(R14*4), Y1, Y11
+	VANDPS       5024(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 28(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -35001,17 +35051,17 @@ l22:
 	VPBROADCASTD 124(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6272(SI)(R14*4), Y9
+	VMOVUPS      6272(DI)(R14*4), Y9
 	VPSLLD       $0x10, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    6656(SI)(R14*2), Y11
+	VCVTPH2PS    6656(DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      6304(SI)(R14*4), Y10
+	VMOVUPS      6304(DI)(R14*4), Y10
 	VPSLLD       $0x10, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    6672(SI)(R14*2), Y11
+	VCVTPH2PS    6672(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -35040,25 +35090,25 @@ l22:
 	TESTQ        CX, CX
 	JE           l23
 	ADDQ         CX, R13
-	PREFETCHT1   5360(DI)(R13*1)
-	PREFETCHT1   3680(R8)(R13*1)
-	PREFETCHT1   2000(R9)(R13*1)
-	PREFETCHT1   7040(SI)(R13*1)
-	PREFETCHT1   5424(DI)(R13*1)
-	PREFETCHT1   3744(R8)(R13*1)
-	PREFETCHT1   2064(R9)(R13*1)
-	PREFETCHT1   7104(SI)(R13*1)
+	PREFETCHT1   5360(R8)(R13*1)
+	PREFETCHT1   3680(R9)(R13*1)
+	PREFETCHT1   2000(SI)(R13*1)
+	PREFETCHT1   7040(DI)(R13*1)
+	PREFETCHT1   5424(R8)(R13*1)
+	PREFETCHT1   3744(R9)(R13*1)
+	PREFETCHT1   2064(SI)(R13*1)
+	PREFETCHT1   7104(DI)(R13*1)
 	SUBQ         CX, R13
 
 l23:
-	PREFETCHT0   5360(DI)(R13*1)
-	PREFETCHT0   3680(R8)(R13*1)
-	PREFETCHT0   2000(R9)(R13*1)
-	PREFETCHT0   7040(SI)(R13*1)
-	PREFETCHT0   5424(DI)(R13*1)
-	PREFETCHT0   3744(R8)(R13*1)
-	PREFETCHT0   2064(R9)(R13*1)
-	PREFETCHT0   7104(SI)(R13*1)
+	PREFETCHT0   5360(R8)(R13*1)
+	PREFETCHT0   3680(R9)(R13*1)
+	PREFETCHT0   2000(SI)(R13*1)
+	PREFETCHT0   7040(DI)(R13*1)
+	PREFETCHT0   5424(R8)(R13*1)
+	PREFETCHT0   3744(R9)(R13*1)
+	PREFETCHT0   2064(SI)(R13*1)
+	PREFETCHT0   7104(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y3
 	VFNMADD132PS constant16<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y4
@@ -35068,17 +35118,17 @@ l23:
 	VBROADCASTSS 136(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      1024(SI)(R14*4), Y9
+	VMOVUPS      1024(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4096(SI)(R14*4), Y11
+	VMOVUPS      4096(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1056(SI)(R14*4), Y10
+	VMOVUPS      1056(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4128(SI)(R14*4), Y11
+	VMOVUPS      4128(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35091,17 +35141,17 @@ l23:
 	VPBROADCASTD 96(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      1152(SI)(R14*4), Y9
+	VMOVUPS      1152(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4224(SI)(R14*4), Y11
+	VMOVUPS      4224(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1184(SI)(R14*4), Y10
+	VMOVUPS      1184(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4256(SI)(R14*4), Y11
+	VMOVUPS      4256(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35114,17 +35164,17 @@ l23:
 	VPBROADCASTD 100(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      1280(SI)(R14*4), Y9
+	VMOVUPS      1280(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4352(SI)(R14*4), Y11
+	VMOVUPS      4352(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1312(SI)(R14*4), Y10
+	VMOVUPS      1312(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4384(SI)(R14*4), Y11
+	VMOVUPS      4384(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35137,17 +35187,17 @@ l23:
 	VPBROADCASTD 104(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      1408(SI)(R14*4), Y9
+	VMOVUPS      1408(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4480(SI)(R14*4), Y11
+	VMOVUPS      4480(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1440(SI)(R14*4), Y10
+	VMOVUPS      1440(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4512(SI)(R14*4), Y11
+	VMOVUPS      4512(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35160,17 +35210,17 @@ l23:
 	VPBROADCASTD 108(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6272(SI)(R14*4), Y9
+	VMOVUPS      6272(DI)(R14*4), Y9
 	VPSLLD       $0x08, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    6656(SI)(R14*2), Y11
+	VCVTPH2PS    6656(DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      6304(SI)(R14*4), Y10
+	VMOVUPS      6304(DI)(R14*4), Y10
 	VPSLLD       $0x08, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    6672(SI)(R14*2), Y11
+	VCVTPH2PS    6672(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -35204,17 +35254,17 @@ l23:
 	VBROADCASTSS 140(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      1536(SI)(R14*4), Y9
+	VMOVUPS      1536(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4608(SI)(R14*4), Y11
+	VMOVUPS      4608(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1568(SI)(R14*4), Y10
+	VMOVUPS      1568(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4640(SI)(R14*4), Y11
+	VMOVUPS      4640(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35227,17 +35277,17 @@ l23:
 	VPBROADCASTD 112(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      1664(SI)(R14*4), Y9
+	VMOVUPS      1664(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4736(SI)(R14*4), Y11
+	VMOVUPS      4736(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1696(SI)(R14*4), Y10
+	VMOVUPS      1696(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4768(SI)(R14*4), Y11
+	VMOVUPS      4768(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35250,17 +35300,17 @@ l23:
 	VPBROADCASTD 116(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      1792(SI)(R14*4), Y9
+	VMOVUPS      1792(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4864(SI)(R14*4), Y11
+	VMOVUPS      4864(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1824(SI)(R14*4), Y10
+	VMOVUPS      1824(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4896(SI)(R14*4), Y11
+	VMOVUPS      4896(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35273,17 +35323,17 @@ l23:
 	VPBROADCASTD 120(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      1920(SI)(R14*4), Y9
+	VMOVUPS      1920(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4992(SI)(R14*4), Y11
+	VMOVUPS      4992(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1952(SI)(R14*4), Y10
+	VMOVUPS      1952(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5024(SI)(R14*4), Y11
+	VMOVUPS      5024(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35296,15 +35346,15 @@ l23:
 	VPBROADCASTD 124(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6272(SI)(R14*4), Y9
+	VMOVUPS      6272(DI)(R14*4), Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    6656(SI)(R14*2), Y11
+	VCVTPH2PS    6656(DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      6304(SI)(R14*4), Y10
+	VMOVUPS      6304(DI)(R14*4), Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    6672(SI)(R14*2), Y11
+	VCVTPH2PS    6672(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -35333,17 +35383,17 @@ l23:
 	TESTQ        CX, CX
 	JE           l24
 	ADDQ         CX, R13
-	PREFETCHT1   5488(DI)(R13*1)
-	PREFETCHT1   3808(R8)(R13*1)
-	PREFETCHT1   2128(R9)(R13*1)
-	PREFETCHT1   7168(SI)(R13*1)
+	PREFETCHT1   5488(R8)(R13*1)
+	PREFETCHT1   3808(R9)(R13*1)
+	PREFETCHT1   2128(SI)(R13*1)
+	PREFETCHT1   7168(DI)(R13*1)
 	SUBQ         CX, R13
 
 l24:
-	PREFETCHT0   5488(DI)(R13*1)
-	PREFETCHT0   3808(R8)(R13*1)
-	PREFETCHT0   2128(R9)(R13*1)
-	PREFETCHT0   7168(SI)(R13*1)
+	PREFETCHT0   5488(R8)(R13*1)
+	PREFETCHT0   3808(R9)(R13*1)
+	PREFETCHT0   2128(SI)(R13*1)
+	PREFETCHT0   7168(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y3
 	VFNMADD132PS constant16<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y4
@@ -35353,13 +35403,13 @@ l24:
 	VBROADCASTSS 136(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       2048(SI)(R14*4), Y0, Y9
-	VMOVUPS      5120(SI)(R14*4), Y11
+	VANDPS       2048(DI)(R14*4), Y0, Y9
+	VMOVUPS      5120(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2080(SI)(R14*4), Y0, Y10
-	VMOVUPS      5152(SI)(R14*4), Y11
+	VANDPS       2080(DI)(R14*4), Y0, Y10
+	VMOVUPS      5152(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35372,13 +35422,13 @@ l24:
 	VPBROADCASTD 96(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2176(SI)(R14*4), Y0, Y9
-	VMOVUPS      5248(SI)(R14*4), Y11
+	VANDPS       2176(DI)(R14*4), Y0, Y9
+	VMOVUPS      5248(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2208(SI)(R14*4), Y0, Y10
-	VMOVUPS      5280(SI)(R14*4), Y11
+	VANDPS       2208(DI)(R14*4), Y0, Y10
+	VMOVUPS      5280(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35391,13 +35441,13 @@ l24:
 	VPBROADCASTD 100(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2304(SI)(R14*4), Y0, Y9
-	VMOVUPS      5376(SI)(R14*4), Y11
+	VANDPS       2304(DI)(R14*4), Y0, Y9
+	VMOVUPS      5376(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2336(SI)(R14*4), Y0, Y10
-	VMOVUPS      5408(SI)(R14*4), Y11
+	VANDPS       2336(DI)(R14*4), Y0, Y10
+	VMOVUPS      5408(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35410,13 +35460,13 @@ l24:
 	VPBROADCASTD 104(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2432(SI)(R14*4), Y0, Y9
-	VMOVUPS      5504(SI)(R14*4), Y11
+	VANDPS       2432(DI)(R14*4), Y0, Y9
+	VMOVUPS      5504(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2464(SI)(R14*4), Y0, Y10
-	VMOVUPS      5536(SI)(R14*4), Y11
+	VANDPS       2464(DI)(R14*4), Y0, Y10
+	VMOVUPS      5536(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35429,17 +35479,17 @@ l24:
 	VPBROADCASTD 108(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6400(SI)(R14*4), Y9
+	VMOVUPS      6400(DI)(R14*4), Y9
 	VPSLLD       $0x18, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    6656(SI)(R14*2), Y11
+	VCVTPH2PS    6656(DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      6432(SI)(R14*4), Y10
+	VMOVUPS      6432(DI)(R14*4), Y10
 	VPSLLD       $0x18, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    6672(SI)(R14*2), Y11
+	VCVTPH2PS    6672(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -35473,13 +35523,13 @@ l24:
 	VBROADCASTSS 140(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       2560(SI)(R14*4), Y0, Y9
-	VMOVUPS      5632(SI)(R14*4), Y11
+	VANDPS       2560(DI)(R14*4), Y0, Y9
+	VMOVUPS      5632(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2592(SI)(R14*4), Y0, Y10
-	VMOVUPS      5664(SI)(R14*4), Y11
+	VANDPS       2592(DI)(R14*4), Y0, Y10
+	VMOVUPS      5664(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35492,13 +35542,13 @@ l24:
 	VPBROADCASTD 112(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2688(SI)(R14*4), Y0, Y9
-	VMOVUPS      5760(SI)(R14*4), Y11
+	VANDPS       2688(DI)(R14*4), Y0, Y9
+	VMOVUPS      5760(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2720(SI)(R14*4), Y0, Y10
-	VMOVUPS      5792(SI)(R14*4), Y11
+	VANDPS       2720(DI)(R14*4), Y0, Y10
+	VMOVUPS      5792(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35511,13 +35561,13 @@ l24:
 	VPBROADCASTD 116(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2816(SI)(R14*4), Y0, Y9
-	VMOVUPS      5888(SI)(R14*4), Y11
+	VANDPS       2816(DI)(R14*4), Y0, Y9
+	VMOVUPS      5888(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2848(SI)(R14*4), Y0, Y10
-	VMOVUPS      5920(SI)(R14*4), Y11
+	VANDPS       2848(DI)(R14*4), Y0, Y10
+	VMOVUPS      5920(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35530,13 +35580,13 @@ l24:
 	VPBROADCASTD 120(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2944(SI)(R14*4), Y0, Y9
-	VMOVUPS      6016(SI)(R14*4), Y11
+	VANDPS       2944(DI)(R14*4), Y0, Y9
+	VMOVUPS      6016(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2976(SI)(R14*4), Y0, Y10
-	VMOVUPS      6048(SI)(R14*4), Y11
+	VANDPS       2976(DI)(R14*4), Y0, Y10
+	VMOVUPS      6048(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35549,17 +35599,17 @@ l24:
 	VPBROADCASTD 124(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6400(SI)(R14*4), Y9
+	VMOVUPS      6400(DI)(R14*4), Y9
 	VPSLLD       $0x10, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    6656(SI)(R14*2), Y11
+	VCVTPH2PS    6656(DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      6432(SI)(R14*4), Y10
+	VMOVUPS      6432(DI)(R14*4), Y10
 	VPSLLD       $0x10, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    6672(SI)(R14*2), Y11
+	VCVTPH2PS    6672(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -35588,25 +35638,25 @@ l24:
 	TESTQ        CX, CX
 	JE           l25
 	ADDQ         CX, R13
-	PREFETCHT1   5552(DI)(R13*1)
-	PREFETCHT1   3872(R8)(R13*1)
-	PREFETCHT1   2192(R9)(R13*1)
-	PREFETCHT1   7232(SI)(R13*1)
-	PREFETCHT1   5616(DI)(R13*1)
-	PREFETCHT1   3936(R8)(R13*1)
-	PREFETCHT1   2256(R9)(R13*1)
-	PREFETCHT1   7296(SI)(R13*1)
+	PREFETCHT1   5552(R8)(R13*1)
+	PREFETCHT1   3872(R9)(R13*1)
+	PREFETCHT1   2192(SI)(R13*1)
+	PREFETCHT1   7232(DI)(R13*1)
+	PREFETCHT1   5616(R8)(R13*1)
+	PREFETCHT1   3936(R9)(R13*1)
+	PREFETCHT1   2256(SI)(R13*1)
+	PREFETCHT1   7296(DI)(R13*1)
 	SUBQ         CX, R13
 
 l25:
-	PREFETCHT0   5552(DI)(R13*1)
-	PREFETCHT0   3872(R8)(R13*1)
-	PREFETCHT0   2192(R9)(R13*1)
-	PREFETCHT0   7232(SI)(R13*1)
-	PREFETCHT0   5616(DI)(R13*1)
-	PREFETCHT0   3936(R8)(R13*1)
-	PREFETCHT0   2256(R9)(R13*1)
-	PREFETCHT0   7296(SI)(R13*1)
+	PREFETCHT0   5552(R8)(R13*1)
+	PREFETCHT0   3872(R9)(R13*1)
+	PREFETCHT0   2192(SI)(R13*1)
+	PREFETCHT0   7232(DI)(R13*1)
+	PREFETCHT0   5616(R8)(R13*1)
+	PREFETCHT0   3936(R9)(R13*1)
+	PREFETCHT0   2256(SI)(R13*1)
+	PREFETCHT0   7296(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y3
 	VFNMADD132PS constant16<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y4
@@ -35616,13 +35666,13 @@ l25:
 	VBROADCASTSS 136(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       3072(SI)(R14*4), Y0, Y9
-	VMOVUPS      5120(SI)(R14*4), Y11
+	VANDPS       3072(DI)(R14*4), Y0, Y9
+	VMOVUPS      5120(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3104(SI)(R14*4), Y0, Y10
-	VMOVUPS      5152(SI)(R14*4), Y11
+	VANDPS       3104(DI)(R14*4), Y0, Y10
+	VMOVUPS      5152(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35635,13 +35685,13 @@ l25:
 	VPBROADCASTD 96(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3200(SI)(R14*4), Y0, Y9
-	VMOVUPS      5248(SI)(R14*4), Y11
+	VANDPS       3200(DI)(R14*4), Y0, Y9
+	VMOVUPS      5248(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3232(SI)(R14*4), Y0, Y10
-	VMOVUPS      5280(SI)(R14*4), Y11
+	VANDPS       3232(DI)(R14*4), Y0, Y10
+	VMOVUPS      5280(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35654,13 +35704,13 @@ l25:
 	VPBROADCASTD 100(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3328(SI)(R14*4), Y0, Y9
-	VMOVUPS      5376(SI)(R14*4), Y11
+	VANDPS       3328(DI)(R14*4), Y0, Y9
+	VMOVUPS      5376(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3360(SI)(R14*4), Y0, Y10
-	VMOVUPS      5408(SI)(R14*4), Y11
+	VANDPS       3360(DI)(R14*4), Y0, Y10
+	VMOVUPS      5408(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35673,13 +35723,13 @@ l25:
 	VPBROADCASTD 104(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3456(SI)(R14*4), Y0, Y9
-	VMOVUPS      5504(SI)(R14*4), Y11
+	VANDPS       3456(DI)(R14*4), Y0, Y9
+	VMOVUPS      5504(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3488(SI)(R14*4), Y0, Y10
-	VMOVUPS      5536(SI)(R14*4), Y11
+	VANDPS       3488(DI)(R14*4), Y0, Y10
+	VMOVUPS      5536(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35692,17 +35742,17 @@ l25:
 	VPBROADCASTD 108(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6400(SI)(R14*4), Y9
+	VMOVUPS      6400(DI)(R14*4), Y9
 	VPSLLD       $0x08, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    6656(SI)(R14*2), Y11
+	VCVTPH2PS    6656(DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      6432(SI)(R14*4), Y10
+	VMOVUPS      6432(DI)(R14*4), Y10
 	VPSLLD       $0x08, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    6672(SI)(R14*2), Y11
+	VCVTPH2PS    6672(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -35736,13 +35786,13 @@ l25:
 	VBROADCASTSS 140(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       3584(SI)(R14*4), Y0, Y9
-	VMOVUPS      5632(SI)(R14*4), Y11
+	VANDPS       3584(DI)(R14*4), Y0, Y9
+	VMOVUPS      5632(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3616(SI)(R14*4), Y0, Y10
-	VMOVUPS      5664(SI)(R14*4), Y11
+	VANDPS       3616(DI)(R14*4), Y0, Y10
+	VMOVUPS      5664(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35755,13 +35805,13 @@ l25:
 	VPBROADCASTD 112(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3712(SI)(R14*4), Y0, Y9
-	VMOVUPS      5760(SI)(R14*4), Y11
+	VANDPS       3712(DI)(R14*4), Y0, Y9
+	VMOVUPS      5760(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3744(SI)(R14*4), Y0, Y10
-	VMOVUPS      5792(SI)(R14*4), Y11
+	VANDPS       3744(DI)(R14*4), Y0, Y10
+	VMOVUPS      5792(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35774,13 +35824,13 @@ l25:
 	VPBROADCASTD 116(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3840(SI)(R14*4), Y0, Y9
-	VMOVUPS      5888(SI)(R14*4), Y11
+	VANDPS       3840(DI)(R14*4), Y0, Y9
+	VMOVUPS      5888(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3872(SI)(R14*4), Y0, Y10
-	VMOVUPS      5920(SI)(R14*4), Y11
+	VANDPS       3872(DI)(R14*4), Y0, Y10
+	VMOVUPS      5920(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35793,13 +35843,13 @@ l25:
 	VPBROADCASTD 120(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3968(SI)(R14*4), Y0, Y9
-	VMOVUPS      6016(SI)(R14*4), Y11
+	VANDPS       3968(DI)(R14*4), Y0, Y9
+	VMOVUPS      6016(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       4000(SI)(R14*4), Y0, Y10
-	VMOVUPS      6048(SI)(R14*4), Y11
+	VANDPS       4000(DI)(R14*4), Y0, Y10
+	VMOVUPS      6048(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -35812,15 +35862,15 @@ l25:
 	VPBROADCASTD 124(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6400(SI)(R14*4), Y9
+	VMOVUPS      6400(DI)(R14*4), Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    6656(SI)(R14*2), Y11
+	VCVTPH2PS    6656(DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      6432(SI)(R14*4), Y10
+	VMOVUPS      6432(DI)(R14*4), Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    6672(SI)(R14*2), Y11
+	VCVTPH2PS    6672(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -35849,25 +35899,25 @@ l25:
 	TESTQ        CX, CX
 	JE           l26
 	ADDQ         CX, R13
-	PREFETCHT1   5680(DI)(R13*1)
-	PREFETCHT1   4000(R8)(R13*1)
-	PREFETCHT1   2320(R9)(R13*1)
-	PREFETCHT1   7360(SI)(R13*1)
-	PREFETCHT1   5744(DI)(R13*1)
-	PREFETCHT1   4064(R8)(R13*1)
-	PREFETCHT1   2384(R9)(R13*1)
-	PREFETCHT1   7424(SI)(R13*1)
+	PREFETCHT1   5680(R8)(R13*1)
+	PREFETCHT1   4000(R9)(R13*1)
+	PREFETCHT1   2320(SI)(R13*1)
+	PREFETCHT1   7360(DI)(R13*1)
+	PREFETCHT1   5744(R8)(R13*1)
+	PREFETCHT1   4064(R9)(R13*1)
+	PREFETCHT1   2384(SI)(R13*1)
+	PREFETCHT1   7424(DI)(R13*1)
 	SUBQ         CX, R13
 
 l26:
-	PREFETCHT0   5680(DI)(R13*1)
-	PREFETCHT0   4000(R8)(R13*1)
-	PREFETCHT0   2320(R9)(R13*1)
-	PREFETCHT0   7360(SI)(R13*1)
-	PREFETCHT0   5744(DI)(R13*1)
-	PREFETCHT0   4064(R8)(R13*1)
-	PREFETCHT0   2384(R9)(R13*1)
-	PREFETCHT0   7424(SI)(R13*1)
+	PREFETCHT0   5680(R8)(R13*1)
+	PREFETCHT0   4000(R9)(R13*1)
+	PREFETCHT0   2320(SI)(R13*1)
+	PREFETCHT0   7360(DI)(R13*1)
+	PREFETCHT0   5744(R8)(R13*1)
+	PREFETCHT0   4064(R9)(R13*1)
+	PREFETCHT0   2384(SI)(R13*1)
+	PREFETCHT0   7424(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y3
 	VFNMADD132PS constant16<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y4
@@ -35877,15 +35927,15 @@ l26:
 	VBROADCASTSS 136(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      2048(SI)(R14*4), Y9
+	VMOVUPS      2048(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5120(SI)(R14*4), Y1, Y11
+	VANDPS       5120(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2080(SI)(R14*4), Y10
+	VMOVUPS      2080(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5152(SI)(R14*4), Y1, Y11
+	VANDPS       5152(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD (R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -35896,15 +35946,15 @@ l26:
 	VPBROADCASTD 96(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2176(SI)(R14*4), Y9
+	VMOVUPS      2176(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5248(SI)(R14*4), Y1, Y11
+	VANDPS       5248(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2208(SI)(R14*4), Y10
+	VMOVUPS      2208(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5280(SI)(R14*4), Y1, Y11
+	VANDPS       5280(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 4(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -35915,15 +35965,15 @@ l26:
 	VPBROADCASTD 100(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2304(SI)(R14*4), Y9
+	VMOVUPS      2304(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5376(SI)(R14*4), Y1, Y11
+	VANDPS       5376(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2336(SI)(R14*4), Y10
+	VMOVUPS      2336(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5408(SI)(R14*4), Y1, Y11
+	VANDPS       5408(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 8(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -35934,15 +35984,15 @@ l26:
 	VPBROADCASTD 104(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2432(SI)(R14*4), Y9
+	VMOVUPS      2432(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5504(SI)(R14*4), Y1, Y11
+	VANDPS       5504(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2464(SI)(R14*4), Y10
+	VMOVUPS      2464(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5536(SI)(R14*4), Y1, Y11
+	VANDPS       5536(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 12(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -35953,17 +36003,17 @@ l26:
 	VPBROADCASTD 108(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6528(SI)(R14*4), Y9
+	VMOVUPS      6528(DI)(R14*4), Y9
 	VPSLLD       $0x18, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    6656(SI)(R14*2), Y11
+	VCVTPH2PS    6656(DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      6560(SI)(R14*4), Y10
+	VMOVUPS      6560(DI)(R14*4), Y10
 	VPSLLD       $0x18, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    6672(SI)(R14*2), Y11
+	VCVTPH2PS    6672(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -35997,15 +36047,15 @@ l26:
 	VBROADCASTSS 140(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      2560(SI)(R14*4), Y9
+	VMOVUPS      2560(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5632(SI)(R14*4), Y1, Y11
+	VANDPS       5632(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2592(SI)(R14*4), Y10
+	VMOVUPS      2592(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5664(SI)(R14*4), Y1, Y11
+	VANDPS       5664(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 16(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -36016,15 +36066,15 @@ l26:
 	VPBROADCASTD 112(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2688(SI)(R14*4), Y9
+	VMOVUPS      2688(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5760(SI)(R14*4), Y1, Y11
+	VANDPS       5760(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2720(SI)(R14*4), Y10
+	VMOVUPS      2720(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5792(SI)(R14*4), Y1, Y11
+	VANDPS       5792(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 20(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -36035,15 +36085,15 @@ l26:
 	VPBROADCASTD 116(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2816(SI)(R14*4), Y9
+	VMOVUPS      2816(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5888(SI)(R14*4), Y1, Y11
+	VANDPS       5888(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2848(SI)(R14*4), Y10
+	VMOVUPS      2848(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5920(SI)(R14*4), Y1, Y11
+	VANDPS       5920(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 24(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -36054,15 +36104,15 @@ l26:
 	VPBROADCASTD 120(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2944(SI)(R14*4), Y9
+	VMOVUPS      2944(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       6016(SI)(R14*4), Y1, Y11
+	VANDPS       6016(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2976(SI)(R14*4), Y10
+	VMOVUPS      2976(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       6048(SI)(R14*4), Y1, Y11
+	VANDPS       6048(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 28(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
@@ -36073,17 +36123,17 @@ l26:
 	VPBROADCASTD 124(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6528(SI)(R14*4), Y9
+	VMOVUPS      6528(DI)(R14*4), Y9
 	VPSLLD       $0x10, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    6656(SI)(R14*2), Y11
+	VCVTPH2PS    6656(DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      6560(SI)(R14*4), Y10
+	VMOVUPS      6560(DI)(R14*4), Y10
 	VPSLLD       $0x10, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    6672(SI)(R14*2), Y11
+	VCVTPH2PS    6672(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -36112,25 +36162,25 @@ l26:
 	TESTQ        CX, CX
 	JE           l27
 	ADDQ         CX, R13
-	PREFETCHT1   5808(DI)(R13*1)
-	PREFETCHT1   4128(R8)(R13*1)
-	PREFETCHT1   2448(R9)(R13*1)
-	PREFETCHT1   7488(SI)(R13*1)
-	PREFETCHT1   5872(DI)(R13*1)
-	PREFETCHT1   4192(R8)(R13*1)
-	PREFETCHT1   2512(R9)(R13*1)
-	PREFETCHT1   7552(SI)(R13*1)
+	PREFETCHT1   5808(R8)(R13*1)
+	PREFETCHT1   4128(R9)(R13*1)
+	PREFETCHT1   2448(SI)(R13*1)
+	PREFETCHT1   7488(DI)(R13*1)
+	PREFETCHT1   5872(R8)(R13*1)
+	PREFETCHT1   4192(R9)(R13*1)
+	PREFETCHT1   2512(SI)(R13*1)
+	PREFETCHT1   7552(DI)(R13*1)
 	SUBQ         CX, R13
 
 l27:
-	PREFETCHT0   5808(DI)(R13*1)
-	PREFETCHT0   4128(R8)(R13*1)
-	PREFETCHT0   2448(R9)(R13*1)
-	PREFETCHT0   7488(SI)(R13*1)
-	PREFETCHT0   5872(DI)(R13*1)
-	PREFETCHT0   4192(R8)(R13*1)
-	PREFETCHT0   2512(R9)(R13*1)
-	PREFETCHT0   7552(SI)(R13*1)
+	PREFETCHT0   5808(R8)(R13*1)
+	PREFETCHT0   4128(R9)(R13*1)
+	PREFETCHT0   2448(SI)(R13*1)
+	PREFETCHT0   7488(DI)(R13*1)
+	PREFETCHT0   5872(R8)(R13*1)
+	PREFETCHT0   4192(R9)(R13*1)
+	PREFETCHT0   2512(SI)(R13*1)
+	PREFETCHT0   7552(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y3
 	VFNMADD132PS constant16<>+0(SB), Y2, Y3
 	VMOVUPS      Y3, Y4
@@ -36140,17 +36190,17 @@ l27:
 	VBROADCASTSS 136(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      3072(SI)(R14*4), Y9
+	VMOVUPS      3072(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5120(SI)(R14*4), Y11
+	VMOVUPS      5120(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3104(SI)(R14*4), Y10
+	VMOVUPS      3104(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5152(SI)(R14*4), Y11
+	VMOVUPS      5152(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36163,17 +36213,17 @@ l27:
 	VPBROADCASTD 96(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3200(SI)(R14*4), Y9
+	VMOVUPS      3200(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5248(SI)(R14*4), Y11
+	VMOVUPS      5248(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3232(SI)(R14*4), Y10
+	VMOVUPS      3232(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5280(SI)(R14*4), Y11
+	VMOVUPS      5280(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36186,17 +36236,17 @@ l27:
 	VPBROADCASTD 100(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3328(SI)(R14*4), Y9
+	VMOVUPS      3328(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5376(SI)(R14*4), Y11
+	VMOVUPS      5376(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3360(SI)(R14*4), Y10
+	VMOVUPS      3360(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5408(SI)(R14*4), Y11
+	VMOVUPS      5408(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36209,17 +36259,17 @@ l27:
 	VPBROADCASTD 104(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3456(SI)(R14*4), Y9
+	VMOVUPS      3456(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5504(SI)(R14*4), Y11
+	VMOVUPS      5504(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3488(SI)(R14*4), Y10
+	VMOVUPS      3488(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5536(SI)(R14*4), Y11
+	VMOVUPS      5536(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36232,17 +36282,17 @@ l27:
 	VPBROADCASTD 108(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6528(SI)(R14*4), Y9
+	VMOVUPS      6528(DI)(R14*4), Y9
 	VPSLLD       $0x08, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    6656(SI)(R14*2), Y11
+	VCVTPH2PS    6656(DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      6560(SI)(R14*4), Y10
+	VMOVUPS      6560(DI)(R14*4), Y10
 	VPSLLD       $0x08, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    6672(SI)(R14*2), Y11
+	VCVTPH2PS    6672(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -36276,17 +36326,17 @@ l27:
 	VBROADCASTSS 140(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      3584(SI)(R14*4), Y9
+	VMOVUPS      3584(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5632(SI)(R14*4), Y11
+	VMOVUPS      5632(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3616(SI)(R14*4), Y10
+	VMOVUPS      3616(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5664(SI)(R14*4), Y11
+	VMOVUPS      5664(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36299,17 +36349,17 @@ l27:
 	VPBROADCASTD 112(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3712(SI)(R14*4), Y9
+	VMOVUPS      3712(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5760(SI)(R14*4), Y11
+	VMOVUPS      5760(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3744(SI)(R14*4), Y10
+	VMOVUPS      3744(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5792(SI)(R14*4), Y11
+	VMOVUPS      5792(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36322,17 +36372,17 @@ l27:
 	VPBROADCASTD 116(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3840(SI)(R14*4), Y9
+	VMOVUPS      3840(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5888(SI)(R14*4), Y11
+	VMOVUPS      5888(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3872(SI)(R14*4), Y10
+	VMOVUPS      3872(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5920(SI)(R14*4), Y11
+	VMOVUPS      5920(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36345,17 +36395,17 @@ l27:
 	VPBROADCASTD 120(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3968(SI)(R14*4), Y9
+	VMOVUPS      3968(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      6016(SI)(R14*4), Y11
+	VMOVUPS      6016(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      4000(SI)(R14*4), Y10
+	VMOVUPS      4000(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      6048(SI)(R14*4), Y11
+	VMOVUPS      6048(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36368,15 +36418,15 @@ l27:
 	VPBROADCASTD 124(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6528(SI)(R14*4), Y9
+	VMOVUPS      6528(DI)(R14*4), Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
-	VCVTPH2PS    6656(SI)(R14*2), Y11
+	VCVTPH2PS    6656(DI)(R14*2), Y11
 	VMULPS       Y11, Y9, Y9
-	VMOVUPS      6560(SI)(R14*4), Y10
+	VMOVUPS      6560(DI)(R14*4), Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
-	VCVTPH2PS    6672(SI)(R14*2), Y11
+	VCVTPH2PS    6672(DI)(R14*2), Y11
 	VMULPS       Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -36408,10 +36458,10 @@ l27:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l19
-	ADDQ         $+6720, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+6720, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*8), R10
 	SUBQ         $0x08, R12
 	CMPQ         R12, $0x08
@@ -36433,16 +36483,17 @@ l16:
 	JL      l29
 
 l28:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x08
 	JL     l31
 
@@ -36454,35 +36505,35 @@ l32:
 	MOVQ       sums_base+0(FP), R15
 	LEAQ       (R15)(DX*4), R15
 	LEAQ       (R15)(R14*4), R15
-	VCVTPH2PS  6656(SI)(R14*2), Y3
-	VCVTPH2PS  6672(SI)(R14*2), Y4
+	VCVTPH2PS  6656(DI)(R14*2), Y3
+	VCVTPH2PS  6672(DI)(R14*2), Y4
 	TESTQ      CX, CX
 	JE         l33
 	ADDQ       CX, R13
-	PREFETCHT1 5040(DI)(R13*1)
-	PREFETCHT1 3360(R8)(R13*1)
-	PREFETCHT1 1680(R9)(R13*1)
-	PREFETCHT1 6720(SI)(R13*1)
+	PREFETCHT1 5040(R8)(R13*1)
+	PREFETCHT1 3360(R9)(R13*1)
+	PREFETCHT1 1680(SI)(R13*1)
+	PREFETCHT1 6720(DI)(R13*1)
 	SUBQ       CX, R13
 
 l33:
-	PREFETCHT0   5040(DI)(R13*1)
-	PREFETCHT0   3360(R8)(R13*1)
-	PREFETCHT0   1680(R9)(R13*1)
-	PREFETCHT0   6720(SI)(R13*1)
+	PREFETCHT0   5040(R8)(R13*1)
+	PREFETCHT0   3360(R9)(R13*1)
+	PREFETCHT0   1680(SI)(R13*1)
+	PREFETCHT0   6720(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y5
 	VFNMADD132PS constant16<>+0(SB), Y2, Y5
 	VMOVUPS      Y5, Y6
 	VBROADCASTSS 88(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       (SI)(R14*4), Y0, Y9
-	VMOVUPS      4096(SI)(R14*4), Y11
+	VANDPS       (DI)(R14*4), Y0, Y9
+	VMOVUPS      4096(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       32(SI)(R14*4), Y0, Y10
-	VMOVUPS      4128(SI)(R14*4), Y11
+	VANDPS       32(DI)(R14*4), Y0, Y10
+	VMOVUPS      4128(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36492,13 +36543,13 @@ l33:
 	VPBROADCASTD 48(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       128(SI)(R14*4), Y0, Y9
-	VMOVUPS      4224(SI)(R14*4), Y11
+	VANDPS       128(DI)(R14*4), Y0, Y9
+	VMOVUPS      4224(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       160(SI)(R14*4), Y0, Y10
-	VMOVUPS      4256(SI)(R14*4), Y11
+	VANDPS       160(DI)(R14*4), Y0, Y10
+	VMOVUPS      4256(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36508,13 +36559,13 @@ l33:
 	VPBROADCASTD 52(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       256(SI)(R14*4), Y0, Y9
-	VMOVUPS      4352(SI)(R14*4), Y11
+	VANDPS       256(DI)(R14*4), Y0, Y9
+	VMOVUPS      4352(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       288(SI)(R14*4), Y0, Y10
-	VMOVUPS      4384(SI)(R14*4), Y11
+	VANDPS       288(DI)(R14*4), Y0, Y10
+	VMOVUPS      4384(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36524,13 +36575,13 @@ l33:
 	VPBROADCASTD 56(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       384(SI)(R14*4), Y0, Y9
-	VMOVUPS      4480(SI)(R14*4), Y11
+	VANDPS       384(DI)(R14*4), Y0, Y9
+	VMOVUPS      4480(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       416(SI)(R14*4), Y0, Y10
-	VMOVUPS      4512(SI)(R14*4), Y11
+	VANDPS       416(DI)(R14*4), Y0, Y10
+	VMOVUPS      4512(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36540,12 +36591,12 @@ l33:
 	VPBROADCASTD 60(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6144(SI)(R14*4), Y9
+	VMOVUPS      6144(DI)(R14*4), Y9
 	VPSLLD       $0x18, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6176(SI)(R14*4), Y10
+	VMOVUPS      6176(DI)(R14*4), Y10
 	VPSLLD       $0x18, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -36572,13 +36623,13 @@ l33:
 	VBROADCASTSS 92(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       512(SI)(R14*4), Y0, Y9
-	VMOVUPS      4608(SI)(R14*4), Y11
+	VANDPS       512(DI)(R14*4), Y0, Y9
+	VMOVUPS      4608(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       544(SI)(R14*4), Y0, Y10
-	VMOVUPS      4640(SI)(R14*4), Y11
+	VANDPS       544(DI)(R14*4), Y0, Y10
+	VMOVUPS      4640(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36588,13 +36639,13 @@ l33:
 	VPBROADCASTD 64(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       640(SI)(R14*4), Y0, Y9
-	VMOVUPS      4736(SI)(R14*4), Y11
+	VANDPS       640(DI)(R14*4), Y0, Y9
+	VMOVUPS      4736(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       672(SI)(R14*4), Y0, Y10
-	VMOVUPS      4768(SI)(R14*4), Y11
+	VANDPS       672(DI)(R14*4), Y0, Y10
+	VMOVUPS      4768(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36604,13 +36655,13 @@ l33:
 	VPBROADCASTD 68(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       768(SI)(R14*4), Y0, Y9
-	VMOVUPS      4864(SI)(R14*4), Y11
+	VANDPS       768(DI)(R14*4), Y0, Y9
+	VMOVUPS      4864(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       800(SI)(R14*4), Y0, Y10
-	VMOVUPS      4896(SI)(R14*4), Y11
+	VANDPS       800(DI)(R14*4), Y0, Y10
+	VMOVUPS      4896(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36620,13 +36671,13 @@ l33:
 	VPBROADCASTD 72(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       896(SI)(R14*4), Y0, Y9
-	VMOVUPS      4992(SI)(R14*4), Y11
+	VANDPS       896(DI)(R14*4), Y0, Y9
+	VMOVUPS      4992(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       928(SI)(R14*4), Y0, Y10
-	VMOVUPS      5024(SI)(R14*4), Y11
+	VANDPS       928(DI)(R14*4), Y0, Y10
+	VMOVUPS      5024(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36636,12 +36687,12 @@ l33:
 	VPBROADCASTD 76(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6144(SI)(R14*4), Y9
+	VMOVUPS      6144(DI)(R14*4), Y9
 	VPSLLD       $0x10, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6176(SI)(R14*4), Y10
+	VMOVUPS      6176(DI)(R14*4), Y10
 	VPSLLD       $0x10, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -36666,38 +36717,38 @@ l33:
 	TESTQ        CX, CX
 	JE           l34
 	ADDQ         CX, R13
-	PREFETCHT1   5104(DI)(R13*1)
-	PREFETCHT1   3424(R8)(R13*1)
-	PREFETCHT1   1744(R9)(R13*1)
-	PREFETCHT1   6784(SI)(R13*1)
-	PREFETCHT1   5168(DI)(R13*1)
-	PREFETCHT1   3488(R8)(R13*1)
-	PREFETCHT1   1808(R9)(R13*1)
-	PREFETCHT1   6848(SI)(R13*1)
+	PREFETCHT1   5104(R8)(R13*1)
+	PREFETCHT1   3424(R9)(R13*1)
+	PREFETCHT1   1744(SI)(R13*1)
+	PREFETCHT1   6784(DI)(R13*1)
+	PREFETCHT1   5168(R8)(R13*1)
+	PREFETCHT1   3488(R9)(R13*1)
+	PREFETCHT1   1808(SI)(R13*1)
+	PREFETCHT1   6848(DI)(R13*1)
 	SUBQ         CX, R13
 
 l34:
-	PREFETCHT0   5104(DI)(R13*1)
-	PREFETCHT0   3424(R8)(R13*1)
-	PREFETCHT0   1744(R9)(R13*1)
-	PREFETCHT0   6784(SI)(R13*1)
-	PREFETCHT0   5168(DI)(R13*1)
-	PREFETCHT0   3488(R8)(R13*1)
-	PREFETCHT0   1808(R9)(R13*1)
-	PREFETCHT0   6848(SI)(R13*1)
+	PREFETCHT0   5104(R8)(R13*1)
+	PREFETCHT0   3424(R9)(R13*1)
+	PREFETCHT0   1744(SI)(R13*1)
+	PREFETCHT0   6784(DI)(R13*1)
+	PREFETCHT0   5168(R8)(R13*1)
+	PREFETCHT0   3488(R9)(R13*1)
+	PREFETCHT0   1808(SI)(R13*1)
+	PREFETCHT0   6848(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y5
 	VFNMADD132PS constant16<>+0(SB), Y2, Y5
 	VMOVUPS      Y5, Y6
 	VBROADCASTSS 88(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       1024(SI)(R14*4), Y0, Y9
-	VMOVUPS      4096(SI)(R14*4), Y11
+	VANDPS       1024(DI)(R14*4), Y0, Y9
+	VMOVUPS      4096(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1056(SI)(R14*4), Y0, Y10
-	VMOVUPS      4128(SI)(R14*4), Y11
+	VANDPS       1056(DI)(R14*4), Y0, Y10
+	VMOVUPS      4128(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36707,13 +36758,13 @@ l34:
 	VPBROADCASTD 48(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       1152(SI)(R14*4), Y0, Y9
-	VMOVUPS      4224(SI)(R14*4), Y11
+	VANDPS       1152(DI)(R14*4), Y0, Y9
+	VMOVUPS      4224(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1184(SI)(R14*4), Y0, Y10
-	VMOVUPS      4256(SI)(R14*4), Y11
+	VANDPS       1184(DI)(R14*4), Y0, Y10
+	VMOVUPS      4256(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36723,13 +36774,13 @@ l34:
 	VPBROADCASTD 52(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       1280(SI)(R14*4), Y0, Y9
-	VMOVUPS      4352(SI)(R14*4), Y11
+	VANDPS       1280(DI)(R14*4), Y0, Y9
+	VMOVUPS      4352(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1312(SI)(R14*4), Y0, Y10
-	VMOVUPS      4384(SI)(R14*4), Y11
+	VANDPS       1312(DI)(R14*4), Y0, Y10
+	VMOVUPS      4384(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36739,13 +36790,13 @@ l34:
 	VPBROADCASTD 56(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       1408(SI)(R14*4), Y0, Y9
-	VMOVUPS      4480(SI)(R14*4), Y11
+	VANDPS       1408(DI)(R14*4), Y0, Y9
+	VMOVUPS      4480(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1440(SI)(R14*4), Y0, Y10
-	VMOVUPS      4512(SI)(R14*4), Y11
+	VANDPS       1440(DI)(R14*4), Y0, Y10
+	VMOVUPS      4512(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36755,12 +36806,12 @@ l34:
 	VPBROADCASTD 60(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6144(SI)(R14*4), Y9
+	VMOVUPS      6144(DI)(R14*4), Y9
 	VPSLLD       $0x08, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6176(SI)(R14*4), Y10
+	VMOVUPS      6176(DI)(R14*4), Y10
 	VPSLLD       $0x08, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -36787,13 +36838,13 @@ l34:
 	VBROADCASTSS 92(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       1536(SI)(R14*4), Y0, Y9
-	VMOVUPS      4608(SI)(R14*4), Y11
+	VANDPS       1536(DI)(R14*4), Y0, Y9
+	VMOVUPS      4608(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1568(SI)(R14*4), Y0, Y10
-	VMOVUPS      4640(SI)(R14*4), Y11
+	VANDPS       1568(DI)(R14*4), Y0, Y10
+	VMOVUPS      4640(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36803,13 +36854,13 @@ l34:
 	VPBROADCASTD 64(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       1664(SI)(R14*4), Y0, Y9
-	VMOVUPS      4736(SI)(R14*4), Y11
+	VANDPS       1664(DI)(R14*4), Y0, Y9
+	VMOVUPS      4736(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1696(SI)(R14*4), Y0, Y10
-	VMOVUPS      4768(SI)(R14*4), Y11
+	VANDPS       1696(DI)(R14*4), Y0, Y10
+	VMOVUPS      4768(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36819,13 +36870,13 @@ l34:
 	VPBROADCASTD 68(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       1792(SI)(R14*4), Y0, Y9
-	VMOVUPS      4864(SI)(R14*4), Y11
+	VANDPS       1792(DI)(R14*4), Y0, Y9
+	VMOVUPS      4864(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1824(SI)(R14*4), Y0, Y10
-	VMOVUPS      4896(SI)(R14*4), Y11
+	VANDPS       1824(DI)(R14*4), Y0, Y10
+	VMOVUPS      4896(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36835,13 +36886,13 @@ l34:
 	VPBROADCASTD 72(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       1920(SI)(R14*4), Y0, Y9
-	VMOVUPS      4992(SI)(R14*4), Y11
+	VANDPS       1920(DI)(R14*4), Y0, Y9
+	VMOVUPS      4992(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1952(SI)(R14*4), Y0, Y10
-	VMOVUPS      5024(SI)(R14*4), Y11
+	VANDPS       1952(DI)(R14*4), Y0, Y10
+	VMOVUPS      5024(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -36851,11 +36902,11 @@ l34:
 	VPBROADCASTD 76(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6144(SI)(R14*4), Y9
+	VMOVUPS      6144(DI)(R14*4), Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6176(SI)(R14*4), Y10
+	VMOVUPS      6176(DI)(R14*4), Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
@@ -36879,40 +36930,40 @@ l34:
 	TESTQ        CX, CX
 	JE           l35
 	ADDQ         CX, R13
-	PREFETCHT1   5232(DI)(R13*1)
-	PREFETCHT1   3552(R8)(R13*1)
-	PREFETCHT1   1872(R9)(R13*1)
-	PREFETCHT1   6912(SI)(R13*1)
-	PREFETCHT1   5296(DI)(R13*1)
-	PREFETCHT1   3616(R8)(R13*1)
-	PREFETCHT1   1936(R9)(R13*1)
-	PREFETCHT1   6976(SI)(R13*1)
+	PREFETCHT1   5232(R8)(R13*1)
+	PREFETCHT1   3552(R9)(R13*1)
+	PREFETCHT1   1872(SI)(R13*1)
+	PREFETCHT1   6912(DI)(R13*1)
+	PREFETCHT1   5296(R8)(R13*1)
+	PREFETCHT1   3616(R9)(R13*1)
+	PREFETCHT1   1936(SI)(R13*1)
+	PREFETCHT1   6976(DI)(R13*1)
 	SUBQ         CX, R13
 
 l35:
-	PREFETCHT0   5232(DI)(R13*1)
-	PREFETCHT0   3552(R8)(R13*1)
-	PREFETCHT0   1872(R9)(R13*1)
-	PREFETCHT0   6912(SI)(R13*1)
-	PREFETCHT0   5296(DI)(R13*1)
-	PREFETCHT0   3616(R8)(R13*1)
-	PREFETCHT0   1936(R9)(R13*1)
-	PREFETCHT0   6976(SI)(R13*1)
+	PREFETCHT0   5232(R8)(R13*1)
+	PREFETCHT0   3552(R9)(R13*1)
+	PREFETCHT0   1872(SI)(R13*1)
+	PREFETCHT0   6912(DI)(R13*1)
+	PREFETCHT0   5296(R8)(R13*1)
+	PREFETCHT0   3616(R9)(R13*1)
+	PREFETCHT0   1936(SI)(R13*1)
+	PREFETCHT0   6976(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y5
 	VFNMADD132PS constant16<>+0(SB), Y2, Y5
 	VMOVUPS      Y5, Y6
 	VBROADCASTSS 88(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      (SI)(R14*4), Y9
+	VMOVUPS      (DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4096(SI)(R14*4), Y1, Y11
+	VANDPS       4096(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      32(SI)(R14*4), Y10
+	VMOVUPS      32(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       4128(SI)(R14*4), Y1, Y11
+	VANDPS       4128(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD (R10), Y12
 	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
@@ -36920,15 +36971,15 @@ l35:
 	VPBROADCASTD 48(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      128(SI)(R14*4), Y9
+	VMOVUPS      128(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4224(SI)(R14*4), Y1, Y11
+	VANDPS       4224(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      160(SI)(R14*4), Y10
+	VMOVUPS      160(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       4256(SI)(R14*4), Y1, Y11
+	VANDPS       4256(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 4(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
@@ -36936,15 +36987,15 @@ l35:
 	VPBROADCASTD 52(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      256(SI)(R14*4), Y9
+	VMOVUPS      256(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4352(SI)(R14*4), Y1, Y11
+	VANDPS       4352(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      288(SI)(R14*4), Y10
+	VMOVUPS      288(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       4384(SI)(R14*4), Y1, Y11
+	VANDPS       4384(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 8(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
@@ -36952,15 +37003,15 @@ l35:
 	VPBROADCASTD 56(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      384(SI)(R14*4), Y9
+	VMOVUPS      384(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4480(SI)(R14*4), Y1, Y11
+	VANDPS       4480(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      416(SI)(R14*4), Y10
+	VMOVUPS      416(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       4512(SI)(R14*4), Y1, Y11
+	VANDPS       4512(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 12(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
@@ -36968,12 +37019,12 @@ l35:
 	VPBROADCASTD 60(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6272(SI)(R14*4), Y9
+	VMOVUPS      6272(DI)(R14*4), Y9
 	VPSLLD       $0x18, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6304(SI)(R14*4), Y10
+	VMOVUPS      6304(DI)(R14*4), Y10
 	VPSLLD       $0x18, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -37000,15 +37051,15 @@ l35:
 	VBROADCASTSS 92(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      512(SI)(R14*4), Y9
+	VMOVUPS      512(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4608(SI)(R14*4), Y1, Y11
+	VANDPS       4608(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      544(SI)(R14*4), Y10
+	VMOVUPS      544(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       4640(SI)(R14*4), Y1, Y11
+	VANDPS       4640(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 16(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
@@ -37016,15 +37067,15 @@ l35:
 	VPBROADCASTD 64(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      640(SI)(R14*4), Y9
+	VMOVUPS      640(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4736(SI)(R14*4), Y1, Y11
+	VANDPS       4736(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      672(SI)(R14*4), Y10
+	VMOVUPS      672(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       4768(SI)(R14*4), Y1, Y11
+	VANDPS       4768(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 20(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
@@ -37032,15 +37083,15 @@ l35:
 	VPBROADCASTD 68(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      768(SI)(R14*4), Y9
+	VMOVUPS      768(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4864(SI)(R14*4), Y1, Y11
+	VANDPS       4864(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      800(SI)(R14*4), Y10
+	VMOVUPS      800(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       4896(SI)(R14*4), Y1, Y11
+	VANDPS       4896(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 24(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
@@ -37048,15 +37099,15 @@ l35:
 	VPBROADCASTD 72(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      896(SI)(R14*4), Y9
+	VMOVUPS      896(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4992(SI)(R14*4), Y1, Y11
+	VANDPS       4992(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      928(SI)(R14*4), Y10
+	VMOVUPS      928(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5024(SI)(R14*4), Y1, Y11
+	VANDPS       5024(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 28(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
@@ -37064,12 +37115,12 @@ l35:
 	VPBROADCASTD 76(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6272(SI)(R14*4), Y9
+	VMOVUPS      6272(DI)(R14*4), Y9
 	VPSLLD       $0x10, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6304(SI)(R14*4), Y10
+	VMOVUPS      6304(DI)(R14*4), Y10
 	VPSLLD       $0x10, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -37094,42 +37145,42 @@ l35:
 	TESTQ        CX, CX
 	JE           l36
 	ADDQ         CX, R13
-	PREFETCHT1   5360(DI)(R13*1)
-	PREFETCHT1   3680(R8)(R13*1)
-	PREFETCHT1   2000(R9)(R13*1)
-	PREFETCHT1   7040(SI)(R13*1)
-	PREFETCHT1   5424(DI)(R13*1)
-	PREFETCHT1   3744(R8)(R13*1)
-	PREFETCHT1   2064(R9)(R13*1)
-	PREFETCHT1   7104(SI)(R13*1)
+	PREFETCHT1   5360(R8)(R13*1)
+	PREFETCHT1   3680(R9)(R13*1)
+	PREFETCHT1   2000(SI)(R13*1)
+	PREFETCHT1   7040(DI)(R13*1)
+	PREFETCHT1   5424(R8)(R13*1)
+	PREFETCHT1   3744(R9)(R13*1)
+	PREFETCHT1   2064(SI)(R13*1)
+	PREFETCHT1   7104(DI)(R13*1)
 	SUBQ         CX, R13
 
 l36:
-	PREFETCHT0   5360(DI)(R13*1)
-	PREFETCHT0   3680(R8)(R13*1)
-	PREFETCHT0   2000(R9)(R13*1)
-	PREFETCHT0   7040(SI)(R13*1)
-	PREFETCHT0   5424(DI)(R13*1)
-	PREFETCHT0   3744(R8)(R13*1)
-	PREFETCHT0   2064(R9)(R13*1)
-	PREFETCHT0   7104(SI)(R13*1)
+	PREFETCHT0   5360(R8)(R13*1)
+	PREFETCHT0   3680(R9)(R13*1)
+	PREFETCHT0   2000(SI)(R13*1)
+	PREFETCHT0   7040(DI)(R13*1)
+	PREFETCHT0   5424(R8)(R13*1)
+	PREFETCHT0   3744(R9)(R13*1)
+	PREFETCHT0   2064(SI)(R13*1)
+	PREFETCHT0   7104(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y5
 	VFNMADD132PS constant16<>+0(SB), Y2, Y5
 	VMOVUPS      Y5, Y6
 	VBROADCASTSS 88(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      1024(SI)(R14*4), Y9
+	VMOVUPS      1024(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4096(SI)(R14*4), Y11
+	VMOVUPS      4096(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1056(SI)(R14*4), Y10
+	VMOVUPS      1056(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4128(SI)(R14*4), Y11
+	VMOVUPS      4128(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37139,17 +37190,17 @@ l36:
 	VPBROADCASTD 48(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      1152(SI)(R14*4), Y9
+	VMOVUPS      1152(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4224(SI)(R14*4), Y11
+	VMOVUPS      4224(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1184(SI)(R14*4), Y10
+	VMOVUPS      1184(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4256(SI)(R14*4), Y11
+	VMOVUPS      4256(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37159,17 +37210,17 @@ l36:
 	VPBROADCASTD 52(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      1280(SI)(R14*4), Y9
+	VMOVUPS      1280(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4352(SI)(R14*4), Y11
+	VMOVUPS      4352(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1312(SI)(R14*4), Y10
+	VMOVUPS      1312(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4384(SI)(R14*4), Y11
+	VMOVUPS      4384(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37179,17 +37230,17 @@ l36:
 	VPBROADCASTD 56(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      1408(SI)(R14*4), Y9
+	VMOVUPS      1408(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4480(SI)(R14*4), Y11
+	VMOVUPS      4480(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1440(SI)(R14*4), Y10
+	VMOVUPS      1440(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4512(SI)(R14*4), Y11
+	VMOVUPS      4512(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37199,12 +37250,12 @@ l36:
 	VPBROADCASTD 60(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6272(SI)(R14*4), Y9
+	VMOVUPS      6272(DI)(R14*4), Y9
 	VPSLLD       $0x08, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6304(SI)(R14*4), Y10
+	VMOVUPS      6304(DI)(R14*4), Y10
 	VPSLLD       $0x08, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -37231,17 +37282,17 @@ l36:
 	VBROADCASTSS 92(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      1536(SI)(R14*4), Y9
+	VMOVUPS      1536(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4608(SI)(R14*4), Y11
+	VMOVUPS      4608(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1568(SI)(R14*4), Y10
+	VMOVUPS      1568(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4640(SI)(R14*4), Y11
+	VMOVUPS      4640(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37251,17 +37302,17 @@ l36:
 	VPBROADCASTD 64(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      1664(SI)(R14*4), Y9
+	VMOVUPS      1664(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4736(SI)(R14*4), Y11
+	VMOVUPS      4736(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1696(SI)(R14*4), Y10
+	VMOVUPS      1696(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4768(SI)(R14*4), Y11
+	VMOVUPS      4768(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37271,17 +37322,17 @@ l36:
 	VPBROADCASTD 68(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      1792(SI)(R14*4), Y9
+	VMOVUPS      1792(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4864(SI)(R14*4), Y11
+	VMOVUPS      4864(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1824(SI)(R14*4), Y10
+	VMOVUPS      1824(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4896(SI)(R14*4), Y11
+	VMOVUPS      4896(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37291,17 +37342,17 @@ l36:
 	VPBROADCASTD 72(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      1920(SI)(R14*4), Y9
+	VMOVUPS      1920(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4992(SI)(R14*4), Y11
+	VMOVUPS      4992(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1952(SI)(R14*4), Y10
+	VMOVUPS      1952(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5024(SI)(R14*4), Y11
+	VMOVUPS      5024(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37311,11 +37362,11 @@ l36:
 	VPBROADCASTD 76(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6272(SI)(R14*4), Y9
+	VMOVUPS      6272(DI)(R14*4), Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6304(SI)(R14*4), Y10
+	VMOVUPS      6304(DI)(R14*4), Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
@@ -37339,30 +37390,30 @@ l36:
 	TESTQ        CX, CX
 	JE           l37
 	ADDQ         CX, R13
-	PREFETCHT1   5488(DI)(R13*1)
-	PREFETCHT1   3808(R8)(R13*1)
-	PREFETCHT1   2128(R9)(R13*1)
-	PREFETCHT1   7168(SI)(R13*1)
+	PREFETCHT1   5488(R8)(R13*1)
+	PREFETCHT1   3808(R9)(R13*1)
+	PREFETCHT1   2128(SI)(R13*1)
+	PREFETCHT1   7168(DI)(R13*1)
 	SUBQ         CX, R13
 
 l37:
-	PREFETCHT0   5488(DI)(R13*1)
-	PREFETCHT0   3808(R8)(R13*1)
-	PREFETCHT0   2128(R9)(R13*1)
-	PREFETCHT0   7168(SI)(R13*1)
+	PREFETCHT0   5488(R8)(R13*1)
+	PREFETCHT0   3808(R9)(R13*1)
+	PREFETCHT0   2128(SI)(R13*1)
+	PREFETCHT0   7168(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y5
 	VFNMADD132PS constant16<>+0(SB), Y2, Y5
 	VMOVUPS      Y5, Y6
 	VBROADCASTSS 88(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       2048(SI)(R14*4), Y0, Y9
-	VMOVUPS      5120(SI)(R14*4), Y11
+	VANDPS       2048(DI)(R14*4), Y0, Y9
+	VMOVUPS      5120(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2080(SI)(R14*4), Y0, Y10
-	VMOVUPS      5152(SI)(R14*4), Y11
+	VANDPS       2080(DI)(R14*4), Y0, Y10
+	VMOVUPS      5152(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37372,13 +37423,13 @@ l37:
 	VPBROADCASTD 48(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2176(SI)(R14*4), Y0, Y9
-	VMOVUPS      5248(SI)(R14*4), Y11
+	VANDPS       2176(DI)(R14*4), Y0, Y9
+	VMOVUPS      5248(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2208(SI)(R14*4), Y0, Y10
-	VMOVUPS      5280(SI)(R14*4), Y11
+	VANDPS       2208(DI)(R14*4), Y0, Y10
+	VMOVUPS      5280(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37388,13 +37439,13 @@ l37:
 	VPBROADCASTD 52(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2304(SI)(R14*4), Y0, Y9
-	VMOVUPS      5376(SI)(R14*4), Y11
+	VANDPS       2304(DI)(R14*4), Y0, Y9
+	VMOVUPS      5376(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2336(SI)(R14*4), Y0, Y10
-	VMOVUPS      5408(SI)(R14*4), Y11
+	VANDPS       2336(DI)(R14*4), Y0, Y10
+	VMOVUPS      5408(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37404,13 +37455,13 @@ l37:
 	VPBROADCASTD 56(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2432(SI)(R14*4), Y0, Y9
-	VMOVUPS      5504(SI)(R14*4), Y11
+	VANDPS       2432(DI)(R14*4), Y0, Y9
+	VMOVUPS      5504(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2464(SI)(R14*4), Y0, Y10
-	VMOVUPS      5536(SI)(R14*4), Y11
+	VANDPS       2464(DI)(R14*4), Y0, Y10
+	VMOVUPS      5536(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37420,12 +37471,12 @@ l37:
 	VPBROADCASTD 60(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6400(SI)(R14*4), Y9
+	VMOVUPS      6400(DI)(R14*4), Y9
 	VPSLLD       $0x18, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6432(SI)(R14*4), Y10
+	VMOVUPS      6432(DI)(R14*4), Y10
 	VPSLLD       $0x18, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -37452,13 +37503,13 @@ l37:
 	VBROADCASTSS 92(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       2560(SI)(R14*4), Y0, Y9
-	VMOVUPS      5632(SI)(R14*4), Y11
+	VANDPS       2560(DI)(R14*4), Y0, Y9
+	VMOVUPS      5632(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2592(SI)(R14*4), Y0, Y10
-	VMOVUPS      5664(SI)(R14*4), Y11
+	VANDPS       2592(DI)(R14*4), Y0, Y10
+	VMOVUPS      5664(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37468,13 +37519,13 @@ l37:
 	VPBROADCASTD 64(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2688(SI)(R14*4), Y0, Y9
-	VMOVUPS      5760(SI)(R14*4), Y11
+	VANDPS       2688(DI)(R14*4), Y0, Y9
+	VMOVUPS      5760(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2720(SI)(R14*4), Y0, Y10
-	VMOVUPS      5792(SI)(R14*4), Y11
+	VANDPS       2720(DI)(R14*4), Y0, Y10
+	VMOVUPS      5792(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37484,13 +37535,13 @@ l37:
 	VPBROADCASTD 68(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2816(SI)(R14*4), Y0, Y9
-	VMOVUPS      5888(SI)(R14*4), Y11
+	VANDPS       2816(DI)(R14*4), Y0, Y9
+	VMOVUPS      5888(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2848(SI)(R14*4), Y0, Y10
-	VMOVUPS      5920(SI)(R14*4), Y11
+	VANDPS       2848(DI)(R14*4), Y0, Y10
+	VMOVUPS      5920(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37500,13 +37551,13 @@ l37:
 	VPBROADCASTD 72(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2944(SI)(R14*4), Y0, Y9
-	VMOVUPS      6016(SI)(R14*4), Y11
+	VANDPS       2944(DI)(R14*4), Y0, Y9
+	VMOVUPS      6016(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2976(SI)(R14*4), Y0, Y10
-	VMOVUPS      6048(SI)(R14*4), Y11
+	VANDPS       2976(DI)(R14*4), Y0, Y10
+	VMOVUPS      6048(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37516,12 +37567,12 @@ l37:
 	VPBROADCASTD 76(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6400(SI)(R14*4), Y9
+	VMOVUPS      6400(DI)(R14*4), Y9
 	VPSLLD       $0x10, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6432(SI)(R14*4), Y10
+	VMOVUPS      6432(DI)(R14*4), Y10
 	VPSLLD       $0x10, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -37546,38 +37597,38 @@ l37:
 	TESTQ        CX, CX
 	JE           l38
 	ADDQ         CX, R13
-	PREFETCHT1   5552(DI)(R13*1)
-	PREFETCHT1   3872(R8)(R13*1)
-	PREFETCHT1   2192(R9)(R13*1)
-	PREFETCHT1   7232(SI)(R13*1)
-	PREFETCHT1   5616(DI)(R13*1)
-	PREFETCHT1   3936(R8)(R13*1)
-	PREFETCHT1   2256(R9)(R13*1)
-	PREFETCHT1   7296(SI)(R13*1)
+	PREFETCHT1   5552(R8)(R13*1)
+	PREFETCHT1   3872(R9)(R13*1)
+	PREFETCHT1   2192(SI)(R13*1)
+	PREFETCHT1   7232(DI)(R13*1)
+	PREFETCHT1   5616(R8)(R13*1)
+	PREFETCHT1   3936(R9)(R13*1)
+	PREFETCHT1   2256(SI)(R13*1)
+	PREFETCHT1   7296(DI)(R13*1)
 	SUBQ         CX, R13
 
 l38:
-	PREFETCHT0   5552(DI)(R13*1)
-	PREFETCHT0   3872(R8)(R13*1)
-	PREFETCHT0   2192(R9)(R13*1)
-	PREFETCHT0   7232(SI)(R13*1)
-	PREFETCHT0   5616(DI)(R13*1)
-	PREFETCHT0   3936(R8)(R13*1)
-	PREFETCHT0   2256(R9)(R13*1)
-	PREFETCHT0   7296(SI)(R13*1)
+	PREFETCHT0   5552(R8)(R13*1)
+	PREFETCHT0   3872(R9)(R13*1)
+	PREFETCHT0   2192(SI)(R13*1)
+	PREFETCHT0   7232(DI)(R13*1)
+	PREFETCHT0   5616(R8)(R13*1)
+	PREFETCHT0   3936(R9)(R13*1)
+	PREFETCHT0   2256(SI)(R13*1)
+	PREFETCHT0   7296(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y5
 	VFNMADD132PS constant16<>+0(SB), Y2, Y5
 	VMOVUPS      Y5, Y6
 	VBROADCASTSS 88(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       3072(SI)(R14*4), Y0, Y9
-	VMOVUPS      5120(SI)(R14*4), Y11
+	VANDPS       3072(DI)(R14*4), Y0, Y9
+	VMOVUPS      5120(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3104(SI)(R14*4), Y0, Y10
-	VMOVUPS      5152(SI)(R14*4), Y11
+	VANDPS       3104(DI)(R14*4), Y0, Y10
+	VMOVUPS      5152(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37587,13 +37638,13 @@ l38:
 	VPBROADCASTD 48(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3200(SI)(R14*4), Y0, Y9
-	VMOVUPS      5248(SI)(R14*4), Y11
+	VANDPS       3200(DI)(R14*4), Y0, Y9
+	VMOVUPS      5248(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3232(SI)(R14*4), Y0, Y10
-	VMOVUPS      5280(SI)(R14*4), Y11
+	VANDPS       3232(DI)(R14*4), Y0, Y10
+	VMOVUPS      5280(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37603,13 +37654,13 @@ l38:
 	VPBROADCASTD 52(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3328(SI)(R14*4), Y0, Y9
-	VMOVUPS      5376(SI)(R14*4), Y11
+	VANDPS       3328(DI)(R14*4), Y0, Y9
+	VMOVUPS      5376(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3360(SI)(R14*4), Y0, Y10
-	VMOVUPS      5408(SI)(R14*4), Y11
+	VANDPS       3360(DI)(R14*4), Y0, Y10
+	VMOVUPS      5408(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37619,13 +37670,13 @@ l38:
 	VPBROADCASTD 56(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3456(SI)(R14*4), Y0, Y9
-	VMOVUPS      5504(SI)(R14*4), Y11
+	VANDPS       3456(DI)(R14*4), Y0, Y9
+	VMOVUPS      5504(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3488(SI)(R14*4), Y0, Y10
-	VMOVUPS      5536(SI)(R14*4), Y11
+	VANDPS       3488(DI)(R14*4), Y0, Y10
+	VMOVUPS      5536(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37635,12 +37686,12 @@ l38:
 	VPBROADCASTD 60(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6400(SI)(R14*4), Y9
+	VMOVUPS      6400(DI)(R14*4), Y9
 	VPSLLD       $0x08, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6432(SI)(R14*4), Y10
+	VMOVUPS      6432(DI)(R14*4), Y10
 	VPSLLD       $0x08, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -37667,13 +37718,13 @@ l38:
 	VBROADCASTSS 92(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       3584(SI)(R14*4), Y0, Y9
-	VMOVUPS      5632(SI)(R14*4), Y11
+	VANDPS       3584(DI)(R14*4), Y0, Y9
+	VMOVUPS      5632(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3616(SI)(R14*4), Y0, Y10
-	VMOVUPS      5664(SI)(R14*4), Y11
+	VANDPS       3616(DI)(R14*4), Y0, Y10
+	VMOVUPS      5664(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37683,13 +37734,13 @@ l38:
 	VPBROADCASTD 64(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3712(SI)(R14*4), Y0, Y9
-	VMOVUPS      5760(SI)(R14*4), Y11
+	VANDPS       3712(DI)(R14*4), Y0, Y9
+	VMOVUPS      5760(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3744(SI)(R14*4), Y0, Y10
-	VMOVUPS      5792(SI)(R14*4), Y11
+	VANDPS       3744(DI)(R14*4), Y0, Y10
+	VMOVUPS      5792(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37699,13 +37750,13 @@ l38:
 	VPBROADCASTD 68(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3840(SI)(R14*4), Y0, Y9
-	VMOVUPS      5888(SI)(R14*4), Y11
+	VANDPS       3840(DI)(R14*4), Y0, Y9
+	VMOVUPS      5888(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3872(SI)(R14*4), Y0, Y10
-	VMOVUPS      5920(SI)(R14*4), Y11
+	VANDPS       3872(DI)(R14*4), Y0, Y10
+	VMOVUPS      5920(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37715,13 +37766,13 @@ l38:
 	VPBROADCASTD 72(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3968(SI)(R14*4), Y0, Y9
-	VMOVUPS      6016(SI)(R14*4), Y11
+	VANDPS       3968(DI)(R14*4), Y0, Y9
+	VMOVUPS      6016(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       4000(SI)(R14*4), Y0, Y10
-	VMOVUPS      6048(SI)(R14*4), Y11
+	VANDPS       4000(DI)(R14*4), Y0, Y10
+	VMOVUPS      6048(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -37731,11 +37782,11 @@ l38:
 	VPBROADCASTD 76(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6400(SI)(R14*4), Y9
+	VMOVUPS      6400(DI)(R14*4), Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6432(SI)(R14*4), Y10
+	VMOVUPS      6432(DI)(R14*4), Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
@@ -37759,40 +37810,40 @@ l38:
 	TESTQ        CX, CX
 	JE           l39
 	ADDQ         CX, R13
-	PREFETCHT1   5680(DI)(R13*1)
-	PREFETCHT1   4000(R8)(R13*1)
-	PREFETCHT1   2320(R9)(R13*1)
-	PREFETCHT1   7360(SI)(R13*1)
-	PREFETCHT1   5744(DI)(R13*1)
-	PREFETCHT1   4064(R8)(R13*1)
-	PREFETCHT1   2384(R9)(R13*1)
-	PREFETCHT1   7424(SI)(R13*1)
+	PREFETCHT1   5680(R8)(R13*1)
+	PREFETCHT1   4000(R9)(R13*1)
+	PREFETCHT1   2320(SI)(R13*1)
+	PREFETCHT1   7360(DI)(R13*1)
+	PREFETCHT1   5744(R8)(R13*1)
+	PREFETCHT1   4064(R9)(R13*1)
+	PREFETCHT1   2384(SI)(R13*1)
+	PREFETCHT1   7424(DI)(R13*1)
 	SUBQ         CX, R13
 
 l39:
-	PREFETCHT0   5680(DI)(R13*1)
-	PREFETCHT0   4000(R8)(R13*1)
-	PREFETCHT0   2320(R9)(R13*1)
-	PREFETCHT0   7360(SI)(R13*1)
-	PREFETCHT0   5744(DI)(R13*1)
-	PREFETCHT0   4064(R8)(R13*1)
-	PREFETCHT0   2384(R9)(R13*1)
-	PREFETCHT0   7424(SI)(R13*1)
+	PREFETCHT0   5680(R8)(R13*1)
+	PREFETCHT0   4000(R9)(R13*1)
+	PREFETCHT0   2320(SI)(R13*1)
+	PREFETCHT0   7360(DI)(R13*1)
+	PREFETCHT0   5744(R8)(R13*1)
+	PREFETCHT0   4064(R9)(R13*1)
+	PREFETCHT0   2384(SI)(R13*1)
+	PREFETCHT0   7424(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y5
 	VFNMADD132PS constant16<>+0(SB), Y2, Y5
 	VMOVUPS      Y5, Y6
 	VBROADCASTSS 88(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      2048(SI)(R14*4), Y9
+	VMOVUPS      2048(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5120(SI)(R14*4), Y1, Y11
+	VANDPS       5120(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2080(SI)(R14*4), Y10
+	VMOVUPS      2080(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5152(SI)(R14*4), Y1, Y11
+	VANDPS       5152(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD (R10), Y12
 	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
@@ -37800,15 +37851,15 @@ l39:
 	VPBROADCASTD 48(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2176(SI)(R14*4), Y9
+	VMOVUPS      2176(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5248(SI)(R14*4), Y1, Y11
+	VANDPS       5248(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2208(SI)(R14*4), Y10
+	VMOVUPS      2208(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5280(SI)(R14*4), Y1, Y11
+	VANDPS       5280(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 4(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
@@ -37816,15 +37867,15 @@ l39:
 	VPBROADCASTD 52(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2304(SI)(R14*4), Y9
+	VMOVUPS      2304(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5376(SI)(R14*4), Y1, Y11
+	VANDPS       5376(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2336(SI)(R14*4), Y10
+	VMOVUPS      2336(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5408(SI)(R14*4), Y1, Y11
+	VANDPS       5408(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 8(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
@@ -37832,15 +37883,15 @@ l39:
 	VPBROADCASTD 56(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2432(SI)(R14*4), Y9
+	VMOVUPS      2432(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5504(SI)(R14*4), Y1, Y11
+	VANDPS       5504(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2464(SI)(R14*4), Y10
+	VMOVUPS      2464(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5536(SI)(R14*4), Y1, Y11
+	VANDPS       5536(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 12(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
@@ -37848,12 +37899,12 @@ l39:
 	VPBROADCASTD 60(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6528(SI)(R14*4), Y9
+	VMOVUPS      6528(DI)(R14*4), Y9
 	VPSLLD       $0x18, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6560(SI)(R14*4), Y10
+	VMOVUPS      6560(DI)(R14*4), Y10
 	VPSLLD       $0x18, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -37880,15 +37931,15 @@ l39:
 	VBROADCASTSS 92(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      2560(SI)(R14*4), Y9
+	VMOVUPS      2560(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5632(SI)(R14*4), Y1, Y11
+	VANDPS       5632(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2592(SI)(R14*4), Y10
+	VMOVUPS      2592(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5664(SI)(R14*4), Y1, Y11
+	VANDPS       5664(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 16(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
@@ -37896,15 +37947,15 @@ l39:
 	VPBROADCASTD 64(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2688(SI)(R14*4), Y9
+	VMOVUPS      2688(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5760(SI)(R14*4), Y1, Y11
+	VANDPS       5760(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2720(SI)(R14*4), Y10
+	VMOVUPS      2720(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5792(SI)(R14*4), Y1, Y11
+	VANDPS       5792(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 20(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
@@ -37912,15 +37963,15 @@ l39:
 	VPBROADCASTD 68(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2816(SI)(R14*4), Y9
+	VMOVUPS      2816(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5888(SI)(R14*4), Y1, Y11
+	VANDPS       5888(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2848(SI)(R14*4), Y10
+	VMOVUPS      2848(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5920(SI)(R14*4), Y1, Y11
+	VANDPS       5920(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 24(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
@@ -37928,15 +37979,15 @@ l39:
 	VPBROADCASTD 72(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2944(SI)(R14*4), Y9
+	VMOVUPS      2944(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       6016(SI)(R14*4), Y1, Y11
+	VANDPS       6016(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2976(SI)(R14*4), Y10
+	VMOVUPS      2976(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       6048(SI)(R14*4), Y1, Y11
+	VANDPS       6048(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 28(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
@@ -37944,12 +37995,12 @@ l39:
 	VPBROADCASTD 76(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6528(SI)(R14*4), Y9
+	VMOVUPS      6528(DI)(R14*4), Y9
 	VPSLLD       $0x10, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6560(SI)(R14*4), Y10
+	VMOVUPS      6560(DI)(R14*4), Y10
 	VPSLLD       $0x10, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -37974,42 +38025,42 @@ l39:
 	TESTQ        CX, CX
 	JE           l40
 	ADDQ         CX, R13
-	PREFETCHT1   5808(DI)(R13*1)
-	PREFETCHT1   4128(R8)(R13*1)
-	PREFETCHT1   2448(R9)(R13*1)
-	PREFETCHT1   7488(SI)(R13*1)
-	PREFETCHT1   5872(DI)(R13*1)
-	PREFETCHT1   4192(R8)(R13*1)
-	PREFETCHT1   2512(R9)(R13*1)
-	PREFETCHT1   7552(SI)(R13*1)
+	PREFETCHT1   5808(R8)(R13*1)
+	PREFETCHT1   4128(R9)(R13*1)
+	PREFETCHT1   2448(SI)(R13*1)
+	PREFETCHT1   7488(DI)(R13*1)
+	PREFETCHT1   5872(R8)(R13*1)
+	PREFETCHT1   4192(R9)(R13*1)
+	PREFETCHT1   2512(SI)(R13*1)
+	PREFETCHT1   7552(DI)(R13*1)
 	SUBQ         CX, R13
 
 l40:
-	PREFETCHT0   5808(DI)(R13*1)
-	PREFETCHT0   4128(R8)(R13*1)
-	PREFETCHT0   2448(R9)(R13*1)
-	PREFETCHT0   7488(SI)(R13*1)
-	PREFETCHT0   5872(DI)(R13*1)
-	PREFETCHT0   4192(R8)(R13*1)
-	PREFETCHT0   2512(R9)(R13*1)
-	PREFETCHT0   7552(SI)(R13*1)
+	PREFETCHT0   5808(R8)(R13*1)
+	PREFETCHT0   4128(R9)(R13*1)
+	PREFETCHT0   2448(SI)(R13*1)
+	PREFETCHT0   7488(DI)(R13*1)
+	PREFETCHT0   5872(R8)(R13*1)
+	PREFETCHT0   4192(R9)(R13*1)
+	PREFETCHT0   2512(SI)(R13*1)
+	PREFETCHT0   7552(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y5
 	VFNMADD132PS constant16<>+0(SB), Y2, Y5
 	VMOVUPS      Y5, Y6
 	VBROADCASTSS 88(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      3072(SI)(R14*4), Y9
+	VMOVUPS      3072(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5120(SI)(R14*4), Y11
+	VMOVUPS      5120(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3104(SI)(R14*4), Y10
+	VMOVUPS      3104(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5152(SI)(R14*4), Y11
+	VMOVUPS      5152(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -38019,17 +38070,17 @@ l40:
 	VPBROADCASTD 48(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3200(SI)(R14*4), Y9
+	VMOVUPS      3200(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5248(SI)(R14*4), Y11
+	VMOVUPS      5248(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3232(SI)(R14*4), Y10
+	VMOVUPS      3232(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5280(SI)(R14*4), Y11
+	VMOVUPS      5280(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -38039,17 +38090,17 @@ l40:
 	VPBROADCASTD 52(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3328(SI)(R14*4), Y9
+	VMOVUPS      3328(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5376(SI)(R14*4), Y11
+	VMOVUPS      5376(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3360(SI)(R14*4), Y10
+	VMOVUPS      3360(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5408(SI)(R14*4), Y11
+	VMOVUPS      5408(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -38059,17 +38110,17 @@ l40:
 	VPBROADCASTD 56(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3456(SI)(R14*4), Y9
+	VMOVUPS      3456(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5504(SI)(R14*4), Y11
+	VMOVUPS      5504(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3488(SI)(R14*4), Y10
+	VMOVUPS      3488(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5536(SI)(R14*4), Y11
+	VMOVUPS      5536(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -38079,12 +38130,12 @@ l40:
 	VPBROADCASTD 60(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6528(SI)(R14*4), Y9
+	VMOVUPS      6528(DI)(R14*4), Y9
 	VPSLLD       $0x08, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6560(SI)(R14*4), Y10
+	VMOVUPS      6560(DI)(R14*4), Y10
 	VPSLLD       $0x08, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -38111,17 +38162,17 @@ l40:
 	VBROADCASTSS 92(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      3584(SI)(R14*4), Y9
+	VMOVUPS      3584(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5632(SI)(R14*4), Y11
+	VMOVUPS      5632(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3616(SI)(R14*4), Y10
+	VMOVUPS      3616(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5664(SI)(R14*4), Y11
+	VMOVUPS      5664(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -38131,17 +38182,17 @@ l40:
 	VPBROADCASTD 64(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3712(SI)(R14*4), Y9
+	VMOVUPS      3712(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5760(SI)(R14*4), Y11
+	VMOVUPS      5760(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3744(SI)(R14*4), Y10
+	VMOVUPS      3744(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5792(SI)(R14*4), Y11
+	VMOVUPS      5792(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -38151,17 +38202,17 @@ l40:
 	VPBROADCASTD 68(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3840(SI)(R14*4), Y9
+	VMOVUPS      3840(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5888(SI)(R14*4), Y11
+	VMOVUPS      5888(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3872(SI)(R14*4), Y10
+	VMOVUPS      3872(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5920(SI)(R14*4), Y11
+	VMOVUPS      5920(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -38171,17 +38222,17 @@ l40:
 	VPBROADCASTD 72(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3968(SI)(R14*4), Y9
+	VMOVUPS      3968(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      6016(SI)(R14*4), Y11
+	VMOVUPS      6016(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      4000(SI)(R14*4), Y10
+	VMOVUPS      4000(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      6048(SI)(R14*4), Y11
+	VMOVUPS      6048(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
@@ -38191,11 +38242,11 @@ l40:
 	VPBROADCASTD 76(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6528(SI)(R14*4), Y9
+	VMOVUPS      6528(DI)(R14*4), Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6560(SI)(R14*4), Y10
+	VMOVUPS      6560(DI)(R14*4), Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
@@ -38222,10 +38273,10 @@ l40:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l32
-	ADDQ         $+6720, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+6720, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*8), R10
 	SUBQ         $0x08, R12
 	CMPQ         R12, $0x08
@@ -38247,16 +38298,17 @@ l29:
 	JL      l42
 
 l41:
-	MOVQ   streams_0_base+24(FP), SI
-	MOVQ   streams_1_base+48(FP), DI
-	MOVQ   streams_2_base+72(FP), R8
-	MOVQ   streams_3_base+96(FP), R9
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
 	IMUL3Q $0x30, DX, R10
 	SHRQ   $0x05, R10
-	ADDQ   x_base+128(FP), R10
-	MOVQ   stride+152(FP), R11
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
 	IMUL3Q $0x30, R11, R11
-	MOVQ   runs+160(FP), R12
+	MOVQ   runs+72(FP), R12
 	CMPQ   R12, $0x08
 	JL     l44
 
@@ -38268,85 +38320,85 @@ l45:
 	MOVQ       sums_base+0(FP), R15
 	LEAQ       (R15)(DX*4), R15
 	LEAQ       (R15)(R14*4), R15
-	VCVTPH2PS  6656(SI)(R14*2), Y3
-	VCVTPH2PS  6672(SI)(R14*2), Y4
+	VCVTPH2PS  6656(DI)(R14*2), Y3
+	VCVTPH2PS  6672(DI)(R14*2), Y4
 	VMOVUPS    (R15), Y5
 	VMOVUPS    32(R15), Y6
 	TESTQ      CX, CX
 	JE         l46
 	ADDQ       CX, R13
-	PREFETCHT1 5040(DI)(R13*1)
-	PREFETCHT1 3360(R8)(R13*1)
-	PREFETCHT1 1680(R9)(R13*1)
-	PREFETCHT1 6720(SI)(R13*1)
+	PREFETCHT1 5040(R8)(R13*1)
+	PREFETCHT1 3360(R9)(R13*1)
+	PREFETCHT1 1680(SI)(R13*1)
+	PREFETCHT1 6720(DI)(R13*1)
 	SUBQ       CX, R13
 
 l46:
-	PREFETCHT0   5040(DI)(R13*1)
-	PREFETCHT0   3360(R8)(R13*1)
-	PREFETCHT0   1680(R9)(R13*1)
-	PREFETCHT0   6720(SI)(R13*1)
+	PREFETCHT0   5040(R8)(R13*1)
+	PREFETCHT0   3360(R9)(R13*1)
+	PREFETCHT0   1680(SI)(R13*1)
+	PREFETCHT0   6720(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       (SI)(R14*4), Y0, Y9
-	VMOVUPS      4096(SI)(R14*4), Y11
+	VANDPS       (DI)(R14*4), Y0, Y9
+	VMOVUPS      4096(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       32(SI)(R14*4), Y0, Y10
-	VMOVUPS      4128(SI)(R14*4), Y11
+	VANDPS       32(DI)(R14*4), Y0, Y10
+	VMOVUPS      4128(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD (R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       128(SI)(R14*4), Y0, Y9
-	VMOVUPS      4224(SI)(R14*4), Y11
+	VANDPS       128(DI)(R14*4), Y0, Y9
+	VMOVUPS      4224(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       160(SI)(R14*4), Y0, Y10
-	VMOVUPS      4256(SI)(R14*4), Y11
+	VANDPS       160(DI)(R14*4), Y0, Y10
+	VMOVUPS      4256(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 4(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       256(SI)(R14*4), Y0, Y9
-	VMOVUPS      4352(SI)(R14*4), Y11
+	VANDPS       256(DI)(R14*4), Y0, Y9
+	VMOVUPS      4352(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       288(SI)(R14*4), Y0, Y10
-	VMOVUPS      4384(SI)(R14*4), Y11
+	VANDPS       288(DI)(R14*4), Y0, Y10
+	VMOVUPS      4384(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 8(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       384(SI)(R14*4), Y0, Y9
-	VMOVUPS      4480(SI)(R14*4), Y11
+	VANDPS       384(DI)(R14*4), Y0, Y9
+	VMOVUPS      4480(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       416(SI)(R14*4), Y0, Y10
-	VMOVUPS      4512(SI)(R14*4), Y11
+	VANDPS       416(DI)(R14*4), Y0, Y10
+	VMOVUPS      4512(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 12(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6144(SI)(R14*4), Y9
+	VMOVUPS      6144(DI)(R14*4), Y9
 	VPSLLD       $0x18, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6176(SI)(R14*4), Y10
+	VMOVUPS      6176(DI)(R14*4), Y10
 	VPSLLD       $0x18, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -38361,64 +38413,64 @@ l46:
 	VBROADCASTSS 44(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       512(SI)(R14*4), Y0, Y9
-	VMOVUPS      4608(SI)(R14*4), Y11
+	VANDPS       512(DI)(R14*4), Y0, Y9
+	VMOVUPS      4608(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       544(SI)(R14*4), Y0, Y10
-	VMOVUPS      4640(SI)(R14*4), Y11
+	VANDPS       544(DI)(R14*4), Y0, Y10
+	VMOVUPS      4640(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 16(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       640(SI)(R14*4), Y0, Y9
-	VMOVUPS      4736(SI)(R14*4), Y11
+	VANDPS       640(DI)(R14*4), Y0, Y9
+	VMOVUPS      4736(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       672(SI)(R14*4), Y0, Y10
-	VMOVUPS      4768(SI)(R14*4), Y11
+	VANDPS       672(DI)(R14*4), Y0, Y10
+	VMOVUPS      4768(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 20(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       768(SI)(R14*4), Y0, Y9
-	VMOVUPS      4864(SI)(R14*4), Y11
+	VANDPS       768(DI)(R14*4), Y0, Y9
+	VMOVUPS      4864(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       800(SI)(R14*4), Y0, Y10
-	VMOVUPS      4896(SI)(R14*4), Y11
+	VANDPS       800(DI)(R14*4), Y0, Y10
+	VMOVUPS      4896(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 24(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       896(SI)(R14*4), Y0, Y9
-	VMOVUPS      4992(SI)(R14*4), Y11
+	VANDPS       896(DI)(R14*4), Y0, Y9
+	VMOVUPS      4992(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       928(SI)(R14*4), Y0, Y10
-	VMOVUPS      5024(SI)(R14*4), Y11
+	VANDPS       928(DI)(R14*4), Y0, Y10
+	VMOVUPS      5024(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 28(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6144(SI)(R14*4), Y9
+	VMOVUPS      6144(DI)(R14*4), Y9
 	VPSLLD       $0x10, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6176(SI)(R14*4), Y10
+	VMOVUPS      6176(DI)(R14*4), Y10
 	VPSLLD       $0x10, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -38434,86 +38486,86 @@ l46:
 	TESTQ        CX, CX
 	JE           l47
 	ADDQ         CX, R13
-	PREFETCHT1   5104(DI)(R13*1)
-	PREFETCHT1   3424(R8)(R13*1)
-	PREFETCHT1   1744(R9)(R13*1)
-	PREFETCHT1   6784(SI)(R13*1)
-	PREFETCHT1   5168(DI)(R13*1)
-	PREFETCHT1   3488(R8)(R13*1)
-	PREFETCHT1   1808(R9)(R13*1)
-	PREFETCHT1   6848(SI)(R13*1)
+	PREFETCHT1   5104(R8)(R13*1)
+	PREFETCHT1   3424(R9)(R13*1)
+	PREFETCHT1   1744(SI)(R13*1)
+	PREFETCHT1   6784(DI)(R13*1)
+	PREFETCHT1   5168(R8)(R13*1)
+	PREFETCHT1   3488(R9)(R13*1)
+	PREFETCHT1   1808(SI)(R13*1)
+	PREFETCHT1   6848(DI)(R13*1)
 	SUBQ         CX, R13
 
 l47:
-	PREFETCHT0   5104(DI)(R13*1)
-	PREFETCHT0   3424(R8)(R13*1)
-	PREFETCHT0   1744(R9)(R13*1)
-	PREFETCHT0   6784(SI)(R13*1)
-	PREFETCHT0   5168(DI)(R13*1)
-	PREFETCHT0   3488(R8)(R13*1)
-	PREFETCHT0   1808(R9)(R13*1)
-	PREFETCHT0   6848(SI)(R13*1)
+	PREFETCHT0   5104(R8)(R13*1)
+	PREFETCHT0   3424(R9)(R13*1)
+	PREFETCHT0   1744(SI)(R13*1)
+	PREFETCHT0   6784(DI)(R13*1)
+	PREFETCHT0   5168(R8)(R13*1)
+	PREFETCHT0   3488(R9)(R13*1)
+	PREFETCHT0   1808(SI)(R13*1)
+	PREFETCHT0   6848(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       1024(SI)(R14*4), Y0, Y9
-	VMOVUPS      4096(SI)(R14*4), Y11
+	VANDPS       1024(DI)(R14*4), Y0, Y9
+	VMOVUPS      4096(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1056(SI)(R14*4), Y0, Y10
-	VMOVUPS      4128(SI)(R14*4), Y11
+	VANDPS       1056(DI)(R14*4), Y0, Y10
+	VMOVUPS      4128(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD (R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       1152(SI)(R14*4), Y0, Y9
-	VMOVUPS      4224(SI)(R14*4), Y11
+	VANDPS       1152(DI)(R14*4), Y0, Y9
+	VMOVUPS      4224(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1184(SI)(R14*4), Y0, Y10
-	VMOVUPS      4256(SI)(R14*4), Y11
+	VANDPS       1184(DI)(R14*4), Y0, Y10
+	VMOVUPS      4256(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 4(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       1280(SI)(R14*4), Y0, Y9
-	VMOVUPS      4352(SI)(R14*4), Y11
+	VANDPS       1280(DI)(R14*4), Y0, Y9
+	VMOVUPS      4352(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1312(SI)(R14*4), Y0, Y10
-	VMOVUPS      4384(SI)(R14*4), Y11
+	VANDPS       1312(DI)(R14*4), Y0, Y10
+	VMOVUPS      4384(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 8(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       1408(SI)(R14*4), Y0, Y9
-	VMOVUPS      4480(SI)(R14*4), Y11
+	VANDPS       1408(DI)(R14*4), Y0, Y9
+	VMOVUPS      4480(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1440(SI)(R14*4), Y0, Y10
-	VMOVUPS      4512(SI)(R14*4), Y11
+	VANDPS       1440(DI)(R14*4), Y0, Y10
+	VMOVUPS      4512(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 12(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6144(SI)(R14*4), Y9
+	VMOVUPS      6144(DI)(R14*4), Y9
 	VPSLLD       $0x08, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6176(SI)(R14*4), Y10
+	VMOVUPS      6176(DI)(R14*4), Y10
 	VPSLLD       $0x08, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -38528,63 +38580,63 @@ l47:
 	VBROADCASTSS 44(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       1536(SI)(R14*4), Y0, Y9
-	VMOVUPS      4608(SI)(R14*4), Y11
+	VANDPS       1536(DI)(R14*4), Y0, Y9
+	VMOVUPS      4608(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1568(SI)(R14*4), Y0, Y10
-	VMOVUPS      4640(SI)(R14*4), Y11
+	VANDPS       1568(DI)(R14*4), Y0, Y10
+	VMOVUPS      4640(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 16(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       1664(SI)(R14*4), Y0, Y9
-	VMOVUPS      4736(SI)(R14*4), Y11
+	VANDPS       1664(DI)(R14*4), Y0, Y9
+	VMOVUPS      4736(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1696(SI)(R14*4), Y0, Y10
-	VMOVUPS      4768(SI)(R14*4), Y11
+	VANDPS       1696(DI)(R14*4), Y0, Y10
+	VMOVUPS      4768(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 20(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       1792(SI)(R14*4), Y0, Y9
-	VMOVUPS      4864(SI)(R14*4), Y11
+	VANDPS       1792(DI)(R14*4), Y0, Y9
+	VMOVUPS      4864(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1824(SI)(R14*4), Y0, Y10
-	VMOVUPS      4896(SI)(R14*4), Y11
+	VANDPS       1824(DI)(R14*4), Y0, Y10
+	VMOVUPS      4896(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 24(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       1920(SI)(R14*4), Y0, Y9
-	VMOVUPS      4992(SI)(R14*4), Y11
+	VANDPS       1920(DI)(R14*4), Y0, Y9
+	VMOVUPS      4992(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       1952(SI)(R14*4), Y0, Y10
-	VMOVUPS      5024(SI)(R14*4), Y11
+	VANDPS       1952(DI)(R14*4), Y0, Y10
+	VMOVUPS      5024(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 28(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6144(SI)(R14*4), Y9
+	VMOVUPS      6144(DI)(R14*4), Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6176(SI)(R14*4), Y10
+	VMOVUPS      6176(DI)(R14*4), Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
@@ -38599,86 +38651,86 @@ l47:
 	TESTQ        CX, CX
 	JE           l48
 	ADDQ         CX, R13
-	PREFETCHT1   5232(DI)(R13*1)
-	PREFETCHT1   3552(R8)(R13*1)
-	PREFETCHT1   1872(R9)(R13*1)
-	PREFETCHT1   6912(SI)(R13*1)
-	PREFETCHT1   5296(DI)(R13*1)
-	PREFETCHT1   3616(R8)(R13*1)
-	PREFETCHT1   1936(R9)(R13*1)
-	PREFETCHT1   6976(SI)(R13*1)
+	PREFETCHT1   5232(R8)(R13*1)
+	PREFETCHT1   3552(R9)(R13*1)
+	PREFETCHT1   1872(SI)(R13*1)
+	PREFETCHT1   6912(DI)(R13*1)
+	PREFETCHT1   5296(R8)(R13*1)
+	PREFETCHT1   3616(R9)(R13*1)
+	PREFETCHT1   1936(SI)(R13*1)
+	PREFETCHT1   6976(DI)(R13*1)
 	SUBQ         CX, R13
 
 l48:
-	PREFETCHT0   5232(DI)(R13*1)
-	PREFETCHT0   3552(R8)(R13*1)
-	PREFETCHT0   1872(R9)(R13*1)
-	PREFETCHT0   6912(SI)(R13*1)
-	PREFETCHT0   5296(DI)(R13*1)
-	PREFETCHT0   3616(R8)(R13*1)
-	PREFETCHT0   1936(R9)(R13*1)
-	PREFETCHT0   6976(SI)(R13*1)
+	PREFETCHT0   5232(R8)(R13*1)
+	PREFETCHT0   3552(R9)(R13*1)
+	PREFETCHT0   1872(SI)(R13*1)
+	PREFETCHT0   6912(DI)(R13*1)
+	PREFETCHT0   5296(R8)(R13*1)
+	PREFETCHT0   3616(R9)(R13*1)
+	PREFETCHT0   1936(SI)(R13*1)
+	PREFETCHT0   6976(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      (SI)(R14*4), Y9
+	VMOVUPS      (DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4096(SI)(R14*4), Y1, Y11
+	VANDPS       4096(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      32(SI)(R14*4), Y10
+	VMOVUPS      32(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       4128(SI)(R14*4), Y1, Y11
+	VANDPS       4128(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD (R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      128(SI)(R14*4), Y9
+	VMOVUPS      128(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4224(SI)(R14*4), Y1, Y11
+	VANDPS       4224(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      160(SI)(R14*4), Y10
+	VMOVUPS      160(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       4256(SI)(R14*4), Y1, Y11
+	VANDPS       4256(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 4(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      256(SI)(R14*4), Y9
+	VMOVUPS      256(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4352(SI)(R14*4), Y1, Y11
+	VANDPS       4352(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      288(SI)(R14*4), Y10
+	VMOVUPS      288(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       4384(SI)(R14*4), Y1, Y11
+	VANDPS       4384(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 8(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      384(SI)(R14*4), Y9
+	VMOVUPS      384(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4480(SI)(R14*4), Y1, Y11
+	VANDPS       4480(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      416(SI)(R14*4), Y10
+	VMOVUPS      416(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       4512(SI)(R14*4), Y1, Y11
+	VANDPS       4512(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 12(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6272(SI)(R14*4), Y9
+	VMOVUPS      6272(DI)(R14*4), Y9
 	VPSLLD       $0x18, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6304(SI)(R14*4), Y10
+	VMOVUPS      6304(DI)(R14*4), Y10
 	VPSLLD       $0x18, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -38693,64 +38745,64 @@ l48:
 	VBROADCASTSS 44(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      512(SI)(R14*4), Y9
+	VMOVUPS      512(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4608(SI)(R14*4), Y1, Y11
+	VANDPS       4608(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      544(SI)(R14*4), Y10
+	VMOVUPS      544(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       4640(SI)(R14*4), Y1, Y11
+	VANDPS       4640(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 16(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      640(SI)(R14*4), Y9
+	VMOVUPS      640(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4736(SI)(R14*4), Y1, Y11
+	VANDPS       4736(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      672(SI)(R14*4), Y10
+	VMOVUPS      672(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       4768(SI)(R14*4), Y1, Y11
+	VANDPS       4768(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 20(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      768(SI)(R14*4), Y9
+	VMOVUPS      768(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4864(SI)(R14*4), Y1, Y11
+	VANDPS       4864(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      800(SI)(R14*4), Y10
+	VMOVUPS      800(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       4896(SI)(R14*4), Y1, Y11
+	VANDPS       4896(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 24(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      896(SI)(R14*4), Y9
+	VMOVUPS      896(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       4992(SI)(R14*4), Y1, Y11
+	VANDPS       4992(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      928(SI)(R14*4), Y10
+	VMOVUPS      928(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5024(SI)(R14*4), Y1, Y11
+	VANDPS       5024(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 28(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6272(SI)(R14*4), Y9
+	VMOVUPS      6272(DI)(R14*4), Y9
 	VPSLLD       $0x10, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6304(SI)(R14*4), Y10
+	VMOVUPS      6304(DI)(R14*4), Y10
 	VPSLLD       $0x10, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -38766,102 +38818,102 @@ l48:
 	TESTQ        CX, CX
 	JE           l49
 	ADDQ         CX, R13
-	PREFETCHT1   5360(DI)(R13*1)
-	PREFETCHT1   3680(R8)(R13*1)
-	PREFETCHT1   2000(R9)(R13*1)
-	PREFETCHT1   7040(SI)(R13*1)
-	PREFETCHT1   5424(DI)(R13*1)
-	PREFETCHT1   3744(R8)(R13*1)
-	PREFETCHT1   2064(R9)(R13*1)
-	PREFETCHT1   7104(SI)(R13*1)
+	PREFETCHT1   5360(R8)(R13*1)
+	PREFETCHT1   3680(R9)(R13*1)
+	PREFETCHT1   2000(SI)(R13*1)
+	PREFETCHT1   7040(DI)(R13*1)
+	PREFETCHT1   5424(R8)(R13*1)
+	PREFETCHT1   3744(R9)(R13*1)
+	PREFETCHT1   2064(SI)(R13*1)
+	PREFETCHT1   7104(DI)(R13*1)
 	SUBQ         CX, R13
 
 l49:
-	PREFETCHT0   5360(DI)(R13*1)
-	PREFETCHT0   3680(R8)(R13*1)
-	PREFETCHT0   2000(R9)(R13*1)
-	PREFETCHT0   7040(SI)(R13*1)
-	PREFETCHT0   5424(DI)(R13*1)
-	PREFETCHT0   3744(R8)(R13*1)
-	PREFETCHT0   2064(R9)(R13*1)
-	PREFETCHT0   7104(SI)(R13*1)
+	PREFETCHT0   5360(R8)(R13*1)
+	PREFETCHT0   3680(R9)(R13*1)
+	PREFETCHT0   2000(SI)(R13*1)
+	PREFETCHT0   7040(DI)(R13*1)
+	PREFETCHT0   5424(R8)(R13*1)
+	PREFETCHT0   3744(R9)(R13*1)
+	PREFETCHT0   2064(SI)(R13*1)
+	PREFETCHT0   7104(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      1024(SI)(R14*4), Y9
+	VMOVUPS      1024(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4096(SI)(R14*4), Y11
+	VMOVUPS      4096(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1056(SI)(R14*4), Y10
+	VMOVUPS      1056(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4128(SI)(R14*4), Y11
+	VMOVUPS      4128(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD (R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      1152(SI)(R14*4), Y9
+	VMOVUPS      1152(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4224(SI)(R14*4), Y11
+	VMOVUPS      4224(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1184(SI)(R14*4), Y10
+	VMOVUPS      1184(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4256(SI)(R14*4), Y11
+	VMOVUPS      4256(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 4(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      1280(SI)(R14*4), Y9
+	VMOVUPS      1280(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4352(SI)(R14*4), Y11
+	VMOVUPS      4352(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1312(SI)(R14*4), Y10
+	VMOVUPS      1312(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4384(SI)(R14*4), Y11
+	VMOVUPS      4384(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 8(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      1408(SI)(R14*4), Y9
+	VMOVUPS      1408(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4480(SI)(R14*4), Y11
+	VMOVUPS      4480(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1440(SI)(R14*4), Y10
+	VMOVUPS      1440(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4512(SI)(R14*4), Y11
+	VMOVUPS      4512(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 12(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6272(SI)(R14*4), Y9
+	VMOVUPS      6272(DI)(R14*4), Y9
 	VPSLLD       $0x08, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6304(SI)(R14*4), Y10
+	VMOVUPS      6304(DI)(R14*4), Y10
 	VPSLLD       $0x08, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -38876,79 +38928,79 @@ l49:
 	VBROADCASTSS 44(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      1536(SI)(R14*4), Y9
+	VMOVUPS      1536(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4608(SI)(R14*4), Y11
+	VMOVUPS      4608(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1568(SI)(R14*4), Y10
+	VMOVUPS      1568(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4640(SI)(R14*4), Y11
+	VMOVUPS      4640(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 16(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      1664(SI)(R14*4), Y9
+	VMOVUPS      1664(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4736(SI)(R14*4), Y11
+	VMOVUPS      4736(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1696(SI)(R14*4), Y10
+	VMOVUPS      1696(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4768(SI)(R14*4), Y11
+	VMOVUPS      4768(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 20(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      1792(SI)(R14*4), Y9
+	VMOVUPS      1792(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4864(SI)(R14*4), Y11
+	VMOVUPS      4864(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1824(SI)(R14*4), Y10
+	VMOVUPS      1824(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      4896(SI)(R14*4), Y11
+	VMOVUPS      4896(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 24(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      1920(SI)(R14*4), Y9
+	VMOVUPS      1920(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      4992(SI)(R14*4), Y11
+	VMOVUPS      4992(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      1952(SI)(R14*4), Y10
+	VMOVUPS      1952(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5024(SI)(R14*4), Y11
+	VMOVUPS      5024(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 28(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6272(SI)(R14*4), Y9
+	VMOVUPS      6272(DI)(R14*4), Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6304(SI)(R14*4), Y10
+	VMOVUPS      6304(DI)(R14*4), Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
@@ -38963,78 +39015,78 @@ l49:
 	TESTQ        CX, CX
 	JE           l50
 	ADDQ         CX, R13
-	PREFETCHT1   5488(DI)(R13*1)
-	PREFETCHT1   3808(R8)(R13*1)
-	PREFETCHT1   2128(R9)(R13*1)
-	PREFETCHT1   7168(SI)(R13*1)
+	PREFETCHT1   5488(R8)(R13*1)
+	PREFETCHT1   3808(R9)(R13*1)
+	PREFETCHT1   2128(SI)(R13*1)
+	PREFETCHT1   7168(DI)(R13*1)
 	SUBQ         CX, R13
 
 l50:
-	PREFETCHT0   5488(DI)(R13*1)
-	PREFETCHT0   3808(R8)(R13*1)
-	PREFETCHT0   2128(R9)(R13*1)
-	PREFETCHT0   7168(SI)(R13*1)
+	PREFETCHT0   5488(R8)(R13*1)
+	PREFETCHT0   3808(R9)(R13*1)
+	PREFETCHT0   2128(SI)(R13*1)
+	PREFETCHT0   7168(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       2048(SI)(R14*4), Y0, Y9
-	VMOVUPS      5120(SI)(R14*4), Y11
+	VANDPS       2048(DI)(R14*4), Y0, Y9
+	VMOVUPS      5120(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2080(SI)(R14*4), Y0, Y10
-	VMOVUPS      5152(SI)(R14*4), Y11
+	VANDPS       2080(DI)(R14*4), Y0, Y10
+	VMOVUPS      5152(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD (R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2176(SI)(R14*4), Y0, Y9
-	VMOVUPS      5248(SI)(R14*4), Y11
+	VANDPS       2176(DI)(R14*4), Y0, Y9
+	VMOVUPS      5248(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2208(SI)(R14*4), Y0, Y10
-	VMOVUPS      5280(SI)(R14*4), Y11
+	VANDPS       2208(DI)(R14*4), Y0, Y10
+	VMOVUPS      5280(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 4(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2304(SI)(R14*4), Y0, Y9
-	VMOVUPS      5376(SI)(R14*4), Y11
+	VANDPS       2304(DI)(R14*4), Y0, Y9
+	VMOVUPS      5376(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2336(SI)(R14*4), Y0, Y10
-	VMOVUPS      5408(SI)(R14*4), Y11
+	VANDPS       2336(DI)(R14*4), Y0, Y10
+	VMOVUPS      5408(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 8(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2432(SI)(R14*4), Y0, Y9
-	VMOVUPS      5504(SI)(R14*4), Y11
+	VANDPS       2432(DI)(R14*4), Y0, Y9
+	VMOVUPS      5504(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2464(SI)(R14*4), Y0, Y10
-	VMOVUPS      5536(SI)(R14*4), Y11
+	VANDPS       2464(DI)(R14*4), Y0, Y10
+	VMOVUPS      5536(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 12(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6400(SI)(R14*4), Y9
+	VMOVUPS      6400(DI)(R14*4), Y9
 	VPSLLD       $0x18, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6432(SI)(R14*4), Y10
+	VMOVUPS      6432(DI)(R14*4), Y10
 	VPSLLD       $0x18, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -39049,64 +39101,64 @@ l50:
 	VBROADCASTSS 44(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       2560(SI)(R14*4), Y0, Y9
-	VMOVUPS      5632(SI)(R14*4), Y11
+	VANDPS       2560(DI)(R14*4), Y0, Y9
+	VMOVUPS      5632(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2592(SI)(R14*4), Y0, Y10
-	VMOVUPS      5664(SI)(R14*4), Y11
+	VANDPS       2592(DI)(R14*4), Y0, Y10
+	VMOVUPS      5664(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 16(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2688(SI)(R14*4), Y0, Y9
-	VMOVUPS      5760(SI)(R14*4), Y11
+	VANDPS       2688(DI)(R14*4), Y0, Y9
+	VMOVUPS      5760(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2720(SI)(R14*4), Y0, Y10
-	VMOVUPS      5792(SI)(R14*4), Y11
+	VANDPS       2720(DI)(R14*4), Y0, Y10
+	VMOVUPS      5792(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 20(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2816(SI)(R14*4), Y0, Y9
-	VMOVUPS      5888(SI)(R14*4), Y11
+	VANDPS       2816(DI)(R14*4), Y0, Y9
+	VMOVUPS      5888(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2848(SI)(R14*4), Y0, Y10
-	VMOVUPS      5920(SI)(R14*4), Y11
+	VANDPS       2848(DI)(R14*4), Y0, Y10
+	VMOVUPS      5920(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 24(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       2944(SI)(R14*4), Y0, Y9
-	VMOVUPS      6016(SI)(R14*4), Y11
+	VANDPS       2944(DI)(R14*4), Y0, Y9
+	VMOVUPS      6016(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       2976(SI)(R14*4), Y0, Y10
-	VMOVUPS      6048(SI)(R14*4), Y11
+	VANDPS       2976(DI)(R14*4), Y0, Y10
+	VMOVUPS      6048(DI)(R14*4), Y11
 	VPSLLD       $0x04, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 28(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6400(SI)(R14*4), Y9
+	VMOVUPS      6400(DI)(R14*4), Y9
 	VPSLLD       $0x10, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6432(SI)(R14*4), Y10
+	VMOVUPS      6432(DI)(R14*4), Y10
 	VPSLLD       $0x10, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -39122,86 +39174,86 @@ l50:
 	TESTQ        CX, CX
 	JE           l51
 	ADDQ         CX, R13
-	PREFETCHT1   5552(DI)(R13*1)
-	PREFETCHT1   3872(R8)(R13*1)
-	PREFETCHT1   2192(R9)(R13*1)
-	PREFETCHT1   7232(SI)(R13*1)
-	PREFETCHT1   5616(DI)(R13*1)
-	PREFETCHT1   3936(R8)(R13*1)
-	PREFETCHT1   2256(R9)(R13*1)
-	PREFETCHT1   7296(SI)(R13*1)
+	PREFETCHT1   5552(R8)(R13*1)
+	PREFETCHT1   3872(R9)(R13*1)
+	PREFETCHT1   2192(SI)(R13*1)
+	PREFETCHT1   7232(DI)(R13*1)
+	PREFETCHT1   5616(R8)(R13*1)
+	PREFETCHT1   3936(R9)(R13*1)
+	PREFETCHT1   2256(SI)(R13*1)
+	PREFETCHT1   7296(DI)(R13*1)
 	SUBQ         CX, R13
 
 l51:
-	PREFETCHT0   5552(DI)(R13*1)
-	PREFETCHT0   3872(R8)(R13*1)
-	PREFETCHT0   2192(R9)(R13*1)
-	PREFETCHT0   7232(SI)(R13*1)
-	PREFETCHT0   5616(DI)(R13*1)
-	PREFETCHT0   3936(R8)(R13*1)
-	PREFETCHT0   2256(R9)(R13*1)
-	PREFETCHT0   7296(SI)(R13*1)
+	PREFETCHT0   5552(R8)(R13*1)
+	PREFETCHT0   3872(R9)(R13*1)
+	PREFETCHT0   2192(SI)(R13*1)
+	PREFETCHT0   7232(DI)(R13*1)
+	PREFETCHT0   5616(R8)(R13*1)
+	PREFETCHT0   3936(R9)(R13*1)
+	PREFETCHT0   2256(SI)(R13*1)
+	PREFETCHT0   7296(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       3072(SI)(R14*4), Y0, Y9
-	VMOVUPS      5120(SI)(R14*4), Y11
+	VANDPS       3072(DI)(R14*4), Y0, Y9
+	VMOVUPS      5120(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3104(SI)(R14*4), Y0, Y10
-	VMOVUPS      5152(SI)(R14*4), Y11
+	VANDPS       3104(DI)(R14*4), Y0, Y10
+	VMOVUPS      5152(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD (R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3200(SI)(R14*4), Y0, Y9
-	VMOVUPS      5248(SI)(R14*4), Y11
+	VANDPS       3200(DI)(R14*4), Y0, Y9
+	VMOVUPS      5248(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3232(SI)(R14*4), Y0, Y10
-	VMOVUPS      5280(SI)(R14*4), Y11
+	VANDPS       3232(DI)(R14*4), Y0, Y10
+	VMOVUPS      5280(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 4(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3328(SI)(R14*4), Y0, Y9
-	VMOVUPS      5376(SI)(R14*4), Y11
+	VANDPS       3328(DI)(R14*4), Y0, Y9
+	VMOVUPS      5376(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3360(SI)(R14*4), Y0, Y10
-	VMOVUPS      5408(SI)(R14*4), Y11
+	VANDPS       3360(DI)(R14*4), Y0, Y10
+	VMOVUPS      5408(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 8(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3456(SI)(R14*4), Y0, Y9
-	VMOVUPS      5504(SI)(R14*4), Y11
+	VANDPS       3456(DI)(R14*4), Y0, Y9
+	VMOVUPS      5504(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3488(SI)(R14*4), Y0, Y10
-	VMOVUPS      5536(SI)(R14*4), Y11
+	VANDPS       3488(DI)(R14*4), Y0, Y10
+	VMOVUPS      5536(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 12(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6400(SI)(R14*4), Y9
+	VMOVUPS      6400(DI)(R14*4), Y9
 	VPSLLD       $0x08, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6432(SI)(R14*4), Y10
+	VMOVUPS      6432(DI)(R14*4), Y10
 	VPSLLD       $0x08, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -39216,63 +39268,63 @@ l51:
 	VBROADCASTSS 44(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VANDPS       3584(SI)(R14*4), Y0, Y9
-	VMOVUPS      5632(SI)(R14*4), Y11
+	VANDPS       3584(DI)(R14*4), Y0, Y9
+	VMOVUPS      5632(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3616(SI)(R14*4), Y0, Y10
-	VMOVUPS      5664(SI)(R14*4), Y11
+	VANDPS       3616(DI)(R14*4), Y0, Y10
+	VMOVUPS      5664(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 16(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3712(SI)(R14*4), Y0, Y9
-	VMOVUPS      5760(SI)(R14*4), Y11
+	VANDPS       3712(DI)(R14*4), Y0, Y9
+	VMOVUPS      5760(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3744(SI)(R14*4), Y0, Y10
-	VMOVUPS      5792(SI)(R14*4), Y11
+	VANDPS       3744(DI)(R14*4), Y0, Y10
+	VMOVUPS      5792(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 20(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3840(SI)(R14*4), Y0, Y9
-	VMOVUPS      5888(SI)(R14*4), Y11
+	VANDPS       3840(DI)(R14*4), Y0, Y9
+	VMOVUPS      5888(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       3872(SI)(R14*4), Y0, Y10
-	VMOVUPS      5920(SI)(R14*4), Y11
+	VANDPS       3872(DI)(R14*4), Y0, Y10
+	VMOVUPS      5920(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 24(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VANDPS       3968(SI)(R14*4), Y0, Y9
-	VMOVUPS      6016(SI)(R14*4), Y11
+	VANDPS       3968(DI)(R14*4), Y0, Y9
+	VMOVUPS      6016(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VANDPS       4000(SI)(R14*4), Y0, Y10
-	VMOVUPS      6048(SI)(R14*4), Y11
+	VANDPS       4000(DI)(R14*4), Y0, Y10
+	VMOVUPS      6048(DI)(R14*4), Y11
 	VPSLLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 28(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6400(SI)(R14*4), Y9
+	VMOVUPS      6400(DI)(R14*4), Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6432(SI)(R14*4), Y10
+	VMOVUPS      6432(DI)(R14*4), Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
@@ -39287,86 +39339,86 @@ l51:
 	TESTQ        CX, CX
 	JE           l52
 	ADDQ         CX, R13
-	PREFETCHT1   5680(DI)(R13*1)
-	PREFETCHT1   4000(R8)(R13*1)
-	PREFETCHT1   2320(R9)(R13*1)
-	PREFETCHT1   7360(SI)(R13*1)
-	PREFETCHT1   5744(DI)(R13*1)
-	PREFETCHT1   4064(R8)(R13*1)
-	PREFETCHT1   2384(R9)(R13*1)
-	PREFETCHT1   7424(SI)(R13*1)
+	PREFETCHT1   5680(R8)(R13*1)
+	PREFETCHT1   4000(R9)(R13*1)
+	PREFETCHT1   2320(SI)(R13*1)
+	PREFETCHT1   7360(DI)(R13*1)
+	PREFETCHT1   5744(R8)(R13*1)
+	PREFETCHT1   4064(R9)(R13*1)
+	PREFETCHT1   2384(SI)(R13*1)
+	PREFETCHT1   7424(DI)(R13*1)
 	SUBQ         CX, R13
 
 l52:
-	PREFETCHT0   5680(DI)(R13*1)
-	PREFETCHT0   4000(R8)(R13*1)
-	PREFETCHT0   2320(R9)(R13*1)
-	PREFETCHT0   7360(SI)(R13*1)
-	PREFETCHT0   5744(DI)(R13*1)
-	PREFETCHT0   4064(R8)(R13*1)
-	PREFETCHT0   2384(R9)(R13*1)
-	PREFETCHT0   7424(SI)(R13*1)
+	PREFETCHT0   5680(R8)(R13*1)
+	PREFETCHT0   4000(R9)(R13*1)
+	PREFETCHT0   2320(SI)(R13*1)
+	PREFETCHT0   7360(DI)(R13*1)
+	PREFETCHT0   5744(R8)(R13*1)
+	PREFETCHT0   4064(R9)(R13*1)
+	PREFETCHT0   2384(SI)(R13*1)
+	PREFETCHT0   7424(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      2048(SI)(R14*4), Y9
+	VMOVUPS      2048(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5120(SI)(R14*4), Y1, Y11
+	VANDPS       5120(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2080(SI)(R14*4), Y10
+	VMOVUPS      2080(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5152(SI)(R14*4), Y1, Y11
+	VANDPS       5152(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD (R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2176(SI)(R14*4), Y9
+	VMOVUPS      2176(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5248(SI)(R14*4), Y1, Y11
+	VANDPS       5248(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2208(SI)(R14*4), Y10
+	VMOVUPS      2208(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5280(SI)(R14*4), Y1, Y11
+	VANDPS       5280(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 4(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2304(SI)(R14*4), Y9
+	VMOVUPS      2304(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5376(SI)(R14*4), Y1, Y11
+	VANDPS       5376(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2336(SI)(R14*4), Y10
+	VMOVUPS      2336(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5408(SI)(R14*4), Y1, Y11
+	VANDPS       5408(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 8(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2432(SI)(R14*4), Y9
+	VMOVUPS      2432(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5504(SI)(R14*4), Y1, Y11
+	VANDPS       5504(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2464(SI)(R14*4), Y10
+	VMOVUPS      2464(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5536(SI)(R14*4), Y1, Y11
+	VANDPS       5536(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 12(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6528(SI)(R14*4), Y9
+	VMOVUPS      6528(DI)(R14*4), Y9
 	VPSLLD       $0x18, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6560(SI)(R14*4), Y10
+	VMOVUPS      6560(DI)(R14*4), Y10
 	VPSLLD       $0x18, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -39381,64 +39433,64 @@ l52:
 	VBROADCASTSS 44(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      2560(SI)(R14*4), Y9
+	VMOVUPS      2560(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5632(SI)(R14*4), Y1, Y11
+	VANDPS       5632(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2592(SI)(R14*4), Y10
+	VMOVUPS      2592(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5664(SI)(R14*4), Y1, Y11
+	VANDPS       5664(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 16(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2688(SI)(R14*4), Y9
+	VMOVUPS      2688(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5760(SI)(R14*4), Y1, Y11
+	VANDPS       5760(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2720(SI)(R14*4), Y10
+	VMOVUPS      2720(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5792(SI)(R14*4), Y1, Y11
+	VANDPS       5792(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 20(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2816(SI)(R14*4), Y9
+	VMOVUPS      2816(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       5888(SI)(R14*4), Y1, Y11
+	VANDPS       5888(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2848(SI)(R14*4), Y10
+	VMOVUPS      2848(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       5920(SI)(R14*4), Y1, Y11
+	VANDPS       5920(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 24(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      2944(SI)(R14*4), Y9
+	VMOVUPS      2944(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VANDPS       6016(SI)(R14*4), Y1, Y11
+	VANDPS       6016(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      2976(SI)(R14*4), Y10
+	VMOVUPS      2976(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VANDPS       6048(SI)(R14*4), Y1, Y11
+	VANDPS       6048(DI)(R14*4), Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 28(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6528(SI)(R14*4), Y9
+	VMOVUPS      6528(DI)(R14*4), Y9
 	VPSLLD       $0x10, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6560(SI)(R14*4), Y10
+	VMOVUPS      6560(DI)(R14*4), Y10
 	VPSLLD       $0x10, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -39454,102 +39506,102 @@ l52:
 	TESTQ        CX, CX
 	JE           l53
 	ADDQ         CX, R13
-	PREFETCHT1   5808(DI)(R13*1)
-	PREFETCHT1   4128(R8)(R13*1)
-	PREFETCHT1   2448(R9)(R13*1)
-	PREFETCHT1   7488(SI)(R13*1)
-	PREFETCHT1   5872(DI)(R13*1)
-	PREFETCHT1   4192(R8)(R13*1)
-	PREFETCHT1   2512(R9)(R13*1)
-	PREFETCHT1   7552(SI)(R13*1)
+	PREFETCHT1   5808(R8)(R13*1)
+	PREFETCHT1   4128(R9)(R13*1)
+	PREFETCHT1   2448(SI)(R13*1)
+	PREFETCHT1   7488(DI)(R13*1)
+	PREFETCHT1   5872(R8)(R13*1)
+	PREFETCHT1   4192(R9)(R13*1)
+	PREFETCHT1   2512(SI)(R13*1)
+	PREFETCHT1   7552(DI)(R13*1)
 	SUBQ         CX, R13
 
 l53:
-	PREFETCHT0   5808(DI)(R13*1)
-	PREFETCHT0   4128(R8)(R13*1)
-	PREFETCHT0   2448(R9)(R13*1)
-	PREFETCHT0   7488(SI)(R13*1)
-	PREFETCHT0   5872(DI)(R13*1)
-	PREFETCHT0   4192(R8)(R13*1)
-	PREFETCHT0   2512(R9)(R13*1)
-	PREFETCHT0   7552(SI)(R13*1)
+	PREFETCHT0   5808(R8)(R13*1)
+	PREFETCHT0   4128(R9)(R13*1)
+	PREFETCHT0   2448(SI)(R13*1)
+	PREFETCHT0   7488(DI)(R13*1)
+	PREFETCHT0   5872(R8)(R13*1)
+	PREFETCHT0   4192(R9)(R13*1)
+	PREFETCHT0   2512(SI)(R13*1)
+	PREFETCHT0   7552(DI)(R13*1)
 	VBROADCASTSS 40(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      3072(SI)(R14*4), Y9
+	VMOVUPS      3072(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5120(SI)(R14*4), Y11
+	VMOVUPS      5120(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3104(SI)(R14*4), Y10
+	VMOVUPS      3104(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5152(SI)(R14*4), Y11
+	VMOVUPS      5152(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD (R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3200(SI)(R14*4), Y9
+	VMOVUPS      3200(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5248(SI)(R14*4), Y11
+	VMOVUPS      5248(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3232(SI)(R14*4), Y10
+	VMOVUPS      3232(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5280(SI)(R14*4), Y11
+	VMOVUPS      5280(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 4(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3328(SI)(R14*4), Y9
+	VMOVUPS      3328(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5376(SI)(R14*4), Y11
+	VMOVUPS      5376(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3360(SI)(R14*4), Y10
+	VMOVUPS      3360(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5408(SI)(R14*4), Y11
+	VMOVUPS      5408(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 8(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3456(SI)(R14*4), Y9
+	VMOVUPS      3456(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5504(SI)(R14*4), Y11
+	VMOVUPS      5504(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3488(SI)(R14*4), Y10
+	VMOVUPS      3488(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5536(SI)(R14*4), Y11
+	VMOVUPS      5536(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 12(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6528(SI)(R14*4), Y9
+	VMOVUPS      6528(DI)(R14*4), Y9
 	VPSLLD       $0x08, Y9, Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6560(SI)(R14*4), Y10
+	VMOVUPS      6560(DI)(R14*4), Y10
 	VPSLLD       $0x08, Y10, Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
@@ -39564,79 +39616,79 @@ l53:
 	VBROADCASTSS 44(R10), Y7
 	VFNMADD132PS constant16<>+0(SB), Y2, Y7
 	VMOVUPS      Y7, Y8
-	VMOVUPS      3584(SI)(R14*4), Y9
+	VMOVUPS      3584(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5632(SI)(R14*4), Y11
+	VMOVUPS      5632(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3616(SI)(R14*4), Y10
+	VMOVUPS      3616(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5664(SI)(R14*4), Y11
+	VMOVUPS      5664(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 16(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3712(SI)(R14*4), Y9
+	VMOVUPS      3712(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5760(SI)(R14*4), Y11
+	VMOVUPS      5760(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3744(SI)(R14*4), Y10
+	VMOVUPS      3744(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5792(SI)(R14*4), Y11
+	VMOVUPS      5792(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 20(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3840(SI)(R14*4), Y9
+	VMOVUPS      3840(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      5888(SI)(R14*4), Y11
+	VMOVUPS      5888(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      3872(SI)(R14*4), Y10
+	VMOVUPS      3872(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      5920(SI)(R14*4), Y11
+	VMOVUPS      5920(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 24(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      3968(SI)(R14*4), Y9
+	VMOVUPS      3968(DI)(R14*4), Y9
 	VPSRLD       $0x04, Y9, Y9
 	VANDPS       Y9, Y0, Y9
-	VMOVUPS      6016(SI)(R14*4), Y11
+	VMOVUPS      6016(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y9, Y9
-	VMOVUPS      4000(SI)(R14*4), Y10
+	VMOVUPS      4000(DI)(R14*4), Y10
 	VPSRLD       $0x04, Y10, Y10
 	VANDPS       Y10, Y0, Y10
-	VMOVUPS      6048(SI)(R14*4), Y11
+	VMOVUPS      6048(DI)(R14*4), Y11
 	VPSRLD       $0x02, Y11, Y11
 	VANDPS       Y11, Y1, Y11
 	VORPS        Y11, Y10, Y10
 	VPBROADCASTD 28(R10), Y12
 	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
 	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
-	VMOVUPS      6528(SI)(R14*4), Y9
+	VMOVUPS      6528(DI)(R14*4), Y9
 	VPSRAD       $0x18, Y9, Y9
 	VCVTDQ2PS    Y9, Y9
 	VMULPS       Y3, Y9, Y9
-	VMOVUPS      6560(SI)(R14*4), Y10
+	VMOVUPS      6560(DI)(R14*4), Y10
 	VPSRAD       $0x18, Y10, Y10
 	VCVTDQ2PS    Y10, Y10
 	VMULPS       Y4, Y10, Y10
@@ -39656,10 +39708,10 @@ l53:
 	ADDQ         $0x10, R14
 	CMPQ         R14, $0x20
 	JL           l45
-	ADDQ         $+6720, SI
-	XCHGQ        SI, R9
-	XCHGQ        SI, R8
-	XCHGQ        SI, DI
+	ADDQ         $+6720, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
 	LEAQ         (R10)(R11*8), R10
 	SUBQ         $0x08, R12
 	CMPQ         R12, $0x08

@@ -24,7 +24,7 @@ type (
 	// DirectFunc adds to each token's 32 sums its products with so many runs of a panel, whose blocks
 	// lie in the streams in turn. Run i meets x[i*stride + token]. It decodes the weights once for every
 	// few tokens, and stores none. It prefetches in each stream as a VectorFunc does in its one.
-	DirectFunc = func(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+	DirectFunc = func(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 	// UnpackFunc fills tiles from whole blocks of a panel.
 	UnpackFunc = func(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 	// MultiplyFunc adds to each token's 32 sums its products with tiles. Tile i
@@ -54,7 +54,7 @@ func Vector(f *panel.Format) Routine[VectorFunc] {
 // Direct is a format's product with a few tokens. Only x86 has assembly for it, and not for every format.
 func Direct(f *panel.Format) Routine[DirectFunc] {
 	class, size := f.Class(), f.BlockBytes*panel.Rows
-	return builtin("direct"+f.Name, func(sums []float32, streams [panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, _, _ int) {
+	return builtin("direct"+f.Name, func(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, _, _ int) {
 		var tile panel.Tile
 		for i := range runs {
 			block := i / len(f.Runs)
@@ -71,7 +71,7 @@ func Direct(f *panel.Format) Routine[DirectFunc] {
 			streams[i] = trialPanel(f.Layout(), t, (blocks+panel.Streams-1-i)/panel.Streams*len(f.Runs)*panel.Run)
 		}
 		sums, runs := t.Floats(tokens*panel.Rows, 9), blocks*len(f.Runs)
-		direct(sums, streams, f.Codebook(), trialBlocks(t, (runs-1)*stride+tokens), stride, runs, t.Size%3*4096, t.Size%2*64)
+		direct(sums, &streams, f.Codebook(), trialBlocks(t, (runs-1)*stride+tokens), stride, runs, t.Size%3*4096, t.Size%2*64)
 		t.Record(sums...)
 	})
 }
