@@ -420,12 +420,12 @@ feature "tq4_mmq" {
   # The matrix-unit variants have run only in software, never on their hardware. A rule
   # should name one only after `qualify --sweep` has passed it on that family.
   param "variant" {
-    summary = "int8 dot products; int8 on the matrix unit of CDNA (mfma) or RDNA 3 (wmma); or binary16 on any (halves). No GPU has run one"
+    summary = "int8 dot products, or a matrix unit: int8 on CDNA (mfma) or RDNA 3 (wmma), binary16 on any (halves)"
     default = "portable"
     values  = ["portable", "mfma", "wmma", "halves"]
   }
   param "tile_rows" {
-    summary = "The rows of a matrix that a GPU's work group takes, for 32 tokens; 256 needs mfma or wmma, and halves ignores it"
+    summary = "The rows that a GPU's work group takes for 32 tokens; 256 needs mfma or wmma, and halves ignores it"
     default = 128
     values  = [64, 128, 256]
   }
@@ -714,7 +714,18 @@ feature "sparse_v_tau" {
   }
 }
 
-# ---- Features for GPUs alone. No rule turns the first two on yet; the group gpu_fusions has the others.
+# ---- Features for GPUs alone. The group gpu_fusions has the last two.
+
+group "matrix_units" {
+  features = ["half_product", "flash_attention"]
+
+  rule "gpu" {
+    backends = ["cuda", "hip", "metal", "vulkan"]
+    when     = !device.emulated
+    enabled  = true
+    reason   = "no GPU has run it yet; the trial and the self-check guard it"
+  }
+}
 
 feature "half_product" {
   summary     = "Multiply weights as binary16 on the matrix unit, in prefill"

@@ -124,7 +124,7 @@ figures() {
 rates() { grep -o '"avg_ts":[^,]*' "$OUT/$1.txt" | cut -d: -f2 | tr '\n' ' '; }
 
 # sweep KIND NAME DEPTH CHOICE… times each choice against none, and gives the best a row if it wins.
-# A choice is PARAM=VALUE, or "on". One that draws a warning has not run as it was asked to.
+# A choice is PARAM=VALUE, or "off". One that draws a warning has not run as it was asked to.
 sweep() {
 	local kind=$1 name=$2 depth=$3 base choice flags run said gain best='' most=$MARGIN
 	shift 3
@@ -132,8 +132,12 @@ sweep() {
 	bench "$base" -d "$depth" --json || return 0
 	for choice in "$@"; do
 		run=tune-$name-${choice/=/-} flags=()
-		[ "$kind" = feature ] && flags+=(--enable "$name")
-		[ "$choice" = on ] || flags+=(--set "$name.$choice")
+		if [ "$choice" = off ]; then
+			flags+=(--disable "$name")
+		else
+			[ "$kind" = feature ] && flags+=(--enable "$name")
+			flags+=(--set "$name.$choice")
+		fi
 		said=$("$here/resolve" -m "$file" --device "$device" --no-overlay "${flags[@]}" 2>&1 >/dev/null) || true
 		if [[ $said == *"$name"* ]]; then
 			echo "$name $choice: cannot run here" >>"$OUT/sweeps.txt"
@@ -155,12 +159,13 @@ sweep() {
 }
 
 row() {
-	local value=${3#*=}
+	local value=${3#*=} enabled=true
+	[ "$3" != off ] || enabled=false
 	[[ $value =~ ^[0-9]+$ ]] || value=\"$value\"
 	printf '%s "%s" {\n  rule "%s" {\n    devices  = ["%s"]\n    backends = ["%s"]\n' "$1" "$2" "${family}_swept" "$family" "${device%:*}"
-	[ "$1" = settings ] || printf '    enabled  = true\n'
+	[ "$1" = settings ] || printf '    enabled  = %s\n' "$enabled"
 	printf '    reason   = "%s"\n' "$4"
-	[ "$3" = on ] || printf '    params   = { %s = %s }\n' "${3%=*}" "$value"
+	[ "$3" = off ] || printf '    params   = { %s = %s }\n' "${3%=*}" "$value"
 	printf '  }\n}\n\n'
 }
 
@@ -174,8 +179,8 @@ tune() {
 	model "$SHAPE" "$TYPE"
 	sweep settings batch 0 tokens=256 tokens=512
 	sweep settings gpu 0 submission_gib=64 submission_gib=256
-	sweep feature half_product 0 on
-	sweep feature flash_attention "$DEPTH" on
+	sweep feature half_product 0 off
+	sweep feature flash_attention "$DEPTH" off
 	model "$TQ_SHAPE" tq4_1s
 	sweep feature tq4_mmq 0 variant=portable variant=mfma variant=wmma variant=halves
 	cat "$OUT/sweeps.txt"

@@ -61,7 +61,8 @@ case $* in
 *submission_gib=64*) set 102 10 ;;
 *submission_gib=256*) set 200 9 ;;
 *half_product*) set 300 10; echo "warning: half_product: off, since it failed its self-check" >&2 ;;
-*flash_attention*) exit 1 ;;
+*"--disable flash_attention"*) set 130 10 ;;
+*variant=halves*) exit 1 ;;
 *wmma*) set 140 10 ;;
 *mfma*) set 900 10 ;;
 *) set 100 10 ;;
@@ -89,10 +90,12 @@ func TestTheCardScriptGivesARowOnlyToAWinnerThatRan(t *testing.T) {
 		status, output := k.run("", "tune", "hip:0")
 		assert.Equal(t, 1, status, output)
 	}
-	assert.Equal(t, 2, strings.Count(k.read("rows.hcl"), "rule "), k.read("rows.hcl"))
+	assert.Equal(t, 3, strings.Count(k.read("rows.hcl"), "rule "), k.read("rows.hcl"))
 	plan, err := jacquard.Resolve("llama", jacquard.WithEnvironment(nil), jacquard.WithDevice("rdna3"), jacquard.WithOverlay(filepath.Join(k.folder, "rows.hcl")))
 	require.NoError(t, err)
 	assert.Equal(t, 512, plan.Run.Batch)
+	_, flash := plan.Active("flash_attention")
+	assert.False(t, flash)
 	mmq, _ := lo.Find(plan.Decisions, func(d resolve.Decision) bool { return d.Feature == "tq4_mmq" })
 	assert.Equal(t, "rdna3_swept wmma untested", mmq.Rule+" "+mmq.Params.Text("variant")+" "+string(mmq.Status))
 }

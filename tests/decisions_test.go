@@ -40,6 +40,7 @@ func deviceDecisions() []decision {
 		sliding       = "-m gemma4 --cache-type-v q8_0"
 		tq4, deepSeek = "-m qwen3.6-tq4", "-m deepseek4"
 		exact         = deepSeek + " --prefill exact"
+		units         = "half_product flash_attention"
 		unasked       = "off untested default"
 	)
 	fifteen := fusions(fusionsOnM5, fusionsBeforeM5)
@@ -84,6 +85,10 @@ func deviceDecisions() []decision {
 		{"tq4_mmq", "cdna3 rdna3_5 rdna4 hopper m4", tq4, unasked},
 		{"tq4_mmq", `{"api":"vulkan","vendor":"amd","arch":"gfx1100"}`, tq4, unasked},
 		{"tq4_mmq", "cdna3 rdna3_5 rdna4 hopper m4", "GGML_TQ_MMQ=1 " + tq4, "on untested env"},
+
+		{units, "ampere hopper cdna3 rdna3 m1 m5", "-m llama", "on untested matrix"},
+		{units, `{"api":"vulkan","vendor":"intel"}`, "-m llama", "on untested matrix"},
+		{units, `{"api":"vulkan","emulated":true} {"api":"cuda","arch":"9.0","emulated":true}`, "-m llama", unasked},
 
 		{"exact_prefill_batch", "rdna3_5", exact, "on reported matrix width=4"},
 		{"exact_prefill_batch", "rdna3_5", "LUCE_MMVQ_MAX_NCOLS=2 " + exact, "on reported env width=2"},

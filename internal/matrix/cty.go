@@ -13,10 +13,9 @@ import (
 // The cty forms are what a matrix condition sees. Attributes have the names of
 // the JSON fields, and text is in lower case.
 
-// deviceValue leaves out the free text of the product and the driver, so that no
-// condition can test it, and an emulator decides as what it imitates.
+// deviceValue leaves out the free text of the product and the driver, so that no condition can test it.
 func deviceValue(d capabilities.Device, family string) cty.Value {
-	facts := lo.OmitByKeys(attributes(d), []string{"name", "driver", "emulated"})
+	facts := lo.OmitByKeys(attributes(d), []string{"name", "driver"})
 	facts["family"] = cty.StringVal(family)
 	return cty.ObjectVal(facts)
 }
