@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -44,6 +45,8 @@ type rig struct {
 	speedups map[int]float64
 	// split, if not 0, is any card's speedup with its experts on the CPU.
 	split float64
+	// delay is what kernels have added to the clock.
+	delay atomic.Int64
 	held  int
 	log   bytes.Buffer
 }
@@ -69,7 +72,7 @@ func (r *rig) hold(ctx context.Context, jobFile string) error {
 		} else if r.backend.Executors.Load() > 0 {
 			tick = time.Duration(float64(tick) / lo.ValueOr(r.speedups, job.GPU.Index, 4))
 		}
-		now = now.Add(tick)
+		now = now.Add(tick + time.Duration(r.delay.Swap(0)))
 		return now
 	})
 }
@@ -206,6 +209,8 @@ func TestAVerdictHoldsUntilSomethingThatItTurnsOnChanges(t *testing.T) {
 	holds("nothing", true)
 	holds("context", true, jacquard.WithContext(200))
 	holds("layers", true, jacquard.WithGPULayers(1))
+	holds("drafters", true, jacquard.WithDisable("speculation"))
+	holds("a draft model", true, jacquard.WithDraftModel(r.path))
 	holds("cache", false, jacquard.WithCacheTypes("", "q8_0"))
 	holds("prefill", false, jacquard.WithPrefill("exact"))
 	holds("threads", false, jacquard.WithThreads(2))

@@ -68,6 +68,8 @@ func (p *Plan) decide(f *feature, facts *matrix.Facts) *verdict {
 		v.set(new(v.winner.on), v.winner.level, v.winner.text)
 	case v.Admitted == nil:
 		v.set(nil, levelOf(v.cited), v.condition)
+	case p.outrun(v) != "":
+		v.set(new(false), ByTrial, p.outrun(v))
 	case v.cited != nil:
 		v.set(new(v.cited.Enabled), levelOf(v.cited), describe(v.cited))
 	case len(v.ruling.open) > 0:

@@ -42,12 +42,14 @@ const (
 	TrialUnavailable TrialOutcome = "unavailable"
 )
 
-// Fallback is a feature that failed a check.
+// Fallback is a feature that failed a check, or lost a race.
 type Fallback struct {
 	Feature string `json:"feature"`
 	Reason  string `json:"reason"`
 	// Portable says that it stays on, in its portable variant.
 	Portable bool `json:"portable,omitempty"`
+	// Slower says that it is right, but slower than the plain kernels. That overrules only an untested rule of the matrix itself.
+	Slower bool `json:"slower,omitempty"`
 }
 
 // variantParam is the parameter that chooses among a feature's kernels. Its default in the feature's Spec is the portable one.
@@ -79,7 +81,7 @@ func (p *Plan) FallBack(name string, failure error) *Plan {
 func (p *Plan) Fallbacks() (list []Fallback) {
 	for _, f := range p.resolver.features {
 		if failure := p.failed[f]; failure != nil {
-			list = append(list, Fallback{f.Name, failure.Error(), failedInVariant(failure)})
+			list = append(list, Fallback{Feature: f.Name, Reason: failure.Error(), Portable: failedInVariant(failure)})
 		}
 	}
 	return list
@@ -102,11 +104,21 @@ func (r *Resolver) failedInTrial(request Request) map[*feature]error {
 		if fallback.Portable {
 			failure = variantError{failure}
 		}
-		if f := r.byName[strings.ToLower(fallback.Feature)]; f != nil {
+		if f := r.byName[strings.ToLower(fallback.Feature)]; f != nil && !fallback.Slower {
 			failed[f] = failure
 		}
 	}
 	return failed
+}
+
+// outrun says why a trial overrules the rule that turns a feature on, or is empty.
+func (p *Plan) outrun(v *verdict) string {
+	if v.cited == nil || !v.cited.Enabled || v.cited.Overlay > 0 || v.cited.Status != matrix.Untested {
+		return ""
+	}
+	trial, _ := p.request.trialOf(p.request.Device)
+	lost, _ := lo.Find(trial.Fallbacks, func(f Fallback) bool { return f.Slower && strings.EqualFold(f.Feature, v.Feature) })
+	return lost.Reason
 }
 
 // takePortable gives a feature whose variant failed the portable one.

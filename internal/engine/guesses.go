@@ -53,6 +53,9 @@ func (s *Sequence) dropRejected() error {
 	return nil
 }
 
+// Verifies gives what [Sequence.VerifyWidth] and [Sequence.Replays] would.
+func (w *Wiring) Verifies() (width int, replays bool) { return w.verify.Width, w.verify.replays }
+
 // verify is the limit on a step that checks guesses.
 type verify struct {
 	cut

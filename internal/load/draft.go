@@ -62,6 +62,10 @@ func (m *Model) startGuessing(ctx context.Context, o *Options, resolver *resolve
 	case !wanted:
 		o.Logger.Warn("the draft model (-md) is not loaded, since spec_draft is off")
 	default:
+		// What a trial took from the model could harm the draft too. Its times say nothing of that.
+		for _, t := range m.Plan.Trials {
+			devices.trials = append(devices.trials, resolve.DeviceTrial{Device: t.Device, Fallbacks: t.Fallbacks})
+		}
 		if err := draft.loadBeside(ctx, o.draftOptions(), resolver, devices, m.Plan.Device.Device); err != nil {
 			return fmt.Errorf("the draft model (-md): %w", err)
 		}

@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -13,6 +14,7 @@ import (
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
+	"github.com/jacquard/jacquard/internal/check/crosscheck"
 	"github.com/jacquard/jacquard/internal/diag/printable"
 	"github.com/jacquard/jacquard/internal/load/probe"
 	"github.com/jacquard/jacquard/internal/load/trial"
@@ -208,7 +210,7 @@ func (s *search) remembered(file *File, gpu, cpu *resolve.Plan) resolve.DeviceTr
 	if file.File == nil {
 		return resolve.DeviceTrial{Outcome: resolve.TrialDue, Reason: "each kind of model has its own trial; name a file with -m to see it"}
 	}
-	if t, _, ok := s.options.Trials.Read(trial.Key(file.File, gpu, cpu, s.library(gpu.Device.API))); ok {
+	if t, _, ok := s.options.Trials.Read(trial.Key(s.resolver.Registry(), file.File, gpu, cpu, s.library(gpu.Device.API))); ok {
 		return t
 	}
 	return resolve.DeviceTrial{Outcome: resolve.TrialDue, Reason: "the next run tries it against the CPU, and takes it if it is right and faster"}
@@ -220,13 +222,13 @@ func (s *search) verdict(ctx context.Context, ref string, file *File, gpu, cpu *
 	if t := s.remembered(file, gpu, cpu); t.Outcome != resolve.TrialDue || o.Trials.Spawn == nil || file.File == nil {
 		return t
 	}
-	key := trial.Key(file.File, gpu, cpu, s.library(gpu.Device.API))
+	key := trial.Key(s.resolver.Registry(), file.File, gpu, cpu, s.library(gpu.Device.API))
 	o.Logger.Info(fmt.Sprintf("Trying %s against the CPU, once for this driver, build and kind of model (--device cpu skips that)", name))
 	defer o.Trials.AwaitTurn(ctx)()
 	if t, _, ok := o.Trials.Read(key); ok {
 		return t
 	}
-	t := o.spawnTrial(ctx, o.trialJob(ref, key, gpu, cpu))
+	t := s.hold(ctx, o.trialJob(ref, key, gpu, cpu), file, gpu)
 	if ctx.Err() != nil {
 		return t
 	}
@@ -238,6 +240,24 @@ func (s *search) verdict(ctx context.Context, ref string, file *File, gpu, cpu *
 		o.Logger.Info(fmt.Sprintf("%s is %s: %s", name, t.Outcome, t.Reason))
 	}
 	return t
+}
+
+// hold has a job done. If the GPU breaks, the job is done once more without the approximate features' kernels,
+// since a process that has died cannot say which was to blame.
+func (s *search) hold(ctx context.Context, job *TrialJob, file *File, gpu *resolve.Plan) resolve.DeviceTrial {
+	first := s.options.spawnTrial(ctx, job)
+	if ctx.Err() != nil || !slices.Contains([]resolve.TrialOutcome{resolve.TrialFailed, resolve.TrialCrashed, resolve.TrialHung}, first.Outcome) {
+		return first
+	}
+	model := crosscheck.Model{Registry: s.resolver.Registry(), Device: job.GPU}
+	job.Without = model.Lab(gpu).Approximations(crosscheck.Thin(file.Network))
+	if len(job.Without) == 0 {
+		return first
+	}
+	names := strings.Join(job.Without, " and ")
+	job.Why = fmt.Sprintf("the GPU passed its trial only without %s; before that, %s", names, first.Reason)
+	s.options.Logger.Info(fmt.Sprintf("Trying %s again without %s, since %s", matrix.DeviceName(job.GPU), names, first.Reason))
+	return s.options.spawnTrial(ctx, job)
 }
 
 // warn says in a line each why some GPUs are not taken. That one is slower is no fault.

@@ -4,6 +4,9 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/samber/lo"
+
+	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/check/crosscheck"
 	"github.com/jacquard/jacquard/internal/matrix"
@@ -26,7 +29,29 @@ func (p *planner) selfCheck(ctx context.Context, file *File, plan *resolve.Plan)
 			return nil, err
 		}
 	}
-	return p.checkFeatures(ctx, file, plan)
+	plan, err = p.checkFeatures(ctx, file, plan)
+	if err != nil || plan.Device.API == matrix.CPU {
+		return plan, err
+	}
+	return p.checkDrafters(ctx, file, plan)
+}
+
+// checkDrafters returns the plan less its drafters, if guesses would change a reply on its device.
+func (p *planner) checkDrafters(ctx context.Context, file *File, plan *resolve.Plan) (*resolve.Plan, error) {
+	drafters := lo.Filter(p.resolver.Registry().Features(), func(f plugin.Feature, _ int) bool {
+		_, drafts := f.(plugin.Drafter)
+		_, on := plan.Active(f.Spec().Name)
+		return drafts && on
+	})
+	if len(drafters) == 0 {
+		return plan, nil
+	}
+	if failure := crosscheck.CheckGuesses(ctx, p.subject(file, plan), plan); failure != nil {
+		for _, f := range drafters {
+			plan = plan.Without(f.Spec().Name, failure)
+		}
+	}
+	return plan, ctx.Err()
 }
 
 // checkFeatures tries the plan's features, and returns the plan less those that could not be tried, or fail even in their portable variant.

@@ -32,6 +32,10 @@ type TrialJob struct {
 	Enable, Disable, Set []string
 	Settings             capabilities.Run
 
+	// Without names the features that a second try leaves off, and Why is the reason that plans are to give.
+	Without []string
+	Why     string
+
 	file string
 }
 
@@ -109,8 +113,11 @@ func (j *TrialJob) Run(ctx context.Context, resolver *resolve.Resolver, env map[
 	if err := errors.Join(gpuErr, cpuErr); err != nil {
 		return err
 	}
-	if trial.Key(file.File, gpu, cpu, env[resolve.LibraryEnv(j.GPU.API)]) != j.Key {
+	if trial.Key(resolver.Registry(), file.File, gpu, cpu, env[resolve.LibraryEnv(j.GPU.API)]) != j.Key {
 		return fmt.Errorf("%s, an overlay or the program has just changed", j.Path)
+	}
+	for _, name := range j.Without {
+		gpu = gpu.Without(name, errors.New(j.Why))
 	}
 	return gobfile.Write(j.resultFile(), trial.Run(ctx, trial.Subject{Model: p.subject(file, gpu), GPU: gpu, CPU: cpu, Alive: alive, Now: now}))
 }

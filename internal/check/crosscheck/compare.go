@@ -21,8 +21,8 @@ type judge interface {
 	verdict(positions int) *finding
 }
 
-// rowID is one row of one value.
-type rowID struct{ value, position int32 }
+// rowID is one row of one value. In a step of several sequences, nth tells apart the rows that have the same position.
+type rowID struct{ value, position, nth int32 }
 
 type finding struct {
 	at     rowID
@@ -55,23 +55,30 @@ func (l *Lab) compare(ctx context.Context, s *Subject, steps script, reference, 
 		got, err = l.armFor(s, candidate)
 	}
 	var shown bool
-	watch := func(see func(rowID, plugin.Row)) func(plugin.Row) {
+	watch := func(st step, see func(rowID, plugin.Row)) func(plugin.Row) {
 		shown = false
+		seen := map[rowID]int32{}
 		return func(row plugin.Row) {
 			if o, known := s.origins[row.Value]; known {
 				shown = true
-				see(rowID{o.number, int32(row.Position)}, row)
+				at := rowID{value: o.number, position: int32(row.Position)}
+				if st.neighbours > 0 {
+					seen[at]++
+					at.nth = seen[at]
+				}
+				see(at, row)
 			}
 		}
 	}
 	run := func() error {
 		for i, st := range steps {
-			d.Phase, d.Position, d.steps = st.phase.String(), st.position, steps[:i+1]
-			if err := l.take(ctx, want, st, watch(j.expect)); err != nil {
+			d.enter(st)
+			d.steps = steps[:i+1]
+			if err := l.take(ctx, want, st, watch(st, j.expect)); err != nil {
 				return err
 			}
 			// A wrong value may make a later node fail, and is the better clue.
-			err := l.take(ctx, got, st, watch(j.examine))
+			err := l.take(ctx, got, st, watch(st, j.examine))
 			if f := j.verdict(st.end()); f != nil {
 				d.Node, d.kind, d.PlainNode = f.row.Node.String(), f.row.Node.Op.Kind(), s.origins[f.row.Value].node.String()
 				d.Position, d.Detail, found, l.focus = f.row.Position, f.detail, d, f.at

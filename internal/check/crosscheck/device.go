@@ -125,15 +125,15 @@ func (l *Lab) Unwatched(ctx context.Context, s *Subject, features []string) (*Di
 	d := new(Difference)
 	err := l.use(ctx, steps, arms[:], func() error {
 		for _, st := range steps {
-			d.Phase, d.Position = st.phase.String(), st.position
+			d.enter(st)
 			if err := l.take(ctx, watched, st, func(plugin.Row) {}); err != nil {
 				return err
 			}
-			want := slices.Clone(watched.executor.Logits(0))
+			want := watched.logits(st)
 			if err := l.take(ctx, unwatched, st, nil); err != nil {
 				return err
 			}
-			if !near(want, unwatched.executor.Logits(0)) {
+			if !near(want, unwatched.logits(st)) {
 				return errors.New("its logits change when it does not wait after each node")
 			}
 			l.report(st, steps)
@@ -145,6 +145,15 @@ func (l *Lab) Unwatched(ctx context.Context, s *Subject, features []string) (*Di
 	}
 	d.Failure, d.noMemory = firstLine(err), errors.Is(err, plugin.ErrNoMemory)
 	return d, nil
+}
+
+// logits copies those of the step just taken: all of a decode step's, or else the first row.
+func (a *arm) logits(st step) []float32 {
+	all := slices.Clone(a.executor.Logits(0))
+	for row := 1; st.phase == graph.Decode && row < st.rows(); row++ {
+		all = append(all, a.executor.Logits(row)...)
+	}
+	return all
 }
 
 // near passes over the elements that are the same, as a suppressed token's infinities are.

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/internal/diag/printable"
 )
 
@@ -25,6 +26,16 @@ type Difference struct {
 	// kind is that of Node, and steps are those up to the one that differed.
 	kind  string
 	steps script
+	// rows is the size of a decode step.
+	rows int
+}
+
+// enter notes the step that is under way.
+func (d *Difference) enter(st step) {
+	d.Phase, d.Position, d.rows = st.phase.String(), st.position, 0
+	if st.phase == graph.Decode {
+		d.rows = st.rows()
+	}
 }
 
 // NoMemory reports whether the second run only lacked memory, and so showed nothing of its kernels.
@@ -34,6 +45,9 @@ func (d *Difference) String() string {
 	where := ""
 	if d.Phase != "" {
 		where = fmt.Sprintf(" in %s at position %d", d.Phase, d.Position)
+	}
+	if d.rows > 1 {
+		where += fmt.Sprintf(", in a step of %d rows", d.rows)
 	}
 	if d.Failure != "" {
 		return fmt.Sprintf("it fails%s: %s", where, printable.Line(d.Failure))

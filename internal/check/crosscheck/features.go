@@ -45,6 +45,14 @@ func (l *Lab) Enabled() []string {
 	})...)
 }
 
+// Approximations lists the enabled approximate features that run kernels of their own in a subject. It touches no device.
+func (l *Lab) Approximations(s *Subject) []string {
+	all, err := l.wire(s, l.Device, l.Enabled())
+	return lo.Filter(l.Enabled(), func(name string, _ int) bool {
+		return !l.Spec(name).Exact && len(l.Spec(name).Kernels) > 0 && (err != nil || all.busy[name])
+	})
+}
+
 // WithNeeds puts before each enabled feature those that it needs. The resolver has turned off any that need each other.
 func (l *Lab) WithNeeds(features ...string) (all []string) {
 	for _, name := range features {

@@ -57,7 +57,8 @@ type arm struct {
 
 	plan     *resolve.Plan
 	executor plugin.Executor
-	sequence plugin.Sequence
+	// sequences has the script's own, and then its neighbours.
+	sequences []plugin.Sequence
 }
 
 // Active implements engine.Plan.
@@ -109,8 +110,9 @@ func (l *Lab) load(ctx context.Context, steps script, arms ...*arm) (plugin.Exec
 	if err != nil {
 		return nil, err
 	}
-	config := plugin.Config{Device: device, Run: *l.Plan.Run, Outputs: outputs, Sequences: 1, Logger: l.Logger}
-	config.Run.Threads, config.Run.Context, config.Run.Batch = l.Threads, steps.end(), min(config.Run.Batch, steps.longest())
+	tokens, logits, sequences := steps.largest()
+	config := plugin.Config{Device: device, Run: *l.Plan.Run, Outputs: logits, Sequences: sequences, Logger: l.Logger}
+	config.Run.Threads, config.Run.Context, config.Run.Batch = l.Threads, steps.end(), min(config.Run.Batch, tokens)
 	for _, f := range l.Registry.Features() {
 		spec := f.Spec()
 		used := slices.ContainsFunc(arms, func(a *arm) bool { return slices.Contains(a.features, spec.Name) })
@@ -128,7 +130,7 @@ func (l *Lab) load(ctx context.Context, steps script, arms ...*arm) (plugin.Exec
 	return backend.Open(ctx, config)
 }
 
-// use loads the arms, each with a sequence, for the length of a call.
+// use loads the arms, each with its sequences, for the length of a call.
 func (l *Lab) use(ctx context.Context, steps script, arms []*arm, do func() error) (err error) {
 	var closers []func() error
 	defer func() {
@@ -149,10 +151,14 @@ func (l *Lab) use(ctx context.Context, steps script, arms []*arm, do func() erro
 					other.executor = executor
 				}
 			}
-			if a.sequence, err = a.executor.NewSequence(); err != nil {
-				return err
+			_, _, count := steps.largest()
+			a.sequences = make([]plugin.Sequence, count)
+			for i := range a.sequences {
+				if a.sequences[i], err = a.executor.NewSequence(); err != nil {
+					return err
+				}
+				closers = append(closers, a.sequences[i].Close)
 			}
-			closers = append(closers, a.sequence.Close)
 		}
 		return do()
 	})
@@ -160,13 +166,13 @@ func (l *Lab) use(ctx context.Context, steps script, arms []*arm, do func() erro
 
 // take runs one step of a script, cut up as the arm's features would cut it.
 func (l *Lab) take(ctx context.Context, a *arm, st step, watch func(plugin.Row)) error {
+	if st.phase == graph.Decode {
+		return l.decode(ctx, a, st, watch)
+	}
 	w, offset := a.wirings[st.mode], a.offsets[st.mode]
 	for position := st.position; position < st.end(); {
-		count, index := 1, 0
-		if st.phase != graph.Decode {
-			count, index = w.Next(position, st.end()-position)
-		}
-		span := plugin.Span{Sequence: a.sequence, Position: position, Tokens: make([]int32, count)}
+		count, index := w.Next(position, st.end()-position)
+		span := plugin.Span{Sequence: a.sequences[0], Position: position, Tokens: make([]int32, count)}
 		for i := range span.Tokens {
 			span.Tokens[i] = l.Token(position+i) % int32(w.Graphs[index].Logits.Width)
 		}
@@ -178,6 +184,28 @@ func (l *Lab) take(ctx context.Context, a *arm, st step, watch func(plugin.Row))
 		}
 	}
 	return nil
+}
+
+// decode runs a step of that phase, which is never cut, and has logits for every token.
+func (l *Lab) decode(ctx context.Context, a *arm, st step, watch func(plugin.Row)) error {
+	graphs := a.wirings[st.mode].Graphs
+	index := slices.IndexFunc(graphs, func(g *graph.Graph) bool { return g.Phase == graph.Decode && st.rows() <= g.MaxTokens })
+	spans := make([]plugin.Span, 1+st.neighbours)
+	for n := range spans {
+		span := plugin.Span{Sequence: a.sequences[n], Position: st.position, Tokens: make([]int32, st.tokens), Outputs: st.tokens}
+		if n > 0 {
+			span.Position = st.beside
+		}
+		for i := range span.Tokens {
+			token := l.Token(span.Position+i) + int32(n)
+			if i >= st.tokens-st.wrong {
+				token++
+			}
+			span.Tokens[i] = token % int32(graphs[index].Logits.Width)
+		}
+		spans[n] = span
+	}
+	return a.executor.Run(ctx, plugin.Step{Graph: a.offsets[st.mode] + index, Spans: spans, Watch: watch})
 }
 
 // Token is the one that is fed at a position.

@@ -3,6 +3,7 @@ package crosscheck
 import (
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/internal/engine"
+	"github.com/jacquard/jacquard/internal/matrix"
 )
 
 const (
@@ -14,6 +15,10 @@ const (
 	laterTokens = 7
 	// decodes is how many tokens are decoded in a row: one at each place in a block of four.
 	decodes = 4
+	// fewRows and manyRows are the sizes of decode steps that take a GPU one pass over the weights, and two.
+	fewRows, manyRows = 3, 9
+	// neighbours is how many other sequences share such a step, if any do.
+	neighbours = 2
 )
 
 // step is a stretch of positions that is fed in one phase.
@@ -22,7 +27,13 @@ type step struct {
 	// mode is an index into Lab.Prefills.
 	mode             int
 	position, tokens int
+	// neighbours are the other sequences in a decode step. Each takes as many tokens, from the position beside.
+	neighbours, beside int
+	// wrong is how many of a decode step's last tokens are not the lab's.
+	wrong int
 }
+
+func (st step) rows() int { return st.tokens * (1 + st.neighbours) }
 
 func (st step) end() int { return st.position + st.tokens }
 
@@ -36,18 +47,34 @@ func (s script) end() int {
 	return s[len(s)-1].end()
 }
 
-func (s script) longest() (tokens int) {
+// largest gives the most tokens, rows of logits and sequences that a step has.
+func (s script) largest() (tokens, logits, sequences int) {
+	logits, sequences = outputs, 1
 	for _, st := range s {
-		tokens = max(tokens, st.tokens)
+		tokens, sequences = max(tokens, st.rows()), max(sequences, 1+st.neighbours)
+		if st.phase == graph.Decode {
+			logits = max(logits, st.rows())
+		}
 	}
-	return tokens
+	return tokens, logits, sequences
 }
 
 // script goes through every graph of the wirings, at the start of a sequence and
 // again just short of the lab's depth. Between the two it reads whole batches, with a
 // decoded token after each. It ends by decoding across the depth itself.
+// A GPU also decodes several rows at once, as guesses and simultaneous replies have it do.
 func (l *Lab) script(wirings []*engine.Wiring) (s script) {
-	add := func(phase graph.Phase, mode, tokens int) { s = append(s, step{phase, mode, s.end(), tokens}) }
+	add := func(phase graph.Phase, mode, tokens int) {
+		s = append(s, step{phase: phase, mode: mode, position: s.end(), tokens: tokens})
+	}
+	beside := 0
+	widen := func(rows int) {
+		rows = min(rows, l.Plan.Run.Batch)
+		add(graph.Decode, 0, rows)
+		others := min(neighbours, rows-1)
+		shared := step{phase: graph.Decode, position: s.end(), tokens: rows / (1 + others), neighbours: others, beside: beside}
+		s, beside = append(s, shared), beside+shared.tokens
+	}
 	decode := func(tokens int) {
 		for range tokens {
 			add(graph.Decode, 0, 1)
@@ -67,6 +94,10 @@ func (l *Lab) script(wirings []*engine.Wiring) (s script) {
 					add(g.Phase, mode, tokens)
 				}
 			}
+		}
+		if wirings != nil && l.Device.API != matrix.CPU {
+			widen(fewRows)
+			widen(manyRows)
 		}
 	}
 	round()

@@ -21,19 +21,24 @@ import (
 )
 
 // Key stands for all that a verdict turns on: the build, both devices with their drivers, the model's shapes and
-// types, and what the plans run. It leaves out the weights' values, the context, and which rule decided what.
-func Key(file *plugin.File, gpu, cpu *resolve.Plan, library string) string {
+// types, and what the plans run. It leaves out the weights' values, the context, the drafters, and which rule decided what.
+func Key(registry *plugin.Registry, file *plugin.File, gpu, cpu *resolve.Plan, library string) string {
 	parts := []any{library, gpu.Model}
 	for _, w := range file.Weights {
 		parts = append(parts, w.Name, w.Type.String(), w.Shape)
 	}
+	guesses := map[string]bool{}
+	for _, f := range registry.Features() {
+		_, drafts := f.(plugin.Drafter)
+		guesses[f.Spec().Name] = drafts && len(f.Spec().Kernels) == 0
+	}
 	for _, plan := range []*resolve.Plan{gpu, cpu} {
 		device, run := plan.Device.Device, *plan.Run
 		// An integrated GPU's memory is what the system has left.
-		device.Memory, run.Context = 0, 0
+		device.Memory, run.Context, run.DraftModel = 0, 0, ""
 		parts = append(parts, device, run, plan.BackendSettings())
 		for _, d := range plan.Decisions {
-			if params, on := plan.Active(d.Feature); on {
+			if params, on := plan.Active(d.Feature); on && !guesses[d.Feature] {
 				parts = append(parts, d.Feature, params)
 			}
 		}

@@ -85,17 +85,24 @@ func (s *Subject) judge(ctx context.Context) (result resolve.DeviceTrial, err er
 	}
 	s.GPU, _, err = crosscheck.Mend(s.GPU, func(plan *resolve.Plan) (crosscheck.Result, error) { return s.checkFeatures(ctx, plan) })
 	if err != nil {
-		return result, err
+		// The plain graph has just passed, so a feature has left the device unusable.
+		return result, gpuError{err}
 	}
 	lab := s.lab(s.GPU, "running whole steps")
 	if err := asError(lab.Unwatched(ctx, crosscheck.Thin(s.Network), lab.Enabled())); err != nil {
 		return result, err
 	}
-	speedup, split, err := s.speedups(ctx)
+	fallbacks := s.GPU.Fallbacks()
+	sample := s.sample()
+	took, slower, err := s.timeGPU(ctx, sample)
+	if err != nil {
+		return result, gpuError{err}
+	}
+	speedup, split, err := s.speedups(ctx, sample, took)
 	if err != nil {
 		return result, err
 	}
-	result = resolve.DeviceTrial{Outcome: resolve.TrialSlower, Speedup: speedup, SplitSpeedup: split, Fallbacks: s.GPU.Fallbacks()}
+	result = resolve.DeviceTrial{Outcome: resolve.TrialSlower, Speedup: speedup, SplitSpeedup: split, Fallbacks: append(fallbacks, slower...)}
 	if speedup > 1 {
 		result.Outcome = resolve.TrialFaster
 	}

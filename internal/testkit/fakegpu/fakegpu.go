@@ -5,10 +5,13 @@ package fakegpu
 import (
 	"context"
 	"errors"
+	"math"
+	"slices"
 	"sync/atomic"
 
 	"github.com/jacquard/jacquard/backends/cpu"
 	"github.com/jacquard/jacquard/capabilities"
+	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 )
 
@@ -27,6 +30,10 @@ type Card struct {
 	Touch func(plugin.Row)
 	// Race is as Touch, but only in the steps that nobody watches.
 	Race func(plugin.Row)
+	// Wide, if not nil, gives the Touch for a decode step of so many rows and sequences, or nil.
+	Wide func(rows, sequences int) func(plugin.Row)
+	// Forgets makes every rewind go back to the start.
+	Forgets bool
 	// Stepping, if not nil, is called before each step, and may fail it.
 	Stepping func() error
 }
@@ -41,6 +48,35 @@ type Backend struct {
 	Probes, Executors atomic.Int32
 	// Visits counts the times that a real driver would have opened a card.
 	Visits atomic.Int32
+}
+
+// Rewinding is a Backend that can check guesses.
+type Rewinding struct{ *Backend }
+
+// ExactColumns implements plugin.ExactBatcher.
+func (Rewinding) ExactColumns(capabilities.Device, graph.Op) int { return math.MaxInt }
+
+// RewindsSteps implements plugin.Rewinder.
+func (Rewinding) RewindsSteps() {}
+
+// Kernel offers one of the CPU's kernels to the Backend of an API.
+type Kernel struct {
+	plugin.Kernel
+	API string
+}
+
+// Backend implements plugin.Kernel.
+func (k Kernel) Backend() string { return k.API }
+
+// forCPU gives the kernels their own type back.
+func forCPU(config plugin.Config) plugin.Config {
+	config.Kernels = slices.Clone(config.Kernels)
+	for i, k := range config.Kernels {
+		if offered, ok := k.(Kernel); ok {
+			config.Kernels[i] = offered.Kernel
+		}
+	}
+	return config
 }
 
 // Hopper is a card of the family hopper.
@@ -79,7 +115,7 @@ func (b *Backend) Estimate(ctx context.Context, config plugin.Config) (plugin.Me
 	if err != nil {
 		return plugin.Memory{}, err
 	}
-	need, err := processor.(plugin.Estimator).Estimate(ctx, config)
+	need, err := processor.(plugin.Estimator).Estimate(ctx, forCPU(config))
 	return plugin.Memory{Weights: need.Weights + need.Mapped, Working: need.Working, Cache: need.Cache, Available: card.Free, Shared: card.Shared}, err
 }
 
@@ -95,12 +131,12 @@ func (b *Backend) Open(ctx context.Context, config plugin.Config) (plugin.Execut
 	if err != nil {
 		return nil, err
 	}
-	inner, err := processor.Open(ctx, config)
+	inner, err := processor.Open(ctx, forCPU(config))
 	if err != nil {
 		return nil, err
 	}
 	b.Executors.Add(1)
-	return &executor{inner, b, b.Cards[config.Device.Index], config.Run.Context}, nil
+	return &executor{inner, b, b.Cards[config.Device.Index], config.Run.Context, config.Graphs}, nil
 }
 
 type executor struct {
@@ -108,14 +144,23 @@ type executor struct {
 	backend *Backend
 	card    Card
 	context int
+	graphs  []*graph.Graph
 }
 
 func (e *executor) NewSequence() (plugin.Sequence, error) {
 	if e.card.Room > 0 && e.context > e.card.Room {
 		return nil, errors.New("the device is out of memory")
 	}
-	return e.Executor.NewSequence()
+	sequence, err := e.Executor.NewSequence()
+	if err == nil && e.card.Forgets {
+		sequence = forgetful{sequence}
+	}
+	return sequence, err
 }
+
+type forgetful struct{ plugin.Sequence }
+
+func (f forgetful) Rewind(int) int { return f.Sequence.Rewind(0) }
 
 func (e *executor) Run(ctx context.Context, step plugin.Step) error {
 	if e.card.Stepping != nil {
@@ -126,9 +171,20 @@ func (e *executor) Run(ctx context.Context, step plugin.Step) error {
 	if step.Watch == nil {
 		step.Watch = e.card.Race
 	}
-	if watch := step.Watch; e.card.Touch != nil {
+	touch, rows := e.card.Touch, 0
+	step.Spans = slices.Clone(step.Spans)
+	for i, span := range step.Spans {
+		if f, ok := span.Sequence.(forgetful); ok {
+			step.Spans[i].Sequence = f.Sequence
+		}
+		rows += len(span.Tokens)
+	}
+	if e.card.Wide != nil && e.graphs[step.Graph].Phase == graph.Decode {
+		touch = e.card.Wide(rows, len(step.Spans))
+	}
+	if watch := step.Watch; touch != nil {
 		step.Watch = func(row plugin.Row) {
-			if e.card.Touch(row); watch != nil {
+			if touch(row); watch != nil {
 				watch(row)
 			}
 		}
