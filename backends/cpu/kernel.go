@@ -63,6 +63,8 @@ type Worker struct {
 	// stretch and streams say where those lie. Copying them from call to call would slow a small panel.
 	stretch stretch
 	streams [panel.Streams][]byte
+	// Every task writes those, so they must share no pair of cache lines with the next worker.
+	_ [2 * cacheLine]byte
 }
 
 // Floats is the memory of a Float value.
