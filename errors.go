@@ -4,7 +4,6 @@ import (
 	"errors"
 
 	"github.com/jacquard/jacquard/core/plugin"
-	"github.com/jacquard/jacquard/internal/chat"
 	"github.com/jacquard/jacquard/internal/engine"
 )
 
@@ -23,8 +22,8 @@ var (
 	ErrForeignSession = engine.ErrForeign
 	// ErrNoChatTemplate is behind the refusal to chat with a model that was not made for it.
 	ErrNoChatTemplate = errors.New("the model has no chat template; give it a raw prompt (--raw, or Complete)")
-	// ErrNoTools is behind the refusal of tools for a model whose way of calling them is not known.
-	ErrNoTools = chat.ErrNoTools
+	// ErrNoTools is never returned, since any chat model takes tools. The first release's programs name it.
+	ErrNoTools = errors.New("the model takes no tools")
 )
 
 // ContextError reports a prompt that is longer than the context. Its fields Tokens and Context are the two lengths.

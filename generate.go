@@ -44,6 +44,9 @@ func (m *Model) chatRequest(ctx context.Context, messages []Message, g Generatio
 		return nil, &RequestError{"RequireTool", errNoToolToRequire}
 	}
 	conversation := chat.Conversation{Reasoning: g.Reasoning, NoReasoning: g.NoReasoning}
+	if err := conversation.SetKwargs(g.TemplateKwargs); err != nil {
+		return nil, &RequestError{"TemplateKwargs", err}
+	}
 	conversation.Tools, err = template.ReadTools(raw.Tools)
 	if err != nil {
 		return nil, &RequestError{"Tools", err}
@@ -59,7 +62,7 @@ func (m *Model) chatRequest(ctx context.Context, messages []Message, g Generatio
 
 	form := reply.Form{MustCall: g.RequireTool}
 	if len(g.Tools) > 0 {
-		form.Tools, err = reply.NewTools(template.CallFormat(), conversation.Tools, g.SingleTool)
+		form.Tools, err = reply.NewTools(template.CallFormat(), conversation.Tools, g.SingleTool, m.tokenizer.words.Marker)
 		if err != nil {
 			return nil, &RequestError{"Tools", err}
 		}
@@ -68,7 +71,7 @@ func (m *Model) chatRequest(ctx context.Context, messages []Message, g Generatio
 	if err != nil {
 		return nil, err
 	}
-	if err := form.Follow(template, prompt, g.NoReasoning); err != nil {
+	if err := form.Follow(template, prompt, conversation.NoReasoning); err != nil {
 		return nil, &RequestError{"Messages", err}
 	}
 	return m.newRequest("Messages", prompt.Tokens, g, form)
@@ -113,6 +116,8 @@ func (m *Model) textRequest(ctx context.Context, prompt string, g Generation) (*
 	switch {
 	case len(g.Tools) > 0:
 		return nil, &RequestError{"Tools", errors.New("tools go through the chat template, so they need a chat and not a raw prompt")}
+	case len(g.TemplateKwargs) > 0:
+		return nil, &RequestError{"TemplateKwargs", errors.New("a raw prompt goes through no template, so leave out the template's variables")}
 	case g.RequireTool:
 		return nil, &RequestError{"RequireTool", errNoToolToRequire}
 	}

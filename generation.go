@@ -76,6 +76,9 @@ type Generation struct {
 	// Reasoning asks a model to think before it answers, and NoReasoning to answer at once.
 	// With neither, its chat template decides.
 	Reasoning, NoReasoning bool
+	// TemplateKwargs, if not empty, is a JSON object of further variables for the chat template,
+	// such as {"reasoning_effort": "high"}. Its strings stay text, as a message's do.
+	TemplateKwargs json.RawMessage
 }
 
 const maxTopLogProbs = 20

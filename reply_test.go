@@ -317,6 +317,7 @@ func TestFaultsInARequestNameTheirField(t *testing.T) {
 			{g{Tools: []jacquard.Tool{clock, {Name: "f", Strict: true, Parameters: json.RawMessage(`{"properties": {"a": {"uniqueItems": true}}}`)}}},
 				"Tools", `"f" is strict, but its schema is refused: at #/properties/a, "uniqueItems"`},
 			{g{Tools: []jacquard.Tool{clock, clock}}, "Tools", `two tools are named "time"`},
+			{g{TemplateKwargs: json.RawMessage(`{"messages": []}`)}, "TemplateKwargs", "reserved"},
 			{g{Tools: []jacquard.Tool{{Name: "a b"}}}, "Tools", "a name must be"},
 			{g{Tools: []jacquard.Tool{{Name: "f", Parameters: json.RawMessage(`[]`)}}}, "Tools", "not a JSON object"},
 		} {
@@ -328,12 +329,20 @@ func TestFaultsInARequestNameTheirField(t *testing.T) {
 		_, err = jacquard.Collect(session.Complete(t.Context(), "1", g{Tools: tools}))
 		check(err, "Tools", "need a chat")
 	}
+}
 
-	plain, _ := modeltest.Open(t, path)
-	_, err := jacquard.Collect(plain.Chat(t.Context(), question, g{Tools: tools}))
-	check(err, "Tools", "Qwen's or Llama 3's")
-	assert.ErrorIs(t, err, jacquard.ErrNoTools)
-	_, err = jacquard.Collect(plain.Chat(t.Context(), calling("{}"), g{}))
-	check(err, "Messages", "message 1 has tool calls")
-	assert.ErrorIs(t, err, jacquard.ErrNoTools)
+func TestToolsWorkWithARealModelWhoseTemplateHasNone(t *testing.T) {
+	model, _ := modeltest.Open(t, testenv.RealGGUF(t), jacquard.WithContext(1024))
+	g := jacquard.Generation{Tools: []jacquard.Tool{forecast}, RequireTool: true, SingleTool: true, MaxTokens: 120, Sampling: jacquard.Sampling{Temperature: jacquard.Off}}
+	history := []jacquard.Message{{Role: "user", Content: "What is the weather in Paris?"}}
+	first := ask(t, model, history[0].Content, g)
+	require.Len(t, first.ToolCalls, 1)
+	satisfies(t, forecast.Parameters, string(first.ToolCalls[0].Arguments))
+
+	history = append(history, jacquard.Message{Role: "assistant", ToolCalls: first.ToolCalls},
+		jacquard.Message{Role: "tool", Content: "It is 23 degrees and sunny.", ToolCallID: first.ToolCalls[0].ID})
+	second, err := jacquard.Collect(model.Chat(t.Context(), history, jacquard.Generation{MaxTokens: 30, Sampling: g.Sampling}))
+	require.NoError(t, err)
+	t.Logf("%s, and then %q", first.ToolCalls[0].Arguments, second.Text)
+	assert.NotEmpty(t, second.Text)
 }

@@ -35,7 +35,7 @@ func (f *trialFlags) register(flags *pflag.FlagSet) {
 	f.placed = true // all of the model is on the device
 	all.VisitAll(func(flag *pflag.Flag) {
 		// Evidence names a model by its hash, which would not cover an override, and speaks of one device.
-		if !slices.Contains([]string{"override-kv", gpuLayersFlag, cpuExpertsFlag, allCPUExpertsFlag}, flag.Name) {
+		if !slices.Contains([]string{"override-kv", templateFileFlag, gpuLayersFlag, cpuExpertsFlag, allCPUExpertsFlag}, flag.Name) {
 			flags.AddFlag(flag)
 		}
 	})

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jacquard/jacquard"
+	"github.com/jacquard/jacquard/internal/chat"
 	"github.com/jacquard/jacquard/internal/reply/sample"
 	"github.com/jacquard/jacquard/internal/reply/schema"
 )
@@ -65,6 +66,10 @@ Where the model's metadata sets the temperature, a filter or the repeat penalty,
 	flags.StringVar(&r.schemaFile, "json-schema-file", "", "read that schema from a file")
 	flags.BoolVar(&r.generation.Reasoning, "reasoning", false, "ask a model to think first, where its template would not")
 	flags.BoolVar(&r.generation.NoReasoning, "no-reasoning", false, "ask a model that thinks first to answer at once")
+	flags.Func("chat-template-kwargs", "give the chat template the variables in this `JSON` object", func(text string) error {
+		r.generation.TemplateKwargs = []byte(text)
+		return new(chat.Conversation).SetKwargs(r.generation.TemplateKwargs)
+	})
 	return cmd
 }
 

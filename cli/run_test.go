@@ -1,6 +1,7 @@
 package cli_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -39,6 +40,18 @@ func TestRunKeepsReasoningApartAndInAChatsHistory(t *testing.T) {
 	brisk := linesOf[thought](t, "", append(args, "--no-reasoning", "a")...)[0]
 	assert.Empty(t, brisk.Reasoning)
 	assert.NotEmpty(t, brisk.Text)
+}
+
+func TestRunTakesATemplateAndItsVariables(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "chat.jinja")
+	args := []string{"run", "-m", thinker(t), "-n", "1", "--chat-template-file", path, "a"}
+	for source, want := range map[string]string{" \n": "is empty", "{% if %}": "cannot be read"} {
+		require.NoError(t, os.WriteFile(path, []byte(source), 0o600))
+		assert.Contains(t, fmt.Sprint(jacquardWith(t, "", args...)), want)
+	}
+	require.NoError(t, os.WriteFile(path, []byte(`{{ '7' * sevens }}`), 0o600))
+	assert.Equal(t, 5, linesOf[answer](t, "", append(args, "--chat-template-kwargs", `{"sevens": 5}`)...)[0].Prompt)
+	assert.Contains(t, fmt.Sprint(jacquardWith(t, "", append(args, "--chat-template-kwargs", `{"messages": []}`)...)), "is reserved")
 }
 
 func TestRunSamplesAsTheModelSaysUnlessAFlagIsGiven(t *testing.T) {

@@ -23,5 +23,5 @@ func TestDeepSeek4BringsItsOwnChatTemplate(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "<s>A\n\nE<｜User｜>b<｜Assistant｜></think>c<｜end▁of▁sentence｜><｜User｜>d\n\n f\n<｜Assistant｜></think>", prompt)
 	_, err = template.Render(t.Context(), chat.Conversation{Messages: []chat.Message{{Role: "robot"}}})
-	assert.ErrorContains(t, err, "system, user or assistant")
+	assert.ErrorContains(t, err, "system, user, assistant or tool")
 }

@@ -16,6 +16,7 @@ package chat
 import (
 	"context"
 	"fmt"
+	"strings"
 	"sync"
 	"time"
 
@@ -25,7 +26,7 @@ import (
 
 // The limits on a template. Real ones use a small fraction of each.
 const (
-	maxSource     = 256 << 10
+	MaxSource     = 256 << 10
 	maxDepth      = 64  // of blocks, brackets, calls and values, each
 	maxOperations = 512 // in one tag
 	maxTime       = 5 * time.Second
@@ -45,13 +46,15 @@ type Template struct {
 	timeout  time.Duration
 	thought  Thought
 	thinks   bool
+	// inBlocks means that the template takes reasoning only as a block of the content, as Mistral's do.
+	inBlocks bool
 	calls    func() CallFormat
 }
 
 // New compiles a template. bos and eos are its bos_token and eos_token.
 func New(source, bos, eos string) (*Template, error) {
-	if len(source) > maxSource {
-		return nil, fmt.Errorf("the chat template is longer than the limit of %d KiB", maxSource>>10)
+	if len(source) > MaxSource {
+		return nil, fmt.Errorf("the chat template is longer than the limit of %d KiB", MaxSource>>10)
 	}
 	t := &Template{bos: bos, eos: eos, now: time.Now, timeout: maxTime}
 	rewritten, literals, err := rewrite(source)
@@ -63,6 +66,7 @@ func New(source, bos, eos string) (*Template, error) {
 	}
 	t.strings = jinja.NewList(literals)
 	t.thought, t.thinks = findThought(source)
+	t.inBlocks = t.thought == mistralThought && (strings.Contains(source, `'thinking'`) || strings.Contains(source, `"thinking"`))
 	t.calls = sync.OnceValue(t.findCallFormat)
 	return t, nil
 }
@@ -95,14 +99,19 @@ func (t *Template) render(limited context.Context, c Conversation, nextTurn bool
 		}
 	}()
 
-	messages, tools := messageValues(c.Messages), toolValues(c.Tools)
+	messages, tools := messageValues(c.Messages, t.inBlocks), toolValues(c.Tools)
 	s := newSandbox(limited, t.now(), messages, tools)
 	globals := s.globals()
 	globals["__strings"] = t.strings
 	globals["messages"], globals["tools"], globals["documents"] = messages, tools, jinja.None()
 	globals["add_generation_prompt"] = jinja.NewBool(nextTurn)
 	if c.Reasoning || c.NoReasoning {
-		globals["enable_thinking"] = jinja.NewBool(!c.NoReasoning)
+		globals[enableThinking] = jinja.NewBool(!c.NoReasoning)
+	}
+	if c.Kwargs != nil {
+		for name, value := range c.Kwargs.Values {
+			globals[name] = toValue(value)
+		}
 	}
 	for name, text := range map[string]string{"bos_token": t.bos, "eos_token": t.eos} {
 		if text != "" {

@@ -99,7 +99,7 @@ func TestLimits(t *testing.T) {
 		start = `{% set ns = namespace(v='xx') %}{% for i in range(1000) %}`
 	)
 	for name, source := range map[string]string{
-		"long source":          strings.Repeat("x", maxSource+1),
+		"long source":          strings.Repeat("x", MaxSource+1),
 		"deep brackets":        "{{" + strings.Repeat("(", 20_000) + "}}",
 		"deep blocks":          strings.Repeat("{% if 1 %}", 20_000),
 		"long sum":             "{{ 1" + strings.Repeat("+1", 20_000) + "}}",

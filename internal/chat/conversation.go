@@ -15,6 +15,8 @@ type Conversation struct {
 	Tools    []Tool
 	// With neither of these, enable_thinking is undefined.
 	Reasoning, NoReasoning bool
+	// Kwargs, if not nil, is what [Conversation.SetKwargs] has read.
+	Kwargs *jsontree.Object
 }
 
 // The roles. A [Prompter] takes no others, since templates make markers out of them.
@@ -48,11 +50,13 @@ type Tool struct {
 
 // messageValues has the shapes that transformers documents. It leaves out the fields
 // that are empty, since templates ask whether a message has one.
-func messageValues(messages []Message) jinja.Value {
+func messageValues(messages []Message, inBlocks bool) jinja.Value {
 	list := make([]any, len(messages))
 	for i, m := range messages {
 		fields := []any{"role", m.Role, "content", m.Content}
-		if m.Reasoning != "" {
+		if m.Reasoning != "" && inBlocks {
+			fields = []any{"role", m.Role, "content", []any{object("type", "thinking", "thinking", m.Reasoning), object("type", "text", "text", m.Content)}}
+		} else if m.Reasoning != "" {
 			// Templates know it by either name, and transformers puts the second one in front.
 			fields = slices.Concat([]any{"thinking", m.Reasoning}, fields, []any{"reasoning_content", m.Reasoning})
 		}

@@ -40,10 +40,10 @@ func TestTheFormatOfCallsIsToldFromWhatATemplateWrites(t *testing.T) {
 		testmodel.TaggedTemplate:       TaggedCalls,
 		testmodel.LlamaTemplate:        LlamaCalls,
 		turns("<|python_tag|>" + bare): LlamaCalls,
-		turns("[CALLS]" + bare):        UnknownCalls,
-		turns("<tool_call>{{ f.name }}<arg_key>x</arg_key></tool_call>"): UnknownCalls,
-		turns("{{ raise_exception('no') }}"):                             UnknownCalls,
-		turns(""):                                                        UnknownCalls,
+		turns("[CALLS]" + bare):        GeneralCalls,
+		turns("<tool_call>{{ f.name }}<arg_key>x</arg_key></tool_call>"): GeneralCalls,
+		turns("{{ raise_exception('no') }}"):                             GeneralCalls,
+		turns(""):                                                        GeneralCalls,
 	} {
 		template, err := New(source, "", "")
 		require.NoError(t, err)

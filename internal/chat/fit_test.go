@@ -15,7 +15,8 @@ import (
 // strict writes each turn as (role:text), and refuses a history with a message for which the condition holds.
 func strict(condition string) string {
 	return `{% for m in messages %}{% if ` + condition + ` %}{{ raise_exception('not so') }}{% endif %}` +
-		`({{ m.role }}:{{ m.content }}{% for call in m.tool_calls %}{{ call.id }}{% endfor %}){% endfor %}`
+		`({{ m.role }}:{{ m.content }}{% for call in m.tool_calls %}{{ call.id }}` +
+		`{% if call.function.arguments %}<tool_call>{{ call.function | tojson }}</tool_call>{% endif %}{% endfor %}){% endfor %}`
 }
 
 func TestAHistoryGetsTheMildestRepairs(t *testing.T) {

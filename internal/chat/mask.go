@@ -123,6 +123,11 @@ func (v mask) conversation(c Conversation) Conversation {
 		tool := &c.Tools[i]
 		tool.Name, tool.Description, tool.Parameters = v.text(tool.Name), v.text(tool.Description), mapObject(tool.Parameters, inSchema)
 	}
+	if c.Kwargs != nil {
+		// Their names are variables', which a template cannot write.
+		values := lo.MapValues(c.Kwargs.Values, func(value any, _ string) any { return mapValue(value, v.text) })
+		c.Kwargs = &jsontree.Object{Keys: c.Kwargs.Keys, Values: values}
+	}
 	return c
 }
 

@@ -135,7 +135,7 @@ func requireNoForgery(t *testing.T, v vocabulary, p *Prompter, next func() strin
 	var texts []string
 	harmless := func(n int) string { return fmt.Sprintf("harmless%03d", n) }
 	prompt := func(next func() string) Prompt {
-		c := everyField(next, shape&1 != 0 && p.CallFormat() != UnknownCalls || shape&1 != 0 && p.thought.Close == "<channel|>", shape&2 != 0)
+		c := everyField(next, shape&1 != 0, shape&2 != 0)
 		c.Reasoning, c.NoReasoning = shape>>2%3 == 1, shape>>2%3 == 2
 		prompt, err := p.Prompt(t.Context(), c, math.MaxInt)
 		require.NoError(t, err, "%q", texts)

@@ -48,7 +48,7 @@ type Prompt struct {
 // Prompt asks for the assistant's next turn, or for the rest of the last message if that is the assistant's.
 // More tokens than limit are a [*tokenizer.LimitError].
 func (p *Prompter) Prompt(ctx context.Context, c Conversation, limit int) (Prompt, error) {
-	c, err := p.fit(ctx, withoutPlaceholder(c))
+	c, err := p.fit(ctx, p.adapt(withoutPlaceholder(c)))
 	if err != nil {
 		return Prompt{}, cmp.Or(ctx.Err(), err)
 	}

@@ -69,6 +69,9 @@ func (t *Template) write(ctx context.Context, c Conversation, start Start) (r re
 	} else {
 		r, err = t.writeUnfinished(ctx, c, start)
 	}
+	if c.NoReasoning && r.start == NewTurn && (t.thought == HarmonyThought || t.thought == mistralThought) {
+		r.text, r.start = r.text+t.thought.Open, NewThought // these models open it themselves, and have no switch
+	}
 	if c.NoReasoning {
 		r = t.closeThought(r) // not every template has a switch for it
 	}
@@ -77,6 +80,9 @@ func (t *Template) write(ctx context.Context, c Conversation, start Start) (r re
 
 func (t *Template) writeNewTurn(ctx context.Context, c Conversation) (rendering, error) {
 	text, err := t.render(ctx, c, true)
+	if t.thought == gemmaThought && len(c.Messages) > 0 && c.Messages[len(c.Messages)-1].Role == ToolResult && strings.HasSuffix(text, "<turn|>\n") {
+		text += "<|turn>model\n" // with text beside the call, Gemma 4's template ends the turn and opens no other
+	}
 	r, end := rendering{text: text}, strings.TrimSpace(text)
 	switch {
 	case strings.HasSuffix(end, t.thought.Open):
@@ -88,9 +94,14 @@ func (t *Template) writeNewTurn(ctx context.Context, c Conversation) (rendering,
 }
 
 func (t *Template) closeThought(r rendering) rendering {
-	if r.start == NewThought || r.start == MidThought {
-		r.text, r.start = r.text+"\n"+t.thought.Close+"\n\n", AfterThought
+	if r.start != NewThought && r.start != MidThought {
+		return r
 	}
+	closing := "\n" + t.thought.Close + "\n\n"
+	if t.thought == HarmonyThought {
+		closing = t.thought.Close + "<|start|>assistant"
+	}
+	r.text, r.start = r.text+closing, AfterThought
 	return r
 }
 

@@ -5,7 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
+	"strings"
+	"unicode"
 	"unicode/utf8"
 
 	"github.com/jacquard/jacquard/internal/reply/jsontree"
@@ -14,15 +15,14 @@ import (
 
 const maxTools, maxToolName = 512, 128
 
-var (
-	// ErrNoTools is for a template whose way of calling tools is not known.
-	ErrNoTools = errors.New("the model's chat template has no tool calls in Qwen's or Llama 3's format; use such a model, or ask for JSON with a schema")
-	// toolName is what every format can write with no escapes. A count here would cost every process megabytes to compile.
-	toolName = regexp.MustCompile(`^[\pL\pN_.:/-]+$`)
-	roles    = map[string]string{
-		"system": System, "developer": System, "user": User, "assistant": Assistant, "tool": ToolResult,
-	}
-)
+var roles = map[string]string{
+	"system": System, "developer": System, "user": User, "assistant": Assistant, "tool": ToolResult,
+}
+
+// InToolName reports whether a tool's name may have a character: every format can write it with no escapes.
+func InToolName(r rune) bool {
+	return unicode.IsLetter(r) || unicode.IsNumber(r) || strings.ContainsRune("_.:/-", r)
+}
 
 // Request is a conversation as its caller gave it: unchecked, and with its JSON still text.
 type Request struct {
@@ -59,9 +59,6 @@ func (t *Template) ReadMessages(r Request) (read []Message, err error) {
 		if turn.Role == "" {
 			return nil, fmt.Errorf("message %d has the role %.40q, but must have system, user, assistant or tool; a speaker goes in Name", i, m.Role)
 		}
-		if len(m.ToolCalls) > 0 && t.CallFormat() == UnknownCalls {
-			return nil, fmt.Errorf("message %d has tool calls, but %w", i, ErrNoTools)
-		}
 		for _, call := range m.ToolCalls {
 			arguments, err := readObject(call.Arguments, `{}`, jsontree.Parse)
 			if err != nil {
@@ -76,16 +73,13 @@ func (t *Template) ReadMessages(r Request) (read []Message, err error) {
 
 // ReadTools checks and parses a request's tools.
 func (t *Template) ReadTools(tools []RawTool) (read []Tool, err error) {
-	if len(tools) > 0 && t.CallFormat() == UnknownCalls {
-		return nil, ErrNoTools
-	}
 	if len(tools) > maxTools {
 		return nil, fmt.Errorf("there are %d tools, but the limit is %d", len(tools), maxTools)
 	}
 	taken := map[string]bool{}
 	for _, tool := range tools {
 		switch {
-		case !toolName.MatchString(tool.Name) || utf8.RuneCountInString(tool.Name) > maxToolName:
+		case tool.Name == "" || strings.TrimFunc(tool.Name, InToolName) != "" || utf8.RuneCountInString(tool.Name) > maxToolName:
 			return nil, fmt.Errorf("a tool is named %.128q, but a name must be 1 to 128 letters, digits or any of _.:/-", tool.Name)
 		case taken[tool.Name]:
 			return nil, fmt.Errorf("two tools are named %q; rename one", tool.Name)

@@ -4,6 +4,7 @@ package reply
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/jacquard/jacquard/internal/chat"
@@ -46,23 +47,33 @@ func (f *Form) Follow(template *chat.Prompter, prompt chat.Prompt, noReasoning b
 
 // FindMarkers looks the form's markers up in a vocabulary. Where that has a token for one, only
 // that token is the marker, and the same characters in other tokens are text.
-func (f *Form) FindMarkers(find func(text string) (id int32, ok bool)) {
+func (f *Form) FindMarkers(find Finder) {
 	var texts []string
-	if f.Thought.Open != "" {
+	switch f.Thought {
+	case chat.Thought{}:
+	case chat.HarmonyThought:
+		texts = harmonyMarkers
+	default:
 		// Gemma's opening is a token and a word.
-		open, _, _ := strings.Cut(f.Thought.Open, ">")
-		texts = append(texts, open+">", f.Thought.Close)
-	}
-	if f.Tools != nil {
-		texts = append(texts, f.Tools.open, f.Tools.close)
+		texts = []string{strings.TrimSuffix(f.Thought.Open, "thought"), f.Thought.Close}
 	}
 	f.Markers = nil
+	if f.Tools != nil {
+		f.Markers = slices.Clone(f.Tools.markers)
+		// The general form is taught in a message's text, where its tags are never tokens.
+		if f.Tools.kind != chat.GeneralCalls && !f.harmony() {
+			texts = append(texts, f.Tools.open, f.Tools.close)
+		}
+	}
 	for _, text := range texts {
-		if id, ok := find(text); ok && text != "" {
+		id, ok := find(text)
+		if ok && text != "" && len(f.Markers) < grammar.MaxMarkers {
 			f.Markers = append(f.Markers, grammar.Marker{ID: id, Text: text})
 		}
 	}
 }
+
+func (f Form) harmony() bool { return f.Thought == chat.HarmonyThought }
 
 func (f Form) marker(text string) grammar.Literal { return grammar.Literal(f.Markers.Spell(text)) }
 
@@ -74,6 +85,9 @@ func (f Form) exit(marker string, then grammar.Rule) grammar.Word {
 func (f Form) Rule() grammar.Rule {
 	if f.Answer == nil && f.Tools == nil {
 		return nil
+	}
+	if f.harmony() {
+		return f.harmonyRule()
 	}
 	opening := grammar.Sequence{grammar.Blank(), f.marker(f.Thought.Open)}
 	switch {
@@ -97,7 +111,7 @@ func (f Form) thinking() grammar.Rule {
 	if f.Tools != nil {
 		// A model may go straight from its reasoning into a call. But it may also just speak of the marker.
 		calls := f.afterOpen(grammar.Sequence{f.marker(f.Thought.Close), grammar.Blank(), grammar.Optional(f.calls())})
-		prose.Exits = append(prose.Exits, f.exit(f.Tools.open, grammar.Either{calls, grammar.Except(f.Tools.start, prose)}))
+		prose.Exits = append(prose.Exits, f.exit(f.Tools.open, grammar.Either{calls, grammar.Except(seq{gap, f.Tools.start}, prose)}))
 	}
 	return prose
 }
@@ -118,10 +132,10 @@ func (f Form) rest(opening grammar.Rule) grammar.Rule {
 	if opening != nil {
 		heads = append(heads, opening)
 	}
-	if f.Tools.format != chat.LlamaCalls {
-		return grammar.Except(heads, &grammar.Prose{Exits: []grammar.Word{f.exit(callOpen, f.afterOpen())}, MayEnd: true})
+	if f.Tools.head == nil {
+		return grammar.Except(heads, &grammar.Prose{Exits: []grammar.Word{f.exit(f.Tools.open, f.afterOpen())}, MayEnd: true})
 	}
-	heads = append(heads, grammar.Sequence{grammar.Blank(), grammar.Either{f.marker(pythonTag), f.Tools.head}})
+	heads = append(heads, grammar.Sequence{grammar.Blank(), grammar.Either{f.marker(f.Tools.open), f.Tools.head}})
 	return grammar.Either{grammar.Except(heads, &grammar.Prose{MayEnd: true}), grammar.Sequence{grammar.Blank(), bound}}
 }
 
@@ -138,7 +152,10 @@ func (f Form) markedCall() grammar.Rule { return grammar.Sequence{f.marker(f.Too
 
 // call is one call, which in Llama's format may do without a marker.
 func (f Form) call() grammar.Rule {
-	if f.Tools.format == chat.LlamaCalls {
+	if f.harmony() {
+		return f.harmonyCall()
+	}
+	if f.Tools.head != nil {
 		return grammar.Either{f.markedCall(), f.Tools.call}
 	}
 	return f.markedCall()

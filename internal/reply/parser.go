@@ -3,7 +3,6 @@ package reply
 import (
 	"strings"
 
-	"github.com/jacquard/jacquard/internal/chat"
 	"github.com/jacquard/jacquard/internal/reply/grammar"
 	"github.com/jacquard/jacquard/internal/reply/textstream"
 )
@@ -21,7 +20,7 @@ type Parts struct {
 type stage int
 
 const (
-	opening stage = iota // reasoning may yet start
+	opening stage = iota // reasoning may yet start, or in harmony any message
 	thinking
 	answering
 )
@@ -62,7 +61,10 @@ func NewParser(form Form, stops []string) *Parser {
 	p := &Parser{form: form, text: textstream.New(stops), reasoning: textstream.New(nil)}
 	p.open, p.close = form.Markers.Spell(form.Thought.Open), form.Markers.Spell(form.Thought.Close)
 	if form.Tools != nil {
-		p.anyCall, p.markedCall = form.call(), form.markedCall()
+		p.anyCall = form.call()
+	}
+	if form.Tools != nil && !form.harmony() {
+		p.markedCall = form.markedCall()
 	}
 	switch {
 	case form.Thinking:
@@ -71,7 +73,7 @@ func NewParser(form Form, stops []string) *Parser {
 		p.stage, p.spoken = answering, form.Answer != nil && !form.MustCall
 	case form.Thought.Open == "":
 		p.stage = answering
-	default:
+	case !form.harmony():
 		p.trim = form.Answer != nil
 	}
 	return p
@@ -130,6 +132,10 @@ func (p *Parser) read(piece []byte) {
 		space := b == ' ' || b == '\n' || b == '\t' || b == '\r'
 		p.trim = p.trim && space
 		if p.trim {
+			continue
+		}
+		if p.form.harmony() {
+			p.readHarmony(b)
 			continue
 		}
 		if p.stage == answering && !p.mayCall() {
@@ -197,7 +203,7 @@ func (p *Parser) readAnswer(b byte) {
 
 // mayCall reports whether a call can start here. One with no marker, or beside an answer in JSON, can only come first.
 func (p *Parser) mayCall() bool {
-	return p.form.Tools != nil && (!p.spoken || p.form.Answer == nil && p.form.Tools.format != chat.LlamaCalls)
+	return p.form.Tools != nil && (!p.spoken || p.form.Answer == nil && p.form.Tools.head == nil)
 }
 
 // readCall takes the byte last held, and reports whether what is held is a call or may become one.
@@ -209,15 +215,19 @@ func (p *Parser) readCall(rule grammar.Rule, b byte) bool {
 	if !p.call.MayEnd() {
 		return len(p.call) > 0
 	}
-	call, ok := p.form.Tools.decode(string(p.form.Markers.AppendText(nil, p.held[p.spaces:]...)))
+	calls, ok := p.form.Tools.calls(p.form.Markers.Resolve(p.held[p.spaces:]))
 	if !ok {
 		return false
 	}
-	p.passText()
-	if !p.parts.Stopped {
-		p.parts.Calls = append(p.parts.Calls, call)
-	}
-	p.called = true
+	p.addCalls(calls)
 	p.pass(p.stage)
 	return true
+}
+
+func (p *Parser) addCalls(calls []Call) {
+	p.passText()
+	if !p.parts.Stopped {
+		p.parts.Calls = append(p.parts.Calls, calls...)
+	}
+	p.called = true
 }

@@ -2,6 +2,7 @@ package reply
 
 import (
 	"encoding/json"
+	"maps"
 	"math/rand/v2"
 	"regexp"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/samber/lo"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -40,11 +42,19 @@ var (
 )
 
 func formOf(format chat.CallFormat) Form {
+	return formWith(format, func(string) (int32, bool) { return 0, false })
+}
+
+func formWith(format chat.CallFormat, find Finder) Form {
 	var tools []chat.Tool
 	for _, name := range []string{"say", "say_nothing", "open"} {
 		tools = append(tools, chat.Tool{Name: name, Parameters: must(jsontree.Parse([]byte(parameters[name]))).(*jsontree.Object)})
 	}
-	return Form{Thought: think, MayThink: true, Tools: must(NewTools(format, tools, false))}
+	form := Form{Thought: think, MayThink: true, Tools: must(NewTools(format, tools, false, find))}
+	if format == chat.HarmonyCalls {
+		form.Thought = chat.HarmonyThought
+	}
+	return form
 }
 
 // outcome is a whole reply, with each call as its name and arguments.
@@ -183,6 +193,25 @@ func TestRepliesWhoseMarkersAreTokens(t *testing.T) {
 	}
 }
 
+func TestHarmonysMessages(t *testing.T) {
+	const (
+		next = "<|end|><|start|>assistant"
+		call = "<|channel|>commentary to=functions.open<|message|>{}"
+	)
+	form := formOf(chat.HarmonyCalls)
+	for _, e := range []example{
+		{form, "<|channel|>analysis<|message|>a <|en" + next + "<|channel|>commentary<|message|>b" + next + call, outcome{"a <|en", "b", []string{"open {}"}}, false},
+		{form, "<|channel|>final<|message|>a<|end|>", outcome{text: "a"}, false},
+		{form, "<|channel|>analysis to=browser.search<|message|>{}", outcome{reasoning: "{}"}, true},
+		{form, "No header.", outcome{text: "No header."}, true},
+		{form, call[:len(call)-1] + "]", outcome{text: call[:len(call)-1] + "]"}, true},
+	} {
+		assert.Equal(t, e.want, parse(t, form, nil, bytesOf(e.text)...))
+		assert.Equal(t, !e.faulty, grammar.Matches(form.Rule(), e.text), e.text)
+		isStart(t, form, bytesOf(e.text))
+	}
+}
+
 func TestAMarkerSpelledInOtherTokensIsText(t *testing.T) {
 	const body = `{"name": "open", "arguments": {}}`
 	for _, c := range []struct {
@@ -234,14 +263,25 @@ func TestStopStringsEndOnlyFreeText(t *testing.T) {
 	assert.Equal(t, outcome{text: "a"}, parse(t, form, stops, "aEND"+call))
 }
 
+// among finds markers in a list of pieces, or none.
+func among(pieces []string, tokens bool) Finder {
+	return func(text string) (int32, bool) {
+		id := slices.Index(pieces, text)
+		return int32(id), id >= 0 && tokens
+	}
+}
+
 // Whatever a model wants, its calls are whole and fit their schemas.
 func TestRandomModelsCallToolsSoundly(t *testing.T) {
 	pieces := append(strings.Split("<think> </think> <tool_call> </tool_call> <|python_tag|> </parameter> <parameter= </function> }} \": é say", " "), "\n</parameter>\n")
+	const ends = `<|"|> <tool_call|> </arg_key> </arg_value> </tool_call> ｜DSML｜ </ <|end|> : [TOOL_CALLS]`
+	pieces = slices.Concat(pieces, strings.Fields(`<|tool_call> <arg_key> <arg_value> [ARGS] [CALL_ID] <|start|> <|channel|> <|message|> </｜DSML｜parameter>`))
+	pieces = lo.Uniq(append(pieces, strings.Fields(ends)...))
 	for b := range 256 {
 		pieces = append(pieces, string([]byte{byte(b)}))
 	}
 	end, closers := int32(len(pieces)), []string{"", `"`, "}", "]", ">", "</think>", "</function>", "\n</parameter>\n"}
-	pieces = append(pieces, "")
+	pieces, closers = append(pieces, ""), slices.Concat(closers, strings.Fields(ends), []string{"</｜DSML｜parameter>"})
 	words := tokenizer.NewLexicon(len(pieces), func(id int32) []byte { return []byte(pieces[id]) }, []int32{end})
 	judges := map[string]*jsonschema.Schema{}
 	for name, source := range parameters {
@@ -250,11 +290,13 @@ func TestRandomModelsCallToolsSoundly(t *testing.T) {
 		judges[name] = compiler.MustCompile(name)
 	}
 	random, logits := rand.New(rand.NewPCG(5, 6)), make([]float32, len(pieces))
-	for _, format := range []chat.CallFormat{chat.QwenCalls, chat.TaggedCalls, chat.LlamaCalls} {
-		form, unforced := formOf(format), 0
+	for _, format := range slices.Sorted(maps.Keys(formats)) {
+		opening, unforced := slices.Index(pieces, formats[format].open), 0
 		for round := range 60 {
+			find := among(pieces, round%5 < 3)
+			form := formWith(format, find)
 			form.MustCall, form.Thinking = round%2 == 0, round%3 == 0
-			form.FindMarkers(func(text string) (int32, bool) { return int32(slices.Index(pieces, text)), round%5 < 3 })
+			form.FindMarkers(find)
 			guide, sampler := grammar.NewGuide(form.Rule(), words, form.Markers), must(sample.New(sample.Settings{}, len(pieces)))
 			var written []string
 			for free := 20 + random.IntN(60); !guide.Done(); {
@@ -267,8 +309,8 @@ func TestRandomModelsCallToolsSoundly(t *testing.T) {
 						logits[id] += 0.7
 					}
 				}
-				if round%4 == 1 && written == nil {
-					logits[slices.Index(pieces, form.Tools.open)] = 2 // so that some calls are the model's own idea
+				if round%4 == 1 && written == nil && opening >= 0 {
+					logits[opening] = 2 // so that some calls are the model's own idea
 				}
 				token := must(sampler.Next(logits, nil, guide))
 				if token == end {
@@ -281,15 +323,19 @@ func TestRandomModelsCallToolsSoundly(t *testing.T) {
 			if form.MustCall {
 				require.NotEmpty(t, o.calls, "%q", written)
 				require.Empty(t, o.text, "%q", written)
-			} else if unforced += len(o.calls); format != chat.LlamaCalls {
-				require.NotContains(t, o.text, callOpen, "%q", written)
+			} else if unforced += len(o.calls); format != chat.LlamaCalls && !form.harmony() {
+				require.NotContains(t, o.text, form.Tools.open, "%q", written)
 			}
-			for _, call := range o.calls {
-				name, arguments, _ := strings.Cut(call, " ")
-				require.NoError(t, judges[name].Validate(must(jsonschema.UnmarshalJSON(strings.NewReader(arguments)))), "%q", written)
-			}
+			requireValid(t, judges, o.calls)
 		}
-		assert.Positive(t, unforced)
+		assert.True(t, unforced > 0 || opening < 0 || format == chat.HarmonyCalls, format)
+	}
+}
+
+func requireValid(t *testing.T, judges map[string]*jsonschema.Schema, calls []string) {
+	for _, call := range calls {
+		name, arguments, _ := strings.Cut(call, " ")
+		require.NoError(t, judges[name].Validate(must(jsonschema.UnmarshalJSON(strings.NewReader(arguments)))), call)
 	}
 }
 

@@ -10,14 +10,7 @@ import (
 
 	"github.com/jacquard/jacquard/internal/chat"
 	"github.com/jacquard/jacquard/internal/reply/grammar"
-	"github.com/jacquard/jacquard/internal/reply/jsontree"
 	"github.com/jacquard/jacquard/internal/reply/schema"
-)
-
-const (
-	callOpen, callClose         = "<tool_call>", "</tool_call>"
-	functionOpen, functionClose = "<function=", "</function>"
-	pythonTag                   = "<|python_tag|>"
 )
 
 // Call is a tool's name and a JSON object.
@@ -28,61 +21,44 @@ type Call struct {
 
 // Tools is the calls that a reply may make, in one format.
 type Tools struct {
-	format    chat.CallFormat
+	format
+	kind chat.CallFormat
+	// single means that the opening marker comes only once.
 	single    bool
 	arguments map[string]schema.Arguments
-	// open and close are the markers around a call. Llama's format has no close.
-	open, close string
-	// call is what stands between them, and start is as much after open as shows that a call is meant.
+	// markers has the tokens of the format's inner markers. They are the first of a form's.
+	markers grammar.Markers
+	// call is what stands between the format's markers, and start is as much of it as shows that a call is meant.
 	call, start grammar.Rule
-	// head is the start that tells a call with no marker from an answer in JSON.
+	// head is the start that tells a call with no marker from an answer in JSON. Most formats have no such calls.
 	head grammar.Rule
 }
 
+// Finder returns the token that has some text, if a vocabulary has one.
+type Finder func(text string) (id int32, ok bool)
+
 // NewTools compiles some tools' schemas, and fails if a strict one's cannot be enforced.
-// The format must be a known one. With single, a reply ends with its first call.
-func NewTools(format chat.CallFormat, tools []chat.Tool, single bool) (*Tools, error) {
-	type (
-		seq  = grammar.Sequence
-		text = grammar.Literal
-	)
-	t, gap := &Tools{format: format, single: single, open: callOpen, close: callClose}, grammar.Gap{}
+// With single, a reply ends with its first call.
+func NewTools(kind chat.CallFormat, tools []chat.Tool, single bool, find Finder) (*Tools, error) {
+	t := &Tools{format: formats[kind], kind: kind, single: single}
+	for _, text := range t.inner {
+		if id, ok := find(text); ok {
+			t.markers = append(t.markers, grammar.Marker{ID: id, Text: text, NeverText: true})
+		}
+	}
 	if err := t.compile(tools); err != nil {
 		return nil, err
 	}
-	var names, named []grammar.Word
-	for _, tool := range tools {
-		word, arguments := grammar.Word{Text: jsontree.Quote(tool.Name)}, t.arguments[tool.Name].Rule
-		names = append(names, word)
-		switch format {
-		case chat.TaggedCalls:
-			word = grammar.Word{Text: tool.Name + ">\n", Then: seq{arguments, text(functionClose)}}
-		case chat.LlamaCalls:
-			word.Then = seq{text(","), gap, text(`"parameters":`), gap, arguments, gap, text("}")}
-		default:
-			word.Then = seq{text(","), gap, text(`"arguments":`), gap, arguments, gap, text("}")}
-		}
-		named = append(named, word)
-	}
-	lead := seq{text("{"), gap, text(`"name":`), gap}
-	switch format {
-	case chat.TaggedCalls:
-		lead = seq{text(functionOpen)}
-	case chat.LlamaCalls:
-		// Llama often starts as the tool's definition does.
-		lead = seq{text("{"), gap, grammar.Optional(seq{text(`"type":`), gap, text(`"function",`), gap}), text(`"name":`), gap}
-		t.open, t.close, t.single, t.head = pythonTag, "", true, seq{lead, grammar.Words(names)}
-	}
-	t.start, t.call = seq{gap, lead[0]}, seq{lead, grammar.Words(named)}
+	t.rules(t)
 	return t, nil
 }
 
 // compile takes the strict tools first, so that the others cannot spend the budget that they need.
 func (t *Tools) compile(tools []chat.Tool) error {
 	t.arguments = map[string]schema.Arguments{}
-	compiler := schema.NewCompiler()
+	compiler, notation := schema.NewCompiler(), t.notation.WithTokens(t.markers)
 	for _, tool := range slices.Concat(lo.FilterReject(tools, func(tool chat.Tool, _ int) bool { return tool.Strict })) {
-		arguments, err := compiler.Arguments(tool.Parameters, t.format == chat.TaggedCalls, tool.Strict)
+		arguments, err := compiler.Arguments(tool.Parameters, notation, tool.Strict)
 		if err != nil {
 			return fmt.Errorf("the tool %q is strict, but its schema is refused: %w", tool.Name, err)
 		}
@@ -91,18 +67,51 @@ func (t *Tools) compile(tools []chat.Tool) error {
 	return nil
 }
 
-// decode reads a call's text, markers included.
-func (t *Tools) decode(text string) (call Call, ok bool) {
-	if t.format != chat.TaggedCalls {
-		var fields struct {
-			Name                  string
-			Arguments, Parameters json.RawMessage
+func (t *Tools) marker(text string) literal { return literal(t.markers.Spell(text)) }
+
+// named is any tool's name, as spell writes it, and then what rest, if not nil, makes of the rule for its arguments.
+func (t *Tools) named(spell func(name string) string, rest func(arguments grammar.Rule) grammar.Rule) grammar.Rule {
+	var words []grammar.Word
+	for name, arguments := range t.arguments {
+		word := grammar.Word{Text: spell(name)}
+		if rest != nil {
+			word.Then = rest(arguments.Rule)
 		}
-		err := json.Unmarshal([]byte(text[strings.IndexByte(text, '{'):strings.LastIndexByte(text, '}')+1]), &fields)
-		return Call{fields.Name, append(fields.Arguments, fields.Parameters...)}, err == nil
+		words = append(words, word)
 	}
-	_, text, _ = strings.Cut(text[:strings.LastIndex(text, functionClose)], functionOpen)
-	name, text, _ := strings.Cut(text, ">\n")
-	arguments, ok := t.arguments[name].JSON(text)
-	return Call{name, json.RawMessage(arguments)}, ok
+	return grammar.Words(words)
+}
+
+func followedBy(text string) func(string) string {
+	return func(name string) string { return name + text }
+}
+
+// block is for a format that has all of a reply's calls after one marker.
+func (t *Tools) block(one, separator grammar.Rule) grammar.Rule {
+	if t.single {
+		return one
+	}
+	t.single = true
+	more := new(grammar.Ref)
+	more.Either = grammar.Either{literal(""), seq{separator, one, more}}
+	more.Refresh()
+	return seq{one, more}
+}
+
+// calls reads what a form's rule for a call has matched. Of its markers, only the inner ones are still tokens.
+func (t *Tools) calls(text string) (_ []Call, ok bool) {
+	text = strings.TrimSuffix(strings.TrimPrefix(text, t.markers.Spell(t.open)), t.markers.Spell(t.close))
+	return t.decode(t, strings.Trim(text, " \t\n"))
+}
+
+// read takes a tool's arguments in the format's notation.
+func (t *Tools) read(name, arguments string) (_ []Call, ok bool) {
+	object, ok := t.arguments[name].JSON(arguments)
+	return []Call{{name, json.RawMessage(object)}}, ok
+}
+
+// cutName splits a text after the tool's name that it starts with.
+func cutName(text string) (name, rest string) {
+	rest = strings.TrimLeftFunc(text, chat.InToolName)
+	return text[:len(text)-len(rest)], rest
 }

@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/jacquard/jacquard"
 )
 
@@ -34,7 +36,9 @@ func readChat(o *object) textRequest {
 	effort, template := o.oneOf("reasoning_effort", "none", "medium"), o.child("chat_template_kwargs")
 	g.NoReasoning = !template.flag("enable_thinking", true) || effort == "none"
 	g.Reasoning = !g.NoReasoning && (template.has("enable_thinking") || effort != "")
-	template.refuseRest()
+	if len(lo.Without(lo.Keys(template.fields), "enable_thinking")) > 0 {
+		g.TemplateKwargs = o.raw("chat_template_kwargs")
+	}
 
 	o.refuseUnless("functions", "[]", "use tools")
 	o.refuseUnless("function_call", `"none"`, "use tool_choice")

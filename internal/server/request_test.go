@@ -48,6 +48,7 @@ func TestParametersReachTheGeneration(t *testing.T) {
 		`"reasoning_effort":"none"`:                   func(g *g) { g.NoReasoning = true },
 
 		`"chat_template_kwargs":{"enable_thinking":false}`: func(g *g) { g.NoReasoning = true },
+		`"chat_template_kwargs":{"date":1}`:                func(g *g) { g.TemplateKwargs = json.RawMessage(`{"date":1}`) },
 		`"chat_template_kwargs":{"enable_thinking":true}`:  func(g *g) { g.Reasoning = true },
 		`"reasoning_effort":"medium"`:                      func(g *g) { g.Reasoning = true },
 		`"response_format":{"type":"text"}`:                func(*g) {},
@@ -162,7 +163,7 @@ var refusals = [][3]string{
 	{`"tool_choice":"required"`, "tool_choice", codeValue},
 	{twoTools + `,"tool_choice":{"type":"function","function":{"name":"c"}}`, "tool_choice.function.name", codeValue},
 	{`"reasoning_effort":"high"`, "reasoning_effort", codeUnsupported},
-	{`"chat_template_kwargs":{"date":1}`, "chat_template_kwargs.date", codeUnknown},
+	{`"chat_template_kwargs":{"enable_thinking":1}`, "chat_template_kwargs.enable_thinking", codeType},
 	{`"functions":[{}]`, "functions", "unsupported_parameter"},
 	{`"modalities":["audio"]`, "modalities", "unsupported_parameter"},
 	{`"mirostat":2`, "mirostat", "unsupported_parameter"},

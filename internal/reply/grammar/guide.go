@@ -66,8 +66,8 @@ func (g *Guide) Mask(logits []float32) {
 		}
 	}
 	for _, m := range g.markers {
-		if g.Allows(m.ID) {
-			allow(m.ID)
+		if int(m.ID) < len(logits) {
+			g.allowed[m.ID] = g.Allows(m.ID) // whatever the walk made of its piece
 		}
 	}
 	never := float32(math.Inf(-1))

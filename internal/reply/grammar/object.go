@@ -3,25 +3,16 @@ package grammar
 import (
 	"slices"
 	"strings"
-
-	"github.com/jacquard/jacquard/internal/reply/jsontree"
 )
 
-// The tags around a value in a tagged [Object].
-const (
-	TagOpen  = "<parameter="
-	TagClose = "\n</parameter>"
-)
-
-// Object is a JSON object in which no key occurs twice.
+// Object is an object in which no key occurs twice.
 type Object struct {
 	Properties []Property
 	// Extra is the rule for the values of other keys, which may have no texts.
 	Extra Rule
 	// AnyOrder frees the first 64 properties from their order. Other keys always come after the required ones.
 	AnyOrder bool
-	// Tagged drops JSON's punctuation for a pair of tags around each value, each tag on a line.
-	Tagged bool
+	Notation
 }
 
 // Property is a key that an [Object] knows.
@@ -29,22 +20,6 @@ type Property struct {
 	Name     string
 	Value    Rule
 	Required bool
-}
-
-// key is the text that comes before a value.
-func (o *Object) key(name string) string {
-	if o.Tagged {
-		return TagOpen + name + ">\n"
-	}
-	return jsontree.Quote(name) + ":"
-}
-
-// framed pushes a value and what goes around it.
-func (o *Object) framed(value Rule, rest *stack) *stack {
-	if o.Tagged {
-		return push(value, push(Literal(TagClose+"\n"), rest))
-	}
-	return push(Gap{}, push(value, rest))
 }
 
 func (o *Object) start() *members {
@@ -62,9 +37,9 @@ func (o *Object) progress() progress { return o.start().progress() }
 
 func (o *Object) step(b byte, rest *stack, out *State) {
 	switch {
-	case o.Tagged && b == '<':
+	case o.Tagged() && b == o.KeyOpen[0]:
 		o.start().step(b, rest, out)
-	case !o.Tagged && b == '{' && rest.depth() < maxDepth:
+	case !o.Tagged() && b == '{' && rest.depth() < maxDepth:
 		out.add(push(Gap{}, push(o.start(), rest)))
 	}
 }
@@ -90,7 +65,7 @@ func (m *members) progress() progress {
 	switch {
 	case m.unsatisfiable:
 		return impossible
-	case m.Tagged && m.missing == 0:
+	case m.Tagged() && m.missing == 0:
 		return whole
 	}
 	return unfinished
@@ -100,13 +75,13 @@ func (m *members) step(b byte, rest *stack, out *State) {
 	if m.unsatisfiable {
 		return
 	}
-	if m.missing == 0 && !m.Tagged {
+	if m.missing == 0 && !m.Tagged() {
 		closer('}', !m.first, b, rest, out)
 	}
 	switch {
-	case m.Tagged && b == '<', !m.Tagged && m.first && b == '"':
+	case m.Tagged() && b == m.KeyOpen[0], !m.Tagged() && m.first && (b == '"' || m.Quote != ""):
 		m.keys().step(b, rest, out)
-	case !m.Tagged && !m.first && b == ',':
+	case !m.Tagged() && !m.first && b == ',':
 		out.add(push(Gap{}, push(m.keys(), rest)))
 	}
 }
@@ -152,7 +127,7 @@ func (m *members) listKeys() Rule {
 		if p.Required {
 			after.missing--
 		}
-		list = append(list, Word{m.key(p.Name), member{p.Value, after}})
+		list = append(list, Word{m.Key(p.Name), member{p.Value, after}})
 		if p.Required && !m.free(i) {
 			break
 		}
@@ -160,17 +135,15 @@ func (m *members) listKeys() Rule {
 	if m.missing > 0 || !Possible(m.Extra) {
 		return Words(list)
 	}
-	key, opening := &freeKey{in: m}, `"`
-	if m.Tagged {
-		opening = TagOpen
-	}
+	key := &freeKey{in: m}
+	opening, _ := m.aroundKey()
 	for _, p := range m.Properties {
 		key.taken = append(key.taken, p.Name)
 	}
 	for taken := m.extras; taken != nil; taken = taken.rest {
 		key.taken = append(key.taken, taken.key)
 	}
-	return Either{Words(list), Sequence{Literal(opening), key}}
+	return Either{Words(list), Sequence{opening, key}}
 }
 
 // member is a value, and then the rest of its object.
@@ -198,25 +171,19 @@ type freeKey struct {
 	taken   []string // the keys that are taken and start with text
 }
 
-func (k *freeKey) closing() Literal {
-	if k.in.Tagged {
-		return ">\n"
-	}
-	return `":`
-}
-
 // A key can always grow until it is none of those taken.
 func (*freeKey) progress() progress { return unfinished }
 
 func (k *freeKey) room() int {
-	if k.pending.size > 0 || k.in.Tagged {
+	if k.pending.size > 0 || k.in.rawKeys() {
 		return 0
 	}
 	return Unbounded
 }
 
 func (k *freeKey) step(b byte, rest *stack, out *State) {
-	if closing := k.closing(); k.pending.size == 0 && b == closing[0] {
+	_, closing := k.in.aroundKey()
+	if k.pending.size == 0 && b == closing[0] {
 		if !slices.Contains(k.taken, k.text) {
 			after := k.in.successor()
 			after.extras = &keyList{k.text, after.extras}
@@ -224,8 +191,8 @@ func (k *freeKey) step(b byte, rest *stack, out *State) {
 		}
 		return
 	}
-	c, ok := k.pending.read(b, k.in.Tagged)
-	if !ok || k.in.Tagged && b < ' ' {
+	c, ok := k.pending.read(b, k.in.rawKeys())
+	if !ok || k.in.barsFromKey(k.text, b) {
 		return
 	}
 	next := &freeKey{k.in, k.text, c, k.taken}

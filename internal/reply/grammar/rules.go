@@ -154,6 +154,22 @@ func (Gap) step(b byte, rest *stack, out *State) {
 // Blank is the white space between the parts of a reply.
 func Blank() Rule { return run{" \n", 4} }
 
+// Identifier is so many letters and digits.
+func Identifier(length int) Rule {
+	return slices.Repeat(Sequence{oneOf("0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ")}, length)
+}
+
+// oneOf is one of some bytes.
+type oneOf string
+
+func (oneOf) progress() progress { return unfinished }
+
+func (o oneOf) step(b byte, rest *stack, out *State) {
+	if strings.IndexByte(string(o), b) >= 0 {
+		out.add(rest)
+	}
+}
+
 // run is up to so many of some bytes.
 type run struct {
 	of   string

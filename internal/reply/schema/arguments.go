@@ -2,9 +2,7 @@ package schema
 
 import (
 	"errors"
-	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/jacquard/jacquard/internal/reply/grammar"
 	"github.com/jacquard/jacquard/internal/reply/jsontree"
@@ -13,17 +11,18 @@ import (
 // Arguments is the rule for a tool's arguments.
 type Arguments struct {
 	grammar.Rule
-	objects []*grammar.Object // its alternatives
+	notation grammar.Notation
+	objects  []*grammar.Object // its alternatives
 	// others has, for the rule of each tagged value, the part of it that is not strings.
 	others map[*grammar.Ref]grammar.Either
 }
 
-// Arguments compiles a tool's parameters, to a JSON object or to tagged values, with keys in any order.
+// Arguments compiles a tool's parameters, to an object in some notation, with keys in any order.
 //
 // Unless strict, it never fails. A tool is still of use when its schema is beyond us, so it passes
 // over the keywords that it cannot enforce, and if that does not help, allows any object.
-func (c *Compiler) Arguments(parameters *jsontree.Object, tagged, strict bool) (Arguments, error) {
-	m := options{lenient: !strict, anyOrder: true, tagged: tagged}
+func (c *Compiler) Arguments(parameters *jsontree.Object, notation grammar.Notation, strict bool) (Arguments, error) {
+	m := options{lenient: !strict, anyOrder: true, notation: notation}
 	a, err := c.newDocument(parameters, m).arguments()
 	if err != nil && !strict {
 		return NewCompiler().newDocument(true, m).arguments()
@@ -32,18 +31,21 @@ func (c *Compiler) Arguments(parameters *jsontree.Object, tagged, strict bool) (
 }
 
 func (d *document) arguments() (Arguments, error) {
-	a, root := Arguments{others: map[*grammar.Ref]grammar.Either{}}, &value{path: "#"}
+	a, root := Arguments{notation: d.notation, others: map[*grammar.Ref]grammar.Either{}}, &value{path: "#"}
 	ruleOf := func(part *value) grammar.Rule {
-		if !d.tagged {
+		if !d.notation.Tagged() {
 			return part.rule
 		}
 		rule := new(grammar.Ref)
-		var others grammar.Either
+		var texts, others grammar.Either
 		for _, nodes := range d.expand(part.nodes) {
 			others = append(others, d.rules(part, nodes, anyType&^stringType, false)...)
-			rule.Either = append(rule.Either, d.rules(part, nodes, stringType, true)...)
+			texts = append(texts, d.rules(part, nodes, stringType, true)...)
 		}
-		rule.Either, a.others[rule] = append(rule.Either, others...), others
+		rule.Either, a.others[rule] = slices.Concat(texts, others), others
+		if n := d.notation; n.IsString != "" {
+			rule.Either = grammar.Either{grammar.Sequence{grammar.Literal(n.IsString), texts}, grammar.Sequence{grammar.Literal(n.IsOther), others}}
+		}
 		return rule
 	}
 	all := new(grammar.Ref)
@@ -51,9 +53,8 @@ func (d *document) arguments() (Arguments, error) {
 		if allowedTypes(nodes)&objectType == 0 {
 			continue
 		}
-		object := d.object(root, nodes, ruleOf)
-		object.Tagged = d.tagged
-		d.checkArguments(nodes, object)
+		object := d.object(root, nodes, d.notation, ruleOf)
+		d.checkArguments(nodes)
 		a.objects, all.Either = append(a.objects, object), append(all.Either, object)
 	}
 	if len(a.objects) == 0 {
@@ -74,13 +75,10 @@ func (d *document) arguments() (Arguments, error) {
 }
 
 // checkArguments finds what could be enforced in a value, but not in the object that holds a call's arguments.
-func (d *document) checkArguments(nodes []*node, object *grammar.Object) {
+func (d *document) checkArguments(nodes []*node) {
 	for _, n := range nodes {
 		if len(n.enums) > 0 {
 			d.unsupported(n.path, errors.New(`"enum" and "const" cannot be enforced for all the arguments at once; give each property its own`))
 		}
-	}
-	if d.tagged && slices.ContainsFunc(object.Properties, func(p grammar.Property) bool { return strings.Contains(p.Name, ">\n") }) {
-		d.unsupported("#", fmt.Errorf(`"properties" has a name with %q in it, which this model's calls cannot write; rename it`, ">\n"))
 	}
 }

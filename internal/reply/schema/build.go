@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"math/big"
+	"regexp"
 	"slices"
+	"unicode/utf8"
 
 	"github.com/samber/lo"
 
@@ -47,8 +50,12 @@ func (d *document) rules(v *value, nodes []*node, wanted types, raw bool) (rules
 	wanted &= meantTypes(nodes)
 	if wanted&stringType != 0 {
 		language, least, most := d.strings(v, nodes, raw)
-		rule, err := grammar.String(language, least, most, spelling(nodes, raw), &d.budget)
+		quote := grammar.Literal(d.notation.Quote)
+		rule, err := grammar.String(language, least, most, spelling(nodes, raw || quote != ""), &d.budget)
 		d.fail(v.path, err)
+		if quote != "" {
+			rule = grammar.Sequence{quote, rule, quote}
+		}
 		if err == nil {
 			rules = append(rules, rule)
 		}
@@ -68,7 +75,7 @@ func (d *document) rules(v *value, nodes []*node, wanted types, raw bool) (rules
 		rules = append(rules, d.array(v, nodes))
 	}
 	if wanted&objectType != 0 {
-		rules = append(rules, d.object(v, nodes, func(part *value) grammar.Rule { return part.rule }))
+		rules = append(rules, d.object(v, nodes, grammar.Notation{Quote: d.notation.Quote}, func(part *value) grammar.Rule { return part.rule }))
 	}
 	return rules
 }
@@ -86,7 +93,7 @@ func spelling(nodes []*node, raw bool) grammar.Spelling {
 
 // words is the ways to write a value, given as JSON.
 func (d *document) words(value string) []grammar.Word {
-	if python, ok := inPython[value]; ok && d.tagged {
+	if python, ok := inPython[value]; ok && d.notation != (grammar.Notation{}) {
 		return []grammar.Word{{Text: value}, {Text: python}}
 	}
 	return []grammar.Word{{Text: value}}
@@ -98,8 +105,13 @@ func (d *document) strings(v *value, nodes []*node, raw bool) (language *pattern
 	for _, n := range nodes {
 		all, least, most = append(all, n.languages...), max(least, n.minLength), min(most, n.maxLength)
 	}
+	end := d.notation.Quote
 	if raw {
-		closes, err := d.language(grammar.TagClose)
+		end = d.notation.ValueClose
+	}
+	// An end with a token in it is not UTF-8, so no string holds it.
+	if end != "" && utf8.ValidString(end) {
+		closes, err := d.language(regexp.QuoteMeta(end))
 		d.fail(v.path, err)
 		if err == nil {
 			all = append(all, closes.Not())
@@ -177,7 +189,7 @@ func property(nodes []*node, name string) (applying []*node) {
 }
 
 // object has ruleOf make the rule of each value.
-func (d *document) object(v *value, nodes []*node, ruleOf func(part *value) grammar.Rule) *grammar.Object {
+func (d *document) object(v *value, nodes []*node, notation grammar.Notation, ruleOf func(part *value) grammar.Rule) *grammar.Object {
 	var names []string
 	var extras []*node
 	required, listed := map[string]bool{}, false
@@ -199,7 +211,7 @@ func (d *document) object(v *value, nodes []*node, ruleOf func(part *value) gram
 	for _, n := range nodes {
 		names = append(names, n.required...)
 	}
-	o := &grammar.Object{Extra: grammar.Either{}, AnyOrder: d.anyOrder}
+	o := &grammar.Object{Extra: grammar.Either{}, AnyOrder: d.anyOrder, Notation: notation}
 	if open {
 		o.Extra = ruleOf(d.value(extras))
 	}
@@ -211,6 +223,10 @@ func (d *document) object(v *value, nodes []*node, ruleOf func(part *value) gram
 		part := d.value(property(nodes, name))
 		p := grammar.Property{Name: name, Value: ruleOf(part), Required: required[name]}
 		if _, ok := permitted[name]; limited && !ok {
+			p.Value = grammar.Either{}
+		}
+		if !notation.CanWrite(name) {
+			d.unsupported(v.path, fmt.Errorf(`"properties" has a name with %q in it, which this model's calls cannot write; rename it`, notation.KeyEnd()))
 			p.Value = grammar.Either{}
 		}
 		if p.Required {

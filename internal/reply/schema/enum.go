@@ -86,6 +86,10 @@ func (d *document) literals(v *value, nodes []*node, values []any, wanted types,
 	for _, value := range d.admitted(v, nodes, values, wanted, raw) {
 		text, _ := value.(string)
 		switch {
+		case d.notation.Quote != "":
+			if spelled, ok := spellQuoted(d.notation, value); ok {
+				words = append(words, d.words(spelled)...)
+			}
 		case !raw:
 			words = append(words, d.words(jsontree.Spell(value))...)
 		case text == "":

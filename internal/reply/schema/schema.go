@@ -89,7 +89,8 @@ type document struct {
 type options struct {
 	lenient  bool // what cannot be enforced is passed over
 	anyOrder bool // of keys
-	tagged   bool // it is for a tagged call, which may have Python's True, False and None
+	// notation is that of a call's arguments. Any but JSON may have Python's True, False and None.
+	notation grammar.Notation
 }
 
 func (c *Compiler) newDocument(root any, m options) *document {

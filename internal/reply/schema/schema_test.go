@@ -357,7 +357,11 @@ func TestLargeSchemasCompile(t *testing.T) {
 }
 
 func arguments(source string, tagged, strict bool) (schema.Arguments, error) {
-	return schema.NewCompiler().Arguments(must(jsontree.Parse([]byte(source))).(*jsontree.Object), tagged, strict)
+	var notation grammar.Notation
+	if tagged {
+		notation = grammar.Notation{KeyOpen: "<parameter=", KeyClose: ">\n", ValueClose: "\n</parameter>"}
+	}
+	return schema.NewCompiler().Arguments(must(jsontree.Parse([]byte(source))).(*jsontree.Object), notation, strict)
 }
 
 func TestStrictArgumentsAreEnforcedOrRefused(t *testing.T) {
@@ -385,7 +389,7 @@ func TestStrictArgumentsAreEnforcedOrRefused(t *testing.T) {
 
 func TestTaggedValuesTakeTheTypeThatTheSchemaAllows(t *testing.T) {
 	tag := func(name, value string) string {
-		return grammar.TagOpen + name + ">\n" + value + grammar.TagClose + "\n"
+		return "<parameter=" + name + ">\n" + value + "\n</parameter>\n"
 	}
 	for _, c := range [][3]string{
 		{`{"type": "boolean"}`, "True", "true"},
