@@ -133,7 +133,7 @@ def errors(client: openai.OpenAI) -> None:
     refused(bad, "context_length_exceeded", "messages", lambda: create(model=MODEL, messages=long, stream=True))
     refused(bad, "invalid_value", "temperature", lambda: create(model=MODEL, messages=CAPITAL, temperature=-1))
     refused(bad, "invalid_value", "logit_bias", lambda: create(model=MODEL, messages=CAPITAL, logit_bias={"99999": 1}))
-    refused(bad, "unsupported_value", "tools", lambda: create(model=MODEL, messages=CAPITAL, tools=weather))
+    refused(bad, "invalid_value", "tools", lambda: create(model=MODEL, messages=CAPITAL, tools=weather * 2))
     refused(openai.NotFoundError, "model_not_found", "model", lambda: create(model="other", messages=CAPITAL))
     refused(openai.NotFoundError, "unknown_url", None, lambda: client.embeddings.create(model=MODEL, input="a"))
     refused(openai.AuthenticationError, "invalid_api_key", None, client.with_options(api_key="wrong").models.list)
