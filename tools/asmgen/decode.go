@@ -1,6 +1,7 @@
 package main
 
 import (
+	"slices"
 	"unsafe"
 
 	"github.com/mmcloughlin/avo/operand"
@@ -100,8 +101,8 @@ func (d *decoder) eachBlock(runs register, vectors int, body func(prefetch func(
 			d.advance(ahead, step)
 		})
 		d.advance(d.block, size)
-		for i := len(d.later) - 1; i >= 0; i-- {
-			d.XCHGQ(d.block, d.later[i])
+		for _, later := range slices.Backward(d.later) {
+			d.XCHGQ(d.block, later)
 		}
 		next()
 	})
