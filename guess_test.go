@@ -47,14 +47,9 @@ func TestGuessesChangeNoTokenOfAnyFamily(t *testing.T) {
 	}
 }
 
-type rewinding struct {
-	*fakegpu.Backend
-	plugin.Rewinder
-}
-
 func TestGuessesChangeNoTokenOfAModelOnTwoDevices(t *testing.T) {
 	for name, share := range map[string]jacquard.Option{"qwen35": jacquard.WithGPULayers(2), "qwen3moe": jacquard.WithCPUExperts(1)} {
-		card := rewinding{fake(fakegpu.Hopper()), lo.Must(cpu.New("")).(plugin.Rewinder)}
+		card := fakegpu.Rewinding{Backend: fake(fakegpu.Hopper())}
 		modeltest.GuessesChangeNothing(t, testmodel.GGUF(t, name, dtype.Q80), digits(20, 1), 40, 4, 1, jacquard.WithPlugins(card), jacquard.WithDevice("fake"), share)
 	}
 }

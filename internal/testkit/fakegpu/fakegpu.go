@@ -172,7 +172,9 @@ func (e *executor) Run(ctx context.Context, step plugin.Step) error {
 		step.Watch = e.card.Race
 	}
 	touch, rows := e.card.Touch, 0
-	step.Spans = slices.Clone(step.Spans)
+	if e.card.Forgets {
+		step.Spans = slices.Clone(step.Spans)
+	}
 	for i, span := range step.Spans {
 		if f, ok := span.Sequence.(forgetful); ok {
 			step.Spans[i].Sequence = f.Sequence
