@@ -488,6 +488,16 @@ feature "tq4_mmq" {
 feature "spec_lookup" {
   summary     = "Guess a reply's next tokens from its text so far, and check them in one step"
   disable_env = "JACQUARD_DISABLE_SPEC_LOOKUP"
+
+  rule "zen3_avx2_llama_dense" {
+    devices  = ["zen3"]
+    backends = ["cpu"]
+    models   = ["dense"]
+    when     = model.architecture == "llama" && device.arch == "avx2"
+    enabled  = true
+    status   = "verified"
+    evidence = "zen3_2026-12-31"
+  }
 }
 feature "spec_draft" {
   summary     = "Guess them with a small model, named by -md"

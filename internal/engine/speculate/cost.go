@@ -15,6 +15,8 @@ const (
 	jitter = 0.08 * 0.08
 	// forgetting is the share of the way back to the first belief that each step goes, so that no mistake is for ever.
 	forgetting = 0.001
+	// crowdedGain is the least that guesses must promise in a shared step. A reply that ends early saves no step while the others go on.
+	crowdedGain = 1.15
 )
 
 // curve is the time of a step by its rows, in steps of one row.
@@ -125,6 +127,9 @@ func (p *prices) step(rows int) float64 {
 func (p *prices) best(chances []float64, spent float64, made int, each float64) (guesses int, rate float64) {
 	tokens, survival, replay := 1.0, 1.0, 0.0
 	rate = 1 / (1 + spent)
+	if p.streams > 1 {
+		rate *= crowdedGain
+	}
 	for i, chance := range chances {
 		if i >= made {
 			spent += each
