@@ -200,8 +200,11 @@ func TestTheCPUSettingsChangeNoBit(t *testing.T) {
 			var set []jacquard.Option
 			var how []any
 			for i, p := range params {
-				require.NotEmpty(t, p.Values, p.Name)
-				value := p.Values[(starts[i]+round)%len(p.Values)]
+				values := p.Values
+				if len(values) == 0 { // a range, whose 0 turns something off
+					values = []any{0, 20}
+				}
+				value := values[(starts[i]+round)%len(values)]
 				set, how = append(set, jacquard.WithParam("cpu", p.Name, value)), append(how, p.Name, value)
 			}
 			modeltest.RequireSameBits(t, want, logits(set...), fmt.Sprintln(name, how))
