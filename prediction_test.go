@@ -16,7 +16,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/jacquard/jacquard"
-	"github.com/jacquard/jacquard/backends/cpu"
 	"github.com/jacquard/jacquard/backends/vulkan"
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
@@ -101,7 +100,7 @@ func TestPredictionLayersChangeNoTokenOnAGPU(t *testing.T) {
 
 // rewindingCard is a GPU that can check guesses.
 func rewindingCard(card fakegpu.Card) []jacquard.Option {
-	backend := rewinding{fake(card), lo.Must(cpu.New("")).(plugin.Rewinder)}
+	backend := fakegpu.Rewinding{Backend: fake(card)}
 	return []jacquard.Option{jacquard.WithPlugins(backend), jacquard.WithDevice("fake"), jacquard.WithThreads(1), jacquard.WithoutSelfCheck()}
 }
 
