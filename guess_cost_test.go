@@ -69,7 +69,7 @@ func (p *pricedExecutor) Run(ctx context.Context, step plugin.Step) error {
 
 func pause(seconds float64) { time.Sleep(time.Duration(seconds * float64(time.Second))) }
 
-// Each least gain is nine tenths or more of the best that a fixed number of guesses gives, or else 0.97.
+// Each least gain is about four fifths or more of what the best fixed number of guesses gives, or else 0.97.
 func TestTheNumberOfGuessesFollowsWhatPays(t *testing.T) {
 	const prompt, tokens, replies = 100, 200, 5
 	for name, c := range map[string]struct {
