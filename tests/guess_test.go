@@ -41,7 +41,12 @@ func TestSmolLM2IsGuessedByItsTextAndByItsUnquantisedSelf(t *testing.T) {
 // A GPU's product takes eight rows at a time, so there are steps of fewer and of more.
 func TestGuessesChangeNoTokenOnLavapipe(t *testing.T) {
 	for family, guesses := range map[string]int{"llama": 9, "gemma3": 3, "qwen3moe": 3, "qwen35": 3, "deepseek4": 5} {
-		modeltest.GuessesChangeNothing(t, testmodel.GGUF(t, family, dtype.Q40), "0123456789", 6*guesses, guesses, 0,
-			jacquard.WithPlugins(vulkan.New(testenv.Vulkan(t))), jacquard.WithDevice("vulkan"), jacquard.WithoutSelfCheck(), jacquard.WithBatch(16))
+		t.Run(family, func(t *testing.T) {
+			if family != "llama" {
+				testenv.Slow(t)
+			}
+			modeltest.GuessesChangeNothing(t, testmodel.GGUF(t, family, dtype.Q40), "0123456789", 6*guesses, guesses, 0,
+				jacquard.WithPlugins(vulkan.New(testenv.Vulkan(t))), jacquard.WithDevice("vulkan"), jacquard.WithoutSelfCheck(), jacquard.WithBatch(16))
+		})
 	}
 }

@@ -123,6 +123,7 @@ func TestPredictionLayersAgreeWithRecordedGuesses(t *testing.T) {
 }
 
 func TestPredictionLayersAgreeWithRecordedGuessesOnAGPU(t *testing.T) {
+	testenv.Slow(t)
 	gpu := []jacquard.Option{jacquard.WithPlugins(vulkan.New(testenv.Vulkan(t))), jacquard.WithDevice("vulkan"), jacquard.WithoutSelfCheck()}
 	for _, name := range []string{predictors[0], predictors[2], predictors[3]} {
 		model, assistant := predictor(name, asGGUF(t, dtype.F32))
@@ -133,6 +134,9 @@ func TestPredictionLayersAgreeWithRecordedGuessesOnAGPU(t *testing.T) {
 
 // With the oracle at hand, every logit is compared, and not only the sample.
 func TestRecordedGuessesAreCurrent(t *testing.T) {
+	if !*update {
+		testenv.Slow(t)
+	}
 	cmd, dir := exec.CommandContext(t.Context(), testenv.Python(t), "../scripts/record_guesses.py"), t.TempDir()
 	jobs := lo.Map(predictors, func(name string, _ int) map[string]any {
 		model, assistant := predictor(name, asFolder(t))
