@@ -513,7 +513,7 @@ group "speculation" {
 
   rule "everywhere" {
     enabled = true
-    reason  = "guesses change no token, and stop where they are measured not to pay"
+    reason  = "no token changes"
   }
 }
 
@@ -733,7 +733,7 @@ group "matrix_units" {
     backends = ["cuda", "hip", "metal", "vulkan"]
     when     = !device.emulated
     enabled  = true
-    reason   = "no GPU has run it yet; the trial and the self-check guard it"
+    reason   = "never run on a GPU; guarded by checks"
   }
 }
 
