@@ -3,6 +3,7 @@ package dtype
 
 import (
 	"fmt"
+	"slices"
 )
 
 // Type is an encoding of weights. Its value is the GGUF tensor id.
@@ -23,12 +24,21 @@ const (
 	Q5K    Type = 13
 	Q6K    Type = 14
 	IQ2XXS Type = 16
+	IQ2XS  Type = 17
+	IQ3XXS Type = 18
+	IQ1S   Type = 19
 	IQ4NL  Type = 20
+	IQ3S   Type = 21
+	IQ2S   Type = 22
 	IQ4XS  Type = 23
 	I32    Type = 26
 	I64    Type = 27
+	IQ1M   Type = 29
 	BF16   Type = 30
+	TQ10   Type = 34
+	TQ20   Type = 35
 	MXFP4  Type = 39
+	NVFP4  Type = 40
 	TQ31S  Type = 45
 	TQ41S  Type = 46
 )
@@ -54,10 +64,19 @@ var table = [...]traits{
 	Q4K:    {"Q4_K", 256, 144},
 	Q5K:    {"Q5_K", 256, 176},
 	Q6K:    {"Q6_K", 256, 210},
+	IQ1S:   {"IQ1_S", 256, 50},
+	IQ1M:   {"IQ1_M", 256, 56},
 	IQ2XXS: {"IQ2_XXS", 256, 66},
+	IQ2XS:  {"IQ2_XS", 256, 74},
+	IQ2S:   {"IQ2_S", 256, 82},
+	IQ3XXS: {"IQ3_XXS", 256, 98},
+	IQ3S:   {"IQ3_S", 256, 110},
 	IQ4NL:  {"IQ4_NL", 32, 18},
 	IQ4XS:  {"IQ4_XS", 256, 136},
 	MXFP4:  {"MXFP4", 32, 17},
+	NVFP4:  {"NVFP4", 64, 36},
+	TQ10:   {"TQ1_0", 256, 54},
+	TQ20:   {"TQ2_0", 256, 66},
 	TQ31S:  {"TQ3_1S", 32, 16},
 	TQ41S:  {"TQ4_1S", 32, 20},
 }
@@ -74,11 +93,18 @@ func All() []Type {
 }
 
 // Supported reports whether t is one of the types above. The size methods need it to be.
-func (t Type) Supported() bool { return t < Type(len(table)) && table[t].values > 0 }
+func (t Type) Supported() bool { return t.named() && !t.awaitsKernels() }
+
+func (t Type) named() bool { return t < Type(len(table)) && table[t].values > 0 }
+
+// awaitsKernels reports whether t has a size and a decoder, and nothing yet that multiplies by it.
+func (t Type) awaitsKernels() bool {
+	return slices.Contains([]Type{IQ1S, IQ1M, IQ2XS, IQ2S, IQ3XXS, IQ3S, TQ10, TQ20, NVFP4}, t)
+}
 
 // String is the name that llama.cpp gives the type.
 func (t Type) String() string {
-	if !t.Supported() {
+	if !t.named() {
 		return fmt.Sprintf("type %d", uint32(t))
 	}
 	return table[t].name

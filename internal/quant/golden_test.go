@@ -78,7 +78,7 @@ func (v vector) check(t *testing.T) {
 
 func TestGoldenVectors(t *testing.T) {
 	type file struct{ Cases []vector }
-	vectors := slices.Concat(load[file](t, "standard.json").Cases, load[file](t, "encoders.json").Cases)
+	vectors := slices.Concat(load[file](t, "standard.json").Cases, load[file](t, "encoders.json").Cases, load[file](t, "lowbit.json").Cases)
 	for name, typ := range map[string]dtype.Type{"tq4_1s.json": dtype.TQ41S, "tq3_1s.json": dtype.TQ31S} {
 		for _, v := range load[file](t, name).Cases {
 			v.Type = typ
@@ -89,6 +89,8 @@ func TestGoldenVectors(t *testing.T) {
 	for _, v := range vectors {
 		if v.Type.Supported() {
 			covered[v.Type] = true
+		}
+		if !strings.HasPrefix(v.Type.String(), "type") {
 			v.check(t)
 		}
 	}

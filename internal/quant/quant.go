@@ -58,6 +58,24 @@ func decodeBlock(t dtype.Type, dst []float32, src []byte) {
 		decodeQ6K((*[256]float32)(dst), (*[210]byte)(src))
 	case dtype.IQ2XXS:
 		decodeIQ2XXS((*[256]float32)(dst), (*[66]byte)(src))
+	case dtype.IQ2XS:
+		decodeIQ2XS((*[256]float32)(dst), (*[74]byte)(src))
+	case dtype.IQ2S:
+		decodeIQ2S((*[256]float32)(dst), (*[82]byte)(src))
+	case dtype.IQ3XXS:
+		decodeIQ3XXS((*[256]float32)(dst), (*[98]byte)(src))
+	case dtype.IQ3S:
+		decodeIQ3S((*[256]float32)(dst), (*[110]byte)(src))
+	case dtype.IQ1S:
+		decodeIQ1S((*[256]float32)(dst), (*[50]byte)(src))
+	case dtype.IQ1M:
+		decodeIQ1M((*[256]float32)(dst), (*[56]byte)(src))
+	case dtype.TQ10:
+		decodeTQ10((*[256]float32)(dst), (*[54]byte)(src))
+	case dtype.TQ20:
+		decodeTQ20((*[256]float32)(dst), (*[66]byte)(src))
+	case dtype.NVFP4:
+		decodeNVFP4((*[64]float32)(dst), (*[36]byte)(src))
 	case dtype.MXFP4:
 		decodeMXFP4((*[32]float32)(dst), (*[17]byte)(src))
 	case dtype.IQ4NL:
