@@ -7,6 +7,18 @@
 // Both features are approximate. They act in decode, and in exact prefill, which
 // must give decode's bits. A row is measured against the whole context, and sampled with no
 // random draw, so what is skipped does not depend on how the work is shared out.
+//
+// The tail is the rows under tau of the peak, and is sampled so:
+//
+//  1. A row's chance is its weight over tau times the peak, for whichever query head that shares the row makes that largest. The
+//     first 4 and the last 32 positions are certain.
+//  2. The chances are added up in the order of position, from a half, and a row is read whenever the sum passes a whole number.
+//  3. A sampled row's weight is divided by its chance. Each head's sample is then scaled to the true weight of its tail.
+//
+// The peak counts as at most a 25th (spread) of a head's total weight. Otherwise a head with one towering row would get only a
+// few samples, and such heads make most of the error.
+//
+// There is no random draw and the sum is in fixed point, so threads and tiles change nothing.
 package sparsev
 
 import (

@@ -1,5 +1,22 @@
 // Package engine wires a plan into a model's graphs, and runs sequences of
 // tokens through them on a back end.
+//
+// Its rules:
+//
+//   - One call runs tokens. Sequence.Extend adds them in the phase that its caller names, and returns the results asked for. A
+//     prefix is shared only as far as tokens, rows and mask agree. No step or rewind splits a masked range or pooled tokens, so
+//     those must fit the batch. A model with recurrent or compressed state takes no mask.
+//   - Guesses are checked in decode's graphs, several tokens to a span. Sequence.Reject drops the wrong ones without waiting for
+//     the engine, so the reply misses no shared step.
+//   - A step is a list of spans, each some tokens of one sequence. It decodes up to 64 sequences, or reads prompts. It yields at
+//     most 64 rows of logits, since a whole batch of them would outweigh all other activations.
+//   - Caches are pages from one pool on the CPU. A page holds 64 positions of every state that grows. A sliding window is a ring
+//     of such pages, and recurrent state lies in one more. A fork shares them all, and a step copies a shared page before writing
+//     to it. On the CPU four pages lie interleaved, so attention reads 256 positions as one array, except where forks part. A
+//     GPU's kernels look each page up.
+//   - Rewinding is up to the back end: Sequence.Rewind says how far back a sequence must really go. Recurrent state has two
+//     copies, so a failed step loses nothing.
+//   - A kernel's panic, or a mapped file that is cut short, fails that call and not the process.
 package engine
 
 import (

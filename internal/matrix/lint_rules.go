@@ -171,6 +171,8 @@ func (l *linter) covered(e Evidence, r *Rule, class deviceClass) *cond {
 	return all
 }
 
+// judge spares a rule that changes a status, a status's evidence, parameters or an announcement, and an off rule
+// that fills a hole. Evidence alone does not save an untested rule, except in an overlay, which may just hold it.
 func (l *linter) judge(found *reach) {
 	r := found.rule
 	switch {

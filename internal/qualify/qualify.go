@@ -1,5 +1,20 @@
 // Package qualify finds out whether features are right and whether they pay, on
 // this device and one model. docs/qualify.md gives the method and its limits.
+//
+// Timing rests on these rules:
+//
+//   - The process is the unit. Each has its own luck with memory, so a verdict takes ten or more, whose spread gives Yuen's
+//     interval for a trimmed mean.
+//   - Within a process, all plans share the weights and the cache, and take one step each in shuffled order. Pairing by round
+//     takes out drift, and trimming takes out stalls.
+//   - The A/A control is a second compiled copy of the plan, timed as a feature is. If it shows an effect there is no verdict,
+//     and a gain or a loss must lie outside its interval.
+//   - The risk of 5% is for the whole run: all features, phases and looks at the data together. What is settled drops out, and
+//     leaves its time to the rest.
+//
+// In 200 runs of 270 s on a simulated machine with drift, stalls, heavy tails and luck (go test ./internal/qualify -v -run
+// Repeat), a true change of +4% was faster 199 times. No change was neutral 197 times, and −0.5% 44 times. −1% was slower once,
+// and −3% 199 times. The rest had no verdict.
 package qualify
 
 import (

@@ -2,6 +2,11 @@
 // unchanged where there is no GPU. A stand-in checks the image that it is given as
 // a loader would, and then runs a host build of the same text, with one fiber for each GPU thread.
 // docs/testing.md says what that proves.
+//
+// Any misuse fails the test: a wrong signature or thread, a result read before the wait, an access past an allocation, a leak, a
+// missing barrier, an assumed 32 lanes, or a code object that ROCm would not load. The matrix units are held to the layouts of
+// AMD's Matrix Instruction Calculator (https://github.com/ROCm/amd_matrix_instruction_calculator) and NVIDIA's CUTLASS, and
+// Options.Layout plants wrong ones.
 package standin
 
 import (
