@@ -89,6 +89,16 @@ func RealTemplates(t testing.TB) string {
 	return locate(t, "JACQUARD_TEST_TEMPLATES", "llama.cpp's folder models, as in the source of PyPI's llama-cpp-python")
 }
 
+// Converter returns the folder of llama.cpp's convert_hf_to_gguf.py, which .ci/setup keeps beside the templates.
+func Converter(t testing.TB) string {
+	t.Helper()
+	dir := filepath.Join(RealTemplates(t), "converter")
+	if _, err := os.Stat(dir); err != nil {
+		missing(t, "needs llama.cpp's converter; run .ci/setup: %v", err)
+	}
+	return dir
+}
+
 // Network marks a test that downloads from the Hugging Face hub.
 func Network(t testing.TB) {
 	t.Helper()
