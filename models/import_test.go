@@ -43,7 +43,6 @@ func TestUnsupportedConfigsAreNamed(t *testing.T) {
 	}{
 		{config{"num_local_experts": 8}, "experts"},
 		{config{"hidden_act": "gelu"}, `"gelu" (hidden_act)`},
-		{config{"quantization_config": config{"quant_method": "awq"}}, `"awq"`},
 		{config{"is_causal": false}, "bidirectional"},
 		{config{"partial_rotary_factor": 0.5}, "partial_rotary_factor is 0.5"},
 		{config{"rope_parameters": config{"partial_rotary_factor": 0.25}}, "partial_rotary_factor is 0.25"},

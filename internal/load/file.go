@@ -78,6 +78,9 @@ func (o *Options) mapFile(ctx context.Context, registry *plugin.Registry, ref st
 	if err != nil {
 		return nil, nil, err
 	}
+	if stored.FromFP8 > 0 && o.Quant == "" {
+		o.Logger.Info("The FP8 weights run as Q8_0, which takes 6% more memory and moves them by about 0.6%")
+	}
 	file, err := o.present(stored.File)
 	if err != nil {
 		return nil, nil, errors.Join(err, stored.Close())

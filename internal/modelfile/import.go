@@ -16,6 +16,7 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/modelfile/lfs"
 	"github.com/jacquard/jacquard/internal/modelfile/safetensors"
+	"github.com/jacquard/jacquard/internal/modelfile/unpack"
 	"github.com/jacquard/jacquard/internal/tokenizer"
 )
 
@@ -23,7 +24,7 @@ const maxConfigBytes = 16 << 20
 
 // importFolder opens a Hugging Face folder, given the names of two of its files.
 func (o opener) importFolder(dir, configFile, tensorsFile string) (*Model, error) {
-	config, importer, err := o.readConfig(filepath.Join(dir, configFile))
+	config, err := o.readConfig(filepath.Join(dir, configFile))
 	if err != nil {
 		return nil, err
 	}
@@ -37,7 +38,12 @@ func (o opener) importFolder(dir, configFile, tensorsFile string) (*Model, error
 		return nil, err
 	}
 	o.fill(tensors.Weights)
-	file, err := importer.Import(config, widenVectors(tensors.Weights))
+	o.fillBytes(tensors.Bytes)
+	var file *plugin.File
+	stored, rounded, err := config.scheme.Tensors(tensors)
+	if err == nil {
+		file, err = config.importer.Import(config.text, widenVectors(stored))
+	}
 	if err == nil && (!o.headerOnly || o.outline) {
 		err = addTokenizer(file, dir)
 	}
@@ -49,36 +55,37 @@ func (o opener) importFolder(dir, configFile, tensorsFile string) (*Model, error
 			file.Metadata[fileTypeKey] = id
 		}
 	}
-	return &Model{File: *file, mapped: tensors}, nil
+	return &Model{File: *file, FromFP8: rounded, stored: stored, mapped: tensors}, nil
 }
 
-func (o opener) readConfig(path string) ([]byte, plugin.Importer, error) {
-	config, err := lfs.ReadText(path, maxConfigBytes)
-	if err != nil {
-		return nil, nil, err
+// folderConfig is a config.json that this build can read.
+type folderConfig struct {
+	// text says nothing of quantisation, which scheme undoes.
+	text     []byte
+	scheme   unpack.Scheme
+	importer plugin.Importer
+}
+
+func (o opener) readConfig(path string) (c folderConfig, err error) {
+	if c.text, err = lfs.ReadText(path, maxConfigBytes); err != nil {
+		return c, err
 	}
-	importer, err := o.importer(config)
-	if err != nil {
-		return nil, nil, fmt.Errorf("%s: %w", path, err)
+	if c.importer, err = o.importer(c.text); err == nil {
+		c.scheme, c.text, err = unpack.ReadConfig(c.text)
 	}
-	return config, importer, nil
+	if err != nil {
+		return c, fmt.Errorf("%s: %w", path, err)
+	}
+	return c, nil
 }
 
 // importer picks the architecture that reads a config.
 func (o opener) importer(config []byte) (plugin.Importer, error) {
 	var fields struct {
-		ModelType    string `json:"model_type"`
-		Quantization *struct {
-			Method string `json:"quant_method"`
-		} `json:"quantization_config"`
+		ModelType string `json:"model_type"`
 	}
 	if err := json.Unmarshal(config, &fields); err != nil {
 		return nil, fmt.Errorf("the file is incomplete or damaged (%w); fetch it again", err)
-	}
-	if q := fields.Quantization; q != nil {
-		return nil, fmt.Errorf("the weights are quantised with %.40s, which is not supported; "+
-			"use the model's unquantised folder, with --quant if you like, or a GGUF",
-			cmp.Or(strings.ToUpper(q.Method), "another tool's method"))
 	}
 
 	var supported []string

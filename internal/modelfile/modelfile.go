@@ -14,13 +14,16 @@ import (
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/modelfile/gguf"
-	"github.com/jacquard/jacquard/internal/modelfile/safetensors"
 	"github.com/jacquard/jacquard/internal/sys/mmap"
 )
 
 // Model is an open model file.
 type Model struct {
 	plugin.File
+	// FromFP8 counts the tensors that the files hold in FP8, and that are rounded to Q8_0 as they are read.
+	FromFP8 int
+
+	stored []*graph.Weight
 	mapped interface {
 		io.Closer
 		Regions() []*mmap.Region
@@ -46,13 +49,8 @@ func (m *Model) Watch() (intact func() bool) {
 	}
 }
 
-// Stored lists the tensors as the files hold them, before a family renames or rearranges them.
-func (m *Model) Stored() []*graph.Weight {
-	if folder, ok := m.mapped.(*safetensors.File); ok {
-		return folder.Weights
-	}
-	return m.Weights
-}
+// Stored lists the tensors before a family renames or rearranges them. Those in FP8 or MXFP4 have their scales in them.
+func (m *Model) Stored() []*graph.Weight { return m.stored }
 
 // Open checks a model's files, and reads next to no tensor data. The path is a GGUF file, a
 // folder that holds just one, a Hugging Face folder, or that folder's config.json,
@@ -101,7 +99,7 @@ func (o opener) gguf(path string) (*Model, error) {
 		return nil, err
 	}
 	o.fill(file.Weights)
-	return &Model{File: file.File, mapped: file}, nil
+	return &Model{File: file.File, stored: file.Weights, mapped: file}, nil
 }
 
 // standsForFolder tells a file by which a Hugging Face folder may be named.

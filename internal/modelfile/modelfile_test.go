@@ -8,6 +8,8 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -113,6 +115,34 @@ func TestFolder(t *testing.T) {
 	}
 }
 
+func TestFolderInFP8(t *testing.T) {
+	const header = `{"w.weight_scale_inv":{"dtype":"F32","shape":[],"data_offsets":[0,4]},
+		"token_embd.weight":{"dtype":"BF16","shape":[5,2],"data_offsets":[4,24]},
+		"w.weight":{"dtype":"F8_E4M3","shape":[64,64],"data_offsets":[24,4120]}}`
+	start := string(binary.LittleEndian.AppendUint64(nil, uint64(len(header)))) + header + "\x00\x00\xfe\x42" // 127
+	holding := func(data string) string {
+		return toyFolder(t, files{
+			"config.json": `{"model_type":"toy","quantization_config":{"quant_method":"fp8"}}`, "model.safetensors": start + data,
+		})
+	}
+	const minusTwo = "\xc0"
+	m, err := Open(holding(strings.Repeat(minusTwo, 4116)), registryOf(t, toy{}))
+	require.NoError(t, err)
+	assert.JSONEq(t, toyConfig, m.Metadata["toy.config"].(string))
+	assert.Equal(t, 1, m.FromFP8)
+	assert.Equal(t, map[string]dtype.Type{embeddingName: dtype.BF16, "w.weight": dtype.Q80}, typesOf(&m.File))
+	assert.Equal(t, slices.Repeat([]float32{-254}, 4096), valuesOf(t, find(&m.File, "w.weight")))
+	assert.NoError(t, m.Close())
+
+	m, err = OpenOutline(holding(""), registryOf(t, toy{}))
+	require.NoError(t, err)
+	assert.Equal(t, make([]float32, 4096), valuesOf(t, find(&m.File, "w.weight")))
+	assert.NoError(t, m.Close())
+
+	_, err = Open(holding(strings.Repeat(minusTwo, 3000)+string(make([]byte, 1116))), registryOf(t, toy{}))
+	assert.ErrorContains(t, err, "interrupted download")
+}
+
 func TestFolderWithOneGGUF(t *testing.T) {
 	part := func(index uint16) string {
 		return ggufOf(t, &plugin.File{Metadata: plugin.Metadata{"split.no": index, "split.count": uint16(2), "found": true}})
@@ -139,7 +169,6 @@ func TestRefusals(t *testing.T) {
 		"the toy is broken":     {"config.json": `{"model_type":"toy","broken":true}`},
 		"quantised with GPTQ":   quantised("gptq"),
 		"quantised with AWQ":    quantised("awq"),
-		"quantised with FP8":    quantised("fp8"),
 		"no config.json":        {"config.json": ""},
 		"an adapter":            {"config.json": "", "adapter_config.json": "{}"},
 		"but no weights":        {"model.safetensors": ""},

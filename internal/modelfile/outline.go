@@ -5,6 +5,7 @@ import (
 
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/internal/modelfile/safetensors"
 )
 
 // OpenOutline is Open for a model whose weights have yet to come. They read as zeros,
@@ -15,7 +16,7 @@ func OpenOutline(path string, registry *plugin.Registry) (*Model, error) {
 
 // CheckConfig refuses a folder's config.json if that alone shows that no importer reads the folder.
 func CheckConfig(path string, registry *plugin.Registry) error {
-	_, _, err := opener{registry: registry}.readConfig(path)
+	_, err := opener{registry: registry}.readConfig(path)
 	return err
 }
 
@@ -27,6 +28,16 @@ func (o opener) fill(weights []*graph.Weight) {
 	shared := new(zeroBytes)
 	for _, w := range weights {
 		w.Source = blankRows{shared, w.RowBytes()}
+	}
+}
+
+func (o opener) fillBytes(tensors []*safetensors.Bytes) {
+	if !o.outline {
+		return
+	}
+	shared := new(zeroBytes)
+	for _, t := range tensors {
+		t.Source = blankRows{shared, t.Shape[0]}
 	}
 }
 

@@ -32,10 +32,13 @@ type entry struct {
 	Offsets [2]int `json:"data_offsets"`
 }
 
-// tensor is a weight that has no Source yet, and its place in the file.
+// tensor is an entry that has been checked. It has a Weight or else bytes, with no Source yet.
 type tensor struct {
 	*graph.Weight
-	offset int
+	bytes *Bytes
+
+	name                   string
+	offset, size, rowBytes int
 }
 
 func damaged(format string, args ...any) error {
@@ -69,20 +72,20 @@ func parse(data []byte, needData bool) (tensors []tensor, empty []string, err er
 			empty = append(empty, name)
 			continue
 		}
-		w, err := e.weight(name)
+		t, err := e.tensor(name, dataStart)
 		if err != nil {
 			return nil, nil, err
 		}
-		tensors = append(tensors, tensor{w, dataStart + e.Offsets[0]})
+		tensors = append(tensors, t)
 	}
 
 	slices.SortStableFunc(tensors, func(a, b tensor) int { return cmp.Compare(a.offset, b.offset) })
 	end := dataStart
 	for _, t := range tensors {
 		if t.offset < end {
-			return nil, nil, damaged("tensor %.80q overlaps the one before it", t.Name)
+			return nil, nil, damaged("tensor %.80q overlaps the one before it", t.name)
 		}
-		end = t.offset + t.Bytes()
+		end = t.offset + t.size
 	}
 	if needData && end > len(data) {
 		return nil, nil, incomplete(len(data), end)
@@ -119,29 +122,38 @@ func headerText(data []byte) ([]byte, error) {
 	return data[lengthBytes:end], nil
 }
 
-func (e entry) weight(name string) (*graph.Weight, error) {
-	typ, ok := types[e.Dtype]
-	if !ok {
-		return nil, fmt.Errorf("tensor %.80q has type %.20q, which is not supported in safetensors; use a model in F32, F16 or BF16, or a GGUF",
-			name, e.Dtype)
+func (e entry) tensor(name string, dataStart int) (tensor, error) {
+	typ, isWeight := types[e.Dtype]
+	valueBytes := 1
+	if isWeight {
+		valueBytes = typ.BlockBytes()
+	} else if !slices.Contains([]string{E4M3, E8M0, I8, U8}, e.Dtype) {
+		return tensor{}, fmt.Errorf("tensor %.80q has type %.20q, which is not supported in safetensors; "+
+			"use a model in F32, F16, BF16, FP8 (E4M3) or MXFP4, or a GGUF", name, e.Dtype)
 	}
 	if len(e.Shape) > maxDimensions {
-		return nil, damaged("tensor %.80q has %d dimensions, and the limit is %d", name, len(e.Shape), maxDimensions)
+		return tensor{}, damaged("tensor %.80q has %d dimensions, and the limit is %d", name, len(e.Shape), maxDimensions)
 	}
 	values := 1
 	for _, n := range e.Shape {
 		if n < 0 || n > maxValues/values {
-			return nil, damaged("tensor %.80q has the impossible shape %v", name, e.Shape)
+			return tensor{}, damaged("tensor %.80q has the impossible shape %v", name, e.Shape)
 		}
 		values *= n
 	}
-	start, end := e.Offsets[0], e.Offsets[1]
-	if start < 0 || start > maxValues || end != start+typ.Bytes(values) {
-		return nil, damaged("tensor %.80q lies at bytes %d to %d, but %v of %s takes %d", name, start, end, e.Shape, typ, typ.Bytes(values))
+	start, end, size := e.Offsets[0], e.Offsets[1], values*valueBytes
+	if start < 0 || start > maxValues || end != start+size {
+		return tensor{}, damaged("tensor %.80q lies at bytes %d to %d, but %v of %s takes %d", name, start, end, e.Shape, e.Dtype, size)
 	}
 	slices.Reverse(e.Shape)
 	if len(e.Shape) == 0 {
 		e.Shape = []int{1}
 	}
-	return &graph.Weight{Name: name, Type: typ, Shape: e.Shape}, nil
+	t := tensor{name: name, offset: dataStart + start, size: size, rowBytes: e.Shape[0] * valueBytes}
+	if isWeight {
+		t.Weight = &graph.Weight{Name: name, Type: typ, Shape: e.Shape}
+	} else {
+		t.bytes = &Bytes{Name: name, Type: e.Dtype, Shape: e.Shape}
+	}
+	return t, nil
 }

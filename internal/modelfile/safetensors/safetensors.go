@@ -2,7 +2,6 @@
 package safetensors
 
 import (
-	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -23,6 +22,8 @@ type File struct {
 	// Weights are sorted by name. Their shapes are in GGUF's order, which is the
 	// reverse of the file's; the data is the same in both.
 	Weights []*graph.Weight
+	// Bytes are the other tensors, sorted too.
+	Bytes   []*Bytes
 	regions []*mmap.Region
 }
 
@@ -56,32 +57,45 @@ func open(path string, needData bool) (*File, error) {
 	if err != nil {
 		return nil, errors.Join(err, f.Close())
 	}
-	maps.DeleteFunc(weights, func(_ string, w *graph.Weight) bool { return w == nil })
-	f.Weights = slices.SortedFunc(maps.Values(weights), func(a, b *graph.Weight) int { return cmp.Compare(a.Name, b.Name) })
+	for _, name := range slices.Sorted(maps.Keys(weights)) {
+		if t := weights[name]; t.Weight != nil {
+			f.Weights = append(f.Weights, t.Weight)
+		} else if t.bytes != nil {
+			f.Bytes = append(f.Bytes, t.bytes)
+		}
+	}
 	return f, nil
 }
 
-// readShard maps a file until f is closed. It gives nil for a placeholder.
-func (f *File) readShard(path string, needData bool) (map[string]*graph.Weight, error) {
+// readShard maps a file until f is closed. It gives an empty tensor for a placeholder.
+func (f *File) readShard(path string, needData bool) (map[string]tensor, error) {
 	region, err := mmap.Open(path)
 	if err != nil {
 		return nil, err
 	}
 	f.regions = append(f.regions, region)
-	weights := map[string]*graph.Weight{}
+	weights := map[string]tensor{}
 	err = mmap.Guard(func() error {
 		tensors, empty, err := parse(region.Bytes(), needData)
 		if err != nil {
 			return zeros.Explain(region.Bytes(), err)
 		}
 		for _, name := range empty {
-			weights[name] = nil
+			weights[name] = tensor{}
 		}
 		var ordered []*graph.Weight
 		for _, t := range tensors {
-			t.Source = mmap.Rows{Region: region, Offset: t.offset, RowBytes: t.RowBytes()}
-			weights[t.Name] = t.Weight
-			ordered = append(ordered, t.Weight)
+			weights[t.name] = t
+			source := mmap.Rows{Region: region, Offset: t.offset, RowBytes: t.rowBytes}
+			if t.Weight != nil {
+				t.Source = source
+				ordered = append(ordered, t.Weight)
+				continue
+			}
+			t.bytes.Source = source
+			if w := t.bytes.asHalves(); w != nil {
+				ordered = append(ordered, w)
+			}
 		}
 		if !needData {
 			return nil
@@ -95,12 +109,12 @@ func (f *File) readShard(path string, needData bool) (map[string]*graph.Weight, 
 }
 
 // readShards takes each tensor from the shard that the index names for it.
-func (f *File) readShards(indexPath string, needData bool) (map[string]*graph.Weight, error) {
+func (f *File) readShards(indexPath string, needData bool) (map[string]tensor, error) {
 	index, err := readIndex(indexPath)
 	if err != nil {
 		return nil, err
 	}
-	weights := map[string]*graph.Weight{}
+	weights := map[string]tensor{}
 	for _, shard := range slices.Sorted(maps.Keys(index)) {
 		path := filepath.Join(filepath.Dir(indexPath), shard)
 		held, err := f.readShard(path, needData)

@@ -94,7 +94,7 @@ func TestRefusals(t *testing.T) {
 		"claims a header":      "\xff\xff\xff\xff\xff\xff\xff\xff{}",
 		"not valid JSON":       file(`{"w":`, ""),
 		"is malformed":         single(`"dtype":"F32","shape":[1.5]`),
-		`has type "F8_E4M3"`:   single(`"dtype":"F8_E4M3","shape":[8],"data_offsets":[0,8]`),
+		`has type "F8_E5M2"`:   single(`"dtype":"F8_E5M2","shape":[8],"data_offsets":[0,8]`),
 		"9 dimensions":         single(`"dtype":"F32","shape":[1,1,1,1,1,1,1,1,1],"data_offsets":[0,4]`),
 		"impossible shape [-1": single(`"dtype":"F32","shape":[-1,-1],"data_offsets":[0,4]`),
 		"impossible shape [42": single(`"dtype":"F32","shape":[4294967296,4294967296],"data_offsets":[0,0]`),
@@ -129,9 +129,9 @@ func FuzzParse(f *testing.F) {
 		tensors, _, _ := parse(data, true)
 		end := lengthBytes
 		for _, tensor := range tensors {
-			require.Positive(t, tensor.Bytes())
+			require.Positive(t, tensor.size)
 			require.GreaterOrEqual(t, tensor.offset, end)
-			end = tensor.offset + tensor.Bytes()
+			end = tensor.offset + tensor.size
 			require.LessOrEqual(t, end, len(data))
 		}
 	})

@@ -44,10 +44,7 @@ type Config struct {
 
 	Mixture
 
-	Causal       *bool `json:"is_causal"`
-	Quantization *struct {
-		Method string `json:"quant_method"`
-	} `json:"quantization_config"`
+	Causal *bool `json:"is_causal"`
 
 	// Names has the family's own names of modules and tensors, beside the common ones.
 	Names map[string]string `json:"-"`
@@ -96,8 +93,6 @@ func (c *Config) Check() error {
 	switch {
 	case c.FeedForward == 0 && !c.HasExperts:
 		return errors.New("intermediate_size is missing or 0")
-	case c.Quantization != nil:
-		return fmt.Errorf("weights quantised by %.40q (quantization_config) are not supported; use the unquantised model, or a GGUF", c.Quantization.Method)
 	case c.LocalExperts > 0 && !c.HasExperts:
 		return fmt.Errorf("a %.40s model with experts is not supported (num_local_experts is %d)", c.ModelType, c.LocalExperts)
 	case c.Causal != nil && !*c.Causal:
