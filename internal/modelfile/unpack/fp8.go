@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/samber/lo"
 
@@ -38,7 +39,7 @@ var e4m3 = func() (values [256]float32) {
 // axis is how scales divide a matrix's columns, its rows, or a stack's matrices.
 type axis struct{ size, scales, block int }
 
-// fp8 presents a matrix or a stack of them as Q8_0, or as BF16 if its rows do not suit that.
+// fp8 presents a matrix or a stack of them as Q8_0, or as BF16 where that will not do.
 func (s Scheme) fp8(codes *safetensors.Bytes, by *scales) (*graph.Weight, error) {
 	if by == nil {
 		return nil, unsupported(codes)
@@ -63,7 +64,8 @@ func (s Scheme) fp8(codes *safetensors.Bytes, by *scales) (*graph.Weight, error)
 		a.block = min(a.block, a.size)
 		source.axes[i] = a
 	}
-	if codes.Shape[0]%dtype.Q80.BlockValues() != 0 {
+	// Latent attention transposes half of kv_b_proj, which blocks along its rows would not allow.
+	if codes.Shape[0]%dtype.Q80.BlockValues() != 0 || strings.HasSuffix(codes.Name, ".kv_b_proj.weight") {
 		source.to = dtype.BF16
 	}
 	return &graph.Weight{Name: codes.Name, Type: source.to, Shape: codes.Shape, Source: source}, nil

@@ -150,6 +150,16 @@ func TestBadTensorsAreNamed(t *testing.T) {
 	}
 }
 
+func TestAMatrixThatIsToBeTransposedHasNoBlocks(t *testing.T) {
+	const name = "self_attn.kv_b_proj.weight"
+	weights, _, err := Scheme{}.Tensors(&safetensors.File{Bytes: []*safetensors.Bytes{
+		filled(name, safetensors.E4M3, 0x38, 32, 2), filled(name+"_scale_inv", safetensors.E8M0, 128, 1),
+	}})
+	require.NoError(t, err)
+	assert.Equal(t, dtype.BF16, weights[0].Type)
+	assert.Equal(t, slices.Repeat([]float32{2}, 64), lo.Must(quant.DecodeWeight(weights[0])))
+}
+
 // FuzzUnpack reads tensors of any shapes by any config.
 func FuzzUnpack(f *testing.F) {
 	f.Add(configOf(`{"quant_method":"fp8","weight_block_size":[3,20]}`), "w", safetensors.E4M3, []byte{31, 6, 1}, []byte{1, 2, 1})
