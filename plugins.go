@@ -16,8 +16,10 @@ import (
 	"github.com/jacquard/jacquard/features/specmtp"
 	"github.com/jacquard/jacquard/features/tq4mmq"
 	"github.com/jacquard/jacquard/internal/matrix"
+	"github.com/jacquard/jacquard/models/deepseek2"
 	"github.com/jacquard/jacquard/models/deepseek4"
 	"github.com/jacquard/jacquard/models/gemma"
+	"github.com/jacquard/jacquard/models/gptoss"
 	"github.com/jacquard/jacquard/models/llama"
 	"github.com/jacquard/jacquard/models/qwen2"
 	"github.com/jacquard/jacquard/models/qwen3"
@@ -39,9 +41,11 @@ func builtinPlugins(env map[string]string) ([]plugin.Plugin, error) {
 	}
 	plugins := []plugin.Plugin{
 		processor,
+		deepseek2.New(),
 		deepseek4.New(),
 		gemma.New3(),
 		gemma.New4(),
+		gptoss.New(),
 		llama.New(),
 		qwen2.New(),
 		qwen3.New(),

@@ -197,6 +197,14 @@ func TestToleranceCatchesPlantedMistakes(t *testing.T) {
 		{"gemma4", "gemma4.rope.freq_base", float32(900000)},
 		{"gemma4-wide", "gemma4.attention.sliding_window", uint32(31)},
 		{"gemma4-experts", "gemma4.expert_used_count", uint32(4)},
+		{"glm4-lite", "deepseek2.expert_gating_func", uint32(1)},
+		{"glm4-lite", "deepseek2.expert_weights_norm", false},
+		{"glm4-lite", "deepseek2.expert_weights_scale", float32(1.7)},
+		{"glm4-lite", "deepseek2.rope.freq_base", float32(90000)},
+		{"gpt-oss", "gpt-oss.swiglu_clamp_exp", float32(7)},
+		{"gpt-oss", "gpt-oss.attention.sliding_window", uint32(17)},
+		{"gpt-oss", "gpt-oss.attention.sliding_window_pattern", []bool{false, true}},
+		{"gpt-oss", "gpt-oss.rope.scaling.yarn_truncate", true},
 		{"llama", "llama.rope.freq_base", float32(90000)},
 		{"llama", "llama.attention.layer_norm_rms_epsilon", float32(1e-3)},
 		{"llama-bias", "llama.rope.scaling.factor", float32(4.1)},
@@ -217,6 +225,46 @@ func TestToleranceCatchesPlantedMistakes(t *testing.T) {
 		d := distance(t, readFloats(t, recording(c.model)), sample(logits(t, open(t, path), tinyTokens(), 90)))
 		t.Logf("%s: %.2g", c.key, d)
 		assert.Greater(t, d, 3*tinyTolerance, c.key)
+	}
+}
+
+// So must a small tensor that does nothing.
+func TestToleranceCatchesATensorThatIsPassedOver(t *testing.T) {
+	for _, c := range []struct {
+		model, tensor string
+		neutral       float32
+	}{
+		{"glm4-lite", "blk.1.exp_probs_b.bias", 0},
+		{"gpt-oss", "blk.0.attn_sinks.weight", -100},
+		{"gpt-oss", "blk.1.attn_sinks.weight", -100},
+		{"gpt-oss", "blk.1.attn_output.bias", 0},
+		{"gpt-oss", "blk.1.ffn_gate_inp.bias", 0},
+		{"gpt-oss", "blk.1.ffn_gate_exps.bias", 0},
+		{"gpt-oss", "blk.1.ffn_up_exps.bias", 0},
+		{"gpt-oss", "blk.1.ffn_down_exps.bias", 0},
+	} {
+		path := rewrite(t, c.model, func(f *plugin.File) {
+			w := f.Weights[slices.IndexFunc(f.Weights, func(w *graph.Weight) bool { return w.Name == c.tensor })]
+			all := graph.Vector(w.Name, slices.Repeat([]float32{c.neutral}, w.Rows()*w.Cols())).Source.(graph.Memory)
+			w.Source = graph.Memory{Data: all.Data, RowBytes: w.RowBytes()}
+		})
+		assert.Greater(t, distance(t, readFloats(t, recording(c.model)), sample(logits(t, open(t, path), tinyTokens(), 90))), 3*tinyTolerance, c.tensor)
+	}
+}
+
+// The first converters wrote none of these keys, and what their files mean is not the usual default.
+func TestPublishedFilesMayLackAKey(t *testing.T) {
+	for model, keys := range map[string][]string{
+		"glm4-lite": {"deepseek2.expert_gating_func", "deepseek2.expert_group_count", "deepseek2.expert_group_used_count"},
+		"gpt-oss":   {"gpt-oss.rope.scaling.yarn_truncate", "gpt-oss.attention.sliding_window_pattern"},
+	} {
+		path := rewrite(t, model, func(f *plugin.File) {
+			for _, key := range keys {
+				require.Contains(t, f.Metadata, key)
+				delete(f.Metadata, key)
+			}
+		})
+		assertClose(t, readFloats(t, recording(model)), sample(logits(t, open(t, path), tinyTokens(), 90)), tinyTolerance, model)
 	}
 }
 

@@ -30,7 +30,10 @@ type segmentMath struct {
 	keys, values *panel.Cache
 	q, out       *Floats
 	factor       float32
+	sinks        []float32
 	selector     Selector
+	// mixed is how many elements of each value are summed: the result's, with their padding.
+	mixed int
 	// group is the number of query heads to a key head, and stride the distance
 	// between queries, and between partial results.
 	group, stride int
@@ -47,6 +50,8 @@ type segmentMath struct {
 	decode    kernel.ValuesFunc
 	weighRows kernel.WeighFunc
 	chances   kernel.ChancesFunc
+	// pack is for a cache that has no keys of its own.
+	pack kernel.PackFunc
 	// everyRow counts up. Past a segment's end it prefetches the keys that follow.
 	everyRow [segment + kernel.ValueRows]uint16
 }
@@ -57,9 +62,17 @@ func (c *Compiler) segmentMath(op graph.Attend, n *graph.Node, selector Selector
 		cache: cache, keys: c.caches.keys, values: c.caches.values,
 		q: c.Floats(n.In[0]), out: c.Floats(n.Out[0]), factor: op.Scale, selector: selector,
 		group:  n.In[0].Width / (cache.Heads * cache.HeadSize),
+		mixed:  roundUp(c.caches.values.Padded(cache.ValueSize()), panel.Rows),
 		stride: max(roundUp(cache.keyWidth, panel.Run), cache.valueWidth) + kernel.Lanes,
 		halves: Pick(c, kernel.Float(dtype.F16)), softmax: Pick(c, kernel.Softmax()),
-		blend: Pick(c, kernel.Blend()), scale: pickFor(c, kernel.Scale(), cache.HeadSize),
+		// Scaling takes whole vectors only if both sizes are.
+		blend: Pick(c, kernel.Blend()), scale: pickFor(c, kernel.Scale(), cache.HeadSize|cache.Latent),
+	}
+	if op.Sinks != nil {
+		a.sinks = c.Vector(op.Sinks)
+	}
+	if !cache.hasKeys() {
+		a.pack = c.keyPacker()
 	}
 	if selector != nil {
 		a.chances = Pick(c, kernel.Chances())
@@ -90,6 +103,8 @@ type attentionTask struct {
 	// blocks is q quantised, and sums its products with one panel of keys.
 	blocks []panel.Block
 	sums   []float32
+	// packed is a panel of keys, if it has to be made of values.
+	packed []byte
 	// picked and chances are for the selector.
 	picked  []uint16
 	chances []uint32
@@ -103,6 +118,9 @@ func (a *segmentMath) carve(t *attentionTask, take func(floats int) []float32) {
 	t.scores = take(a.kept * t.count * scoreStride)
 	t.blocks = kernel.View[panel.Block](take(t.count * ceilDiv(a.cache.keyWidth, panel.Run) * blockBytes / 4))
 	t.sums = take(t.count * panel.Rows)
+	if a.pack != nil {
+		t.packed = kernel.View[byte](take(a.packedBytes() / 4))
+	}
 	t.picked, t.chances = kernel.View[uint16](take(len(a.everyRow)/2)), kernel.View[uint32](take(segment))
 }
 
@@ -127,7 +145,8 @@ func (a *segmentMath) begin(w *Worker, qs queries) attentionTask {
 
 // headOf returns query i's part of a value.
 func (a *segmentMath) headOf(value *Floats, t *attentionTask, i int) []float32 {
-	return value.Row(t.first + i/a.group)[(t.head*a.group+i%a.group)*a.cache.HeadSize:][:a.cache.HeadSize]
+	size := value.width / (a.cache.Heads * a.group)
+	return value.Row(t.first + i/a.group)[(t.head*a.group+i%a.group)*size:][:size]
 }
 
 // The most queries for which reading a quantised cache directly beats unpacking it for them all.
@@ -169,8 +188,12 @@ func (a *segmentMath) cachedAt(t *attentionTask, index, at, end int) (keys, valu
 func (a *segmentMath) score(t *attentionTask, index int, scores []float32) {
 	start, end := a.visible(t, index)
 	for at := start / panel.Rows * panel.Rows; start < end && at < end; {
-		keys, _, row, count := a.cachedAt(t, index, at, end)
-		a.scorePanels(t, scores[at:], keys[row*(a.cache.keyBytes/segment):], count)
+		keys, values, row, count := a.cachedAt(t, index, at, end)
+		if a.pack != nil {
+			a.scoreValues(t, scores[at:], values, row, count)
+		} else {
+			a.scorePanels(t, scores[at:], keys[row*(a.cache.keyBytes/segment):], count)
+		}
 		at += count
 	}
 	for i := range t.count {
@@ -181,7 +204,7 @@ func (a *segmentMath) score(t *attentionTask, index int, scores []float32) {
 
 // scorePanels multiplies the queries by the keys of count positions, and the rest of their last panel.
 func (a *segmentMath) scorePanels(t *attentionTask, scores []float32, keys []byte, count int) {
-	runs, panelBytes := a.cache.keyWidth/panel.Run, a.cache.keyBytes/segment*panel.Rows
+	runs, panelBytes := a.cache.keyWidth/panel.Run, panel.Rows*a.keys.Bytes(a.cache.keyWidth)
 	for at := 0; at < count; at, keys = at+panel.Rows, keys[panelBytes:] {
 		if a.keys.Format == nil {
 			a.halves(scores[at:], scoreStride, t.q, a.stride, keys, a.cache.keyWidth, t.count, false)
@@ -230,7 +253,7 @@ func (a *segmentMath) mix(t *attentionTask, index int, scores, part []float32) {
 		a.mixRows(t, index, start, end, scores, part)
 	}
 	for i := range t.count {
-		copy(part[i*a.stride+a.cache.valueWidth:][:2], scores[i*scoreStride+peakAt:])
+		copy(part[i*a.stride+a.mixed:][:2], scores[i*scoreStride+peakAt:])
 	}
 }
 
@@ -239,7 +262,7 @@ func (a *segmentMath) mix(t *attentionTask, index int, scores, part []float32) {
 func (a *segmentMath) mixHalves(t *attentionTask, index, start, end int, scores, part []float32) {
 	for at := start; at < end; {
 		_, values, row, count := a.cachedAt(t, index, at, end)
-		for element := 0; element < a.cache.valueWidth; element += panel.Rows {
+		for element := 0; element < a.mixed; element += panel.Rows {
 			columns := values[2*(element*segment+row*panel.Rows):]
 			a.halves(part[element:], a.stride, scores[at:], scoreStride, columns, count, t.count, at > start)
 		}
@@ -265,7 +288,7 @@ func (a *segmentMath) mixRows(t *attentionTask, index, start, end int, scores, p
 
 // addRows adds the first count of the picked rows to the queries' sums.
 func (a *segmentMath) addRows(t *attentionTask, part, weights []float32, rows []byte, picked []uint16, count int) {
-	rowBytes, runs := a.cache.valueBytes/segment, a.cache.valueWidth/panel.Run
+	rowBytes, runs := a.cache.valueBytes/segment, a.mixed/panel.Run
 	for done := 0; done < count; done += kernel.ValueRows {
 		some := min(kernel.ValueRows, count-done)
 		if t.count <= weighedQueries || a.selector != nil {
@@ -286,7 +309,7 @@ func (a *segmentMath) addRows(t *attentionTask, part, weights []float32, rows []
 
 // merge folds a later segment's partial results into total.
 func (a *segmentMath) merge(total, part []float32) {
-	peak, sum := a.cache.valueWidth, a.cache.valueWidth+1
+	peak, sum := a.mixed, a.mixed+1
 	for ; len(total) > 0; total, part = total[a.stride:], part[a.stride:] {
 		switch {
 		case part[sum] == 0:
@@ -304,7 +327,14 @@ func (a *segmentMath) merge(total, part []float32) {
 func (a *segmentMath) finish(t *attentionTask, total []float32) {
 	for i := range t.count {
 		result := total[i*a.stride:]
-		a.values.Unrotate(result[:a.cache.valueWidth])
-		a.scale(a.headOf(a.out, t, i), result, 1/result[a.cache.valueWidth+1])
+		a.values.Unrotate(result[:a.mixed])
+		peak, sum := result[a.mixed], result[a.mixed+1]
+		factor := 1 / sum
+		if a.sinks != nil {
+			whole := runningSoftmax{a.sinks[t.head*a.group+i%a.group], 1}
+			_, take := whole.add(peak, sum)
+			factor = take / whole.sum
+		}
+		a.scale(a.headOf(a.out, t, i), result, factor)
 	}
 }

@@ -22,19 +22,32 @@ type problem struct {
 	group, tokens int
 	q, k, v       []float32
 	whole         []plugin.Range
+	// sinks may be nil. With a latent cache, v is k.
+	sinks []float32
 }
 
 func randomProblem(cache graph.KVCache, group, tokens int) problem {
 	random, n := rand.New(rand.NewPCG(uint64(cache.HeadSize), 1)), tokens*cache.Heads*cache.HeadSize
-	return problem{cache, group, tokens, gaussian(random, group*n), gaussian(random, n), gaussian(random, n), nil}
+	p := problem{cache: cache, group: group, tokens: tokens, q: gaussian(random, group*n), k: gaussian(random, n), v: gaussian(random, n)}
+	if cache.Latent > 0 {
+		p.v = p.k
+	}
+	return p
 }
 
 func (p problem) config(t *testing.T, keys, values string, threads, batch int) plugin.Config {
 	run := capabilities.Run{CacheTypeK: keys, CacheTypeV: values, Threads: threads, Batch: batch, Context: p.tokens}
 	return configFor(t, run, func(g *graph.Graph) *graph.Value {
 		width := p.cache.Heads * p.cache.HeadSize
-		stored := g.Store(g.Embed(table("k", width, p.k)), g.Embed(table("v", width, p.v)), p.cache)
-		return g.Attend(g.Embed(table("q", p.group*width, p.q)), stored, float32(1/math.Sqrt(float64(p.cache.HeadSize))))
+		k, v := g.Embed(table("k", width, p.k)), g.Embed(table("v", width, p.v))
+		if p.cache.Latent > 0 {
+			v = k
+		}
+		var sinks *graph.Weight
+		if p.sinks != nil {
+			sinks = graph.Vector("sinks", p.sinks)
+		}
+		return g.AttendWithSinks(g.Embed(table("q", p.group*width, p.q)), g.Store(k, v, p.cache), float32(1/math.Sqrt(float64(p.cache.HeadSize))), sinks)
 	})
 }
 
@@ -45,10 +58,13 @@ func (p problem) solve(t *testing.T, keys, values string, threads, batch int) []
 // textbook is attention as its definition has it, in float64.
 func (p problem) textbook() []float32 {
 	size, heads := p.cache.HeadSize, p.cache.Heads
-	out := make([]float32, len(p.q))
+	var out []float32
 	for query := range len(p.q) / size {
 		position, head := query/(heads*p.group), query/p.group%heads
-		sums, total := make([]float64, size), 0.0
+		sums, total := make([]float64, p.cache.ValueSize()), 0.0
+		if p.sinks != nil {
+			total = math.Exp(float64(p.sinks[query%len(p.sinks)]))
+		}
 		last := position
 		for _, r := range p.whole {
 			if r.From <= position && position < r.To {
@@ -66,8 +82,8 @@ func (p problem) textbook() []float32 {
 				sums[i] += weight * float64(p.v[at+i])
 			}
 		}
-		for i, sum := range sums {
-			out[query*size+i] = float32(sum / total)
+		for _, sum := range sums {
+			out = append(out, float32(sum/total))
 		}
 	}
 	return out
@@ -96,6 +112,44 @@ func TestF16AttentionIsAttention(t *testing.T) {
 		randomProblem(graph.KVCache{Heads: 1, HeadSize: 32, Window: 300}, 2, 1100),
 	} {
 		assert.Less(t, floattest.RelativeError(p.textbook(), p.solve(t, "f16", "f16", 2, 45)), errorBound("f16", "f16"), p.cache)
+	}
+}
+
+func TestASinkTakesItsShareOfTheWeight(t *testing.T) {
+	p := randomProblem(graph.KVCache{Heads: 2, HeadSize: 32}, 3, 300)
+	p.sinks = []float32{-200, 0, 3, 6, 9, 200}
+	for _, batch := range []int{1, 45} {
+		assert.Less(t, floattest.RelativeError(p.textbook(), p.solve(t, "f16", "f16", 2, batch)), errorBound("f16", "f16"))
+	}
+}
+
+func TestALatentCacheGivesTheBitsOfKeysAndValuesApart(t *testing.T) {
+	for i, keys := range append(panel.CacheNames(), "f16", "f16") {
+		values, size, latent := keys, 160, 128
+		if i == 6 {
+			values = "q8_0"
+		} else if i == 7 {
+			size, latent = 46, 21
+		}
+		p := randomProblem(graph.KVCache{Heads: 1, HeadSize: size, Latent: latent}, 1+i%3, 290)
+		apart := p
+		apart.cache.Latent = 0
+		var want []float32
+		for head := range slices.Chunk(apart.solve(t, keys, values, 1, p.tokens), size) {
+			want = append(want, head[:latent]...)
+		}
+		for _, batch := range []int{1, 101} {
+			assert.True(t, slices.Equal(want, p.solve(t, keys, values, 2, batch)), "%s keys, %s values, %d at a time", keys, values, batch)
+		}
+	}
+}
+
+func TestALatentCacheHoldsEachRowOnce(t *testing.T) {
+	for types, perToken := range map[[2]string]int{{"f16", "f16"}: 2 * 576, {"q8_0", "q8_0"}: 612, {"q8_0", "q4_0"}: 612 + 324} {
+		states := []graph.State{&graph.KVCache{Heads: 1, HeadSize: 576, Latent: 512}}
+		l, err := newCacheLayout(states, capabilities.Run{CacheTypeK: types[0], CacheTypeV: types[1], Batch: 128, Context: 1024})
+		require.NoError(t, err)
+		assert.Equal(t, 1024*perToken, l.bytes(), types)
 	}
 }
 

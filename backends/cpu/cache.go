@@ -38,6 +38,7 @@ type cacheLayout struct {
 // layerCache places one graph.KVCache. In a frame each head has its keys, then
 // its values. Keys are panels with a row for each position. F16 values are panels
 // with a row for each element; quantised ones are whole rows, so that one can be skipped.
+// A latent cache has its whole rows as values, and no keys if they would be the same numbers.
 type layerCache struct {
 	*graph.KVCache
 	// keyWidth and valueWidth are the head size with its padding.
@@ -81,6 +82,9 @@ func (l *cacheLayout) addCache(cache *graph.KVCache, run capabilities.Run) {
 		keyWidth: l.keys.Padded(cache.HeadSize), valueWidth: roundUp(l.values.Padded(cache.HeadSize), panel.Rows),
 	}
 	c.keyBytes, c.valueBytes = segment*l.keys.Bytes(c.keyWidth), segment*l.values.Bytes(c.valueWidth)
+	if cache.Latent > 0 && run.CacheTypeK == run.CacheTypeV {
+		c.keyBytes = 0
+	}
 	// A step's last token must not overwrite what its first still sees.
 	ring := ceilDiv(min(cache.Window, run.Context)+run.Batch-1, segment)
 	if cache.Window > 0 && ring < l.segments {
@@ -94,7 +98,9 @@ func (l *cacheLayout) addCache(cache *graph.KVCache, run capabilities.Run) {
 	shape := l.shapes[c.table]
 	c.offset = shape.frameBytes()
 	for range cache.Heads {
-		shape.add(1, c.keyBytes/segmentPages, l.eraseKey)
+		if c.hasKeys() {
+			shape.add(1, c.keyBytes/segmentPages, l.eraseKey)
+		}
 		shape.add(valuePieces, c.valueBytes/segmentPages/valuePieces, eraseValue)
 	}
 	l.layers[cache.Index] = c
@@ -134,6 +140,8 @@ func (l *cacheLayout) bytes() (total int) {
 	}
 	return total
 }
+
+func (c *layerCache) hasKeys() bool { return c.keyBytes > 0 }
 
 // oldest is the first position that a query sees.
 func (c *layerCache) oldest(position int) int {

@@ -67,7 +67,7 @@ func TestGoldenAttention(t *testing.T) {
 		if keys == "f32" {
 			keys, bound = "f16", 4*codecError["f16"] // the nearest that there is, on three scores
 		}
-		p := problem{graph.KVCache{Heads: 1, HeadSize: c.Size}, 1, c.Tokens, slices.Repeat(c.Q, c.Tokens), c.K, c.V, nil}
+		p := problem{cache: graph.KVCache{Heads: 1, HeadSize: c.Size}, group: 1, tokens: c.Tokens, q: slices.Repeat(c.Q, c.Tokens), k: c.K, v: c.V}
 		got := p.solve(t, keys, c.Values, 1, c.Tokens)
 		assert.Less(t, floattest.RelativeError(c.Output, got[len(got)-c.Size:]), bound, "%s keys, %s values", c.Keys, c.Values)
 	}

@@ -15,7 +15,7 @@ func plainKernels() []Kernel {
 		rowwise[graph.SoftCap](), rowwise[graph.Clamp](), rowwise[graph.Softmax](), rowwise[graph.Normalize](),
 		For(compileAngles), For(compileRoPE), For(compileStore), For(compileAttend), For(compileAppend),
 		For(compileConvolve), For(compileDeltaRule),
-		For(compileTopK), For(compileGather), For(compileLookup), ForProduct(expertMatMul), For(compileCombine),
+		For(compileTopK), For(compileGather), For(compileLookup), ForProduct(expertMatMul), For(compileExpertBias), For(compileCombine),
 		For(compileRoute), rowwise[graph.StreamWeights](), For(compileSpread),
 		rowwise[graph.RoundFP8](), rowwise[graph.RoundFP4](), rowwise[graph.Hadamard](),
 		For(compilePeriodic), For(compileRecall), For(compilePool),
@@ -45,12 +45,15 @@ func compileSlice(c *Compiler, op graph.Slice, n *graph.Node) []Job {
 	})
 }
 
-func compileConcat(c *Compiler, _ graph.Concat, n *graph.Node) []Job {
-	parts, out := c.allFloats(n.In), c.Floats(n.Out[0])
+func compileConcat(c *Compiler, op graph.Concat, n *graph.Node) []Job {
+	parts, out, heads := c.allFloats(n.In), c.Floats(n.Out[0]), max(1, op.Heads)
 	return []Job{c.EachRow(n.Out[0], func(_ *Worker, row int) {
 		dst := out.Row(row)
-		for _, part := range parts {
-			dst = dst[copy(dst, part.Row(row)):]
+		for head := range heads {
+			for _, part := range parts {
+				size := part.width / heads
+				dst = dst[copy(dst, part.Row(row)[head*size:][:size]):]
+			}
 		}
 	})}
 }

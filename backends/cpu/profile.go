@@ -51,12 +51,12 @@ func (a *attention) work(p *Pass) plugin.Work {
 	for _, r := range p.rows {
 		pairs += r.seesTo - a.cache.oldest(r.position)
 	}
-	keys, each := graph.Float, pairs*a.cache.Heads*a.group*a.cache.HeadSize
+	keys, each := graph.Float, pairs*a.cache.Heads*a.group
 	if a.keys.Format != nil {
 		keys = graph.Int8
 	}
 	bytes := read * a.cache.Heads * (a.cache.keyBytes + a.cache.valueBytes) / segment
-	return multiplying(keys, bytes, each).Plus(multiplying(graph.Float, 0, each))
+	return multiplying(keys, bytes, each*a.cache.HeadSize).Plus(multiplying(graph.Float, 0, each*a.cache.ValueSize()))
 }
 
 // account charges a node that has just run with the time since the last one ended.

@@ -49,6 +49,29 @@ func gather(dst, x, choices []float32) {
 	}
 }
 
+func compileExpertBias(c *Compiler, op graph.ExpertBias, n *graph.Node) []Job {
+	vectors, size := c.Vector(op.Vectors), op.Vectors.Cols()
+	add := c.Add(size)
+	return c.binary(n, func(dst, parts, choices []float32) {
+		for slot, expert := range choices {
+			add(dst[slot*size:][:size], parts[slot*size:], vectors[int(expert)*size:])
+		}
+	})
+}
+
+// ExpertBias returns the operation on a tile of an expert product with those choices.
+func (c *Compiler) ExpertBias(op graph.ExpertBias, choices *graph.Value) func(t Tile) {
+	vectors, size, chosen := c.Vector(op.Vectors), op.Vectors.Cols(), c.Floats(choices)
+	add := c.Add(size)
+	return func(t Tile) {
+		bias := vectors[int(chosen.Row(int(t.visits[0].row))[t.visits[0].slot])*size+t.Col:]
+		for i := range t.visits {
+			sums := t.Sums[i*TileCols:][:t.Cols]
+			add(sums, sums, bias)
+		}
+	}
+}
+
 func compileCombine(c *Compiler, _ graph.Combine, n *graph.Node) []Job {
 	width := n.Out[0].Width
 	scale, blend := pickFor(c, kernel.Scale(), width), pickFor(c, kernel.Blend(), width)

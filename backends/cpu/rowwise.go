@@ -1,9 +1,14 @@
 package cpu
 
 import (
+	"slices"
+
 	"github.com/jacquard/jacquard/backends/cpu/internal/kernel"
 	"github.com/jacquard/jacquard/core/graph"
 )
+
+// offsetFloats is how many elements are offset at once. It is whole vectors.
+const offsetFloats = 256
 
 // RowFunc writes a row of a result from a row of the same width. Dst may be x.
 type RowFunc = func(dst, x []float32)
@@ -38,11 +43,7 @@ func (c *Compiler) Rowwise(op graph.Op, width int) RowFunc {
 		add, bias := c.Add(width), c.Vector(op.Vector)
 		return func(dst, x []float32) { add(dst, x, bias) }
 	case graph.Offset:
-		return func(dst, x []float32) {
-			for i := range dst {
-				dst[i] = x[i] + op.Amount
-			}
-		}
+		return c.offset(op.Amount, width)
 	case graph.StreamWeights:
 		return c.streamWeights(op)
 	case graph.RoundFP8:
@@ -73,6 +74,16 @@ func rowwise[T graph.Op]() Kernel {
 func (c *Compiler) clamp(op graph.Clamp, width int) RowFunc {
 	clamp := pickFor(c, kernel.Clamp(), width)
 	return checkedUnary(func(dst, x []float32) { clamp(dst, x, op.Min, op.Max) })
+}
+
+// offset returns the operation on slices whose length is a multiple of width.
+func (c *Compiler) offset(amount float32, width int) RowFunc {
+	add, amounts := c.Add(width), slices.Repeat([]float32{amount}, offsetFloats)
+	return func(dst, x []float32) {
+		for at := 0; at < len(dst); at += offsetFloats {
+			add(dst[at:min(at+offsetFloats, len(dst))], x[at:], amounts)
+		}
+	}
 }
 
 func (c *Compiler) scaling(r Routine[kernel.ScaleFunc], width int, factor float32) RowFunc {

@@ -35,7 +35,9 @@ func (c *Compiler) Store(op graph.Store, keys, values *graph.Value, turn func(ds
 					turn(w.Scratch[room:][:size], key, i)
 					key = w.Scratch[room:][:size]
 				}
-				storeKey(keys, row, key, w.Scratch)
+				if cache.hasKeys() {
+					storeKey(keys, row, key, w.Scratch)
+				}
 				storeValue(values, row, v.Row(i)[head*size:][:size], w.Scratch)
 			}
 		},

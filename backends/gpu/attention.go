@@ -24,8 +24,16 @@ type Attention struct {
 // The result may be Int8, if a head is whole runs.
 func (c *Compiler) Attention(op graph.Attend, n *graph.Node) Attention {
 	a := c.attention(n.In[0], n.Out[0], c.states.keys[op.Cache.Index], c.states.values[op.Cache.Index], source{block: 1, window: op.Cache.Window, scale: op.Scale})
-	a.Merge.Args["finish"] = true
+	a.Merge.Args.With(Args{"finish": true, "head_size": op.Cache.ValueSize()}).With(c.SinkArgs(op))
 	return a
+}
+
+// SinkArgs gives a kernel attention's sinks, if it has any.
+func (c *Compiler) SinkArgs(op graph.Attend) Args {
+	if op.Sinks == nil {
+		return Args{}
+	}
+	return Args{"sinks": c.Vector(op.Sinks), "has_sinks": true}
 }
 
 func compileAttend(c *Compiler, op graph.Attend, n *graph.Node) []Launch {

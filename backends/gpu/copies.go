@@ -28,10 +28,12 @@ func compileSlice(c *Compiler, op graph.Slice, n *graph.Node) Launch {
 		Args{"source": sameRow, "x_width": n.In[0].Width, "from": op.From, "take": op.To - op.From, "period": op.Period})
 }
 
-func compileConcat(c *Compiler, _ graph.Concat, n *graph.Node) (launches []Launch) {
-	to := 0
+func compileConcat(c *Compiler, op graph.Concat, n *graph.Node) (launches []Launch) {
+	to, heads := 0, max(1, op.Heads)
 	for _, part := range n.In {
-		launches, to = append(launches, c.copyRows(c.Buffer(part), part.Width, n.Out[0], Args{"to": to})), to+part.Width
+		size := part.Width / heads
+		args := Args{"to": to, "take": size, "period": size, "skip": n.Out[0].Width/heads - size}
+		launches, to = append(launches, c.copyRows(c.Buffer(part), part.Width, n.Out[0], args)), to+size
 	}
 	return launches
 }

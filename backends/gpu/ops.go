@@ -23,7 +23,7 @@ func plainKernels() []Kernel {
 		single(compileSlice), For(compileConcat), single(compileKeepOutputs), single(compilePeriodic), single(compileRoute),
 		single(compileGiven), For(compileDelegated), For(compileSubstitute), single(compileMean),
 		single(compileAngles), single(compileRoPE), For(compileStore), For(compileAttend), single(compileAppend),
-		single(compileTopK), single(compileGather), single(compileLookup), sharing[graph.Softmax](), sharing[graph.Normalize](), single(compileCombine),
+		single(compileTopK), single(compileGather), single(compileLookup), sharing[graph.Softmax](), sharing[graph.Normalize](), single(compileExpertBias), single(compileCombine),
 		single(compileStreamWeights), single(compileSpread), single(compileRoundFP8), single(compileRoundFP4), single(compileHadamard),
 		single(compileRecall), single(compilePool), For(compileSelectRows), For(compileAttendRows), single(compileMergeAttention),
 		single(compileConvolve), single(compileDeltaRule),

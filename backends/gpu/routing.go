@@ -44,6 +44,18 @@ func compileLookup(c *Compiler, op graph.Lookup, n *graph.Node) Launch {
 	return c.shares(Args{"x": c.Vector(op.Vector)}, n.In[0], n.Out[0], nil)
 }
 
+// ExpertBias is the launch that applies the operation to x, and then the steps.
+func (c *Compiler) ExpertBias(op graph.ExpertBias, x *Buffer, choices *graph.Value, result *Buffer, steps Steps) Launch {
+	size := op.Vectors.Cols()
+	return Launch{Program: plain("expert_bias"), Groups: EachRow(choices.Domain, ceilDiv(choices.Width*size, threads)), Args: c.stepArgs(steps).With(Args{
+		"x": x, "choices": c.Buffer(choices), "vectors": c.Vector(op.Vectors), "y": result, "domain": choices.Domain, "slots": choices.Width, "size": size,
+	})}
+}
+
+func compileExpertBias(c *Compiler, op graph.ExpertBias, n *graph.Node) Launch {
+	return c.ExpertBias(op, c.Buffer(n.In[0]), n.In[1], c.Buffer(n.Out[0]), Steps{})
+}
+
 func compileCombine(c *Compiler, _ graph.Combine, n *graph.Node) Launch {
 	return c.unary("combine", n, ceilDiv(n.Out[0].Width, threads), Args{"part_weights": c.Buffer(n.In[1]), "width": n.Out[0].Width, "parts": n.In[1].Width})
 }

@@ -132,8 +132,14 @@ func newStateLayout(states []graph.State, run capabilities.Run) (*stateLayout, e
 		switch s := state.(type) {
 		case *graph.KVCache:
 			p := l.poolOf(rowsShape(run, windowRing, s.Window, 1))
-			l.keys[s.Index] = p.addRows(&rowStore{typ: keys, heads: s.Heads, size: s.HeadSize, stride: panel.Rows})
+			once := s.Latent > 0 && keys == values
+			if !once {
+				l.keys[s.Index] = p.addRows(&rowStore{typ: keys, heads: s.Heads, size: s.HeadSize, stride: panel.Rows})
+			}
 			l.values[s.Index] = p.addRows(&rowStore{typ: values, heads: s.Heads, size: s.HeadSize, stride: 1})
+			if once {
+				l.keys[s.Index] = l.values[s.Index]
+			}
 			if p.kind != growing {
 				l.books.Windows = append(l.books.Windows, ledger.Ring{Rows: p.rows, Keep: s.Window})
 			}

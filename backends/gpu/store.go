@@ -26,7 +26,12 @@ func (c *Compiler) store(x *graph.Value, r *rowStore, turn Turn, round int) Laun
 // Store returns the operation's launches. The keys are turned on the way.
 func (c *Compiler) Store(op graph.Store, keys, values *graph.Value, turn Turn) []Launch {
 	c.atMost("the head size", op.Cache.HeadSize, maxHead)
-	return Together([]Launch{c.store(keys, c.states.keys[op.Cache.Index], turn, 0)}, []Launch{c.store(values, c.states.values[op.Cache.Index], Turn{}, 0)})
+	keyRows, valueRows := c.states.keys[op.Cache.Index], c.states.values[op.Cache.Index]
+	launches := []Launch{c.store(keys, keyRows, turn, 0)}
+	if valueRows == keyRows {
+		return launches
+	}
+	return Together(launches, []Launch{c.store(values, valueRows, Turn{}, 0)})
 }
 
 func compileStore(c *Compiler, op graph.Store, n *graph.Node) []Launch {

@@ -1,5 +1,7 @@
 package graph
 
+import "cmp"
+
 // KVCache is one attention layer's keys and values, in the types that the run names.
 type KVCache struct {
 	// Index is its place in Graph.States.
@@ -7,7 +9,13 @@ type KVCache struct {
 	Heads, HeadSize int
 	// Window is how many positions a query sees, its own included; 0 is all.
 	Window int
+	// Latent, if not 0, says that a head's value is the first so many elements of its key.
+	// A back end then holds each row once, unless keys and values are to have different types.
+	Latent int
 }
+
+// ValueSize is the size of a head of attention's result.
+func (c *KVCache) ValueSize() int { return cmp.Or(c.Latent, c.HeadSize) }
 
 // Kind implements State.
 func (*KVCache) Kind() string { return "kv_cache" }
@@ -24,6 +32,8 @@ type (
 		Cache *KVCache
 		// Scale multiplies the scores.
 		Scale float32
+		// Sinks, if not nil, has a further score for each head, which takes weight and adds no value.
+		Sinks *Weight
 	}
 )
 
@@ -34,11 +44,15 @@ func (Store) Kind() string { return "store" }
 func (Attend) Kind() string { return "attend" }
 
 // Store declares a cache, and writes the step's keys and values to it. Attend takes the result.
+// For a latent cache, k and v are the same.
 func (g *Graph) Store(k, v *Value, cache KVCache) *Value {
 	width := cache.Heads * cache.HeadSize
 	if k.Width != width || v.Width != width {
 		g.failf("layer %d has keys %d wide and values %d wide, but %d heads of %d",
 			g.layer, k.Width, v.Width, cache.Heads, cache.HeadSize)
+	}
+	if cache.Latent != 0 && (k != v || cache.Latent < 0 || cache.Latent > cache.HeadSize) {
+		g.failf("layer %d has values that are not the first %d elements of its keys", g.layer, cache.Latent)
 	}
 	cache.Index = len(g.States)
 	g.States = append(g.States, &cache)
@@ -47,9 +61,19 @@ func (g *Graph) Store(k, v *Value, cache KVCache) *Value {
 
 // Attend lets the queries attend to the cache that stored was written to.
 func (g *Graph) Attend(q, stored *Value, scale float32) *Value {
+	return g.AttendWithSinks(q, stored, scale, nil)
+}
+
+// AttendWithSinks is Attend for heads that may give some of their weight to no position.
+func (g *Graph) AttendWithSinks(q, stored *Value, scale float32, sinks *Weight) *Value {
 	op, _, ok := Match[Store](stored)
 	if !ok || op.Cache.Heads*op.Cache.HeadSize <= 0 || q.Width%(op.Cache.Heads*op.Cache.HeadSize) != 0 {
 		g.failf("layer %d has queries %d wide, which do not divide among its key heads", g.layer, q.Width)
+		return g.Apply(Attend{}, *q, q, stored)
 	}
-	return g.Apply(Attend{op.Cache, scale}, *q, q, stored)
+	heads := q.Width / op.Cache.HeadSize
+	if sinks != nil && (sinks.Rows() != 1 || sinks.Cols() != heads) {
+		g.failf("tensor %s has shape %v, but there are %d heads", sinks.Name, sinks.Shape, heads)
+	}
+	return g.Apply(Attend{op.Cache, scale, sinks}, Value{Domain: q.Domain, Width: heads * op.Cache.ValueSize()}, q, stored)
 }

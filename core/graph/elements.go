@@ -20,8 +20,9 @@ type (
 	// Normalize divides a row by its sum, added from the left, or by Floor if that is more.
 	Normalize struct{ Floor float32 }
 
-	// Concat puts the rows of its inputs side by side.
-	Concat struct{}
+	// Concat puts the rows of its inputs side by side. With Heads it cuts each
+	// row into that many, and joins them head by head.
+	Concat struct{ Heads int }
 )
 
 // Kind implements Op.
@@ -66,7 +67,10 @@ func (g *Graph) Clamp(x *Value, least, most float32) *Value {
 func (g *Graph) Normalize(x *Value, floor float32) *Value { return g.Apply(Normalize{floor}, *x, x) }
 
 // Concat joins the rows of one value or more.
-func (g *Graph) Concat(parts ...*Value) *Value {
+func (g *Graph) Concat(parts ...*Value) *Value { return g.ConcatHeads(1, parts...) }
+
+// ConcatHeads joins the first head of each part, then the second of each, and so on.
+func (g *Graph) ConcatHeads(heads int, parts ...*Value) *Value {
 	if len(parts) == 1 {
 		return parts[0]
 	}
@@ -76,6 +80,9 @@ func (g *Graph) Concat(parts ...*Value) *Value {
 		if part.Domain != whole.Domain {
 			g.failf("cannot join the results of %s and %s: they have different rows", parts[0].producer, part.producer)
 		}
+		if heads < 1 || part.Width%heads != 0 {
+			g.failf("cannot cut the result of %s, which is %d wide, into %d heads", part.producer, part.Width, heads)
+		}
 	}
-	return g.Apply(Concat{}, whole, parts...)
+	return g.Apply(Concat{heads}, whole, parts...)
 }

@@ -28,6 +28,10 @@ type (
 	// The rows are converted as for MatMul.
 	ExpertMatMul struct{ Experts *Weight }
 
+	// ExpertBias adds to each slot's part the row of Vectors that the slot has chosen.
+	// Inputs: the parts, then the choices.
+	ExpertBias struct{ Vectors *Weight }
+
 	// Combine is the weighted sum of a row's parts, in the order of their slots.
 	// Inputs: the parts, then a weight for each slot.
 	Combine struct{}
@@ -61,6 +65,9 @@ func (Softmax) Kind() string { return "softmax" }
 func (ExpertMatMul) Kind() string { return "expert_matmul" }
 
 // Kind implements Op.
+func (ExpertBias) Kind() string { return "expert_bias" }
+
+// Kind implements Op.
 func (Combine) Kind() string { return "combine" }
 
 // String names the operation's weight.
@@ -68,6 +75,9 @@ func (op Lookup) String() string { return op.Vector.Name }
 
 // String names the operation's weight.
 func (op ExpertMatMul) String() string { return op.Experts.Name }
+
+// String names the operation's weight.
+func (op ExpertBias) String() string { return op.Vectors.Name }
 
 // TopK chooses the k experts with the highest scores.
 func (g *Graph) TopK(scores *Value, k int) *Value {
@@ -108,6 +118,31 @@ func (g *Graph) ExpertMatMul(x, choices *Value, experts *Weight) *Value {
 	// An expert meets only its share of a step's tokens.
 	x = g.operand(x, experts, floatProductTokens*count/max(1, choices.Width))
 	return g.Apply(ExpertMatMul{experts}, Value{Domain: x.Domain, Width: choices.Width * rows}, x, choices)
+}
+
+// ExpertBias adds its expert's vector to each slot's part of x. Nil vectors add nothing.
+func (g *Graph) ExpertBias(x, choices *Value, vectors *Weight) *Value {
+	if vectors == nil {
+		return x
+	}
+	g.checkChoices(choices, x.Domain, vectors.Rows())
+	if x.Width != choices.Width*vectors.Cols() {
+		g.failf("tensor %s has shape %v, but is added to rows of %d for %d slots", vectors.Name, vectors.Shape, x.Width, choices.Width)
+	}
+	return g.Apply(ExpertBias{vectors}, *x, x, choices)
+}
+
+// HeadMatMul multiplies each head of x by its own matrix in a stack. The heads are slots that always choose the same.
+func (g *Graph) HeadMatMul(x *Value, matrices *Weight) *Value {
+	count, _ := matrices.Stack()
+	if g.heads == nil || g.heads.Width != count {
+		numbers := make([]float32, count)
+		for i := range numbers {
+			numbers[i] = float32(i)
+		}
+		g.heads = g.Periodic(Vector("heads", numbers))
+	}
+	return g.ExpertMatMul(x, g.heads, matrices)
 }
 
 // Combine adds up the slots' parts of each row, each times its weight.

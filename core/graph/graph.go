@@ -112,6 +112,8 @@ type Graph struct {
 	err    error
 	// made remembers conversions of a value, so that its readers share them.
 	made map[conversion]*Value
+	// heads is the choices that the layers share in [Graph.HeadMatMul].
+	heads *Value
 }
 
 // New starts the graph for steps of a phase that have minTokens tokens or more.

@@ -42,7 +42,7 @@ func (feature) Spec() plugin.Spec {
 		Revision:   2,
 		DisableEnv: "JACQUARD_DISABLE_FLASH_ATTENTION",
 		Kernels:    kernels,
-		Idle:       "no plain attention has heads of up to 256 elements",
+		Idle:       "no plain attention has heads of up to 256 elements, with keys and values apart",
 		Requires: func(device capabilities.Device, _ *capabilities.Model, _ capabilities.Run) error {
 			return gpu.CheckUnit(device)
 		},
@@ -58,7 +58,7 @@ func (attend) Kind() string { return name }
 
 func (feature) Rewrite(g *graph.Graph, _ plugin.Params) {
 	for _, n := range g.Nodes {
-		if op, ok := n.Op.(graph.Attend); ok && op.Cache.HeadSize <= largestHead {
+		if op, ok := n.Op.(graph.Attend); ok && op.Cache.HeadSize <= largestHead && op.Cache.Latent == 0 {
 			g.Replace(attend{op}, n.In, n.Out...)
 		}
 	}
@@ -108,7 +108,7 @@ func compileForCUDA(c *gpu.Compiler, op attend, n *graph.Node) []gpu.Launch {
 	plain, rowBytes := c.Attention(op.plain, n), 4*n.Out[0].Width
 	args := lo.PickByKeys(plain.Partials.Args, []string{"q", "keys", "values", "heads", "group_heads", "key_heads", "table", "ring_rows", "window", "score_scale"})
 	return []gpu.Launch{{
-		Program: program("flash", strconv.Itoa(size)), Args: args.With(gpu.Args{"y": c.Buffer(n.Out[0])}),
+		Program: program("flash", strconv.Itoa(size)), Args: args.With(gpu.Args{"y": c.Buffer(n.Out[0])}).With(c.SinkArgs(op.plain)),
 		Cut: &gpu.Cut{Together: groupQueries, Work: plain.Partials.Cut.Work, RowBytes: map[string]int{"q": rowBytes, "y": rowBytes}},
 		Groups: func(s gpu.Shape) [3]int {
 			return [3]int{(s.Lots(groupQueries/groupWarps) + groupWarps - 1) / groupWarps, plain.Heads, max(1, size/groupElements)}

@@ -18,7 +18,7 @@ func attendQuantize() fusion {
 		}
 		// A run must not span two heads.
 		op, attention, ok := graph.MatchSole[graph.Attend](n.In[0])
-		if ok && op.Cache.HeadSize%cpu.TileCols == 0 {
+		if ok && op.Cache.ValueSize()%cpu.TileCols == 0 {
 			g.Replace(attendQuantizeOp{op}, attention.In, n.Out...)
 		}
 	}}

@@ -81,6 +81,8 @@ func TestFusionsRunAndKeepEveryBit(t *testing.T) {
 		"deepseek4 quantised": {"deepseek4", dtype.Q40, deepSeeks + "norm_quantize", "", []jacquard.Option{rounding}},
 		"gemma3":              {"gemma3", dtype.Q40, everywhere + "compressor_pair_proj norm_quantize", "compressor_pair_proj", nil},
 		"gemma4 with experts": {"gemma4-experts", dtype.BF16, everywhere + "compressor_pair_proj router_weights_batch hc_rms_scale_proj", "", nil},
+		"glm4-lite":           {"glm4-lite", dtype.Q80, "gate_up qkv inplace_rope_pair residual compressor_pair_proj norm_quantize router_weights_batch", "", nil},
+		"gpt-oss":             {"gpt-oss", dtype.Q40, everywhere + "norm_quantize router_weights_batch", "", nil},
 		"llama, odd sizes":    {"llama-odd", dtype.BF16, dense, "compressor_pair_proj", nil},
 		"llama, TQ3":          {"llama", dtype.TQ31S, dense + "norm_quantize", "compressor_pair_proj", nil},
 		"llama, TQ4":          {"llama", dtype.TQ41S, dense + "norm_quantize", "compressor_pair_proj", nil},

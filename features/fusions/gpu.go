@@ -22,7 +22,7 @@ func program(file, variant string) gpu.Program {
 func gpuGateUp(c *gpu.Compiler, op gateUpOp, n *graph.Node) []gpu.Launch {
 	out, steps := n.Out[0], gpu.Steps{Ops: op.gate.steps}
 	gated := func(result *gpu.Buffer, format graph.Format) []gpu.Launch {
-		if len(op.up.steps) > 0 {
+		if len(op.up.steps) > 0 || op.gate.bias.Vectors != nil || op.up.bias.Vectors != nil {
 			return nil
 		}
 		return c.Gated(op.gate.product, op.up.product, steps, n.In, result, format)
@@ -42,13 +42,21 @@ func gpuGateUp(c *gpu.Compiler, op gateUpOp, n *graph.Node) []gpu.Launch {
 	if launches == nil { // the gate's product applies the activation, and the other multiplies by the result
 		gate := c.Scratch(floats)
 		launches = slices.Concat(
-			c.Product(op.gate.product, n.In, gpu.Output{Buffer: gate, Steps: steps}),
-			c.Product(op.up.product, n.In, gpu.Output{Buffer: result, Steps: gpu.Steps{Ops: append(slices.Clip(op.up.steps), graph.Mul{}), Operand: gate}}))
+			op.gate.launches(c, n.In, gpu.Output{Buffer: gate, Steps: steps}),
+			op.up.launches(c, n.In, gpu.Output{Buffer: result, Steps: gpu.Steps{Ops: append(slices.Clip(op.up.steps), graph.Mul{}), Operand: gate}}))
 	}
 	if converts {
 		launches = append(launches, c.Convert(result, out, op.rotate))
 	}
 	return launches
+}
+
+// launches leaves the steps to the launch that adds the bias, if there is one.
+func (b branch) launches(c *gpu.Compiler, in []*graph.Value, out gpu.Output) []gpu.Launch {
+	if b.bias.Vectors == nil {
+		return c.Product(b.product, in, out)
+	}
+	return append(c.Product(b.product, in, gpu.Output{Buffer: out.Buffer}), c.ExpertBias(b.bias, out.Buffer, in[1], out.Buffer, out.Steps))
 }
 
 func gpuProducts(c *gpu.Compiler, products []graph.Product, n *graph.Node) []gpu.Launch {

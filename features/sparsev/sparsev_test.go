@@ -84,6 +84,21 @@ func TestExactPrefillSkipsWhatDecodeSkips(t *testing.T) {
 	assert.Positive(t, model.Counters()["v_rows_skipped"])
 }
 
+func TestRowsAreSkippedBesideSinksAndInALatentCache(t *testing.T) {
+	tokens := modeltest.Tokens(204, 1)
+	for _, name := range []string{"gpt-oss", "glm4-lite"} {
+		run := func(options ...jacquard.Option) ([]float32, int64) {
+			model, session := modeltest.Open(t, testmodel.GGUF(t, name, dtype.F16), append(options, jacquard.WithCacheTypes("q8_0", "q8_0"))...)
+			return modeltest.Decoded(t, session, tokens, 200), model.Counters()["v_rows_skipped"]
+		}
+		plain, _ := run(jacquard.WithDisable("all"))
+		_, skipped := run(env("TURBO_SPARSE_V_TAU", "0.5"))
+		assert.Positive(t, skipped, name)
+		whole, _ := run(env("TURBO_SPARSE_V_TAU", "0.5"), jacquard.WithParam("sparse_v_tau", "recent", 1000))
+		modeltest.RequireSameBits(t, plain, whole, name)
+	}
+}
+
 func TestALowerTauSkipsLessAndErrsLess(t *testing.T) {
 	plain, _ := decode(t, "q8_0")
 	lastSkipped, lastError := int64(0), 0.0

@@ -169,7 +169,7 @@ func TestFlashAttention(t *testing.T) {
 					testenv.Slow(t)
 				}
 				s.checkRounded(t, flashattention.New(), trial{steps: c.steps}, func(m maker) []*graph.Value {
-					return []*graph.Value{attending(m, c.heads, c.keyHeads, c.size, c.window)}
+					return []*graph.Value{lo.Ternary(c.window > 0, sinking, attending)(m, c.heads, c.keyHeads, c.size, c.window)}
 				})
 			})
 		}
@@ -184,7 +184,7 @@ func TestFlashAttentionOverEveryTypeOfCache(t *testing.T) {
 			values := names[(i+2)%len(names)]
 			t.Run(keys+" and "+values, func(t *testing.T) {
 				s.checkRounded(t, flashattention.New(), trial{keys: keys, values: values, steps: []int{37, 9}}, func(m maker) []*graph.Value {
-					return []*graph.Value{attending(m, 4, 2, 80, 0), attending(m, 1, 1, 64, 7), attending(m, 2, 1, 256, 0)}
+					return []*graph.Value{sinking(m, 4, 2, 80, 0), sinking(m, 1, 1, 64, 7), attending(m, 2, 1, 256, 0)}
 				})
 			})
 		}

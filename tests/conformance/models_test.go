@@ -31,7 +31,7 @@ func tiny(t *testing.T, name string, typ dtype.Type) func(g *graph.Graph) *graph
 
 func TestEachArchitectureMatchesTheCPU(t *testing.T) {
 	onEach(t, func(t *testing.T, s subject) {
-		for _, name := range []string{"deepseek4", "gemma3", "gemma4", "gemma4-experts", "llama-odd", "qwen2", "qwen3", "qwen3moe", "qwen35", "qwen35moe"} {
+		for _, name := range []string{"deepseek4", "gemma3", "gemma4", "gemma4-experts", "glm4-lite", "gpt-oss", "llama-odd", "qwen2", "qwen3", "qwen3moe", "qwen35", "qwen35moe"} {
 			t.Run(name, func(t *testing.T) {
 				tr := trial{build: tiny(t, name, dtype.F16), phase: graph.FastPrefill, steps: []int{35, 1, 1}}
 				want, got := portable(t).open(t, tr).run(t, tr.steps, nil), s.open(t, tr).run(t, tr.steps, nil)
@@ -64,6 +64,8 @@ func TestFusionsKeepEveryBit(t *testing.T) {
 			{"gemma4-experts", dtype.TQ41S, all},
 			{"gemma3", dtype.Q80, all},
 			{"llama-odd", dtype.BF16, all},
+			{"gpt-oss", dtype.Q40, all},
+			{"glm4-lite", dtype.Q80, all},
 		} {
 			for phase, steps := range map[graph.Phase][]int{graph.FastPrefill: {13, 9}, graph.Decode: {1, 1, 1, 1, 1}} {
 				tr := trial{build: tiny(t, c.model, c.typ), phase: phase, steps: steps}

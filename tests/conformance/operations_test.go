@@ -37,7 +37,7 @@ func TestOperationsOnRows(t *testing.T) {
 				m.Add(x, y), m.Mul(x, y), m.Bias(x, m.gaussian(270)), m.Gain(x, m.gaussian(1)), m.Offset(x, 0.3),
 				m.SiLU(x), m.GELU(x), m.Sigmoid(x), m.Sqrt(m.Softplus(x)), m.SoftCap(x, 7), m.Clamp(x, -2, 3), m.Clamp(x, float32(math.Inf(-1)), 1),
 				m.RMSNorm(x, m.gaussian(270), 1e-5), m.RMSNorm(x, m.gaussian(90), 1), m.Softmax(x), m.Normalize(m.Sigmoid(x), 1e-3), m.Normalize(m.Sigmoid(y), 500),
-				m.Slice(x, 7, 20, 27), m.Periodic(m.gaussian(13, 4)),
+				m.Slice(x, 7, 20, 27), m.Periodic(m.gaussian(13, 4)), m.ConcatHeads(5, x, m.rows(15), y),
 			}
 		})
 	})
@@ -64,6 +64,7 @@ func TestRoutingAndStreams(t *testing.T) {
 			choices := m.TopK(scores, 7)
 			routes := m.Route(scores, m.filled(func() float32 { return float32(m.random.IntN(70)) }, 3, vocabulary))
 			results := []*graph.Value{m.Lookup(m.gaussian(70), routes), m.Combine(m.rows(7*45), m.Gather(scores, choices))}
+			results = append(results, m.ExpertBias(m.rows(7*45), choices, m.gaussian(45, 70)), m.HeadMatMul(m.rows(5*64), m.matrix(dtype.Q80, 64, 37, 5)))
 			for _, n := range []int{3, 4} {
 				op := graph.StreamWeights{Scale: m.gaussian(3), Base: m.gaussian(n * (2 + n)), Streams: n, Iterations: 5 * n, Epsilon: 1e-3}
 				results = append(results, m.Spread(m.rows(n*77), m.rows(77), m.StreamWeights(m.rows(n*(2+n)), op)))
@@ -129,6 +130,16 @@ func attending(m maker, heads, keyHeads, size, window int) *graph.Value {
 	return m.Attend(m.rows(heads*size), stored, float32(1/math.Sqrt(float64(size))))
 }
 
+func sinking(m maker, heads, keyHeads, size, window int) *graph.Value {
+	stored := m.Store(m.rows(keyHeads*size), m.rows(keyHeads*size), graph.KVCache{Heads: keyHeads, HeadSize: size, Window: window})
+	return m.AttendWithSinks(m.rows(heads*size), stored, float32(1/math.Sqrt(float64(size))), m.filled(func() float32 { return 4 * m.random.Float32() }, heads))
+}
+
+func latent(m maker, heads, size, values int) *graph.Value {
+	rows := m.rows(size)
+	return m.Attend(m.rows(heads*size), m.Store(rows, rows, graph.KVCache{Heads: 1, HeadSize: size, Latent: values}), float32(1/math.Sqrt(float64(size))))
+}
+
 func TestEveryTypeOfCache(t *testing.T) {
 	names := panel.CacheNames()
 	onEach(t, func(t *testing.T, s subject) {
@@ -136,7 +147,7 @@ func TestEveryTypeOfCache(t *testing.T) {
 			for _, values := range []string{keys, names[(i+3)%len(names)]} {
 				t.Run(keys+" and "+values, func(t *testing.T) {
 					tr := trial{keys: keys, values: values, build: building(func(m maker) []*graph.Value {
-						return []*graph.Value{attending(m, 6, 2, 80, 0), attending(m, 1, 1, 256, 5)}
+						return []*graph.Value{sinking(m, 6, 2, 80, 0), attending(m, 1, 1, 256, 5), latent(m, 2, 150, 128)}
 					})}
 					if keys == "f16" && values == "f16" {
 						tr.keys = ""
@@ -152,7 +163,7 @@ func TestEveryTypeOfCache(t *testing.T) {
 func TestAttentionAtDepth(t *testing.T) {
 	onEach(t, func(t *testing.T, s subject) {
 		s.inEachPhase(t, trial{build: building(func(m maker) []*graph.Value {
-			return []*graph.Value{attending(m, 1, 1, 18, 0), attending(m, 1, 1, 6, 40)}
+			return []*graph.Value{attending(m, 1, 1, 18, 0), sinking(m, 1, 1, 6, 40), latent(m, 1, 10, 7)}
 		})}, slices.Repeat([]int{67}, 8), slices.Repeat([]int{67}, 8), append(slices.Repeat([]int{53}, 10), 1, 5))
 		s.briefly(t, func(m maker) []*graph.Value {
 			return []*graph.Value{attending(m, 11, 1, 6, 0), attending(m, 5, 1, 1024, 0)}

@@ -44,7 +44,7 @@ func (s subject) checkSkips(t *testing.T, tr trial) []float32 {
 
 // A key head has more query heads than a work group takes, or so few that it takes several tokens.
 func oddHeads(m maker) []*graph.Value {
-	return []*graph.Value{attending(m, 11, 1, 6, 0), attending(m, 6, 2, 80, 9)}
+	return []*graph.Value{sinking(m, 11, 1, 6, 0), attending(m, 6, 2, 80, 9), latent(m, 2, 40, 32)}
 }
 
 func TestSparseV(t *testing.T) {

@@ -6,10 +6,10 @@ variants 64 128 256;
 #include "math.h"
 #include "step.h"
 
-input float q;
+input float q, sinks;
 input uint4 keys, values;
 output float4 y;
-param uint heads, group_heads, key_heads, table, ring_rows, window;
+param uint heads, group_heads, key_heads, table, ring_rows, window, has_sinks;
 param float score_scale;
 
 #if defined(VARIANT_64)
@@ -82,7 +82,8 @@ void mix_in(Results (&weights)[4], uint column, uint stretch, const uint4 (&rows
 
 void write_head(uint side, uint token, uint last_token) {
   float sum = sums[side] + swap_lanes(sums[side], 1u);
-  float factor = 1.0f / (sum + swap_lanes(sum, 2u));
+  float sunk = has_sinks != 0u ? exp2f(sinks[group_y()] * 1.44269504f - peaks[side]) : 0.0f;
+  float factor = 1.0f / (sum + swap_lanes(sum, 2u) + sunk);
   if (token > last_token) return;
   float4* to = y + ((token * heads + group_y()) * HEAD + group_z() * 64u * STRETCHES + 16u * member()) / 4u;
   UNROLL for (uint i = 0u; i < 4u * STRETCHES; i++) {

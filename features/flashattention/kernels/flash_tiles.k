@@ -143,7 +143,9 @@ Eight seen_scores(uint tile) {
   return scores;
 }
 
-// All weights are 2^14 times too large, which cancels. Some units flush subnormal halves, and a long tail is made of those.
+// All weights are 2^14 times too large, since some units flush subnormal halves, and a long tail is made of those.
+// The peak that is handed on is lower by the logarithm of that, so a sink gets its true share.
+#define LOG_OF_EXCESS 9.70406053f
 void weigh(Eight scores) {
   float raised = max(peak, max(max(told(0u), told(1u)), max(told(2u), told(3u)))), keep = decay(peak - raised);
   peak = raised, sum *= keep;
@@ -185,7 +187,7 @@ void write_partials() {
     }
     sync();
   }
-  if (wanted && quarter() == 0u) partials[at + partial_size] = peak, partials[at + partial_size + 1u] = told(0u) + told(1u) + told(2u) + told(3u);
+  if (wanted && quarter() == 0u) partials[at + partial_size] = peak - LOG_OF_EXCESS, partials[at + partial_size + 1u] = told(0u) + told(1u) + told(2u) + told(3u);
 }
 
 void run() {

@@ -103,7 +103,7 @@ func signature(n *graph.Node, seed maphash.Seed) uint64 {
 				_, _ = h.WriteString(strings.TrimLeft(strings.TrimPrefix(attribute.Name, "blk."), "0123456789"))
 				write(int(attribute.Type))
 			case *graph.KVCache:
-				write(attribute.Heads, attribute.HeadSize, attribute.Window)
+				write(attribute.Heads, attribute.HeadSize, attribute.Window, attribute.Latent)
 			}
 		}
 	}

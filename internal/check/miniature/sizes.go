@@ -27,6 +27,7 @@ var widths = map[string]string{
 	"expert_feed_forward_length":        "ffn_down",
 	"expert_shared_feed_forward_length": "ffn_down",
 	"attention.q_lora_rank":             "attn_q_b",
+	"attention.kv_lora_rank":            "attn_v_b",
 	"attention.output_lora_rank":        "attn_output_b",
 }
 

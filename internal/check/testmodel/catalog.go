@@ -122,6 +122,20 @@ var tiny = map[string]spec{
 			},
 		},
 	},
+	// The latent and its turned part fill no whole block of a turbo cache.
+	"glm4-lite": {
+		modelType: "glm4_moe_lite", layers: 2, width: 64, feedForward: 96, heads: 3, kvHeads: 3, headSize: 32, vocabulary: 320,
+		family: latent{queryRank: 32, rank: 96, plain: 32, turned: 32, experts: qwenExperts{count: 6, used: 2, feedForward: 32, denseLayers: 1}},
+		stored: dtype.BF16, extra: config{"rope_theta": 100000.0},
+	},
+	// The low limit bites, and the short original context puts YaRN's ramp where the tokens feel it.
+	"gpt-oss": {
+		modelType: "gpt_oss", layers: 2, width: 96, feedForward: 64, heads: 4, kvHeads: 2, headSize: 64, vocabulary: 320,
+		family: gptOSS{experts: 6, used: 2}, attentionBias: true, stored: dtype.BF16,
+		extra: config{"sliding_window": 16, "swiglu_limit": 1.5, "rope_theta": 10000.0, "rope_scaling": config{
+			"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": Context / 4, "truncate": false,
+		}},
+	},
 	"llama": {
 		modelType: "llama", layers: 2, width: 128, feedForward: 192, heads: 4, kvHeads: 2, headSize: 32, vocabulary: 320,
 		stored: dtype.BF16, extra: config{"rope_theta": 100000, "rope_scaling": nil},
@@ -249,6 +263,17 @@ var shapes = map[string]spec{
 			indexHeads: 64, indexSize: 128, selected: 512, experts: 32, used: 6, hashLayers: 1,
 		},
 		vocabulary: 8192, context: 1 << 20,
+	},
+	// GLM-4.7-Flash with 5 of its 47 layers, and a small vocabulary.
+	"glm4.7-flash-cut": {
+		modelType: "glm4_moe_lite", layers: 5, width: 2048, feedForward: 10240, heads: 20, kvHeads: 20, headSize: 256,
+		family:     latent{queryRank: 768, rank: 512, plain: 192, turned: 64, experts: qwenExperts{count: 64, used: 4, feedForward: 1536, denseLayers: 1}},
+		vocabulary: 8192, context: 202752, extra: config{"rope_theta": 1000000.0},
+	},
+	// gpt-oss-20b with 4 of its 24 layers, and a small vocabulary.
+	"gpt-oss-20b-cut": {
+		modelType: "gpt_oss", layers: 4, width: 2880, feedForward: 2880, heads: 64, kvHeads: 8, headSize: 64,
+		family: gptOSS{experts: 32, used: 4, mxfp4: true}, attentionBias: true, vocabulary: 8192, context: 131072,
 	},
 	"llama3-8b": {
 		modelType: "llama", layers: 32, width: 4096, feedForward: 14336, heads: 32, kvHeads: 8, headSize: 128,

@@ -18,8 +18,10 @@ import (
 	"github.com/jacquard/jacquard/internal/modelfile/gguf"
 	"github.com/jacquard/jacquard/internal/quant"
 	"github.com/jacquard/jacquard/internal/sys/atomicfile"
+	"github.com/jacquard/jacquard/models/deepseek2"
 	"github.com/jacquard/jacquard/models/deepseek4"
 	"github.com/jacquard/jacquard/models/gemma"
+	"github.com/jacquard/jacquard/models/gptoss"
 	"github.com/jacquard/jacquard/models/llama"
 	"github.com/jacquard/jacquard/models/qwen2"
 	"github.com/jacquard/jacquard/models/qwen3"
@@ -71,6 +73,7 @@ func (s spec) file(typ dtype.Type) (*plugin.File, error) {
 // Architecture returns the family that reads a model_type or a GGUF architecture, or nil.
 func Architecture(name string) plugin.Architecture {
 	for _, a := range []plugin.Architecture{
+		deepseek2.New(), gptoss.New(),
 		deepseek4.New(), gemma.New3(), gemma.New4(), llama.New(), qwen2.New(), qwen3.New(), qwen3.NewExperts(), qwen35.New(), qwen35.NewExperts(),
 	} {
 		if a.Name() == name || slices.Contains(a.(plugin.Importer).ModelTypes(), name) {

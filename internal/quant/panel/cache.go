@@ -63,6 +63,9 @@ func turboFormat(t quant.Turbo) *Format {
 	return f
 }
 
+// WeightType returns the type of weights whose rows are stored alike, if there is one.
+func (c *Cache) WeightType() (dtype.Type, bool) { return c.weights, c.turbo == 0 }
+
 // Padded is a head's size in whole blocks. The padding is zeros.
 func (c *Cache) Padded(size int) int {
 	return (size + c.BlockValues() - 1) / c.BlockValues() * c.BlockValues()

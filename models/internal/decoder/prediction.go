@@ -2,6 +2,8 @@ package decoder
 
 import (
 	"cmp"
+	"strconv"
+	"strings"
 
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
@@ -36,6 +38,23 @@ func LoadPrediction(h *header.Reader, model plugin.Network, prefix string, layer
 		return nil, err
 	}
 	return &plugin.Prediction{Build: p.build, Hidden: n.Width}, nil
+}
+
+// SkipPredictionLayers accepts the tensors of the layers that follow a model's own, and returns how many of the blocks those are.
+func SkipPredictionLayers(h *header.Reader, file *plugin.File, blocks int) (own int) {
+	const key = "nextn_predict_layers"
+	own = blocks - h.CountOrNone(key)
+	if own < 1 {
+		h.Failf("%s is %d, which leaves none of the %d blocks", h.Key(key), blocks-own, blocks)
+	}
+	for _, w := range file.Weights {
+		number, _, _ := strings.Cut(strings.TrimPrefix(w.Name, "blk."), ".")
+		i, err := strconv.Atoi(number)
+		if err == nil && own <= i && i < blocks {
+			h.Ignore(w.Name)
+		}
+	}
+	return own
 }
 
 // SkipCopies accepts the tensors that a prediction layer's own file repeats from its model, if they have the model's sizes.
