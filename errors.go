@@ -16,6 +16,8 @@ var (
 	// ErrIncomplete follows the last chunk of a reply that ran out of tokens within a value or a call,
 	// or before one that was required. The text is as far as the model went, and a call that was cut is left out.
 	ErrIncomplete = errors.New("the reply ran out of tokens before its value or call was whole; give it more")
+	// ErrInvalid follows a value that breaks a keyword of its schema which could only be checked afterwards. Another try may succeed.
+	ErrInvalid = errors.New("the reply does not satisfy its schema")
 	// ErrNoMemory is behind the refusal of a model or a session that does not fit.
 	ErrNoMemory = plugin.ErrNoMemory
 	// ErrForeignSession is behind the refusal of a session that was saved from another model or plan.

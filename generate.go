@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/samber/lo"
@@ -12,7 +13,6 @@ import (
 	"github.com/jacquard/jacquard/internal/chat"
 	"github.com/jacquard/jacquard/internal/engine"
 	"github.com/jacquard/jacquard/internal/reply"
-	"github.com/jacquard/jacquard/internal/reply/grammar"
 	"github.com/jacquard/jacquard/internal/reply/sample"
 	"github.com/jacquard/jacquard/internal/reply/schema"
 	"github.com/jacquard/jacquard/internal/tokenizer"
@@ -60,16 +60,15 @@ func (m *Model) chatRequest(ctx context.Context, messages []Message, g Generatio
 		return nil, m.promptError(ctx, err)
 	}
 
-	form := reply.Form{MustCall: g.RequireTool}
+	form, err := answerForm(g)
+	if err != nil {
+		return nil, err
+	}
 	if len(g.Tools) > 0 {
 		form.Tools, err = reply.NewTools(template.CallFormat(), conversation.Tools, g.SingleTool, m.tokenizer.words.Marker)
 		if err != nil {
 			return nil, &RequestError{"Tools", err}
 		}
-	}
-	form.Answer, err = answerRule(g)
-	if err != nil {
-		return nil, err
 	}
 	if err := form.Follow(template, prompt, conversation.NoReasoning); err != nil {
 		return nil, &RequestError{"Messages", err}
@@ -100,16 +99,17 @@ func (m *Model) promptError(ctx context.Context, err error) error {
 	return &RequestError{"Messages", err}
 }
 
-// answerRule is nil if there is no schema.
-func answerRule(g Generation) (grammar.Rule, error) {
+func answerForm(g Generation) (reply.Form, error) {
+	form := reply.Form{MustCall: g.RequireTool}
 	if len(g.Schema) == 0 {
-		return nil, nil
+		return form, nil
 	}
-	rule, err := schema.Compile(g.Schema)
+	compiled, err := schema.Compile(g.Schema)
 	if err != nil {
-		return nil, &RequestError{"Schema", err}
+		return form, &RequestError{"Schema", err}
 	}
-	return rule, nil
+	form.Answer, form.Check = compiled.Rule, compiled.Check
+	return form, nil
 }
 
 func (m *Model) textRequest(ctx context.Context, prompt string, g Generation) (*request, error) {
@@ -125,11 +125,11 @@ func (m *Model) textRequest(ctx context.Context, prompt string, g Generation) (*
 	if err != nil {
 		return nil, err
 	}
-	answer, err := answerRule(g)
+	form, err := answerForm(g)
 	if err != nil {
 		return nil, err
 	}
-	return m.newRequest("Prompt", tokens, g, reply.Form{Answer: answer})
+	return m.newRequest("Prompt", tokens, g, form)
 }
 
 // newRequest blames a fault in the prompt on the field that it came from.
@@ -173,12 +173,7 @@ func (r *request) run(ctx context.Context, sequence *engine.Sequence, wanted eng
 		if end != reply.NotYet {
 			usage.ReplyTokens, usage.ReasoningTokens = w.Count, w.ReasoningCount
 			usage.Guesses, usage.GuessesAccepted = int(decoder.Guesses), int(decoder.Accepted)
-			last := chunkOf(w.Take())
-			last.Finish, last.Usage = Finish(end), usage
-			if yield(last, nil) && end == reply.OutOfTokens && w.Incomplete() {
-				return ErrIncomplete
-			}
-			return nil
+			return r.finish(end, usage, yield)
 		}
 		if w.Ready() && !yield(chunkOf(w.Take()), nil) {
 			return nil
@@ -190,6 +185,24 @@ func (r *request) run(ctx context.Context, sequence *engine.Sequence, wanted eng
 		}
 		usage.Decode += time.Since(start)
 	}
+}
+
+// finish yields the last chunk. That of an invalid value has no Finish, so that a caller who stops there still meets the error.
+func (r *request) finish(end reply.End, usage Usage, yield func(Chunk, error) bool) (err error) {
+	last := chunkOf(r.writer.Take())
+	last.Finish, last.Usage = Finish(end), usage
+	switch {
+	case end == reply.OutOfTokens && r.writer.Incomplete():
+		err = ErrIncomplete
+	case end == reply.Stopped:
+		if fault := r.writer.Check(); fault != nil {
+			last.Finish, err = "", fmt.Errorf("%w: %w", ErrInvalid, fault)
+		}
+	}
+	if !yield(last, nil) {
+		return nil
+	}
+	return err
 }
 
 func chunkOf(piece reply.Piece) Chunk {

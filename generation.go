@@ -66,8 +66,8 @@ type Generation struct {
 	LogProbs    bool
 	TopLogProbs int
 
-	// Schema, if not empty, is a JSON Schema that the reply's text satisfies. If the tokens run
-	// out first, the text is as far as it went, and [ErrIncomplete] follows it.
+	// Schema, if not empty, is a JSON Schema that the reply's text satisfies, unless an error follows it:
+	// [ErrIncomplete] if the tokens ran out, or [ErrInvalid] for a keyword that can only be checked afterwards.
 	Schema json.RawMessage
 	// Tools are what a chat's reply may call, in place of any value for Schema. RequireTool
 	// makes it call one or more, and SingleTool ends it with its first call.

@@ -73,7 +73,7 @@ type health struct {
 // note hears how a call that ran on the model has ended.
 func (h *health) note(ctx context.Context, err error) {
 	switch {
-	case err == nil, errors.Is(err, ErrIncomplete):
+	case err == nil, errors.Is(err, ErrIncomplete), errors.Is(err, ErrInvalid):
 		h.record(nil)
 	case ctx.Err() == nil && !errors.Is(err, ErrBusy):
 		h.mu.Lock()

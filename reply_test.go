@@ -222,6 +222,21 @@ func TestATaggedCallMayHavePythonsLiterals(t *testing.T) {
 	assert.JSONEq(t, `{"on": true, "off": false, "until": null, "word": "True"}`, string(whole.ToolCalls[0].Arguments))
 }
 
+func TestAValueThatOnlyACheckFindsWrongIsAnError(t *testing.T) {
+	g := jacquard.Generation{Schema: json.RawMessage(`{"type": "array", "items": {"type": "number"}, "uniqueItems": true}`)}
+	assert.Equal(t, "[1, 2.0]", ask(t, acting(t, testmodel.QwenTemplate, "[1,", " 2.0]"), "?", g).Text)
+
+	model := acting(t, testmodel.QwenTemplate, "[1,", " 1.0]")
+	whole, err := tryAsking(t, model, "?", g)
+	require.ErrorIs(t, err, jacquard.ErrInvalid)
+	assert.ErrorContains(t, err, "items at 0 and 1 are equal")
+	assert.Equal(t, []any{"[1, 1.0]", jacquard.Finish("")}, []any{whole.Text, whole.Finish})
+
+	begun := []jacquard.Message{{Role: "user", Content: "?"}, {Role: "assistant", Content: "[2,"}}
+	_, err = jacquard.Collect(acting(t, testmodel.QwenTemplate, " 1,", " 2.0]").Chat(t.Context(), begun, g))
+	assert.ErrorContains(t, err, "items at 0 and 2 are equal", "the start of a continued value counts")
+}
+
 func TestTopLogProbsNameControlTokens(t *testing.T) {
 	whole := ask(t, acting(t, testmodel.QwenTemplate, "Hi", "<image>"), "?", jacquard.Generation{LogProbs: true, TopLogProbs: 1})
 	var pieces, names []string
@@ -312,7 +327,7 @@ func TestFaultsInARequestNameTheirField(t *testing.T) {
 			{g{LogProbs: true, TopLogProbs: 21}, "TopLogProbs", "from 0 to 20"},
 			{g{TopLogProbs: 1}, "TopLogProbs", "set that too"},
 			{g{Schema: json.RawMessage(`{`)}, "Schema", "not JSON"},
-			{g{Schema: json.RawMessage(`{"items": {"contains": {}}}`)}, "Schema", `at #/items, "contains"`},
+			{g{Schema: json.RawMessage(`{"items": {"format": "colour"}}`)}, "Schema", `at #/items, the "format"`},
 			{g{RequireTool: true}, "RequireTool", "no tools"},
 			{g{Tools: []jacquard.Tool{clock, {Name: "f", Strict: true, Parameters: json.RawMessage(`{"properties": {"a": {"uniqueItems": true}}}`)}}},
 				"Tools", `"f" is strict, but its schema is refused: at #/properties/a, "uniqueItems"`},

@@ -37,7 +37,7 @@ func (r *runner) chat(ctx context.Context, model *jacquard.Model, session *jacqu
 		messages = append(messages, jacquard.Message{Role: "user", Content: turn})
 		reply, err := r.print(model, session.Chat(ctx, messages, r.generation))
 		_, tooLong := errors.AsType[*jacquard.ContextError](err)
-		if interactive && (tooLong || errors.Is(err, jacquard.ErrIncomplete)) {
+		if interactive && (tooLong || errors.Is(err, jacquard.ErrIncomplete) || errors.Is(err, jacquard.ErrInvalid)) {
 			fmt.Fprintf(r.Err, "error: %v; /clear forgets the turns so far\n", err)
 			messages = messages[:len(messages)-1]
 			continue

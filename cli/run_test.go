@@ -101,7 +101,7 @@ func TestRunWithASchemaOrPenalties(t *testing.T) {
 	}
 
 	for flags, want := range map[string]string{
-		`-j {"if":{}} hi`:               `"if" cannot be enforced`,
+		`-j {"if":1} hi`:                `"if" cannot be enforced`,
 		`-j {} --json-schema-file x hi`: "either",
 		`--json-schema-file -`:          "both the schema and the prompt",
 		`--presence-penalty 3 hi`:       "from -2 to 2",

@@ -21,6 +21,9 @@ type Form struct {
 	Continued bool
 	// Answer, if not nil, is the rule for the answer.
 	Answer grammar.Rule
+	// Check, if not nil, says what is wrong with a whole answer, of which Begun stands in the prompt.
+	Check func(answer string) error
+	Begun string
 	// Tools, if not nil, may be called in place of such an answer, or after a free one. MustCall rules out any answer.
 	Tools    *Tools
 	MustCall bool
@@ -37,7 +40,8 @@ func (f *Form) Follow(template *chat.Prompter, prompt chat.Prompt, noReasoning b
 	if prompt.Start != chat.MidAnswer || f.Answer == nil || f.MustCall {
 		return nil
 	}
-	f.Answer = grammar.After(f.Answer, strings.TrimLeft(prompt.Begun, " \t\r\n"))
+	f.Begun = strings.TrimLeft(prompt.Begun, " \t\r\n")
+	f.Answer = grammar.After(f.Answer, f.Begun)
 	if !grammar.Possible(f.Answer) {
 		return errors.New("the reply is to go on with the assistant's last message, " +
 			"but that is not the start of a value for the schema; mend it, or end with a message of the user's")

@@ -2,6 +2,7 @@ package reply
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/jacquard/jacquard/internal/reply/grammar"
 	"github.com/jacquard/jacquard/internal/reply/sample"
@@ -57,7 +58,8 @@ type Writer struct {
 	guide  *grammar.Guide // nil if any text will do
 	parser *Parser
 	odds   sample.Odds
-	piece  Piece // what has not been taken yet
+	piece  Piece           // what has not been taken yet
+	answer strings.Builder // all of it, if it is to be checked
 	called bool
 }
 
@@ -122,6 +124,14 @@ func (w *Writer) Incomplete() bool {
 	return w.guide != nil && (!w.guide.MayEnd() || w.Form.Answer != nil && !w.called)
 }
 
+// Check says how the answer of a reply that has [Stopped] breaks what its rule could not enforce, if it does.
+func (w *Writer) Check() error {
+	if w.Form.Check == nil {
+		return nil
+	}
+	return w.Form.Check(w.Form.Begun + w.answer.String())
+}
+
 func (w *Writer) logProb(token int32, top []int32) LogProb {
 	chosen := LogProb{Token: token, Piece: string(w.words.Piece(token)), Value: w.odds.Of(token)}
 	if w.Form.Markers.Find(token) >= 0 {
@@ -135,6 +145,9 @@ func (w *Writer) logProb(token int32, top []int32) LogProb {
 
 func (w *Writer) add(parts Parts) {
 	w.piece.Text += parts.Text
+	if w.Form.Check != nil {
+		w.answer.WriteString(parts.Text)
+	}
 	w.piece.Reasoning += parts.Reasoning
 	w.piece.Calls = append(w.piece.Calls, parts.Calls...)
 	w.called = w.called || len(parts.Calls) > 0

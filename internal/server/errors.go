@@ -72,6 +72,8 @@ func explain(ctx context.Context, err error) *apiError {
 		return explain(ctx, errStopping)
 	case ctx.Err() != nil:
 		return explain(ctx, errLeft)
+	case errors.Is(err, jacquard.ErrInvalid):
+		return &apiError{http.StatusUnprocessableEntity, "invalid_reply", "response_format", err.Error()}
 	case errors.Is(err, jacquard.ErrNoMemory):
 		return &apiError{status: http.StatusServiceUnavailable, code: "out_of_memory", message: err.Error()}
 	}

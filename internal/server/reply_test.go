@@ -150,6 +150,7 @@ func TestTheLibrarysErrorsGetTheirStatusStreamedOrNot(t *testing.T) {
 		&jacquard.RequestError{Field: "Messages", Err: errors.New("out of turn")}:   invalid(400, "messages", codeValue),
 		&jacquard.RequestError{Field: "Messages", Err: jacquard.ErrNoChatTemplate}:  invalid(400, "messages", codeUnsupported),
 		&jacquard.RequestError{Field: "TemplateKwargs", Err: errors.New("no")}:      invalid(400, "chat_template_kwargs", codeValue),
+		fmt.Errorf("%w: at '/a'", jacquard.ErrInvalid):                              invalid(422, "response_format", "invalid_reply"),
 		fmt.Errorf("a cache: %w", jacquard.ErrNoMemory):                             {503, "server_error", "", "out_of_memory"},
 		fmt.Errorf("a pass: %w", jacquard.ErrClosed):                                {503, "server_error", "", "shutting_down"},
 		errors.New("the model's file was cut short while the model was mapping it"): {500, "server_error", "", "internal_error"},

@@ -9,6 +9,9 @@ import (
 // JSON's short escapes, and what they stand for.
 const escapeLetters, escapedBytes = `"\/bfnrt`, "\"\\/\b\f\n\r\t"
 
+// neededEscapes is the characters that cannot do without a short escape.
+const neededEscapes = "\"\\\b\f\n\r\t"
+
 // Surrogates are no characters, and cannot be written.
 const firstSurrogate, lastSurrogate = 0xd800, 0xdfff
 

@@ -3,6 +3,11 @@ package grammar
 import (
 	"slices"
 	"strings"
+
+	"github.com/samber/lo"
+
+	"github.com/jacquard/jacquard/internal/reply/jsontree"
+	"github.com/jacquard/jacquard/internal/reply/pattern"
 )
 
 // Object is an object in which no key occurs twice.
@@ -10,9 +15,25 @@ type Object struct {
 	Properties []Property
 	// Extra is the rule for the values of other keys, which may have no texts.
 	Extra Rule
+	// Keys, unless nil, has the only other keys: strings of JSON in their [Canonical] spelling.
+	Keys Rule
+	// Fewest and Most bound the number of keys.
+	Fewest, Most int
 	// AnyOrder frees the first 64 properties from their order. Other keys always come after the required ones.
 	AnyOrder bool
 	Notation
+	spare int // how many other keys there are, but at most Fewest
+}
+
+// CountKeys makes an object ready, once its fields are set.
+func (o *Object) CountKeys(budget *pattern.Budget) (err error) {
+	o.spare = o.Fewest
+	if o.Keys != nil && o.Fewest > 0 {
+		named := lo.CountBy(o.Properties, func(p Property) bool { return Matches(o.Keys, jsontree.Quote(p.Name)) })
+		o.spare, err = Count(o.Keys, o.Fewest+named, budget)
+		o.spare -= named
+	}
+	return err
 }
 
 // Property is a key that an [Object] knows.
@@ -23,13 +44,14 @@ type Property struct {
 }
 
 func (o *Object) start() *members {
-	m := &members{Object: o, first: true}
+	m := &members{Object: o, spare: o.spare}
 	for _, p := range o.Properties {
 		if p.Required {
 			m.missing++
 			m.unsatisfiable = m.unsatisfiable || !Possible(p.Value)
 		}
 	}
+	m.unsatisfiable = m.unsatisfiable || max(m.missing, o.Fewest) > o.Most
 	return m
 }
 
@@ -47,8 +69,9 @@ func (o *Object) step(b byte, rest *stack, out *State) {
 // members is the rest of an object, before a comma or the end.
 type members struct {
 	*Object
-	first         bool
-	unsatisfiable bool     // a required property has no values
+	count         int      // the keys read
+	spare         int      // the other keys that are left, as far as Fewest needs them
+	unsatisfiable bool     // a required property has no values, or no room
 	missing       int      // the required properties that are still to come
 	next          int      // the first property that its order still allows
 	seen          uint64   // the properties read, of those that are in any order
@@ -63,25 +86,40 @@ type keyList struct {
 
 func (m *members) progress() progress {
 	switch {
-	case m.unsatisfiable:
+	case m.unsatisfiable, m.count < m.Fewest && m.count+m.available() < m.Fewest:
 		return impossible
-	case m.Tagged() && m.missing == 0:
+	case m.Tagged() && m.enough():
 		return whole
 	}
 	return unfinished
+}
+
+func (m *members) enough() bool { return m.missing == 0 && m.count >= m.Fewest }
+
+// available counts the keys that may still come.
+func (m *members) available() (count int) {
+	for i, p := range m.Properties {
+		if m.open(i) && Possible(p.Value) {
+			count++
+		}
+	}
+	if Possible(m.Extra) {
+		count += m.spare
+	}
+	return count
 }
 
 func (m *members) step(b byte, rest *stack, out *State) {
 	if m.unsatisfiable {
 		return
 	}
-	if m.missing == 0 && !m.Tagged() {
-		closer('}', !m.first, b, rest, out)
+	if m.enough() && !m.Tagged() {
+		closer('}', m.count > 0, b, rest, out)
 	}
 	switch {
-	case m.Tagged() && b == m.KeyOpen[0], !m.Tagged() && m.first && (b == '"' || m.Quote != ""):
+	case m.Tagged() && b == m.KeyOpen[0], !m.Tagged() && m.count == 0 && (b == '"' || m.Quote != ""):
 		m.keys().step(b, rest, out)
-	case !m.Tagged() && !m.first && b == ',':
+	case !m.Tagged() && m.count > 0 && b == ',':
 		out.add(push(Gap{}, push(m.keys(), rest)))
 	}
 }
@@ -100,8 +138,15 @@ func (m *members) open(i int) bool {
 // successor is a copy, for after one more member.
 func (m *members) successor() *members {
 	after := *m
-	after.first, after.listed = false, nil
+	after.count, after.listed = m.count+1, nil
 	return &after
+}
+
+// afterExtra is the value of a key that is no property's, and the rest.
+func (m *members) afterExtra(key string) Rule {
+	after := m.successor()
+	after.extras, after.spare = &keyList{key, m.extras}, m.spare-1
+	return member{m.Extra, after}
 }
 
 // keys is any key that may come next, and all that follows it.
@@ -115,7 +160,7 @@ func (m *members) keys() Rule {
 func (m *members) listKeys() Rule {
 	var list []Word
 	for i, p := range m.Properties {
-		if !m.open(i) {
+		if !m.open(i) || !p.Required && m.count+m.missing == m.Most {
 			continue
 		}
 		after := m.successor()
@@ -132,18 +177,21 @@ func (m *members) listKeys() Rule {
 			break
 		}
 	}
-	if m.missing > 0 || !Possible(m.Extra) {
+	if m.missing > 0 || m.count == m.Most || !Possible(m.Extra) {
 		return Words(list)
 	}
-	key := &freeKey{in: m}
-	opening, _ := m.aroundKey()
+	var taken []string
 	for _, p := range m.Properties {
-		key.taken = append(key.taken, p.Name)
+		taken = append(taken, lo.Ternary(m.Keys == nil, p.Name, jsontree.Quote(p.Name)))
 	}
-	for taken := m.extras; taken != nil; taken = taken.rest {
-		key.taken = append(key.taken, taken.key)
+	for other := m.extras; other != nil; other = other.rest {
+		taken = append(taken, other.key)
 	}
-	return Either{Words(list), Sequence{opening, key}}
+	if m.Keys != nil {
+		return Either{Words(list), newNovel(m.Keys, taken, func(key string) Rule { return Sequence{Literal(":"), m.afterExtra(key)} })}
+	}
+	opening, _ := m.aroundKey()
+	return Either{Words(list), Sequence{opening, &freeKey{in: m, taken: taken}}}
 }
 
 // member is a value, and then the rest of its object.
@@ -152,7 +200,7 @@ type member struct {
 	after *members
 }
 
-func (m member) progress() progress { return min(m.value.progress(), unfinished) }
+func (m member) progress() progress { return min(m.value.progress(), m.after.progress(), unfinished) }
 
 func (m member) step(b byte, rest *stack, out *State) {
 	for at := m.after.framed(m.value, push(m.after, rest)); ; at = at.rest {
@@ -185,9 +233,7 @@ func (k *freeKey) step(b byte, rest *stack, out *State) {
 	_, closing := k.in.aroundKey()
 	if k.pending.size == 0 && b == closing[0] {
 		if !slices.Contains(k.taken, k.text) {
-			after := k.in.successor()
-			after.extras = &keyList{k.text, after.extras}
-			out.add(push(closing[1:], push(member{after.Extra, after}, rest)))
+			out.add(push(closing[1:], push(k.in.afterExtra(k.text), rest)))
 		}
 		return
 	}

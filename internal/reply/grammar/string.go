@@ -2,6 +2,7 @@ package grammar
 
 import (
 	"sort"
+	"strings"
 
 	"github.com/jacquard/jacquard/internal/reply/pattern"
 	"github.com/jacquard/jacquard/internal/tokenizer"
@@ -19,6 +20,8 @@ const (
 	Quoted Spelling = iota
 	// Unescaped is a JSON string with no escapes. Its language must have no character that needs one.
 	Unescaped
+	// Canonical is a JSON string with one spelling: only what must be is escaped. It has no character that needs \u.
+	Canonical
 	// Raw is the characters alone, with no quotes or escapes.
 	Raw
 )
@@ -57,7 +60,7 @@ func (f *stringForm) findNeeds(budget *pattern.Budget) error {
 		for at := len(states) - 1; at >= 0 && err == nil; at-- {
 			low := rune(0)
 			for _, edge := range states[at].Edges {
-				if need := from[edge.To] + 1; need < to[at] && writable(low, edge.High) {
+				if need := from[edge.To] + 1; need < to[at] && f.canWrite(low, edge.High) {
 					to[at], changed = need, true
 				}
 				low = edge.High + 1
@@ -85,6 +88,14 @@ func (f *stringForm) findNeeds(budget *pattern.Budget) error {
 	return nil
 }
 
+// canWrite reports whether a range has a character that the spelling can write.
+func (f *stringForm) canWrite(low, high rune) bool {
+	if f.spelling == Canonical && high < ' ' {
+		return strings.ContainsFunc(neededEscapes, func(r rune) bool { return low <= r && r <= high })
+	}
+	return writable(low, high)
+}
+
 // from is the progress of the characters still to come, after count of them.
 func (f *stringForm) from(state, count int) progress {
 	switch need := int(f.needs[max(f.min-count, 0)][state]); {
@@ -98,6 +109,12 @@ func (f *stringForm) from(state, count int) progress {
 
 // within is from in the middle of a character.
 func (f *stringForm) within(state, count int, c character) progress {
+	if c.escaped && f.spelling == Canonical {
+		if strings.ContainsFunc(neededEscapes, func(r rune) bool { return f.from(f.language.Next(state, r), count+1) != impossible }) {
+			return unfinished
+		}
+		return impossible
+	}
 	edges, low := f.language.States[state].Edges, c.low
 	for i := sort.Search(len(edges), func(i int) bool { return edges[i].High >= low }); low <= c.high; i++ {
 		if writable(low, min(edges[i].High, c.high)) && f.from(edges[i].To, count+1) != impossible {
@@ -162,7 +179,7 @@ func (c *characters) step(b byte, rest *stack, out *State) {
 		return
 	}
 	read, ok := c.pending.read(b, c.spelling == Raw)
-	if !ok || read.escaped && c.spelling == Unescaped {
+	if !ok || read.escaped && c.spelling == Unescaped || c.pending.escaped && c.spelling == Canonical && (b == 'u' || b == '/') {
 		return
 	}
 	if read.left > 0 {

@@ -3,14 +3,10 @@ package schema
 import (
 	"cmp"
 	"encoding/json"
-	"errors"
-	"fmt"
 	"math/big"
 	"regexp"
 	"slices"
 	"unicode/utf8"
-
-	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/internal/reply/grammar"
 	"github.com/jacquard/jacquard/internal/reply/jsontree"
@@ -66,10 +62,10 @@ func (d *document) rules(v *value, nodes []*node, wanted types, raw bool) (rules
 		rules = append(rules, grammar.Number(r))
 	}
 	if wanted&booleanType != 0 {
-		rules = append(rules, grammar.Words(d.words("false")), grammar.Words(d.words("true")))
+		rules = append(rules, grammar.Words(d.words(nodes, "false")), grammar.Words(d.words(nodes, "true")))
 	}
 	if wanted&nullType != 0 {
-		rules = append(rules, grammar.Words(d.words("null")))
+		rules = append(rules, grammar.Words(d.words(nodes, "null")))
 	}
 	if wanted&arrayType != 0 {
 		rules = append(rules, d.array(v, nodes))
@@ -80,6 +76,9 @@ func (d *document) rules(v *value, nodes []*node, wanted types, raw bool) (rules
 	return rules
 }
 
+// oneSpelling asserts nothing. Among a value's nodes, it leaves each scalar only one way to be written.
+var oneSpelling = &node{id: -1, types: anyType, maxLength: grammar.Unbounded}
+
 // spelling allows a format no escapes. It needs none, and some readers, such as Go's time.Time, decode none.
 func spelling(nodes []*node, raw bool) grammar.Spelling {
 	switch {
@@ -87,13 +86,15 @@ func spelling(nodes []*node, raw bool) grammar.Spelling {
 		return grammar.Raw
 	case slices.ContainsFunc(nodes, func(n *node) bool { return n.formatted }):
 		return grammar.Unescaped
+	case slices.Contains(nodes, oneSpelling):
+		return grammar.Canonical
 	}
 	return grammar.Quoted
 }
 
 // words is the ways to write a value, given as JSON.
-func (d *document) words(value string) []grammar.Word {
-	if python, ok := inPython[value]; ok && d.notation != (grammar.Notation{}) {
+func (d *document) words(nodes []*node, value string) []grammar.Word {
+	if python, ok := inPython[value]; ok && d.notation != (grammar.Notation{}) && !slices.Contains(nodes, oneSpelling) {
 		return []grammar.Word{{Text: value}, {Text: python}}
 	}
 	return []grammar.Word{{Text: value}}
@@ -149,115 +150,6 @@ func (d *document) numbers(nodes []*node) (all grammar.Range) {
 		}
 	}
 	return all
-}
-
-func (d *document) array(v *value, nodes []*node) grammar.Rule {
-	a, prefix := &grammar.Array{Max: grammar.Unbounded}, 0
-	for _, n := range nodes {
-		a.Min, a.Max, prefix = max(a.Min, n.minItems), min(a.Max, n.maxItems), max(prefix, len(n.prefix))
-	}
-	for i := 0; i <= prefix && d.spend(v.path, len(nodes)); i++ {
-		var applying []*node
-		for _, n := range nodes {
-			if i < len(n.prefix) {
-				applying = append(applying, n.prefix[i])
-			} else {
-				applying = append(applying, n.items)
-			}
-		}
-		item := d.value(applying)
-		a.Rest = item.rule
-		if i < prefix {
-			a.Prefix = append(a.Prefix, item.rule)
-		}
-		if i < a.Min {
-			v.parts = append(v.parts, item)
-		}
-	}
-	v.size += prefix
-	return a
-}
-
-// property returns the nodes that apply to a key's value.
-func property(nodes []*node, name string) (applying []*node) {
-	for _, n := range nodes {
-		if part := cmp.Or(n.properties[name], n.extra); part != nil {
-			applying = append(applying, part)
-		}
-	}
-	return applying
-}
-
-// object has ruleOf make the rule of each value.
-func (d *document) object(v *value, nodes []*node, notation grammar.Notation, ruleOf func(part *value) grammar.Rule) *grammar.Object {
-	var names []string
-	var extras []*node
-	required, listed := map[string]bool{}, false
-	for _, n := range nodes {
-		names, listed = append(names, n.names...), listed || n.listed
-		if n.extra != nil {
-			extras = append(extras, n.extra)
-		}
-		for _, name := range n.required {
-			required[name] = true
-		}
-	}
-	// Whoever lists properties and says nothing of others does not expect any.
-	open := !listed || len(extras) > 0
-	keys, limited := d.keySet(nodes)
-	if limited && open {
-		names, open = append(names, keys...), false
-	}
-	for _, n := range nodes {
-		names = append(names, n.required...)
-	}
-	o := &grammar.Object{Extra: grammar.Either{}, AnyOrder: d.anyOrder, Notation: notation}
-	if open {
-		o.Extra = ruleOf(d.value(extras))
-	}
-	seen, permitted := map[string]bool{}, lo.Keyify(keys)
-	for _, name := range names {
-		if !d.spend(v.path, 4+len(nodes)+len(name)/8) || seen[name] {
-			continue
-		}
-		part := d.value(property(nodes, name))
-		p := grammar.Property{Name: name, Value: ruleOf(part), Required: required[name]}
-		if _, ok := permitted[name]; limited && !ok {
-			p.Value = grammar.Either{}
-		}
-		if !notation.CanWrite(name) {
-			d.unsupported(v.path, fmt.Errorf(`"properties" has a name with %q in it, which this model's calls cannot write; rename it`, notation.KeyEnd()))
-			p.Value = grammar.Either{}
-		}
-		if p.Required {
-			v.parts, v.size = append(v.parts, part), v.size+4+len(name)/4
-		}
-		seen[name], o.Properties, v.size = true, append(o.Properties, p), v.size+1
-	}
-	return o
-}
-
-// keySet returns the keys that propertyNames allows, if it does not allow all.
-func (d *document) keySet(nodes []*node) (keys []string, limited bool) {
-	sets := distinct(lo.Map(nodes, func(n *node, _ int) *node { return n.keySet }))
-	if len(sets) == 0 {
-		return nil, false
-	}
-	v := &value{path: sets[0].path}
-	for _, way := range d.expand(sets) {
-		values, listed := d.enum(way)
-		if !listed && allowedTypes(way)&stringType != 0 {
-			if slices.ContainsFunc(way, func(n *node) bool { return n.hinted&stringType != 0 }) {
-				d.unsupported(v.path, errors.New(`"propertyNames" can be enforced only as an "enum"`))
-			}
-			return nil, false
-		}
-		for _, key := range d.admitted(v, way, values, stringType, false) {
-			text, _ := key.(string)
-			keys = append(keys, text)
-		}
-	}
-	return keys, true
 }
 
 func typeOf(value any) types {

@@ -88,10 +88,10 @@ func (d *document) literals(v *value, nodes []*node, values []any, wanted types,
 		switch {
 		case d.notation.Quote != "":
 			if spelled, ok := spellQuoted(d.notation, value); ok {
-				words = append(words, d.words(spelled)...)
+				words = append(words, d.words(nodes, spelled)...)
 			}
 		case !raw:
-			words = append(words, d.words(jsontree.Spell(value))...)
+			words = append(words, d.words(nodes, jsontree.Spell(value))...)
 		case text == "":
 			rules = append(rules, grammar.Literal(""))
 		default:

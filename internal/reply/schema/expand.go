@@ -70,7 +70,7 @@ func (d *document) cross(path string, these, those [][]*node) (ways [][]*node) {
 
 // checkDisjoint makes sure that no value fits two branches of a oneOf, which is then an anyOf.
 func (d *document) checkDisjoint(n *node, branches [][][]*node) {
-	if n.disjoint || d.lenient {
+	if n.disjoint || d.lenient && !d.checked {
 		return
 	}
 	n.disjoint = true
@@ -78,7 +78,7 @@ func (d *document) checkDisjoint(n *node, branches [][][]*node) {
 		for j, other := range branches[:i] {
 			for _, both := range d.cross(n.path, branch, other) {
 				if !d.empty(append(both, n), 0) {
-					d.fail(n.path, fmt.Errorf(`"oneOf" cannot be enforced, since a value might fit both %d and %d of its branches; use "anyOf"`, j, i))
+					d.unsupported(n.path, fmt.Errorf(`"oneOf" cannot be enforced, since a value might fit both %d and %d of its branches; use "anyOf"`, j, i))
 				}
 			}
 		}

@@ -39,8 +39,8 @@ var typeNames = map[string]types{
 
 // unenforceable is the standard's other assertions. Any keyword not known at all is an annotation, as the standard has it.
 var unenforceable = []string{
-	"if", "contains", "patternProperties", "dependencies", "dependentRequired", "dependentSchemas",
-	"unevaluatedItems", "unevaluatedProperties", "maxProperties", "$dynamicRef", "$recursiveRef",
+	"if", "contains", "dependencies", "dependentRequired", "dependentSchemas",
+	"unevaluatedItems", "unevaluatedProperties", "$dynamicRef", "$recursiveRef",
 }
 
 // node is one subschema's own keywords.
@@ -64,12 +64,16 @@ type node struct {
 	prefix             []*node
 	items              *node
 	minItems, maxItems int
+	unique             bool
 
 	listed        bool // it has the keyword properties
 	names         []string
 	properties    map[string]*node
 	required      []string
 	extra, keySet *node
+	// patternKey has the one pattern of patternProperties, and patternValue its schema.
+	patternKey, patternValue     *node
+	minProperties, maxProperties int
 }
 
 func child(path, key string) string {
@@ -80,7 +84,7 @@ func (d *document) node(schema any, path string) *node {
 	if n := d.nodes[path]; n != nil {
 		return n
 	}
-	n := &node{id: len(d.list), path: path, types: anyType, maxLength: grammar.Unbounded, maxItems: grammar.Unbounded}
+	n := &node{id: len(d.list), path: path, types: anyType, maxLength: grammar.Unbounded, maxItems: grammar.Unbounded, maxProperties: grammar.Unbounded}
 	if !d.spend(path, 64+len(path)/4) {
 		return n
 	}
@@ -163,7 +167,7 @@ type keyword struct {
 func (k keyword) must(be string) { k.d.fail(k.n.path, fmt.Errorf("%q must be %s", k.name, be)) }
 
 func (k keyword) refuse() {
-	k.d.unsupported(k.n.path, fmt.Errorf("%q cannot be enforced; remove it, and check the reply for it afterwards", k.name))
+	k.d.unsupported(k.n.path, fmt.Errorf("%q cannot be enforced", k.name))
 }
 
 func (k keyword) subschema() *node { return k.d.node(k.value, child(k.n.path, k.name)) }
@@ -315,16 +319,21 @@ func (k keyword) readString() bool {
 	case "pattern":
 		source = k.text()
 	case "format":
-		var known bool
-		_, spelledOut := k.schema.Values["pattern"]
-		source, known = formats[k.text()]
-		if !known && (!spelledOut || slices.Contains(otherFormats, k.text())) {
-			k.d.unsupported(k.n.path, fmt.Errorf(`the "format" %.40q cannot be enforced; give a "pattern" instead`, k.text()))
-		}
+		source = k.format()
 		if source == "" {
 			return false
 		}
 		k.n.formatted = true
+	case "contentEncoding":
+		if k.value != "base64" {
+			return false
+		}
+		source = formats["base64"]
+	case "contentMediaType": // which only annotates, unless values are checked anyway
+		if k.d.checked && k.value == "application/json" {
+			k.refuse()
+		}
+		return false
 	default:
 		return false
 	}
@@ -362,7 +371,7 @@ func (k keyword) readArray() bool {
 	case k.name == "maxItems":
 		k.n.maxItems = k.count()
 	case k.name == "uniqueItems" && k.value != false:
-		k.refuse()
+		k.n.unique = true
 	default:
 		return false
 	}
@@ -388,11 +397,29 @@ func (k keyword) readObject() bool {
 	case "propertyNames":
 		n.keySet = k.subschema()
 	case "minProperties":
-		if k.count() > 0 {
-			k.refuse()
-		}
+		n.minProperties = k.count()
+	case "maxProperties":
+		n.maxProperties = k.count()
+	case "patternProperties":
+		k.readPatterns()
 	default:
 		return false
 	}
 	return true
+}
+
+func (k keyword) readPatterns() {
+	patterns, ok := k.value.(*jsontree.Object)
+	switch {
+	case !ok:
+		k.must("an object")
+	case len(patterns.Keys) > 1:
+		k.d.unsupported(k.n.path, errOnePattern)
+	case len(patterns.Keys) == 1:
+		source, path := patterns.Keys[0], child(k.n.path, k.name)
+		key := k.d.node(&jsontree.Object{Keys: []string{"pattern"}, Values: map[string]any{"pattern": cmp.Or(source, "^")}}, path)
+		if len(key.languages) > 0 {
+			k.n.patternKey, k.n.patternValue = key, k.d.node(patterns.Values[source], child(path, source))
+		}
+	}
 }

@@ -1,4 +1,4 @@
-// Package schema compiles a JSON Schema to a rule, all of whose texts satisfy it.
+// Package schema compiles a JSON Schema to a rule, all of whose texts satisfy it, or else to a rule and a check (check.go).
 //
 // The converse does not hold: a rule has one spelling and one order of keys where JSON has many.
 //
@@ -45,29 +45,51 @@ func Parse(text []byte) (any, error) {
 	return jsontree.Parse(text)
 }
 
-// Compile returns the rule for a schema's values, or says what in it cannot be enforced.
-func Compile(text []byte) (grammar.Rule, error) {
-	rule, err := compile(text)
-	if err != nil {
-		return nil, fmt.Errorf("the schema is refused: %w", err)
-	}
-	return rule, nil
+// Schema is a rule for a schema's values.
+type Schema struct {
+	grammar.Rule
+	checker *checker // nil if the rule enforces all
 }
 
-func compile(text []byte) (grammar.Rule, error) {
-	schema, err := Parse(text)
+// Check says how a whole text of the rule breaks the keywords that the rule could not enforce, if it does.
+func (s Schema) Check(text string) error {
+	if s.checker == nil {
+		return nil
+	}
+	return s.checker.check([]byte(text))
+}
+
+// Enforced reports whether every text of the rule satisfies the schema.
+func (s Schema) Enforced() bool { return s.checker == nil }
+
+// Compile refuses a schema that is faulty, or has something that can be neither enforced nor checked.
+func Compile(text []byte) (Schema, error) {
+	s, err := compile(text)
 	if err != nil {
-		return nil, err
+		return Schema{}, fmt.Errorf("the schema is refused: %w", err)
 	}
-	d := NewCompiler().newDocument(schema, options{})
-	root := d.value([]*node{d.node(schema, "#")})
+	return s, nil
+}
+
+func compile(text []byte) (s Schema, _ error) {
+	source, err := Parse(text)
+	if err != nil {
+		return s, err
+	}
+	d := NewCompiler().newDocument(source, options{lenient: true, checked: true})
+	root := d.value([]*node{d.node(source, "#")})
 	if err := d.finish(); err != nil {
-		return nil, err
+		return s, err
 	}
-	if !grammar.Possible(root.rule) {
-		return nil, root.unsatisfied()
+	if d.unenforced != nil {
+		if s.checker, err = newChecker(source); err != nil {
+			return s, fmt.Errorf("%w; nor can it be checked afterwards: %w", d.unenforced, err)
+		}
 	}
-	return root.rule, nil
+	if s.Rule = root.rule; !grammar.Possible(s) {
+		return s, root.unsatisfied()
+	}
+	return s, nil
 }
 
 // document is one schema on its way to a rule. After the first error, its methods do little and return something harmless.
@@ -75,19 +97,21 @@ type document struct {
 	*Compiler
 	root any
 	options
-	err     error
-	nodes   map[string]*node // by path
-	linked  int              // how many of the list have had their references followed
-	list    []*node
-	values  map[string]*value
-	order   []*value
-	built   int    // how many of those have their rules
-	rebased string // the path of an inner $id
+	err        error
+	unenforced error            // the first thing that was passed over
+	nodes      map[string]*node // by path
+	linked     int              // how many of the list have had their references followed
+	list       []*node
+	values     map[string]*value
+	order      []*value
+	built      int    // how many of those have their rules
+	rebased    string // the path of an inner $id
 }
 
 // options is how a schema is compiled.
 type options struct {
 	lenient  bool // what cannot be enforced is passed over
+	checked  bool // and it is checked afterwards
 	anyOrder bool // of keys
 	// notation is that of a call's arguments. Any but JSON may have Python's True, False and None.
 	notation grammar.Notation
@@ -107,6 +131,8 @@ func (d *document) fail(path string, err error) {
 func (d *document) unsupported(path string, err error) {
 	if !d.lenient || errors.Is(err, pattern.ErrTooComplex) {
 		d.fail(path, err)
+	} else if d.unenforced == nil {
+		d.unenforced = fmt.Errorf("at %s, %w", path, err)
 	}
 }
 

@@ -13,6 +13,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/dlclark/regexp2/v2"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -74,6 +75,11 @@ var examples = map[string][]string{
 		{"type": "object", "properties": {"kind": {"const": "dog", "default": "dog"}}}]}`: {`{"kind":"cat","lives":9}`, `{"kind":"dog"}`},
 	// A pattern beside a format, as zod writes an address.
 	`{"format": "email", "pattern": "^[^x]+\\.org$", "maxLength": 12}`: {`"a.b@cd.org"`},
+	// Sets, and keys by rule.
+	`{"items": {"enum": ["a", "ab", 1, 12, null]}, "uniqueItems": true, "minItems": 5}`:                                       {`["ab", 12, "a", 1, null]`},
+	`{"items": {"type": ["string", "integer"]}, "uniqueItems": true}`:                                                         {`["a", "a\n", "", 1, 10, -1]`},
+	`{"properties": {"a": {"type": "null"}}, "patternProperties": {"^a": {"type": ["null", "boolean"]}}, "minProperties": 2}`: {`{"a":null,"ab":true}`},
+	`{"propertyNames": {"anyOf": [{"const": "x"}, {"pattern": "^[ab]{1,2}$"}]}, "minProperties": 3, "maxProperties": 4}`:      {`{"x":1,"b":2,"ba":3}`},
 	// Older drafts.
 	`{"$schema": "http://json-schema.org/draft-04/schema#", "items": [{"type": "integer", "minimum": 0, "exclusiveMinimum": true, "maximum": 2}],
 		"additionalItems": {"$ref": "#/definitions/x"}, "definitions": {"x": {"type": "null"}}}`: {`[1,null]`},
@@ -148,6 +154,10 @@ func checkMask(t *testing.T, guide *grammar.Guide, text []byte) {
 	}
 }
 
+type lookingAround struct{ *regexp2.Regexp }
+
+func (r lookingAround) MatchString(text string) bool { return must(r.Regexp.MatchString(text)) }
+
 func validator(source string) (*jsonschema.Schema, error) {
 	document, err := jsonschema.UnmarshalJSON(strings.NewReader(source))
 	if err != nil {
@@ -155,6 +165,10 @@ func validator(source string) (*jsonschema.Schema, error) {
 	}
 	compiler := jsonschema.NewCompiler()
 	compiler.AssertFormat()
+	compiler.UseRegexpEngine(func(source string) (jsonschema.Regexp, error) {
+		compiled, err := regexp2.Compile(source, regexp2.RE2|regexp2.Unicode)
+		return lookingAround{compiled}, err
+	})
 	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // no files
 	if err := compiler.AddResource("schema.json", document); err != nil {
 		return nil, err
@@ -190,6 +204,7 @@ func TestRandomModelsSatisfyTheExamples(t *testing.T) {
 	for source, values := range examples {
 		rule, err := schema.Compile([]byte(source))
 		require.NoError(t, err, source)
+		assert.True(t, rule.Enforced(), source)
 		by := must(validator(source))
 		for _, value := range values {
 			judge(t, by, source, []byte(value))
@@ -216,13 +231,17 @@ func invent(random *rand.Rand, depth int) any {
 	for range 1 + random.IntN(4) {
 		switch key := pick("type", "type", "enum", "properties", "properties", "required", "additionalProperties", "items", "prefixItems",
 			"minItems", "maxItems", "minLength", "maxLength", "pattern", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum",
-			"multipleOf", "anyOf", "oneOf", "allOf", "propertyNames").(string); key {
+			"multipleOf", "anyOf", "oneOf", "allOf", "propertyNames", "uniqueItems", "minProperties", "maxProperties", "patternProperties").(string); key {
 		case "type":
 			s[key] = pick("object", "object", "array", "string", "integer", "number", []any{"null", "number", "string"})
 		case "enum":
 			s[key] = []any{pick("a", "ab", 1, []any{}), pick("b", 2.5, -1, nil, map[string]any{"a": 1})}
 		case "properties":
 			s[key] = map[string]any{"a": inner(), pick("aa", "b").(string): inner()}
+		case "uniqueItems":
+			s[key], s["items"] = true, pick(map[string]any{"enum": []any{"a", "ab", 1, 12}}, map[string]any{"pattern": "^[a\x01\n]$"}, inner())
+		case "patternProperties":
+			s[key] = map[string]any{pick("^a", "^[ab]$").(string): inner()}
 		case "required":
 			s[key] = []any{pick("a", "aa", "b")}
 		case "additionalProperties", "items", "propertyNames":
@@ -233,7 +252,7 @@ func invent(random *rand.Rand, depth int) any {
 			s[key] = pick("^a*$", "b", "^(ab|é)+$", `\d$`, `^.?"`)
 		case "multipleOf":
 			s[key] = pick(2, 3, 0.5, 0.03)
-		case "minItems", "maxItems", "minLength", "maxLength":
+		case "minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties":
 			s[key] = random.IntN(4)
 		default:
 			s[key] = pick(-10, -1.5, 0, 0.001, 1, 2.5, 99, 1e6)
@@ -247,7 +266,7 @@ func TestRandomModelsSatisfyRandomSchemas(t *testing.T) {
 	random, compiled, ended := rand.New(rand.NewPCG(3, 4)), 0, 0
 	for range schemas {
 		source := must(json.Marshal(invent(random, 3)))
-		if rule, err := schema.Compile(source); err == nil {
+		if rule, err := schema.Compile(source); err == nil && rule.Enforced() {
 			compiled++
 			by := must(validator(string(source)))
 			for range 2 {
@@ -307,36 +326,34 @@ func TestRefusalsNameTheKeywordAndThePlace(t *testing.T) {
 	for source, want := range map[string]string{
 		``:    "not JSON",
 		`[1]`: "at #, a schema must be an object",
-		`{"properties": {"a/b": {"not": {"type": "null"}}}}`:               `at #/properties/a~1b, "not" cannot be enforced`,
-		`{"anyOf": [{}, {"uniqueItems": true}]}`:                           `at #/anyOf/1, "uniqueItems"`,
-		`{"$ref": "#/$defs/a", "$defs": {"a": {"patternProperties": {}}}}`: `at #/$defs/a, "patternProperties"`,
-		`{"propertyNames": {"pattern": "a"}}`:                              `"propertyNames" can be enforced only`,
-		`{"oneOf": [{"type": "integer"}, {"type": "number"}]}`:             `both 0 and 1`,
-		`{"format": "regex", "pattern": "a"}`:                              `"format" "regex"`,
-		`{"format": "colour"}`:                                             `"format" "colour"`,
-		`{"pattern": "a(?=b)"}`:                                            `"pattern" cannot be enforced`,
-		`{"pattern": "\\ba"}`:                                              "word and line boundaries",
-		`{"type": "float"}`:                                                `and not "float"`,
-		`{"minLength": -1}`:                                                `"minLength" must be a whole number`,
-		`{"multipleOf": 0}`:                                                "above 0",
-		`{"minimum": 1e-999999999}`:                                        "float64",
-		`{"$ref": "https://example.com/a.json"}`:                           "only pointers within",
-		`{"$ref": "#/$defs/a"}`:                                            "not in the schema",
-		`{"items": {"$id": "a", "$ref": "#"}}`:                             `inner "$id"`,
-		`{"anyOf": [{"$ref": "#"}]}`:                                       "circle",
-		`false`:                                                            "no value",
-		`{"type": "integer", "minimum": 0.1, "maximum": 0.9}`:              "no value",
-		`{"pattern": "^aaa$", "maxLength": 2}`:                             "no value",
-		`{"required": ["a"], "additionalProperties": false}`:               "no value",
-		`{"required": ["a"], "properties": {"a": {"$ref": "#"}}}`:          "no value",
-		`{"minItems": 1, "items": {"minItems": 2, "maxItems": 1}}`:         "satisfies it, at #/items",
-		strings.Repeat(`{"items":`, 65) + "{}" + strings.Repeat("}", 65):   "limit of 64",
-		`{"title": "` + strings.Repeat("x", schema.MaxSize) + `"}`:         "limit of 1 MiB",
-		`{"minLength": 1e300}`:                                             "too complex",
-		`{"pattern": "a.{40}$"}`:                                           "too complex",
-		chain(20, `{"allOf": [NEXT, NEXT, NEXT]}`):                         "too complex",
-		chain(20, `{"anyOf": [NEXT, NEXT]}`):                               "limit of 512",
-		chain(10_000, `NEXT`):                                              "limit of 64",
+		`{"properties": {"a/b": {"not": {"type": 1}}}}`:                      `at #/properties/a~1b, "not" cannot be enforced; nor can it be checked`,
+		`{"anyOf": [{}, {"if": {"multipleOf": 1e999999}}]}`:                  `at #/anyOf/1, "if" cannot be enforced; nor can it be checked afterwards: the schema has a number`,
+		`{"if": {}, "title": "` + strings.Repeat("x", 64<<10) + `"}`:         "longer than 64 KiB",
+		`{"not": {"$ref": "file:///etc/hostname"}}`:                          "no URLLoader",
+		`{"items": {"type": "boolean"}, "uniqueItems": true, "minItems": 3}`: "no value",
+		`{"propertyNames": {"pattern": "^[ab]$"}, "minProperties": 3}`:       "no value",
+		`{"format": "colour"}`:                                               `"format" "colour"`,
+		`{"pattern": "a(?=b"}`:                                               `"pattern" cannot be enforced`,
+		`{"type": "float"}`:                                                  `and not "float"`,
+		`{"minLength": -1}`:                                                  `"minLength" must be a whole number`,
+		`{"multipleOf": 0}`:                                                  "above 0",
+		`{"minimum": 1e-999999999}`:                                          "float64",
+		`{"$ref": "https://example.com/a.json"}`:                             "only pointers within",
+		`{"$ref": "#/$defs/a"}`:                                              "not in the schema",
+		`{"anyOf": [{"$ref": "#"}]}`:                                         "circle",
+		`false`:                                                              "no value",
+		`{"type": "integer", "minimum": 0.1, "maximum": 0.9}`:                "no value",
+		`{"pattern": "^aaa$", "maxLength": 2}`:                               "no value",
+		`{"required": ["a"], "additionalProperties": false}`:                 "no value",
+		`{"required": ["a"], "properties": {"a": {"$ref": "#"}}}`:            "no value",
+		`{"minItems": 1, "items": {"minItems": 2, "maxItems": 1}}`:           "satisfies it, at #/items",
+		strings.Repeat(`{"items":`, 65) + "{}" + strings.Repeat("}", 65):     "limit of 64",
+		`{"title": "` + strings.Repeat("x", schema.MaxSize) + `"}`:           "limit of 1 MiB",
+		`{"minLength": 1e300}`:                                               "too complex",
+		`{"pattern": "a.{40}$"}`:                                             "too complex",
+		chain(20, `{"allOf": [NEXT, NEXT, NEXT]}`):                           "too complex",
+		chain(20, `{"anyOf": [NEXT, NEXT]}`):                                 "limit of 512",
+		chain(10_000, `NEXT`):                                                "limit of 64",
 	} {
 		_, err := schema.Compile([]byte(source))
 		assert.ErrorContains(t, err, want, "%.100s", source)
@@ -366,11 +383,12 @@ func arguments(source string, tagged, strict bool) (schema.Arguments, error) {
 
 func TestStrictArgumentsAreEnforcedOrRefused(t *testing.T) {
 	for source, want := range map[string]string{
-		`{"properties": {"a": {"uniqueItems": true}}}`:                                `at #/properties/a, "uniqueItems" cannot be enforced`,
+		`{"properties": {"a": {"uniqueItems": true}}}`:                                `at #/properties/a, "uniqueItems" can be enforced only`,
 		`{"properties": {"a": {"type": "dict"}}}`:                                     `"type" must be`,
 		`{"properties": {"a": {"oneOf": [{"type": "integer"}, {"type": "number"}]}}}`: `"oneOf" cannot be enforced`,
 		`{"properties": {"a": {"pattern": "a(?=b)"}}}`:                                `"pattern" cannot be enforced`,
 		`{"properties": {"a": {"$ref": "other.json"}}}`:                               `"$ref"`,
+		`{"properties": {"a": {"$id": "a", "$ref": "#"}}}`:                            `inner "$id"`,
 		`{"const": {"a": 1}}`:                                                         `"const" cannot be enforced`,
 		`{"type": "array"}`:                                                           `"type" must allow an object`,
 		`{"required": ["a"], "properties": {"a": {"minimum": 2, "maximum": 1}}}`:      "no value that can be written satisfies it, at #/properties/a",
@@ -441,7 +459,7 @@ func FuzzSchema(f *testing.F) {
 		}
 		text, ok := ramble(t, rule, 1+int(seed%32), rand.New(rand.NewPCG(seed, 0)))
 		// The validator refuses some that we take, such as those with a faulty annotation.
-		if by, err := validator(source); ok && err == nil {
+		if by, err := validator(source); ok && err == nil && rule.Check(string(text)) == nil {
 			judge(t, by, source, text)
 		}
 	})

@@ -1,0 +1,172 @@
+package schema
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/netip"
+	"strings"
+	"time"
+
+	"github.com/dlclark/regexp2/v2"
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/jacquard/jacquard/internal/diag/printable"
+	"github.com/jacquard/jacquard/internal/reply/jsontree"
+)
+
+// A schema can take a validator exponential time, and a request brings its own. These bound that.
+const (
+	maxCheckedSize = 64 << 10
+	maxCheckTime   = 2 * time.Second
+	// A value may meet so many subschemas, and so many more for each of its bytes.
+	baseVisits, visitsPerByte = 1 << 16, 64
+)
+
+var errUnchecked = errors.New("checking it against the schema takes too long; simplify the schema")
+
+// checker validates whole values, for the keywords that no rule enforces. It serves one goroutine at a time.
+type checker struct {
+	schema   *jsonschema.Schema
+	visits   int // that are left
+	deadline time.Time
+}
+
+func newChecker(source any) (*checker, error) {
+	text := jsontree.Spell(source)
+	if len(text) > maxCheckedSize {
+		return nil, fmt.Errorf("the schema is longer than %d KiB", maxCheckedSize>>10)
+	}
+	if hasHugeNumber(source) {
+		return nil, errors.New("the schema has a number that float64 cannot hold")
+	}
+	document, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
+	if err != nil {
+		return nil, err
+	}
+	c, compiler := &checker{}, jsonschema.NewCompiler()
+	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // which has none: no file or address is ever opened
+	compiler.UseRegexpEngine(c.compilePattern)
+	compiler.AssertFormat()
+	compiler.AssertContent()
+	for _, name := range []string{"ipv6network", "ipvanynetwork"} {
+		compiler.RegisterFormat(&jsonschema.Format{Name: name, Validate: checkNetwork})
+	}
+	var all []*jsonschema.Schema
+	compiler.AssertVocabs()
+	compiler.RegisterVocabulary(&jsonschema.Vocabulary{
+		URL: "urn:jacquard:visits", Schema: &jsonschema.Schema{Bool: new(true)},
+		Compile: func(at *jsonschema.CompilerContext, _ map[string]any) (jsonschema.SchemaExt, error) {
+			all = append(all, at.Enqueue(nil))
+			return nil, nil //nolint:nilnil // the vocabulary has no keywords, and only lists the subschemas
+		},
+	})
+	const name = "jacquard:///schema"
+	if err := compiler.AddResource(name, document); err != nil {
+		return nil, err
+	}
+	if c.schema, err = compiler.Compile(name); err != nil {
+		return nil, errors.New(printable.Clip(strings.Join(strings.Fields(err.Error()), " "), 300))
+	}
+	for _, part := range all {
+		c.countVisits(part)
+	}
+	return c, nil
+}
+
+// countVisits goes by way of the format, which is tested before a subschema's parts are entered.
+func (c *checker) countVisits(part *jsonschema.Schema) {
+	own := jsonschema.Format{Validate: func(any) error { return nil }}
+	if part.Format != nil {
+		own = *part.Format
+	}
+	part.Format = &jsonschema.Format{Name: own.Name, Validate: func(value any) error {
+		if c.visits--; c.spent() {
+			return errUnchecked
+		}
+		return own.Validate(value)
+	}}
+}
+
+func (c *checker) spent() bool { return c.visits < 0 || time.Now().After(c.deadline) }
+
+func (c *checker) check(text []byte) error {
+	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
+	if err != nil {
+		return fmt.Errorf("it is not JSON: %w", err)
+	}
+	c.visits, c.deadline = baseVisits+visitsPerByte*len(text), time.Now().Add(maxCheckTime)
+	err = c.schema.Validate(value)
+	if c.spent() {
+		return errUnchecked
+	}
+	fault, failed := errors.AsType[*jsonschema.ValidationError](err)
+	if !failed {
+		return err
+	}
+	for len(fault.Causes) > 0 && (len(fault.Causes) == 1 || len(fault.ErrorKind.KeywordPath()) == 0) {
+		fault = fault.Causes[0]
+	}
+	fault.Causes = nil
+	return errors.New(printable.Clip(fault.Error(), 300))
+}
+
+// timedPattern has look-arounds and back-references, which Go's own lack.
+type timedPattern struct {
+	*regexp2.Regexp
+	of *checker
+}
+
+func (c *checker) compilePattern(source string) (jsonschema.Regexp, error) {
+	compiled, err := regexp2.Compile(source, regexp2.RE2|regexp2.Unicode)
+	if err != nil {
+		return nil, err
+	}
+	compiled.MatchTimeout = maxCheckTime
+	return timedPattern{compiled, c}, nil
+}
+
+func (p timedPattern) MatchString(text string) bool {
+	if !p.of.deadline.IsZero() && p.of.spent() {
+		return false
+	}
+	found, err := p.Regexp.MatchString(text)
+	if err != nil {
+		p.of.visits = -1
+	}
+	return found
+}
+
+func checkNetwork(value any) error {
+	text, ok := value.(string)
+	if !ok {
+		return nil
+	}
+	network, err := netip.ParsePrefix(text)
+	if err == nil && network != network.Masked() {
+		return errors.New("it has host bits set")
+	}
+	return err
+}
+
+func hasHugeNumber(value any) bool {
+	switch v := value.(type) {
+	case json.Number:
+		_, ok := rational(v)
+		return !ok
+	case []any:
+		for _, item := range v {
+			if hasHugeNumber(item) {
+				return true
+			}
+		}
+	case *jsontree.Object:
+		for _, item := range v.Values {
+			if hasHugeNumber(item) {
+				return true
+			}
+		}
+	}
+	return false
+}
