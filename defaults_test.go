@@ -85,7 +85,7 @@ func TestAFolderIsSampledAsItsGenerationConfigSays(t *testing.T) {
 func TestSettingsThatCannotBeHonouredAreNamed(t *testing.T) {
 	var log strings.Builder
 	model := withKeys(t, plugin.Metadata{
-		"general.sampling.top_p": float32(7), "general.sampling.mirostat": int32(2), "general.sampling.temp": float32(0.5),
+		"general.sampling.top_p": float32(7), "general.sampling.mirostat": int32(3), "general.sampling.temp": float32(0.5),
 		"tokenizer.ggml.suppress_tokens": "all",
 	}, jacquard.WithLogger(slog.New(slog.NewTextHandler(&log, nil))))
 	assert.Equal(t, jacquard.Sampling{Temperature: 0.5}, model.Sampling())

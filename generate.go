@@ -137,7 +137,7 @@ func (m *Model) newRequest(field string, prompt []int32, g Generation, form repl
 	if err := g.check(); err != nil {
 		return nil, err
 	}
-	sampler, err := m.sampling.Sampler(sample.Settings(g.Sampling), m.facts.Vocabulary)
+	sampler, err := m.sampling.Sampler(sample.Settings(g.Sampling), m.facts.Vocabulary, m.tokenizer.words)
 	if err != nil {
 		return nil, &RequestError{"Sampling", err}
 	}

@@ -103,7 +103,7 @@ const Off = sample.Off
 
 // Sampling says how each token is chosen. Each setting from Temperature to RepeatLastN that is left
 // at 0 takes the model's own ([Model.Sampling]), and is [Off] if the model has none. The steps apply in llama.cpp's
-// order: the bias, the penalties, any schema, top-k, top-p, min-p, and last the temperature.
+// order: the bias, the penalties, DRY, any schema, top-n-sigma, top-k, typical, top-p, min-p, XTC, and last the temperature.
 type Sampling struct {
 	// Temperature divides the logits; Off takes the likeliest token.
 	Temperature float64
@@ -125,4 +125,28 @@ type Sampling struct {
 	LogitBias map[int32]float32
 	// Seed fixes the random draws: the same seed gives the same text. With 0, each reply draws afresh.
 	Seed uint64
+	// IgnoreEOS never chooses a token that ends the reply.
+	IgnoreEOS bool
+
+	// The rest are llama.cpp's rarer samplers. Each field left at 0 takes the model's value or else llama.cpp's, which is
+	// given in brackets. Off stands for a 0.
+
+	// DRYMultiplier (0) is taken from the logit of a token that would lengthen a repetition of DRYAllowedLength (2) tokens,
+	// and DRYBase (1.75) times as much for each token more.
+	DRYMultiplier, DRYBase float64
+	// DRYLastN (64) is how far back it looks; Off is the whole sequence.
+	DRYAllowedLength, DRYLastN int
+	// DRYBreakers are texts that no repetition reaches across. Nil is a line break, a colon, a double quote and an asterisk.
+	DRYBreakers []string
+	// TopNSigma (0) keeps the logits within so many standard deviations of the largest. TypicalP (1) keeps
+	// the tokens whose surprise is nearest to the expected one, up to that much probability.
+	TopNSigma, TypicalP float64
+	// XTCProbability (0) is how often all but the least likely are dropped, of the tokens that reach XTCThreshold (0.1).
+	XTCProbability, XTCThreshold float64
+	// DynatempRange (0) moves the temperature by up to that either way, with the relative entropy to the power DynatempExponent (1).
+	DynatempRange, DynatempExponent float64
+	// Mirostat (0) is version 1 or 2, which takes the place of every filter. It steers the tokens'
+	// surprise towards MirostatTau (5) bits, at the rate MirostatEta (0.1).
+	Mirostat                 int
+	MirostatTau, MirostatEta float64
 }

@@ -7,13 +7,11 @@ import (
 	"fmt"
 	"io"
 	"iter"
-	"math/rand/v2"
 
 	"github.com/spf13/cobra"
 
 	"github.com/jacquard/jacquard"
 	"github.com/jacquard/jacquard/internal/chat"
-	"github.com/jacquard/jacquard/internal/reply/sample"
 	"github.com/jacquard/jacquard/internal/reply/schema"
 )
 
@@ -22,6 +20,7 @@ type runner struct {
 	*app
 	generation jacquard.Generation
 	seed       int64
+	knobs      map[string]*float64 // by name
 	// given reports whether a flag is on the command line.
 	given        func(flag string) bool
 	file, system string
@@ -45,19 +44,11 @@ Where the model's metadata sets the temperature, a filter or the repeat penalty,
   jacquard run -m model.gguf`,
 		RunE: func(cmd *cobra.Command, args []string) error { return r.run(cmd.Context(), args) },
 	})
-	flags, sampling := cmd.Flags(), &r.generation.Sampling
+	flags := cmd.Flags()
 	a.model.guessing.register(flags)
 	r.given = flags.Changed
 	flags.IntVarP(&r.generation.MaxTokens, "n-predict", "n", -1, "most tokens in a reply; -1 leaves that to the context")
-	flags.Float64Var(&sampling.Temperature, "temp", 0.8, "temperature; 0 always takes the likeliest token")
-	flags.IntVar(&sampling.TopK, "top-k", 40, "keep that many of the likeliest tokens; 0 keeps all")
-	flags.Float64Var(&sampling.TopP, "top-p", 0.95, "keep the fewest tokens with that much probability")
-	flags.Float64Var(&sampling.MinP, "min-p", 0.05, "drop tokens under that share of the likeliest")
-	flags.Float64Var(&sampling.RepeatPenalty, "repeat-penalty", 1, "weaken recent tokens by that factor")
-	flags.IntVar(&sampling.RepeatLastN, "repeat-last-n", sample.UsualLastN, "how far back the penalty looks; -1 is all the way, 0 turns it off")
-	flags.Float64Var(&sampling.PresencePenalty, "presence-penalty", 0, "take this from the logit of each token that the reply has, from -2 to 2")
-	flags.Float64Var(&sampling.FrequencyPenalty, "frequency-penalty", 0, "the same, once for each time that the reply has it")
-	flags.Int64VarP(&r.seed, "seed", "s", -1, "seed of the random draws; -1 picks one")
+	r.registerSampling(flags)
 	flags.StringArrayVar(&r.generation.Stop, "stop", nil, "end the reply before this string (may be repeated)")
 	flags.StringVarP(&r.file, "file", "f", "", "read the prompt from a file, or - for standard input")
 	flags.StringVar(&r.system, "system-prompt", "", "the chat's system message")
@@ -95,36 +86,7 @@ func (r *runner) checkFlags(prompts int) error {
 		return fmt.Errorf("-n is %d, but must be 1 or more, or -1 for no limit", g.MaxTokens)
 	}
 	g.MaxTokens = max(g.MaxTokens, 0)
-	switch g.Sampling.RepeatLastN {
-	case 0:
-		g.Sampling.RepeatPenalty = jacquard.Off
-	case -1:
-		g.Sampling.RepeatLastN = 0
-	}
-	if r.seed < 0 {
-		r.seed = int64(rand.Uint32())
-	}
-	g.Sampling.Seed = sample.GivenSeed(r.seed)
-	return sample.Settings(g.Sampling).Check()
-}
-
-// applyModelDefaults takes the model's own setting for each flag that was not given.
-func (r *runner) applyModelDefaults(own jacquard.Sampling) {
-	s := &r.generation.Sampling
-	s.Temperature = setting(r.given("temp"), s.Temperature, own.Temperature)
-	s.TopK = setting(r.given("top-k"), s.TopK, own.TopK)
-	s.TopP = setting(r.given("top-p"), s.TopP, own.TopP)
-	s.MinP = setting(r.given("min-p"), s.MinP, own.MinP)
-	// --repeat-last-n 0 has turned the penalty off.
-	s.RepeatPenalty = setting(r.given("repeat-penalty") || s.RepeatPenalty == jacquard.Off, s.RepeatPenalty, own.RepeatPenalty)
-	s.RepeatLastN = setting(r.given("repeat-last-n"), s.RepeatLastN, own.RepeatLastN)
-}
-
-func setting[T int | float64](given bool, flag, own T) T {
-	if given || own == 0 {
-		return sample.Given(flag)
-	}
-	return own
+	return r.checkSampling()
 }
 
 func (r *runner) run(ctx context.Context, args []string) error {

@@ -96,7 +96,7 @@ func TestRunWithASchemaOrPenalties(t *testing.T) {
 	assert.Regexp(t, `"finish_reason": ?"length"`, got.out)
 
 	plain := []string{"run", "-m", model, "--temp", "0", "-n", "60", "hi"}
-	for _, flag := range []string{"--presence-penalty=-2", "--frequency-penalty=-2"} {
+	for _, flag := range []string{"--presence-penalty=-2", "--frequency-penalty=-2", "--dynatemp-range=9", "--typical=0.1"} {
 		assert.NotEqual(t, linesOf[answer](t, "", plain...)[0].Text, linesOf[answer](t, "", append(plain, flag)...)[0].Text, flag)
 	}
 
@@ -104,6 +104,7 @@ func TestRunWithASchemaOrPenalties(t *testing.T) {
 		`-j {"if":1} hi`:                `"if" cannot be enforced`,
 		`-j {} --json-schema-file x hi`: "either",
 		`--json-schema-file -`:          "both the schema and the prompt",
+		`--mirostat 3 hi`:               "--mirostat is 3",
 		`--presence-penalty 3 hi`:       "from -2 to 2",
 		`--raw --no-reasoning hi`:       "no chat template",
 	} {

@@ -42,13 +42,7 @@ func readSettings(o *object, defaultTokens int) settings {
 	}
 	o.ignore("metadata", "store", "service_tier", "prediction",
 		"prompt_cache_key", "prompt_cache_retention", "prompt_cache_options", "id_slot")
-	// Clients of llama.cpp send these at their defaults.
-	for _, p := range [][2]string{
-		{"typical_p", "1"}, {"mirostat", "0"}, {"dry_multiplier", "0"}, {"xtc_probability", "0"}, {"dynatemp_range", "0"},
-		{"top_n_sigma", "-1"}, {"ignore_eos", "false"}, {"n_probs", "0"},
-	} {
-		o.refuseUnless(p[0], p[1], "leave it out")
-	}
+	o.refuseUnless("n_probs", "0", "ask for logprobs")
 	o.refuseUnless("grammar", `""`, "give a JSON Schema in response_format")
 	return s
 }
@@ -100,6 +94,19 @@ func readSampling(o *object) jacquard.Sampling {
 		PresencePenalty:  o.number("presence_penalty", 0, -2, 2),
 		FrequencyPenalty: o.number("frequency_penalty", 0, -2, 2),
 		LogitBias:        readBias(o),
+		IgnoreEOS:        o.flag("ignore_eos", false),
+		DRYBreakers:      get[[]string](o, "dry_sequence_breakers", "a list of strings", nil),
+	}
+	if err := (sample.Settings{DRYBreakers: s.DRYBreakers}).Check(); err != nil {
+		o.fail(codeValue, "dry_sequence_breakers", "is refused: %v", err)
+	}
+	for _, k := range sample.Knobs() {
+		if !o.has(k.Name) {
+			continue
+		}
+		if err := k.Give((*sample.Settings)(&s), get(o, k.Name, "a number", k.Usual)); err != nil {
+			o.fail(codeValue, k.Name, "%v", err)
+		}
 	}
 	// To the library these are no bound, where to a client a 0 is the tightest.
 	if s.TopP == jacquard.Off {

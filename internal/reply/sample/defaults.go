@@ -10,8 +10,11 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/modelfile/gguf"
+	"github.com/jacquard/jacquard/internal/tokenizer"
 )
 
 const (
@@ -32,6 +35,9 @@ func (s Settings) Or(defaults Settings) Settings {
 	s.Temperature, s.TopK = cmp.Or(s.Temperature, defaults.Temperature), cmp.Or(s.TopK, defaults.TopK)
 	s.TopP, s.MinP = cmp.Or(s.TopP, defaults.TopP), cmp.Or(s.MinP, defaults.MinP)
 	s.RepeatPenalty, s.RepeatLastN = cmp.Or(s.RepeatPenalty, defaults.RepeatPenalty), cmp.Or(s.RepeatLastN, defaults.RepeatLastN)
+	for _, k := range Knobs() {
+		k.set(&s, cmp.Or(k.get(&s), k.get(&defaults)))
+	}
 	return s
 }
 
@@ -60,7 +66,7 @@ type Defaults struct {
 }
 
 // Sampler is [New] for settings that override the defaults. With no seed, it picks one.
-func (d Defaults) Sampler(settings Settings, vocabulary int) (*Sampler, error) {
+func (d Defaults) Sampler(settings Settings, vocabulary int, words *tokenizer.Tokenizer) (*Sampler, error) {
 	settings = settings.Or(d.Settings)
 	settings.Seed = cmp.Or(settings.Seed, rand.Uint64())
 	s, err := New(settings, vocabulary)
@@ -68,6 +74,10 @@ func (d Defaults) Sampler(settings Settings, vocabulary int) (*Sampler, error) {
 		return nil, err
 	}
 	s.suppressed, s.suppressedNext, s.badWords = d.Suppressed, d.SuppressedFirst, d.BadWords
+	s.piece = words.Piece
+	if settings.IgnoreEOS {
+		s.suppressed = slices.Concat(s.suppressed, lo.Filter(words.Lexicon().Ends, func(id int32, _ int) bool { return int(id) < vocabulary }))
+	}
 	return s, nil
 }
 
@@ -90,14 +100,19 @@ func ReadDefaults(md plugin.Metadata, vocabulary int) (Defaults, error) {
 	} else if s.RepeatPenalty > 0 {
 		s.RepeatLastN = cmp.Or(s.RepeatLastN, UsualLastN)
 	}
-	// A filter is of no use without sampling, and converters leave out a temperature of 1.
-	if s.TopK > 0 || s.TopP > 0 || s.MinP > 0 {
-		s.Temperature = cmp.Or(s.Temperature, 1)
-	}
-	for _, key := range []string{"general.sampling.mirostat", "general.sampling.xtc_probability"} {
-		if value, _ := md.Float(key); value > 0 {
-			r.faults = append(r.faults, fmt.Errorf("%s asks for a sampler that Jacquard does not have", key))
+	for _, k := range Knobs() {
+		if k.Key == "" {
+			continue
 		}
+		if value := r.number(k.Key, k.Least, k.Most); value != 0 {
+			if err := k.Give(&s, plain(value)); err != nil {
+				r.faults = append(r.faults, fmt.Errorf("%s %w", k.Key, err))
+			}
+		}
+	}
+	// A filter is of no use without sampling, and converters leave out a temperature of 1.
+	if s.TopK > 0 || s.TopP > 0 || s.MinP > 0 || s.elaborate() {
+		s.Temperature = cmp.Or(s.Temperature, 1)
 	}
 	if names, _ := md.String(gguf.KeyUnsupported); names != "" {
 		r.faults = append(r.faults, fmt.Errorf("generation_config.json sets %.200q, which Jacquard does not have", names))
@@ -189,6 +204,7 @@ func (r *reader) checkSequence(s Settings) {
 		{"top_k", s.TopK > 0},
 		{"top_p", s.TopP > 0 && s.TopP != 1},
 		{"min_p", s.MinP > 0},
+		{"xtc", s.XTCProbability > 0},
 		{"temperature", s.Temperature != 0 && s.Temperature != 1},
 	} {
 		if step.acts {

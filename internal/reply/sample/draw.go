@@ -36,6 +36,9 @@ func (s *Sampler) draw(logits []float32, index int) (token int32, lead float64, 
 	kept = kept[:min(keep, len(kept))]
 	all, cut := s.settings.TopK == 0 && s.settings.Temperature > 0, p > 0 && p < 1
 	switch {
+	case s.settings.elaborate():
+		kept, r.temperature = s.shortlist(logits, index)
+		s.shortlisted, r.floor, r.temperature = kept, math.Inf(-1), min(r.temperature, math.MaxFloat32)
 	case all && cut:
 		kept = s.reachAmongAll(logits, kept, p)
 	case cut:
@@ -68,7 +71,7 @@ type race struct {
 
 func newRace(settings Settings, index int, peak float32) race {
 	return race{
-		luck: mix(mix(settings.Seed) + uint64(index)), temperature: min(settings.Temperature, math.MaxFloat32),
+		luck: luckAt(settings.Seed, index), temperature: min(settings.Temperature, math.MaxFloat32),
 		peak: float64(peak), floor: float64(peak) + math.Log(settings.MinP), first: math.Inf(-1), second: math.Inf(-1),
 	}
 }
@@ -87,6 +90,8 @@ func (r *race) enter(id int32, logit float32) {
 		r.second = max(r.second, score)
 	}
 }
+
+func luckAt(seed uint64, index int) uint64 { return mix(mix(seed) + uint64(index)) }
 
 const goldenRatio = 0x9e3779b97f4a7c15
 

@@ -20,6 +20,16 @@ type Settings struct {
 	PresencePenalty, FrequencyPenalty float64
 	LogitBias                         map[int32]float32
 	Seed                              uint64
+	IgnoreEOS                         bool
+
+	DRYMultiplier, DRYBase          float64
+	DRYAllowedLength, DRYLastN      int
+	DRYBreakers                     []string
+	TopNSigma, TypicalP             float64
+	XTCProbability, XTCThreshold    float64
+	DynatempRange, DynatempExponent float64
+	Mirostat                        int
+	MirostatTau, MirostatEta        float64
 }
 
 // Check returns an error for a setting that is out of range.
@@ -48,7 +58,7 @@ func (s Settings) Check() error {
 			return fmt.Errorf("the logit bias of token %d is %v, but must be from -100 to 100", id, bias)
 		}
 	}
-	return nil
+	return s.checkKnobs()
 }
 
 // errNotFinite is what a model with damaged weights ends in.
@@ -64,6 +74,10 @@ type Sampler struct {
 	// suppressedNext is for one token only.
 	suppressed, suppressedNext []int32
 	badWords                   [][]int32
+	piece                      func(token int32) []byte // a token's text
+	// shortlisted is what the last elaborate draw chose among, and surpriseBound Mirostat's state.
+	shortlisted   []candidate
+	surpriseBound float64
 }
 
 // New checks the settings, for a vocabulary of so many tokens.
@@ -76,9 +90,9 @@ func New(settings Settings, vocabulary int) (*Sampler, error) {
 			return nil, fmt.Errorf("the logit bias names token %d, but the model's are 0 to %d", id, vocabulary-1)
 		}
 	}
-	settings = settings.plain()
+	settings = settings.plain().withKnobsSet()
 	settings.LogitBias = maps.Clone(settings.LogitBias)
-	s := &Sampler{settings: settings}
+	s := &Sampler{settings: settings, surpriseBound: 2 * settings.MirostatTau, piece: func(int32) []byte { return nil }}
 	if settings.PresencePenalty != 0 || settings.FrequencyPenalty != 0 {
 		s.counts = map[int32]int{}
 	}
@@ -106,6 +120,7 @@ func (s *Sampler) Next(logits []float32, history []int32, constraint Constraint)
 		return 0, err
 	}
 	s.drawn++
+	s.adapt(s.shortlisted, logits[token])
 	if s.counts != nil {
 		s.counts[token]++
 	}
@@ -136,6 +151,7 @@ func (s *Sampler) adjust(logits []float32, history []int32) {
 	for id, count := range s.counts {
 		logits[id] -= float32(s.settings.PresencePenalty + s.settings.FrequencyPenalty*float64(count))
 	}
+	s.dontRepeat(logits, history)
 }
 
 // suppress spares a token that the caller has given a bias of 0 or more.
@@ -153,7 +169,7 @@ func (s *Sampler) allAllowed(logits []float32, constraint Constraint) bool {
 	if s.settings.Temperature == 0 {
 		keep = 1
 	}
-	return keep > 0 && keep <= few && !slices.ContainsFunc(s.likeliest(logits, keep), func(c candidate) bool { return !constraint.Allows(c.id) })
+	return keep > 0 && keep <= few && !s.settings.elaborate() && !slices.ContainsFunc(s.likeliest(logits, keep), func(c candidate) bool { return !constraint.Allows(c.id) })
 }
 
 // penalise weakens each recent token once, however often it occurs.
