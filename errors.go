@@ -18,6 +18,8 @@ var (
 	ErrIncomplete = errors.New("the reply ran out of tokens before its value or call was whole; give it more")
 	// ErrInvalid follows a value that breaks a keyword of its schema which could only be checked afterwards. Another try may succeed.
 	ErrInvalid = errors.New("the reply does not satisfy its schema")
+	// ErrTooManyRounds ends [RunTools] for a model that still calls tools after Generation.MaxRounds replies.
+	ErrTooManyRounds = errors.New("the model keeps calling tools and has not answered; raise MaxRounds")
 	// ErrNoMemory is behind the refusal of a model or a session that does not fit.
 	ErrNoMemory = plugin.ErrNoMemory
 	// ErrForeignSession is behind the refusal of a session that was saved from another model or plan.
@@ -34,7 +36,7 @@ type ContextError = engine.ContextError
 
 // RequestError reports a fault in what was asked for, which asking again will not mend.
 type RequestError struct {
-	// Field is "Prompt", "Messages", or the name of a field of [Generation].
+	// Field is "Prompt", "Messages", "Continuations", or the name of a field of [Generation].
 	Field string
 	Err   error
 }

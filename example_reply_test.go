@@ -35,8 +35,25 @@ func ExampleGeneration_schema() {
 	fmt.Println(person, err)
 }
 
-// The program runs each call, and hands the results back until the model answers.
-func ExampleGeneration_tools() {
+// The schema comes from the struct, and so does the value.
+func ExampleAsk() {
+	ctx := context.Background()
+	model, err := jacquard.Open(ctx, "hf:HuggingFaceTB/SmolLM2-135M-Instruct")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer func() { _ = model.Close() }()
+
+	type ticket struct {
+		Summary string `json:"summary"`
+		Urgency string `json:"urgency" jsonschema:"enum=low,enum=high"`
+	}
+	messages := []jacquard.Message{{Role: "user", Content: "File a ticket: the server room is on fire."}}
+	fmt.Println(jacquard.Ask[ticket](ctx, model, messages, jacquard.Generation{MaxTokens: 100}))
+}
+
+// Each call is run, and its result handed back, until the model answers.
+func ExampleRunTools() {
 	ctx := context.Background()
 	model, err := jacquard.Open(ctx, "hf:Qwen/Qwen3-0.6B")
 	if err != nil {
@@ -44,23 +61,15 @@ func ExampleGeneration_tools() {
 	}
 	defer func() { _ = model.Close() }()
 
-	g := jacquard.Generation{NoReasoning: true, Tools: []jacquard.Tool{{
-		Name: "weather", Description: "Today's weather in a city",
-		Parameters: json.RawMessage(`{"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}`),
-	}}}
-	messages := []jacquard.Message{{Role: "user", Content: "Do I need an umbrella in Lyon?"}}
-	for range 5 {
-		reply, err := jacquard.Collect(model.Chat(ctx, messages, g))
-		if err != nil || reply.Finish != jacquard.FinishToolCalls {
-			fmt.Println(reply.Text, err)
-			return
-		}
-		messages = append(messages, jacquard.Message{Role: "assistant", Content: reply.Text, Reasoning: reply.Reasoning, ToolCalls: reply.ToolCalls})
-		for _, call := range reply.ToolCalls {
-			fmt.Printf("%s(%s)\n", call.Name, call.Arguments)
-			messages = append(messages, jacquard.Message{Role: "tool", ToolCallID: call.ID, Content: "Rain, 12 °C"})
-		}
+	type place struct {
+		City string `json:"city"`
 	}
+	weather := jacquard.Func("weather", "Today's weather in a city", func(_ context.Context, p place) (string, error) {
+		return "Rain and 12 °C in " + p.City, nil
+	})
+	messages := []jacquard.Message{{Role: "user", Content: "Do I need an umbrella in Lyon?"}}
+	reply, _, err := jacquard.RunTools(ctx, model, messages, jacquard.Generation{Tools: []jacquard.Tool{weather}})
+	fmt.Println(reply.Text, err)
 }
 
 // One token's alternatives show how sure the model is.

@@ -28,26 +28,27 @@ type request struct {
 	writer     *reply.Writer
 }
 
-// chatRequest takes messages through the chat template, and blames each fault on the field that it came from.
-func (m *Model) chatRequest(ctx context.Context, messages []Message, g Generation) (*request, error) {
+// chatPrompt takes messages through the chat template, to at most limit tokens, and blames each fault on the field that it came from.
+// The memory that reading them takes is accounted for while then, which may be nil, runs.
+func (m *Model) chatPrompt(ctx context.Context, messages []Message, g Generation, limit int, then useFunc) ([]int32, error) {
 	template, err := m.template()
 	if err != nil {
 		return nil, &RequestError{"Messages", err}
 	}
 	raw := rawChat(messages, g.Tools)
-	done, err := template.Admit(ctx, raw, m.run.Context)
+	done, err := template.Admit(ctx, raw, limit)
 	if err != nil {
-		return nil, m.promptError(ctx, err)
+		return nil, promptError(ctx, err, limit)
 	}
 	defer done()
-	if len(g.Tools) == 0 && g.RequireTool {
-		return nil, &RequestError{"RequireTool", errNoToolToRequire}
-	}
 	conversation := chat.Conversation{Reasoning: g.Reasoning, NoReasoning: g.NoReasoning}
 	if err := conversation.SetKwargs(g.TemplateKwargs); err != nil {
 		return nil, &RequestError{"TemplateKwargs", err}
 	}
 	conversation.Tools, err = template.ReadTools(raw.Tools)
+	for _, tool := range g.Tools {
+		err = cmp.Or(tool.check(), err)
+	}
 	if err != nil {
 		return nil, &RequestError{"Tools", err}
 	}
@@ -55,25 +56,41 @@ func (m *Model) chatRequest(ctx context.Context, messages []Message, g Generatio
 	if err != nil {
 		return nil, &RequestError{"Messages", err}
 	}
-	prompt, err := template.Prompt(ctx, conversation, m.run.Context)
+	prompt, err := template.Prompt(ctx, conversation, limit)
 	if err != nil {
-		return nil, m.promptError(ctx, err)
+		return nil, promptError(ctx, err, limit)
 	}
+	if then != nil {
+		err = then(template, conversation, prompt)
+	}
+	return prompt.Tokens, err
+}
 
-	form, err := answerForm(g)
+type useFunc func(*chat.Prompter, chat.Conversation, chat.Prompt) error
+
+func (m *Model) chatRequest(ctx context.Context, messages []Message, g Generation) (*request, error) {
+	if len(g.Tools) == 0 && g.RequireTool {
+		return nil, &RequestError{"RequireTool", errNoToolToRequire}
+	}
+	var form reply.Form
+	tokens, err := m.chatPrompt(ctx, messages, g, m.run.Context, func(template *chat.Prompter, c chat.Conversation, prompt chat.Prompt) (err error) {
+		if form, err = answerForm(g); err != nil {
+			return err
+		}
+		if len(g.Tools) > 0 {
+			if form.Tools, err = reply.NewTools(template.CallFormat(), c.Tools, g.SingleTool, m.tokenizer.words.Marker); err != nil {
+				return &RequestError{"Tools", err}
+			}
+		}
+		if err := form.Follow(template, prompt, c.NoReasoning); err != nil {
+			return &RequestError{"Messages", err}
+		}
+		return nil
+	})
 	if err != nil {
 		return nil, err
 	}
-	if len(g.Tools) > 0 {
-		form.Tools, err = reply.NewTools(template.CallFormat(), conversation.Tools, g.SingleTool, m.tokenizer.words.Marker)
-		if err != nil {
-			return nil, &RequestError{"Tools", err}
-		}
-	}
-	if err := form.Follow(template, prompt, conversation.NoReasoning); err != nil {
-		return nil, &RequestError{"Messages", err}
-	}
-	return m.newRequest("Messages", prompt.Tokens, g, form)
+	return m.newRequest("Messages", tokens, g, form)
 }
 
 func rawChat(messages []Message, tools []Tool) chat.Request {
@@ -84,14 +101,16 @@ func rawChat(messages []Message, tools []Tool) chat.Request {
 			calls := lo.Map(m.ToolCalls, func(c ToolCall, _ int) chat.RawCall { return chat.RawCall(c) })
 			return chat.RawMessage{Role: m.Role, Content: m.Content, Name: m.Name, Reasoning: m.Reasoning, ToolCallID: m.ToolCallID, ToolCalls: calls}
 		},
-		Tools: lo.Map(tools, func(t Tool, _ int) chat.RawTool { return chat.RawTool(t) }),
+		Tools: lo.Map(tools, func(t Tool, _ int) chat.RawTool {
+			return chat.RawTool{Name: t.Name, Description: t.Description, Parameters: t.Parameters, Strict: t.Strict}
+		}),
 	}
 }
 
 // promptError says whose fault it is that messages gave no prompt.
-func (m *Model) promptError(ctx context.Context, err error) error {
+func promptError(ctx context.Context, err error, limit int) error {
 	if long, ok := errors.AsType[*tokenizer.LimitError](err); ok {
-		return contextError(long, m.run.Context)
+		return contextError(long, limit)
 	}
 	if ctx.Err() != nil {
 		return err

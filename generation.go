@@ -8,41 +8,6 @@ import (
 	"github.com/jacquard/jacquard/internal/reply/sample"
 )
 
-// Message is one turn of a chat. Its texts stay text: the spelling of a control token never becomes that token.
-// If the last is the assistant's and has no calls, the reply goes on with its Content, or failing that its Reasoning.
-type Message struct {
-	// Role is "system", "user", "assistant" or "tool".
-	Role    string
-	Content string
-	// Name tells speakers of one role apart, or names the tool that answers. The template decides whether the model sees it.
-	Name string
-	// Reasoning and ToolCalls are an assistant's, as its reply had them.
-	Reasoning string
-	ToolCalls []ToolCall
-	// ToolCallID names the call that a tool's message answers.
-	ToolCallID string
-}
-
-// Tool is a function that the model may ask the program to call.
-type Tool struct {
-	// Name is up to 128 letters, digits or any of _.:/-
-	Name, Description string
-	// Parameters is a JSON Schema for the object of arguments. Empty means that there are none.
-	Parameters json.RawMessage
-	// Strict holds a call to all of that schema, and refuses the request if some keyword cannot be enforced.
-	// Otherwise such a keyword only guides the model.
-	Strict bool
-}
-
-// ToolCall is the model's request to call a [Tool].
-type ToolCall struct {
-	// ID is for the [Message] that carries the result.
-	ID   string
-	Name string
-	// Arguments is a JSON object.
-	Arguments json.RawMessage
-}
-
 // Generation says how a reply is made. The zero value samples as the model's metadata says,
 // until the model ends its turn or the context is full.
 type Generation struct {
@@ -73,6 +38,8 @@ type Generation struct {
 	// makes it call one or more, and SingleTool ends it with its first call.
 	Tools                   []Tool
 	RequireTool, SingleTool bool
+	// MaxRounds bounds the replies that [RunTools] and [Ask] make; 0 is 8.
+	MaxRounds int
 	// Reasoning asks a model to think before it answers, and NoReasoning to answer at once.
 	// With neither, its chat template decides.
 	Reasoning, NoReasoning bool
@@ -88,6 +55,8 @@ func (g Generation) check() error {
 	switch {
 	case g.MaxTokens < 0:
 		return &RequestError{"MaxTokens", fmt.Errorf("MaxTokens is %d, but must be 0 or more", g.MaxTokens)}
+	case g.MaxRounds < 0:
+		return &RequestError{"MaxRounds", fmt.Errorf("MaxRounds is %d, but must be 0 or more", g.MaxRounds)}
 	case g.TopLogProbs < 0 || g.TopLogProbs > maxTopLogProbs:
 		return &RequestError{"TopLogProbs", fmt.Errorf("TopLogProbs is %d, but must be from 0 to %d", g.TopLogProbs, maxTopLogProbs)}
 	case g.Reasoning && g.NoReasoning:

@@ -170,7 +170,7 @@ func (r *runner) print(model *jacquard.Model, reply iter.Seq2[jacquard.Chunk, er
 		reply = r.show(reply)
 	}
 	whole, err := jacquard.Collect(reply)
-	turn, usage := jacquard.Message{Role: "assistant", Content: whole.Text, Reasoning: whole.Reasoning}, whole.Usage
+	turn, usage := whole.Message(), whole.Usage
 	if whole.Finish == "" {
 		if whole.Text != "" && !r.json {
 			fmt.Fprintln(r.Out)

@@ -33,6 +33,19 @@ type checker struct {
 	deadline time.Time
 }
 
+// Validator returns a check of any JSON text against all of a schema. No schema allows anything.
+func Validator(text []byte) (func(value []byte) error, error) {
+	if text = bytes.TrimSpace(text); len(text) == 0 || string(text) == "null" {
+		text = []byte("true")
+	}
+	source, err := Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	c, err := newChecker(source)
+	return c.check, err
+}
+
 func newChecker(source any) (*checker, error) {
 	text := jsontree.Spell(source)
 	if len(text) > maxCheckedSize {

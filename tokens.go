@@ -1,0 +1,120 @@
+package jacquard
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/jacquard/jacquard/internal/engine"
+	"github.com/jacquard/jacquard/internal/load"
+	"github.com/jacquard/jacquard/internal/reply"
+	"github.com/jacquard/jacquard/internal/tokenizer"
+)
+
+// Tokenizer turns text into a model's tokens and back. It is safe for concurrent use.
+type Tokenizer struct{ words *tokenizer.Tokenizer }
+
+// OpenTokenizer reads only the tokenizer of a model, named as for [Open].
+func OpenTokenizer(ctx context.Context, ref string, options ...Option) (*Tokenizer, error) {
+	words, err := load.Tokenizer(ctx, ref, newConfig(options))
+	if err != nil {
+		return nil, err
+	}
+	return &Tokenizer{words}, nil
+}
+
+// Encode returns the tokens of text, and adds none. With special, the spelling
+// of a control token, such as <|im_end|>, becomes that token.
+func (t *Tokenizer) Encode(text string, special bool) []int32 { return t.words.Encode(text, special) }
+
+// EncodePrompt returns the tokens that [Model.Complete] would read: with control tokens, and with
+// a BOS if the model wants one. More than limit are a [*ContextError]. The time and the memory
+// that it takes are in step with the limit, however long the text.
+func (t *Tokenizer) EncodePrompt(ctx context.Context, text string, limit int) ([]int32, error) {
+	tokens, err := t.words.EncodePrompt(ctx, text, limit)
+	if long, ok := errors.AsType[*tokenizer.LimitError](err); ok {
+		return nil, contextError(long, limit)
+	}
+	return tokens, err
+}
+
+func contextError(long *tokenizer.LimitError, limit int) error {
+	return &ContextError{Tokens: long.Tokens, Context: limit, AtLeast: long.AtLeast}
+}
+
+// Decode returns the text of tokens.
+func (t *Tokenizer) Decode(tokens []int32) string { return t.words.Decode(tokens) }
+
+// BOS returns the beginning-of-text token, and whether the model wants prompts to start with it.
+func (t *Tokenizer) BOS() (token int32, wanted bool) { return t.words.BOS() }
+
+// mostCounted bounds the memory that counting takes.
+const mostCounted = 1 << 24
+
+// CountTokens returns the Usage.PromptTokens that [Model.Chat] would report, with the tools and the template's own text,
+// and runs nothing. It counts past the context, so that a program can see how much to leave out.
+func (m *Model) CountTokens(ctx context.Context, messages []Message, g Generation) (int, error) {
+	tokens, err := m.chatPrompt(ctx, messages, g, max(m.run.Context, mostCounted), nil)
+	return len(tokens), err
+}
+
+// Score is how likely a model holds a continuation to be.
+type Score struct {
+	// LogProb is the natural logarithm of its probability: the sum over its tokens, of which Tokens has the number.
+	LogProb float64
+	Tokens  int
+}
+
+// Score rates texts as the start of the assistant's next turn, such as the labels of a classification. The messages are read once.
+// No text scores less than a longer one that starts with it. The model is asked not to reason, and of g only what shapes the prompt or the cache counts.
+func (m *Model) Score(ctx context.Context, messages []Message, continuations []string, g Generation) ([]Score, error) {
+	g.NoReasoning = !g.Reasoning
+	return m.score(ctx, continuations, g, func(text string) ([]int32, error) {
+		return m.chatPrompt(ctx, withReply(slices.Clone(messages), Chunk{Text: text}), g, m.run.Context, nil)
+	})
+}
+
+// ScoreText is [Model.Score] for what follows a prompt, with no chat template. A word's leading space belongs to the continuation.
+func (m *Model) ScoreText(ctx context.Context, prompt string, continuations []string, g Generation) ([]Score, error) {
+	return m.score(ctx, continuations, g, func(text string) ([]int32, error) {
+		return m.tokenizer.EncodePrompt(ctx, prompt+text, m.run.Context)
+	})
+}
+
+func (m *Model) score(ctx context.Context, continuations []string, g Generation, encode func(string) ([]int32, error)) (scores []Score, err error) {
+	if len(continuations) == 0 {
+		return nil, nil
+	}
+	texts := make([][]int32, len(continuations))
+	for i, continuation := range continuations {
+		if continuation == "" {
+			return nil, &RequestError{"Continuations", fmt.Errorf("continuation %d is empty, so it has nothing to score", i)}
+		}
+		if texts[i], err = encode(continuation); err != nil {
+			return nil, err
+		}
+	}
+	from := reply.SharedStart(texts, continuations, m.tokenizer.words)
+	if from == 0 {
+		return nil, &RequestError{"Prompt", errors.New("no whole token comes before the continuations; give the model some text to go on from")}
+	}
+	wanted := engine.Request{Scope: g.CacheScope, Prompt: engine.Input{Tokens: texts[0][:from]}, Private: g.NoCache}
+	err = m.engine.Borrow(ctx, wanted, func(sequence *engine.Sequence) error {
+		if _, err := sequence.Prompt(ctx, wanted.Prompt, func(int, []float32) {}); err != nil {
+			return err
+		}
+		for _, tokens := range texts {
+			sum, err := reply.LogProbOf(ctx, sequence, tokens, from)
+			if err != nil {
+				return err
+			}
+			scores = append(scores, Score{sum, len(tokens) - from})
+		}
+		return nil
+	})
+	if m.health.note(ctx, err); err != nil {
+		return nil, err
+	}
+	return scores, nil
+}
