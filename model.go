@@ -15,6 +15,7 @@ package jacquard
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"github.com/jacquard/jacquard/capabilities"
@@ -36,9 +37,7 @@ type Model struct {
 	guessing  *speculate.Speculator
 	tokenizer *Tokenizer
 	sampling  sample.Defaults
-	health    health
-	// intact looks whether the files are as they were loaded, and bars those that are not.
-	intact func() bool
+	health    *load.Health
 	// template is compiled on first use, so that a model whose template is
 	// broken can still complete raw text.
 	template func() (*chat.Prompter, error)
@@ -57,7 +56,7 @@ func Open(ctx context.Context, ref string, options ...Option) (*Model, error) {
 	}
 	m := &Model{
 		facts: loaded.Facts, run: loaded.Run, plan: loaded.Plan, engine: loaded.Engine, tokenizer: &Tokenizer{loaded.Tokenizer},
-		guessing: loaded.Speculator, intact: loaded.Intact, origin: loaded.Origin, close: sync.OnceValue(loaded.Close),
+		guessing: loaded.Speculator, health: load.NewHealth(loaded), origin: loaded.Origin, close: sync.OnceValue(loaded.Close),
 	}
 	m.sampling, err = sample.ReadDefaults(loaded.Metadata, m.facts.Vocabulary)
 	if err != nil {
@@ -128,6 +127,23 @@ func (m *Model) Stats() Stats {
 		stats.GuessesAccepted += count.Accepted
 	}
 	return stats
+}
+
+// Health returns why the model can make no replies, as when its device is lost or its file was cut short, or else nil.
+//
+// It costs nothing while all is well. After a call has failed or the file has changed, it tries a few tokens, so
+// one bad request does not condemn the model, and a model that recovers is seen to. If the context ends before
+// the trial does, it returns what the last one found.
+func (m *Model) Health(ctx context.Context) error { return m.health.Check(ctx) }
+
+// note hears how a call has ended. Some errors say nothing against the model.
+func (m *Model) note(ctx context.Context, err error) {
+	switch {
+	case errors.Is(err, ErrIncomplete), errors.Is(err, ErrInvalid):
+		m.health.Note(ctx, nil)
+	case !errors.Is(err, ErrBusy):
+		m.health.Note(ctx, err)
+	}
 }
 
 // Close frees the model and its sessions, once a running forward pass has ended.

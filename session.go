@@ -90,7 +90,7 @@ func (s *Session) read(ctx context.Context, tokens []int32, from int, visit func
 	defer s.busy.Store(false)
 	defer func() {
 		if err != nil {
-			s.model.health.note(ctx, err)
+			s.model.note(ctx, err)
 		}
 	}()
 	from = max(0, min(from, len(tokens)))

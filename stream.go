@@ -56,7 +56,7 @@ func stream(ctx context.Context, borrow borrowFunc, prepare func() (*request, er
 		err = borrow(ctx, wanted, func(sequence *engine.Sequence) error {
 			return r.run(ctx, sequence, wanted, yield)
 		})
-		r.model.health.note(ctx, err)
+		r.model.note(ctx, err)
 		return err
 	}
 	return func(yield func(Chunk, error) bool) {

@@ -113,7 +113,7 @@ func (m *Model) score(ctx context.Context, continuations []string, g Generation,
 		}
 		return nil
 	})
-	if m.health.note(ctx, err); err != nil {
+	if m.note(ctx, err); err != nil {
 		return nil, err
 	}
 	return scores, nil
