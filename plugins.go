@@ -21,9 +21,12 @@ import (
 	"github.com/jacquard/jacquard/models/gemma"
 	"github.com/jacquard/jacquard/models/gptoss"
 	"github.com/jacquard/jacquard/models/llama"
+	"github.com/jacquard/jacquard/models/mistral3"
+	"github.com/jacquard/jacquard/models/phi3"
 	"github.com/jacquard/jacquard/models/qwen2"
 	"github.com/jacquard/jacquard/models/qwen3"
 	"github.com/jacquard/jacquard/models/qwen35"
+	"github.com/jacquard/jacquard/models/smollm3"
 )
 
 //go:embed matrix.hcl
@@ -47,12 +50,16 @@ func builtinPlugins(env map[string]string) ([]plugin.Plugin, error) {
 		gemma.New4(),
 		gptoss.New(),
 		llama.New(),
+		mistral3.New(),
+		phi3.New(),
+		smollm3.New(),
 		qwen2.New(),
 		qwen3.New(),
 		qwen3.NewExperts(),
 		exactprefill.New(),
 		qwen35.New(),
 		qwen35.NewExperts(),
+		qwen35.NewNext(),
 		tq4mmq.New(),
 		farprefetch.New(),
 		halfproduct.New(),

@@ -96,7 +96,7 @@ func TestBadOrUnsupportedKeysAreNamed(t *testing.T) {
 		want  string
 	}{
 		{"block_count", nil, "lacks llama.block_count"},
-		{"block_count", uint32(math.MaxInt32), "lacks tensor blk.2.attn_norm.weight"},
+		{"block_count", uint32(math.MaxInt32), "lacks tensor blk.2."},
 		{"block_count", uint32(1), "tensor blk.1.attn_norm.weight has no place"},
 		{"block_count", uint64(math.MaxUint64), "llama.block_count is 18446744073709551615"},
 		{"embedding_length", int32(-128), "llama.embedding_length is -128"},
@@ -113,7 +113,7 @@ func TestBadOrUnsupportedKeysAreNamed(t *testing.T) {
 		{"attention.causal", false, "bidirectional"},
 		{"attention.sliding_window", int32(-1), "sliding_window is -1"},
 		{"attention.sliding_window_pattern", []bool{true}, "a list of 2 truth values"},
-		{"expert_count", uint32(8), "a llama model with experts is not supported (llama.expert_count is 8)"},
+		{"expert_count", uint32(8), "lacks llama.expert_used_count"},
 		{"logit_scale", float32(8), "scaled logits"},
 		{"rope.dimension_count", uint32(16), "RoPE on only part of each head"},
 		{"rope.freq_base", float32(1), "must be above 1"},
@@ -139,7 +139,10 @@ func TestKeysThatMeanNoneAreAccepted(t *testing.T) {
 
 func TestEveryTensorIsChecked(t *testing.T) {
 	optional := regexp.MustCompile(`^llama.*\.bias$| output\.|rope_freqs|^gemma4.*(attn_v|layer_output_scale|exps\.scale)`)
-	for _, name := range []string{"deepseek4", "gemma3", "gemma4", "gemma4-experts", "llama-bias", "llama3", "qwen3", "qwen3moe", "qwen35", "qwen35moe"} {
+	for _, name := range []string{
+		"deepseek4", "gemma3", "gemma4", "gemma4-experts", "llama-bias", "llama3", "qwen3", "qwen3moe", "qwen35", "qwen35moe",
+		"ministral3", "mixtral", "qwen3next", "smollm3",
+	} {
 		for i, w := range file(t, name).Weights {
 			f := file(t, name)
 			f.Weights[i].Shape[0]++
@@ -161,7 +164,7 @@ func TestForeignTensorsAreRefused(t *testing.T) {
 	for name, want := range map[string]string{
 		"blk.0.attn_q_norm.weight":  "has no place in a llama model",
 		"blk.0.ffn_gate_inp.weight": "has no place in a llama model",
-		"blk.0.attn_qkv.weight":     "fused",
+		"blk.0.attn_qkv.weight":     "has shape [32]",
 		"token_embd.weight":         "twice",
 	} {
 		f := file(t, "llama")

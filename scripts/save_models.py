@@ -74,7 +74,8 @@ def main() -> None:
         save(job)
         if job["convert"]:
             sys.argv[1:] = [job["folder"], "--outtype", "f32", "--outfile", str(Path(job["folder"], "model.gguf"))]
-            sys.argv += job["flags"] or []
+            # llama.cpp expects the real vocabulary in a model with a name such as Phi-3.
+            sys.argv += ["--model-name", "tiny", *(job["flags"] or [])]
             runpy.run_path(str(converter / "convert_hf_to_gguf.py"), run_name="__main__")
 
 

@@ -18,9 +18,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/jacquard/jacquard"
+	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/modelfile/gguf"
 	"github.com/jacquard/jacquard/internal/quant"
+	"github.com/jacquard/jacquard/internal/testkit/modeltest"
 	"github.com/jacquard/jacquard/internal/testkit/testenv"
 )
 
@@ -71,8 +73,8 @@ func TestFamiliesAsTransformersSavesThem(t *testing.T) {
 	for _, m := range models {
 		t.Run(m.name, func(t *testing.T) {
 			folder := filepath.Join(root, m.name)
-			run := func(path string, step int, options ...jacquard.Option) []float32 {
-				return logits(t, open(t, path, append(options, jacquard.WithContext(savedContext))...), tokens, step)
+			run := func(path string, step int) []float32 {
+				return logits(t, open(t, path, jacquard.WithContext(savedContext)), tokens, step)
 			}
 			want := readFloats(t, filepath.Join(folder, "logits.f32"))
 			tolerance := familyTolerance * float64(max(slices.Max(want), -slices.Min(want)))
@@ -89,13 +91,35 @@ func TestFamiliesAsTransformersSavesThem(t *testing.T) {
 				assertClose(t, llamaLogits(t, converted, text, tokens), got, tolerance, "llama.cpp")
 				ours := filepath.Join(t.TempDir(), "ours.gguf")
 				command(t, "quantize", folder, ours, "Q8_0")
-				assertSamePerplexity(t, ours, "-c", fmt.Sprint(savedContext))
+				require.Len(t, llamaLogits(t, ours, text, tokens), len(want))
+				// The two round activations in different ways, which can change a token's experts. So they compare in floats.
+				floats := llamaQuantize(t, ours, "F32", "--allow-requantize")
+				assertClose(t, llamaLogits(t, floats, text, tokens), run(floats, len(tokens)), tolerance, "llama.cpp, on what quantize wrote")
 			}
 			assertClose(t, want, got, tolerance, "the converter's GGUF")
 			for key, value := range m.mistakes {
-				assert.Greater(t, distance(t, want, run(converted, len(tokens), jacquard.WithMetadata(key, value))), 3*tolerance, key)
+				file := lo.Must(gguf.Open(converted))
+				file.Metadata[key] = value
+				assert.Greater(t, distance(t, want, run(save(t, &file.File), len(tokens))), 3*tolerance, key)
+				require.NoError(t, file.Close())
 			}
 		})
+	}
+}
+
+// Nothing in these families is new to a feature. fuse_heads and fuse_attend_quantize have only GPU kernels.
+func TestFeaturesFindTheirPatternsInEachFamily(t *testing.T) {
+	newUser(t)
+	common := []string{"fuse_qkv", "fuse_gate_up", "fuse_residual", "fuse_norm_quantize", "fuse_inplace_rope_pair", "sparse_v"}
+	for _, name := range []string{"ministral3", "mixtral", "phi3", "qwen3next", "smollm3"} {
+		path := testmodel.GGUF(t, name, dtype.Q40)
+		m, session := modeltest.Open(t, path, jacquard.WithEnable(common...), jacquard.WithEnable("fuse_affine_rope_pair"), jacquard.WithCacheTypes("", "q8_0"))
+		modeltest.Decoded(t, session, tinyTokens(), 88)
+		for _, feature := range common {
+			assert.Positive(t, m.KernelCalls()[feature], "%s in %s", feature, name)
+		}
+		idle := idleFeatures(t, "-m", path, "--device", "hopper", "--cache-type-v", "q8_0")
+		assert.Empty(t, lo.Intersect(idle, []string{"fuse_heads", "fuse_qkv", "fuse_gate_up", "fuse_residual", "flash_attention"}), name)
 	}
 }
 

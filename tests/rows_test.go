@@ -26,7 +26,7 @@ func newRowCase(t *testing.T, name string, options ...jacquard.Option) rowCase {
 	t.Helper()
 	c := rowCase{name: name, folder: testmodel.Folder(t, name), in: engine.Input{Tokens: tinyTokens()}}
 	inputs := graph.Rows
-	if !strings.HasPrefix(name, "qwen35") && !strings.HasPrefix(name, "deepseek4") {
+	if !strings.HasPrefix(name, "qwen35") && name != "qwen3next" && !strings.HasPrefix(name, "deepseek4") {
 		// One starts the text, two touch, and one is longer than any window.
 		inputs, c.in.Whole = graph.Rows|graph.Mask, []plugin.Range{{From: 0, To: 5}, {From: 9, To: 20}, {From: 20, To: 23}, {From: 40, To: 80}}
 	}

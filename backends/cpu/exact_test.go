@@ -37,7 +37,9 @@ func (t *tap) Rewrite(g *graph.Graph, _ plugin.Params) {
 	for _, n := range g.Nodes {
 		switch n.Op.(type) {
 		case graph.ExpertMatMul, graph.Combine:
-			in = append(in, n.In[1])
+			if _, _, sharpens := graph.Match[graph.Temperature](n.In[1]); !sharpens {
+				in = append(in, n.In[1])
+			}
 		}
 	}
 	g.Logits = g.Apply(t, *g.Logits, in...)

@@ -13,7 +13,7 @@ func plainKernels() []Kernel {
 		rowwise[graph.RMSNorm](), rowwise[graph.Bias](), rowwise[graph.Scale](), rowwise[graph.Gain](), rowwise[graph.Offset](),
 		rowwise[graph.SiLU](), rowwise[graph.GELU](), rowwise[graph.Sigmoid](), rowwise[graph.Softplus](), rowwise[graph.Sqrt](),
 		rowwise[graph.SoftCap](), rowwise[graph.Clamp](), rowwise[graph.Softmax](), rowwise[graph.Normalize](),
-		For(compileAngles), For(compileRoPE), For(compileStore), For(compileAttend), For(compileAppend),
+		For(compileAngles), For(compileTemperature), For(compileRoPE), For(compileStore), For(compileAttend), For(compileAppend),
 		For(compileConvolve), For(compileDeltaRule),
 		For(compileTopK), For(compileGather), For(compileLookup), ForProduct(expertMatMul), For(compileExpertBias), For(compileCombine),
 		For(compileRoute), rowwise[graph.StreamWeights](), For(compileSpread),

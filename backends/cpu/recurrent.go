@@ -66,7 +66,7 @@ func compileDeltaRule(c *Compiler, op graph.DeltaRule, n *graph.Node) []Job {
 		delta = pickFor(c, kernel.Delta(), op.KeySize)
 	}
 	return []Job{eachSpan(c.carry(op.Memory), op.Values, func(head, first, end int, before, after []float32) {
-		key := head % op.Keys * op.KeySize
+		key := head / op.Run() % op.Keys * op.KeySize
 		var decays [deltaTokens]float32
 		for ; first < end; first, before = first+deltaTokens, after {
 			decays := decays[:min(deltaTokens, end-first)]

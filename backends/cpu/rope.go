@@ -15,6 +15,11 @@ func compileAngles(c *Compiler, op graph.Angles, n *graph.Node) []Job {
 	return []Job{c.EachRow(n.Out[0], func(w *Worker, row int) { write(out.Row(row), w.Position(n.Out[0].Domain, row)) })}
 }
 
+func compileTemperature(c *Compiler, op graph.Temperature, n *graph.Node) []Job {
+	out := c.Floats(n.Out[0])
+	return []Job{c.EachRow(n.Out[0], func(w *Worker, row int) { out.Row(row)[0] = op.At(w.Position(n.Out[0].Domain, row)) })}
+}
+
 func compileRoPE(c *Compiler, op graph.RoPE, n *graph.Node) []Job {
 	x, out, rope := c.Floats(n.In[0]), c.Floats(n.Out[0]), c.RoPE(op, n.In[1])
 	return []Job{c.EachRow(n.Out[0], func(_ *Worker, row int) { rope(out.Row(row), x.Row(row), row) })}

@@ -22,7 +22,7 @@ func plainKernels() []Kernel {
 		elementwise[graph.SoftCap](), elementwise[graph.Softplus](), elementwise[graph.Sqrt](),
 		single(compileSlice), For(compileConcat), single(compileKeepOutputs), single(compilePeriodic), single(compileRoute),
 		single(compileGiven), For(compileDelegated), For(compileSubstitute), single(compileMean),
-		single(compileAngles), single(compileRoPE), For(compileStore), For(compileAttend), single(compileAppend),
+		single(compileAngles), single(compileTemperature), single(compileRoPE), For(compileStore), For(compileAttend), single(compileAppend),
 		single(compileTopK), single(compileGather), single(compileLookup), sharing[graph.Softmax](), sharing[graph.Normalize](), single(compileExpertBias), single(compileCombine),
 		single(compileStreamWeights), single(compileSpread), single(compileRoundFP8), single(compileRoundFP4), single(compileHadamard),
 		single(compileRecall), single(compilePool), For(compileSelectRows), For(compileAttendRows), single(compileMergeAttention),
@@ -79,6 +79,15 @@ func compileAngles(c *Compiler, op graph.Angles, n *graph.Node) Launch {
 	return c.fromHost(out, c.Buffer(out), func(span plugin.Span, rows []float32) {
 		for row := range rowsOf(span, out.Domain) {
 			write(rows[row*out.Width:], positionOf(span, out.Domain, row))
+		}
+	})
+}
+
+func compileTemperature(c *Compiler, op graph.Temperature, n *graph.Node) Launch {
+	out := n.Out[0]
+	return c.fromHost(out, c.Buffer(out), func(span plugin.Span, rows []float32) {
+		for row := range rowsOf(span, out.Domain) {
+			rows[row] = op.At(positionOf(span, out.Domain, row))
 		}
 	})
 }

@@ -20,7 +20,7 @@ func compileDeltaRule(c *Compiler, op graph.DeltaRule, n *graph.Node) Launch {
 	c.atMost("the size of a delta rule's keys", op.KeySize, mostKey)
 	args := c.carryArgs(op.Memory).With(Args{
 		"rates": c.Vector(op.Rates), "y": c.Buffer(n.Out[0]),
-		"key_heads": op.Keys, "key_size": op.KeySize, "value_heads": op.Values, "value_size": op.ValueSize,
+		"key_heads": op.Keys, "key_size": op.KeySize, "value_heads": op.Values, "value_size": op.ValueSize, "value_run": op.Run(),
 	})
 	for i, name := range []string{"q", "k", "v", "times", "strengths"} {
 		args[name] = c.Buffer(n.In[i])

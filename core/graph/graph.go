@@ -87,6 +87,8 @@ type Graph struct {
 	Phase Phase
 	// MinTokens and MaxTokens bound the steps that the graph serves.
 	MinTokens, MaxTokens int
+	// Context is how many positions a sequence may have, or 0 in a graph that is only looked at.
+	Context int
 	// Nodes are in an order in which they can run.
 	Nodes []*Node
 	// States is the same list in every graph of a model.

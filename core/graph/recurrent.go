@@ -27,8 +27,20 @@ type (
 	}
 )
 
-// DeltaHeads are the sizes of a DeltaRule. Value head i takes query and key head i % Keys.
-type DeltaHeads struct{ Keys, KeySize, Values, ValueSize int }
+// DeltaHeads are the sizes of a DeltaRule. Value head i takes query and key head i / Run() % Keys.
+type DeltaHeads struct {
+	Keys, KeySize, Values, ValueSize int
+	// Grouped keeps the value heads of one key head together. Otherwise they take the key heads in turn.
+	Grouped bool
+}
+
+// Run is how many value heads in a row take the same key head.
+func (h DeltaHeads) Run() int {
+	if h.Grouped {
+		return max(h.Values/h.Keys, 1)
+	}
+	return 1
+}
 
 // Kind implements Op.
 func (Convolve) Kind() string { return "convolve" }

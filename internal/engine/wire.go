@@ -126,7 +126,7 @@ func (w *Wiring) add(signature graph.Signature, phase graph.Phase, config Config
 	isCut := phase != graph.Decode && signature.Inputs&graph.Mask == 0 && signature.Result != graph.Pooled
 	for tokens, most := 1, config.Run.Batch; tokens <= most; {
 		g := graph.New(phase, tokens)
-		g.Signature = signature
+		g.Signature, g.Context = signature, config.Run.Context
 		if plan, ok := config.Plan.(interface{ BackendSettings() plugin.Params }); ok {
 			g.Settings = plan.BackendSettings()
 		}

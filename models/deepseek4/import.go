@@ -117,6 +117,8 @@ func names() map[string]string {
 	add("ffn_norm", "post_attention_layernorm", "ffn_norm")
 	add("ffn_gate_inp", "mlp.gate", "ffn.gate")
 	add("ffn_gate_tid2eid.weight", "mlp.gate.tid2eid", "ffn.gate.tid2eid")
+	// save_pretrained goes back to DeepSeek's names by rules, one of which takes this norm for a compressor's.
+	all["attn.norm"] = "attn_kv_a_norm"
 	all["mlp.gate.e_score_correction_bias"] = "exp_probs_b.bias"
 	return all
 }

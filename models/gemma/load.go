@@ -138,7 +138,9 @@ func (p plan) loadLayer(h *header.Reader, i int) layer {
 	if p.caches != nil {
 		checkConsults(h, i, s, p.caches[kind])
 	}
-	decoder.RefuseFusedQKV(h, prefix)
+	if fused := prefix + "attn_qkv.weight"; h.Has(fused) {
+		h.Failf("fused queries, keys and values (tensor %s) are not supported in Gemma; convert the model without fusing them", fused)
+	}
 	l := layer{
 		kind:             kind,
 		cache:            graph.KVCache{Heads: s.KVHeads, HeadSize: s.HeadSize},

@@ -1,5 +1,5 @@
-// Package llama runs Llama 1 to 3, Mistral, SmolLM2 and the other models that
-// GGUF files under the architecture "llama". Those with experts are refused.
+// Package llama runs Llama 1 to 3, Mistral, Mixtral, SmolLM2 and the other models that
+// GGUF files under the architecture "llama".
 package llama
 
 import (
@@ -20,37 +20,33 @@ type architecture struct{}
 func (architecture) Name() string { return name }
 
 func (architecture) Load(file *plugin.File) (plugin.Network, error) {
-	return decoder.Load(header.New(name, file), graph.Adjacent, decoder.LoadQKV)
+	h := header.New(name, file)
+	if h.Set("expert_count") {
+		return loadMixtral(file)
+	}
+	return decoder.Load(h, graph.Adjacent, decoder.LoadQKV)
 }
 
-func (architecture) ModelTypes() []string { return []string{"llama", "mistral"} }
+func (architecture) ModelTypes() []string { return []string{"llama", "mistral", "mixtral"} }
 
 func (architecture) Import(config []byte, tensors []*graph.Weight) (*plugin.File, error) {
 	c, err := hf.Parse(config, defaults)
 	if err != nil {
 		return nil, err
 	}
-	// Only Mistral has a window, whatever another model's config has picked up.
-	c.UseWindow, c.FullLayers = c.ModelType == "mistral", 0
-	// transformers works this out for these families, so the converter always writes it.
-	c.HeadDim = new(uint32(c.HeadSize()))
-	file, err := c.File(name, tensors)
-	if err != nil {
-		return nil, err
-	}
-	file.Metadata[name+".rope.dimension_count"] = *c.HeadDim
-	if c.Vocabulary > 0 {
-		file.Metadata[name+".vocab_size"] = c.Vocabulary
-	}
-	if err := interleaveHeads(file.Weights, c.HeadSize()); err != nil {
-		return nil, err
-	}
-	return file, nil
+	// Llama has no window, whatever its config has picked up.
+	c.UseWindow, c.FullLayers = c.ModelType != "llama", 0
+	// Each of Mixtral's experts is a whole feed-forward block, and the chosen ones' weights always add up to 1.
+	c.ExpertFeedForward, c.Normalized = c.FeedForward, true
+	return c.LlamaFile(name, tensors)
 }
 
 func defaults(modelType string) hf.Config {
-	if modelType == "mistral" {
-		return hf.Config{Context: 131072, KVHeads: new(uint32(8)), Window: new(uint32(4096))}
+	switch modelType {
+	case "mistral":
+		return hf.MistralDefaults()
+	case "mixtral":
+		return mixtralDefaults()
 	}
 	return hf.Config{Context: 2048}
 }

@@ -62,9 +62,12 @@ func convert(w *graph.Weight, heads graph.DeltaHeads) error {
 	return nil
 }
 
-// valueOrder lists transformers' value heads in GGUF's order. The first keeps those
-// of one key head together, and in the second they take the key heads in turn.
+// valueOrder lists transformers' value heads in GGUF's order. The first keeps those of one key
+// head together, and in the second they take the key heads in turn, except in Qwen3-Next.
 func valueOrder(h graph.DeltaHeads) []int {
+	if h.Grouped {
+		return lo.Range(h.Values)
+	}
 	return lo.Times(h.Values, func(i int) int { return i%h.Keys*(h.Values/h.Keys) + i/h.Keys })
 }
 

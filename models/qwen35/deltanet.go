@@ -9,7 +9,6 @@ import (
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/models/internal/decoder"
 	"github.com/jacquard/jacquard/models/internal/header"
-	"github.com/jacquard/jacquard/models/internal/view"
 )
 
 // GGUF gives a delta net's sizes under Mamba's names.
@@ -70,8 +69,17 @@ func loadDeltaNet(h *header.Reader, prefix string, width int, heads graph.DeltaH
 		keyNorm:    toLength(1, heads.KeySize),
 		norm:       decoder.LoadNorm(h, prefix+"ssm_norm", heads.ValueSize),
 	}
-	d.qkv, d.gate = loadPair(h, prefix+"attn_qkv_gate", width, part{prefix + "attn_qkv", mixed}, part{prefix + "attn_gate", values})
-	d.strength, d.time = loadPair(h, prefix+"ssm_beta_alpha", width, part{prefix + "ssm_beta", heads.Values}, part{prefix + "ssm_alpha", heads.Values})
+	part := func(name string, rows int) decoder.Part { return decoder.Part{Name: prefix + name, Rows: rows} }
+	if heads.Grouped && h.Has(prefix+inputsName) {
+		d.qkv, d.gate = splitInputs(h.Tensor(prefix+inputsName, width, mixed+values), heads)
+	} else {
+		d.qkv, d.gate = loadPair(h, prefix+"attn_qkv_gate", width, part("attn_qkv", mixed), part("attn_gate", values))
+	}
+	if heads.Grouped {
+		d.strength, d.time = splitControls(h.Tensor(prefix+controlsName, width, 2*heads.Values), heads)
+	} else {
+		d.strength, d.time = loadPair(h, prefix+"ssm_beta_alpha", width, part("ssm_beta", heads.Values), part("ssm_alpha", heads.Values))
+	}
 	return d
 }
 
@@ -81,19 +89,13 @@ func toLength(length float64, size int) decoder.Norm {
 	return decoder.Norm{Scale: graph.Vector("length", slices.Repeat([]float32{scale}, size)), Epsilon: lengthEpsilon / float32(size)}
 }
 
-type part struct {
-	name string
-	rows int
-}
-
 // loadPair reads two matrices, which newer converters write as one.
-func loadPair(h *header.Reader, merged string, width int, a, b part) (first, second *graph.Weight) {
-	both := h.Optional(merged+".weight", width, a.rows+b.rows)
-	if both == nil {
-		return h.Tensor(a.name+".weight", width, a.rows), h.Tensor(b.name+".weight", width, b.rows)
+func loadPair(h *header.Reader, merged string, width int, a, b decoder.Part) (first, second *graph.Weight) {
+	if !h.Has(merged + ".weight") {
+		return h.Tensor(a.Name+".weight", width, a.Rows), h.Tensor(b.Name+".weight", width, b.Rows)
 	}
-	return view.Join(a.name+".weight", []int{width, a.rows}, view.Run{Of: both, Count: a.rows}),
-		view.Join(b.name+".weight", []int{width, b.rows}, view.Run{Of: both, First: a.rows, Count: b.rows})
+	both := decoder.LoadJoined(h, merged, width, a, b)
+	return both[0].Matrix, both[1].Matrix
 }
 
 func (d deltaNet) Mix(g *graph.Graph, x, _ *graph.Value) *graph.Value {

@@ -1,7 +1,6 @@
 package qwen35
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -34,7 +33,10 @@ func (c deltaConfig) heads() graph.DeltaHeads {
 }
 
 func (a architecture) ModelTypes() []string {
-	if a.experts {
+	switch {
+	case a.next:
+		return []string{"qwen3_next"}
+	case a.experts:
 		return []string{"qwen3_5_moe", "qwen3_5_moe_text"}
 	}
 	return []string{"qwen3_5", "qwen3_5_text"}
@@ -45,15 +47,17 @@ func (a architecture) Import(data []byte, tensors []*graph.Weight) (*plugin.File
 	if err != nil {
 		return nil, err
 	}
-	turned, sections := c.TakeMultimodalRoPE([]int32{11, 11, 10})
+	keys := plugin.Metadata{
+		keyHeadsKey: d.Keys, keySizeKey: d.KeySize, valueHeadsKey: d.Values, valueWidthKey: d.Values * d.ValueSize, tapsKey: d.Taps,
+		"rope.dimension_count": c.TakePartialRoPE(),
+	}
+	if !a.next {
+		keys["rope.dimension_sections"] = c.TakeSections([]int32{11, 11, 10})
+	}
 	tensors, predicts := placePrediction(textTensors(tensors), c.Layers)
 	file, err := c.File(a.Name(), tensors)
 	if err != nil {
 		return nil, err
-	}
-	keys := plugin.Metadata{
-		keyHeadsKey: d.Keys, keySizeKey: d.KeySize, valueHeadsKey: d.Values, valueWidthKey: d.Values * d.ValueSize, tapsKey: d.Taps,
-		turnedKey: turned, "rope.dimension_sections": sections,
 	}
 	if err := addLayerTypes(keys, c, d.Interval); err != nil {
 		return nil, fmt.Errorf("config.json: %w", err)
@@ -67,8 +71,16 @@ func (a architecture) Import(data []byte, tensors []*graph.Weight) (*plugin.File
 	for key, value := range keys {
 		file.Metadata[a.Name()+"."+key] = value
 	}
+	heads := d.heads()
+	heads.Grouped = a.next
+	if a.next {
+		file.Weights, err = splitAllInputs(file.Weights, heads)
+		if err != nil {
+			return nil, err
+		}
+	}
 	for _, w := range file.Weights {
-		if err := convert(w, d.heads()); err != nil {
+		if err := convert(w, heads); err != nil {
 			return nil, err
 		}
 	}
@@ -89,7 +101,7 @@ func (a architecture) parse(data []byte) (*hf.Config, deltaConfig, error) {
 	var whole struct {
 		Tied bool `json:"tie_word_embeddings"`
 	}
-	err = errors.Join(json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &whole), json.Unmarshal(text, &d))
+	err = errors.Join(hf.Unmarshal(data, &whole), json.Unmarshal(text, &d))
 	err = cmp.Or(err, checkDeltaHeads(d.heads()))
 	if err != nil {
 		return nil, d, fmt.Errorf("config.json: %w", err)
@@ -97,8 +109,8 @@ func (a architecture) parse(data []byte) (*hf.Config, deltaConfig, error) {
 	if d.Gate != "silu" && d.Gate != "swish" {
 		return nil, d, fmt.Errorf("config.json: the gate %.40q (output_gate_type) is not supported; silu is", d.Gate)
 	}
-	// In this family transformers reads neither use_sliding_window nor norm_topk_prob.
-	c.Tied, c.UseWindow, c.Normalized = c.Tied || whole.Tied, false, true
+	// transformers does not read use_sliding_window here, and norm_topk_prob only for Qwen3-Next.
+	c.Tied, c.UseWindow, c.Normalized = c.Tied || whole.Tied, false, c.Normalized || !a.next
 	return c, d, nil
 }
 
@@ -106,7 +118,10 @@ func (a architecture) defaults(string) hf.Config {
 	c := hf.Config{Context: 32768, KVHeads: new(uint32(4)), HeadDim: new(uint32(256)), RopeShare: 0.25, Names: lo.Assign(names, predictionNames)}
 	if a.experts {
 		c.KVHeads = new(uint32(2))
-		c.Mixture = hf.Mixture{HasExperts: true, Experts: 256, ExpertsUsed: 8, ExpertFeedForward: 512, SharedFeedForward: 512}
+		c.Mixture = hf.Mixture{HasExperts: true, Experts: 256, ExpertsUsed: 8, ExpertFeedForward: 512, SharedFeedForward: 512, Normalized: true}
+	}
+	if a.next {
+		c.Experts, c.ExpertsUsed, c.Names = 512, 10, lo.Assign(c.Names, nextNames)
 	}
 	return c
 }

@@ -1,11 +1,8 @@
-// Package qwen35 runs Qwen3.5 and Qwen3.6, dense and with experts. Most of their
-// layers are gated delta nets, whose state has a fixed size, and the others attend.
+// Package qwen35 runs Qwen3.5 and Qwen3.6, dense and with experts, and Qwen3-Next, which came before them.
+// Most of their layers are gated delta nets, whose state has a fixed size, and the others attend.
 package qwen35
 
 import (
-	"strconv"
-	"strings"
-
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/models/internal/decoder"
@@ -18,8 +15,6 @@ const (
 	intervalKey     = "full_attention_interval"
 	recurrentKey    = "attention.recurrent_layers"
 	defaultInterval = 4
-
-	turnedKey = "rope.dimension_count"
 )
 
 // New returns the dense architecture, which is also a plugin.Importer.
@@ -28,10 +23,16 @@ func New() plugin.Architecture { return architecture{} }
 // NewExperts returns the architecture with experts, which is also a plugin.Importer.
 func NewExperts() plugin.Architecture { return architecture{experts: true} }
 
-type architecture struct{ experts bool }
+// NewNext returns Qwen3-Next's architecture, which is also a plugin.Importer.
+func NewNext() plugin.Architecture { return architecture{experts: true, next: true} }
+
+type architecture struct{ experts, next bool }
 
 func (a architecture) Name() string {
-	if a.experts {
+	switch {
+	case a.next:
+		return "qwen3next"
+	case a.experts:
 		return "qwen35moe"
 	}
 	return "qwen35"
@@ -45,11 +46,9 @@ func (a architecture) Load(file *plugin.File) (plugin.Network, error) {
 	h.Refuse("attention.sliding_window", "a sliding window")
 	s, heads := decoder.LoadSizes(h), loadDeltaHeads(h)
 	listed, interval := h.Flags(recurrentKey, s.Layers), h.CountOr(intervalKey, defaultInterval)
-	s.Layers = skipDraftLayers(h, file, s.Layers)
-	turned := h.CountOr(turnedKey, s.HeadSize)
-	if turned%2 != 0 || turned > s.HeadSize {
-		h.Failf("%s is %d, but must be even and at most the head size of %d", h.Key(turnedKey), turned, s.HeadSize)
-	}
+	s.Layers = decoder.SkipPredictionLayers(h, file, s.Layers)
+	heads.Grouped = a.next
+	turned := decoder.LoadTurned(h, s)
 	if err := h.Err(); err != nil {
 		return nil, err
 	}
@@ -75,7 +74,8 @@ func (a architecture) loadLayer(h *header.Reader, prefix string, s decoder.Sizes
 		l.Mixer = loadGatedAttention(h, prefix, s)
 		l.MixerOut = decoder.LoadLinear(h, prefix+"attn_output", s.Heads*s.HeadSize, s.Width)
 	}
-	if a.experts {
+	// A config of Qwen3-Next may leave some layers dense.
+	if a.experts && (!a.next || !h.Has(prefix+"ffn_gate.weight")) {
 		block = loadSharedMixture
 	}
 	l.BlockNorm, l.Block = decoder.LoadNorm(h, prefix+"post_attention_norm", s.Width), block(h, prefix, s)
@@ -83,19 +83,3 @@ func (a architecture) loadLayer(h *header.Reader, prefix string, s decoder.Sizes
 }
 
 func recurs(layer, interval int) bool { return (layer+1)%interval != 0 }
-
-// skipDraftLayers returns how many of a file's blocks are the model's own.
-func skipDraftLayers(h *header.Reader, file *plugin.File, blocks int) int {
-	layers := blocks - h.CountOrNone(predictionKey)
-	if layers < 1 {
-		h.Failf("%s is %d, which leaves none of the %d blocks", h.Key(predictionKey), blocks-layers, blocks)
-	}
-	for _, w := range file.Weights {
-		number, _, _ := strings.Cut(strings.TrimPrefix(w.Name, "blk."), ".")
-		i, err := strconv.Atoi(number)
-		if err == nil && layers <= i && i < blocks {
-			h.Ignore(w.Name)
-		}
-	}
-	return layers
-}

@@ -31,7 +31,10 @@ func tiny(t *testing.T, name string, typ dtype.Type) func(g *graph.Graph) *graph
 
 func TestEachArchitectureMatchesTheCPU(t *testing.T) {
 	onEach(t, func(t *testing.T, s subject) {
-		for _, name := range []string{"deepseek4", "gemma3", "gemma4", "gemma4-experts", "glm4-lite", "gpt-oss", "llama-odd", "qwen2", "qwen3", "qwen3moe", "qwen35", "qwen35moe"} {
+		for _, name := range []string{
+			"deepseek4", "gemma3", "gemma4", "gemma4-experts", "glm4-lite", "gpt-oss", "llama-odd", "ministral3", "mixtral", "phi3",
+			"qwen2", "qwen3", "qwen3moe", "qwen35", "qwen35moe", "qwen3next", "smollm3",
+		} {
 			t.Run(name, func(t *testing.T) {
 				tr := trial{build: tiny(t, name, dtype.F16), phase: graph.FastPrefill, steps: []int{35, 1, 1}}
 				want, got := portable(t).open(t, tr).run(t, tr.steps, nil), s.open(t, tr).run(t, tr.steps, nil)

@@ -37,7 +37,7 @@ func TestOperationsOnRows(t *testing.T) {
 				m.Add(x, y), m.Mul(x, y), m.Bias(x, m.gaussian(270)), m.Gain(x, m.gaussian(1)), m.Offset(x, 0.3),
 				m.SiLU(x), m.GELU(x), m.Sigmoid(x), m.Sqrt(m.Softplus(x)), m.SoftCap(x, 7), m.Clamp(x, -2, 3), m.Clamp(x, float32(math.Inf(-1)), 1),
 				m.RMSNorm(x, m.gaussian(270), 1e-5), m.RMSNorm(x, m.gaussian(90), 1), m.Softmax(x), m.Normalize(m.Sigmoid(x), 1e-3), m.Normalize(m.Sigmoid(y), 500),
-				m.Slice(x, 7, 20, 27), m.Periodic(m.gaussian(13, 4)), m.ConcatHeads(5, x, m.rows(15), y),
+				m.Slice(x, 7, 20, 27), m.Sharpen(x, graph.Temperature{Growth: 0.3, Period: 2}), m.Periodic(m.gaussian(13, 4)), m.ConcatHeads(5, x, m.rows(15), y),
 			}
 		})
 	})
@@ -115,7 +115,10 @@ func TestRowsLongerThanAGroupHolds(t *testing.T) {
 func TestRecurrentLayers(t *testing.T) {
 	onEach(t, func(t *testing.T, s subject) {
 		s.briefly(t, func(m maker) (results []*graph.Value) {
-			for _, h := range []graph.DeltaHeads{{Keys: 2, KeySize: 21, Values: 4, ValueSize: 19}, {Keys: 1, KeySize: 128, Values: 1, ValueSize: 32}} {
+			for _, h := range []graph.DeltaHeads{
+				{Keys: 2, KeySize: 21, Values: 4, ValueSize: 19}, {Keys: 1, KeySize: 128, Values: 1, ValueSize: 32},
+				{Keys: 2, KeySize: 5, Values: 6, ValueSize: 3, Grouped: true},
+			} {
 				keys := func() *graph.Value { return m.Scale(m.rows(h.Keys*h.KeySize), 0.1) }
 				rates := m.filled(func() float32 { return -m.random.Float32() }, h.Values)
 				results = append(results, m.DeltaRule(keys(), keys(), m.rows(h.Values*h.ValueSize), m.Softplus(m.rows(h.Values)), m.Sigmoid(m.rows(h.Values)), rates, h))

@@ -5,7 +5,7 @@
 
 input float q, k, v, times, strengths, rates;
 output float y;
-param uint key_heads, key_size, value_heads, value_size;
+param uint key_heads, key_size, value_heads, value_size, value_run;
 
 #define COLUMNS 16u
 #define SLICES 16u
@@ -26,12 +26,13 @@ float column_sum(float own, uint turn) {
 void run() {
   uint head = group_y(), slice = thread_id() / COLUMNS, wanted = group_x() * COLUMNS + thread_id() % COLUMNS;
   uint column = min(wanted, value_size - 1u), memory = head * key_size * value_size + column;
+  uint key_head = head / value_run % key_heads;
   uint first = first_of_span(group_z()), end = first + tokens_left(first);
   float held[HELD];
   UNROLL for (uint i = 0u; i < HELD; i++) held[i] = i * SLICES + slice < key_size ? carried(first, memory + (i * SLICES + slice) * value_size) : 0.0f;
 
   for (uint token = first; token < end; token++) {
-    uint key = (token * key_heads + head % key_heads) * key_size + slice, own = token * value_heads + head;
+    uint key = (token * key_heads + key_head) * key_size + slice, own = token * value_heads + head;
     float fade = decay(rates[head] * times[own]), recalled = 0.0f, result = 0.0f;
     UNROLL for (uint i = 0u; i < HELD; i++) {
       if (i * SLICES + slice < key_size) recalled = fma(held[i], k[key + i * SLICES], recalled);

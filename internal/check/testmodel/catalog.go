@@ -3,6 +3,8 @@ package testmodel
 import (
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
 )
@@ -163,10 +165,23 @@ var tiny = map[string]spec{
 		modelType: "llama", layers: 2, width: 256, feedForward: 512, heads: 2, kvHeads: 1, headSize: 128, vocabulary: 331,
 		stored: dtype.BF16,
 	},
+	"ministral3": {
+		modelType: "ministral3", layers: 2, width: 64, feedForward: 64, heads: 2, kvHeads: 1, headSize: 32, vocabulary: 320,
+		tied: true, stored: dtype.BF16, extra: lo.Assign(ministral(16, 64, 1e4), config{"head_dim": 32}),
+	},
 	"mistral": {
 		modelType: "mistral", layers: 2, width: 96, feedForward: 160, heads: 2, kvHeads: 2, headSize: 80, vocabulary: 320,
 		stored: dtype.BF16,
 		extra:  config{"sliding_window": 19, "rope_parameters": config{"rope_type": "default", "rope_theta": 1000000.0}},
+	},
+	"mixtral": {
+		modelType: "mixtral", layers: 2, width: 64, feedForward: 32, heads: 2, kvHeads: 1, headSize: 32, vocabulary: 320,
+		family: mixtral{count: 4, used: 2}, stored: dtype.BF16,
+	},
+	// The form of Phi-4-mini. Every test's text is longer than the original context, so transformers takes the long factors too.
+	"phi3": {
+		modelType: "phi3", layers: 2, width: 64, feedForward: 64, heads: 2, kvHeads: 1, headSize: 32, vocabulary: 320,
+		family: phi{turned: 24, original: 8, stretch: 2}, tied: true, stored: dtype.BF16,
 	},
 	"qwen2": {
 		modelType: "qwen2", layers: 2, width: 224, feedForward: 160, heads: 7, kvHeads: 1, headSize: 32, vocabulary: 320,
@@ -243,6 +258,26 @@ var tiny = map[string]spec{
 		},
 		stored: dtype.BF16, shards: 2, textPrefix: "model.language_model.",
 	},
+	"qwen3next": {
+		modelType: "qwen3_next", layers: 2, width: 64, heads: 2, kvHeads: 1, headSize: 32, vocabulary: 320,
+		family: qwenHybrid{
+			DeltaHeads: graph.DeltaHeads{Keys: 2, KeySize: 32, Values: 4, ValueSize: 32, Grouped: true}, taps: 4, pattern: "da",
+			experts: qwenExperts{count: 4, used: 2, feedForward: 32}, sharedFeedForward: 32,
+		},
+		stored: dtype.BF16,
+	},
+	"smollm3": {
+		modelType: "smollm3", layers: 2, width: 64, feedForward: 64, heads: 2, kvHeads: 1, headSize: 32, vocabulary: 320,
+		tied: true, stored: dtype.BF16, extra: config{"no_rope_layers": []int{0, 1}, "pad_token_id": nil},
+	},
+}
+
+// ministral is the part of its config that stretches an original context by a factor.
+func ministral(original int, factor, base float64) config {
+	return config{"rope_parameters": config{
+		"rope_type": "yarn", "rope_theta": base, "factor": factor, "original_max_position_embeddings": original,
+		"mscale": 1.0, "mscale_all_dim": 1.0, "llama_4_scaling_beta": 0.1,
+	}}
 }
 
 // shapes has the sizes of published models, for benchmarks.
@@ -278,6 +313,36 @@ var shapes = map[string]spec{
 	"llama3-8b": {
 		modelType: "llama", layers: 32, width: 4096, feedForward: 14336, heads: 32, kvHeads: 8, headSize: 128,
 		vocabulary: 128256, context: 8192, extra: config{"rope_theta": 500000.0},
+	},
+	// Each of these has the first layers of a published model, and a small vocabulary.
+	"ministral3-8b-cut": {
+		modelType: "ministral3", layers: 8, width: 4096, feedForward: 14336, heads: 32, kvHeads: 8, headSize: 128,
+		vocabulary: 8192, context: 262144, extra: ministral(16384, 16, 1e6),
+	},
+	"mixtral-8x7b-cut": {
+		modelType: "mixtral", layers: 1, width: 4096, feedForward: 14336, heads: 32, kvHeads: 8, headSize: 128,
+		family: mixtral{count: 8, used: 2}, vocabulary: 4096, context: 32768,
+	},
+	"phi3.5-mini-cut": {
+		modelType: "phi3", layers: 12, width: 3072, feedForward: 8192, heads: 32, kvHeads: 32, headSize: 96,
+		family: phi{turned: 96, original: 4096, stretch: 32}, vocabulary: 8192, context: 131072,
+	},
+	"phi4-mini-cut": {
+		modelType: "phi3", layers: 12, width: 3072, feedForward: 8192, heads: 24, kvHeads: 8, headSize: 128,
+		family: phi{turned: 96, original: 4096, stretch: 32}, vocabulary: 8192, context: 131072, tied: true,
+	},
+	"smollm3-3b-cut": {
+		modelType: "smollm3", layers: 12, width: 2048, feedForward: 11008, heads: 16, kvHeads: 4, headSize: 128,
+		vocabulary: 8192, context: 65536, tied: true, extra: config{"rope_theta": 5000000.0},
+	},
+	// A whole round of four layers would take 3.8 GB, so this has 128 of the 512 experts.
+	"qwen3-next-80b-a3b-cut": {
+		modelType: "qwen3_next", layers: 4, width: 2048, heads: 16, kvHeads: 2, headSize: 256,
+		family: qwenHybrid{
+			DeltaHeads: graph.DeltaHeads{Keys: 16, KeySize: 128, Values: 32, ValueSize: 128, Grouped: true}, taps: 4, pattern: "ddda",
+			experts: qwenExperts{count: 128, used: 10, feedForward: 512}, sharedFeedForward: 512,
+		},
+		vocabulary: 8192, context: 262144, extra: config{"rope_theta": 10000000.0},
 	},
 	"qwen3-0.6b": {
 		modelType: "qwen3", layers: 28, width: 1024, feedForward: 3072, heads: 16, kvHeads: 8, headSize: 128,

@@ -30,7 +30,7 @@ func tinySpec(name string) (spec, bool) {
 		return s, ok
 	case WithLayer:
 		s.predicts = true
-		return s, ok && (strings.HasPrefix(s.modelType, "qwen3_5") || s.modelType == "deepseek_v4")
+		return s, ok && (strings.HasPrefix(s.modelType, "qwen3_5") || s.modelType == "qwen3_next" || s.modelType == "deepseek_v4")
 	case Assistant:
 		return s.assistantFor(0), s.isGemma4()
 	case ClusteredAssistant:

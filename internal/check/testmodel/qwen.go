@@ -42,7 +42,7 @@ func (e qwenExperts) addLayers(s spec, add func(name string, shape ...int)) {
 
 // adjust keeps the routers in floats, as converters do.
 func (qwenExperts) adjust(_ spec, w *graph.Weight, n noise) {
-	if strings.HasSuffix(w.Name, "mlp.gate.weight") && n.typ.Quantized() {
+	if strings.HasSuffix(w.Name, ".gate.weight") && n.typ.Quantized() {
 		n.typ = dtype.F32
 	}
 	w.Type, w.Source = n.typ, n

@@ -7,7 +7,7 @@ import (
 	"github.com/jacquard/jacquard/core/graph"
 )
 
-// qwenHybrid is the family of Qwen3.5.
+// qwenHybrid is the family of Qwen3.5, and with grouped heads that of Qwen3-Next.
 type qwenHybrid struct {
 	graph.DeltaHeads
 	taps int
@@ -74,10 +74,15 @@ func (f qwenHybrid) addLayer(s spec, layer string, recurs bool, add func(name st
 func (f qwenHybrid) addDeltaNet(s spec, prefix string, add func(name string, shape ...int)) {
 	values := f.Values * f.ValueSize
 	mixed := 2*f.Keys*f.KeySize + values
-	add(prefix+"in_proj_qkv.weight", s.width, mixed)
-	add(prefix+"in_proj_z.weight", s.width, values)
-	add(prefix+"in_proj_b.weight", s.width, f.Values)
-	add(prefix+"in_proj_a.weight", s.width, f.Values)
+	if f.Grouped {
+		add(prefix+"in_proj_qkvz.weight", s.width, mixed+values)
+		add(prefix+"in_proj_ba.weight", s.width, 2*f.Values)
+	} else {
+		add(prefix+"in_proj_qkv.weight", s.width, mixed)
+		add(prefix+"in_proj_z.weight", s.width, values)
+		add(prefix+"in_proj_b.weight", s.width, f.Values)
+		add(prefix+"in_proj_a.weight", s.width, f.Values)
+	}
 	add(prefix+"conv1d.weight", f.taps, 1, mixed)
 	add(prefix+"dt_bias", f.Values)
 	add(prefix+"A_log", f.Values)

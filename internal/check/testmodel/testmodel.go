@@ -23,9 +23,12 @@ import (
 	"github.com/jacquard/jacquard/models/gemma"
 	"github.com/jacquard/jacquard/models/gptoss"
 	"github.com/jacquard/jacquard/models/llama"
+	"github.com/jacquard/jacquard/models/mistral3"
+	"github.com/jacquard/jacquard/models/phi3"
 	"github.com/jacquard/jacquard/models/qwen2"
 	"github.com/jacquard/jacquard/models/qwen3"
 	"github.com/jacquard/jacquard/models/qwen35"
+	"github.com/jacquard/jacquard/models/smollm3"
 )
 
 // Names lists the tiny models. All but "llama-odd" can be quantised.
@@ -75,6 +78,7 @@ func Architecture(name string) plugin.Architecture {
 	for _, a := range []plugin.Architecture{
 		deepseek2.New(), gptoss.New(),
 		deepseek4.New(), gemma.New3(), gemma.New4(), llama.New(), qwen2.New(), qwen3.New(), qwen3.NewExperts(), qwen35.New(), qwen35.NewExperts(),
+		mistral3.New(), phi3.New(), qwen35.NewNext(), smollm3.New(),
 	} {
 		if a.Name() == name || slices.Contains(a.(plugin.Importer).ModelTypes(), name) {
 			return a

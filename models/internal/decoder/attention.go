@@ -26,9 +26,11 @@ func (a Attention) Mix(g *graph.Graph, x, angles *graph.Value) *graph.Value {
 	return a.Attend(g, q, k, v, angles)
 }
 
-// Attend is Mix from the projections on.
+// Attend is Mix from the projections on. Without angles, the layer knows nothing of positions.
 func (a Attention) Attend(g *graph.Graph, q, k, v, angles *graph.Value) *graph.Value {
-	q, k = g.RoPE(q, angles, a.HeadSize), g.RoPE(k, angles, a.HeadSize)
+	if angles != nil {
+		q, k = g.RoPE(q, angles, a.HeadSize), g.RoPE(k, angles, a.HeadSize)
+	}
 	cache := g.Store(k, v, graph.KVCache{Heads: a.KVHeads, HeadSize: a.HeadSize, Window: a.Window})
 	return g.Attend(q, cache, float32(1/math.Sqrt(float64(a.HeadSize))))
 }

@@ -134,14 +134,26 @@ func LoadWithBlocks[P Projection](h *header.Reader, pairing graph.Pairing,
 	if err := h.Err(); err != nil {
 		return nil, err
 	}
-	window := loadWindows(h, s)
+	window := LoadWindows(h, s)
 	return Assemble(h, s, rope.Load(h, s.HeadSize, pairing), func(i int, prefix string) Layer {
-		return Layer{
-			MixerNorm: LoadNorm(h, prefix+"attn_norm", s.Width),
-			Mixer:     Attention{project(h, prefix, s), s, window(i)},
-			MixerOut:  LoadLinear(h, prefix+"attn_output", s.Heads*s.HeadSize, s.Width),
-			BlockNorm: LoadNorm(h, prefix+"ffn_norm", s.Width),
-			Block:     block(h, prefix, s),
-		}
+		return LoadLayer(h, prefix, s, Attention{project(h, prefix, s), s, window(i)}, block)
 	})
+}
+
+// LoadLayer reads the rest of a layer that attends, under Llama's names.
+func LoadLayer(h *header.Reader, prefix string, s Sizes, attention Mixer, block func(h *header.Reader, prefix string, s Sizes) Block) Layer {
+	return Layer{
+		MixerNorm: LoadNorm(h, prefix+"attn_norm", s.Width),
+		Mixer:     attention,
+		MixerOut:  LoadLinear(h, prefix+"attn_output", s.Heads*s.HeadSize, s.Width),
+		BlockNorm: LoadNorm(h, prefix+"ffn_norm", s.Width),
+		Block:     block(h, prefix, s),
+	}
+}
+
+// WithAngles is a model from [Assemble] with another RoPE, and the same weights.
+func WithAngles(model plugin.Network, angles graph.Angles) plugin.Network {
+	n := *model.(*network)
+	n.angles = angles
+	return &n
 }

@@ -5,8 +5,11 @@ import (
 	"math"
 	"slices"
 
+	"github.com/samber/lo"
+
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/models/internal/header"
+	"github.com/jacquard/jacquard/models/internal/view"
 )
 
 // Linear is a matrix, and a bias if the model has one.
@@ -15,6 +18,26 @@ type Linear struct{ Matrix, Bias *graph.Weight }
 // LoadLinear reads name.weight and name.bias.
 func LoadLinear(h *header.Reader, name string, in, out int) Linear {
 	return Linear{h.Tensor(name+".weight", in, out), h.Optional(name+".bias", out)}
+}
+
+// Part is one of several maps that a file keeps in one matrix.
+type Part struct {
+	Name string
+	Rows int
+}
+
+// LoadJoined reads name.weight, and cuts it into its parts.
+func LoadJoined(h *header.Reader, name string, in int, parts ...Part) []Linear {
+	whole := h.Tensor(name+".weight", in, lo.SumBy(parts, func(p Part) int { return p.Rows }))
+	maps, first := make([]Linear, len(parts)), 0
+	if h.Err() != nil {
+		return maps
+	}
+	for i, p := range parts {
+		maps[i].Matrix = view.Rows(p.Name+".weight", whole, first, p.Rows)
+		first += p.Rows
+	}
+	return maps
 }
 
 // Apply returns Wx + b.
@@ -95,19 +118,17 @@ func LoadOutput(h *header.Reader, embedding *graph.Weight, s Sizes) Linear {
 type QKV struct{ Query, Key, Value Linear }
 
 // LoadQKV reads the maps of the layer whose tensors begin with prefix.
+// They may be one matrix, which is cut up here so that features see the same graph either way.
 func LoadQKV(h *header.Reader, prefix string, s Sizes) QKV {
-	RefuseFusedQKV(h, prefix)
+	if h.Has(prefix + "attn_qkv.weight") {
+		keys := s.KVHeads * s.HeadSize
+		maps := LoadJoined(h, prefix+"attn_qkv", s.Width, Part{prefix + "attn_q", s.Heads * s.HeadSize}, Part{prefix + "attn_k", keys}, Part{prefix + "attn_v", keys})
+		return QKV{maps[0], maps[1], maps[2]}
+	}
 	return QKV{
 		Query: LoadLinear(h, prefix+"attn_q", s.Width, s.Heads*s.HeadSize),
 		Key:   LoadLinear(h, prefix+"attn_k", s.Width, s.KVHeads*s.HeadSize),
 		Value: LoadLinear(h, prefix+"attn_v", s.Width, s.KVHeads*s.HeadSize),
-	}
-}
-
-// RefuseFusedQKV names the cure for a layer whose three maps are one tensor.
-func RefuseFusedQKV(h *header.Reader, prefix string) {
-	if fused := prefix + "attn_qkv.weight"; h.Has(fused) {
-		h.Failf("fused queries, keys and values (tensor %s) are not supported; convert the model without fusing them", fused)
 	}
 }
 

@@ -69,6 +69,16 @@ func refusePartialRoPE(h *header.Reader, suffix string, size int) {
 	}
 }
 
+// LoadTurned reads how many elements of each head RoPE turns, in a family where that may be a part.
+func LoadTurned(h *header.Reader, s Sizes) int {
+	const key = "rope.dimension_count"
+	turned := h.CountOr(key, s.HeadSize)
+	if turned%2 != 0 || turned > s.HeadSize {
+		h.Failf("%s is %d, but must be even and at most the head size of %d", h.Key(key), turned, s.HeadSize)
+	}
+	return turned
+}
+
 // CheckHeadSize refuses a head that RoPE cannot pair up, or that is too wide.
 func CheckHeadSize(size int) error {
 	if size < 2 || size > maxHeadSize || size%2 != 0 {
@@ -90,8 +100,8 @@ func RefuseRareVariations(h *header.Reader) {
 	}
 }
 
-// loadWindows tells each layer's sliding window, or 0 if it sees the whole context.
-func loadWindows(h *header.Reader, s Sizes) func(layer int) int {
+// LoadWindows tells each layer's sliding window, or 0 if it sees the whole context.
+func LoadWindows(h *header.Reader, s Sizes) func(layer int) int {
 	window := h.CountOrNone("attention.sliding_window")
 	slides := h.Flags("attention.sliding_window_pattern", s.Layers)
 	return func(layer int) int {

@@ -21,12 +21,13 @@ type Reader struct {
 	file         *plugin.File
 	tensors      map[string]*graph.Weight
 	used         map[string]bool
+	accepted     []string
 	err          error
 }
 
 // New starts to read file.
 func New(architecture string, file *plugin.File) *Reader {
-	r := &Reader{architecture, file, make(map[string]*graph.Weight, len(file.Weights)), map[string]bool{}, nil}
+	r := &Reader{architecture, file, make(map[string]*graph.Weight, len(file.Weights)), map[string]bool{}, nil, nil}
 	for _, w := range file.Weights {
 		if r.tensors[w.Name] != nil {
 			r.Failf("tensor %s appears twice; the file is damaged", w.Name)
@@ -182,10 +183,13 @@ func (r *Reader) Set(key string) bool {
 
 // Refuse fails if key is set, and names the variation that it stands for.
 func (r *Reader) Refuse(key, variation string) {
-	if r.Set(key) {
+	if r.Set(key) && !slices.Contains(r.accepted, key) {
 		r.Failf("a %s model with %s is not supported (%s is %s)", r.architecture, variation, r.Key(key), r.show(key))
 	}
 }
+
+// Accept makes Refuse pass over keys that the family follows by itself.
+func (r *Reader) Accept(keys ...string) { r.accepted = append(r.accepted, keys...) }
 
 func (r *Reader) require(key string) {
 	if r.file.Metadata[r.Key(key)] == nil {

@@ -4,6 +4,7 @@ package hf
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -53,10 +54,9 @@ type Config struct {
 // Parse reads config.json. transformers leaves out fields that have their
 // family's default, so defaults supplies those for the file's model_type.
 func Parse(data []byte, defaults func(modelType string) Config) (*Config, error) {
-	data = bytes.TrimPrefix(data, []byte("\ufeff"))
 	c := defaults(ModelType(data))
-	c.Epsilon, c.Activation = 1e-6, "silu"
-	if err := errors.Join(json.Unmarshal(data, &c), c.Check()); err != nil {
+	c.Epsilon, c.Activation = cmp.Or(c.Epsilon, 1e-6), "silu"
+	if err := errors.Join(Unmarshal(data, &c), c.Check()); err != nil {
 		return nil, fmt.Errorf("config.json: %w", err)
 	}
 	if c.Activation != "silu" && c.Activation != "swish" {
@@ -65,13 +65,18 @@ func Parse(data []byte, defaults func(modelType string) Config) (*Config, error)
 	return &c, nil
 }
 
+// Unmarshal reads a family's own fields from config.json.
+func Unmarshal(data []byte, fields any) error {
+	return json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), fields)
+}
+
 // ModelType returns a config's model_type, or "" if that cannot be read.
 func ModelType(data []byte) string {
 	var c struct {
 		ModelType string `json:"model_type"`
 	}
 	// Reading the whole config reports what is wrong with it.
-	_ = json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &c)
+	_ = Unmarshal(data, &c)
 	return c.ModelType
 }
 
@@ -189,4 +194,9 @@ func (c *Config) addWindow(keys plugin.Metadata) error {
 // QwenDefaults gives the defaults that the dense Qwen families share.
 func QwenDefaults(string) Config {
 	return Config{Context: 32768, Window: new(uint32(4096)), FullLayers: 28}
+}
+
+// MistralDefaults gives those of the model_type "mistral".
+func MistralDefaults() Config {
+	return Config{Context: 131072, KVHeads: new(uint32(8)), Window: new(uint32(4096))}
 }

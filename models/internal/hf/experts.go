@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/jacquard/jacquard/core/graph"
@@ -66,9 +65,9 @@ func (m Mixture) stackExperts(tensors []*graph.Weight) ([]*graph.Weight, error) 
 			if members[stack] != m.count() {
 				return nil, fmt.Errorf("the model has %d tensors like %s, but config.json gives %d experts", members[stack], t.Name, m.count())
 			}
-			w, err := m.join(stack, t, func(i int) *graph.Weight { return byName[fmt.Sprintf("%s.%d%s", match[1], i, match[2])] })
-			if err != nil {
-				return nil, err
+			w, odd := view.Stack(stack, m.count(), func(i int) *graph.Weight { return byName[fmt.Sprintf("%s.%d%s", match[1], i, match[2])] })
+			if w == nil {
+				return nil, fmt.Errorf("expert %d has no matrix of the type and shape of tensor %s; download the model again", odd, t.Name)
 			}
 			result, members[stack] = append(result, w), 0
 		case strings.HasSuffix(name, ".experts.gate_up_proj"):
@@ -86,16 +85,4 @@ func (m Mixture) stackExperts(tensors []*graph.Weight) ([]*graph.Weight, error) 
 		}
 	}
 	return result, nil
-}
-
-func (m Mixture) join(name string, like *graph.Weight, expert func(i int) *graph.Weight) (*graph.Weight, error) {
-	runs := make([]view.Run, m.count())
-	for i := range runs {
-		w := expert(i)
-		if w == nil || len(w.Shape) != 2 || w.Type != like.Type || !slices.Equal(w.Shape, like.Shape) {
-			return nil, fmt.Errorf("expert %d has no matrix of the type and shape of tensor %s; download the model again", i, like.Name)
-		}
-		runs[i] = view.Run{Of: w, Count: w.Rows()}
-	}
-	return view.Join(name, []int{like.Cols(), like.Rows(), len(runs)}, runs...), nil
 }

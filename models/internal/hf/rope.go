@@ -62,19 +62,29 @@ func (c *Config) DefaultToProportionalRoPE(share float64) {
 	c.RopeParameters = cmp.Or(c.RopeParameters, &ropeParameters{Type: "proportional", Share: share})
 }
 
-// TakeMultimodalRoPE takes out of the config how many elements of a head turn,
-// and their sections, of which GGUF always has four.
-func (c *Config) TakeMultimodalRoPE(defaultSections []int32) (turned uint32, sections []int32) {
-	share, sections := c.RopeShare, make([]int32, 4)
-	copy(sections, defaultSections)
+// TakePartialRoPE takes out of the config how many elements of a head turn.
+func (c *Config) TakePartialRoPE() uint32 {
+	share := cmp.Or(c.RopeShare, 1)
 	for _, p := range []*ropeParameters{c.RopeParameters, c.RopeScaling} {
 		if p != nil {
-			copy(sections, p.Sections)
-			share, p.Share, p.Sections = cmp.Or(p.Share, share), 0, nil
+			share, p.Share = cmp.Or(p.Share, share), 0
 		}
 	}
 	c.RopeShare = 0
-	return uint32(min(max(share*float64(c.HeadSize()), 0), math.MaxInt32)), sections
+	return uint32(min(max(share*float64(c.HeadSize()), 0), math.MaxInt32))
+}
+
+// TakeSections takes out of the config the sections of multimodal RoPE, of which GGUF always has four.
+func (c *Config) TakeSections(defaults []int32) []int32 {
+	sections := make([]int32, 4)
+	copy(sections, defaults)
+	for _, p := range []*ropeParameters{c.RopeParameters, c.RopeScaling} {
+		if p != nil {
+			copy(sections, p.Sections)
+			p.Sections = nil
+		}
+	}
+	return sections
 }
 
 // addRoPE writes the RoPE keys, and returns a tensor of divisors if the scaling needs one.

@@ -35,6 +35,25 @@ func Join(name string, shape []int, runs ...Run) *graph.Weight {
 	return &graph.Weight{Name: name, Type: runs[0].Of.Type, Shape: shape, Source: joined{head, runs[0].Of.RowBytes()}}
 }
 
+// Stack joins count matrices, or returns the number of the first that is missing or unlike matrix 0.
+func Stack(name string, count int, matrix func(i int) *graph.Weight) (_ *graph.Weight, odd int) {
+	var runs []Run
+	like := matrix(0)
+	for i := range max(count, 1) {
+		w := matrix(i)
+		if w == nil || len(w.Shape) != 2 || w.Type != like.Type || !slices.Equal(w.Shape, like.Shape) {
+			return nil, i
+		}
+		runs = append(runs, Run{Of: w, Count: w.Rows()})
+	}
+	return Join(name, []int{like.Cols(), like.Rows(), len(runs)}, runs...), 0
+}
+
+// Rows is count rows of a matrix, from first on.
+func Rows(name string, of *graph.Weight, first, count int) *graph.Weight {
+	return Join(name, []int{of.Cols(), count}, Run{of, first, count})
+}
+
 // Half is the stack of the first or the second half of each matrix in both.
 func Half(name string, both *graph.Weight, which int) *graph.Weight {
 	count, rows := both.Stack()

@@ -1,11 +1,30 @@
-package llama
+package hf
 
 import (
 	"fmt"
 	"strings"
 
 	"github.com/jacquard/jacquard/core/graph"
+	"github.com/jacquard/jacquard/core/plugin"
 )
+
+// LlamaFile is File for the families that the converter treats as it does Llama.
+func (c *Config) LlamaFile(architecture string, tensors []*graph.Weight) (*plugin.File, error) {
+	// transformers works this out for these families, so the converter always writes it.
+	c.HeadDim = new(uint32(c.HeadSize()))
+	file, err := c.File(architecture, tensors)
+	if err != nil {
+		return nil, err
+	}
+	file.Metadata[architecture+".rope.dimension_count"] = *c.HeadDim
+	if c.Vocabulary > 0 {
+		file.Metadata[architecture+".vocab_size"] = c.Vocabulary
+	}
+	if err := interleaveHeads(file.Weights, c.HeadSize()); err != nil {
+		return nil, err
+	}
+	return file, nil
+}
 
 // interleaveHeads reorders the outputs of the query and key projections.
 // transformers pairs element i of a head with i + size/2 for RoPE, whereas GGUF
