@@ -79,6 +79,43 @@ func encodeQ40(dst *[18]byte, src *[32]float32) {
 	}
 }
 
+func encodeQ50(dst *[22]byte, src *[32]float32) {
+	d := peak(src[:]) / -16
+	putHalf(dst[:], d)
+	putFiveBitCodes((*[20]byte)(dst[2:]), src, d, 0, 16.5)
+}
+
+func encodeQ51(dst *[24]byte, src *[32]float32) {
+	lowest, highest := src[0], src[0]
+	for _, v := range src {
+		if v < lowest {
+			lowest = v
+		} else if v > highest {
+			highest = v
+		}
+	}
+	d := (highest - lowest) / 31
+	putHalf(dst[:], d)
+	putHalf(dst[2:], lowest)
+	putFiveBitCodes((*[20]byte)(dst[4:]), src, d, lowest, 0.5)
+}
+
+func putFiveBitCodes(dst *[20]byte, src *[32]float32, d, offset, bias float32) {
+	inverse, overflowed := invert(d)
+	if overflowed {
+		clear(dst[:]) // as for Q4_0
+		return
+	}
+	var fifth uint32
+	for j := range 16 {
+		low := uint32(min(31, int32(float32((src[j]-offset)*inverse)+bias)))
+		high := uint32(min(31, int32(float32((src[j+16]-offset)*inverse)+bias)))
+		dst[4+j] = byte(low&15 | high<<4)
+		fifth |= (low>>4 | high>>4<<16) << j
+	}
+	binary.LittleEndian.PutUint32(dst[:], fifth)
+}
+
 // invert returns 1/d, or 0 where that is not finite: what an infinity converts to
 // as an integer differs between processors.
 func invert(d float32) (inverse float32, overflowed bool) {

@@ -69,6 +69,8 @@ func (v vector) check(t *testing.T) {
 		require.NotZero(t, len(v.Input)+len(v.Decoded))
 		if v.Input != nil {
 			assert.Equal(t, []byte(v.Encoded), encoded(v.Type, v.Input))
+			// So that it meets every lane, and the portable encoder after them.
+			assert.Equal(t, slices.Repeat([]byte(v.Encoded), 9), encoded(v.Type, slices.Repeat(v.Input, 9)))
 		}
 		if v.Decoded != nil {
 			assert.Equal(t, bitsOf(v.Decoded), bitsOf(decoded(v.Type, v.Encoded)))

@@ -91,55 +91,6 @@ func decodeBlock(t dtype.Type, dst []float32, src []byte) {
 	}
 }
 
-// CanEncode reports whether Encode writes t.
-func CanEncode(t dtype.Type) bool {
-	switch t {
-	case dtype.F32, dtype.F16, dtype.BF16, dtype.Q40, dtype.Q80, dtype.Q6K, dtype.TQ31S, dtype.TQ41S:
-		return true
-	default:
-		return false
-	}
-}
-
-// Encode writes src to the start of dst. The length of src is a multiple of
-// t.BlockValues(), and for a quantised type its values are finite.
-//
-// The bytes are those of each format's reference quantiser, except for Q6_K,
-// where the search for scales is this package's own.
-func Encode(t dtype.Type, dst []byte, src []float32) {
-	dst = dst[:encodedSize(t, len(src), len(dst))]
-	switch t {
-	case dtype.F32:
-		encodeF32(dst, src)
-	case dtype.F16:
-		encodeF16(dst, src)
-	case dtype.BF16:
-		encodeBF16(dst, src)
-	default:
-		values, bytes := t.BlockValues(), t.BlockBytes()
-		for ; len(src) > 0; dst, src = dst[bytes:], src[values:] {
-			encodeBlock(t, dst, src)
-		}
-	}
-}
-
-func encodeBlock(t dtype.Type, dst []byte, src []float32) {
-	switch t {
-	case dtype.Q40:
-		encodeQ40((*[18]byte)(dst), (*[32]float32)(src))
-	case dtype.Q80:
-		encodeQ80((*[34]byte)(dst), (*[32]float32)(src))
-	case dtype.Q6K:
-		encodeQ6K((*[210]byte)(dst), (*[256]float32)(src))
-	case dtype.TQ31S:
-		tq3.encode(dst, (*[32]float32)(src))
-	case dtype.TQ41S:
-		tq4.encode(dst, (*[32]float32)(src))
-	default:
-		panic("quant: no encoder for " + t.String())
-	}
-}
-
 // encodedSize returns the bytes that the values take, and checks the caller's sizes.
 func encodedSize(t dtype.Type, values, room int) int {
 	size := t.Bytes(values)

@@ -92,14 +92,17 @@ func TestTablesDescribeTheCodec(t *testing.T) {
 
 // No vector pins the Q6_K encoder down, so it is held to llama.cpp's error on
 // Gaussian weights, 1.8%; package modelfile compares the two directly.
-func TestQ6KError(t *testing.T) {
+// The bounds are what ggml's quantisers leave of Gaussian values. The package modelfile compares with those directly.
+func TestKError(t *testing.T) {
 	values := gaussian(1 << 16)
-	var signal, noise float64
-	for i, v := range decoded(dtype.Q6K, encoded(dtype.Q6K, values)) {
-		signal += math.Pow(float64(values[i]), 2)
-		noise += math.Pow(float64(v-values[i]), 2)
+	for typ, bound := range map[dtype.Type]float64{dtype.Q4K: 0.0713, dtype.Q5K: 0.0361, dtype.Q6K: 0.0178} {
+		var signal, noise float64
+		for i, v := range decoded(typ, encoded(typ, values)) {
+			signal += math.Pow(float64(values[i]), 2)
+			noise += math.Pow(float64(v-values[i]), 2)
+		}
+		assert.Less(t, math.Sqrt(noise/signal), bound, typ)
 	}
-	assert.Less(t, math.Sqrt(noise/signal), 0.018)
 }
 
 func TestVanishingWeightsDecodeToZero(t *testing.T) {

@@ -1,6 +1,11 @@
 package quant
 
-import "math"
+import (
+	"math"
+	"slices"
+
+	"github.com/jacquard/jacquard/core/dtype"
+)
 
 // A TQ block holds 32 rotated values: a half scale for each side of 16, then the
 // indices of their centroids, packed from the lowest bit up.
@@ -25,6 +30,21 @@ func TQ4Centroids() [16]float32 { return tq4.centroids }
 
 // TQ3Centroids returns what the indices of TQ3_1S stand for.
 func TQ3Centroids() [8]float32 { return [8]float32(tq3.centroids[:]) }
+
+// TQThresholds returns the bounds between a TQ type's centroids. A value's index is the number that it reaches.
+func TQThresholds(t dtype.Type) []float32 {
+	book := tq4
+	if t == dtype.TQ31S {
+		book = tq3
+	}
+	return slices.Clone(book.thresholds[:1<<book.bits-1])
+}
+
+// TQMultiples returns the multiples of a side's RMS that the format tries as its scale.
+func TQMultiples() [9]float32 { return [...]float32{0.6, 0.7, 0.8, 0.9, 1.0, 1.1, 1.2, 1.35, 1.5} }
+
+// TQRounds is how often the format refines a scale.
+const TQRounds = 6
 
 // bucketShift leaves a float's sign, exponent and three bits of its mantissa.
 // Floats that agree in these are too close to have two thresholds between them.
@@ -102,7 +122,7 @@ func (c *codebook) encode(dst []byte, src *[32]float32) {
 func (c *codebook) coarseScales(sides [2]*[16]float32) [2]float32 {
 	rms := [2]float32{rootMeanSquare(sides[0]), rootMeanSquare(sides[1])}
 	best, lowest := rms, float32(1e30)
-	for _, m := range [...]float32{0.6, 0.7, 0.8, 0.9, 1.0, 1.1, 1.2, 1.35, 1.5} {
+	for _, m := range TQMultiples() {
 		trial := [2]float32{rms[0] * m, rms[1] * m}
 		sum := c.addError(0, sides[0], trial[0])
 		if sum >= lowest {
@@ -126,9 +146,9 @@ func (c *codebook) addError(sum float32, side *[16]float32, d float32) float32 {
 }
 
 // refine alternates between the centroids for a scale and the best scale for those
-// centroids. The format asks for six rounds; those after a fixed point change nothing.
+// centroids. Rounds after a fixed point change nothing.
 func (c *codebook) refine(side *[16]float32, d float32) float32 {
-	for range 6 {
+	for range TQRounds {
 		inverse := reciprocal(d)
 		var along, norm float32
 		for _, v := range side {

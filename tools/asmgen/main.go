@@ -1,4 +1,4 @@
-// Command asmgen writes the CPU back end's amd64 and arm64 assembly. It is a module
+// Command asmgen writes the amd64 and arm64 assembly of the CPU back end and the encoders. It is a module
 // of its own so that programs which embed Jacquard do not depend on avo.
 //
 //	go -C tools/asmgen run .          # write the files
@@ -7,6 +7,7 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"flag"
 	"fmt"
 	"go/format"
@@ -43,21 +44,23 @@ func main() {
 	flags := flag.NewFlagSet("asmgen", flag.ExitOnError)
 	check := flags.Bool("check", false, "write nothing, and fail if a file is stale")
 	_ = flags.Parse(os.Args[1:]) // it exits on an error
+	err := write("../../internal/quant/lanes", encoderFiles, *check)
 	for _, t := range targets {
-		if err := t.write(*check); err != nil {
-			fmt.Fprintln(os.Stderr, "asmgen:", err)
-			os.Exit(1)
-		}
+		err = errors.Join(err, write(t.dir, t.generate, *check))
+	}
+	if err != nil {
+		fmt.Fprintln(os.Stderr, "asmgen:", err)
+		os.Exit(1)
 	}
 }
 
-func (t target) write(check bool) error {
-	files, err := t.generate()
+func write(dir string, generate func() (map[string][]byte, error), check bool) error {
+	files, err := generate()
 	if err != nil {
 		return err
 	}
 	for _, name := range slices.Sorted(maps.Keys(files)) {
-		path := filepath.Join(t.dir, name)
+		path := filepath.Join(dir, name)
 		if check {
 			old, err := os.ReadFile(path)
 			if err != nil || !bytes.Equal(old, files[name]) {
@@ -75,23 +78,13 @@ func (t target) generate() (map[string][]byte, error) {
 	files := map[string][]byte{}
 	var routines []routine
 	for _, tier := range []tier{avx2, avxVNNI, avx512} {
-		a := &asm{Context: build.NewContext(), tier: tier, constants: map[string]memory{}}
+		a := newASM(tier)
 		t.x86(a)
-		file, err := a.Result()
+		text, err := a.assemble()
 		if err != nil {
 			return nil, err
 		}
-		if err := pass.Compile.Execute(file); err != nil {
-			return nil, err
-		}
-		text, err := printer.NewGoAsm(printer.Config{Name: "asmgen"}).Print(file)
-		if err != nil {
-			return nil, err
-		}
-		if tier != avx512 && bytes.Contains(text, []byte("AVX512")) {
-			return nil, fmt.Errorf("an %s routine needs AVX-512; see the Requires lines", tier.name)
-		}
-		files[strings.ToLower(tier.name)+"_amd64.s"] = encodeVEX(text)
+		files[strings.ToLower(tier.name)+"_amd64.s"] = text
 		routines = append(routines, a.routines...)
 	}
 	var err error
@@ -105,6 +98,29 @@ func (t target) generate() (map[string][]byte, error) {
 	}
 	files["assembly_arm64.go"], err = t.declarations(routines)
 	return files, err
+}
+
+func newASM(t tier) *asm {
+	return &asm{Context: build.NewContext(), tier: t, constants: map[string]memory{}}
+}
+
+// assemble gives the text of the routines that have been emitted.
+func (a *asm) assemble() ([]byte, error) {
+	file, err := a.Result()
+	if err != nil {
+		return nil, err
+	}
+	if err := pass.Compile.Execute(file); err != nil {
+		return nil, err
+	}
+	text, err := printer.NewGoAsm(printer.Config{Name: "asmgen"}).Print(file)
+	if err != nil {
+		return nil, err
+	}
+	if a.tier != avx512 && bytes.Contains(text, []byte("AVX512")) {
+		return nil, fmt.Errorf("an %s routine needs AVX-512; see the Requires lines", a.name)
+	}
+	return encodeVEX(text), nil
 }
 
 func emitAll(a *asm) {

@@ -71,10 +71,10 @@ func (c *Cache) Padded(size int) int {
 	return (size + c.BlockValues() - 1) / c.BlockValues() * c.BlockValues()
 }
 
-// Encode writes a padded head as blocks of a quantised type.
+// Encode writes padded heads as blocks of a quantised type.
 func (c *Cache) Encode(dst []byte, x []float32) {
 	if c.turbo == 0 {
-		quant.Encode(c.weights, dst[:c.Bytes(len(x))], x)
+		quant.EncodePortably(c.weights, dst[:c.Bytes(len(x))], x)
 		return
 	}
 	for ; len(x) > 0; dst, x = dst[c.Format.BlockBytes:], x[quant.TurboValues:] {

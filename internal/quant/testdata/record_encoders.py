@@ -40,11 +40,11 @@ def words(values: NDArray[np.float32]) -> str:
 def main() -> None:
     """Write the vectors beside this script."""
     cases = []
-    for kind in ("F32", "F16", "BF16", "Q8_0", "Q4_0"):
+    for kind in ("F32", "F16", "BF16", "Q8_0", "Q4_0", "Q5_0", "Q5_1"):
         target = GGMLQuantizationType[kind]
         for name, block in inputs().items():
             # The gguf package keeps the sign of a zero peak, where ggml's C drops it.
-            if (kind, name) == ("Q4_0", "negative_zeros") or (kind == "F32" and name != "gaussian"):
+            if (kind in ("Q4_0", "Q5_0") and name == "negative_zeros") or (kind == "F32" and name != "gaussian"):
                 continue
             values = block.astype(np.float32)
             encoded = quantize(values, target)

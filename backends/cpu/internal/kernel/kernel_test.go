@@ -59,6 +59,7 @@ func everyRoutine(t *testing.T) []checker {
 	for _, name := range panel.CacheNames()[1:] {
 		f := panel.CacheOf(name).Format
 		all = append(all, checkerOf(Values(f)), checkerOf(Weigh(f)), checkerOf(Vector(f)), checkerOf(Unpack(f)))
+		all = append(all, checkerOf(Encode(panel.CacheOf(name))))
 	}
 	return all
 }
