@@ -116,7 +116,7 @@ func TestOpenNamesWhatIsWrong(t *testing.T) {
 		"no attention kernel for bf16": jacquard.WithCacheTypes("bf16", ""),
 		"must be fast or exact":        jacquard.WithPrefill("slow"),
 		"thread count is -1":           jacquard.WithThreads(-1),
-		"Q8_0":                         jacquard.WithQuant("q5_k", false),
+		"Q8_0":                         jacquard.WithQuant("q3_k", false),
 		`JACQUARD_CPU_ISA is "sse"`:    tier("sse"),
 	} {
 		_, err := jacquard.Open(t.Context(), path, option)

@@ -58,8 +58,8 @@ func WithCacheTypes(k, v string) Option {
 	return func(c *config) { c.Run.CacheTypeK, c.Run.CacheTypeV = k, v }
 }
 
-// WithQuant quantises the weights as they load, to Q8_0, Q4_0, TQ4_1S or TQ3_1S.
-// With pure, every matrix gets that type; without, the output matrix stays finer.
+// WithQuant quantises the weights as they load, to Q8_0, Q6_K, Q5_K_M, Q5_K_S, Q4_K_M, Q4_K_S, Q4_0, TQ4_1S or TQ3_1S.
+// With pure, every matrix gets that type; without, the output matrix stays finer, and in the K mixes some others do.
 func WithQuant(name string, pure bool) Option {
 	return func(c *config) { c.Quant, c.Pure = name, pure }
 }

@@ -11,7 +11,6 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/load/probe"
 	"github.com/jacquard/jacquard/internal/matrix"
@@ -105,7 +104,7 @@ func parameterNames(r *resolve.Resolver) (names []string) {
 }
 
 func quantNames() []string {
-	return lo.Map(modelfile.Targets(), func(t dtype.Type, _ int) string { return strings.ToLower(t.String()) })
+	return lo.Map(modelfile.Targets(), func(t modelfile.Target, _ int) string { return strings.ToLower(string(t)) })
 }
 
 // list gives nothing if the matrix is damaged, which the command itself then reports.

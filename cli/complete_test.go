@@ -60,7 +60,7 @@ func TestCompletionKnowsTheValuesOfFlagsAndArguments(t *testing.T) {
 		{"jacquard run -m gem", "gguf", files},
 		{"jacquard run -m hf:", "hf:owner/a-model", words},
 		{"jacquard qualify -m gem", "gemma4 gemma-folder/ gemma.GGUF", words},
-		{"jacquard quantize in out q", "q8_0 q4_0", words},
+		{"jacquard quantize in out q", "q8_0 q6_k q5_k_m q5_k_s q4_k_m q4_k_s q4_0", words},
 		{"jacquard quantize in out q8_0 ", "", words},
 		{"resolve -m deep", "deepseek4", words},
 		{"resolve -m models/", "gguf", files},

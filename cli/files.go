@@ -50,9 +50,20 @@ for another machine; it refuses only what does not fit on the disk.`,
 func (a *app) quantizeCommand() *cobra.Command {
 	var pure bool
 	cmd := &cobra.Command{
-		Use:               "quantize IN OUT TYPE",
-		Short:             "Write a model as a GGUF file of Q8_0, Q4_0, TQ4_1S or TQ3_1S",
-		Example:           "  jacquard quantize hf:HuggingFaceTB/SmolLM2-135M-Instruct smollm2-q8_0.gguf q8_0",
+		Use:   "quantize IN OUT TYPE",
+		Short: "Write a model as a GGUF file of Q8_0, Q4_K_M or another type",
+		Long: `Write a model as a GGUF file. TYPE may be in any letter case:
+
+  Q8_0            8.5 bits a weight
+  Q6_K            6.6
+  Q5_K_M, Q5_K_S  5.5, with more for some matrices; Q5_K means Q5_K_M
+  Q4_K_M, Q4_K_S  4.5, likewise; Q4_K means Q4_K_M
+  Q4_0            4.5
+  TQ4_1S, TQ3_1S  5 and 4; only llama.cpp's TurboQuant fork reads them too
+
+Each matrix gets the type that llama-quantize gives it without an importance matrix.
+Those in MXFP4 stay so, unless TYPE is smaller or --pure is given.`,
+		Example:           "  jacquard quantize hf:HuggingFaceTB/SmolLM2-135M-Instruct smollm2-q4_k_m.gguf q4_k_m",
 		Args:              cobra.ExactArgs(3),
 		ValidArgsFunction: positional(a.models(false), filesEnding("gguf"), oneOf(quantNames()...)),
 		RunE: func(cmd *cobra.Command, args []string) error {

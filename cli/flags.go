@@ -65,7 +65,7 @@ func (f *modelFlags) register(flags *pflag.FlagSet) {
 	flags.Var(givenInt{&f.gpuLayers, &f.placed}, gpuLayersFlag, "put only the last `N` layers on the GPU, or all if negative (default: as many as fit); also -ngl")
 	flags.Var(givenInt{&f.cpuExperts, &f.placed}, cpuExpertsFlag, "keep the routed experts of the first `N` layers on the CPU; also -ncmoe")
 	flags.BoolVar(&f.allCPUExperts, allCPUExpertsFlag, false, "keep all routed experts on the CPU; also -cmoe")
-	flags.StringVar(&f.quant, "quant", "", "quantise on load, to q8_0, q4_0, tq4_1s or tq3_1s")
+	flags.StringVar(&f.quant, "quant", "", "quantise on load, to a type such as q8_0 or q4_k_m (see quantize --help)")
 	flags.BoolVar(&f.pure, "pure", false, "with --quant, give every matrix that type")
 	flags.IntVarP(&f.threads, "threads", "t", 0, "CPU threads (default: the physical cores allowed)")
 	flags.IntVarP(&f.context, "ctx-size", "c", 0, "tokens of context (default: the model's, as far as memory allows)")

@@ -22,6 +22,9 @@ import (
 
 const maxConfigBytes = 16 << 20
 
+// fileTypes gives general.file_type for a folder of floats.
+var fileTypes = map[dtype.Type]uint32{dtype.F32: 0, dtype.F16: 1, dtype.BF16: 32}
+
 // importFolder opens a Hugging Face folder, given the names of two of its files.
 func (o opener) importFolder(dir, configFile, tensorsFile string) (*Model, error) {
 	config, err := o.readConfig(filepath.Join(dir, configFile))

@@ -49,23 +49,23 @@ func saved(t *testing.T, file *plugin.File) string {
 }
 
 // byBoth returns the paths of source as quantised here and by llama.cpp.
-func byBoth(t *testing.T, source string, target dtype.Type, pure bool) (ours, theirs string) {
+func byBoth(t *testing.T, source string, target Target, pure bool) (ours, theirs string) {
 	t.Helper()
 	theirs = filepath.Join(t.TempDir(), "theirs.gguf")
-	llamaCPP(t, "llama-quantize", append(lo.Ternary(pure, []string{"--pure"}, nil), source, theirs, target.String(), "2")...)
+	llamaCPP(t, "llama-quantize", append(lo.Ternary(pure, []string{"--pure"}, nil), source, theirs, string(target), "2")...)
 	file, err := Requantize(mustOpen(t, source), target, pure)
 	require.NoError(t, err)
 	return saved(t, file), theirs
 }
 
-// assertSame leaves out the bytes of Q6_K, whose encoders differ.
+// assertSame leaves out the bytes of the K types, whose encoders differ.
 func assertSame(t *testing.T, want, got *plugin.File) {
 	t.Helper()
 	require.Equal(t, typesOf(want), typesOf(got))
 	for _, w := range want.Weights {
 		g := find(got, w.Name)
 		require.Equal(t, w.Shape, g.Shape, w.Name)
-		if w.Type != dtype.Q6K {
+		if fallbacks[w.Type] == 0 {
 			assert.True(t, bytes.Equal(lo.Must(rowsOf(w, 0, w.Rows())), lo.Must(rowsOf(g, 0, g.Rows()))), w.Name)
 		}
 	}
@@ -88,7 +88,7 @@ func unquantized(t *testing.T) *plugin.File {
 func TestRealModelAgainstLlamaCPP(t *testing.T) {
 	testenv.LlamaTool(t, "llama-quantize")
 	source := saved(t, mustOpen(t, testenv.RealFolder(t), llama.New()))
-	for _, target := range []dtype.Type{dtype.Q80, dtype.Q40} {
+	for _, target := range []Target{"Q8_0", "Q4_0"} {
 		ours, theirs := byBoth(t, source, target, true)
 		got, want := mustOpen(t, ours), mustOpen(t, theirs)
 		assertSame(t, want, got)
@@ -96,7 +96,7 @@ func TestRealModelAgainstLlamaCPP(t *testing.T) {
 
 		answer := complete(t, ours)
 		assert.Equal(t, complete(t, theirs), answer, target)
-		if target == dtype.Q80 { // at four bits throughout, so small a model forgets
+		if target == "Q8_0" { // at four bits throughout, so small a model forgets
 			assert.Contains(t, answer, "Paris")
 		}
 	}
@@ -104,7 +104,7 @@ func TestRealModelAgainstLlamaCPP(t *testing.T) {
 
 func TestRecipeAgainstLlamaCPP(t *testing.T) {
 	source := unquantized(t)
-	ours, theirs := byBoth(t, saved(t, source), dtype.Q40, false)
+	ours, theirs := byBoth(t, saved(t, source), "Q4_0", false)
 	assertSame(t, mustOpen(t, theirs), mustOpen(t, ours))
 	assert.Contains(t, complete(t, ours), prompt)
 
@@ -121,7 +121,7 @@ func TestRecipeAgainstLlamaCPP(t *testing.T) {
 }
 
 func TestRecipeAgainstTheTurboQuantFork(t *testing.T) {
-	for name, target := range map[string]dtype.Type{"llama-tq4_1s.gguf": dtype.TQ41S, "llama-tq3_1s.gguf": dtype.TQ31S} {
+	for name, target := range map[string]Target{"llama-tq4_1s.gguf": "TQ4_1S", "llama-tq3_1s.gguf": "TQ3_1S"} {
 		got, err := Requantize(unquantized(t), target, false)
 		require.NoError(t, err)
 		want := fixture(t, name)

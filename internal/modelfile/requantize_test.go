@@ -51,9 +51,27 @@ func typesOf(file *plugin.File) map[string]dtype.Type {
 // alone requantises a file of one weight.
 func alone(t *testing.T, w *graph.Weight, target dtype.Type) *graph.Weight {
 	t.Helper()
-	out, err := Requantize(&plugin.File{Weights: []*graph.Weight{w}}, target, true)
+	out, err := Requantize(&plugin.File{Weights: []*graph.Weight{w}}, Target(target.String()), true)
 	require.NoError(t, err)
 	return out.Weights[0]
+}
+
+func baseTypes() []dtype.Type {
+	return lo.Uniq(lo.Map(mixes, func(m mix, _ int) dtype.Type { return m.base }))
+}
+
+func TestTargetNames(t *testing.T) {
+	for name, want := range map[string]Target{"q4_k": "Q4_K_M", "Q5_k": "Q5_K_M", "q4_k_s": "Q4_K_S", "q6_k": "Q6_K", "tq3_1s": "TQ3_1S"} {
+		assert.Equal(t, want, lo.Must(ParseTarget(name)))
+	}
+}
+
+func TestMXFP4IsNotWidened(t *testing.T) {
+	file := &plugin.File{Weights: []*graph.Weight{{Name: "blk.0.ffn_down_exps.weight", Type: dtype.MXFP4, Shape: []int{256, 2, 2}}}}
+	for target, want := range map[Target]dtype.Type{"Q8_0": dtype.MXFP4, "Q4_K_M": dtype.MXFP4, "TQ3_1S": dtype.TQ31S} {
+		assert.Equal(t, want, lo.Must(Requantize(file, target, false)).Weights[0].Type)
+	}
+	assert.Equal(t, dtype.Q80, lo.Must(Requantize(file, "Q8_0", true)).Weights[0].Type)
 }
 
 func TestRecipe(t *testing.T) {
@@ -81,6 +99,8 @@ func TestRecipe(t *testing.T) {
 		{why: "too short for Q6_K", name: outputName, shape: []int{576, 2}, target: dtype.TQ41S, want: dtype.Q80},
 		{why: "and for Q8_0", name: outputName, shape: []int{48, 2}, target: dtype.TQ41S, want: dtype.F16},
 		{why: "too short for Q4_0", name: keys, shape: []int{48, 2}, target: dtype.Q40, want: dtype.F16},
+		{why: "too short for Q4_K", name: keys, shape: []int{576, 2}, target: dtype.Q4K, want: dtype.Q50},
+		{why: "too short for Q5_K", name: keys, shape: []int{576, 2}, pure: true, target: dtype.Q5K, want: dtype.Q51},
 		{why: "eight experts", name: keys, shape: []int{32, 2}, architecture: "eight", target: dtype.Q40, want: dtype.Q80},
 	} {
 		file := &plugin.File{
@@ -90,7 +110,7 @@ func TestRecipe(t *testing.T) {
 		if c.untied {
 			file.Weights = append(file.Weights, &graph.Weight{Name: outputName, Shape: c.shape})
 		}
-		out, err := Requantize(file, c.target, c.pure)
+		out, err := Requantize(file, Target(c.target.String()), c.pure)
 		require.NoError(t, err, c.why)
 		assert.Equal(t, c.want, out.Weights[0].Type, c.why)
 	}
@@ -113,10 +133,10 @@ func TestSmallAndSensitiveTensorsKeepTheirBytes(t *testing.T) {
 
 func TestRequantizeRefusals(t *testing.T) {
 	file := &plugin.File{Weights: []*graph.Weight{gaussian("odd.weight", 48, 2)}}
-	_, err := Requantize(file, dtype.TQ41S, false)
+	_, err := Requantize(file, "TQ4_1S", false)
 	assert.ErrorContains(t, err, `"odd.weight" has rows of 48 values, and TQ4_1S needs a multiple of 32`)
-	_, err = Requantize(file, dtype.Q4K, false)
-	assert.ErrorContains(t, err, "Q4_K; the choices are Q8_0, Q4_0, TQ4_1S, TQ3_1S")
+	_, err = Requantize(file, "Q3_K", false)
+	assert.ErrorContains(t, err, `"Q3_K"; the choices are Q8_0, Q6_K, Q5_K_M,`)
 }
 
 func TestRequantizeUpdatesACopyOfTheMetadata(t *testing.T) {
@@ -124,7 +144,7 @@ func TestRequantizeUpdatesACopyOfTheMetadata(t *testing.T) {
 		return plugin.Metadata{"general.name": "m", fileTypeKey: uint32(1), "split.count": uint16(2), "quantize.imatrix.file": "i"}
 	}
 	file := &plugin.File{Metadata: metadata()}
-	out, err := Requantize(file, dtype.TQ41S, false)
+	out, err := Requantize(file, "TQ4_1S", false)
 	require.NoError(t, err)
 	assert.Equal(t, plugin.Metadata{"general.name": "m", fileTypeKey: uint32(44), "general.quantization_version": uint32(2)}, out.Metadata)
 	assert.Equal(t, metadata(), file.Metadata)
@@ -144,11 +164,11 @@ func (c *copying) Rows(from, to int, buf []byte) ([]byte, error) {
 func (c *copying) Release(from, to int) { c.released = append(c.released, [2]int{from, to}) }
 
 func TestAnyRowsOnAnyGoroutine(t *testing.T) {
-	const cols, rows = 1056, 150 // neither the runs nor the batches come out even
+	const cols, rows = 1280, 150 // neither the runs nor the batches come out even
 	w := gaussian("m.weight", cols, rows)
 	values, source := valuesOf(t, w), &copying{Source: w.Source}
 	w.Source = source
-	for _, target := range Targets() {
+	for _, target := range baseTypes() {
 		got, want := alone(t, w, target), weightOf("", target, w.Shape, values)
 		var group sync.WaitGroup
 		for _, r := range [][2]int{{0, rows}, {1, 2}, {7, 7}, {61, 149}, {0, 63}} {
@@ -179,11 +199,11 @@ func TestConvertingMakesLittleGarbage(t *testing.T) {
 }
 
 func TestBadWeightsAreNamed(t *testing.T) {
-	for bad, want := range map[float64]string{math.NaN(): "NaN or infinite", math.Inf(-1): "NaN or infinite", 1e9: "too large"} {
+	for bad, want := range map[float64]string{math.NaN(): "NaN or infinite", math.Inf(-1): "NaN or infinite", 1e10: "too large"} {
 		values := make([]float32, 4096)
 		values[4000] = float32(bad)
-		for _, target := range Targets() {
-			_, err := rowsOf(alone(t, weightOf("bad.weight", dtype.F32, []int{64, 64}, values), target), 0, 64)
+		for _, target := range baseTypes() {
+			_, err := rowsOf(alone(t, weightOf("bad.weight", dtype.F32, []int{256, 16}, values), target), 0, 16)
 			assert.ErrorContains(t, err, `"bad.weight"`)
 			assert.ErrorContains(t, err, want)
 		}

@@ -25,7 +25,7 @@ func modelCommand() *cobra.Command {
 		Long: fmt.Sprintf(`Write a GGUF with the shape of a published model and random weights, which runs
 as fast as the real one. The shapes are %s. The types are F32,
 F16, BF16, Q4_K_M, %s; llama-quantize makes the others from BF16.`,
-			strings.Join(testmodel.Shapes(), ", "), quant.TypeNames(modelfile.Targets())),
+			strings.Join(testmodel.Shapes(), ", "), quant.TypeNames([]dtype.Type{dtype.Q80, dtype.Q6K, dtype.Q40, dtype.TQ41S, dtype.TQ31S})),
 		Example: `  peerbench model qwen3-0.6b q8_0 dense.gguf
   peerbench model qwen3-30b-a3b-cut q8_0 experts.gguf --experts iq2_xxs,q2_k`,
 		Args: cobra.ExactArgs(3),
@@ -61,7 +61,7 @@ func randomModel(shape, typeName string, pure bool) (*plugin.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return modelfile.Requantize(file, typ, pure)
+	return modelfile.Requantize(file, modelfile.Target(typ.String()), pure)
 }
 
 // drawQ4KM has random blocks of Q4_K. The output matrix has Q6_K, and so have the value
@@ -69,7 +69,7 @@ func randomModel(shape, typeName string, pure bool) (*plugin.File, error) {
 func drawQ4KM(shape string, pure bool) (*plugin.File, error) {
 	file, err := testmodel.File(shape, dtype.F32)
 	if err == nil {
-		file, err = modelfile.Requantize(file, dtype.Q40, false) // which picks out the matrices, and the output among them
+		file, err = modelfile.Requantize(file, "Q4_0", false) // which picks out the matrices, and the output among them
 	}
 	if err != nil {
 		return nil, err
