@@ -44,6 +44,7 @@ type encoder struct {
 	symbols  []symbol
 	queue    pairQueue
 	key      []byte
+	paths    []path
 }
 
 func (e *encoder) prompt(text string, limit int) ([]int32, error) {
@@ -90,6 +91,10 @@ func (e *encoder) encode(whole string) {
 // plain encodes a stretch of text that holds no special token.
 func (e *encoder) plain(text string, first bool) {
 	if text == "" {
+		return
+	}
+	if e.speller != nil {
+		e.speller.encode(e, text)
 		return
 	}
 	if e.nfc {

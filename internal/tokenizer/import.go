@@ -102,7 +102,10 @@ func (f *folder) describe(md plugin.Metadata, size int) error {
 		return err
 	}
 	f.describeRoles(md, v)
-	v.describe(md, f.tokenizer.Model.Merges)
+	if err := f.describeFrames(md, v); err != nil {
+		return err
+	}
+	v.describe(md, &f.tokenizer)
 	if f.template != "" {
 		md[keyChatTemplate] = f.template
 	}
@@ -119,14 +122,18 @@ func (f *folder) describeRoles(md plugin.Metadata, v *vocabulary) {
 			md[key] = uint32(numbers[0])
 		}
 	}
-	opener := f.tokenizer.PostProcessor.opener()
+	opener, closer := f.tokenizer.PostProcessor.ends()
 	ends := f.generation.EOS
 	if len(ends) == 0 {
 		ends = f.model.EOS
 	}
 	assign(keyBOS, cmp.Or(opener, f.config.BOS, f.specials.BOS), slices.Concat(f.generation.BOS, f.model.BOS)...)
-	assign(keyEOS, cmp.Or(f.config.EOS, f.specials.EOS), ends...)
-	assign(keyUnknown, cmp.Or(f.tokenizer.Model.Unknown, f.config.Unknown, f.specials.Unknown))
+	assign(keyEOS, cmp.Or(closer, f.config.EOS, f.specials.EOS), ends...)
+	if id := f.tokenizer.Model.UnknownID; id != nil {
+		assign(keyUnknown, "", *id)
+	} else {
+		assign(keyUnknown, cmp.Or(f.tokenizer.Model.Unknown, f.config.Unknown, f.specials.Unknown))
+	}
 	assign(keyPadding, cmp.Or(f.config.Padding, f.specials.Padding))
 
 	addBOS := opener != ""

@@ -3,7 +3,6 @@ package tokenizer
 import (
 	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
 )
 
@@ -65,12 +64,28 @@ func (m *mergeList) UnmarshalJSON(data []byte) error {
 	return err
 }
 
-// tokenIDs is the vocabulary of a BPE model. A Unigram model has a list instead.
-type tokenIDs map[string]int32
+// tokenList is a model's vocabulary: each token's id or, for Unigram, a list of tokens and their scores.
+type tokenList struct {
+	ids    map[string]int32
+	scores []float32
+}
 
-func (t *tokenIDs) UnmarshalJSON(data []byte) error {
-	if data[0] == '[' {
-		return errors.New("its Unigram model is not supported; BPE is")
+func (t *tokenList) UnmarshalJSON(data []byte) error {
+	if data[0] != '[' {
+		return json.Unmarshal(data, &t.ids)
 	}
-	return json.Unmarshal(data, (*map[string]int32)(t))
+	var list [][2]any
+	if err := json.Unmarshal(data, &list); err != nil {
+		return err
+	}
+	t.ids, t.scores = make(map[string]int32, len(list)), make([]float32, len(list))
+	for id, entry := range list {
+		text, isText := entry[0].(string)
+		score, isScore := entry[1].(float64)
+		if !isText || !isScore {
+			return fmt.Errorf("entry %d of its vocabulary is not a token and a score", id)
+		}
+		t.ids[text], t.scores[id] = int32(id), float32(score)
+	}
+	return nil
 }

@@ -18,13 +18,15 @@ type tokenizerFile struct {
 	PostProcessor step         `json:"post_processor"`
 	Model         struct {
 		Type         string    `json:"type"`
-		Vocabulary   tokenIDs  `json:"vocab"`
+		Vocabulary   tokenList `json:"vocab"`
 		Merges       mergeList `json:"merges"`
 		Unknown      tokenText `json:"unk_token"`
 		ByteFallback bool      `json:"byte_fallback"`
 		IgnoreMerges bool      `json:"ignore_merges"`
 		WordPrefix   string    `json:"continuing_subword_prefix"`
 		WordSuffix   string    `json:"end_of_word_suffix"`
+		LongestWord  int       `json:"max_input_chars_per_word"`
+		UnknownID    *int32    `json:"unk_id"`
 	} `json:"model"`
 }
 
@@ -47,7 +49,18 @@ type step struct {
 	UseRegex         *bool                          `json:"use_regex"`
 	Split            *bool                          `json:"split"`
 
-	Single []struct{ SpecialToken struct{ ID string } } `json:"single"`
+	CleanText    *bool  `json:"clean_text"`
+	SplitHan     *bool  `json:"handle_chinese_chars"`
+	Lowercase    *bool  `json:"lowercase"`
+	StripAccents *bool  `json:"strip_accents"`
+	StripLeft    bool   `json:"strip_left"`
+	StripRight   bool   `json:"strip_right"`
+	CharMap      []byte `json:"precompiled_charsmap"`
+
+	Single    []templateItem `json:"single"`
+	Pair      []templateItem `json:"pair"`
+	Class     [2]any         `json:"cls"`
+	Separator [2]any         `json:"sep"`
 }
 
 // on reads an option that is true unless the file says otherwise.
@@ -65,21 +78,25 @@ func (s step) flatten() []step {
 	return steps
 }
 
-// opener is the token that a post-processor puts before every text, if any.
-func (s step) opener() tokenText {
-	for _, p := range s.flatten() {
-		if len(p.Single) > 0 {
-			return tokenText(p.Single[0].SpecialToken.ID)
-		}
+// ends returns the tokens that a post-processor puts before and after every text, if any.
+func (s step) ends() (opener, closer tokenText) {
+	if single := s.templates()[0]; len(single) > 0 {
+		return tokenText(single[0].SpecialToken.ID), tokenText(single[len(single)-1].SpecialToken.ID)
 	}
-	return ""
+	return "", ""
 }
 
 // describeRules refuses whatever it cannot reproduce, since a wrong tokenizer
 // shows only as a model that is worse than it should be.
 func (f *tokenizerFile) describeRules(md plugin.Metadata) error {
-	if kind := cmp.Or(f.Model.Type, "BPE"); kind != "BPE" {
-		return fmt.Errorf("its %s model is not supported; BPE is", kind)
+	// Older files do not name their model.
+	switch kind := f.Model.Type; {
+	case kind == "Unigram" || f.Model.Vocabulary.scores != nil:
+		return f.describeUnigram(md)
+	case kind == "WordPiece" || kind == "" && f.Model.LongestWord > 0:
+		return f.describeWordPiece(md)
+	case kind != "BPE" && kind != "":
+		return fmt.Errorf("its %s model is not supported; BPE, WordPiece and Unigram are", kind)
 	}
 	if f.Model.WordPrefix != "" || f.Model.WordSuffix != "" {
 		return errors.New("BPE that marks the ends or the insides of words is not supported")

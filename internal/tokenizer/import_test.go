@@ -57,8 +57,10 @@ func TestImportChatTemplate(t *testing.T) {
 func TestImportRefuses(t *testing.T) {
 	const byteLevel = `{"type": "ByteLevel", "add_prefix_space": false}`
 	for _, c := range [][3]string{
-		{`"BPE"`, `"WordPiece"`, "WordPiece model is not supported"},
-		{`{"a": 0, "b": 1, "ab": 2, "</s>": 3}`, `[["a", 0]]`, "Unigram"},
+		{`"BPE"`, `"WordLevel"`, "WordLevel model is not supported"},
+		{`"BPE"`, `"WordPiece"`, "only with BERT's own rules"},
+		{`{"id": "<b>"}`, `{"id": "<c>"}`, `adds "<c>", which is not a token`},
+		{`{"a": 0, "b": 1, "ab": 2, "</s>": 3}`, `[["a", 0]]`, "only with an unknown token"},
 		{`"ab": 2`, `"ab": 1`, "two tokens have the id 1"},
 		{`"ab": 2`, `"ab": 2000000000`, "do not fit the model's 8"},
 		{`"normalizer": null`, `"normalizer": {"type": "Lowercase"}`, `"Lowercase" step`},
@@ -82,7 +84,12 @@ func FuzzImport(f *testing.F) {
 	f.Fuzz(func(t *testing.T, file, config string) {
 		dir := writeFolder(t, map[string]string{"tokenizer.json": file, "tokenizer_config.json": config, "config.json": config})
 		if md, err := Import(dir, 16); err == nil {
-			words := mustNew(t, md)
+			words, err := New(md)
+			if err != nil {
+				// Only these have parts that Import passes on unread.
+				require.Contains(t, []any{modelWordPiece, modelUnigram}, md[keyModel], err)
+				return
+			}
 			require.Equal(t, 16, words.Len())
 			words.Decode(promptOf(t, words, config))
 		}

@@ -14,6 +14,7 @@ type addedToken struct {
 	ID         int    `json:"id"`
 	Content    string `json:"content"`
 	Special    bool   `json:"special"`
+	Normalized bool   `json:"normalized"`
 	StripLeft  bool   `json:"lstrip"`
 	StripRight bool   `json:"rstrip"`
 }
@@ -27,7 +28,7 @@ type vocabulary struct {
 }
 
 func (f *folder) vocabulary(size int) (*vocabulary, error) {
-	ids := f.tokenizer.Model.Vocabulary
+	ids := f.tokenizer.Model.Vocabulary.ids
 	if len(ids) == 0 {
 		return nil, errors.New("it lists no tokens")
 	}
@@ -111,16 +112,25 @@ func (v *vocabulary) valid(ids []int32) []int32 {
 	return slices.DeleteFunc(slices.Clone(ids), func(id int32) bool { return id < 0 || int(id) >= len(v.tokens) })
 }
 
-func (v *vocabulary) describe(md plugin.Metadata, merges []string) {
-	md[keyTokens], md[keyTypes], md[keyMerges] = v.tokens, v.types, merges
+func (v *vocabulary) describe(md plugin.Metadata, f *tokenizerFile) {
+	md[keyTokens], md[keyTypes] = v.tokens, v.types
 	if len(v.stripLeft) > 0 {
 		md[keyStripLeftIDs] = v.stripLeft
 	}
 	if len(v.stripRight) > 0 {
 		md[keyStripRightIDs] = v.stripRight
 	}
-	if md[keyModel] == modelSentencePiece {
-		md[keyScores] = v.scores(merges)
+	switch merges := []string(f.Model.Merges); md[keyModel] {
+	case modelWordPiece:
+		v.markWordStarts(f.Model.WordPrefix)
+	case modelUnigram:
+		scores := make([]float32, len(v.tokens))
+		copy(scores, f.Model.Vocabulary.scores)
+		md[keyScores] = scores
+	case modelSentencePiece:
+		md[keyMerges], md[keyScores] = merges, v.scores(merges)
+	default:
+		md[keyMerges] = merges
 	}
 }
 

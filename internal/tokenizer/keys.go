@@ -15,6 +15,14 @@ const (
 	keyUnknown      = "tokenizer.ggml.unknown_token_id"
 	keyPadding      = "tokenizer.ggml.padding_token_id"
 	keyAddBOS       = "tokenizer.ggml.add_bos_token"
+	keyAddEOS       = "tokenizer.ggml.add_eos_token"
+	keyClass        = "tokenizer.ggml.cls_token_id"
+	keySeparator    = "tokenizer.ggml.seperator_token_id" //nolint:misspell // GGUF's
+	keyAddSeparator = "tokenizer.ggml.add_sep_token"
+	keyLowercase    = "tokenizer.ggml.normalizer.lowercase"
+	keyStripAccents = "tokenizer.ggml.normalizer.strip_accents"
+	keyCharMap      = "tokenizer.ggml.precompiled_charsmap"
+	keyRemoveSpaces = "tokenizer.ggml.remove_extra_whitespaces"
 	keySpacePrefix  = "tokenizer.ggml.add_space_prefix"
 	keyChatTemplate = "tokenizer.chat_template"
 )
@@ -31,13 +39,20 @@ const (
 	keyEndIDs        = "tokenizer.jacquard.end_token_ids"
 	keyStripLeftIDs  = "tokenizer.jacquard.lstrip_token_ids"
 	keyStripRightIDs = "tokenizer.jacquard.rstrip_token_ids"
+	keySplitHan      = "tokenizer.jacquard.split_han"
+	keySpaces        = "tokenizer.jacquard.spaces"
 )
+
+// keyFrames has the frames of an input, for one text and for two.
+var keyFrames = [2]string{"tokenizer.jacquard.single_frame", "tokenizer.jacquard.pair_frame"}
 
 // The values of keyModel.
 const (
 	modelByteLevel     = "gpt2"
 	modelSentencePiece = "llama"
 	modelGemma4        = "gemma4"
+	modelWordPiece     = "bert"
+	modelUnigram       = "t5"
 )
 
 // The values of keyTypes.

@@ -112,6 +112,17 @@ func (t *Tokenizer) readRoles(md plugin.Metadata) {
 	t.ends = slices.Compact(t.ends)
 }
 
+// findUnknown is for the vocabularies that cannot do without one. It goes by its usual text if the file does not name it.
+func (t *Tokenizer) findUnknown(text string) error {
+	if t.unknown == none {
+		t.unknown, _ = t.ids.find([]byte(text))
+	}
+	if t.unknown == none {
+		return fmt.Errorf("it has no %s token", text)
+	}
+	return nil
+}
+
 // endsOnlyAMessage is for gpt-oss, whose replies have several.
 func (t *Tokenizer) endsOnlyAMessage(text string) bool {
 	has := func(text string) bool { _, ok := t.ids.find([]byte(text)); return ok }

@@ -10,6 +10,7 @@ import (
 
 // rules is how text becomes tokens, apart from the vocabulary.
 type rules struct {
+	model      string
 	imported   bool
 	nfc        bool
 	prefix     prefix
@@ -33,7 +34,8 @@ const (
 
 func readRules(md plugin.Metadata) (rules, error) {
 	r := rules{imported: flag(md, keyImported, false), nfc: flag(md, keyNFC, false)}
-	switch model, _ := md.String(keyModel); model {
+	r.model, _ = md.String(keyModel)
+	switch r.model {
 	case modelByteLevel:
 		name, _ := md.String(keyPre)
 		pre, err := preTokenizerNamed(cmp.Or(name, "default"))
@@ -51,11 +53,13 @@ func readRules(md plugin.Metadata) (rules, error) {
 	case modelGemma4:
 		// Some of these files say that they want no BOS, and are wrong.
 		return rules{addBOS: true, wholeLines: true, splitters: []splitter{newSplitter(`\n+`)}}, nil
+	case modelWordPiece, modelUnigram:
+		r.addBOS, r.prefix = r.model == modelWordPiece, prefixAlways
 	case "", "none", "no_vocab":
 		return r, errors.New("the model has no tokenizer; convert it again with its tokenizer files")
 	default:
-		return r, fmt.Errorf("the tokenizer %q is not supported; these are: %s (byte-level BPE), %s (SentencePiece), %s",
-			model, modelByteLevel, modelSentencePiece, modelGemma4)
+		return r, fmt.Errorf("the tokenizer %q is not supported; these are: %s (byte-level BPE), %s (SentencePiece), %s, %s (WordPiece), %s (Unigram)",
+			r.model, modelByteLevel, modelSentencePiece, modelGemma4, modelWordPiece, modelUnigram)
 	}
 	r.wholeWords = flag(md, keyIgnoreMerges, r.wholeWords)
 	r.addBOS = flag(md, keyAddBOS, r.addBOS)

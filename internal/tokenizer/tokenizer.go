@@ -1,5 +1,5 @@
-// Package tokenizer turns text into tokens and back, for byte-level BPE and
-// SentencePiece vocabularies.
+// Package tokenizer turns text into tokens and back, for byte-level BPE,
+// SentencePiece, WordPiece and Unigram vocabularies.
 //
 // A tokenizer is described by GGUF metadata, and gives the ids that llama.cpp
 // gives. One whose metadata came from Import gives those of its tokenizer.json,
@@ -10,9 +10,14 @@
 // joins its characters pair by pair (merge.go). A prompt is first held to what
 // could fit (bound.go), and a chat's has markers only where its template wrote
 // them (markers.go).
+//
+// WordPiece (wordpiece.go) and Unigram (unigram.go) have their own ways from text
+// to tokens, which are those of Hugging Face's library whatever the file. A model
+// that embeds or ranks gets its texts in a frame of special tokens (input.go).
 package tokenizer
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -29,6 +34,9 @@ type Tokenizer struct {
 	ids    index
 	merges index // of "LEFT RIGHT", best first; unused if scores decide
 	scores []float32
+	// speller takes the place of splitting and merging, if there is one.
+	speller interface{ encode(e *encoder, text string) }
+	frames  [2][]int32 // for one text, and for two
 
 	specials      specials
 	pieces        []byte // every token's piece, end to end
@@ -68,7 +76,7 @@ func (t *Tokenizer) readVocabulary(md plugin.Metadata) (err error) {
 		if t.scores, err = perToken[float32](md, keyScores, t.Len(), 0); err != nil {
 			return err
 		}
-	} else {
+	} else if t.model != modelWordPiece && t.model != modelUnigram {
 		merges, ok := md[keyMerges].([]string)
 		if !ok {
 			return fmt.Errorf("%s is not a list of merges", keyMerges)
@@ -77,6 +85,15 @@ func (t *Tokenizer) readVocabulary(md plugin.Metadata) (err error) {
 	}
 	t.ids = newIndex(t.tokens)
 	t.readRoles(md)
+	switch t.model {
+	case modelWordPiece:
+		t.speller, err = t.readWordPiece(md)
+	case modelUnigram:
+		t.speller, err = t.readUnigram(md)
+	}
+	if err := cmp.Or(err, t.readFrames(md)); err != nil {
+		return err
+	}
 	t.specials = t.findSpecials(md)
 	t.spellPieces()
 	t.longestTokens = sync.OnceValue(t.findReaches)

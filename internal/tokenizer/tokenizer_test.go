@@ -97,7 +97,7 @@ func TestBadMetadata(t *testing.T) {
 		want  string
 	}{
 		{keyModel, nil, "has no tokenizer"},
-		{keyModel, "bert", `"bert" is not supported; these are: gpt2`},
+		{keyModel, "rwkv", `"rwkv" is not supported; these are: gpt2`},
 		{keyPre, "qwen9", `"qwen9" is not supported; these are: a.x-4.0, `},
 		{keyTokens, []int32{1}, keyTokens},
 		{keyTypes, []int32{1}, "has 1 numbers for 12 tokens"},

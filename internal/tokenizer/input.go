@@ -1,0 +1,159 @@
+package tokenizer
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/jacquard/jacquard/core/plugin"
+)
+
+// Input is what a model that embeds or ranks is given: one text or two, among the tokens that it expects around them.
+type Input struct {
+	IDs []int32
+	// Second is where the tokens of the second type start, as BERT's second text does. It is len(IDs) if there are none.
+	Second int
+	// Truncated means that the end of a text was left out.
+	Truncated bool
+}
+
+// A frame lists the tokens of an input, and these.
+const (
+	firstText  int32 = -1
+	secondText int32 = -2
+	secondType int32 = -3 // what follows is of the second type
+)
+
+// readFrames takes those of a tokenizer.json, or else makes them from the little that GGUF's keys say.
+func (t *Tokenizer) readFrames(md plugin.Metadata) error {
+	named := func(key, text string, absent int32) int32 {
+		if id, ok := md.Int(key); ok && t.has(id) {
+			return int32(id)
+		}
+		if id, ok := t.ids.find([]byte(text)); ok && absent == none {
+			return id
+		}
+		return absent
+	}
+	when := func(wanted bool, id int32) []int32 {
+		if !wanted || id == none {
+			return nil
+		}
+		return []int32{id}
+	}
+	start, end := when(t.addBOS, t.bos), when(flag(md, keyAddEOS, t.model == modelUnigram), t.eos)
+	between := when(flag(md, keyAddSeparator, t.model == modelUnigram && t.addBOS), named(keySeparator, "</s>", t.eos))
+	if t.model == modelWordPiece {
+		start, end = when(true, named(keyClass, "[CLS]", t.bos)), when(true, named(keySeparator, "[SEP]", t.eos))
+		between = []int32{secondType}
+	}
+	single := slices.Concat(start, []int32{firstText}, end)
+	t.frames = [2][]int32{single, slices.Concat(single, between, []int32{secondText}, end)}
+
+	for i, key := range keyFrames {
+		listed, ok := md.Ints(key)
+		if !ok {
+			continue
+		}
+		t.frames[i] = nil
+		for _, id := range listed {
+			if id < int(secondType) || id >= t.Len() {
+				return fmt.Errorf("%s has the token %d", key, id)
+			}
+			t.frames[i] = append(t.frames[i], int32(id))
+		}
+		if !holdsTexts(t.frames[i], i+1) {
+			return fmt.Errorf("%s does not have each text once", key)
+		}
+	}
+	return nil
+}
+
+func holdsTexts(frame []int32, n int) bool {
+	texts := slices.DeleteFunc(slices.Clone(frame), func(id int32) bool { return id != firstText && id != secondText })
+	return slices.Equal(texts, []int32{firstText, secondText}[:n])
+}
+
+// EncodeInput frames one text, or a pair. A control token that is written out in them is ordinary text.
+//
+// More tokens than limit, the frame's included, are a [*LimitError], unless truncate is set: then the texts lose their ends, the
+// longer one first. The work is in step with the limit, but for passing over what yields next to no tokens, such as white space.
+func (t *Tokenizer) EncodeInput(ctx context.Context, limit int, truncate bool, texts ...string) (Input, error) {
+	if len(texts) != 1 && len(texts) != 2 {
+		return Input{}, errors.New("an input is one text or two")
+	}
+	frame, framing := t.frames[len(texts)-1], 0
+	for _, id := range frame {
+		if id >= 0 {
+			framing++
+		}
+	}
+	room := max(limit, 0) - framing
+	e := encoder{Tokenizer: t, ctx: ctx, reserved: t.isControl}
+	var ids [2][]int32
+	whole := true
+	for i, text := range texts {
+		// A refusal gives the count, and of two long texts the longer gets the odd token.
+		counted := !truncate || len(texts) == 2 && (i == 0 || len(ids[0]) > room/2)
+		var all bool
+		ids[i], all = e.start(text, room, counted)
+		whole = whole && all
+	}
+	if err := cmp.Or(e.err, ctx.Err()); err != nil {
+		return Input{}, err
+	}
+	in := Input{Second: -1, Truncated: len(ids[0])+len(ids[1]) > room}
+	if in.Truncated {
+		if !truncate || room < len(texts) {
+			return Input{}, &LimitError{Tokens: framing + len(ids[0]) + len(ids[1]), AtLeast: !whole}
+		}
+		shorter, longer := &ids[0], &ids[1]
+		if len(*shorter) > len(*longer) {
+			shorter, longer = longer, shorter
+		}
+		*shorter = (*shorter)[:min(len(*shorter), room/2)]
+		*longer = (*longer)[:room-len(*shorter)]
+	}
+	in.IDs = make([]int32, 0, framing+len(ids[0])+len(ids[1]))
+	for _, id := range frame {
+		switch id {
+		case firstText, secondText:
+			in.IDs = append(in.IDs, ids[firstText-id]...)
+		case secondType:
+			in.Second = len(in.IDs)
+		default:
+			in.IDs = append(in.IDs, id)
+		}
+	}
+	if in.Second < 0 {
+		in.Second = len(in.IDs)
+	}
+	return in, nil
+}
+
+// start returns all the tokens of text, or else more than room of its first. One that is counted is read to [ShortText] at least.
+func (e *encoder) start(text string, room int, counted bool) (ids []int32, all bool) {
+	const (
+		// unsettled is more tokens than a cut can change: those of its word.
+		unsettled     = longestWord + 28
+		bytesPerToken = 6 // in most texts, fewer
+	)
+	size := (min(max(room, 0), len(text)) + unsettled) * bytesPerToken
+	if counted {
+		size = max(size, ShortText)
+	}
+	for ; size < len(text) && e.err == nil; size *= 2 {
+		end := size
+		for end > size-utf8.UTFMax && !utf8.RuneStart(text[end]) {
+			end--
+		}
+		if e.encode(text[:end]); len(e.out)-unsettled > max(room, 0) {
+			return e.out[:len(e.out)-unsettled], false
+		}
+	}
+	e.encode(text)
+	return e.out, true
+}
