@@ -25,7 +25,7 @@ func FuzzGenerationConfig(f *testing.F) {
 			return
 		}
 		defaults, _ := sample.ReadDefaults(md, 4)
-		sampler, err := defaults.Sampler(sample.Settings{LogitBias: map[int32]float32{3: 0}}, 4)
+		sampler, err := defaults.Sampler(sample.Settings{LogitBias: map[int32]float32{3: 0}}, 4, nil)
 		require.NoError(t, err)
 		_, err = sampler.Next([]float32{1, 2, 3, 4}, nil, nil)
 		require.NoError(t, err)
