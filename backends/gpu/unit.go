@@ -12,7 +12,7 @@ const unitRows, unitItems, unitStage = 128, 64, 64
 func CheckUnit(device capabilities.Device) error { return plain("unit_items").BuiltFor(device) }
 
 // InHalves has the matrix unit take the product's tiles, with both sides rounded to binary16. The input is Int8
-// for a quantised type, and floats for F16 and BF16. There is no such kernel for F32, MXFP4 or TQ3_1S.
+// for a quantised type, and floats for F16 and BF16. There is no such kernel for F32 or TQ3_1S.
 func (p Product) InHalves() Product {
 	p.Tile, p.TileRows, p.TileItems = plain("unit_product").variant(p.Weight.Type), unitRows, unitItems
 	width := p.Weight.Cols()

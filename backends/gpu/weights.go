@@ -8,11 +8,13 @@ import (
 	"github.com/jacquard/jacquard/internal/quant"
 	"github.com/jacquard/jacquard/internal/quant/panel"
 	"github.com/jacquard/jacquard/internal/shader"
+	"github.com/jacquard/jacquard/internal/shader/lowbit"
 )
 
 // matrix is a weight on the device, in the panels of [shader.Layout].
 type matrix struct {
 	weight           *graph.Weight
+	layout           shader.Layout
 	runs, panelBytes int
 	parts            []part
 	// last, if not nil, is the last of the matrices that this joins, which has a type of its own.
@@ -29,12 +31,11 @@ func (c *Compiler) matrix(w *graph.Weight) *matrix {
 	if c.matrices[w] != nil {
 		return c.matrices[w]
 	}
-	m := &matrix{weight: w, runs: ceilDiv(w.Cols(), panel.Run)}
-	m.panelBytes, c.matrices[w] = panel.Rows*w.Type.Bytes(m.runs*panel.Run), m
+	m := &matrix{weight: w, layout: shader.LayoutOf(w.Type), runs: ceilDiv(w.Cols(), panel.Run)}
+	m.panelBytes, c.matrices[w] = m.layout.PanelBytes(w.Cols()), m
 	experts, rows := w.Stack()
 	fit := max(1, min(c.limits.MaxBuffer, c.limits.MaxAllocation)/m.panelBytes)
 	rowsEach, expertsEach := min(rows, fit*panel.Rows), max(1, fit/ceilDiv(rows, panel.Rows))
-	layout := shader.LayoutOf(w.Type)
 	for expert := 0; expert < experts; expert += expertsEach {
 		for row := 0; row < rows; row += rowsEach {
 			p := part{nil, row, min(rowsEach, rows-row), expert, min(expertsEach, experts-expert)}
@@ -44,7 +45,7 @@ func (c *Compiler) matrix(w *graph.Weight) *matrix {
 			c.uploads = append(c.uploads, upload{p.buffer, p.experts * panels, func(dst []byte, index int) error {
 				first := index % panels * panel.Rows
 				start := (p.firstExpert+index/panels)*rows + p.firstRow + first
-				return m.pack(dst, layout, start, start+min(panel.Rows, p.rows-first))
+				return m.pack(dst, start, start+min(panel.Rows, p.rows-first))
 			}})
 		}
 	}
@@ -52,24 +53,24 @@ func (c *Compiler) matrix(w *graph.Weight) *matrix {
 }
 
 // pack writes the panel with the weight's rows from lo to hi-1.
-func (m *matrix) pack(dst []byte, layout shader.Layout, lo, hi int) error {
+func (m *matrix) pack(dst []byte, lo, hi int) error {
 	w := m.weight
 	rows, err := w.Source.Rows(lo, hi, make([]byte, (hi-lo)*w.RowBytes()))
 	if err != nil {
 		return fmt.Errorf("loading %s: %w", w.Name, err)
 	}
 	defer w.Source.Release(lo, hi)
-	layout.Pack(dst, rows, w.Cols())
+	m.layout.Pack(dst, rows, w.Cols())
 	return nil
 }
 
 // weightArgs are those of weights.h for one part. A step above 0 rounds a rotated type's centroids in its own way.
 func (c *Compiler) weightArgs(m *matrix, p part, step float32) Args {
 	args := Args{"weights": p.buffer, "weight_quads": p.buffer, "runs": m.runs, "panel_words": m.panelBytes / 4, "first_row": p.firstRow, "part_rows": p.rows}
-	if !m.weight.Type.Quantized() {
+	format := m.layout.Levels()
+	if format == nil {
 		return args
 	}
-	format := panel.Of(m.weight.Type)
 	if step > 0 {
 		rounded, err := format.Round(step)
 		if err != nil {
@@ -102,7 +103,7 @@ func compileEmbed(c *Compiler, op graph.Embed, n *graph.Node) (launches []Launch
 // tables lays out the constants as tables.h says.
 func tables() []uint32 {
 	const turboSigns, tqCentroids, turboCentroids, turboThresholds, points = 4, 16, 64, 112, 160
-	words := make([]uint32, points+2*256)
+	words := make([]uint32, points)
 	signs := func(at int, signs []float32) {
 		for i, sign := range signs {
 			if sign < 0 {
@@ -122,9 +123,6 @@ func tables() []uint32 {
 		book(turboCentroids, int(t), t.Centroids())
 		book(turboThresholds, int(t), t.Thresholds())
 	}
-	for i := range 256 {
-		point := quant.IQ2Point(uint8(i))
-		copy(view[byte](words[points+2*i:]), point[:])
-	}
-	return words
+	grids, _ := lowbit.Grids()
+	return append(words, grids...)
 }

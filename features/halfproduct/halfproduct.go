@@ -38,7 +38,7 @@ func (feature) Spec() plugin.Spec {
 	return plugin.Spec{
 		Name:       name,
 		Phases:     graph.FastPrefill,
-		Revision:   2,
+		Revision:   3,
 		DisableEnv: "JACQUARD_DISABLE_HALF_PRODUCT",
 		Kernels:    kernels,
 		Idle:       "no matrix has a type that it takes",
@@ -79,10 +79,9 @@ func (feature) Rewrite(g *graph.Graph, _ plugin.Params) {
 	}
 }
 
-// takes leaves out F32, which a file keeps for what must not be rounded; MXFP4, whose
-// scales reach beyond binary16; and the rotated types, which have tq4_mmq.
+// takes leaves out F32, which a file keeps for what must not be rounded, and the rotated types, which have tq4_mmq.
 func takes(n *graph.Node, typ dtype.Type) bool {
-	return n.Out[0].Domain == graph.PerToken && typ != dtype.F32 && typ != dtype.MXFP4 && !typ.Rotated() && typ.Quantized() == (n.In[0].Format == graph.Int8)
+	return n.Out[0].Domain == graph.PerToken && typ != dtype.F32 && !typ.Rotated() && typ.Quantized() == (n.In[0].Format == graph.Int8)
 }
 
 func describe(op product) gpu.Product              { return gpu.Product{Weight: op.matrix}.InHalves() }
@@ -93,8 +92,9 @@ func program(file, variant string) gpu.Program {
 }
 
 // describeForCUDA knows which thread holds which weight, and so spares quantised ones the way through shared memory.
+// Only the general kernel scales MXFP4's rows into range.
 func describeForCUDA(op product) gpu.Product {
-	if !op.matrix.Type.Quantized() {
+	if !op.matrix.Type.Quantized() || op.matrix.Type == dtype.MXFP4 {
 		return describe(op)
 	}
 	return gpu.Product{

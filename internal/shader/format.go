@@ -2,6 +2,7 @@ package shader
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -9,46 +10,63 @@ import (
 
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/internal/quant/panel"
+	"github.com/jacquard/jacquard/internal/shader/lowbit"
 )
 
 // formatLine stands for the decoder of the type of weights that a program's variant names.
 const formatLine = "#include <format>"
 
-// decoders are those of the types that a variant names. Its name may go on after its type's, as in TQ4_1S_wide.
-// One such as Q4_K_and_Q6_K gets a second decoder, whose names start with "last".
-func decoders(variant string) (text string) {
-	for _, t := range dtype.All() {
-		if strings.HasPrefix(variant+"_", t.String()+"_") {
-			text = decoder(t)
+// typeOf finds the type of weights that a variant names. Its name may go on after its type's, as in TQ4_1S_wide.
+func typeOf(variant string) (dtype.Type, bool) {
+	return lo.Find(slices.Concat(lowbit.Types(), dtype.All()), func(t dtype.Type) bool { return strings.HasPrefix(variant+"_", t.String()+"_") })
+}
+
+// traits are the macros that describe a variant's type. They come before all of a kernel's text.
+func traits(variant string) (text string) {
+	t, ok := typeOf(variant)
+	if !ok {
+		return ""
+	}
+	macros := map[string]int{"QUANTIZED": 1, "BLOCK_RUNS": t.BlockValues() / panel.Run, "BLOCK_WORDS": t.BlockBytes() * panel.Rows / 4}
+	if own, ok := lowbit.Of(t); ok {
+		_, starts := lowbit.Grids()
+		macros = lo.Assign(macros, own.Macros, map[string]int{"GRID_AT": starts[t]})
+	} else if !t.Quantized() {
+		macros = map[string]int{"WEIGHTS_IN_WORD": 4 / t.BlockBytes()}
+	} else if f := panel.Of(t); f.Levels != nil {
+		if macros["HAS_LEVELS"] = 1; f.Centroids != nil {
+			macros["CENTROID_BITS"] = lo.Ternary(len(f.Centroids) == 8, 3, 4)
 		}
 	}
-	for _, t := range dtype.All() {
-		if t.Quantized() && strings.HasSuffix(variant, "_and_"+t.String()) {
-			text += fmt.Sprintf("\n#define LAST_BLOCK_WORDS %du\n%s", t.BlockBytes()*panel.Rows/4, functions(t, "last_"))
-		}
+	for _, name := range slices.Sorted(maps.Keys(macros)) {
+		text += fmt.Sprintf("#define %s %du\n", name, uint32(macros[name]))
+	}
+	return text
+}
+
+// decoders are those of the types that a variant names. One such as Q4_K_and_Q6_K gets a second, whose names start with "last".
+func decoders(variant string) (text string) {
+	first, last, _ := strings.Cut(variant, "_and_")
+	if t, ok := typeOf(first); ok {
+		text = decoder(t)
+	}
+	if t, ok := typeOf(last); ok {
+		text += fmt.Sprintf("\n#define LAST_BLOCK_WORDS %du\n%s", t.BlockBytes()*panel.Rows/4, functions(t, "last_"))
 	}
 	return text
 }
 
 // decoder is written from the description that the CPU's kernels follow, out of the functions in weights.h.
+// A type of package lowbit has its own in a header.
 func decoder(t dtype.Type) string {
-	if !t.Quantized() {
-		value := map[dtype.Type]string{dtype.F32: "float_of(word)", dtype.F16: "from_half(word >> 16u * i)", dtype.BF16: "float_of(word >> 16u * i << 16)"}[t]
-		return fmt.Sprintf("#define WEIGHTS_IN_WORD %du\nfloat weight_in(uint word, uint i) { return %s; }", 4/t.BlockBytes(), value)
+	if _, own := lowbit.Of(t); own {
+		return ""
 	}
-	f := panel.Of(t)
-	first := f.Runs[0]
-	lines := []string{"#define QUANTIZED 1", fmt.Sprintf("#define BLOCK_RUNS %du", len(f.Runs)), fmt.Sprintf("#define BLOCK_WORDS %du", f.BlockBytes*panel.Rows/4)}
-	define := func(name string, value int, wanted bool) {
-		if wanted {
-			lines = append(lines, fmt.Sprintf("#define %s %du", name, value))
-		}
+	if t.Quantized() {
+		return functions(t, "")
 	}
-	define("TWO_SCALES", 1, len(first.Scales) == 2)
-	define("HAS_MINS", 1, first.Mins != nil)
-	define("HAS_LEVELS", 1, f.Levels != nil)
-	define("CENTROID_BITS", lo.Ternary(len(f.Centroids) == 8, 3, 4), f.Centroids != nil)
-	return strings.Join(append(lines, functions(t, "")), "\n")
+	value := map[dtype.Type]string{dtype.F32: "float_of(word)", dtype.F16: "from_half(word >> 16u * i)", dtype.BF16: "float_of(word >> 16u * i << 16)"}[t]
+	return fmt.Sprintf("float weight_in(uint word, uint i) { return %s; }", value)
 }
 
 // functions are a quantised type's stored_run and scaled_sum.
@@ -135,11 +153,6 @@ func (l *loads) joined(runs [][]panel.Bits, spread uint32) string {
 }
 
 func (l *loads) groupCodes(f *panel.Format, group int) string {
-	if f.Runs[0].Points != 0 {
-		indices := lo.Map(f.Runs, func(r panel.RunFormat, _ int) int { return r.Points })
-		signs := lo.Map(indices, func(at, _ int) int { return at + 4 })
-		return fmt.Sprintf("half_point(%s, %s, %du)", l.field(4, indices...), l.field(4, signs...), group)
-	}
 	codes := l.joined(lo.Map(f.Runs, func(r panel.RunFormat, _ int) []panel.Bits { return r.Codes[group] }), 0x01010101)
 	if f.Levels != nil || f.Signed || f.Zero == 0 {
 		return codes

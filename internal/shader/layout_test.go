@@ -12,18 +12,18 @@ import (
 	"github.com/jacquard/jacquard/internal/quant/panel"
 )
 
-// The offsets are those of the codes in ggml's blocks. TQ3_1S is left to the conformance tests, since its bits are moved.
+// The offsets are those of the codes in ggml's blocks. Types whose bits are moved are left to the conformance tests.
 func TestNeighbouringRowsHaveNeighbouringQuadsOfCodes(t *testing.T) {
 	const rows, cols = 29, 512
 	for typ, codes := range map[dtype.Type][2]int{
 		dtype.Q40: {2, 18}, dtype.Q41: {4, 20}, dtype.Q50: {6, 22}, dtype.Q51: {8, 24}, dtype.Q80: {2, 34},
 		dtype.Q2K: {16, 80}, dtype.Q3K: {0, 96}, dtype.Q4K: {16, 144}, dtype.Q5K: {16, 176}, dtype.Q6K: {0, 192},
-		dtype.IQ2XXS: {2, 66}, dtype.IQ4NL: {2, 18}, dtype.IQ4XS: {8, 136}, dtype.MXFP4: {1, 17}, dtype.TQ41S: {4, 20},
+		dtype.IQ4NL: {2, 18}, dtype.IQ4XS: {8, 136}, dtype.MXFP4: {1, 17}, dtype.TQ41S: {4, 20},
 		dtype.F32: {0, 16}, dtype.F16: {0, 16}, dtype.BF16: {0, 16},
 	} {
 		t.Run(typ.String(), func(t *testing.T) {
 			stored, rowBytes := panel.LayoutOf(typ).Random(rand.New(rand.NewPCG(1, 2)), rows*cols, false), typ.Bytes(cols)
-			packed := bytes.Repeat([]byte{0xff}, panel.Rows*rowBytes)
+			packed := bytes.Repeat([]byte{0xff}, LayoutOf(typ).PanelBytes(cols))
 			LayoutOf(typ).Pack(packed, stored, cols)
 			stored = append(stored, make([]byte, (panel.Rows-rows)*rowBytes)...)
 			for block := 0; block < rowBytes; block += max(typ.BlockBytes(), 16) {

@@ -64,6 +64,8 @@ type Program struct {
 type sharedArray struct {
 	Variable
 	size string
+	// condition is the #ifdef on the line before, if there is one.
+	condition string
 }
 
 // Extension ends the name of a file with programs. Those that it includes end in .h.
@@ -73,6 +75,7 @@ var (
 	includeLine     = regexp.MustCompile(`^#include "([\w.]+)"$`)
 	declarationLine = regexp.MustCompile(`^(input|output|param|shared) (\w+) ([^;]+);$`)
 	directiveLine   = regexp.MustCompile(`^(threads|variants|targets|capability|needs) ([\w -]+);$`)
+	lastIfdef       = regexp.MustCompile(`#ifdef \w+\n$`)
 	sharedName      = regexp.MustCompile(`^(\w+)\[(.+)\]$`)
 )
 
@@ -167,7 +170,7 @@ func (p *parser) declare(kind, typ string, names []string) error {
 		case (kind == "shared") != (m != nil):
 			return fmt.Errorf("%s has a size if it is shared, and else none", name)
 		case m != nil:
-			p.shared = append(p.shared, sharedArray{Variable{typ, m[1]}, m[2]})
+			p.shared = append(p.shared, sharedArray{Variable{typ, m[1]}, m[2], lastIfdef.FindString(p.text.String())})
 			fmt.Fprintf(&p.text, "SHARED(%s %s)\n", typ, name) // where its size is known
 		case kind != "param":
 			p.addBuffer(Buffer{Variable{typ, name}, kind == "output"})

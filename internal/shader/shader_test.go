@@ -50,6 +50,12 @@ func TestOutputsThatAGroupReadsBackAreCoherentInGLSL(t *testing.T) {
 	}
 }
 
+func TestASharedArrayMayDependOnAMacro(t *testing.T) {
+	programs, err := parse("#ifdef WIDE\nshared uint some[WIDE];\n#endif\nshared uint always[4];\nvoid run() {}")
+	require.NoError(t, err)
+	assert.Regexp(t, `#ifdef WIDE\nSHARED_ARRAY uint some\[WIDE\];.*\n#endif\nSHARED_ARRAY uint always`, programs[0].Source(Metal))
+}
+
 func TestParseNamesTheLineThatIsWrong(t *testing.T) {
 	for text, want := range map[string]string{
 		"\nthreads 100;":                "k.k:2: threads must be a multiple of 64",

@@ -61,6 +61,7 @@ func (p *Program) Source(target Target) string {
 	line("#define THREADS %du", p.Threads)
 	if p.Variant != "" {
 		line("#define VARIANT_%s 1", p.Variant)
+		b.WriteString(traits(p.Variant))
 	}
 	switch target {
 	case SPIRV:
@@ -70,10 +71,7 @@ func (p *Program) Source(target Target) string {
 	default:
 		p.compute(line)
 	}
-	if text := decoders(p.Variant); text != "" {
-		return strings.Replace(b.String(), formatLine, text, 1)
-	}
-	return b.String()
+	return strings.Replace(b.String(), formatLine, decoders(p.Variant), 1)
 }
 
 type printer func(format string, args ...any)
@@ -133,7 +131,11 @@ func (p *Program) enter(line printer, sharedSpace, buffers, params string) {
 		aligned = " __attribute__((aligned(16)))"
 	}
 	for _, s := range p.shared {
-		line("%s %s %s[%s]%s; self_.%[3]s = %[3]s;", sharedSpace, s.Type, s.Name, s.size, aligned)
+		declaration := fmt.Sprintf("%s %s %s[%s]%s; self_.%[3]s = %[3]s;", sharedSpace, s.Type, s.Name, s.size, aligned)
+		if s.condition != "" {
+			declaration = s.condition + declaration + "\n#endif"
+		}
+		line("%s", declaration)
 	}
 	for _, b := range p.Buffers {
 		line("self_.%s = %s%[1]s;", b.Name, buffers)

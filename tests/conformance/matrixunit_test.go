@@ -86,7 +86,7 @@ func (s subject) checkRounded(t *testing.T, f plugin.Feature, tr trial, results 
 // productsOf has rows that end within a tile, and a row that ends within a stage or a chunk. 77 rows are no whole quads.
 // One stack of experts shares its input, and one does not.
 func productsOf(typ dtype.Type) func(m maker) []*graph.Value {
-	cols := map[int]int{1: 75, 32: 224, 256: 512}[typ.BlockValues()]
+	cols := map[int]int{1: 75, 32: 224, 64: 192, 256: 512}[typ.BlockValues()]
 	return func(m maker) []*graph.Value {
 		x, choices := m.rows(cols), m.TopK(m.rows(3), 2)
 		return []*graph.Value{
@@ -100,11 +100,12 @@ func productsOf(typ dtype.Type) func(m maker) []*graph.Value {
 func TestHalfProducts(t *testing.T) {
 	onEachUnit(t, false, func(t *testing.T, s subject) {
 		for _, typ := range dtype.All() {
-			if typ == dtype.F32 || typ == dtype.MXFP4 || typ.Rotated() {
+			if typ == dtype.F32 || typ.Rotated() {
 				continue
 			}
 			t.Run(typ.String(), func(t *testing.T) {
-				// Each unit gets one type, and one unit gets all.
+				// Each unit gets one type, and one unit gets all that it samples.
+				s.sample(t, typ)
 				if *hardware == "" && s.device.API != "cuda" && typ != dtype.Q4K {
 					testenv.Slow(t)
 				}

@@ -88,7 +88,8 @@ func TestEveryTypeOfWeights(t *testing.T) {
 	onEach(t, func(t *testing.T, s subject) {
 		for _, typ := range dtype.All() {
 			t.Run(typ.String(), func(t *testing.T) {
-				cols := map[int]int{1: 549, 32: 608, 256: 768}[typ.BlockValues()]
+				s.sample(t, typ)
+				cols := map[int]int{1: 549, 32: 608, 64: 576, 256: 768}[typ.BlockValues()]
 				s.inEachPhase(t, trial{build: building(func(m maker) []*graph.Value {
 					x, choices := m.rows(cols), m.TopK(m.rows(3), 2)
 					return []*graph.Value{
@@ -101,13 +102,16 @@ func TestEveryTypeOfWeights(t *testing.T) {
 	})
 }
 
-// The vector kernel holds only so much of its input at once: less for several tokens, and less of floats.
+// The vector kernel holds only so much of its input at once: less for several tokens, and less of floats or beside a grid.
 func TestRowsLongerThanAGroupHolds(t *testing.T) {
 	onEach(t, func(t *testing.T, s subject) {
 		for typ, cols := range map[dtype.Type]int{dtype.Q4K: 67 * 256, dtype.Q50: 515 * 32, dtype.F16: 6181} {
-			s.check(t, trial{phase: graph.ExactPrefill, steps: []int{1, 5}, build: building(func(m maker) []*graph.Value {
-				return []*graph.Value{m.MatMul(m.rows(cols), m.matrix(typ, cols, 35))}
-			})})
+			t.Run(typ.String(), func(t *testing.T) {
+				s.sample(t, typ)
+				s.check(t, trial{phase: graph.ExactPrefill, steps: []int{1, 5, 8}, build: building(func(m maker) []*graph.Value {
+					return []*graph.Value{m.MatMul(m.rows(cols), m.matrix(typ, cols, 35))}
+				})})
+			})
 		}
 	})
 }

@@ -28,7 +28,7 @@ var (
 	// hot kernels are where a token's time goes.
 	hot = regexp.MustCompile(`^(product_vector|product_tile|attend|mmq|norm_product|half_tile|unit_product|flash_(\d|tiles))`)
 	// integer ones multiply quantised weights by int8 activations.
-	integer = regexp.MustCompile(`^(product_(vector|tile)_(I?Q\d|TQ|MXFP)|mmq)`)
+	integer = regexp.MustCompile(`^(product_(vector|tile)_(I?Q\d|TQ|MXFP|NVFP)|mmq)`)
 	// halves are those that multiply binary16 on a matrix unit.
 	halves      = regexp.MustCompile(`^(half_tile|unit_product|flash_(\d|tiles))`)
 	halfProduct = regexp.MustCompile(`HMMA\.16816\.F32|v_(wmma|mfma)_f32_16x16x16_?f16`)
@@ -40,7 +40,7 @@ var (
 var nvidiaChips = []string{"sm_61", "sm_75", "sm_80", "sm_89", "sm_90", "sm_120"}
 
 // commonest are the variants of the vector product that are always inspected.
-var commonest = []string{"F16", "Q4_0", "Q8_0", "Q4_K", "Q6_K", "Q4_K_and_Q6_K"}
+var commonest = []string{"F16", "Q4_0", "Q8_0", "Q4_K", "Q6_K", "Q4_K_and_Q6_K", "IQ3_S"}
 
 // commonestOnUnit has that of each kernel for any matrix unit.
 var commonestOnUnit = map[string]string{"unit_product": "Q4_K", "flash_tiles": "128"}
@@ -130,11 +130,13 @@ func checkProgram(t *testing.T, p *shader.Program, archive shader.Archive, chips
 }
 
 // codeQuads is how many quads the codes of a stretch fill: those of two runs of floats, of four short
-// blocks, or of one long one. Only the fifth bits of Q5_0 and Q5_1 and the scales are left to narrow loads.
+// blocks, of one long one, or of half of one with a grid. Narrow loads are left the scales, the fifth bits of
+// Q5_0 and Q5_1, a word of TQ1_0, and the tails of points.h's records.
 var codeQuads = map[string]int{
 	"F32": 16, "F16": 8, "BF16": 8,
 	"Q4_0": 4, "Q4_1": 4, "Q5_0": 4, "Q5_1": 4, "Q8_0": 8, "IQ4_NL": 4, "MXFP4": 4, "TQ3_1S": 4, "TQ4_1S": 4,
-	"IQ2_XXS": 4, "Q2_K": 4, "Q3_K": 6, "Q4_K": 8, "Q5_K": 10, "Q6_K": 12, "IQ4_XS": 8,
+	"Q2_K": 4, "Q3_K": 6, "Q4_K": 8, "Q5_K": 10, "Q6_K": 12, "IQ4_XS": 8, "TQ1_0": 3, "TQ2_0": 4, "NVFP4": 4,
+	"IQ1_S": 1, "IQ1_M": 1, "IQ2_XXS": 2, "IQ2_XS": 2, "IQ2_S": 2, "IQ3_XXS": 3, "IQ3_S": 3,
 }
 
 // wideLoadsOf is the fewest that a vector product has if all its codes come by them. Three more stage a quantised input.

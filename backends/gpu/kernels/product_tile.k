@@ -1,5 +1,6 @@
 // The product of quantised weights with many items, by int8 dot products.
-variants Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ2_XXS IQ4_NL IQ4_XS MXFP4 TQ3_1S TQ4_1S;
+variants MXFP4 TQ3_1S TQ4_1S;
+#include "quantized.h"
 #include "tile_integers.h"
 
 void run() {

@@ -4,6 +4,15 @@
 #include "types.h"
 // In these, the last of two or three matrices that follow each other has the second type. Both types' blocks have as many runs.
 variants Q4_K_and_Q6_K Q5_K_and_Q6_K Q4_K_and_Q5_K Q3_K_and_Q4_K Q3_K_and_Q5_K Q5_0_and_Q8_0 Q5_1_and_Q8_0;
+
+// Each thread looks up other points, which shared memory serves at once and a cache line by line.
+#ifdef GRID_WORDS
+shared uint grid[GRID_WORDS];
+#define GRID_WORD(i) grid[i]
+#define GRID_QUADS (GRID_WORDS / 4u)
+#else
+#define GRID_QUADS 0u
+#endif
 #include "product.h"
 
 // The same memory, as runs and as floats.
@@ -19,12 +28,13 @@ param uint gated_words, quantize;
 // Each slice finishes one item.
 #define ITEMS SLICES
 
-// A stretch has whole blocks, so that each run's fields are known when the kernel is built. A thread holds HELD runs at once.
+// A stretch has whole blocks, so that each run's fields are known when the kernel is built. A type with a grid has two
+// halves that are alike, and takes one, which leaves room for the grid. A thread holds HELD runs at once.
 #ifdef QUANTIZED
 #define RUN_QUADS 3u
 #define HELD 4u
-#define STRETCH (BLOCK_RUNS > HELD ? BLOCK_RUNS : HELD)
-#define STRETCH_WORDS (STRETCH / BLOCK_RUNS * BLOCK_WORDS)
+#define STRETCH (BLOCK_RUNS > HELD && GRID_QUADS == 0u ? BLOCK_RUNS : HELD)
+#define STRETCH_WORDS (STRETCH * BLOCK_WORDS / BLOCK_RUNS)
 #else
 #define RUN_QUADS 8u
 #define HELD 2u
@@ -38,7 +48,7 @@ param uint gated_words, quantize;
 #define LINE 32u
 
 // The items' runs, a whole number of rounds at a time. There is room for one round of each of the most items.
-#define ROOM 1536u
+#define ROOM (1536u - GRID_QUADS)
 shared uint4 staged[ROOM];
 // By item, then by thread.
 shared float sums[ITEMS * THREADS];
@@ -150,7 +160,12 @@ void add_last_stretch(uint stretch, uint staged_run) {
 // add_stretch loads several runs before it uses any. A run past the row's end repeats the last, and meets zeros.
 void add_stretch(uint start, uint stretch, uint staged_run) {
   UNROLL for (uint part = 0u; part < STRETCH; part += HELD) {
-#ifdef QUANTIZED
+#ifdef GRID_WORDS
+    Run w[HELD];
+    uint block = start + stretch / 2u * BLOCK_WORDS;
+    Quads own = quads_of(block, lane(), stretch % 2u);
+    UNROLL for (uint r = 0u; r < HELD; r++) w[r] = decoded(fetch_among(own, block, lane(), stretch % 2u, r));
+#elif defined(QUANTIZED)
     Run w[HELD];
     UNROLL for (uint r = 0u; r < HELD; r++) {
       w[r] = BLOCK_RUNS == STRETCH ? signed_run(stored_run(start + stretch * BLOCK_WORDS, lane(), part + r)) : integer_run(start, lane(), min(stretch * STRETCH + r, runs - 1u));
@@ -251,6 +266,9 @@ void run() {
     count = min(ITEMS, rows_of(domain) - first_item);
   }
 
+#ifdef GRID_WORDS
+  UNROLL for (uint i = 0u; i < GRID_WORDS; i += THREADS) grid[i + thread_id()] = at_offset(tables, thread_id(), POINTS_AT + GRID_AT + i);
+#endif
   item_room = ROOM / (ROUND * RUN_QUADS) / count * (ROUND * RUN_QUADS);
   float sum = 0.0f, last_sum = 0.0f;
   ROLLED for (uint matrix = 0u; matrix < (gated_words != 0u ? 2u : 1u); matrix++) {

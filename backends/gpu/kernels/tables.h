@@ -1,4 +1,4 @@
-// The constants of the quantised types. tables.go lays them out.
+// The constants of the quantised types. weights.go lays them out.
 
 input uint tables;
 
@@ -9,7 +9,7 @@ input uint tables;
 #define TQ_CENTROIDS_AT 16u
 #define TURBO_CENTROIDS_AT 64u
 #define TURBO_THRESHOLDS_AT 112u
-// Two words of magnitudes for each point of IQ2_XXS's grid.
+// The IQ types' grids, for points.h.
 #define POINTS_AT 160u
 
 float book_entry(uint book, uint bits, uint index) { return float_of(tables[book + (bits - 2u) * 16u + index]); }

@@ -1,7 +1,8 @@
 // The product of weights with many items, on any matrix unit. A group takes 128 rows and 64 items, or one expert's
 // list. It passes both through shared memory as binary16, in stages of two runs, and reads each stage during the last.
 needs unit;
-variants F16 BF16 Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ2_XXS IQ4_NL IQ4_XS TQ4_1S;
+variants F16 BF16 MXFP4 TQ4_1S;
+#include "quantized.h"
 #include "product.h"
 
 // What unit_items.k has made.
@@ -27,6 +28,15 @@ shared uint staged[(ROWS + ITEMS) * STRIDE];
 UnitSums sums[TILES_DOWN * TILES_ACROSS];
 uint item_count;
 
+#ifdef VARIANT_MXFP4
+// MXFP4's scales reach beyond binary16 both ways. So a row is scaled to make its greatest 2^11, which keeps every weight
+// under 2^15. A panel ends with those scales' exponents, and a thread writes the row that it loads.
+uint row_exponent;
+float row_sum(float sum) { return sum * float_of((row_exponent - 12u) << 23); }
+#else
+float row_sum(float sum) { return sum; }
+#endif
+
 uint tile_item(uint down) { return (subgroup_id() / ACROSS * TILES_DOWN + down) * UNIT_M; }
 uint tile_row(uint across) { return (subgroup_id() % ACROSS * TILES_ACROSS + across) * UNIT_N; }
 uint list_at() { return group_y() * (2u + LIST_ITEMS); }
@@ -40,7 +50,7 @@ uint item_of(uint i) {
 // Share is a thread's part of a stage: one run of a row, and two quads of an item.
 struct Share {
 #ifdef QUANTIZED
-  Run stored;
+  Fetched stored;
 #else
   uint4 stored[4];
 #endif
@@ -52,7 +62,7 @@ Share load_share(uint panel, uint lane, uint item_start, uint stage) {
   Share s;
   uint index = min(2u * stage + thread_id() / ROWS, runs - 1u);
 #ifdef QUANTIZED
-  s.stored = read_run(panel, lane, index);
+  s.stored = fetch_run(panel, lane, index);
 #else
   UNROLL for (uint i = 0u; i < 4u; i++) s.stored[i] = float_quad(panel, lane, index, i);
 #endif
@@ -77,7 +87,10 @@ uint stored_pair(uint word) { return halves_of(weight_in(word, 0u), weight_in(wo
 void put_share(Share s) {
   uint at = thread_id() % ROWS * STRIDE + thread_id() / ROWS * 16u;
 #ifdef QUANTIZED
-  Run r = signed_run(s.stored);
+  Run r = decoded(s.stored);
+#ifdef VARIANT_MXFP4
+  r.factors.x = r.factors.y = bits_of(float_of(r.factors.x) * float_of((266u - row_exponent) << 23));
+#endif
   UNROLL for (uint i = 0u; i < 16u; i += 4u) put_quad(at + i, four_words(weight_pair(r, i), weight_pair(r, i + 1u), weight_pair(r, i + 2u), weight_pair(r, i + 3u)));
 #else
   UNROLL for (uint i = 0u; i < 4u; i++) {
@@ -112,7 +125,7 @@ void write_items(uint first) {
   uint row = group_x() * ROWS + thread_id() % ROWS;
   ROLLED for (uint i = thread_id() / ROWS; i < min(32u, item_count - first) && row < part_rows; i += THREADS / ROWS) {
     uint item = item_of(first + i);
-    write_sum(item, row, float_of(staged[i * stride + thread_id() % ROWS]) * item_scales[item / sharing]);
+    write_sum(item, row, row_sum(float_of(staged[i * stride + thread_id() % ROWS]) * item_scales[item / sharing]));
   }
 }
 
@@ -123,6 +136,9 @@ void run() {
 
   // Past the part's end, the last row is read again.
   uint row = min(group_x() * ROWS + thread_id() % ROWS, part_rows - 1u), panel = panel_of(expert, row);
+#ifdef VARIANT_MXFP4
+  row_exponent = max(byte_field(panel + runs * BLOCK_WORDS, row % 32u, 0u), 13u);
+#endif
   uint stages = (runs + 1u) / 2u, item_start = item_of(thread_id() / 4u) / sharing * 8u * stages + thread_id() % 4u;
   UNROLL for (uint i = 0u; i < TILES_DOWN * TILES_ACROSS; i++) clear_sums(sums[i]);
   Share next = load_share(panel, row % 32u, item_start, 0u);

@@ -29,11 +29,10 @@ uint by_run(uint r, uint low, uint high) { return (r < 4u ? low : high) >> r % 4
 uint less_zero(uint codes, uint zero) { return ((codes | 0x80808080u) - zero * 0x01010101u) ^ 0x80808080u; }
 float from_exponent(uint e) { return float_of(e < 2u ? 0x200000u << e : (e - 1u) << 23); }
 
-// half_point is four of the weights of an IQ2_XXS run, from its two words.
-uint half_point(uint indices, uint signs, uint group) {
-  uint seven = signs >> group / 2u * 7u & 127u;
-  uint negative = ((seven | count_bits(seven) << 7) >> group % 2u * 4u & 15u) * 0x00204081u & 0x01010101u;
-  return (tables[POINTS_AT + (indices >> group / 2u * 8u & 255u) * 2u + group % 2u] ^ negative * 255u) + negative;
+// with_signs negates each byte whose own in signs is odd. A byte is a magnitude with its top bit set, and no zero is negated.
+uint with_signs(uint bytes, uint signs) {
+  uint negative = signs & 0x01010101u;
+  return (bytes ^ (0x80808080u - negative)) + negative;
 }
 
 // The terms of scaled_sum, which adds to sum the product of two runs, from the integer sums of their halves and their factors.
@@ -41,8 +40,11 @@ float with_one_scale(float sum, int both, uint4 w, uint4 a) { return fma(float(b
 float with_two_scales(float sum, int low, int high, uint4 w, uint4 a) { return fma(fma(float(high), float_of(w.y), float(low) * float_of(w.x)), float_of(a.x), sum); }
 float with_mins(float sum, uint4 w, uint4 a) { return fma(float_of(w.w), float_of(a.z), fma(float_of(w.z), float_of(a.y), sum)); }
 
-// The decoder. A quantised type defines QUANTIZED, stored_run, scaled_sum and its traits; a float type, WEIGHTS_IN_WORD and weight_in.
+// The decoder. A quantised type defines stored_run and scaled_sum; a float type, weight_in. Most are generated, in place of the first line.
 #include <format>
+#include "nvfp4.h"
+#include "points.h"
+#include "ternary.h"
 
 #ifdef QUANTIZED
 
@@ -64,6 +66,15 @@ Run signed_run(Run r) {
 }
 
 Run integer_run(uint panel, uint lane, uint index) { return signed_run(read_run(panel, lane, index)); }
+
+// A kernel that loads runs ahead fetches them, and has them decoded when their turn comes, so that no look-up in a grid waits on memory.
+#ifdef GRID_WORDS
+Fetched fetch_run(uint panel, uint lane, uint index) { return fetch_stored(panel + index / BLOCK_RUNS * BLOCK_WORDS, lane, index % BLOCK_RUNS); }
+#else
+#define Fetched Run
+#define fetch_run read_run
+#define decoded signed_run
+#endif
 
 int dot16(uint4 a, uint4 b, int sum) { return dot4(a.w, b.w, dot4(a.z, b.z, dot4(a.y, b.y, dot4(a.x, b.x, sum)))); }
 

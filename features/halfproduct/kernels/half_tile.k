@@ -2,7 +2,7 @@
 // and all take the same items. Weights go straight from memory to registers: a thread has four neighbouring
 // rows, and one run of each chunk. The order of a product's terms is free, so a run need not be shared out.
 threads 128;
-variants Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ2_XXS IQ4_NL IQ4_XS;
+#include "quantized.h"
 #include "half_layout.h"
 #define PANEL_QUAD(block, field, row) constant_quad(at_offset(weight_quads, (block) / 4u + (row), (field) * 2u))
 // One load has a word's field for all four rows.
@@ -20,6 +20,7 @@ input float item_scales;
 shared uint4 staged[STAGES * EIGHTHS * STAGE_QUADS];
 
 struct Rows { Run runs[4]; };
+struct FetchedRows { Fetched runs[4]; };
 
 uint panel;
 // By eighth, and then by pair of the thread's rows.
@@ -30,9 +31,15 @@ uint own_item(uint eighth, uint column) { return (group_y() * EIGHTHS + eighth) 
 float sum_of(uint eighth, uint column, uint row) { return row % 2u == 0u ? sums[eighth][row / 2u].upper[column] : sums[eighth][row / 2u].lower[column]; }
 
 // A run past the row's end repeats the last, and meets zeros.
-Rows load_rows(uint chunk) {
+FetchedRows fetch_rows(uint chunk) {
+  FetchedRows rows;
+  UNROLL for (uint i = 0u; i < 4u; i++) rows.runs[i] = fetch_run(panel, 4u * team() + i, min(4u * chunk + member(), runs - 1u));
+  return rows;
+}
+
+Rows decoded_rows(const FetchedRows& fetched) {
   Rows rows;
-  UNROLL for (uint i = 0u; i < 4u; i++) rows.runs[i] = integer_run(panel, 4u * team() + i, min(4u * chunk + member(), runs - 1u));
+  UNROLL for (uint i = 0u; i < 4u; i++) rows.runs[i] = decoded(fetched.runs[i]);
   return rows;
 }
 
@@ -122,15 +129,15 @@ void run() {
   UNROLL for (uint chunk = 1u; chunk < 4u; chunk++) prefetch_chunk(chunk);
   UNROLL for (uint stage = 0u; stage < STAGES - 1u; stage++) start_stage(stage);
   UNROLL for (uint i = 0u; i < 2u * EIGHTHS; i++) sums[i / 2u][i % 2u] = no_results();
-  Rows rows = load_rows(0u);
+  Rows rows = decoded_rows(fetch_rows(0u));
   for (uint chunk = 0u; chunk < chunks_in(runs); chunk++) {
     await_stage(2u * chunk);
     prefetch_chunk(chunk + 4u);
     multiply_stage(rows, 2u * chunk, false);
-    Rows next = load_rows(chunk + 1u); // before the barrier, or the compiler leaves the loads until they are needed
+    FetchedRows next = fetch_rows(chunk + 1u); // before the barrier, or the compiler leaves the loads until they are needed
     await_stage(2u * chunk + 1u);
     multiply_stage(rows, 2u * chunk + 1u, true);
-    rows = next;
+    rows = decoded_rows(next);
   }
   end_batch();
   await_copies();
