@@ -70,9 +70,20 @@ func TestCPUExpertsGiveEveryResultsBits(t *testing.T) {
 	}
 }
 
+// A head's own matrices stay in the file as experts do.
+func TestExpertsInTheMappedFileKeepTheirBiasesAndBits(t *testing.T) {
+	for _, name := range []string{"gpt-oss", "glm4-lite"} {
+		path, mapped := testmodel.GGUF(t, name, dtype.Q40), jacquard.WithParam("cpu", "pack_percent", 0)
+		require.Positive(t, lo.Must(jacquard.Estimate(t.Context(), path, mapped))[0].Mapped)
+		_, packed := modeltest.Open(t, path)
+		_, inFile := modeltest.Open(t, path, mapped)
+		modeltest.RequireSameBits(t, wanderOn(t, packed), wanderOn(t, inFile), name)
+	}
+}
+
 // The walk has forks, rewinds, evictions, and several sequences in a step.
 func TestCPUExpertsAlwaysGiveAColdRunsLogits(t *testing.T) {
-	for family, layers := range map[string]int{"qwen3moe": -1, "qwen35moe": 2, "deepseek4": -1} {
+	for family, layers := range map[string]int{"qwen3moe": -1, "qwen35moe": 2, "deepseek4": -1, "gpt-oss": -1, "glm4-lite": -1} {
 		t.Run(family, func(t *testing.T) {
 			walk := modeltest.Walk{Seed: 7, Inputs: graph.Rows, Tokens: 400, Moves: 30}
 			walk.Run(t, testmodel.GGUF(t, family, dtype.Q80), onCard(fakegpu.Hopper(), jacquard.WithGPULayers(layers), jacquard.WithCPUExperts(99))...)

@@ -9,6 +9,12 @@ var (
 		"num_hidden_layers": 4, "head_dim": 64, "linear_num_key_heads": 2, "linear_num_value_heads": 6,
 		"linear_key_head_dim": 32, "linear_value_head_dim": 32,
 	}
+	gptOSS = fields{"head_dim": 64, "num_local_experts": 6, "num_experts_per_tok": 2, "sliding_window": 24}
+	// The converter needs first_k_dense_replace and scoring_func, which the published configs have and transformers does not always read.
+	latentExperts = fields{
+		"num_key_value_heads": 4, "q_lora_rank": 32, "kv_lora_rank": 64, "qk_nope_head_dim": 32, "qk_rope_head_dim": 32, "v_head_dim": 64,
+		"n_routed_experts": 8, "num_experts_per_tok": 3, "moe_intermediate_size": 32, "first_k_dense_replace": 1, "scoring_func": "sigmoid",
+	}
 	// transformers saves no prediction layer.
 	noPrediction = []string{"--no-mtp"}
 	// Without this, save_pretrained goes back to the names of the vendor's checkpoint.
@@ -53,6 +59,10 @@ func longPhi(original int) fields {
 	})
 }
 
+func yarnWith(own fields) fields {
+	return fields{"rope_parameters": lo.Assign(own, fields{"rope_type": "yarn", "rope_theta": 10000.0, "factor": 4.0, "original_max_position_embeddings": 256})}
+}
+
 // savedModels has each family's config in transformers' terms. What it leaves out takes transformers' default.
 var savedModels = []savedModel{
 	{name: "llama", config: tinyConfig("llama")},
@@ -89,5 +99,28 @@ var savedModels = []savedModel{
 	{name: "qwen3moe", config: tinyConfig("qwen3_moe", qwenExperts, fields{"norm_topk_prob": true})},
 	{name: "qwen35", config: tinyConfig("qwen3_5_text", qwenHybrid), flags: noPrediction, unrun: "the converter joins beta and alpha, and the programs are older than that"},
 	{name: "qwen35moe", config: tinyConfig("qwen3_5_moe_text", qwenHybrid, qwenExperts, fields{"shared_expert_intermediate_size": 64}), flags: noPrediction},
+	{
+		name: "gpt-oss", config: tinyConfig("gpt_oss", gptOSS), unrun: "the programs are older than YaRN without truncation",
+		mistakes: fields{"gpt-oss.attention.sliding_window": uint32(25)},
+	},
+	{name: "gpt-oss-truncated", config: tinyConfig("gpt_oss", gptOSS, yarnWith(fields{"truncate": true}))},
+	{name: "glm4-lite", config: tinyConfig("glm4_moe_lite", latentExperts), mistakes: fields{"deepseek2.expert_gating_func": uint32(1)}},
+	{
+		// llama.cpp knows this form by its 27 layers. A float16 cache moves the last one's scores enough to tip a choice, so every expert is used.
+		name: "deepseek2-lite",
+		config: tinyConfig("deepseek_v2", latentExperts, fields{"num_hidden_layers": 27, "first_k_dense_replace": 26, "n_routed_experts": 3, "q_lora_rank": nil, "scoring_func": "softmax"},
+			yarnWith(fields{"mscale": 0.707, "mscale_all_dim": 0.707})),
+		mistakes: fields{"deepseek2.rope.scaling.yarn_log_multiplier": float32(0.1)},
+	},
+	{
+		name:   "deepseek2",
+		config: tinyConfig("deepseek_v2", latentExperts, fields{"scoring_func": "softmax", "topk_method": "group_limited_greedy", "n_group": 4, "topk_group": 2}),
+		unrun:  "they rank this model's groups as they do DeepSeek-V3's", mistakes: fields{"deepseek2.expert_group_used_count": uint32(3)},
+	},
+	{
+		name:     "deepseek3",
+		config:   tinyConfig("deepseek_v3", latentExperts, fields{"n_routed_experts": 16, "n_group": 4, "topk_group": 2}, yarnWith(fields{"mscale": 1.0, "mscale_all_dim": 1.0})),
+		mistakes: fields{"deepseek2.expert_group_used_count": uint32(3)},
+	},
 	{name: "gemma3", config: tinyConfig("gemma3_text", fields{"num_hidden_layers": 6, "head_dim": 32, "query_pre_attn_scalar": 32, "sliding_window": 24})},
 }

@@ -126,9 +126,10 @@ func TestASinkTakesItsShareOfTheWeight(t *testing.T) {
 func TestALatentCacheGivesTheBitsOfKeysAndValuesApart(t *testing.T) {
 	for i, keys := range append(panel.CacheNames(), "f16", "f16") {
 		values, size, latent := keys, 160, 128
-		if i == 6 {
+		switch i {
+		case 6:
 			values = "q8_0"
-		} else if i == 7 {
+		case 7:
 			size, latent = 46, 21
 		}
 		p := randomProblem(graph.KVCache{Heads: 1, HeadSize: size, Latent: latent}, 1+i%3, 290)

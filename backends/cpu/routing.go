@@ -10,19 +10,43 @@ import (
 
 // The kernels that choose experts and weigh their results.
 
-func compileTopK(c *Compiler, _ graph.TopK, n *graph.Node) []Job { return c.unary(n, topK) }
+func compileTopK(c *Compiler, op graph.TopK, n *graph.Node) []Job {
+	if op.Groups.Count == 0 {
+		return c.unary(n, topK)
+	}
+	return c.unary(n, func(best, scores []float32) { topKInGroups(best, scores, op.Groups) })
+}
 
-// topK keeps the best places so far in order. Even NaN scores give places that exist and differ.
-func topK(best, scores []float32) {
-	for i, score := range scores {
-		at := min(i, len(best))
-		for at > 0 && score > scores[int(best[at-1])] {
+func topK(best, scores []float32) { rank(best, 0, scores, 0, len(scores)) }
+
+// rank keeps the best places in order, as it goes through some more after so many seen. Even NaN scores give places that exist and differ.
+func rank(best []float32, seen int, scores []float32, from, to int) {
+	for i := from; i < to; i++ {
+		at := min(seen+i-from, len(best))
+		for at > 0 && scores[i] > scores[int(best[at-1])] {
 			at--
 		}
 		if at < len(best) {
 			copy(best[at+1:], best[at:])
 			best[at] = float32(i)
 		}
+	}
+}
+
+func topKInGroups(best, scores []float32, groups graph.Groups) {
+	var worth, kept [graph.MaxGroups]float32
+	size := len(scores) / groups.Count
+	for i := range groups.Count {
+		var two [2]float32
+		rank(two[:], 0, scores, i*size, (i+1)*size)
+		if worth[i] = scores[int(two[0])]; groups.ByTwo {
+			worth[i] += scores[int(two[1])]
+		}
+	}
+	topK(kept[:groups.Kept], worth[:groups.Count])
+	slices.Sort(kept[:groups.Kept])
+	for i, group := range kept[:groups.Kept] {
+		rank(best, i*size, scores, int(group)*size, int(group+1)*size)
 	}
 }
 

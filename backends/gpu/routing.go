@@ -5,7 +5,9 @@ import "github.com/jacquard/jacquard/core/graph"
 // The kernels that choose experts, weigh their results, and weigh a token's streams.
 
 func compileTopK(c *Compiler, op graph.TopK, n *graph.Node) Launch {
-	return c.unary("top_k", n, ceilDiv(n.In[0].Width, fewThreads), Args{"width": n.In[0].Width, "choose": op.K})
+	return c.unary("top_k", n, ceilDiv(n.In[0].Width, fewThreads), Args{
+		"width": n.In[0].Width, "choose": op.K, "groups": op.Groups.Count, "groups_kept": op.Groups.Kept, "by_two": op.Groups.ByTwo,
+	})
 }
 
 // Shares is the launch that gathers the chosen elements of x, or takes them all if

@@ -6,7 +6,10 @@ package graph
 type (
 	// TopK chooses the places of the K largest elements, largest first. Of two
 	// equal elements the earlier wins.
-	TopK struct{ K int }
+	TopK struct {
+		K      int
+		Groups Groups
+	}
 
 	// Route chooses by the token alone: its row of Table, whose numbers are below Experts. No inputs.
 	Route struct {
@@ -36,6 +39,16 @@ type (
 	// Inputs: the parts, then a weight for each slot.
 	Combine struct{}
 )
+
+// Groups narrows a [TopK] to the best Kept of Count equal runs of its elements. A run is as good as its largest
+// element, or with ByTwo as the sum of its two largest. Of two equal runs the earlier wins. The zero value keeps all.
+type Groups struct {
+	Count, Kept int
+	ByTwo       bool
+}
+
+// MaxGroups is the largest Count that back ends must handle.
+const MaxGroups = 64
 
 // ExpertProduct is to ExpertMatMul what Product is to MatMul, and has the same inputs.
 type ExpertProduct interface {
@@ -80,11 +93,19 @@ func (op ExpertMatMul) String() string { return op.Experts.Name }
 func (op ExpertBias) String() string { return op.Vectors.Name }
 
 // TopK chooses the k experts with the highest scores.
-func (g *Graph) TopK(scores *Value, k int) *Value {
+func (g *Graph) TopK(scores *Value, k int) *Value { return g.TopKInGroups(scores, k, Groups{}) }
+
+// TopKInGroups chooses groups of experts first, and then k experts in those.
+func (g *Graph) TopKInGroups(scores *Value, k int, groups Groups) *Value {
 	if k < 1 || k > scores.Width {
 		g.failf("layer %d cannot choose %d of %d experts", g.layer, k, scores.Width)
 	}
-	return g.Apply(TopK{k}, Value{Domain: scores.Domain, Width: k}, scores)
+	if groups.Kept >= groups.Count {
+		groups = Groups{}
+	} else if size := scores.Width / max(1, groups.Count); groups.Count > MaxGroups || size < 2 || size*groups.Count != scores.Width || size*groups.Kept < k {
+		g.failf("layer %d cannot choose %d of %d experts in %d of %d groups", g.layer, k, scores.Width, groups.Kept, groups.Count)
+	}
+	return g.Apply(TopK{k, groups}, Value{Domain: scores.Domain, Width: k}, scores)
 }
 
 // Route chooses among the experts that scores has an element for, with no regard to the scores.

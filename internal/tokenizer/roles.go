@@ -107,7 +107,7 @@ func (t *Tokenizer) readRoles(md plugin.Metadata) {
 			t.ends = append(t.ends, id)
 		}
 	}
-	t.ends = slices.DeleteFunc(t.ends, func(id int32) bool { return id == none })
+	t.ends = slices.DeleteFunc(t.ends, func(id int32) bool { return id == none || t.endsOnlyAMessage(t.tokens[id]) })
 	slices.Sort(t.ends)
 	t.ends = slices.Compact(t.ends)
 }

@@ -46,6 +46,18 @@ func TestTheMetadataSaysWhatEndsAReply(t *testing.T) {
 	}
 }
 
+// gpt-oss's files name only <|return|>, and some fine-tunes' call <|end|> the end of a turn.
+func TestAHarmonyReplyGoesOnAfterItsReasoning(t *testing.T) {
+	for _, more := range []plugin.Metadata{nil, {keyEOT: uint32(2)}, {keyImported: true, keyChatTemplate: "<|end|><|call|>"}} {
+		md := plugin.Metadata{
+			keyModel: modelByteLevel, keyPre: "gpt-4o", keyMerges: []string{}, keyEOS: uint32(0),
+			keyTokens: []string{"<|return|>", "<|call|>", "<|end|>"}, keyTypes: []int32{typeControl, typeControl, typeControl},
+		}
+		maps.Copy(md, more)
+		assert.Equal(t, []int32{0, 1}, mustNew(t, md).ends, more)
+	}
+}
+
 func TestGemma3EndsOnlyAtItsOwnEnds(t *testing.T) {
 	words := mustNew(t, readGGUF(t, testenv.RealGemma(t)))
 	assert.Equal(t, words.Encode("<eos><end_of_turn>", true), words.ends)

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
 
 	"github.com/jacquard/jacquard/core/plugin"
 )
@@ -63,10 +62,7 @@ func parseConfig(data []byte, modelType string) (*config, error) {
 			c.Groups, c.GroupsUsed = 1, 1
 		}
 	}
-	switch {
-	case c.GroupsUsed < c.Groups:
-		return nil, fmt.Errorf("experts that are chosen by groups are not supported (n_group is %d)", c.Groups)
-	case !c.Interleaved:
+	if !c.Interleaved {
 		return nil, errors.New("RoPE that pairs the halves of a head is not supported in this family (rope_interleave is false)")
 	}
 	return c, nil
@@ -89,8 +85,8 @@ func (c *config) addKeys(metadata plugin.Metadata, denseLayers int) error {
 		"expert_weights_scale":             c.Scale,
 		"expert_weights_norm":              c.Normalized,
 		gatingKey:                          c.gating,
-		groupsKey:                          uint32(1),
-		"expert_group_used_count":          uint32(1),
+		groupsKey:                          max(1, c.Groups),
+		keptKey:                            max(1, c.GroupsUsed),
 	}
 	if metadata[name+".rope.scaling.type"] == "yarn" {
 		y := cmp.Or(c.Scaling, c.Parameters)

@@ -1,13 +1,17 @@
 package deepseek2
 
 import (
+	"cmp"
+
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/models/internal/decoder"
 	"github.com/jacquard/jacquard/models/internal/header"
 )
 
 const (
-	gatingKey, groupsKey = "expert_gating_func", "expert_group_count"
+	groupsKey, keptKey = "expert_group_count", "expert_group_used_count"
+
+	gatingKey = "expert_gating_func"
 	// These are gatingKey's values.
 	softmax, sigmoid = 1, 2
 
@@ -18,6 +22,7 @@ const (
 // mixture is a few routed experts, and shared ones that make one wide block.
 type mixture struct {
 	decoder.ExpertSizes
+	groups graph.Groups
 	// bias, which may be nil, sways the choice of experts but not their weights.
 	router, bias *graph.Weight
 	score        decoder.Activation
@@ -30,9 +35,9 @@ type mixture struct {
 func loadMixture(h *header.Reader, prefix string, s decoder.Sizes) decoder.Block {
 	h.Count("expert_count") // 0 would mean a dense model
 	e, silu := decoder.LoadExpertSizes(h), (*graph.Graph).SiLU
-	refuseGroups(h, e)
 	m := mixture{
 		ExpertSizes: e,
+		groups:      loadGroups(h, e),
 		router:      h.Tensor(prefix+"ffn_gate_inp.weight", s.Width, e.Count),
 		bias:        h.Optional(prefix+"exp_probs_b.bias", e.Count),
 		normalized:  h.BoolOr("expert_weights_norm", false),
@@ -43,7 +48,7 @@ func loadMixture(h *header.Reader, prefix string, s decoder.Sizes) decoder.Block
 	// The first files of GLM-4.7-Flash name no function. Every model with a bias has the sigmoid.
 	switch gating := h.CountOrNone(gatingKey); {
 	case gating == sigmoid || gating == 0 && m.bias != nil:
-		m.score = (*graph.Graph).Sigmoid
+		m.score, m.groups.ByTwo = (*graph.Graph).Sigmoid, true
 	case gating <= softmax:
 		m.score = (*graph.Graph).Softmax
 	default:
@@ -52,16 +57,12 @@ func loadMixture(h *header.Reader, prefix string, s decoder.Sizes) decoder.Block
 	return m
 }
 
-// refuseGroups stops a model that chooses among groups of experts first, as the large DeepSeeks do.
-// Their older files do not say so, and are known by the number of experts.
-func refuseGroups(h *header.Reader, e decoder.ExpertSizes) {
-	const inV2, inV3 = 160, 256
-	if groups := h.CountOr(groupsKey, 1); h.CountOr("expert_group_used_count", groups) < groups {
-		h.Refuse(groupsKey, "experts that are chosen by groups")
-	}
-	if !h.Set(groupsKey) && (e.Count == inV2 || e.Count == inV3) {
-		h.Failf("a %s model with experts that are chosen by groups is not supported (it has %d, as DeepSeek's do, and lacks %s)", name, e.Count, h.Key(groupsKey))
-	}
+// loadGroups reads how the experts are grouped. The files of the large DeepSeeks
+// did not say so at first, and are known by their numbers of experts.
+func loadGroups(h *header.Reader, e decoder.ExpertSizes) graph.Groups {
+	known := map[[2]int]graph.Groups{{160, 6}: {Count: 8, Kept: 3}, {256, 8}: {Count: 8, Kept: 4}}[[2]int{e.Count, e.Used}]
+	count := h.CountOr(groupsKey, known.Count)
+	return graph.Groups{Count: count, Kept: h.CountOr(keptKey, cmp.Or(known.Kept, count))}
 }
 
 // Experts is how many there are to choose from.
@@ -70,7 +71,7 @@ func (m mixture) Experts() int { return m.Count }
 // Apply implements decoder.Block.
 func (m mixture) Apply(g *graph.Graph, x *graph.Value) *graph.Value {
 	scores := m.score(g, g.MatMul(x, m.router))
-	choices := g.TopK(g.Bias(scores, m.bias), m.Used)
+	choices := g.TopKInGroups(g.Bias(scores, m.bias), m.Used, m.groups)
 	weights := g.Gather(scores, choices)
 	if m.normalized {
 		weights = g.Normalize(weights, leastSum)

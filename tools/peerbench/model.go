@@ -66,6 +66,7 @@ func randomModel(shape, typeName string, pure bool) (*plugin.File, error) {
 
 // drawQ4KM has random blocks of Q4_K. The output matrix has Q6_K, and so have the value
 // and down matrices of the first and last eighth of the layers, and of every third between.
+// Rows that those blocks do not fit have Q5_0 and Q8_0.
 func drawQ4KM(shape string, pure bool) (*plugin.File, error) {
 	file, err := testmodel.File(shape, dtype.F32)
 	if err == nil {
@@ -86,14 +87,12 @@ func drawQ4KM(shape string, pure bool) (*plugin.File, error) {
 		return favoured && (role == "attn_v.weight" || strings.HasPrefix(role, "ffn_down"))
 	}
 	for i, w := range file.Weights {
-		switch {
-		case !w.Type.Quantized():
-		case w.Cols()%dtype.Q4K.BlockValues() != 0:
-			return nil, fmt.Errorf("Q4_K_M needs rows in multiples of %d, and %s has %d; choose another type", dtype.Q4K.BlockValues(), w.Name, w.Cols())
-		case precise(w) && !pure:
-			file.Weights[i] = testmodel.RandomBlocks(w, dtype.Q6K)
-		default:
-			file.Weights[i] = testmodel.RandomBlocks(w, dtype.Q4K)
+		coarse, fine := dtype.Q4K, dtype.Q6K
+		if w.Cols()%coarse.BlockValues() != 0 {
+			coarse, fine = dtype.Q50, dtype.Q80
+		}
+		if w.Type.Quantized() {
+			file.Weights[i] = testmodel.RandomBlocks(w, lo.Ternary(precise(w) && !pure, fine, coarse))
 		}
 	}
 	const mostlyQ4KM = 15

@@ -37,6 +37,7 @@ var counts = map[string]int{
 	"vocab_size":                   vocabulary,
 	"expert_count":                 4,
 	"expert_used_count":            3,
+	"expert_group_count":           1,
 	"attention.output_group_count": 2,
 	"attention.indexer.head_count": 2,
 	"attention.indexer.top_k":      3,
