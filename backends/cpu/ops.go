@@ -15,7 +15,7 @@ func plainKernels() []Kernel {
 		rowwise[graph.SoftCap](), rowwise[graph.Clamp](), rowwise[graph.Softmax](), rowwise[graph.Normalize](),
 		For(compileAngles), For(compileTemperature), For(compileRoPE), For(compileStore), For(compileAttend), For(compileAppend),
 		For(compileConvolve), For(compileDeltaRule),
-		For(compileTopK), For(compileGather), For(compileLookup), ForProduct(expertMatMul), For(compileExpertBias), For(compileCombine),
+		For(compileTopK), For(compileGather), For(compileLookup), ForProduct(expertMatMul), For(compileExpertBias), For(compileExpertGain), For(compileCombine),
 		For(compileRoute), rowwise[graph.StreamWeights](), For(compileSpread),
 		rowwise[graph.RoundFP8](), rowwise[graph.RoundFP4](), rowwise[graph.Hadamard](),
 		For(compilePeriodic), For(compileRecall), For(compilePool),

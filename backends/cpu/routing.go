@@ -67,6 +67,16 @@ func compileLookup(c *Compiler, op graph.Lookup, n *graph.Node) []Job {
 	return c.unary(n, func(dst, choices []float32) { gather(dst, vector, choices) })
 }
 
+func compileExpertGain(c *Compiler, op graph.ExpertGain, n *graph.Node) []Job {
+	gains, size := c.Vector(op.Gains), n.Out[0].Width/n.In[1].Width
+	scale := c.Scale(size)
+	return c.binary(n, func(dst, parts, choices []float32) {
+		for slot, expert := range choices {
+			scale(dst[slot*size:][:size], parts[slot*size:], gains[int(expert)])
+		}
+	})
+}
+
 func gather(dst, x, choices []float32) {
 	for slot, choice := range choices {
 		dst[slot] = x[int(choice)]

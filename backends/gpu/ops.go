@@ -26,7 +26,7 @@ func plainKernels() []Kernel {
 		single(compileTopK), single(compileGather), single(compileLookup), sharing[graph.Softmax](), sharing[graph.Normalize](), single(compileExpertBias), single(compileCombine),
 		single(compileStreamWeights), single(compileSpread), single(compileRoundFP8), single(compileRoundFP4), single(compileHadamard),
 		single(compileRecall), single(compilePool), For(compileSelectRows), For(compileAttendRows), single(compileMergeAttention),
-		single(compileConvolve), single(compileDeltaRule),
+		single(compileConvolve), single(compileDeltaRule), single(compileExpertGain),
 	}
 }
 

@@ -62,6 +62,11 @@ func compileCombine(c *Compiler, _ graph.Combine, n *graph.Node) Launch {
 	return c.unary("combine", n, ceilDiv(n.Out[0].Width, threads), Args{"part_weights": c.Buffer(n.In[1]), "width": n.Out[0].Width, "parts": n.In[1].Width})
 }
 
+func compileExpertGain(c *Compiler, op graph.ExpertGain, n *graph.Node) Launch {
+	width, slots := n.Out[0].Width, n.In[1].Width
+	return c.unary("expert_gain", n, ceilDiv(width, threads), Args{"choices": c.Buffer(n.In[1]), "gains": c.Vector(op.Gains), "slots": slots, "size": width / slots})
+}
+
 func compileSpread(c *Compiler, _ graph.Spread, n *graph.Node) Launch {
 	return c.unary("combine", n, ceilDiv(n.Out[0].Width, threads), Args{
 		"update": c.Buffer(n.In[1]), "part_weights": c.Buffer(n.In[2]), "width": n.In[1].Width, "parts": n.In[0].Width / n.In[1].Width, "spreading": true,

@@ -31,7 +31,7 @@ func (g *Graph) Apply(op Op, like Value, in ...*Value) *Value {
 
 // Embed looks up the step's tokens.
 func (g *Graph) Embed(table *Weight) *Value {
-	return g.Apply(Embed{table}, Value{Width: table.Cols()})
+	return g.Gain(g.Apply(Embed{table}, Value{Width: table.Cols()}), table.Gains)
 }
 
 // RMSNorm normalises x, or each head of x if scale is as wide as a head.
@@ -47,7 +47,8 @@ func (g *Graph) MatMul(x *Value, matrix *Weight) *Value {
 	if matrix.Cols() != x.Width {
 		g.failf("tensor %s has shape %v, but its input is %d wide", matrix.Name, matrix.Shape, x.Width)
 	}
-	return g.Apply(MatMul{matrix}, Value{Domain: x.Domain, Width: matrix.Rows()}, g.operand(x, matrix, floatProductTokens))
+	x = g.operand(x, matrix, floatProductTokens)
+	return g.Gain(g.Apply(MatMul{matrix}, Value{Domain: x.Domain, Width: matrix.Rows()}, x), matrix.Gains)
 }
 
 // operand converts x to what a weight's type takes. In fast prefill, a rotated type

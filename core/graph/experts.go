@@ -138,7 +138,7 @@ func (g *Graph) ExpertMatMul(x, choices *Value, experts *Weight) *Value {
 	}
 	// An expert meets only its share of a step's tokens.
 	x = g.operand(x, experts, floatProductTokens*count/max(1, choices.Width))
-	return g.Apply(ExpertMatMul{experts}, Value{Domain: x.Domain, Width: choices.Width * rows}, x, choices)
+	return g.expertGain(g.Apply(ExpertMatMul{experts}, Value{Domain: x.Domain, Width: choices.Width * rows}, x, choices), choices, experts.Gains)
 }
 
 // ExpertBias adds its expert's vector to each slot's part of x. Nil vectors add nothing.

@@ -15,6 +15,9 @@ type Weight struct {
 	// Shape is in GGUF order: the row length comes first.
 	Shape  []int
 	Source Source
+	// Gains, if not nil, has a number that the rows are multiplied by, or one for each matrix of a stack.
+	// The graph applies it, so a back end need not.
+	Gains *Weight
 }
 
 // Vector makes a weight of numbers that are worked out, and not read from a file.

@@ -49,7 +49,7 @@ type mixture struct {
 	routerNorm decoder.Norm
 	router     *graph.Weight
 	used       int
-	// scales, if not nil, multiplies each expert's result.
+	// scales, if not nil, multiplies each expert's result. It is read before the experts, or they would take it as their gains.
 	scales                         *graph.Weight
 	experts                        decoder.Experts
 	norm, afterExperts, afterDense decoder.Norm

@@ -66,6 +66,9 @@ func TestRoutingAndStreams(t *testing.T) {
 			results := []*graph.Value{m.Lookup(m.gaussian(70), routes), m.Combine(m.rows(7*45), m.Gather(scores, choices))}
 			results = append(results, m.ExpertBias(m.rows(7*45), choices, m.gaussian(45, 70)), m.HeadMatMul(m.rows(5*64), m.matrix(dtype.Q80, 64, 37, 5)))
 			results = append(results, m.TopKInGroups(scores, 9, graph.Groups{Count: 7, Kept: 3}), m.TopKInGroups(scores, 4, graph.Groups{Count: 35, Kept: 2, ByTwo: true}))
+			gained := m.matrix(dtype.Q80, 64, 37, 70)
+			gained.Gains = m.gaussian(70)
+			results = append(results, m.ExpertMatMul(m.rows(64), choices, gained))
 			for _, n := range []int{3, 4} {
 				op := graph.StreamWeights{Scale: m.gaussian(3), Base: m.gaussian(n * (2 + n)), Streams: n, Iterations: 5 * n, Epsilon: 1e-3}
 				results = append(results, m.Spread(m.rows(n*77), m.rows(77), m.StreamWeights(m.rows(n*(2+n)), op)))

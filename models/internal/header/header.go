@@ -22,12 +22,13 @@ type Reader struct {
 	tensors      map[string]*graph.Weight
 	used         map[string]bool
 	accepted     []string
+	scaled       map[*graph.Weight]*graph.Weight
 	err          error
 }
 
 // New starts to read file.
 func New(architecture string, file *plugin.File) *Reader {
-	r := &Reader{architecture, file, make(map[string]*graph.Weight, len(file.Weights)), map[string]bool{}, nil, nil}
+	r := &Reader{architecture, file, make(map[string]*graph.Weight, len(file.Weights)), map[string]bool{}, nil, map[*graph.Weight]*graph.Weight{}, nil}
 	for _, w := range file.Weights {
 		if r.tensors[w.Name] != nil {
 			r.Failf("tensor %s appears twice; the file is damaged", w.Name)
@@ -71,7 +72,7 @@ func (r *Reader) Err() error { return r.err }
 // belongs to a variation that would be run wrongly without it.
 func (r *Reader) Finish() error {
 	for _, w := range r.file.Weights {
-		if !r.used[w.Name] {
+		if !r.used[w.Name] && !isHint(w.Name) {
 			r.Failf("tensor %s has no place in a %s model of these sizes; this variation is not supported", w.Name, r.architecture)
 		}
 	}
@@ -227,7 +228,7 @@ func (r *Reader) Has(name string) bool { return r.tensors[name] != nil }
 // Ignore accepts tensors that a file may hold, but that the model does not use.
 func (r *Reader) Ignore(names ...string) {
 	for _, name := range names {
-		r.used[name] = true
+		r.used[name], r.used[gainsOf(name)] = true, true
 	}
 }
 
@@ -247,7 +248,9 @@ func (r *Reader) Tensor(name string, shape ...int) *graph.Weight {
 }
 
 // Optional is Tensor for one that may be absent, which gives nil.
-func (r *Reader) Optional(name string, shape ...int) *graph.Weight { return r.find(name, false, shape) }
+func (r *Reader) Optional(name string, shape ...int) *graph.Weight {
+	return r.withGains(r.find(name, false, shape))
+}
 
 // Indices is Tensor for a table of whole numbers.
 func (r *Reader) Indices(name string, shape ...int) *graph.Weight {

@@ -20,7 +20,7 @@ type Run struct {
 }
 
 // Join is the weight whose rows are those of the runs, in order. The caller has
-// checked that there is a run, and that all have one type and length of row.
+// checked that there is a run, and that all have one type, length of row and gains.
 func Join(name string, shape []int, runs ...Run) *graph.Weight {
 	ends, end := make([]int, len(runs)), 0
 	for i, run := range runs {
@@ -32,7 +32,7 @@ func Join(name string, shape []int, runs ...Run) *graph.Weight {
 		run, left := runs[i], ends[i]-lo
 		return Run{run.Of, run.First + run.Count - left, min(left, hi-lo)}
 	}
-	return &graph.Weight{Name: name, Type: runs[0].Of.Type, Shape: shape, Source: joined{head, runs[0].Of.RowBytes()}}
+	return &graph.Weight{Name: name, Type: runs[0].Of.Type, Shape: shape, Source: joined{head, runs[0].Of.RowBytes()}, Gains: runs[0].Of.Gains}
 }
 
 // Stack joins count matrices, or returns the number of the first that is missing or unlike matrix 0.
@@ -59,7 +59,7 @@ func Half(name string, both *graph.Weight, which int) *graph.Weight {
 	count, rows := both.Stack()
 	half := rows / 2
 	head := func(lo, hi int) Run { return Run{both, lo/half*rows + which*half + lo%half, min(half-lo%half, hi-lo)} }
-	return &graph.Weight{Name: name, Type: both.Type, Shape: []int{both.Cols(), half, count}, Source: joined{head, both.RowBytes()}}
+	return &graph.Weight{Name: name, Type: both.Type, Shape: []int{both.Cols(), half, count}, Source: joined{head, both.RowBytes()}, Gains: both.Gains}
 }
 
 type joined struct {
@@ -92,7 +92,7 @@ func (s joined) Release(lo, hi int) {
 
 // Gather is the weight whose row i is row order[i] of another. The order is asked for only as rows are read.
 func Gather(name string, shape []int, of *graph.Weight, order func() ([]int32, error)) *graph.Weight {
-	return &graph.Weight{Name: name, Type: of.Type, Shape: shape, Source: gathered{of, order}}
+	return &graph.Weight{Name: name, Type: of.Type, Shape: shape, Source: gathered{of, order}, Gains: of.Gains}
 }
 
 type gathered struct {
