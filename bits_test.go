@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -18,13 +19,17 @@ import (
 	"github.com/jacquard/jacquard/internal/testkit/modeltest"
 )
 
-// everyType writes a model that has a matrix of each type.
+// everyType writes a model whose 16 matrices take the types in turn, from the first or from the last, so that two have them all.
 // The TQ types are left out: fast prefill may multiply them in another way.
-func everyType(t *testing.T) string {
+func everyType(t *testing.T, backwards bool) string {
 	file, err := testmodel.File("llama-wide", dtype.F32)
 	require.NoError(t, err)
 	random := rand.New(rand.NewPCG(1, 1))
 	types := slices.DeleteFunc(dtype.All(), dtype.Type.Rotated)
+	require.LessOrEqual(t, len(types), 2*16)
+	if backwards {
+		slices.Reverse(types)
+	}
 	for _, w := range file.Weights {
 		if len(w.Shape) == 2 {
 			w.Type, types = types[0], append(types[1:], types[0])
@@ -44,7 +49,7 @@ func tier(name string) jacquard.Option {
 func TestLogitsAreTheSameBitsHoweverTheyAreComputed(t *testing.T) {
 	const from = 250
 	tokens := modeltest.Tokens(275, 1)
-	paths := map[string]string{"every type": everyType(t)}
+	paths := map[string]string{"every type": everyType(t, false), "every type backwards": everyType(t, true)}
 	for _, name := range testmodel.Names() {
 		paths[name] = testmodel.GGUF(t, name, dtype.F16)
 	}
@@ -59,7 +64,7 @@ func TestLogitsAreTheSameBitsHoweverTheyAreComputed(t *testing.T) {
 				"exact prefill":        {jacquard.WithThreads(2), jacquard.WithPrefill("exact")},
 				"avx2":                 {tier("avx2")},
 			}
-			if name == "every type" || name == "llama-odd" {
+			if strings.HasPrefix(name, "every type") || name == "llama-odd" {
 				variations["portable kernels"] = []jacquard.Option{tier("generic")}
 			}
 			for how, options := range variations {
@@ -121,7 +126,7 @@ func TestAForwardPassAllocatesNothing(t *testing.T) {
 	}
 	llama := testmodel.Folder(t, "llama")
 	setups := []setup{
-		{everyType(t), nil},
+		{everyType(t, false), nil},
 		{llama, []jacquard.Option{jacquard.WithQuant("tq4_1s", false), modeltest.Unguarded, jacquard.WithCacheTypes("turbo4", "turbo3"), jacquard.WithEnable("sparse_v")}},
 		{llama, []jacquard.Option{jacquard.WithQuant("tq3_1s", true), jacquard.WithCacheTypes("q8_0", "q4_0"), jacquard.WithDisable("all")}},
 	}

@@ -181,7 +181,7 @@ func TestTheCPUSettingsChangeNoBit(t *testing.T) {
 	params := lo.Must(lo.Must(jacquard.Resolve("", jacquard.WithDevice("cpu"))).Explain("cpu")).Params
 	rounds := lo.Max(lo.Map(params, func(p resolve.Setting, _ int) int { return len(p.Values) }))
 	random := rand.New(rand.NewPCG(15, 15))
-	paths := map[string]string{"every type": everyType(t)}
+	paths := map[string]string{"every type": everyType(t, false)}
 	for _, weights := range []string{"q4_1", "q8_0", "q6_k", "iq2_xxs", "tq4_1s", "f16", "f32"} {
 		paths["dense "+weights], paths["experts "+weights] = wideModel(t, "llama", weights), wideModel(t, "qwen3moe", weights)
 	}

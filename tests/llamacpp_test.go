@@ -38,7 +38,7 @@ func llamaQuantize(t *testing.T, source, recipe string, flags ...string) string 
 	return path
 }
 
-// importance makes the matrix without which llama.cpp will not write IQ2_XXS.
+// importance makes the matrix without which llama.cpp will not write the smallest IQ types.
 func importance(t *testing.T, model string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "importance.gguf")
@@ -46,9 +46,14 @@ func importance(t *testing.T, model string) string {
 	return path
 }
 
-// standardTypes are the quantised types that llama.cpp has too.
+// rareTypes ruin a small model, or take llama-quantize seconds to prepare for, so they have tests of their own.
+var rareTypes = []dtype.Type{dtype.IQ1S, dtype.IQ1M, dtype.IQ2XS, dtype.IQ2S, dtype.IQ3XXS, dtype.IQ3S, dtype.TQ10, dtype.TQ20, dtype.NVFP4}
+
+// standardTypes are the other quantised types that llama.cpp has too.
 func standardTypes() []dtype.Type {
-	return slices.DeleteFunc(dtype.All(), func(typ dtype.Type) bool { return !typ.Quantized() || typ.Rotated() })
+	return slices.DeleteFunc(dtype.All(), func(typ dtype.Type) bool {
+		return !typ.Quantized() || typ.Rotated() || slices.Contains(rareTypes, typ)
+	})
 }
 
 func TestPerplexityOfARealGGUF(t *testing.T) {
@@ -91,6 +96,53 @@ func TestPerplexityWithEveryMatrixInOneType(t *testing.T) {
 			model := llamaQuantize(t, source, recipe, flags...)
 			require.Contains(t, open(t, model).Facts().WeightTypes, strings.ToLower(typ.String()))
 			assertSamePerplexity(t, model, "-c", "256")
+		})
+	}
+}
+
+// inType has llama-quantize give a type to the matrices whose names match a pattern, and Q8_0 to the others.
+func inType(t *testing.T, source, importance, pattern string, typ dtype.Type) string {
+	t.Helper()
+	model := llamaQuantize(t, source, "Q8_0", "--allow-requantize", "--imatrix", importance, "--tensor-type", pattern+"="+typ.String())
+	require.Contains(t, open(t, model).Facts().WeightTypes, strings.ToLower(typ.String()))
+	return model
+}
+
+func TestPerplexityWithEveryLayerInARareType(t *testing.T) {
+	source := testmodel.GGUF(t, "llama-wide", dtype.F32)
+	matrix := importance(t, source)
+	for _, typ := range rareTypes {
+		t.Run(typ.String(), func(t *testing.T) {
+			if typ != dtype.IQ3S && typ != dtype.TQ10 {
+				testenv.Slow(t)
+			}
+			assertSamePerplexity(t, inType(t, source, matrix, "blk", typ), "-c", "256")
+		})
+	}
+}
+
+// assertNearPerplexity allows 1.5%, for a model that magnifies the difference in the rounding
+// of activations: one that few bits have damaged, or whose random router is near ties.
+func assertNearPerplexity(t *testing.T, model, context string) (theirs float64) {
+	t.Helper()
+	flags := []string{"-m", model, "-f", prose, "-c", context}
+	want, got := llamaPerplexity(t, flags...), perplexity(t, flags...)
+	t.Logf("llama.cpp %.4f, jacquard %.4f: %+.3f%%", want, got, 100*(got/want-1))
+	assert.InEpsilon(t, want, got, 0.015)
+	return want
+}
+
+// Only ffn_down's rows divide by 256, and five layers of it leave even one bit a model that predicts.
+func TestPerplexityOfARealModelInRareTypes(t *testing.T) {
+	testenv.Slow(t)
+	matrix := importance(t, testenv.RealGGUF(t))
+	for _, typ := range rareTypes {
+		t.Run(typ.String(), func(t *testing.T) {
+			pattern := `blk\.1[2-6]\.ffn_down`
+			if typ == dtype.NVFP4 {
+				pattern = "blk"
+			}
+			assertNearPerplexity(t, inType(t, testenv.RealGGUF(t), matrix, pattern, typ), "128")
 		})
 	}
 }

@@ -3,7 +3,6 @@ package dtype
 
 import (
 	"fmt"
-	"slices"
 )
 
 // Type is an encoding of weights. Its value is the GGUF tensor id.
@@ -93,18 +92,11 @@ func All() []Type {
 }
 
 // Supported reports whether t is one of the types above. The size methods need it to be.
-func (t Type) Supported() bool { return t.named() && !t.awaitsKernels() }
-
-func (t Type) named() bool { return t < Type(len(table)) && table[t].values > 0 }
-
-// awaitsKernels reports whether t has a size and a decoder, and nothing yet that multiplies by it.
-func (t Type) awaitsKernels() bool {
-	return slices.Contains([]Type{IQ1S, IQ1M, IQ2XS, IQ2S, IQ3XXS, IQ3S, TQ10, TQ20, NVFP4}, t)
-}
+func (t Type) Supported() bool { return t < Type(len(table)) && table[t].values > 0 }
 
 // String is the name that llama.cpp gives the type.
 func (t Type) String() string {
-	if !t.named() {
+	if !t.Supported() {
 		return fmt.Sprintf("type %d", uint32(t))
 	}
 	return table[t].name

@@ -91,8 +91,6 @@ func TestGoldenVectors(t *testing.T) {
 	for _, v := range vectors {
 		if v.Type.Supported() {
 			covered[v.Type] = true
-		}
-		if !strings.HasPrefix(v.Type.String(), "type") {
 			v.check(t)
 		}
 	}

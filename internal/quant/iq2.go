@@ -2,17 +2,6 @@ package quant
 
 import "encoding/binary"
 
-// IQ2Point returns the magnitudes of the eight weights that an index of IQ2_XXS stands for.
-func IQ2Point(index uint8) (magnitudes [8]uint8) {
-	for j := range magnitudes {
-		magnitudes[j] = uint8(gridIQ2XXS.Level(int(index), j))
-	}
-	return magnitudes
-}
-
-// IQ2Signs has a bit for each negative weight of a run's point k.
-func IQ2Signs(word uint32, k int) uint8 { return EvenSigns(word >> (7 * k)) }
-
 // iq2Scale is the scale that the low four bits of n stand for.
 func iq2Scale(d float32, n uint8) float32 { return d * (0.5 + float32(n&15)) * 0.25 }
 

@@ -58,8 +58,11 @@ func newDecoder(a *asm, f *panel.Format, block register) *decoder {
 			a.pin(part.Mask() * everyByte)
 		}
 	}
-	if f.Runs[0].Points != 0 {
+	if hasGrid(f) {
 		d.points = newPoints(a, f)
+	}
+	if f.Ternary {
+		a.pinTritConstants()
 	}
 	return d
 }
@@ -222,11 +225,12 @@ func (d *decoder) shifted(b panel.Bits, by int, dst reg.VecPhysical) op {
 	return dst
 }
 
-// load brings what shifted returned into dst, unless it is there.
-func (d *decoder) load(from op, dst reg.VecPhysical) {
+// loaded brings what shifted returned into dst, unless it is there.
+func (d *decoder) loaded(from op, dst reg.VecPhysical) reg.VecPhysical {
 	if from != op(dst) {
 		d.VMOVUPS(from, dst)
 	}
+	return dst
 }
 
 // gather joins the parts of an integer in dst, or with spread everyByte, of four.
@@ -251,7 +255,7 @@ func (d *decoder) masked(b panel.Bits, spread uint32, dst reg.VecPhysical) {
 		d.VANDPS(from, mask, dst)
 		return
 	}
-	d.load(from, dst)
+	d.loaded(from, dst)
 	if mask := b.Mask() * spread; mask != 1<<32-1 {
 		d.VANDPS(d.splat(mask), dst, dst)
 	}
@@ -259,12 +263,14 @@ func (d *decoder) masked(b panel.Bits, spread uint32, dst reg.VecPhysical) {
 
 // code decodes a group into dst.
 func (d *decoder) code(run *panel.RunFormat, group int, dst reg.VecPhysical) {
-	if run.Points != 0 {
+	if run.Octets != nil {
 		d.point(run, group, dst)
 		return
 	}
 	d.gather(run.Codes[group], everyByte, dst)
 	switch {
+	case d.format.Ternary:
+		d.trit(dst, run.Trits[group])
 	case d.format.Levels != nil:
 		d.VPSHUFB(dst, d.codes, dst)
 	case d.format.Signed:
@@ -296,11 +302,22 @@ func (d *decoder) halves() map[int]reg.VecPhysical {
 }
 
 func (d *decoder) half(f panel.Factor, dst reg.VecPhysical) {
-	if f.Exponent {
+	switch {
+	case f.Exponent:
 		d.power(f, dst)
 		return
+	case f.E4M3:
+		d.finiteBytes(f, dst)
+		return
+	case f.Pieces != nil: // only a type with a grid has these, so the tier is AVX2
+		const lowQuarters = 0x08
+		d.gather(f.Pieces, 1, dst)
+		d.VPACKUSDW(dst, dst, dst)
+		d.VPERMQ(imm8(lowQuarters), dst, dst)
+		d.VCVTPH2PS(dst.AsX(), dst)
+	default:
+		d.VCVTPH2PS(d.field(f.Half, 2), dst)
 	}
-	d.VCVTPH2PS(d.field(f.Half, 2), dst)
 	if d.step != nil {
 		d.VMULPS(d.step, dst, dst)
 	} else if f.Times != 1 {
@@ -320,17 +337,54 @@ func (d *decoder) power(f panel.Factor, dst reg.VecPhysical) {
 	d.VPMAXSD(small, dst, dst)
 }
 
+// finiteBytes loads the word that has all a block's E4M3 scales, with zero for 0x7f.
+func (d *decoder) finiteBytes(f panel.Factor, dst reg.VecPhysical) {
+	keep := d.take()
+	defer d.release(keep)
+	d.VMOVUPS(d.field(f.Pieces[0].Field, 4), dst)
+	d.VXORPS(d.splat(0x7f*everyByte), dst, keep)
+	d.VPMINUB(d.splat(everyByte), keep, keep)
+	d.VPMULLW(d.splat(0x7f*ones), keep, keep)
+	d.VANDPS(keep, dst, dst)
+}
+
+// e4m3Bias turns an E4M3's fields, at a float's places, into half its value.
+const e4m3Bias = (127 - 7 - 1) << 23
+
+// e4m3 is quant.NVFP4Scale of one of those bytes. It reads the fields as normal, and takes
+// the leading one off again in a second term, which is the smaller only where they are not.
+func (d *decoder) e4m3(f panel.Factor, word, dst reg.VecPhysical) {
+	small := d.take()
+	defer d.release(small)
+	if by := 20 - f.Pieces[0].Shift; by > 0 {
+		d.VPSLLD(imm8(by), word, dst)
+	} else {
+		d.VPSRLD(imm8(-by), word, dst)
+	}
+	d.VANDPS(d.splat(0x7f<<20), dst, dst)
+	d.VPADDD(d.splat(e4m3Bias), dst, dst)
+	d.VADDPS(dst, dst, small)
+	d.VSUBPS(d.splatFloat(1.0/128), small, small)
+	d.VMINPS(small, dst, dst)
+}
+
 // factor computes a scale or a minimum, in scratch if it needs any work. With no halves, it converts its own.
 func (d *decoder) factor(f panel.Factor, halves map[int]reg.VecPhysical, scratch reg.VecPhysical) reg.VecPhysical {
 	switch {
+	case f.E4M3 && halves == nil:
+		d.half(f, scratch)
+		d.e4m3(f, scratch, scratch)
+		return scratch
+	case f.E4M3:
+		d.e4m3(f, halves[f.Half], scratch)
+		return scratch
 	case f.Integer == nil && halves == nil:
 		d.half(f, scratch)
 		return scratch
 	case f.Integer == nil:
 		return halves[f.Half]
 	case f.Signed:
-		d.load(d.shifted(f.Integer[0], 24-f.Integer[0].Shift, scratch), scratch)
-		d.VPSRAD(imm8(24), scratch, scratch)
+		d.VPSRAD(imm8(24), d.loaded(d.shifted(f.Integer[0], 24-f.Integer[0].Shift, scratch), scratch), scratch)
 	default:
 		d.gather(f.Integer, 1, scratch)
 	}
@@ -352,6 +406,9 @@ func emitUnpack(a *asm, f *panel.Format) {
 	a.function("unpack"+f.Name, unpackSignature, func() {
 		d, tiles, scratch := newDecoder(a, f, a.pointer("weights")), a.pointer("tiles"), a.take()
 		d.loadCodebook()
+		if hasSigns(f) {
+			a.pin(uint32(f.Zero) * everyByte)
+		}
 		d.eachBlock(a.length("tiles"), 1, func(prefetch func(int)) {
 			halves := d.halves()
 			for r := range f.Runs {

@@ -13,7 +13,7 @@ import (
 // directTypes are those that get the routine. The others take so long to decode that neither
 // the wait for memory nor the storing of tiles counts, and their blocks make long code.
 var directTypes = []dtype.Type{
-	dtype.Q40, dtype.Q41, dtype.Q50, dtype.Q51, dtype.Q80, dtype.IQ4NL, dtype.MXFP4, dtype.TQ41S, dtype.Q4K, dtype.Q5K, dtype.Q6K,
+	dtype.Q40, dtype.Q41, dtype.Q50, dtype.Q51, dtype.Q80, dtype.IQ4NL, dtype.MXFP4, dtype.NVFP4, dtype.TQ41S, dtype.Q4K, dtype.Q5K, dtype.Q6K,
 }
 
 // packedRows decodes a multiplier's weights as it asks for them.

@@ -21,6 +21,8 @@ const ones = 0x00010001
 type dots struct {
 	*asm
 	class panel.Class
+	// magnitudes says that the weights are those, up to the class's largest code, and that the activations have their signs.
+	magnitudes bool
 }
 
 // pinConstants must come before a routine's loops.
@@ -69,7 +71,7 @@ func (d dots) start(x memory, part int, sums ...reg.VecPhysical) {
 
 // scale turns integer sums into floats: each, less the zero point's share, times its vector's scale.
 func (d dots) scale(sums grid, scales []reg.VecPhysical, x func(token int) memory, part int) {
-	offset := !d.vnni && d.class.Zero != 0 && !d.saturates()
+	offset := !d.vnni && d.class.Zero != 0 && !d.saturates() && !d.magnitudes
 	t := d.take()
 	defer d.release(t)
 	if !d.vnni && (!offset || len(sums) == 1) {

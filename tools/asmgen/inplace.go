@@ -14,7 +14,7 @@ import (
 // nibblesOf reports whether each run is one scale over small codes, and each half of it
 // the low or the high nibbles of a window. It gives the offset of the first, which only codes follow.
 func nibblesOf(d dots, f *panel.Format) (offset int, ok bool) {
-	if d.class.Parts > 1 || d.chain() < 4 {
+	if d.class.Parts > 1 || d.chain() < 4 || hasGrid(f) {
 		return 0, false
 	}
 	for _, run := range f.Runs {
@@ -84,37 +84,4 @@ func (s stored) fold(a, b, scratch reg.VecPhysical, add func(...op)) {
 	s.VPUNPCKHDQ(b, a, scratch)
 	s.VPUNPCKLDQ(b, a, a)
 	add(scratch, a, a)
-}
-
-// pointSums is for IQ2_XXS. The activations take the signs, which come from the scratch
-// panel, so the sums are of levels. Bits has a different bit in each byte of a point.
-func (s stored) pointSums(bits reg.VecPhysical) partFunc {
-	d := s.decoder
-	return func(run *panel.RunFormat, x memory, _ int, sums []reg.VecPhysical) {
-		dst := sums[0]
-		activations, rows, t := s.halvesOf(x), append([]reg.VecPhysical{dst}, s.takeN(2)...), s.take()
-		defer s.release(slices.Concat(activations, rows[1:], []reg.VecPhysical{t})...)
-		d.spreadSigns(d.field(run.Points+4, 4), t)
-		for row := range 4 {
-			r := rows[(row+1)/2]
-			for half, codes := range []reg.VecPhysical{r, d.second} {
-				d.lookUp(codes, t, func(i int) memory {
-					return s.packer.stored(row+i/2*4, run.Points+2*half+i%2-d.format.BlockBytes)
-				})
-				s.VPSHUFB(s.lanewise(func(word int) uint32 { return uint32(4*row+2*half+word/2) * everyByte }), d.signs, t)
-				s.VANDPS(bits, t, t)
-				s.VPADDB(s.splat(0x7f*everyByte), t, t)
-				s.VPSIGNB(t, activations[half], t)
-				s.VPMADDUBSW(t, codes, codes)
-			}
-			s.VPADDW(d.second, r, r)
-			s.VPMADDWD(s.splat(ones), r, r)
-			if row%2 == 1 {
-				s.fold(rows[row/2], r, t, s.VPADDD)
-			}
-		}
-		s.VPUNPCKHQDQ(rows[1], dst, t)
-		s.VPUNPCKLQDQ(rows[1], dst, dst)
-		s.VPADDD(t, dst, dst)
-	}
 }

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"slices"
+
 	"github.com/mmcloughlin/avo/reg"
 
 	"github.com/jacquard/jacquard/internal/quant/panel"
@@ -16,7 +18,10 @@ type lone struct {
 
 // newLone loads what stays in registers throughout a routine.
 func newLone(dec *decoder) *lone {
-	l := &lone{dots: dots{dec.asm, dec.format.Class()}}
+	l := &lone{dots: dots{dec.asm, dec.format.Class(), hasSigns(dec.format)}}
+	if l.magnitudes {
+		l.class.MaxCode = int(slices.Max(dec.format.Grid.Levels[:]))
+	}
 	dec.loadCodebook()
 	l.pinConstants()
 	if l.saturates() && dec.format.Levels != nil {
@@ -31,7 +36,7 @@ func emitVector(a *asm, f *panel.Format) {
 		dec, vectors, least := newDecoder(a, f, a.pointer("weights")), 1, f.BlockBytes*panel.Rows
 		switch {
 		case a.tier == avx512:
-		case f.Runs[0].Points != 0: // look-ups leave no registers for a second vector
+		case hasGrid(f): // look-ups leave no registers for a second vector
 			least = max(least, prefetchDistance)
 		default:
 			// A block's fields are not read in order, so all of it must have been asked for when it starts.
@@ -92,6 +97,10 @@ func (l *lone) run(integers partFunc, run *panel.RunFormat, x memory, halves []m
 func (l *lone) decoded(run *panel.RunFormat, x memory, part int, dst []reg.VecPhysical) {
 	code := l.take()
 	defer l.release(code)
+	if l.magnitudes {
+		l.lookedUp(run, x, part, dst[0], code)
+		return
+	}
 	if l.tier == avx2 {
 		l.decodedAVX2(run, x, part, dst, code)
 		return
@@ -135,6 +144,25 @@ func (l *lone) decodedAVX2(run *panel.RunFormat, x memory, part int, longs []reg
 				l.addGroup(i, sums, code, activations)
 			}
 		}
+	}
+}
+
+// lookedUp multiplies a grid's magnitudes, and moves their signs to the activations. More of
+// those products than of codes' fit a 16-bit sum.
+func (l *lone) lookedUp(run *panel.RunFormat, x memory, part int, long, scratch reg.VecPhysical) {
+	dec, short := l.decoders[0], long
+	if l.needsShorts() {
+		short = l.take()
+		defer l.release(short)
+	}
+	for i := range l.groups() {
+		g := part*l.groups() + i
+		magnitudes := dec.lookUp(run, g, scratch)
+		activations := l.take()
+		l.VPBROADCASTD(x.Offset(4*g), activations)
+		dec.withSigns(run, g, activations, activations)
+		l.addGroup(i, sumsAVX2{long, short, magnitudes}, magnitudes, activations)
+		l.release(activations)
 	}
 }
 

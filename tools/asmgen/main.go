@@ -142,7 +142,7 @@ func emitAll(a *asm) {
 		if a.tier == avx2 {
 			emitStored(a, f)
 		}
-		if a.tier == avx2 || f.Runs[0].Points == 0 { // wider vectors would not speed up the look-ups
+		if a.tier == avx2 || !hasGrid(f) {
 			emitVector(a, f)
 			emitUnpack(a, f)
 		}
@@ -167,14 +167,14 @@ func emitAll(a *asm) {
 	}
 }
 
-// classes lists those of the weight types, and what Format.Round gives for a coarse step.
+// classes lists those of the weight types. What Format.Round gives for a coarse step is IQ2_XS's.
 func classes() (all []panel.Class) {
 	for _, t := range dtype.All() {
 		if t.Quantized() && !slices.Contains(all, panel.Of(t).Class()) {
 			all = append(all, panel.Of(t).Class())
 		}
 	}
-	return append(all, panel.Class{Parts: 2, Zero: 64, MaxCode: 127})
+	return all
 }
 
 func (t target) declarations(routines []routine) ([]byte, error) {

@@ -66,7 +66,7 @@ func (g grid) each(do func(token, v int, r reg.VecPhysical)) {
 
 func emitMultiply(a *asm, class panel.Class) {
 	a.function("multiply"+class.String(), multiplySignature, func() {
-		m := &multiplier{dots: dots{a, class}}
+		m := &multiplier{dots: dots{asm: a, class: class}}
 		m.weights = tileRows{m}
 		heights := []int{6, 5, 4, 3, 2, 1}
 		switch {

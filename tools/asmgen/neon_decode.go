@@ -24,7 +24,7 @@ type neonDecoder struct {
 	held   []int
 	// halves has the binary16 fields that all the runs of a block share.
 	halves map[int]vectors
-	// grid, signs and second are for IQ2_XXS: see point.
+	// grid, signs and second are for a grid: see point.
 	grid          gpr
 	signs, second vectors
 }
@@ -39,8 +39,12 @@ func widthOf(f *panel.Format) int {
 
 func (a *neon) decoder(f *panel.Format, width int) *neonDecoder {
 	d := &neonDecoder{neon: a, format: f, width: width, fields: a.grid(len(f.Runs[0].Codes[0]), width)}
-	if f.Runs[0].Points != 0 {
-		d.grid, d.signs, d.second = a.offset(poolRegister, a.table(gridWords()...).offset), a.take(width), a.take(width)
+	if hasGrid(f) {
+		add := 1
+		if hasSigns(f) {
+			add = 0
+		}
+		d.grid, d.signs, d.second = a.offset(poolRegister, a.table(gridWords(f, add)...).offset), a.take(width), a.take(width)
 	}
 	return d
 }
@@ -211,7 +215,7 @@ func groupsOf(run *panel.RunFormat, part int) (groups []int) {
 			groups = append(groups, g)
 		}
 	}
-	if run.Points == 0 {
+	if run.Octets == nil {
 		slices.SortStableFunc(groups, func(g, h int) int { return run.Codes[g][0].Field - run.Codes[h][0].Field })
 	}
 	return groups
@@ -219,7 +223,7 @@ func groupsOf(run *panel.RunFormat, part int) (groups []int) {
 
 // stored returns a group's stored values, in scratch if they need any work.
 func (d *neonDecoder) stored(run *panel.RunFormat, group int, scratch vectors) vectors {
-	if run.Points != 0 {
+	if run.Octets != nil {
 		return d.point(run, group, scratch)
 	}
 	return d.gather(8, run.Codes[group], scratch, func(part int) vectors {
@@ -235,6 +239,10 @@ func (d *neonDecoder) stored(run *panel.RunFormat, group int, scratch vectors) v
 // code is stored, and then the codebook.
 func (d *neonDecoder) code(run *panel.RunFormat, group int, scratch vectors) vectors {
 	stored := d.stored(run, group, scratch)
+	if d.format.Ternary {
+		d.trit(scratch, stored, run.Trits[group])
+		return scratch
+	}
 	if d.codes == nil {
 		return stored
 	}
@@ -242,53 +250,24 @@ func (d *neonDecoder) code(run *panel.RunFormat, group int, scratch vectors) vec
 	return scratch
 }
 
-// point decodes a group of IQ2_XXS. One look-up gives two groups, so they must be asked for in
-// order: the second's magnitudes wait in d.second.
-func (d *neonDecoder) point(run *panel.RunFormat, group int, dst vectors) vectors {
-	defer d.scope()()
-	if group == 0 {
-		d.spreadSigns(run.Points+4, dst)
-	}
-	magnitudes, k, t := d.second, uint32(group/2), d.take(4)
-	if group%2 == 0 {
-		magnitudes = dst
-		index := d.general()
-		for v := range dst {
-			for row, r := range t {
-				d.line("MOVBU %s, %s", d.field(run.Points, 4).plus(v*vectorBytes+4*row+group/2), index)
-				d.encode(ldrIndexed, r, int(d.grid), int(index))
-			}
-			d.do(zip1(32), vectors{t[0], t[2]}, vectors{t[0], t[2]}, vectors{t[1], t[3]})
-			d.do(zip1(64), dst.one(v), t.one(0), t.one(2))
-			d.do(zip2(64), d.second.one(v), t.one(0), t.one(2))
-		}
-	}
-	negative := t[:len(dst)]
-	d.do(tbl, negative, d.signs, d.constant([4]uint32{k * everyByte, (k + 4) * everyByte, (k + 8) * everyByte, (k + 12) * everyByte}))
-	d.do(cmtst(8), negative, negative, d.splat(signBits[group%2]))
-	d.do(eor, dst, magnitudes, negative)
-	d.do(sub(8), dst, dst, negative)
-	return dst
-}
-
-// spreadSigns is quant.IQ2Signs for all four points of a run, a byte for each.
-func (d *neonDecoder) spreadSigns(offset int, t vectors) {
-	x := d.words(offset, 4, d.signs)
-	d.do(ushr(32, 14), t, x)
-	d.do(sli(32, 16), x, t)
-	d.do(ushr(16, 7), t, x)
-	d.do(sli(16, 8), x, t)
-	d.do(shl(8, 1), t, x)
-	d.do(cnt, t, t)
-	d.do(sli(8, 7), x, t)
-}
-
 // half converts a factor's field, and applies its constant.
 func (d *neonDecoder) half(f panel.Factor, dst vectors) vectors {
-	if f.Exponent {
+	defer d.scope()()
+	switch {
+	case f.Exponent:
 		return d.power(f, dst)
+	case f.E4M3: // the word with all the block's scales, with zero for 0x7f
+		nan := d.take(d.width)
+		d.do(cmeq(8), nan, d.words(f.Pieces[0].Field, 4, dst), d.splat(0x7f*everyByte))
+		d.do(bic, dst, dst, nan)
+		return dst
+	case f.Pieces != nil:
+		t := d.take(d.width)
+		d.gather(32, f.Pieces, dst, func(i int) vectors { return d.words(f.Pieces[i].Field, 4, t) })
+		d.do(uzp1(16), dst, dst, dst)
+	default:
+		d.loadLow(8, dst, d.field(f.Half, 2))
 	}
-	d.loadLow(8, dst, d.field(f.Half, 2))
 	d.do(fcvtl, dst, dst)
 	if d.step != nil {
 		d.do(fmulLane(0), dst, dst, d.step)
@@ -318,6 +297,12 @@ func (d *neonDecoder) factor(f panel.Factor, scratch vectors) vectors {
 	switch {
 	case half == nil:
 		return d.half(f, scratch)
+	case f.E4M3: // as in quant.NVFP4Scale
+		d.do(and, scratch, d.shifted(32, 7-f.Pieces[0].Shift, scratch, half), d.splat(0x7f<<7))
+		d.do(uzp1(16), scratch, scratch, scratch)
+		d.do(fcvtl, scratch, scratch)
+		d.do(fmul, scratch, scratch, d.splatFloat(128))
+		return scratch
 	case f.Integer == nil:
 		return half
 	case f.Signed:

@@ -79,8 +79,13 @@ var (
 	bit = ternary("bit", 8, 0x6ea01c00)
 	cnt = unary("cnt", 8, 0x4e205800)
 
+	negBytes = unary("neg", 8, 0x6e20b800)
+
 	add   = sized("add", 0x4e208400)
 	sub   = sized("sub", 0x6e208400)
+	mul   = sized("mul", 0x4e209c00)
+	cmeq  = sized("cmeq", 0x6e208c00)
+	cmhi  = sized("cmhi", 0x6e203400)
 	addp  = sized("addp", 0x4e20bc00)
 	smax  = sized("smax", 0x4e206400)
 	umax  = sized("umax", 0x6e206400)
@@ -118,9 +123,15 @@ var (
 	movi0    = instruction{"movi v%[1]d.2d, #0", 0x6f00e400}
 
 	// The operands of these, after the first, are general registers.
-	dupWord    = instruction{"dup v%[1]d.4s, w%[2]d", 0x4e040c00}
-	ldrIndexed = instruction{"ldr d%[1]d, [x%[2]d, x%[3]d, lsl #3]", 0xfc607800}
+	dupWord        = instruction{"dup v%[1]d.4s, w%[2]d", 0x4e040c00}
+	ldrIndexed     = instruction{"ldr d%[1]d, [x%[2]d, x%[3]d, lsl #3]", 0xfc607800}
+	ldrIndexedWord = instruction{"ldr s%[1]d, [x%[2]d, x%[3]d, lsl #2]", 0xbc607800}
 )
+
+// umovWord moves a lane to a general register.
+func umovWord(lane int) instruction {
+	return instruction{fmt.Sprintf("mov w%%[1]d, v%%[2]d.s[%d]", lane), 0x0e043c00 | uint32(lane)<<19}
+}
 
 func (a *neon) word(code uint32, syntax string) { a.line("WORD $0x%08x // %s", code, syntax) }
 

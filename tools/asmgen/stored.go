@@ -1,7 +1,6 @@
 package main
 
 import (
-	"math"
 	"slices"
 
 	"github.com/mmcloughlin/avo/operand"
@@ -58,17 +57,8 @@ func emitStored(a *asm, f *panel.Format) {
 // choose sets how the integer sums are made, and loads what that needs.
 func (s *stored) choose(f *panel.Format) {
 	s.fields, s.integers = f.Layout().Fields(), s.lone.decoded
-	if f.Runs[0].Points != 0 {
-		s.lone.class.MaxCode = math.MaxUint8 // as with any codes whose signs move, no zero point is left to take off
-		s.unpin(signBits[0])
-		s.unpin(signBits[1])
-		bits := s.take()
-		s.VMOVUPS(s.lanewise(func(word int) uint32 { return signBits[word%2] }), bits)
-		s.integers = s.pointSums(bits)
-		return
-	}
 	integer := f.Runs[0].Scales[0].Integer
-	if integer != nil { // loads are what it waits for
+	if integer != nil && !hasGrid(f) { // loads are what it waits for
 		s.pin(integer[0].Mask())
 	}
 	if offset, ok := nibblesOf(s.lone.dots, f); ok {

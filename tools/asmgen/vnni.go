@@ -15,7 +15,7 @@ import (
 // emitAVXVNNI emits the routines that multiply bytes. The tier takes all others from AVX2.
 func emitAVXVNNI(a *asm) {
 	for _, t := range dtype.All() {
-		if t.Quantized() && panel.Of(t).Runs[0].Points == 0 {
+		if t.Quantized() && !hasGrid(panel.Of(t)) {
 			emitVector(a, panel.Of(t))
 		}
 	}

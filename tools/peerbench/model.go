@@ -9,7 +9,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jacquard/jacquard/core/dtype"
-	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/modelfile"
@@ -23,9 +22,8 @@ func modelCommand() *cobra.Command {
 		Use:   "model SHAPE TYPE OUT",
 		Short: "Write a model with random weights to benchmark on",
 		Long: fmt.Sprintf(`Write a GGUF with the shape of a published model and random weights, which runs
-as fast as the real one. The shapes are %s. The types are F32,
-F16, BF16, Q4_K_M, %s; llama-quantize makes the others from BF16.`,
-			strings.Join(testmodel.Shapes(), ", "), quant.TypeNames([]dtype.Type{dtype.Q80, dtype.Q6K, dtype.Q40, dtype.TQ41S, dtype.TQ31S})),
+as fast as the real one. The shapes are %s. The types are
+those that "jacquard quantize" takes, and %s.`, strings.Join(testmodel.Shapes(), ", "), quant.TypeNames(dtype.All())),
 		Example: `  peerbench model qwen3-0.6b q8_0 dense.gguf
   peerbench model qwen3-30b-a3b-cut q8_0 experts.gguf --experts iq2_xxs,q2_k`,
 		Args: cobra.ExactArgs(3),
@@ -45,10 +43,15 @@ F16, BF16, Q4_K_M, %s; llama-quantize makes the others from BF16.`,
 	return cmd
 }
 
-// randomModel gives a quantised model the mixture that "jacquard quantize" would, or for Q4_K_M that of llama-quantize.
+// randomModel gives a quantised model the mixture that "jacquard quantize" would. A type that it
+// cannot write takes the place of Q4_0 in that one's mixture.
 func randomModel(shape, typeName string, pure bool) (*plugin.File, error) {
-	if strings.EqualFold(typeName, "q4_k_m") {
-		return drawQ4KM(shape, pure)
+	if target, err := modelfile.ParseTarget(typeName); err == nil {
+		file, err := mixture(shape, target, pure)
+		if err != nil || !strings.Contains(string(target), "_K_") {
+			return file, err
+		}
+		return file, drawBlocks(file, func(t dtype.Type) dtype.Type { return t }) // which is quicker than their encoders
 	}
 	typ, err := quant.ParseType(typeName)
 	if err != nil {
@@ -57,47 +60,34 @@ func randomModel(shape, typeName string, pure bool) (*plugin.File, error) {
 	if !typ.Quantized() {
 		return testmodel.File(shape, typ)
 	}
-	file, err := testmodel.File(shape, dtype.F32)
+	file, err := mixture(shape, "Q4_0", pure)
 	if err != nil {
 		return nil, err
 	}
-	return modelfile.Requantize(file, modelfile.Target(typ.String()), pure)
+	delete(file.Metadata, "general.file_type") // readers then go by the tensors
+	return file, drawBlocks(file, func(t dtype.Type) dtype.Type { return lo.Ternary(t == dtype.Q40, typ, t) })
 }
 
-// drawQ4KM has random blocks of Q4_K. The output matrix has Q6_K, and so have the value
-// and down matrices of the first and last eighth of the layers, and of every third between.
-// Rows that those blocks do not fit have Q5_0 and Q8_0.
-func drawQ4KM(shape string, pure bool) (*plugin.File, error) {
+func mixture(shape string, target modelfile.Target, pure bool) (*plugin.File, error) {
 	file, err := testmodel.File(shape, dtype.F32)
-	if err == nil {
-		file, err = modelfile.Requantize(file, "Q4_0", false) // which picks out the matrices, and the output among them
-	}
 	if err != nil {
 		return nil, err
 	}
-	architecture, _ := file.Metadata.String("general.architecture")
-	layers, _ := file.Metadata.Int(architecture + ".block_count")
-	precise := func(w *graph.Weight) bool {
-		var layer int
-		var role string
-		if _, err := fmt.Sscanf(w.Name, "blk.%d.%s", &layer, &role); err != nil {
-			return w.Type == dtype.Q6K
-		}
-		favoured := layer < layers/8 || layer >= 7*layers/8 || (layer-layers/8)%3 == 2
-		return favoured && (role == "attn_v.weight" || strings.HasPrefix(role, "ffn_down"))
-	}
+	return modelfile.Requantize(file, target, pure)
+}
+
+// drawBlocks replaces each quantised matrix by random blocks, of the type that its own maps to.
+func drawBlocks(file *plugin.File, retype func(dtype.Type) dtype.Type) error {
 	for i, w := range file.Weights {
-		coarse, fine := dtype.Q4K, dtype.Q6K
-		if w.Cols()%coarse.BlockValues() != 0 {
-			coarse, fine = dtype.Q50, dtype.Q80
-		}
-		if w.Type.Quantized() {
-			file.Weights[i] = testmodel.RandomBlocks(w, lo.Ternary(precise(w) && !pure, fine, coarse))
+		switch typ := retype(w.Type); {
+		case !typ.Quantized():
+		case w.Cols()%typ.BlockValues() != 0:
+			return fmt.Errorf("%s needs rows in multiples of %d, and %s has %d; choose another type", typ, typ.BlockValues(), w.Name, w.Cols())
+		default:
+			file.Weights[i] = testmodel.RandomBlocks(w, typ)
 		}
 	}
-	const mostlyQ4KM = 15
-	file.Metadata["general.file_type"] = uint32(mostlyQ4KM)
-	return file, nil
+	return nil
 }
 
 // drawExperts replaces the stacks of experts by random blocks of the named types.

@@ -169,6 +169,11 @@ func TestQ4KMHasTheTypesThatLlamaQuantizeGives(t *testing.T) {
 	assert.Equal(t, typesIn(t, theirs), typesIn(t, writeModel(t, "llama-wide", "q4_k_m")))
 }
 
+func TestModelCommandDrawsATypeThatHasNoEncoder(t *testing.T) {
+	types := typesIn(t, writeModel(t, "llama-wide", "iq1_m"))
+	assert.Equal(t, []dtype.Type{dtype.IQ1M, dtype.Q6K}, []dtype.Type{types["blk.1.ffn_down.weight"], types["output.weight"]})
+}
+
 func TestModelCommandDrawsExpertsOfAnyType(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "model.gguf")
 	status, stderr := run(t, "model", "qwen3moe", "q8_0", path, "--experts", "mxfp4,q5_1")
@@ -207,7 +212,7 @@ func TestMistakesAreNamed(t *testing.T) {
 		{[]string{"-m", model, "--jacquard", absent, "--flags", "-b 1"}, 1, "absent"},
 		{[]string{"-m", absent, "--flags", "-b 1"}, 1, "absent"},
 		{[]string{"model", "qwen9", "q8_0", absent}, 2, "qwen3-0.6b"},
-		{[]string{"model", "llama", "q4_k", absent}, 2, "Q4_0"},
+		{[]string{"model", "llama", "iq2_s", absent}, 2, "multiples of 256"},
 		{[]string{"model", "llama", "q8_0", absent, "--experts", "q4_0"}, 2, "no experts"},
 		{[]string{"model", "qwen3moe", "q8_0", absent, "--experts", "q4_k"}, 2, "blocks fit"},
 	} {

@@ -1,10 +1,8 @@
 package testmodel
 
 import (
-	"encoding/binary"
 	"math"
 	"math/rand/v2"
-	"slices"
 
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
@@ -40,18 +38,7 @@ func (b blocks) Rows(lo, hi int, buf []byte) ([]byte, error) {
 	for row := lo; row < hi; row++ {
 		buf = append(buf, b.layout.Random(rand.New(rand.NewPCG(b.seed, uint64(row))), b.cols, false)...)
 	}
-	format, times := b.layout.Format, float32(math.Ldexp(1, b.doublings))
-	factors := slices.CompactFunc(slices.Concat(format.Runs[0].Scales, format.Runs[0].Mins),
-		func(x, y panel.Factor) bool { return x.Half == y.Half })
-	for block := range slices.Chunk(buf, format.BlockBytes) {
-		for _, f := range factors {
-			if field := block[f.Half:]; f.Exponent {
-				field[0] += byte(b.doublings)
-			} else {
-				binary.LittleEndian.PutUint16(field, quant.Half(times*quant.FromHalf(binary.LittleEndian.Uint16(field))))
-			}
-		}
-	}
+	b.layout.Format.Double(buf, b.doublings)
 	return buf, nil
 }
 

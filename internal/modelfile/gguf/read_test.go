@@ -177,7 +177,7 @@ func TestRefusals(t *testing.T) {
 		"48, not a power of two":           patch(aligned, alignmentKey, 4, uint32(48)),
 		"0, not a power of two":            patch(aligned, alignmentKey, 4, uint32(0)),
 
-		"IQ3_XXS, which is not supported; the supported types are F32, F16, Q4_0": patch(good, "matrix", typeID, uint32(18)),
+		"Q1_0, which is not supported; the supported types are F32, F16, Q4_0": patch(good, "matrix", typeID, uint32(41)),
 	} {
 		_, err := Open(save(t, data))
 		assert.ErrorContains(t, err, want)

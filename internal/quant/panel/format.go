@@ -44,7 +44,11 @@ type Factor struct {
 	// Half is the offset of a binary16 field, or with Exponent of MXFP4's byte.
 	Half     int
 	Exponent bool
-	Times    float32
+	// Pieces, if not nil, takes the place of that field. They make a binary16 that all the block's
+	// factors share, or with E4M3 a byte of this one's own, for quant.NVFP4Scale.
+	Pieces []Bits
+	E4M3   bool
+	Times  float32
 	// Integer is the parts of the integer. With none, that term is left out.
 	Integer []Bits
 	// Signed reads the integer as one two's-complement byte.
@@ -52,13 +56,24 @@ type Factor struct {
 	Bias   int
 }
 
+// Octet describes eight levels that come from a grid.
+type Octet struct {
+	// Indices has the parts of each point's index: one point of eight weights, or two of four.
+	Indices [][]Bits
+	// Signs has a bit for each negative weight. If it has only seven, they are for quant.EvenSigns.
+	Signs Bits
+	// Down, if it has a width, takes the place of Signs. All the levels move by one: down if it is set, or else up.
+	Down Bits
+}
+
 // RunFormat describes one run of a block: weight = scale * (code - Zero) + minimum.
 type RunFormat struct {
 	// Codes has the parts of each group's codes.
 	Codes [Groups][]Bits
-	// Points, if not 0, takes the place of Codes. It is the offset of two fields: the
-	// indices of four points of IQ2_XXS's grid, and their signs.
-	Points int
+	// Trits says which digit of its stored bytes each group is, in a format that is Ternary.
+	Trits [Groups]int
+	// Octets, if not nil, takes the place of Codes, with an entry for each two groups.
+	Octets []Octet
 	// Scales has one entry, or one for each half of the run. Mins has as many, or none.
 	Scales, Mins []Factor
 }
@@ -75,6 +90,10 @@ type Format struct {
 	Levels []int8
 	// Signed says that the stored bytes, or the points, are those levels themselves.
 	Signed bool
+	// Ternary says that each stored byte has five codes, for quant.Trit.
+	Ternary bool
+	// Grid has the points of a format with Octets. Its levels may be in another unit than the codec's.
+	Grid quant.Grid
 	// Centroids are the exact values that Levels approximates, if it does.
 	Centroids []float32
 
@@ -123,6 +142,9 @@ func (f *Format) Class() Class {
 	}
 	if f.Levels != nil || f.Signed {
 		c.MaxCode = 2*f.Zero - 1
+	}
+	if f.Ternary {
+		c.MaxCode = 3
 	}
 	return c
 }

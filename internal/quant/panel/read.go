@@ -48,23 +48,30 @@ func gather(parts []Bits, spread uint32, block []byte, row int) (x uint32) {
 }
 
 // Stored returns a group's four stored values, before any table.
-func (r *RunFormat) Stored(block []byte, row, group int) (stored [4]uint8) {
-	if r.Points != 0 {
-		return r.levels(block, row, group)
+func (f *Format) Stored(run *RunFormat, block []byte, row, group int) (stored [4]uint8) {
+	if run.Octets != nil {
+		return run.Octets[group/2].levels(&f.Grid, block, row, group%2*4)
 	}
-	binary.LittleEndian.PutUint32(stored[:], gather(r.Codes[group], 0x01010101, block, row))
+	binary.LittleEndian.PutUint32(stored[:], gather(run.Codes[group], 0x01010101, block, row))
+	for i := 0; f.Ternary && i < len(stored); i++ {
+		stored[i] = quant.Trit(stored[i], run.Trits[group])
+	}
 	return stored
 }
 
-// levels returns half of a point, with its signs.
-func (r *RunFormat) levels(block []byte, row, group int) (levels [4]uint8) {
-	fields, k, first := block[r.Points*Rows+4*row:], group/2, group%2*4
-	point, signs := quant.IQ2Point(fields[k]), quant.IQ2Signs(binary.LittleEndian.Uint32(fields[4*Rows:]), k)
+// levels returns four of the eight, from first on.
+func (o *Octet) levels(grid *quant.Grid, block []byte, row, first int) (levels [4]uint8) {
+	point, signs, shift := int(gather(o.Indices[first/grid.Width], 1, block, row)), uint8(0), int8(0)
+	switch {
+	case o.Down.Width > 0:
+		shift = 1 - 2*int8(o.Down.field(block, row)>>o.Down.Shift&1)
+	case o.Signs.Width == 7:
+		signs = quant.EvenSigns(o.Signs.field(block, row) >> o.Signs.Shift)
+	default:
+		signs = uint8(o.Signs.field(block, row) >> o.Signs.Shift)
+	}
 	for i := range levels {
-		levels[i] = point[first+i]
-		if signs>>(first+i)&1 != 0 {
-			levels[i] = -levels[i]
-		}
+		levels[i] = uint8(grid.Level(point, first%grid.Width+i)*(1-2*int8(signs>>(first+i)&1)) + shift)
 	}
 	return levels
 }
@@ -82,10 +89,10 @@ func (f *Format) Code(stored uint8) uint8 {
 
 // Codes unpacks one group for all the rows, through a codebook if the format has levels.
 func (f *Format) Codes(dst *[Rows][4]uint8, run *RunFormat, block []byte, group int, book *Codebook) {
-	if run.Points != 0 {
+	if run.Octets != nil || f.Ternary {
 		for row := range dst {
-			for i, level := range run.levels(block, row, group) {
-				dst[row][i] = f.Code(level)
+			for i, stored := range f.Stored(run, block, row, group) {
+				dst[row][i] = f.Code(stored)
 			}
 		}
 		return
@@ -111,8 +118,13 @@ func (f *Format) Codes(dst *[Rows][4]uint8, run *RunFormat, block []byte, group 
 
 // Stored returns the factor's field as a number.
 func (f *Factor) Stored(block []byte, row int) float32 {
-	if f.Exponent {
+	switch {
+	case f.Exponent:
 		return quant.MXFP4Scale(block[f.Half*Rows+row])
+	case f.E4M3:
+		return quant.NVFP4Scale(uint8(gather(f.Pieces, 1, block, row)))
+	case f.Pieces != nil:
+		return quant.FromHalf(uint16(gather(f.Pieces, 1, block, row)))
 	}
 	return quant.FromHalf(binary.LittleEndian.Uint16(block[f.Half*Rows+2*row:]))
 }
@@ -141,7 +153,7 @@ func (f *Format) decodeRun(dst *[Run]float32, run *RunFormat, block []byte, row 
 		if f.Centroids != nil {
 			scale = factor.Stored(block, row)
 		}
-		for i, stored := range run.Stored(block, row, g) {
+		for i, stored := range f.Stored(run, block, row, g) {
 			at := 4*g + i
 			if f.rotated {
 				at = Element(at)

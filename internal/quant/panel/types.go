@@ -43,11 +43,27 @@ var describers = map[dtype.Type]func(f *Format, r int) RunFormat{
 		f.bytes, f.Zero, f.Levels = []int{0}, 16, listed(quant.MXFP4Levels())
 		return RunFormat{Codes: f.nibbles(1), Scales: []Factor{{Exponent: true, Times: 1}}}
 	},
-	dtype.IQ2XXS: func(f *Format, r int) RunFormat {
-		f.shorts, f.Zero, f.Signed = []int{0}, 64, true
-		// (s + 1/2) / 4 is (2s + 1) / 8.
-		scale := Factor{Times: 1.0 / 8, Integer: []Bits{f.bits(9+8*r, 4, 4, 1)}, Bias: -1}
-		return RunFormat{Points: 2 + 8*r, Scales: []Factor{scale}}
+	dtype.NVFP4: func(f *Format, r int) (run RunFormat) {
+		f.Zero, f.Levels = 16, listed(quant.MXFP4Levels())
+		for g := range run.Codes {
+			run.Codes[g] = []Bits{f.bits(4+16*r+g/4*8+g%2*4, g%4/2*4, 4, 0)}
+		}
+		for _, at := range []int{2 * r, 2*r + 1} {
+			run.Scales = append(run.Scales, Factor{Pieces: []Bits{f.bits(at, 0, 8, 0)}, E4M3: true, Times: 1})
+		}
+		return run
+	},
+	dtype.IQ1S:   describeIQ1S,
+	dtype.IQ1M:   describeIQ1M,
+	dtype.IQ2XXS: describeIQ2XXS,
+	dtype.IQ2XS:  describeIQ2XS,
+	dtype.IQ2S:   describeIQ2S,
+	dtype.IQ3XXS: describeIQ3XXS,
+	dtype.IQ3S:   describeIQ3S,
+	dtype.TQ10:   describeTQ10,
+	dtype.TQ20: func(f *Format, r int) RunFormat {
+		f.shorts, f.Zero = []int{64}, 1
+		return RunFormat{Codes: f.planes(plane{r / 4 * 32, r % 4 * 2, 2}), Scales: halves(1, 64)}
 	},
 	dtype.Q2K: func(f *Format, r int) RunFormat {
 		f.shorts = []int{80, 82}

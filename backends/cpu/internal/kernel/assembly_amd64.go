@@ -21,6 +21,8 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{AVX2: directIQ4NLAVX2, AVXVNNI: directIQ4NLAVXVNNI, AVX512: directIQ4NLAVX512}
 	case "directMXFP4":
 		return map[Tier]any{AVX2: directMXFP4AVX2, AVXVNNI: directMXFP4AVXVNNI, AVX512: directMXFP4AVX512}
+	case "directNVFP4":
+		return map[Tier]any{AVX2: directNVFP4AVX2, AVXVNNI: directNVFP4AVXVNNI, AVX512: directNVFP4AVX512}
 	case "directQ4_0":
 		return map[Tier]any{AVX2: directQ40AVX2, AVXVNNI: directQ40AVXVNNI, AVX512: directQ40AVX512}
 	case "directQ4_1":
@@ -67,6 +69,10 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{AVX2: multiplyParts1Zero128Max255AVX2, AVXVNNI: multiplyParts1Zero128Max255AVXVNNI, AVX512: multiplyParts1Zero128Max255AVX512}
 	case "multiplyParts1Zero16Max31":
 		return map[Tier]any{AVX2: multiplyParts1Zero16Max31AVX2, AVXVNNI: multiplyParts1Zero16Max31AVXVNNI, AVX512: multiplyParts1Zero16Max31AVX512}
+	case "multiplyParts1Zero1Max3":
+		return map[Tier]any{AVX2: multiplyParts1Zero1Max3AVX2, AVXVNNI: multiplyParts1Zero1Max3AVXVNNI, AVX512: multiplyParts1Zero1Max3AVX512}
+	case "multiplyParts1Zero32Max63":
+		return map[Tier]any{AVX2: multiplyParts1Zero32Max63AVX2, AVXVNNI: multiplyParts1Zero32Max63AVXVNNI, AVX512: multiplyParts1Zero32Max63AVX512}
 	case "multiplyParts1Zero64Max127":
 		return map[Tier]any{AVX2: multiplyParts1Zero64Max127AVX2, AVXVNNI: multiplyParts1Zero64Max127AVXVNNI, AVX512: multiplyParts1Zero64Max127AVX512}
 	case "multiplyParts1Zero8Max15":
@@ -75,6 +81,8 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{AVX2: multiplyParts2Zero0Max3AVX2, AVXVNNI: multiplyParts2Zero0Max3AVXVNNI, AVX512: multiplyParts2Zero0Max3AVX512}
 	case "multiplyParts2Zero128Max255":
 		return map[Tier]any{AVX2: multiplyParts2Zero128Max255AVX2, AVXVNNI: multiplyParts2Zero128Max255AVXVNNI, AVX512: multiplyParts2Zero128Max255AVX512}
+	case "multiplyParts2Zero16Max31":
+		return map[Tier]any{AVX2: multiplyParts2Zero16Max31AVX2, AVXVNNI: multiplyParts2Zero16Max31AVXVNNI, AVX512: multiplyParts2Zero16Max31AVX512}
 	case "multiplyParts2Zero32Max63":
 		return map[Tier]any{AVX2: multiplyParts2Zero32Max63AVX2, AVXVNNI: multiplyParts2Zero32Max63AVXVNNI, AVX512: multiplyParts2Zero32Max63AVX512}
 	case "multiplyParts2Zero4Max7":
@@ -91,14 +99,28 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{AVX2: packF16AVX2}
 	case "packF32":
 		return map[Tier]any{AVX2: packF32AVX2}
+	case "packIQ1_M":
+		return map[Tier]any{AVX2: packIQ1MAVX2}
+	case "packIQ1_S":
+		return map[Tier]any{AVX2: packIQ1SAVX2}
+	case "packIQ2_S":
+		return map[Tier]any{AVX2: packIQ2SAVX2}
+	case "packIQ2_XS":
+		return map[Tier]any{AVX2: packIQ2XSAVX2}
 	case "packIQ2_XXS":
 		return map[Tier]any{AVX2: packIQ2XXSAVX2}
+	case "packIQ3_S":
+		return map[Tier]any{AVX2: packIQ3SAVX2}
+	case "packIQ3_XXS":
+		return map[Tier]any{AVX2: packIQ3XXSAVX2}
 	case "packIQ4_NL":
 		return map[Tier]any{AVX2: packIQ4NLAVX2}
 	case "packIQ4_XS":
 		return map[Tier]any{AVX2: packIQ4XSAVX2}
 	case "packMXFP4":
 		return map[Tier]any{AVX2: packMXFP4AVX2}
+	case "packNVFP4":
+		return map[Tier]any{AVX2: packNVFP4AVX2}
 	case "packQ2_K":
 		return map[Tier]any{AVX2: packQ2KAVX2}
 	case "packQ3_K":
@@ -119,6 +141,10 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{AVX2: packQ6KAVX2}
 	case "packQ8_0":
 		return map[Tier]any{AVX2: packQ80AVX2}
+	case "packTQ1_0":
+		return map[Tier]any{AVX2: packTQ10AVX2}
+	case "packTQ2_0":
+		return map[Tier]any{AVX2: packTQ20AVX2}
 	case "packTQ3_1S":
 		return map[Tier]any{AVX2: packTQ31SAVX2}
 	case "packTQ4_1S":
@@ -149,14 +175,28 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{AVX2: softplusAVX2}
 	case "sqrt":
 		return map[Tier]any{AVX2: sqrtAVX2}
+	case "storedIQ1_M":
+		return map[Tier]any{AVX2: storedIQ1MAVX2}
+	case "storedIQ1_S":
+		return map[Tier]any{AVX2: storedIQ1SAVX2}
+	case "storedIQ2_S":
+		return map[Tier]any{AVX2: storedIQ2SAVX2}
+	case "storedIQ2_XS":
+		return map[Tier]any{AVX2: storedIQ2XSAVX2}
 	case "storedIQ2_XXS":
 		return map[Tier]any{AVX2: storedIQ2XXSAVX2}
+	case "storedIQ3_S":
+		return map[Tier]any{AVX2: storedIQ3SAVX2}
+	case "storedIQ3_XXS":
+		return map[Tier]any{AVX2: storedIQ3XXSAVX2}
 	case "storedIQ4_NL":
 		return map[Tier]any{AVX2: storedIQ4NLAVX2}
 	case "storedIQ4_XS":
 		return map[Tier]any{AVX2: storedIQ4XSAVX2}
 	case "storedMXFP4":
 		return map[Tier]any{AVX2: storedMXFP4AVX2}
+	case "storedNVFP4":
+		return map[Tier]any{AVX2: storedNVFP4AVX2}
 	case "storedQ2_K":
 		return map[Tier]any{AVX2: storedQ2KAVX2}
 	case "storedQ3_K":
@@ -177,18 +217,36 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{AVX2: storedQ6KAVX2}
 	case "storedQ8_0":
 		return map[Tier]any{AVX2: storedQ80AVX2}
+	case "storedTQ1_0":
+		return map[Tier]any{AVX2: storedTQ10AVX2}
+	case "storedTQ2_0":
+		return map[Tier]any{AVX2: storedTQ20AVX2}
 	case "storedTQ3_1S":
 		return map[Tier]any{AVX2: storedTQ31SAVX2}
 	case "storedTQ4_1S":
 		return map[Tier]any{AVX2: storedTQ41SAVX2}
+	case "unpackIQ1_M":
+		return map[Tier]any{AVX2: unpackIQ1MAVX2}
+	case "unpackIQ1_S":
+		return map[Tier]any{AVX2: unpackIQ1SAVX2}
+	case "unpackIQ2_S":
+		return map[Tier]any{AVX2: unpackIQ2SAVX2}
+	case "unpackIQ2_XS":
+		return map[Tier]any{AVX2: unpackIQ2XSAVX2}
 	case "unpackIQ2_XXS":
 		return map[Tier]any{AVX2: unpackIQ2XXSAVX2}
+	case "unpackIQ3_S":
+		return map[Tier]any{AVX2: unpackIQ3SAVX2}
+	case "unpackIQ3_XXS":
+		return map[Tier]any{AVX2: unpackIQ3XXSAVX2}
 	case "unpackIQ4_NL":
 		return map[Tier]any{AVX2: unpackIQ4NLAVX2, AVX512: unpackIQ4NLAVX512}
 	case "unpackIQ4_XS":
 		return map[Tier]any{AVX2: unpackIQ4XSAVX2, AVX512: unpackIQ4XSAVX512}
 	case "unpackMXFP4":
 		return map[Tier]any{AVX2: unpackMXFP4AVX2, AVX512: unpackMXFP4AVX512}
+	case "unpackNVFP4":
+		return map[Tier]any{AVX2: unpackNVFP4AVX2, AVX512: unpackNVFP4AVX512}
 	case "unpackQ2_K":
 		return map[Tier]any{AVX2: unpackQ2KAVX2, AVX512: unpackQ2KAVX512}
 	case "unpackQ3_K":
@@ -209,6 +267,10 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{AVX2: unpackQ6KAVX2, AVX512: unpackQ6KAVX512}
 	case "unpackQ8_0":
 		return map[Tier]any{AVX2: unpackQ80AVX2, AVX512: unpackQ80AVX512}
+	case "unpackTQ1_0":
+		return map[Tier]any{AVX2: unpackTQ10AVX2, AVX512: unpackTQ10AVX512}
+	case "unpackTQ2_0":
+		return map[Tier]any{AVX2: unpackTQ20AVX2, AVX512: unpackTQ20AVX512}
 	case "unpackTQ3_1S":
 		return map[Tier]any{AVX2: unpackTQ31SAVX2, AVX512: unpackTQ31SAVX512}
 	case "unpackTQ4_1S":
@@ -229,14 +291,28 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{AVX2: valuesTurbo3AVX2, AVX512: valuesTurbo3AVX512}
 	case "valuesTurbo4":
 		return map[Tier]any{AVX2: valuesTurbo4AVX2, AVX512: valuesTurbo4AVX512}
+	case "vectorIQ1_M":
+		return map[Tier]any{AVX2: vectorIQ1MAVX2}
+	case "vectorIQ1_S":
+		return map[Tier]any{AVX2: vectorIQ1SAVX2}
+	case "vectorIQ2_S":
+		return map[Tier]any{AVX2: vectorIQ2SAVX2}
+	case "vectorIQ2_XS":
+		return map[Tier]any{AVX2: vectorIQ2XSAVX2}
 	case "vectorIQ2_XXS":
 		return map[Tier]any{AVX2: vectorIQ2XXSAVX2}
+	case "vectorIQ3_S":
+		return map[Tier]any{AVX2: vectorIQ3SAVX2}
+	case "vectorIQ3_XXS":
+		return map[Tier]any{AVX2: vectorIQ3XXSAVX2}
 	case "vectorIQ4_NL":
 		return map[Tier]any{AVX2: vectorIQ4NLAVX2, AVXVNNI: vectorIQ4NLAVXVNNI, AVX512: vectorIQ4NLAVX512}
 	case "vectorIQ4_XS":
 		return map[Tier]any{AVX2: vectorIQ4XSAVX2, AVXVNNI: vectorIQ4XSAVXVNNI, AVX512: vectorIQ4XSAVX512}
 	case "vectorMXFP4":
 		return map[Tier]any{AVX2: vectorMXFP4AVX2, AVXVNNI: vectorMXFP4AVXVNNI, AVX512: vectorMXFP4AVX512}
+	case "vectorNVFP4":
+		return map[Tier]any{AVX2: vectorNVFP4AVX2, AVXVNNI: vectorNVFP4AVXVNNI, AVX512: vectorNVFP4AVX512}
 	case "vectorQ2_K":
 		return map[Tier]any{AVX2: vectorQ2KAVX2, AVXVNNI: vectorQ2KAVXVNNI, AVX512: vectorQ2KAVX512}
 	case "vectorQ3_K":
@@ -257,6 +333,10 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{AVX2: vectorQ6KAVX2, AVXVNNI: vectorQ6KAVXVNNI, AVX512: vectorQ6KAVX512}
 	case "vectorQ8_0":
 		return map[Tier]any{AVX2: vectorQ80AVX2, AVXVNNI: vectorQ80AVXVNNI, AVX512: vectorQ80AVX512}
+	case "vectorTQ1_0":
+		return map[Tier]any{AVX2: vectorTQ10AVX2, AVXVNNI: vectorTQ10AVXVNNI, AVX512: vectorTQ10AVX512}
+	case "vectorTQ2_0":
+		return map[Tier]any{AVX2: vectorTQ20AVX2, AVXVNNI: vectorTQ20AVXVNNI, AVX512: vectorTQ20AVX512}
 	case "vectorTQ3_1S":
 		return map[Tier]any{AVX2: vectorTQ31SAVX2, AVXVNNI: vectorTQ31SAVXVNNI, AVX512: vectorTQ31SAVX512}
 	case "vectorTQ4_1S":
@@ -530,6 +610,42 @@ func vectorIQ2XXSAVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Cod
 func unpackIQ2XXSAVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
+func packIQ2XSAVX2(dst, rows []byte, stride int, ahead []byte)
+
+//go:noescape
+func storedIQ2XSAVX2(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+
+//go:noescape
+func vectorIQ2XSAVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func unpackIQ2XSAVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func packIQ3XXSAVX2(dst, rows []byte, stride int, ahead []byte)
+
+//go:noescape
+func storedIQ3XXSAVX2(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+
+//go:noescape
+func vectorIQ3XXSAVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func unpackIQ3XXSAVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func packIQ1SAVX2(dst, rows []byte, stride int, ahead []byte)
+
+//go:noescape
+func storedIQ1SAVX2(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+
+//go:noescape
+func vectorIQ1SAVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func unpackIQ1SAVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
 func packIQ4NLAVX2(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
@@ -545,6 +661,30 @@ func unpackIQ4NLAVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 func directIQ4NLAVX2(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
+func packIQ3SAVX2(dst, rows []byte, stride int, ahead []byte)
+
+//go:noescape
+func storedIQ3SAVX2(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+
+//go:noescape
+func vectorIQ3SAVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func unpackIQ3SAVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func packIQ2SAVX2(dst, rows []byte, stride int, ahead []byte)
+
+//go:noescape
+func storedIQ2SAVX2(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+
+//go:noescape
+func vectorIQ2SAVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func unpackIQ2SAVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
 func packIQ4XSAVX2(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
@@ -557,10 +697,46 @@ func vectorIQ4XSAVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Code
 func unpackIQ4XSAVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
+func packIQ1MAVX2(dst, rows []byte, stride int, ahead []byte)
+
+//go:noescape
+func storedIQ1MAVX2(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+
+//go:noescape
+func vectorIQ1MAVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func unpackIQ1MAVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
 func packBF16AVX2(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
 func floatBF16AVX2(sums []float32, sumStride int, x []float32, xStride int, weights []byte, cols, rows int, add bool)
+
+//go:noescape
+func packTQ10AVX2(dst, rows []byte, stride int, ahead []byte)
+
+//go:noescape
+func storedTQ10AVX2(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+
+//go:noescape
+func vectorTQ10AVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func unpackTQ10AVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func packTQ20AVX2(dst, rows []byte, stride int, ahead []byte)
+
+//go:noescape
+func storedTQ20AVX2(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+
+//go:noescape
+func vectorTQ20AVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func unpackTQ20AVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
 func packMXFP4AVX2(dst, rows []byte, stride int, ahead []byte)
@@ -576,6 +752,21 @@ func unpackMXFP4AVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
 func directMXFP4AVX2(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
+func packNVFP4AVX2(dst, rows []byte, stride int, ahead []byte)
+
+//go:noescape
+func storedNVFP4AVX2(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+
+//go:noescape
+func vectorNVFP4AVX2(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func unpackNVFP4AVX2(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func directNVFP4AVX2(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func packTQ31SAVX2(dst, rows []byte, stride int, ahead []byte)
@@ -686,10 +877,19 @@ func multiplyParts2Zero32Max63AVX2(sums []float32, tiles []panel.Tile, x []panel
 func multiplyParts1Zero64Max127AVX2(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
 
 //go:noescape
-func multiplyParts2Zero128Max255AVX2(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+func multiplyParts2Zero64Max127AVX2(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
 
 //go:noescape
-func multiplyParts2Zero64Max127AVX2(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+func multiplyParts1Zero32Max63AVX2(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts2Zero16Max31AVX2(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts1Zero1Max3AVX2(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts2Zero128Max255AVX2(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
 
 //go:noescape
 func vectorQ40AVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
@@ -728,7 +928,16 @@ func vectorIQ4NLAVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.C
 func vectorIQ4XSAVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
 
 //go:noescape
+func vectorTQ10AVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func vectorTQ20AVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
 func vectorMXFP4AVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func vectorNVFP4AVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
 
 //go:noescape
 func vectorTQ31SAVXVNNI(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
@@ -756,6 +965,9 @@ func directIQ4NLAVXVNNI(sums []float32, streams *[panel.Streams][]byte, book *pa
 
 //go:noescape
 func directMXFP4AVXVNNI(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
+func directNVFP4AVXVNNI(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func directTQ41SAVXVNNI(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
@@ -806,10 +1018,19 @@ func multiplyParts2Zero32Max63AVXVNNI(sums []float32, tiles []panel.Tile, x []pa
 func multiplyParts1Zero64Max127AVXVNNI(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
 
 //go:noescape
-func multiplyParts2Zero128Max255AVXVNNI(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+func multiplyParts2Zero64Max127AVXVNNI(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
 
 //go:noescape
-func multiplyParts2Zero64Max127AVXVNNI(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+func multiplyParts1Zero32Max63AVXVNNI(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts2Zero16Max31AVXVNNI(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts1Zero1Max3AVXVNNI(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts2Zero128Max255AVXVNNI(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
 
 //go:noescape
 func addAVX512(dst, a, b []float32)
@@ -959,6 +1180,18 @@ func unpackIQ4XSAVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 func floatBF16AVX512(sums []float32, sumStride int, x []float32, xStride int, weights []byte, cols, rows int, add bool)
 
 //go:noescape
+func vectorTQ10AVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func unpackTQ10AVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func vectorTQ20AVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func unpackTQ20AVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
 func vectorMXFP4AVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
 
 //go:noescape
@@ -966,6 +1199,15 @@ func unpackMXFP4AVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
 func directMXFP4AVX512(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
+
+//go:noescape
+func vectorNVFP4AVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func unpackNVFP4AVX512(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func directNVFP4AVX512(sums []float32, streams *[panel.Streams][]byte, book *panel.Codebook, x []panel.Block, stride, runs, near, far int)
 
 //go:noescape
 func vectorTQ31SAVX512(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
@@ -1064,7 +1306,16 @@ func multiplyParts2Zero32Max63AVX512(sums []float32, tiles []panel.Tile, x []pan
 func multiplyParts1Zero64Max127AVX512(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
 
 //go:noescape
-func multiplyParts2Zero128Max255AVX512(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+func multiplyParts2Zero64Max127AVX512(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
 
 //go:noescape
-func multiplyParts2Zero64Max127AVX512(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+func multiplyParts1Zero32Max63AVX512(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts2Zero16Max31AVX512(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts1Zero1Max3AVX512(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts2Zero128Max255AVX512(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)

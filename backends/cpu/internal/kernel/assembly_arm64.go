@@ -45,6 +45,10 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{NEON: multiplyParts1Zero128Max255NEON, I8MM: multiplyParts1Zero128Max255I8MM}
 	case "multiplyParts1Zero16Max31":
 		return map[Tier]any{NEON: multiplyParts1Zero16Max31NEON, I8MM: multiplyParts1Zero16Max31I8MM}
+	case "multiplyParts1Zero1Max3":
+		return map[Tier]any{NEON: multiplyParts1Zero1Max3NEON, I8MM: multiplyParts1Zero1Max3I8MM}
+	case "multiplyParts1Zero32Max63":
+		return map[Tier]any{NEON: multiplyParts1Zero32Max63NEON, I8MM: multiplyParts1Zero32Max63I8MM}
 	case "multiplyParts1Zero64Max127":
 		return map[Tier]any{NEON: multiplyParts1Zero64Max127NEON, I8MM: multiplyParts1Zero64Max127I8MM}
 	case "multiplyParts1Zero8Max15":
@@ -53,6 +57,8 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{NEON: multiplyParts2Zero0Max3NEON, I8MM: multiplyParts2Zero0Max3I8MM}
 	case "multiplyParts2Zero128Max255":
 		return map[Tier]any{NEON: multiplyParts2Zero128Max255NEON, I8MM: multiplyParts2Zero128Max255I8MM}
+	case "multiplyParts2Zero16Max31":
+		return map[Tier]any{NEON: multiplyParts2Zero16Max31NEON, I8MM: multiplyParts2Zero16Max31I8MM}
 	case "multiplyParts2Zero32Max63":
 		return map[Tier]any{NEON: multiplyParts2Zero32Max63NEON, I8MM: multiplyParts2Zero32Max63I8MM}
 	case "multiplyParts2Zero4Max7":
@@ -69,14 +75,28 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{NEON: packF16NEON}
 	case "packF32":
 		return map[Tier]any{NEON: packF32NEON}
+	case "packIQ1_M":
+		return map[Tier]any{NEON: packIQ1MNEON}
+	case "packIQ1_S":
+		return map[Tier]any{NEON: packIQ1SNEON}
+	case "packIQ2_S":
+		return map[Tier]any{NEON: packIQ2SNEON}
+	case "packIQ2_XS":
+		return map[Tier]any{NEON: packIQ2XSNEON}
 	case "packIQ2_XXS":
 		return map[Tier]any{NEON: packIQ2XXSNEON}
+	case "packIQ3_S":
+		return map[Tier]any{NEON: packIQ3SNEON}
+	case "packIQ3_XXS":
+		return map[Tier]any{NEON: packIQ3XXSNEON}
 	case "packIQ4_NL":
 		return map[Tier]any{NEON: packIQ4NLNEON}
 	case "packIQ4_XS":
 		return map[Tier]any{NEON: packIQ4XSNEON}
 	case "packMXFP4":
 		return map[Tier]any{NEON: packMXFP4NEON}
+	case "packNVFP4":
+		return map[Tier]any{NEON: packNVFP4NEON}
 	case "packQ2_K":
 		return map[Tier]any{NEON: packQ2KNEON}
 	case "packQ3_K":
@@ -97,6 +117,10 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{NEON: packQ6KNEON}
 	case "packQ8_0":
 		return map[Tier]any{NEON: packQ80NEON}
+	case "packTQ1_0":
+		return map[Tier]any{NEON: packTQ10NEON}
+	case "packTQ2_0":
+		return map[Tier]any{NEON: packTQ20NEON}
 	case "packTQ3_1S":
 		return map[Tier]any{NEON: packTQ31SNEON}
 	case "packTQ4_1S":
@@ -127,14 +151,28 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{NEON: softplusNEON}
 	case "sqrt":
 		return map[Tier]any{NEON: sqrtNEON}
+	case "storedIQ1_M":
+		return map[Tier]any{NEON: storedIQ1MNEON}
+	case "storedIQ1_S":
+		return map[Tier]any{NEON: storedIQ1SNEON}
+	case "storedIQ2_S":
+		return map[Tier]any{NEON: storedIQ2SNEON}
+	case "storedIQ2_XS":
+		return map[Tier]any{NEON: storedIQ2XSNEON}
 	case "storedIQ2_XXS":
 		return map[Tier]any{NEON: storedIQ2XXSNEON}
+	case "storedIQ3_S":
+		return map[Tier]any{NEON: storedIQ3SNEON}
+	case "storedIQ3_XXS":
+		return map[Tier]any{NEON: storedIQ3XXSNEON}
 	case "storedIQ4_NL":
 		return map[Tier]any{NEON: storedIQ4NLNEON}
 	case "storedIQ4_XS":
 		return map[Tier]any{NEON: storedIQ4XSNEON}
 	case "storedMXFP4":
 		return map[Tier]any{NEON: storedMXFP4NEON}
+	case "storedNVFP4":
+		return map[Tier]any{NEON: storedNVFP4NEON}
 	case "storedQ2_K":
 		return map[Tier]any{NEON: storedQ2KNEON}
 	case "storedQ3_K":
@@ -155,18 +193,36 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{NEON: storedQ6KNEON}
 	case "storedQ8_0":
 		return map[Tier]any{NEON: storedQ80NEON}
+	case "storedTQ1_0":
+		return map[Tier]any{NEON: storedTQ10NEON}
+	case "storedTQ2_0":
+		return map[Tier]any{NEON: storedTQ20NEON}
 	case "storedTQ3_1S":
 		return map[Tier]any{NEON: storedTQ31SNEON}
 	case "storedTQ4_1S":
 		return map[Tier]any{NEON: storedTQ41SNEON}
+	case "unpackIQ1_M":
+		return map[Tier]any{NEON: unpackIQ1MNEON}
+	case "unpackIQ1_S":
+		return map[Tier]any{NEON: unpackIQ1SNEON}
+	case "unpackIQ2_S":
+		return map[Tier]any{NEON: unpackIQ2SNEON}
+	case "unpackIQ2_XS":
+		return map[Tier]any{NEON: unpackIQ2XSNEON}
 	case "unpackIQ2_XXS":
 		return map[Tier]any{NEON: unpackIQ2XXSNEON}
+	case "unpackIQ3_S":
+		return map[Tier]any{NEON: unpackIQ3SNEON}
+	case "unpackIQ3_XXS":
+		return map[Tier]any{NEON: unpackIQ3XXSNEON}
 	case "unpackIQ4_NL":
 		return map[Tier]any{NEON: unpackIQ4NLNEON}
 	case "unpackIQ4_XS":
 		return map[Tier]any{NEON: unpackIQ4XSNEON}
 	case "unpackMXFP4":
 		return map[Tier]any{NEON: unpackMXFP4NEON}
+	case "unpackNVFP4":
+		return map[Tier]any{NEON: unpackNVFP4NEON}
 	case "unpackQ2_K":
 		return map[Tier]any{NEON: unpackQ2KNEON}
 	case "unpackQ3_K":
@@ -187,6 +243,10 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{NEON: unpackQ6KNEON}
 	case "unpackQ8_0":
 		return map[Tier]any{NEON: unpackQ80NEON}
+	case "unpackTQ1_0":
+		return map[Tier]any{NEON: unpackTQ10NEON}
+	case "unpackTQ2_0":
+		return map[Tier]any{NEON: unpackTQ20NEON}
 	case "unpackTQ3_1S":
 		return map[Tier]any{NEON: unpackTQ31SNEON}
 	case "unpackTQ4_1S":
@@ -207,14 +267,28 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{NEON: valuesTurbo3NEON}
 	case "valuesTurbo4":
 		return map[Tier]any{NEON: valuesTurbo4NEON}
+	case "vectorIQ1_M":
+		return map[Tier]any{NEON: vectorIQ1MNEON}
+	case "vectorIQ1_S":
+		return map[Tier]any{NEON: vectorIQ1SNEON}
+	case "vectorIQ2_S":
+		return map[Tier]any{NEON: vectorIQ2SNEON}
+	case "vectorIQ2_XS":
+		return map[Tier]any{NEON: vectorIQ2XSNEON}
 	case "vectorIQ2_XXS":
 		return map[Tier]any{NEON: vectorIQ2XXSNEON}
+	case "vectorIQ3_S":
+		return map[Tier]any{NEON: vectorIQ3SNEON}
+	case "vectorIQ3_XXS":
+		return map[Tier]any{NEON: vectorIQ3XXSNEON}
 	case "vectorIQ4_NL":
 		return map[Tier]any{NEON: vectorIQ4NLNEON}
 	case "vectorIQ4_XS":
 		return map[Tier]any{NEON: vectorIQ4XSNEON}
 	case "vectorMXFP4":
 		return map[Tier]any{NEON: vectorMXFP4NEON}
+	case "vectorNVFP4":
+		return map[Tier]any{NEON: vectorNVFP4NEON}
 	case "vectorQ2_K":
 		return map[Tier]any{NEON: vectorQ2KNEON}
 	case "vectorQ3_K":
@@ -235,6 +309,10 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{NEON: vectorQ6KNEON}
 	case "vectorQ8_0":
 		return map[Tier]any{NEON: vectorQ80NEON}
+	case "vectorTQ1_0":
+		return map[Tier]any{NEON: vectorTQ10NEON}
+	case "vectorTQ2_0":
+		return map[Tier]any{NEON: vectorTQ20NEON}
 	case "vectorTQ3_1S":
 		return map[Tier]any{NEON: vectorTQ31SNEON}
 	case "vectorTQ4_1S":
@@ -484,6 +562,42 @@ func unpackIQ2XXSNEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 func storedIQ2XXSNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
 
 //go:noescape
+func packIQ2XSNEON(dst, rows []byte, stride int, ahead []byte)
+
+//go:noescape
+func vectorIQ2XSNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func unpackIQ2XSNEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func storedIQ2XSNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+
+//go:noescape
+func packIQ3XXSNEON(dst, rows []byte, stride int, ahead []byte)
+
+//go:noescape
+func vectorIQ3XXSNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func unpackIQ3XXSNEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func storedIQ3XXSNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+
+//go:noescape
+func packIQ1SNEON(dst, rows []byte, stride int, ahead []byte)
+
+//go:noescape
+func vectorIQ1SNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func unpackIQ1SNEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func storedIQ1SNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+
+//go:noescape
 func packIQ4NLNEON(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
@@ -494,6 +608,30 @@ func unpackIQ4NLNEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
 func storedIQ4NLNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+
+//go:noescape
+func packIQ3SNEON(dst, rows []byte, stride int, ahead []byte)
+
+//go:noescape
+func vectorIQ3SNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func unpackIQ3SNEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func storedIQ3SNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+
+//go:noescape
+func packIQ2SNEON(dst, rows []byte, stride int, ahead []byte)
+
+//go:noescape
+func vectorIQ2SNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func unpackIQ2SNEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func storedIQ2SNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
 
 //go:noescape
 func packIQ4XSNEON(dst, rows []byte, stride int, ahead []byte)
@@ -508,10 +646,46 @@ func unpackIQ4XSNEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 func storedIQ4XSNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
 
 //go:noescape
+func packIQ1MNEON(dst, rows []byte, stride int, ahead []byte)
+
+//go:noescape
+func vectorIQ1MNEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func unpackIQ1MNEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func storedIQ1MNEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+
+//go:noescape
 func packBF16NEON(dst, rows []byte, stride int, ahead []byte)
 
 //go:noescape
 func floatBF16NEON(sums []float32, sumStride int, x []float32, xStride int, weights []byte, cols, rows int, add bool)
+
+//go:noescape
+func packTQ10NEON(dst, rows []byte, stride int, ahead []byte)
+
+//go:noescape
+func vectorTQ10NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func unpackTQ10NEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func storedTQ10NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+
+//go:noescape
+func packTQ20NEON(dst, rows []byte, stride int, ahead []byte)
+
+//go:noescape
+func vectorTQ20NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func unpackTQ20NEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func storedTQ20NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
 
 //go:noescape
 func packMXFP4NEON(dst, rows []byte, stride int, ahead []byte)
@@ -524,6 +698,18 @@ func unpackMXFP4NEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
 
 //go:noescape
 func storedMXFP4NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
+
+//go:noescape
+func packNVFP4NEON(dst, rows []byte, stride int, ahead []byte)
+
+//go:noescape
+func vectorNVFP4NEON(sums *[panel.Rows]float32, weights []byte, book *panel.Codebook, x []panel.Block, near, far int)
+
+//go:noescape
+func unpackNVFP4NEON(tiles []panel.Tile, weights []byte, book *panel.Codebook)
+
+//go:noescape
+func storedNVFP4NEON(sums *[panel.Rows]float32, rows []byte, book *panel.Codebook, x []panel.Block, scratch, ahead []byte, far bool)
 
 //go:noescape
 func packTQ31SNEON(dst, rows []byte, stride int, ahead []byte)
@@ -631,10 +817,19 @@ func multiplyParts2Zero32Max63NEON(sums []float32, tiles []panel.Tile, x []panel
 func multiplyParts1Zero64Max127NEON(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
 
 //go:noescape
-func multiplyParts2Zero128Max255NEON(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+func multiplyParts2Zero64Max127NEON(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
 
 //go:noescape
-func multiplyParts2Zero64Max127NEON(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+func multiplyParts1Zero32Max63NEON(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts2Zero16Max31NEON(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts1Zero1Max3NEON(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts2Zero128Max255NEON(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
 
 //go:noescape
 func multiplyParts1Zero8Max15I8MM(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
@@ -664,7 +859,16 @@ func multiplyParts2Zero32Max63I8MM(sums []float32, tiles []panel.Tile, x []panel
 func multiplyParts1Zero64Max127I8MM(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
 
 //go:noescape
-func multiplyParts2Zero128Max255I8MM(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+func multiplyParts2Zero64Max127I8MM(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
 
 //go:noescape
-func multiplyParts2Zero64Max127I8MM(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+func multiplyParts1Zero32Max63I8MM(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts2Zero16Max31I8MM(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts1Zero1Max3I8MM(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+
+//go:noescape
+func multiplyParts2Zero128Max255I8MM(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)

@@ -8418,6 +8418,2132 @@ l3:
 	VZEROUPPER
 	RET
 
+// func vectorTQ10AVXVNNI(sums *[32]float32, weights []byte, book *byte, x []byte, near int, far int)
+// Requires: AVX, AVX2, AVXVNNI, F16C, FMA3, MMX+
+TEXT ·vectorTQ10AVXVNNI(SB), NOSPLIT, $0-80
+	MOVQ    weights_base+8(FP), AX
+	VMOVUPS constant17<>+0(SB), Y0
+	VMOVUPS constant18<>+0(SB), Y1
+	VMOVUPS constant19<>+0(SB), Y2
+	VMOVUPS constant20<>+0(SB), Y3
+	VMOVUPS constant21<>+0(SB), Y4
+	MOVQ    near+64(FP), CX
+	CMPQ    CX, $0x000008c0
+	JGE     l1
+	MOVQ    $0x000008c0, CX
+
+l1:
+	MOVQ    far+72(FP), DX
+	VMOVUPS constant1<>+0(SB), Y5
+	MOVQ    sums+0(FP), BX
+	MOVQ    x_base+40(FP), SI
+	MOVQ    x_len+48(FP), DI
+	CMPQ    DI, $0x08
+	JL      l3
+
+l2:
+	MOVQ AX, R8
+	XORQ R9, R9
+
+l4:
+	VCVTPH2PS  1664(AX)(R9*2), Y8
+	VMOVUPS    (BX)(R9*4), Y6
+	VCVTPH2PS  1680(AX)(R9*2), Y9
+	VMOVUPS    32(BX)(R9*4), Y7
+	TESTQ      DX, DX
+	JE         l5
+	PREFETCHT1 (R8)(DX*1)
+
+l5:
+	PREFETCHT0   (R8)(CX*1)
+	VBROADCASTSS 36(SI), Y10
+	VFNMADD132PS constant22<>+0(SB), Y5, Y10
+	VMOVUPS      Y10, Y11
+	VPBROADCASTD (SI), Y13
+	VMOVUPS      (AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      32(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 4(SI), Y13
+	VMOVUPS      128(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      160(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 8(SI), Y13
+	VMOVUPS      256(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      288(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 12(SI), Y13
+	VMOVUPS      384(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      416(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 16(SI), Y13
+	VMOVUPS      512(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      544(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 20(SI), Y13
+	VMOVUPS      640(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      672(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 24(SI), Y13
+	VMOVUPS      768(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      800(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 28(SI), Y13
+	VMOVUPS      896(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      928(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VMULPS       Y5, Y8, Y13
+	VFMSUB213PS  Y13, Y8, Y10
+	VMULPS       Y5, Y9, Y13
+	VFMSUB213PS  Y13, Y9, Y11
+	VBROADCASTSS 32(SI), Y13
+	VFMADD231PS  Y13, Y10, Y6
+	VFMADD231PS  Y13, Y11, Y7
+	TESTQ        DX, DX
+	JE           l6
+	PREFETCHT1   5248(R8)(DX*1)
+	PREFETCHT1   10496(R8)(DX*1)
+
+l6:
+	PREFETCHT0   64(R8)(CX*1)
+	PREFETCHT0   128(R8)(CX*1)
+	VBROADCASTSS 84(SI), Y10
+	VFNMADD132PS constant22<>+0(SB), Y5, Y10
+	VMOVUPS      Y10, Y11
+	VPBROADCASTD 48(SI), Y13
+	VMOVUPS      (AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      32(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 52(SI), Y13
+	VMOVUPS      128(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      160(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 56(SI), Y13
+	VMOVUPS      256(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      288(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 60(SI), Y13
+	VMOVUPS      384(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      416(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 64(SI), Y13
+	VMOVUPS      512(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      544(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 68(SI), Y13
+	VMOVUPS      640(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      672(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 72(SI), Y13
+	VMOVUPS      768(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      800(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 76(SI), Y13
+	VMOVUPS      896(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      928(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VMULPS       Y5, Y8, Y13
+	VFMSUB213PS  Y13, Y8, Y10
+	VMULPS       Y5, Y9, Y13
+	VFMSUB213PS  Y13, Y9, Y11
+	VBROADCASTSS 80(SI), Y13
+	VFMADD231PS  Y13, Y10, Y6
+	VFMADD231PS  Y13, Y11, Y7
+	TESTQ        DX, DX
+	JE           l7
+	PREFETCHT1   15744(R8)(DX*1)
+	PREFETCHT1   256(R8)(DX*1)
+
+l7:
+	PREFETCHT0   192(R8)(CX*1)
+	PREFETCHT0   256(R8)(CX*1)
+	VBROADCASTSS 132(SI), Y10
+	VFNMADD132PS constant22<>+0(SB), Y5, Y10
+	VMOVUPS      Y10, Y11
+	VPBROADCASTD 96(SI), Y13
+	VMOVUPS      (AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      32(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 100(SI), Y13
+	VMOVUPS      128(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      160(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 104(SI), Y13
+	VMOVUPS      256(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      288(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 108(SI), Y13
+	VMOVUPS      384(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      416(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 112(SI), Y13
+	VMOVUPS      512(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      544(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 116(SI), Y13
+	VMOVUPS      640(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      672(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 120(SI), Y13
+	VMOVUPS      768(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      800(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 124(SI), Y13
+	VMOVUPS      896(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      928(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VMULPS       Y5, Y8, Y13
+	VFMSUB213PS  Y13, Y8, Y10
+	VMULPS       Y5, Y9, Y13
+	VFMSUB213PS  Y13, Y9, Y11
+	VBROADCASTSS 128(SI), Y13
+	VFMADD231PS  Y13, Y10, Y6
+	VFMADD231PS  Y13, Y11, Y7
+	TESTQ        DX, DX
+	JE           l8
+	PREFETCHT1   5504(R8)(DX*1)
+	PREFETCHT1   10752(R8)(DX*1)
+
+l8:
+	PREFETCHT0   320(R8)(CX*1)
+	PREFETCHT0   384(R8)(CX*1)
+	VBROADCASTSS 180(SI), Y10
+	VFNMADD132PS constant22<>+0(SB), Y5, Y10
+	VMOVUPS      Y10, Y11
+	VPBROADCASTD 144(SI), Y13
+	VMOVUPS      (AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      32(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 148(SI), Y13
+	VMOVUPS      128(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      160(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 152(SI), Y13
+	VMOVUPS      256(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      288(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 156(SI), Y13
+	VMOVUPS      384(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      416(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 160(SI), Y13
+	VMOVUPS      512(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      544(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 164(SI), Y13
+	VMOVUPS      640(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      672(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 168(SI), Y13
+	VMOVUPS      768(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      800(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 172(SI), Y13
+	VMOVUPS      896(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      928(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VMULPS       Y5, Y8, Y13
+	VFMSUB213PS  Y13, Y8, Y10
+	VMULPS       Y5, Y9, Y13
+	VFMSUB213PS  Y13, Y9, Y11
+	VBROADCASTSS 176(SI), Y13
+	VFMADD231PS  Y13, Y10, Y6
+	VFMADD231PS  Y13, Y11, Y7
+	TESTQ        DX, DX
+	JE           l9
+	PREFETCHT1   16000(R8)(DX*1)
+
+l9:
+	PREFETCHT0   448(R8)(CX*1)
+	VBROADCASTSS 228(SI), Y10
+	VFNMADD132PS constant22<>+0(SB), Y5, Y10
+	VMOVUPS      Y10, Y11
+	VPBROADCASTD 192(SI), Y13
+	VMOVUPS      (AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      32(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 196(SI), Y13
+	VMOVUPS      128(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      160(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 200(SI), Y13
+	VMOVUPS      256(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      288(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 204(SI), Y13
+	VMOVUPS      384(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      416(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 208(SI), Y13
+	VMOVUPS      512(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      544(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 212(SI), Y13
+	VMOVUPS      640(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      672(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 216(SI), Y13
+	VMOVUPS      768(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      800(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 220(SI), Y13
+	VMOVUPS      896(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      928(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VMULPS       Y5, Y8, Y13
+	VFMSUB213PS  Y13, Y8, Y10
+	VMULPS       Y5, Y9, Y13
+	VFMSUB213PS  Y13, Y9, Y11
+	VBROADCASTSS 224(SI), Y13
+	VFMADD231PS  Y13, Y10, Y6
+	VFMADD231PS  Y13, Y11, Y7
+	TESTQ        DX, DX
+	JE           l10
+	PREFETCHT1   512(R8)(DX*1)
+	PREFETCHT1   5760(R8)(DX*1)
+
+l10:
+	PREFETCHT0   512(R8)(CX*1)
+	PREFETCHT0   576(R8)(CX*1)
+	VBROADCASTSS 276(SI), Y10
+	VFNMADD132PS constant22<>+0(SB), Y5, Y10
+	VMOVUPS      Y10, Y11
+	VPBROADCASTD 240(SI), Y13
+	VMOVUPS      1024(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1056(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 244(SI), Y13
+	VMOVUPS      1152(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1184(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 248(SI), Y13
+	VMOVUPS      1280(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1312(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 252(SI), Y13
+	VMOVUPS      1408(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1440(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 256(SI), Y13
+	VMOVUPS      1024(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1056(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 260(SI), Y13
+	VMOVUPS      1152(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1184(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 264(SI), Y13
+	VMOVUPS      1280(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1312(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 268(SI), Y13
+	VMOVUPS      1408(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1440(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VMULPS       Y5, Y8, Y13
+	VFMSUB213PS  Y13, Y8, Y10
+	VMULPS       Y5, Y9, Y13
+	VFMSUB213PS  Y13, Y9, Y11
+	VBROADCASTSS 272(SI), Y13
+	VFMADD231PS  Y13, Y10, Y6
+	VFMADD231PS  Y13, Y11, Y7
+	TESTQ        DX, DX
+	JE           l11
+	PREFETCHT1   11008(R8)(DX*1)
+	PREFETCHT1   16256(R8)(DX*1)
+
+l11:
+	PREFETCHT0   640(R8)(CX*1)
+	PREFETCHT0   704(R8)(CX*1)
+	VBROADCASTSS 324(SI), Y10
+	VFNMADD132PS constant22<>+0(SB), Y5, Y10
+	VMOVUPS      Y10, Y11
+	VPBROADCASTD 288(SI), Y13
+	VMOVUPS      1024(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1056(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 292(SI), Y13
+	VMOVUPS      1152(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1184(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 296(SI), Y13
+	VMOVUPS      1280(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1312(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 300(SI), Y13
+	VMOVUPS      1408(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1440(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 304(SI), Y13
+	VMOVUPS      1024(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1056(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 308(SI), Y13
+	VMOVUPS      1152(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1184(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 312(SI), Y13
+	VMOVUPS      1280(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1312(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 316(SI), Y13
+	VMOVUPS      1408(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1440(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VMULPS       Y5, Y8, Y13
+	VFMSUB213PS  Y13, Y8, Y10
+	VMULPS       Y5, Y9, Y13
+	VFMSUB213PS  Y13, Y9, Y11
+	VBROADCASTSS 320(SI), Y13
+	VFMADD231PS  Y13, Y10, Y6
+	VFMADD231PS  Y13, Y11, Y7
+	TESTQ        DX, DX
+	JE           l12
+	PREFETCHT1   768(R8)(DX*1)
+	PREFETCHT1   6016(R8)(DX*1)
+
+l12:
+	PREFETCHT0   768(R8)(CX*1)
+	PREFETCHT0   832(R8)(CX*1)
+	VBROADCASTSS 372(SI), Y10
+	VFNMADD132PS constant22<>+0(SB), Y5, Y10
+	VMOVUPS      Y10, Y11
+	VPBROADCASTD 336(SI), Y13
+	VMOVUPS      1024(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1056(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 340(SI), Y13
+	VMOVUPS      1152(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1184(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 344(SI), Y13
+	VMOVUPS      1280(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1312(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 348(SI), Y13
+	VMOVUPS      1408(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1440(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant27<>+0(SB), Y12, Y12
+	VPMULLW      constant28<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 352(SI), Y13
+	VMOVUPS      1536(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1568(AX)(R9*4), Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 356(SI), Y13
+	VMOVUPS      1536(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1568(AX)(R9*4), Y12
+	VPADDB       Y12, Y12, Y14
+	VPADDB       Y14, Y12, Y12
+	VPSUBUSB     Y2, Y12, Y14
+	VPSUBUSB     Y3, Y12, Y12
+	VPMINUB      Y4, Y14, Y14
+	VPMINUB      Y4, Y12, Y12
+	VPADDB       Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 360(SI), Y13
+	VMOVUPS      1536(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1568(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant23<>+0(SB), Y12, Y12
+	VPMULLW      constant24<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VPBROADCASTD 364(SI), Y13
+	VMOVUPS      1536(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm12, %ymm10
+	VMOVUPS      1568(AX)(R9*4), Y12
+	VANDPS       Y0, Y12, Y14
+	VPMULLW      constant25<>+0(SB), Y12, Y12
+	VPMULLW      constant26<>+0(SB), Y14, Y14
+	VPMULHUW     Y1, Y12, Y12
+	VPMULHUW     Y1, Y14, Y14
+	VPSLLW       $0x08, Y14, Y14
+	VORPS        Y14, Y12, Y12
+	LONG $0x501d42c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm12, %ymm11
+	VMULPS       Y5, Y8, Y13
+	VFMSUB213PS  Y13, Y8, Y10
+	VMULPS       Y5, Y9, Y13
+	VFMSUB213PS  Y13, Y9, Y11
+	VBROADCASTSS 368(SI), Y13
+	VFMADD231PS  Y13, Y10, Y6
+	VFMADD231PS  Y13, Y11, Y7
+	VMOVUPS      Y6, (BX)(R9*4)
+	VMOVUPS      Y7, 32(BX)(R9*4)
+	ADDQ         $+896, R8
+	ADDQ         $0x10, R9
+	CMPQ         R9, $0x20
+	JL           l4
+	ADDQ         $+1728, AX
+	ADDQ         $+384, SI
+	SUBQ         $0x08, DI
+	CMPQ         DI, $0x08
+	JGE          l2
+
+l3:
+	VZEROUPPER
+	RET
+
+DATA constant17<>+0(SB)/8, $0xff00ff00ff00ff00
+DATA constant17<>+8(SB)/8, $0xff00ff00ff00ff00
+DATA constant17<>+16(SB)/8, $0xff00ff00ff00ff00
+DATA constant17<>+24(SB)/8, $0xff00ff00ff00ff00
+GLOBL constant17<>(SB), RODATA|NOPTR, $32
+
+DATA constant18<>+0(SB)/8, $0x0003000300030003
+DATA constant18<>+8(SB)/8, $0x0003000300030003
+DATA constant18<>+16(SB)/8, $0x0003000300030003
+DATA constant18<>+24(SB)/8, $0x0003000300030003
+GLOBL constant18<>(SB), RODATA|NOPTR, $32
+
+DATA constant19<>+0(SB)/8, $0x5555555555555555
+DATA constant19<>+8(SB)/8, $0x5555555555555555
+DATA constant19<>+16(SB)/8, $0x5555555555555555
+DATA constant19<>+24(SB)/8, $0x5555555555555555
+GLOBL constant19<>(SB), RODATA|NOPTR, $32
+
+DATA constant20<>+0(SB)/8, $0xaaaaaaaaaaaaaaaa
+DATA constant20<>+8(SB)/8, $0xaaaaaaaaaaaaaaaa
+DATA constant20<>+16(SB)/8, $0xaaaaaaaaaaaaaaaa
+DATA constant20<>+24(SB)/8, $0xaaaaaaaaaaaaaaaa
+GLOBL constant20<>(SB), RODATA|NOPTR, $32
+
+DATA constant21<>+0(SB)/8, $0x0101010101010101
+DATA constant21<>+8(SB)/8, $0x0101010101010101
+DATA constant21<>+16(SB)/8, $0x0101010101010101
+DATA constant21<>+24(SB)/8, $0x0101010101010101
+GLOBL constant21<>(SB), RODATA|NOPTR, $32
+
+DATA constant22<>+0(SB)/8, $0x3f8000003f800000
+DATA constant22<>+8(SB)/8, $0x3f8000003f800000
+DATA constant22<>+16(SB)/8, $0x3f8000003f800000
+DATA constant22<>+24(SB)/8, $0x3f8000003f800000
+GLOBL constant22<>(SB), RODATA|NOPTR, $32
+
+DATA constant23<>+0(SB)/8, $0x0900090009000900
+DATA constant23<>+8(SB)/8, $0x0900090009000900
+DATA constant23<>+16(SB)/8, $0x0900090009000900
+DATA constant23<>+24(SB)/8, $0x0900090009000900
+GLOBL constant23<>(SB), RODATA|NOPTR, $32
+
+DATA constant24<>+0(SB)/8, $0x0009000900090009
+DATA constant24<>+8(SB)/8, $0x0009000900090009
+DATA constant24<>+16(SB)/8, $0x0009000900090009
+DATA constant24<>+24(SB)/8, $0x0009000900090009
+GLOBL constant24<>(SB), RODATA|NOPTR, $32
+
+DATA constant25<>+0(SB)/8, $0x1b001b001b001b00
+DATA constant25<>+8(SB)/8, $0x1b001b001b001b00
+DATA constant25<>+16(SB)/8, $0x1b001b001b001b00
+DATA constant25<>+24(SB)/8, $0x1b001b001b001b00
+GLOBL constant25<>(SB), RODATA|NOPTR, $32
+
+DATA constant26<>+0(SB)/8, $0x001b001b001b001b
+DATA constant26<>+8(SB)/8, $0x001b001b001b001b
+DATA constant26<>+16(SB)/8, $0x001b001b001b001b
+DATA constant26<>+24(SB)/8, $0x001b001b001b001b
+GLOBL constant26<>(SB), RODATA|NOPTR, $32
+
+DATA constant27<>+0(SB)/8, $0x5100510051005100
+DATA constant27<>+8(SB)/8, $0x5100510051005100
+DATA constant27<>+16(SB)/8, $0x5100510051005100
+DATA constant27<>+24(SB)/8, $0x5100510051005100
+GLOBL constant27<>(SB), RODATA|NOPTR, $32
+
+DATA constant28<>+0(SB)/8, $0x0051005100510051
+DATA constant28<>+8(SB)/8, $0x0051005100510051
+DATA constant28<>+16(SB)/8, $0x0051005100510051
+DATA constant28<>+24(SB)/8, $0x0051005100510051
+GLOBL constant28<>(SB), RODATA|NOPTR, $32
+
+// func vectorTQ20AVXVNNI(sums *[32]float32, weights []byte, book *byte, x []byte, near int, far int)
+// Requires: AVX, AVX2, AVXVNNI, F16C, FMA3, MMX+
+TEXT ·vectorTQ20AVXVNNI(SB), NOSPLIT, $0-80
+	MOVQ    weights_base+8(FP), AX
+	VMOVUPS constant7<>+0(SB), Y0
+	MOVQ    near+64(FP), CX
+	CMPQ    CX, $0x00000a40
+	JGE     l1
+	MOVQ    $0x00000a40, CX
+
+l1:
+	MOVQ    far+72(FP), DX
+	VMOVUPS constant1<>+0(SB), Y1
+	MOVQ    sums+0(FP), BX
+	MOVQ    x_base+40(FP), SI
+	MOVQ    x_len+48(FP), DI
+	CMPQ    DI, $0x08
+	JL      l3
+
+l2:
+	MOVQ AX, R8
+	XORQ R9, R9
+
+l4:
+	VCVTPH2PS  2048(AX)(R9*2), Y4
+	VMOVUPS    (BX)(R9*4), Y2
+	VCVTPH2PS  2064(AX)(R9*2), Y5
+	VMOVUPS    32(BX)(R9*4), Y3
+	TESTQ      DX, DX
+	JE         l5
+	PREFETCHT1 (R8)(DX*1)
+	PREFETCHT1 4288(R8)(DX*1)
+
+l5:
+	PREFETCHT0   (R8)(CX*1)
+	PREFETCHT0   64(R8)(CX*1)
+	VBROADCASTSS 36(SI), Y6
+	VFNMADD132PS constant22<>+0(SB), Y1, Y6
+	VMOVUPS      Y6, Y7
+	VPBROADCASTD (SI), Y9
+	VANDPS       (AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VANDPS       32(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 4(SI), Y9
+	VANDPS       128(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VANDPS       160(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 8(SI), Y9
+	VANDPS       256(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VANDPS       288(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 12(SI), Y9
+	VANDPS       384(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VANDPS       416(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 16(SI), Y9
+	VANDPS       512(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VANDPS       544(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 20(SI), Y9
+	VANDPS       640(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VANDPS       672(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 24(SI), Y9
+	VANDPS       768(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VANDPS       800(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 28(SI), Y9
+	VANDPS       896(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VANDPS       928(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VMULPS       Y1, Y4, Y9
+	VFMSUB213PS  Y9, Y4, Y6
+	VMULPS       Y1, Y5, Y9
+	VFMSUB213PS  Y9, Y5, Y7
+	VBROADCASTSS 32(SI), Y9
+	VFMADD231PS  Y9, Y6, Y2
+	VFMADD231PS  Y9, Y7, Y3
+	TESTQ        DX, DX
+	JE           l6
+	PREFETCHT1   8576(R8)(DX*1)
+	PREFETCHT1   12864(R8)(DX*1)
+
+l6:
+	PREFETCHT0   128(R8)(CX*1)
+	PREFETCHT0   192(R8)(CX*1)
+	VBROADCASTSS 84(SI), Y6
+	VFNMADD132PS constant22<>+0(SB), Y1, Y6
+	VMOVUPS      Y6, Y7
+	VPBROADCASTD 48(SI), Y9
+	VMOVUPS      (AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      32(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 52(SI), Y9
+	VMOVUPS      128(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      160(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 56(SI), Y9
+	VMOVUPS      256(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      288(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 60(SI), Y9
+	VMOVUPS      384(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      416(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 64(SI), Y9
+	VMOVUPS      512(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      544(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 68(SI), Y9
+	VMOVUPS      640(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      672(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 72(SI), Y9
+	VMOVUPS      768(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      800(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 76(SI), Y9
+	VMOVUPS      896(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      928(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VMULPS       Y1, Y4, Y9
+	VFMSUB213PS  Y9, Y4, Y6
+	VMULPS       Y1, Y5, Y9
+	VFMSUB213PS  Y9, Y5, Y7
+	VBROADCASTSS 80(SI), Y9
+	VFMADD231PS  Y9, Y6, Y2
+	VFMADD231PS  Y9, Y7, Y3
+	TESTQ        DX, DX
+	JE           l7
+	PREFETCHT1   256(R8)(DX*1)
+	PREFETCHT1   4544(R8)(DX*1)
+
+l7:
+	PREFETCHT0   256(R8)(CX*1)
+	PREFETCHT0   320(R8)(CX*1)
+	VBROADCASTSS 132(SI), Y6
+	VFNMADD132PS constant22<>+0(SB), Y1, Y6
+	VMOVUPS      Y6, Y7
+	VPBROADCASTD 96(SI), Y9
+	VMOVUPS      (AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      32(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 100(SI), Y9
+	VMOVUPS      128(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      160(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 104(SI), Y9
+	VMOVUPS      256(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      288(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 108(SI), Y9
+	VMOVUPS      384(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      416(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 112(SI), Y9
+	VMOVUPS      512(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      544(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 116(SI), Y9
+	VMOVUPS      640(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      672(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 120(SI), Y9
+	VMOVUPS      768(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      800(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 124(SI), Y9
+	VMOVUPS      896(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      928(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VMULPS       Y1, Y4, Y9
+	VFMSUB213PS  Y9, Y4, Y6
+	VMULPS       Y1, Y5, Y9
+	VFMSUB213PS  Y9, Y5, Y7
+	VBROADCASTSS 128(SI), Y9
+	VFMADD231PS  Y9, Y6, Y2
+	VFMADD231PS  Y9, Y7, Y3
+	TESTQ        DX, DX
+	JE           l8
+	PREFETCHT1   8832(R8)(DX*1)
+	PREFETCHT1   13120(R8)(DX*1)
+
+l8:
+	PREFETCHT0   384(R8)(CX*1)
+	PREFETCHT0   448(R8)(CX*1)
+	VBROADCASTSS 180(SI), Y6
+	VFNMADD132PS constant22<>+0(SB), Y1, Y6
+	VMOVUPS      Y6, Y7
+	VPBROADCASTD 144(SI), Y9
+	VMOVUPS      (AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      32(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 148(SI), Y9
+	VMOVUPS      128(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      160(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 152(SI), Y9
+	VMOVUPS      256(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      288(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 156(SI), Y9
+	VMOVUPS      384(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      416(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 160(SI), Y9
+	VMOVUPS      512(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      544(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 164(SI), Y9
+	VMOVUPS      640(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      672(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 168(SI), Y9
+	VMOVUPS      768(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      800(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 172(SI), Y9
+	VMOVUPS      896(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      928(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VMULPS       Y1, Y4, Y9
+	VFMSUB213PS  Y9, Y4, Y6
+	VMULPS       Y1, Y5, Y9
+	VFMSUB213PS  Y9, Y5, Y7
+	VBROADCASTSS 176(SI), Y9
+	VFMADD231PS  Y9, Y6, Y2
+	VFMADD231PS  Y9, Y7, Y3
+	TESTQ        DX, DX
+	JE           l9
+	PREFETCHT1   512(R8)(DX*1)
+	PREFETCHT1   4800(R8)(DX*1)
+
+l9:
+	PREFETCHT0   512(R8)(CX*1)
+	PREFETCHT0   576(R8)(CX*1)
+	VBROADCASTSS 228(SI), Y6
+	VFNMADD132PS constant22<>+0(SB), Y1, Y6
+	VMOVUPS      Y6, Y7
+	VPBROADCASTD 192(SI), Y9
+	VANDPS       1024(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VANDPS       1056(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 196(SI), Y9
+	VANDPS       1152(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VANDPS       1184(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 200(SI), Y9
+	VANDPS       1280(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VANDPS       1312(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 204(SI), Y9
+	VANDPS       1408(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VANDPS       1440(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 208(SI), Y9
+	VANDPS       1536(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VANDPS       1568(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 212(SI), Y9
+	VANDPS       1664(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VANDPS       1696(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 216(SI), Y9
+	VANDPS       1792(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VANDPS       1824(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 220(SI), Y9
+	VANDPS       1920(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VANDPS       1952(AX)(R9*4), Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VMULPS       Y1, Y4, Y9
+	VFMSUB213PS  Y9, Y4, Y6
+	VMULPS       Y1, Y5, Y9
+	VFMSUB213PS  Y9, Y5, Y7
+	VBROADCASTSS 224(SI), Y9
+	VFMADD231PS  Y9, Y6, Y2
+	VFMADD231PS  Y9, Y7, Y3
+	TESTQ        DX, DX
+	JE           l10
+	PREFETCHT1   9088(R8)(DX*1)
+	PREFETCHT1   13376(R8)(DX*1)
+
+l10:
+	PREFETCHT0   640(R8)(CX*1)
+	PREFETCHT0   704(R8)(CX*1)
+	VBROADCASTSS 276(SI), Y6
+	VFNMADD132PS constant22<>+0(SB), Y1, Y6
+	VMOVUPS      Y6, Y7
+	VPBROADCASTD 240(SI), Y9
+	VMOVUPS      1024(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1056(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 244(SI), Y9
+	VMOVUPS      1152(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1184(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 248(SI), Y9
+	VMOVUPS      1280(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1312(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 252(SI), Y9
+	VMOVUPS      1408(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1440(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 256(SI), Y9
+	VMOVUPS      1536(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1568(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 260(SI), Y9
+	VMOVUPS      1664(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1696(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 264(SI), Y9
+	VMOVUPS      1792(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1824(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 268(SI), Y9
+	VMOVUPS      1920(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1952(AX)(R9*4), Y8
+	VPSRLD       $0x02, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VMULPS       Y1, Y4, Y9
+	VFMSUB213PS  Y9, Y4, Y6
+	VMULPS       Y1, Y5, Y9
+	VFMSUB213PS  Y9, Y5, Y7
+	VBROADCASTSS 272(SI), Y9
+	VFMADD231PS  Y9, Y6, Y2
+	VFMADD231PS  Y9, Y7, Y3
+	TESTQ        DX, DX
+	JE           l11
+	PREFETCHT1   768(R8)(DX*1)
+	PREFETCHT1   5056(R8)(DX*1)
+
+l11:
+	PREFETCHT0   768(R8)(CX*1)
+	PREFETCHT0   832(R8)(CX*1)
+	VBROADCASTSS 324(SI), Y6
+	VFNMADD132PS constant22<>+0(SB), Y1, Y6
+	VMOVUPS      Y6, Y7
+	VPBROADCASTD 288(SI), Y9
+	VMOVUPS      1024(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1056(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 292(SI), Y9
+	VMOVUPS      1152(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1184(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 296(SI), Y9
+	VMOVUPS      1280(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1312(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 300(SI), Y9
+	VMOVUPS      1408(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1440(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 304(SI), Y9
+	VMOVUPS      1536(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1568(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 308(SI), Y9
+	VMOVUPS      1664(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1696(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 312(SI), Y9
+	VMOVUPS      1792(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1824(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 316(SI), Y9
+	VMOVUPS      1920(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1952(AX)(R9*4), Y8
+	VPSRLD       $0x04, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VMULPS       Y1, Y4, Y9
+	VFMSUB213PS  Y9, Y4, Y6
+	VMULPS       Y1, Y5, Y9
+	VFMSUB213PS  Y9, Y5, Y7
+	VBROADCASTSS 320(SI), Y9
+	VFMADD231PS  Y9, Y6, Y2
+	VFMADD231PS  Y9, Y7, Y3
+	TESTQ        DX, DX
+	JE           l12
+	PREFETCHT1   9344(R8)(DX*1)
+	PREFETCHT1   13632(R8)(DX*1)
+	PREFETCHT1   1024(R8)(DX*1)
+
+l12:
+	PREFETCHT0   896(R8)(CX*1)
+	PREFETCHT0   960(R8)(CX*1)
+	PREFETCHT0   1024(R8)(CX*1)
+	VBROADCASTSS 372(SI), Y6
+	VFNMADD132PS constant22<>+0(SB), Y1, Y6
+	VMOVUPS      Y6, Y7
+	VPBROADCASTD 336(SI), Y9
+	VMOVUPS      1024(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1056(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 340(SI), Y9
+	VMOVUPS      1152(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1184(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 344(SI), Y9
+	VMOVUPS      1280(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1312(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 348(SI), Y9
+	VMOVUPS      1408(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1440(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 352(SI), Y9
+	VMOVUPS      1536(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1568(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 356(SI), Y9
+	VMOVUPS      1664(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1696(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 360(SI), Y9
+	VMOVUPS      1792(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1824(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VPBROADCASTD 364(SI), Y9
+	VMOVUPS      1920(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf1 // {vex} vpdpbusd %ymm9, %ymm8, %ymm6
+	VMOVUPS      1952(AX)(R9*4), Y8
+	VPSRLD       $0x06, Y8, Y8
+	VANDPS       Y8, Y0, Y8
+	LONG $0x503dc2c4; BYTE $0xf9 // {vex} vpdpbusd %ymm9, %ymm8, %ymm7
+	VMULPS       Y1, Y4, Y9
+	VFMSUB213PS  Y9, Y4, Y6
+	VMULPS       Y1, Y5, Y9
+	VFMSUB213PS  Y9, Y5, Y7
+	VBROADCASTSS 368(SI), Y9
+	VFMADD231PS  Y9, Y6, Y2
+	VFMADD231PS  Y9, Y7, Y3
+	VMOVUPS      Y2, (BX)(R9*4)
+	VMOVUPS      Y3, 32(BX)(R9*4)
+	ADDQ         $+1088, R8
+	ADDQ         $0x10, R9
+	CMPQ         R9, $0x20
+	JL           l4
+	ADDQ         $+2112, AX
+	ADDQ         $+384, SI
+	SUBQ         $0x08, DI
+	CMPQ         DI, $0x08
+	JGE          l2
+
+l3:
+	VZEROUPPER
+	RET
+
 // func vectorMXFP4AVXVNNI(sums *[32]float32, weights []byte, book *byte, x []byte, near int, far int)
 // Requires: AVX, AVX2, AVXVNNI, FMA3, MMX+
 TEXT ·vectorMXFP4AVXVNNI(SB), NOSPLIT, $0-80
@@ -8447,15 +10573,15 @@ l4:
 	VPMOVZXBD  (AX)(R9*1), Y5
 	VPSLLD     $0x15, Y5, Y6
 	VPSLLD     $0x17, Y5, Y5
-	VPADDD     constant17<>+0(SB), Y6, Y6
-	VPSUBD     constant18<>+0(SB), Y5, Y5
+	VPADDD     constant29<>+0(SB), Y6, Y6
+	VPSUBD     constant30<>+0(SB), Y5, Y5
 	VPMAXSD    Y6, Y5, Y5
 	VMOVUPS    (BX)(R9*4), Y3
 	VPMOVZXBD  8(AX)(R9*1), Y6
 	VPSLLD     $0x15, Y6, Y7
 	VPSLLD     $0x17, Y6, Y6
-	VPADDD     constant17<>+0(SB), Y7, Y7
-	VPSUBD     constant18<>+0(SB), Y6, Y6
+	VPADDD     constant29<>+0(SB), Y7, Y7
+	VPSUBD     constant30<>+0(SB), Y6, Y6
 	VPMAXSD    Y7, Y6, Y6
 	VMOVUPS    32(BX)(R9*4), Y4
 	TESTQ      DX, DX
@@ -8568,17 +10694,359 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA constant17<>+0(SB)/8, $0x0020000000200000
-DATA constant17<>+8(SB)/8, $0x0020000000200000
-DATA constant17<>+16(SB)/8, $0x0020000000200000
-DATA constant17<>+24(SB)/8, $0x0020000000200000
-GLOBL constant17<>(SB), RODATA|NOPTR, $32
+DATA constant29<>+0(SB)/8, $0x0020000000200000
+DATA constant29<>+8(SB)/8, $0x0020000000200000
+DATA constant29<>+16(SB)/8, $0x0020000000200000
+DATA constant29<>+24(SB)/8, $0x0020000000200000
+GLOBL constant29<>(SB), RODATA|NOPTR, $32
 
-DATA constant18<>+0(SB)/8, $0x0080000000800000
-DATA constant18<>+8(SB)/8, $0x0080000000800000
-DATA constant18<>+16(SB)/8, $0x0080000000800000
-DATA constant18<>+24(SB)/8, $0x0080000000800000
-GLOBL constant18<>(SB), RODATA|NOPTR, $32
+DATA constant30<>+0(SB)/8, $0x0080000000800000
+DATA constant30<>+8(SB)/8, $0x0080000000800000
+DATA constant30<>+16(SB)/8, $0x0080000000800000
+DATA constant30<>+24(SB)/8, $0x0080000000800000
+GLOBL constant30<>(SB), RODATA|NOPTR, $32
+
+// func vectorNVFP4AVXVNNI(sums *[32]float32, weights []byte, book *byte, x []byte, near int, far int)
+// Requires: AVX, AVX2, AVXVNNI, FMA3, MMX+
+TEXT ·vectorNVFP4AVXVNNI(SB), NOSPLIT, $0-80
+	MOVQ    weights_base+8(FP), AX
+	VMOVUPS constant0<>+0(SB), Y0
+	MOVQ    near+64(FP), CX
+	CMPQ    CX, $0x00000680
+	JGE     l1
+	MOVQ    $0x00000680, CX
+
+l1:
+	MOVQ           far+72(FP), DX
+	MOVQ           book+32(FP), BX
+	VBROADCASTI128 (BX), Y1
+	VMOVUPS        constant1<>+0(SB), Y2
+	MOVQ           sums+0(FP), BX
+	MOVQ           x_base+40(FP), SI
+	MOVQ           x_len+48(FP), DI
+	CMPQ           DI, $0x02
+	JL             l3
+
+l2:
+	MOVQ AX, R8
+	XORQ R9, R9
+
+l4:
+	VMOVUPS    (AX)(R9*4), Y5
+	VXORPS     constant31<>+0(SB), Y5, Y6
+	VPMINUB    constant21<>+0(SB), Y6, Y6
+	VPMULLW    constant32<>+0(SB), Y6, Y6
+	VANDPS     Y6, Y5, Y5
+	VMOVUPS    (BX)(R9*4), Y3
+	VMOVUPS    32(AX)(R9*4), Y6
+	VXORPS     constant31<>+0(SB), Y6, Y7
+	VPMINUB    constant21<>+0(SB), Y7, Y7
+	VPMULLW    constant32<>+0(SB), Y7, Y7
+	VANDPS     Y7, Y6, Y6
+	VMOVUPS    32(BX)(R9*4), Y4
+	TESTQ      DX, DX
+	JE         l5
+	PREFETCHT1 (R8)(DX*1)
+	PREFETCHT1 4672(R8)(DX*1)
+	PREFETCHT1 9344(R8)(DX*1)
+	PREFETCHT1 14016(R8)(DX*1)
+
+l5:
+	PREFETCHT0   (R8)(CX*1)
+	PREFETCHT0   64(R8)(CX*1)
+	PREFETCHT0   128(R8)(CX*1)
+	PREFETCHT0   192(R8)(CX*1)
+	VBROADCASTSS 40(SI), Y7
+	VFNMADD132PS constant4<>+0(SB), Y2, Y7
+	VMOVUPS      Y7, Y8
+	VPBROADCASTD (SI), Y10
+	VANDPS       128(AX)(R9*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x5035c2c4; BYTE $0xfa // {vex} vpdpbusd %ymm10, %ymm9, %ymm7
+	VANDPS       160(AX)(R9*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x503542c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm9, %ymm8
+	VPBROADCASTD 4(SI), Y10
+	VANDPS       256(AX)(R9*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x5035c2c4; BYTE $0xfa // {vex} vpdpbusd %ymm10, %ymm9, %ymm7
+	VANDPS       288(AX)(R9*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x503542c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm9, %ymm8
+	VPBROADCASTD 8(SI), Y10
+	VMOVUPS      128(AX)(R9*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x5035c2c4; BYTE $0xfa // {vex} vpdpbusd %ymm10, %ymm9, %ymm7
+	VMOVUPS      160(AX)(R9*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x503542c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm9, %ymm8
+	VPBROADCASTD 12(SI), Y10
+	VMOVUPS      256(AX)(R9*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x5035c2c4; BYTE $0xfa // {vex} vpdpbusd %ymm10, %ymm9, %ymm7
+	VMOVUPS      288(AX)(R9*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x503542c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm9, %ymm8
+	VPSLLD       $0x14, Y5, Y9
+	VANDPS       constant33<>+0(SB), Y9, Y9
+	VPADDD       constant34<>+0(SB), Y9, Y9
+	VADDPS       Y9, Y9, Y10
+	VSUBPS       constant35<>+0(SB), Y10, Y10
+	VMINPS       Y10, Y9, Y9
+	VMULPS       Y2, Y9, Y10
+	VFMSUB213PS  Y10, Y9, Y7
+	VPSLLD       $0x14, Y6, Y9
+	VANDPS       constant33<>+0(SB), Y9, Y9
+	VPADDD       constant34<>+0(SB), Y9, Y9
+	VADDPS       Y9, Y9, Y10
+	VSUBPS       constant35<>+0(SB), Y10, Y10
+	VMINPS       Y10, Y9, Y9
+	VMULPS       Y2, Y9, Y10
+	VFMSUB213PS  Y10, Y9, Y8
+	VBROADCASTSS 32(SI), Y10
+	VFMADD231PS  Y10, Y7, Y3
+	VFMADD231PS  Y10, Y8, Y4
+	VBROADCASTSS 44(SI), Y7
+	VFNMADD132PS constant4<>+0(SB), Y2, Y7
+	VMOVUPS      Y7, Y8
+	VPBROADCASTD 16(SI), Y10
+	VANDPS       384(AX)(R9*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x5035c2c4; BYTE $0xfa // {vex} vpdpbusd %ymm10, %ymm9, %ymm7
+	VANDPS       416(AX)(R9*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x503542c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm9, %ymm8
+	VPBROADCASTD 20(SI), Y10
+	VANDPS       512(AX)(R9*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x5035c2c4; BYTE $0xfa // {vex} vpdpbusd %ymm10, %ymm9, %ymm7
+	VANDPS       544(AX)(R9*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x503542c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm9, %ymm8
+	VPBROADCASTD 24(SI), Y10
+	VMOVUPS      384(AX)(R9*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x5035c2c4; BYTE $0xfa // {vex} vpdpbusd %ymm10, %ymm9, %ymm7
+	VMOVUPS      416(AX)(R9*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x503542c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm9, %ymm8
+	VPBROADCASTD 28(SI), Y10
+	VMOVUPS      512(AX)(R9*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x5035c2c4; BYTE $0xfa // {vex} vpdpbusd %ymm10, %ymm9, %ymm7
+	VMOVUPS      544(AX)(R9*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x503542c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm9, %ymm8
+	VPSLLD       $0x0c, Y5, Y9
+	VANDPS       constant33<>+0(SB), Y9, Y9
+	VPADDD       constant34<>+0(SB), Y9, Y9
+	VADDPS       Y9, Y9, Y10
+	VSUBPS       constant35<>+0(SB), Y10, Y10
+	VMINPS       Y10, Y9, Y9
+	VMULPS       Y2, Y9, Y10
+	VFMSUB213PS  Y10, Y9, Y7
+	VPSLLD       $0x0c, Y6, Y9
+	VANDPS       constant33<>+0(SB), Y9, Y9
+	VPADDD       constant34<>+0(SB), Y9, Y9
+	VADDPS       Y9, Y9, Y10
+	VSUBPS       constant35<>+0(SB), Y10, Y10
+	VMINPS       Y10, Y9, Y9
+	VMULPS       Y2, Y9, Y10
+	VFMSUB213PS  Y10, Y9, Y8
+	VBROADCASTSS 32(SI), Y10
+	VFMADD231PS  Y10, Y7, Y3
+	VFMADD231PS  Y10, Y8, Y4
+	TESTQ        DX, DX
+	JE           l6
+	PREFETCHT1   256(R8)(DX*1)
+	PREFETCHT1   4928(R8)(DX*1)
+	PREFETCHT1   9600(R8)(DX*1)
+	PREFETCHT1   14272(R8)(DX*1)
+	PREFETCHT1   512(R8)(DX*1)
+
+l6:
+	PREFETCHT0   256(R8)(CX*1)
+	PREFETCHT0   320(R8)(CX*1)
+	PREFETCHT0   384(R8)(CX*1)
+	PREFETCHT0   448(R8)(CX*1)
+	PREFETCHT0   512(R8)(CX*1)
+	VBROADCASTSS 88(SI), Y7
+	VFNMADD132PS constant4<>+0(SB), Y2, Y7
+	VMOVUPS      Y7, Y8
+	VPBROADCASTD 48(SI), Y10
+	VANDPS       640(AX)(R9*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x5035c2c4; BYTE $0xfa // {vex} vpdpbusd %ymm10, %ymm9, %ymm7
+	VANDPS       672(AX)(R9*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x503542c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm9, %ymm8
+	VPBROADCASTD 52(SI), Y10
+	VANDPS       768(AX)(R9*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x5035c2c4; BYTE $0xfa // {vex} vpdpbusd %ymm10, %ymm9, %ymm7
+	VANDPS       800(AX)(R9*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x503542c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm9, %ymm8
+	VPBROADCASTD 56(SI), Y10
+	VMOVUPS      640(AX)(R9*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x5035c2c4; BYTE $0xfa // {vex} vpdpbusd %ymm10, %ymm9, %ymm7
+	VMOVUPS      672(AX)(R9*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x503542c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm9, %ymm8
+	VPBROADCASTD 60(SI), Y10
+	VMOVUPS      768(AX)(R9*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x5035c2c4; BYTE $0xfa // {vex} vpdpbusd %ymm10, %ymm9, %ymm7
+	VMOVUPS      800(AX)(R9*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x503542c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm9, %ymm8
+	VPSLLD       $0x04, Y5, Y9
+	VANDPS       constant33<>+0(SB), Y9, Y9
+	VPADDD       constant34<>+0(SB), Y9, Y9
+	VADDPS       Y9, Y9, Y10
+	VSUBPS       constant35<>+0(SB), Y10, Y10
+	VMINPS       Y10, Y9, Y9
+	VMULPS       Y2, Y9, Y10
+	VFMSUB213PS  Y10, Y9, Y7
+	VPSLLD       $0x04, Y6, Y9
+	VANDPS       constant33<>+0(SB), Y9, Y9
+	VPADDD       constant34<>+0(SB), Y9, Y9
+	VADDPS       Y9, Y9, Y10
+	VSUBPS       constant35<>+0(SB), Y10, Y10
+	VMINPS       Y10, Y9, Y9
+	VMULPS       Y2, Y9, Y10
+	VFMSUB213PS  Y10, Y9, Y8
+	VBROADCASTSS 80(SI), Y10
+	VFMADD231PS  Y10, Y7, Y3
+	VFMADD231PS  Y10, Y8, Y4
+	VBROADCASTSS 92(SI), Y7
+	VFNMADD132PS constant4<>+0(SB), Y2, Y7
+	VMOVUPS      Y7, Y8
+	VPBROADCASTD 64(SI), Y10
+	VANDPS       896(AX)(R9*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x5035c2c4; BYTE $0xfa // {vex} vpdpbusd %ymm10, %ymm9, %ymm7
+	VANDPS       928(AX)(R9*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x503542c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm9, %ymm8
+	VPBROADCASTD 68(SI), Y10
+	VANDPS       1024(AX)(R9*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x5035c2c4; BYTE $0xfa // {vex} vpdpbusd %ymm10, %ymm9, %ymm7
+	VANDPS       1056(AX)(R9*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x503542c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm9, %ymm8
+	VPBROADCASTD 72(SI), Y10
+	VMOVUPS      896(AX)(R9*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x5035c2c4; BYTE $0xfa // {vex} vpdpbusd %ymm10, %ymm9, %ymm7
+	VMOVUPS      928(AX)(R9*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x503542c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm9, %ymm8
+	VPBROADCASTD 76(SI), Y10
+	VMOVUPS      1024(AX)(R9*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x5035c2c4; BYTE $0xfa // {vex} vpdpbusd %ymm10, %ymm9, %ymm7
+	VMOVUPS      1056(AX)(R9*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	LONG $0x503542c4; BYTE $0xc2 // {vex} vpdpbusd %ymm10, %ymm9, %ymm8
+	VPSRLD       $0x04, Y5, Y9
+	VANDPS       constant33<>+0(SB), Y9, Y9
+	VPADDD       constant34<>+0(SB), Y9, Y9
+	VADDPS       Y9, Y9, Y10
+	VSUBPS       constant35<>+0(SB), Y10, Y10
+	VMINPS       Y10, Y9, Y9
+	VMULPS       Y2, Y9, Y10
+	VFMSUB213PS  Y10, Y9, Y7
+	VPSRLD       $0x04, Y6, Y9
+	VANDPS       constant33<>+0(SB), Y9, Y9
+	VPADDD       constant34<>+0(SB), Y9, Y9
+	VADDPS       Y9, Y9, Y10
+	VSUBPS       constant35<>+0(SB), Y10, Y10
+	VMINPS       Y10, Y9, Y9
+	VMULPS       Y2, Y9, Y10
+	VFMSUB213PS  Y10, Y9, Y8
+	VBROADCASTSS 80(SI), Y10
+	VFMADD231PS  Y10, Y7, Y3
+	VFMADD231PS  Y10, Y8, Y4
+	VMOVUPS      Y3, (BX)(R9*4)
+	VMOVUPS      Y4, 32(BX)(R9*4)
+	ADDQ         $+576, R8
+	ADDQ         $0x10, R9
+	CMPQ         R9, $0x20
+	JL           l4
+	ADDQ         $+1152, AX
+	ADDQ         $0x60, SI
+	SUBQ         $0x02, DI
+	CMPQ         DI, $0x02
+	JGE          l2
+
+l3:
+	VZEROUPPER
+	RET
+
+DATA constant31<>+0(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant31<>+8(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant31<>+16(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant31<>+24(SB)/8, $0x7f7f7f7f7f7f7f7f
+GLOBL constant31<>(SB), RODATA|NOPTR, $32
+
+DATA constant32<>+0(SB)/8, $0x007f007f007f007f
+DATA constant32<>+8(SB)/8, $0x007f007f007f007f
+DATA constant32<>+16(SB)/8, $0x007f007f007f007f
+DATA constant32<>+24(SB)/8, $0x007f007f007f007f
+GLOBL constant32<>(SB), RODATA|NOPTR, $32
+
+DATA constant33<>+0(SB)/8, $0x07f0000007f00000
+DATA constant33<>+8(SB)/8, $0x07f0000007f00000
+DATA constant33<>+16(SB)/8, $0x07f0000007f00000
+DATA constant33<>+24(SB)/8, $0x07f0000007f00000
+GLOBL constant33<>(SB), RODATA|NOPTR, $32
+
+DATA constant34<>+0(SB)/8, $0x3b8000003b800000
+DATA constant34<>+8(SB)/8, $0x3b8000003b800000
+DATA constant34<>+16(SB)/8, $0x3b8000003b800000
+DATA constant34<>+24(SB)/8, $0x3b8000003b800000
+GLOBL constant34<>(SB), RODATA|NOPTR, $32
+
+DATA constant35<>+0(SB)/8, $0x3c0000003c000000
+DATA constant35<>+8(SB)/8, $0x3c0000003c000000
+DATA constant35<>+16(SB)/8, $0x3c0000003c000000
+DATA constant35<>+24(SB)/8, $0x3c0000003c000000
+GLOBL constant35<>(SB), RODATA|NOPTR, $32
 
 // func vectorTQ31SAVXVNNI(sums *[32]float32, weights []byte, book *byte, x []byte, near int, far int)
 // Requires: AVX, AVX2, AVXVNNI, F16C, FMA3, MMX+
@@ -16203,14 +18671,14 @@ l7:
 	VPMOVZXBD    (DI)(R14*1), Y12
 	VPSLLD       $0x15, Y12, Y14
 	VPSLLD       $0x17, Y12, Y12
-	VPADDD       constant17<>+0(SB), Y14, Y14
-	VPSUBD       constant18<>+0(SB), Y12, Y12
+	VPADDD       constant29<>+0(SB), Y14, Y14
+	VPSUBD       constant30<>+0(SB), Y12, Y12
 	VPMAXSD      Y14, Y12, Y12
 	VPMOVZXBD    8(DI)(R14*1), Y13
 	VPSLLD       $0x15, Y13, Y14
 	VPSLLD       $0x17, Y13, Y13
-	VPADDD       constant17<>+0(SB), Y14, Y14
-	VPSUBD       constant18<>+0(SB), Y13, Y13
+	VPADDD       constant29<>+0(SB), Y14, Y14
+	VPSUBD       constant30<>+0(SB), Y13, Y13
 	VPMAXSD      Y14, Y13, Y13
 	VMULPS       constant1<>+0(SB), Y12, Y14
 	VFMSUB213PS  Y14, Y12, Y2
@@ -16470,14 +18938,14 @@ l13:
 	VPMOVZXBD    (DI)(R14*1), Y11
 	VPSLLD       $0x15, Y11, Y13
 	VPSLLD       $0x17, Y11, Y11
-	VPADDD       constant17<>+0(SB), Y13, Y13
-	VPSUBD       constant18<>+0(SB), Y11, Y11
+	VPADDD       constant29<>+0(SB), Y13, Y13
+	VPSUBD       constant30<>+0(SB), Y11, Y11
 	VPMAXSD      Y13, Y11, Y11
 	VPMOVZXBD    8(DI)(R14*1), Y12
 	VPSLLD       $0x15, Y12, Y13
 	VPSLLD       $0x17, Y12, Y12
-	VPADDD       constant17<>+0(SB), Y13, Y13
-	VPSUBD       constant18<>+0(SB), Y12, Y12
+	VPADDD       constant29<>+0(SB), Y13, Y13
+	VPSUBD       constant30<>+0(SB), Y12, Y12
 	VPMAXSD      Y13, Y12, Y12
 	VMULPS       Y2, Y11, Y13
 	VFMSUB213PS  Y13, Y11, Y3
@@ -16703,14 +19171,14 @@ l19:
 	VPMOVZXBD    (DI)(R14*1), Y9
 	VPSLLD       $0x15, Y9, Y11
 	VPSLLD       $0x17, Y9, Y9
-	VPADDD       constant17<>+0(SB), Y11, Y11
-	VPSUBD       constant18<>+0(SB), Y9, Y9
+	VPADDD       constant29<>+0(SB), Y11, Y11
+	VPSUBD       constant30<>+0(SB), Y9, Y9
 	VPMAXSD      Y11, Y9, Y9
 	VPMOVZXBD    8(DI)(R14*1), Y10
 	VPSLLD       $0x15, Y10, Y11
 	VPSLLD       $0x17, Y10, Y10
-	VPADDD       constant17<>+0(SB), Y11, Y11
-	VPSUBD       constant18<>+0(SB), Y10, Y10
+	VPADDD       constant29<>+0(SB), Y11, Y11
+	VPSUBD       constant30<>+0(SB), Y10, Y10
 	VPMAXSD      Y11, Y10, Y10
 	VMULPS       Y2, Y9, Y11
 	VFMSUB213PS  Y11, Y9, Y3
@@ -16902,14 +19370,14 @@ l25:
 	VPMOVZXBD    (DI)(R14*1), Y7
 	VPSLLD       $0x15, Y7, Y9
 	VPSLLD       $0x17, Y7, Y7
-	VPADDD       constant17<>+0(SB), Y9, Y9
-	VPSUBD       constant18<>+0(SB), Y7, Y7
+	VPADDD       constant29<>+0(SB), Y9, Y9
+	VPSUBD       constant30<>+0(SB), Y7, Y7
 	VPMAXSD      Y9, Y7, Y7
 	VPMOVZXBD    8(DI)(R14*1), Y8
 	VPSLLD       $0x15, Y8, Y9
 	VPSLLD       $0x17, Y8, Y8
-	VPADDD       constant17<>+0(SB), Y9, Y9
-	VPSUBD       constant18<>+0(SB), Y8, Y8
+	VPADDD       constant29<>+0(SB), Y9, Y9
+	VPSUBD       constant30<>+0(SB), Y8, Y8
 	VPMAXSD      Y9, Y8, Y8
 	VMULPS       Y2, Y7, Y9
 	VFMSUB213PS  Y9, Y7, Y3
@@ -17067,14 +19535,14 @@ l31:
 	VPMOVZXBD    (DI)(R14*1), Y5
 	VPSLLD       $0x15, Y5, Y7
 	VPSLLD       $0x17, Y5, Y5
-	VPADDD       constant17<>+0(SB), Y7, Y7
-	VPSUBD       constant18<>+0(SB), Y5, Y5
+	VPADDD       constant29<>+0(SB), Y7, Y7
+	VPSUBD       constant30<>+0(SB), Y5, Y5
 	VPMAXSD      Y7, Y5, Y5
 	VPMOVZXBD    8(DI)(R14*1), Y6
 	VPSLLD       $0x15, Y6, Y7
 	VPSLLD       $0x17, Y6, Y6
-	VPADDD       constant17<>+0(SB), Y7, Y7
-	VPSUBD       constant18<>+0(SB), Y6, Y6
+	VPADDD       constant29<>+0(SB), Y7, Y7
+	VPSUBD       constant30<>+0(SB), Y6, Y6
 	VPMAXSD      Y7, Y6, Y6
 	VMULPS       Y2, Y5, Y7
 	VFMSUB213PS  Y7, Y5, Y3
@@ -17105,6 +19573,1968 @@ l29:
 	JGE  l26
 
 l27:
+	VZEROUPPER
+	RET
+
+// func directNVFP4AVXVNNI(sums []float32, streams *[4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
+// Requires: AVX, AVX2, AVXVNNI, FMA3, MMX+
+TEXT ·directNVFP4AVXVNNI(SB), NOSPLIT, $0-96
+	VMOVUPS constant0<>+0(SB), Y0
+	MOVQ    near+80(FP), AX
+	CMPQ    AX, $0x00000000
+	JGE     l1
+	MOVQ    $0x00000000, AX
+
+l1:
+	MOVQ           far+88(FP), CX
+	MOVQ           book+32(FP), DX
+	VBROADCASTI128 (DX), Y1
+	VMOVUPS        constant1<>+0(SB), Y2
+	XORQ           DX, DX
+	VMOVUPS        constant0<>+0(SB), Y0
+	VMOVUPS        constant1<>+0(SB), Y2
+	MOVQ           sums_len+8(FP), BX
+	SUBQ           DX, BX
+	CMPQ           BX, $+128
+	JL             l3
+
+l2:
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
+	IMUL3Q $0x30, DX, R10
+	SHRQ   $0x05, R10
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
+	IMUL3Q $0x30, R11, R11
+	MOVQ   runs+72(FP), R12
+	CMPQ   R12, $0x02
+	JL     l5
+
+l4:
+	MOVQ AX, R13
+	XORQ R14, R14
+
+l6:
+	MOVQ       sums_base+0(FP), R15
+	LEAQ       (R15)(DX*4), R15
+	LEAQ       (R15)(R14*4), R15
+	TESTQ      CX, CX
+	JE         l7
+	ADDQ       CX, R13
+	PREFETCHT1 864(R8)(R13*1)
+	PREFETCHT1 576(R9)(R13*1)
+	PREFETCHT1 288(SI)(R13*1)
+	PREFETCHT1 1152(DI)(R13*1)
+	SUBQ       CX, R13
+
+l7:
+	PREFETCHT0   864(R8)(R13*1)
+	PREFETCHT0   576(R9)(R13*1)
+	PREFETCHT0   288(SI)(R13*1)
+	PREFETCHT0   1152(DI)(R13*1)
+	VBROADCASTSS 40(R10), Y3
+	VFNMADD132PS constant4<>+0(SB), Y2, Y3
+	VMOVUPS      Y3, Y4
+	VBROADCASTSS 88(R10), Y5
+	VFNMADD132PS constant4<>+0(SB), Y2, Y5
+	VMOVUPS      Y5, Y6
+	VBROADCASTSS 136(R10), Y7
+	VFNMADD132PS constant4<>+0(SB), Y2, Y7
+	VMOVUPS      Y7, Y8
+	VBROADCASTSS 184(R10), Y9
+	VFNMADD132PS constant4<>+0(SB), Y2, Y9
+	VMOVUPS      Y9, Y10
+	VANDPS       128(DI)(R14*4), Y0, Y11
+	VPSHUFB      Y11, Y1, Y11
+	VANDPS       160(DI)(R14*4), Y0, Y12
+	VPSHUFB      Y12, Y1, Y12
+	VPBROADCASTD (R10), Y14
+	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
+	LONG $0x501dc2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm4
+	VPBROADCASTD 48(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xee // {vex} vpdpbusd %ymm14, %ymm11, %ymm5
+	LONG $0x501dc2c4; BYTE $0xf6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm6
+	VPBROADCASTD 96(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
+	LONG $0x501d42c4; BYTE $0xc6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm8
+	VPBROADCASTD 144(R10), Y14
+	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
+	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
+	VANDPS       256(DI)(R14*4), Y0, Y11
+	VPSHUFB      Y11, Y1, Y11
+	VANDPS       288(DI)(R14*4), Y0, Y12
+	VPSHUFB      Y12, Y1, Y12
+	VPBROADCASTD 4(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
+	LONG $0x501dc2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm4
+	VPBROADCASTD 52(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xee // {vex} vpdpbusd %ymm14, %ymm11, %ymm5
+	LONG $0x501dc2c4; BYTE $0xf6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm6
+	VPBROADCASTD 100(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
+	LONG $0x501d42c4; BYTE $0xc6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm8
+	VPBROADCASTD 148(R10), Y14
+	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
+	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
+	VMOVUPS      128(DI)(R14*4), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VANDPS       Y11, Y0, Y11
+	VPSHUFB      Y11, Y1, Y11
+	VMOVUPS      160(DI)(R14*4), Y12
+	VPSRLD       $0x04, Y12, Y12
+	VANDPS       Y12, Y0, Y12
+	VPSHUFB      Y12, Y1, Y12
+	VPBROADCASTD 8(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
+	LONG $0x501dc2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm4
+	VPBROADCASTD 56(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xee // {vex} vpdpbusd %ymm14, %ymm11, %ymm5
+	LONG $0x501dc2c4; BYTE $0xf6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm6
+	VPBROADCASTD 104(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
+	LONG $0x501d42c4; BYTE $0xc6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm8
+	VPBROADCASTD 152(R10), Y14
+	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
+	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
+	VMOVUPS      256(DI)(R14*4), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VANDPS       Y11, Y0, Y11
+	VPSHUFB      Y11, Y1, Y11
+	VMOVUPS      288(DI)(R14*4), Y12
+	VPSRLD       $0x04, Y12, Y12
+	VANDPS       Y12, Y0, Y12
+	VPSHUFB      Y12, Y1, Y12
+	VPBROADCASTD 12(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
+	LONG $0x501dc2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm4
+	VPBROADCASTD 60(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xee // {vex} vpdpbusd %ymm14, %ymm11, %ymm5
+	LONG $0x501dc2c4; BYTE $0xf6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm6
+	VPBROADCASTD 108(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
+	LONG $0x501d42c4; BYTE $0xc6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm8
+	VPBROADCASTD 156(R10), Y14
+	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
+	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
+	VMOVUPS      (DI)(R14*4), Y11
+	VXORPS       constant31<>+0(SB), Y11, Y13
+	VPMINUB      constant21<>+0(SB), Y13, Y13
+	VPMULLW      constant32<>+0(SB), Y13, Y13
+	VANDPS       Y13, Y11, Y11
+	VPSLLD       $0x14, Y11, Y11
+	VANDPS       constant33<>+0(SB), Y11, Y11
+	VPADDD       constant34<>+0(SB), Y11, Y11
+	VADDPS       Y11, Y11, Y13
+	VSUBPS       constant35<>+0(SB), Y13, Y13
+	VMINPS       Y13, Y11, Y11
+	VMOVUPS      32(DI)(R14*4), Y12
+	VXORPS       constant31<>+0(SB), Y12, Y13
+	VPMINUB      constant21<>+0(SB), Y13, Y13
+	VPMULLW      constant32<>+0(SB), Y13, Y13
+	VANDPS       Y13, Y12, Y12
+	VPSLLD       $0x14, Y12, Y12
+	VANDPS       constant33<>+0(SB), Y12, Y12
+	VPADDD       constant34<>+0(SB), Y12, Y12
+	VADDPS       Y12, Y12, Y13
+	VSUBPS       constant35<>+0(SB), Y13, Y13
+	VMINPS       Y13, Y12, Y12
+	VMULPS       Y2, Y11, Y13
+	VFMSUB213PS  Y13, Y11, Y3
+	VFMSUB213PS  Y13, Y11, Y5
+	VFMSUB213PS  Y13, Y11, Y7
+	VFMSUB213PS  Y13, Y11, Y9
+	VMULPS       Y2, Y12, Y13
+	VFMSUB213PS  Y13, Y12, Y4
+	VFMSUB213PS  Y13, Y12, Y6
+	VFMSUB213PS  Y13, Y12, Y8
+	VFMSUB213PS  Y13, Y12, Y10
+	VBROADCASTSS 32(R10), Y13
+	VFMADD213PS  (R15), Y13, Y3
+	VMOVUPS      Y3, (R15)
+	VFMADD213PS  32(R15), Y13, Y4
+	VMOVUPS      Y4, 32(R15)
+	VBROADCASTSS 80(R10), Y13
+	VFMADD213PS  128(R15), Y13, Y5
+	VMOVUPS      Y5, 128(R15)
+	VFMADD213PS  160(R15), Y13, Y6
+	VMOVUPS      Y6, 160(R15)
+	VBROADCASTSS 128(R10), Y13
+	VFMADD213PS  256(R15), Y13, Y7
+	VMOVUPS      Y7, 256(R15)
+	VFMADD213PS  288(R15), Y13, Y8
+	VMOVUPS      Y8, 288(R15)
+	VBROADCASTSS 176(R10), Y13
+	VFMADD213PS  384(R15), Y13, Y9
+	VMOVUPS      Y9, 384(R15)
+	VFMADD213PS  416(R15), Y13, Y10
+	VMOVUPS      Y10, 416(R15)
+	VBROADCASTSS 44(R10), Y3
+	VFNMADD132PS constant4<>+0(SB), Y2, Y3
+	VMOVUPS      Y3, Y4
+	VBROADCASTSS 92(R10), Y5
+	VFNMADD132PS constant4<>+0(SB), Y2, Y5
+	VMOVUPS      Y5, Y6
+	VBROADCASTSS 140(R10), Y7
+	VFNMADD132PS constant4<>+0(SB), Y2, Y7
+	VMOVUPS      Y7, Y8
+	VBROADCASTSS 188(R10), Y9
+	VFNMADD132PS constant4<>+0(SB), Y2, Y9
+	VMOVUPS      Y9, Y10
+	VANDPS       384(DI)(R14*4), Y0, Y11
+	VPSHUFB      Y11, Y1, Y11
+	VANDPS       416(DI)(R14*4), Y0, Y12
+	VPSHUFB      Y12, Y1, Y12
+	VPBROADCASTD 16(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
+	LONG $0x501dc2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm4
+	VPBROADCASTD 64(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xee // {vex} vpdpbusd %ymm14, %ymm11, %ymm5
+	LONG $0x501dc2c4; BYTE $0xf6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm6
+	VPBROADCASTD 112(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
+	LONG $0x501d42c4; BYTE $0xc6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm8
+	VPBROADCASTD 160(R10), Y14
+	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
+	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
+	VANDPS       512(DI)(R14*4), Y0, Y11
+	VPSHUFB      Y11, Y1, Y11
+	VANDPS       544(DI)(R14*4), Y0, Y12
+	VPSHUFB      Y12, Y1, Y12
+	VPBROADCASTD 20(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
+	LONG $0x501dc2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm4
+	VPBROADCASTD 68(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xee // {vex} vpdpbusd %ymm14, %ymm11, %ymm5
+	LONG $0x501dc2c4; BYTE $0xf6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm6
+	VPBROADCASTD 116(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
+	LONG $0x501d42c4; BYTE $0xc6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm8
+	VPBROADCASTD 164(R10), Y14
+	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
+	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
+	VMOVUPS      384(DI)(R14*4), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VANDPS       Y11, Y0, Y11
+	VPSHUFB      Y11, Y1, Y11
+	VMOVUPS      416(DI)(R14*4), Y12
+	VPSRLD       $0x04, Y12, Y12
+	VANDPS       Y12, Y0, Y12
+	VPSHUFB      Y12, Y1, Y12
+	VPBROADCASTD 24(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
+	LONG $0x501dc2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm4
+	VPBROADCASTD 72(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xee // {vex} vpdpbusd %ymm14, %ymm11, %ymm5
+	LONG $0x501dc2c4; BYTE $0xf6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm6
+	VPBROADCASTD 120(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
+	LONG $0x501d42c4; BYTE $0xc6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm8
+	VPBROADCASTD 168(R10), Y14
+	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
+	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
+	VMOVUPS      512(DI)(R14*4), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VANDPS       Y11, Y0, Y11
+	VPSHUFB      Y11, Y1, Y11
+	VMOVUPS      544(DI)(R14*4), Y12
+	VPSRLD       $0x04, Y12, Y12
+	VANDPS       Y12, Y0, Y12
+	VPSHUFB      Y12, Y1, Y12
+	VPBROADCASTD 28(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
+	LONG $0x501dc2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm4
+	VPBROADCASTD 76(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xee // {vex} vpdpbusd %ymm14, %ymm11, %ymm5
+	LONG $0x501dc2c4; BYTE $0xf6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm6
+	VPBROADCASTD 124(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
+	LONG $0x501d42c4; BYTE $0xc6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm8
+	VPBROADCASTD 172(R10), Y14
+	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
+	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
+	VMOVUPS      (DI)(R14*4), Y11
+	VXORPS       constant31<>+0(SB), Y11, Y13
+	VPMINUB      constant21<>+0(SB), Y13, Y13
+	VPMULLW      constant32<>+0(SB), Y13, Y13
+	VANDPS       Y13, Y11, Y11
+	VPSLLD       $0x0c, Y11, Y11
+	VANDPS       constant33<>+0(SB), Y11, Y11
+	VPADDD       constant34<>+0(SB), Y11, Y11
+	VADDPS       Y11, Y11, Y13
+	VSUBPS       constant35<>+0(SB), Y13, Y13
+	VMINPS       Y13, Y11, Y11
+	VMOVUPS      32(DI)(R14*4), Y12
+	VXORPS       constant31<>+0(SB), Y12, Y13
+	VPMINUB      constant21<>+0(SB), Y13, Y13
+	VPMULLW      constant32<>+0(SB), Y13, Y13
+	VANDPS       Y13, Y12, Y12
+	VPSLLD       $0x0c, Y12, Y12
+	VANDPS       constant33<>+0(SB), Y12, Y12
+	VPADDD       constant34<>+0(SB), Y12, Y12
+	VADDPS       Y12, Y12, Y13
+	VSUBPS       constant35<>+0(SB), Y13, Y13
+	VMINPS       Y13, Y12, Y12
+	VMULPS       Y2, Y11, Y13
+	VFMSUB213PS  Y13, Y11, Y3
+	VFMSUB213PS  Y13, Y11, Y5
+	VFMSUB213PS  Y13, Y11, Y7
+	VFMSUB213PS  Y13, Y11, Y9
+	VMULPS       Y2, Y12, Y13
+	VFMSUB213PS  Y13, Y12, Y4
+	VFMSUB213PS  Y13, Y12, Y6
+	VFMSUB213PS  Y13, Y12, Y8
+	VFMSUB213PS  Y13, Y12, Y10
+	VBROADCASTSS 32(R10), Y13
+	VFMADD213PS  (R15), Y13, Y3
+	VMOVUPS      Y3, (R15)
+	VFMADD213PS  32(R15), Y13, Y4
+	VMOVUPS      Y4, 32(R15)
+	VBROADCASTSS 80(R10), Y13
+	VFMADD213PS  128(R15), Y13, Y5
+	VMOVUPS      Y5, 128(R15)
+	VFMADD213PS  160(R15), Y13, Y6
+	VMOVUPS      Y6, 160(R15)
+	VBROADCASTSS 128(R10), Y13
+	VFMADD213PS  256(R15), Y13, Y7
+	VMOVUPS      Y7, 256(R15)
+	VFMADD213PS  288(R15), Y13, Y8
+	VMOVUPS      Y8, 288(R15)
+	VBROADCASTSS 176(R10), Y13
+	VFMADD213PS  384(R15), Y13, Y9
+	VMOVUPS      Y9, 384(R15)
+	VFMADD213PS  416(R15), Y13, Y10
+	VMOVUPS      Y10, 416(R15)
+	ADDQ         R11, R10
+	TESTQ        CX, CX
+	JE           l8
+	ADDQ         CX, R13
+	PREFETCHT1   928(R8)(R13*1)
+	PREFETCHT1   640(R9)(R13*1)
+	PREFETCHT1   352(SI)(R13*1)
+	PREFETCHT1   1216(DI)(R13*1)
+	PREFETCHT1   992(R8)(R13*1)
+	PREFETCHT1   704(R9)(R13*1)
+	PREFETCHT1   416(SI)(R13*1)
+	PREFETCHT1   1280(DI)(R13*1)
+	SUBQ         CX, R13
+
+l8:
+	PREFETCHT0   928(R8)(R13*1)
+	PREFETCHT0   640(R9)(R13*1)
+	PREFETCHT0   352(SI)(R13*1)
+	PREFETCHT0   1216(DI)(R13*1)
+	PREFETCHT0   992(R8)(R13*1)
+	PREFETCHT0   704(R9)(R13*1)
+	PREFETCHT0   416(SI)(R13*1)
+	PREFETCHT0   1280(DI)(R13*1)
+	VBROADCASTSS 40(R10), Y3
+	VFNMADD132PS constant4<>+0(SB), Y2, Y3
+	VMOVUPS      Y3, Y4
+	VBROADCASTSS 88(R10), Y5
+	VFNMADD132PS constant4<>+0(SB), Y2, Y5
+	VMOVUPS      Y5, Y6
+	VBROADCASTSS 136(R10), Y7
+	VFNMADD132PS constant4<>+0(SB), Y2, Y7
+	VMOVUPS      Y7, Y8
+	VBROADCASTSS 184(R10), Y9
+	VFNMADD132PS constant4<>+0(SB), Y2, Y9
+	VMOVUPS      Y9, Y10
+	VANDPS       640(DI)(R14*4), Y0, Y11
+	VPSHUFB      Y11, Y1, Y11
+	VANDPS       672(DI)(R14*4), Y0, Y12
+	VPSHUFB      Y12, Y1, Y12
+	VPBROADCASTD (R10), Y14
+	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
+	LONG $0x501dc2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm4
+	VPBROADCASTD 48(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xee // {vex} vpdpbusd %ymm14, %ymm11, %ymm5
+	LONG $0x501dc2c4; BYTE $0xf6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm6
+	VPBROADCASTD 96(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
+	LONG $0x501d42c4; BYTE $0xc6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm8
+	VPBROADCASTD 144(R10), Y14
+	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
+	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
+	VANDPS       768(DI)(R14*4), Y0, Y11
+	VPSHUFB      Y11, Y1, Y11
+	VANDPS       800(DI)(R14*4), Y0, Y12
+	VPSHUFB      Y12, Y1, Y12
+	VPBROADCASTD 4(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
+	LONG $0x501dc2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm4
+	VPBROADCASTD 52(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xee // {vex} vpdpbusd %ymm14, %ymm11, %ymm5
+	LONG $0x501dc2c4; BYTE $0xf6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm6
+	VPBROADCASTD 100(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
+	LONG $0x501d42c4; BYTE $0xc6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm8
+	VPBROADCASTD 148(R10), Y14
+	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
+	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
+	VMOVUPS      640(DI)(R14*4), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VANDPS       Y11, Y0, Y11
+	VPSHUFB      Y11, Y1, Y11
+	VMOVUPS      672(DI)(R14*4), Y12
+	VPSRLD       $0x04, Y12, Y12
+	VANDPS       Y12, Y0, Y12
+	VPSHUFB      Y12, Y1, Y12
+	VPBROADCASTD 8(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
+	LONG $0x501dc2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm4
+	VPBROADCASTD 56(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xee // {vex} vpdpbusd %ymm14, %ymm11, %ymm5
+	LONG $0x501dc2c4; BYTE $0xf6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm6
+	VPBROADCASTD 104(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
+	LONG $0x501d42c4; BYTE $0xc6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm8
+	VPBROADCASTD 152(R10), Y14
+	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
+	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
+	VMOVUPS      768(DI)(R14*4), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VANDPS       Y11, Y0, Y11
+	VPSHUFB      Y11, Y1, Y11
+	VMOVUPS      800(DI)(R14*4), Y12
+	VPSRLD       $0x04, Y12, Y12
+	VANDPS       Y12, Y0, Y12
+	VPSHUFB      Y12, Y1, Y12
+	VPBROADCASTD 12(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
+	LONG $0x501dc2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm4
+	VPBROADCASTD 60(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xee // {vex} vpdpbusd %ymm14, %ymm11, %ymm5
+	LONG $0x501dc2c4; BYTE $0xf6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm6
+	VPBROADCASTD 108(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
+	LONG $0x501d42c4; BYTE $0xc6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm8
+	VPBROADCASTD 156(R10), Y14
+	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
+	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
+	VMOVUPS      (DI)(R14*4), Y11
+	VXORPS       constant31<>+0(SB), Y11, Y13
+	VPMINUB      constant21<>+0(SB), Y13, Y13
+	VPMULLW      constant32<>+0(SB), Y13, Y13
+	VANDPS       Y13, Y11, Y11
+	VPSLLD       $0x04, Y11, Y11
+	VANDPS       constant33<>+0(SB), Y11, Y11
+	VPADDD       constant34<>+0(SB), Y11, Y11
+	VADDPS       Y11, Y11, Y13
+	VSUBPS       constant35<>+0(SB), Y13, Y13
+	VMINPS       Y13, Y11, Y11
+	VMOVUPS      32(DI)(R14*4), Y12
+	VXORPS       constant31<>+0(SB), Y12, Y13
+	VPMINUB      constant21<>+0(SB), Y13, Y13
+	VPMULLW      constant32<>+0(SB), Y13, Y13
+	VANDPS       Y13, Y12, Y12
+	VPSLLD       $0x04, Y12, Y12
+	VANDPS       constant33<>+0(SB), Y12, Y12
+	VPADDD       constant34<>+0(SB), Y12, Y12
+	VADDPS       Y12, Y12, Y13
+	VSUBPS       constant35<>+0(SB), Y13, Y13
+	VMINPS       Y13, Y12, Y12
+	VMULPS       Y2, Y11, Y13
+	VFMSUB213PS  Y13, Y11, Y3
+	VFMSUB213PS  Y13, Y11, Y5
+	VFMSUB213PS  Y13, Y11, Y7
+	VFMSUB213PS  Y13, Y11, Y9
+	VMULPS       Y2, Y12, Y13
+	VFMSUB213PS  Y13, Y12, Y4
+	VFMSUB213PS  Y13, Y12, Y6
+	VFMSUB213PS  Y13, Y12, Y8
+	VFMSUB213PS  Y13, Y12, Y10
+	VBROADCASTSS 32(R10), Y13
+	VFMADD213PS  (R15), Y13, Y3
+	VMOVUPS      Y3, (R15)
+	VFMADD213PS  32(R15), Y13, Y4
+	VMOVUPS      Y4, 32(R15)
+	VBROADCASTSS 80(R10), Y13
+	VFMADD213PS  128(R15), Y13, Y5
+	VMOVUPS      Y5, 128(R15)
+	VFMADD213PS  160(R15), Y13, Y6
+	VMOVUPS      Y6, 160(R15)
+	VBROADCASTSS 128(R10), Y13
+	VFMADD213PS  256(R15), Y13, Y7
+	VMOVUPS      Y7, 256(R15)
+	VFMADD213PS  288(R15), Y13, Y8
+	VMOVUPS      Y8, 288(R15)
+	VBROADCASTSS 176(R10), Y13
+	VFMADD213PS  384(R15), Y13, Y9
+	VMOVUPS      Y9, 384(R15)
+	VFMADD213PS  416(R15), Y13, Y10
+	VMOVUPS      Y10, 416(R15)
+	VBROADCASTSS 44(R10), Y3
+	VFNMADD132PS constant4<>+0(SB), Y2, Y3
+	VMOVUPS      Y3, Y4
+	VBROADCASTSS 92(R10), Y5
+	VFNMADD132PS constant4<>+0(SB), Y2, Y5
+	VMOVUPS      Y5, Y6
+	VBROADCASTSS 140(R10), Y7
+	VFNMADD132PS constant4<>+0(SB), Y2, Y7
+	VMOVUPS      Y7, Y8
+	VBROADCASTSS 188(R10), Y9
+	VFNMADD132PS constant4<>+0(SB), Y2, Y9
+	VMOVUPS      Y9, Y10
+	VANDPS       896(DI)(R14*4), Y0, Y11
+	VPSHUFB      Y11, Y1, Y11
+	VANDPS       928(DI)(R14*4), Y0, Y12
+	VPSHUFB      Y12, Y1, Y12
+	VPBROADCASTD 16(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
+	LONG $0x501dc2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm4
+	VPBROADCASTD 64(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xee // {vex} vpdpbusd %ymm14, %ymm11, %ymm5
+	LONG $0x501dc2c4; BYTE $0xf6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm6
+	VPBROADCASTD 112(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
+	LONG $0x501d42c4; BYTE $0xc6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm8
+	VPBROADCASTD 160(R10), Y14
+	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
+	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
+	VANDPS       1024(DI)(R14*4), Y0, Y11
+	VPSHUFB      Y11, Y1, Y11
+	VANDPS       1056(DI)(R14*4), Y0, Y12
+	VPSHUFB      Y12, Y1, Y12
+	VPBROADCASTD 20(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
+	LONG $0x501dc2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm4
+	VPBROADCASTD 68(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xee // {vex} vpdpbusd %ymm14, %ymm11, %ymm5
+	LONG $0x501dc2c4; BYTE $0xf6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm6
+	VPBROADCASTD 116(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
+	LONG $0x501d42c4; BYTE $0xc6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm8
+	VPBROADCASTD 164(R10), Y14
+	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
+	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
+	VMOVUPS      896(DI)(R14*4), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VANDPS       Y11, Y0, Y11
+	VPSHUFB      Y11, Y1, Y11
+	VMOVUPS      928(DI)(R14*4), Y12
+	VPSRLD       $0x04, Y12, Y12
+	VANDPS       Y12, Y0, Y12
+	VPSHUFB      Y12, Y1, Y12
+	VPBROADCASTD 24(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
+	LONG $0x501dc2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm4
+	VPBROADCASTD 72(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xee // {vex} vpdpbusd %ymm14, %ymm11, %ymm5
+	LONG $0x501dc2c4; BYTE $0xf6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm6
+	VPBROADCASTD 120(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
+	LONG $0x501d42c4; BYTE $0xc6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm8
+	VPBROADCASTD 168(R10), Y14
+	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
+	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
+	VMOVUPS      1024(DI)(R14*4), Y11
+	VPSRLD       $0x04, Y11, Y11
+	VANDPS       Y11, Y0, Y11
+	VPSHUFB      Y11, Y1, Y11
+	VMOVUPS      1056(DI)(R14*4), Y12
+	VPSRLD       $0x04, Y12, Y12
+	VANDPS       Y12, Y0, Y12
+	VPSHUFB      Y12, Y1, Y12
+	VPBROADCASTD 28(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xde // {vex} vpdpbusd %ymm14, %ymm11, %ymm3
+	LONG $0x501dc2c4; BYTE $0xe6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm4
+	VPBROADCASTD 76(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xee // {vex} vpdpbusd %ymm14, %ymm11, %ymm5
+	LONG $0x501dc2c4; BYTE $0xf6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm6
+	VPBROADCASTD 124(R10), Y14
+	LONG $0x5025c2c4; BYTE $0xfe // {vex} vpdpbusd %ymm14, %ymm11, %ymm7
+	LONG $0x501d42c4; BYTE $0xc6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm8
+	VPBROADCASTD 172(R10), Y14
+	LONG $0x502542c4; BYTE $0xce // {vex} vpdpbusd %ymm14, %ymm11, %ymm9
+	LONG $0x501d42c4; BYTE $0xd6 // {vex} vpdpbusd %ymm14, %ymm12, %ymm10
+	VMOVUPS      (DI)(R14*4), Y11
+	VXORPS       constant31<>+0(SB), Y11, Y13
+	VPMINUB      constant21<>+0(SB), Y13, Y13
+	VPMULLW      constant32<>+0(SB), Y13, Y13
+	VANDPS       Y13, Y11, Y11
+	VPSRLD       $0x04, Y11, Y11
+	VANDPS       constant33<>+0(SB), Y11, Y11
+	VPADDD       constant34<>+0(SB), Y11, Y11
+	VADDPS       Y11, Y11, Y13
+	VSUBPS       constant35<>+0(SB), Y13, Y13
+	VMINPS       Y13, Y11, Y11
+	VMOVUPS      32(DI)(R14*4), Y12
+	VXORPS       constant31<>+0(SB), Y12, Y13
+	VPMINUB      constant21<>+0(SB), Y13, Y13
+	VPMULLW      constant32<>+0(SB), Y13, Y13
+	VANDPS       Y13, Y12, Y12
+	VPSRLD       $0x04, Y12, Y12
+	VANDPS       constant33<>+0(SB), Y12, Y12
+	VPADDD       constant34<>+0(SB), Y12, Y12
+	VADDPS       Y12, Y12, Y13
+	VSUBPS       constant35<>+0(SB), Y13, Y13
+	VMINPS       Y13, Y12, Y12
+	VMULPS       Y2, Y11, Y13
+	VFMSUB213PS  Y13, Y11, Y3
+	VFMSUB213PS  Y13, Y11, Y5
+	VFMSUB213PS  Y13, Y11, Y7
+	VFMSUB213PS  Y13, Y11, Y9
+	VMULPS       Y2, Y12, Y13
+	VFMSUB213PS  Y13, Y12, Y4
+	VFMSUB213PS  Y13, Y12, Y6
+	VFMSUB213PS  Y13, Y12, Y8
+	VFMSUB213PS  Y13, Y12, Y10
+	VBROADCASTSS 32(R10), Y13
+	VFMADD213PS  (R15), Y13, Y3
+	VMOVUPS      Y3, (R15)
+	VFMADD213PS  32(R15), Y13, Y4
+	VMOVUPS      Y4, 32(R15)
+	VBROADCASTSS 80(R10), Y13
+	VFMADD213PS  128(R15), Y13, Y5
+	VMOVUPS      Y5, 128(R15)
+	VFMADD213PS  160(R15), Y13, Y6
+	VMOVUPS      Y6, 160(R15)
+	VBROADCASTSS 128(R10), Y13
+	VFMADD213PS  256(R15), Y13, Y7
+	VMOVUPS      Y7, 256(R15)
+	VFMADD213PS  288(R15), Y13, Y8
+	VMOVUPS      Y8, 288(R15)
+	VBROADCASTSS 176(R10), Y13
+	VFMADD213PS  384(R15), Y13, Y9
+	VMOVUPS      Y9, 384(R15)
+	VFMADD213PS  416(R15), Y13, Y10
+	VMOVUPS      Y10, 416(R15)
+	ADDQ         R11, R10
+	IMUL3Q       $0x02, R11, R15
+	SUBQ         R15, R10
+	ADDQ         $+144, R13
+	ADDQ         $0x10, R14
+	CMPQ         R14, $0x20
+	JL           l6
+	ADDQ         $+1152, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
+	LEAQ         (R10)(R11*2), R10
+	SUBQ         $0x02, R12
+	CMPQ         R12, $0x02
+	JGE          l4
+
+l5:
+	ADDQ $+128, DX
+	SUBQ $+128, BX
+	CMPQ BX, $+128
+	JGE  l2
+
+l3:
+	VMOVUPS constant0<>+0(SB), Y0
+	VMOVUPS constant1<>+0(SB), Y2
+	MOVQ    sums_len+8(FP), BX
+	SUBQ    DX, BX
+	CMPQ    BX, $0x60
+	JL      l10
+
+l9:
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
+	IMUL3Q $0x30, DX, R10
+	SHRQ   $0x05, R10
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
+	IMUL3Q $0x30, R11, R11
+	MOVQ   runs+72(FP), R12
+	CMPQ   R12, $0x02
+	JL     l12
+
+l11:
+	MOVQ AX, R13
+	XORQ R14, R14
+
+l13:
+	MOVQ       sums_base+0(FP), R15
+	LEAQ       (R15)(DX*4), R15
+	LEAQ       (R15)(R14*4), R15
+	TESTQ      CX, CX
+	JE         l14
+	ADDQ       CX, R13
+	PREFETCHT1 864(R8)(R13*1)
+	PREFETCHT1 576(R9)(R13*1)
+	PREFETCHT1 288(SI)(R13*1)
+	PREFETCHT1 1152(DI)(R13*1)
+	SUBQ       CX, R13
+
+l14:
+	PREFETCHT0   864(R8)(R13*1)
+	PREFETCHT0   576(R9)(R13*1)
+	PREFETCHT0   288(SI)(R13*1)
+	PREFETCHT0   1152(DI)(R13*1)
+	VBROADCASTSS 40(R10), Y3
+	VFNMADD132PS constant4<>+0(SB), Y2, Y3
+	VMOVUPS      Y3, Y4
+	VBROADCASTSS 88(R10), Y5
+	VFNMADD132PS constant4<>+0(SB), Y2, Y5
+	VMOVUPS      Y5, Y6
+	VBROADCASTSS 136(R10), Y7
+	VFNMADD132PS constant4<>+0(SB), Y2, Y7
+	VMOVUPS      Y7, Y8
+	VANDPS       128(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       160(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD (R10), Y12
+	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
+	LONG $0x502dc2c4; BYTE $0xe4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm4
+	VPBROADCASTD 48(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 96(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VANDPS       256(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       288(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 4(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
+	LONG $0x502dc2c4; BYTE $0xe4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm4
+	VPBROADCASTD 52(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 100(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      128(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      160(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 8(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
+	LONG $0x502dc2c4; BYTE $0xe4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm4
+	VPBROADCASTD 56(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 104(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      256(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      288(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 12(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
+	LONG $0x502dc2c4; BYTE $0xe4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm4
+	VPBROADCASTD 60(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 108(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      (DI)(R14*4), Y9
+	VXORPS       constant31<>+0(SB), Y9, Y11
+	VPMINUB      constant21<>+0(SB), Y11, Y11
+	VPMULLW      constant32<>+0(SB), Y11, Y11
+	VANDPS       Y11, Y9, Y9
+	VPSLLD       $0x14, Y9, Y9
+	VANDPS       constant33<>+0(SB), Y9, Y9
+	VPADDD       constant34<>+0(SB), Y9, Y9
+	VADDPS       Y9, Y9, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y9, Y9
+	VMOVUPS      32(DI)(R14*4), Y10
+	VXORPS       constant31<>+0(SB), Y10, Y11
+	VPMINUB      constant21<>+0(SB), Y11, Y11
+	VPMULLW      constant32<>+0(SB), Y11, Y11
+	VANDPS       Y11, Y10, Y10
+	VPSLLD       $0x14, Y10, Y10
+	VANDPS       constant33<>+0(SB), Y10, Y10
+	VPADDD       constant34<>+0(SB), Y10, Y10
+	VADDPS       Y10, Y10, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y10, Y10
+	VMULPS       Y2, Y9, Y11
+	VFMSUB213PS  Y11, Y9, Y3
+	VFMSUB213PS  Y11, Y9, Y5
+	VFMSUB213PS  Y11, Y9, Y7
+	VMULPS       Y2, Y10, Y11
+	VFMSUB213PS  Y11, Y10, Y4
+	VFMSUB213PS  Y11, Y10, Y6
+	VFMSUB213PS  Y11, Y10, Y8
+	VBROADCASTSS 32(R10), Y11
+	VFMADD213PS  (R15), Y11, Y3
+	VMOVUPS      Y3, (R15)
+	VFMADD213PS  32(R15), Y11, Y4
+	VMOVUPS      Y4, 32(R15)
+	VBROADCASTSS 80(R10), Y11
+	VFMADD213PS  128(R15), Y11, Y5
+	VMOVUPS      Y5, 128(R15)
+	VFMADD213PS  160(R15), Y11, Y6
+	VMOVUPS      Y6, 160(R15)
+	VBROADCASTSS 128(R10), Y11
+	VFMADD213PS  256(R15), Y11, Y7
+	VMOVUPS      Y7, 256(R15)
+	VFMADD213PS  288(R15), Y11, Y8
+	VMOVUPS      Y8, 288(R15)
+	VBROADCASTSS 44(R10), Y3
+	VFNMADD132PS constant4<>+0(SB), Y2, Y3
+	VMOVUPS      Y3, Y4
+	VBROADCASTSS 92(R10), Y5
+	VFNMADD132PS constant4<>+0(SB), Y2, Y5
+	VMOVUPS      Y5, Y6
+	VBROADCASTSS 140(R10), Y7
+	VFNMADD132PS constant4<>+0(SB), Y2, Y7
+	VMOVUPS      Y7, Y8
+	VANDPS       384(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       416(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 16(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
+	LONG $0x502dc2c4; BYTE $0xe4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm4
+	VPBROADCASTD 64(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 112(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VANDPS       512(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       544(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 20(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
+	LONG $0x502dc2c4; BYTE $0xe4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm4
+	VPBROADCASTD 68(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 116(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      384(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      416(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 24(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
+	LONG $0x502dc2c4; BYTE $0xe4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm4
+	VPBROADCASTD 72(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 120(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      512(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      544(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 28(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
+	LONG $0x502dc2c4; BYTE $0xe4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm4
+	VPBROADCASTD 76(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 124(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      (DI)(R14*4), Y9
+	VXORPS       constant31<>+0(SB), Y9, Y11
+	VPMINUB      constant21<>+0(SB), Y11, Y11
+	VPMULLW      constant32<>+0(SB), Y11, Y11
+	VANDPS       Y11, Y9, Y9
+	VPSLLD       $0x0c, Y9, Y9
+	VANDPS       constant33<>+0(SB), Y9, Y9
+	VPADDD       constant34<>+0(SB), Y9, Y9
+	VADDPS       Y9, Y9, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y9, Y9
+	VMOVUPS      32(DI)(R14*4), Y10
+	VXORPS       constant31<>+0(SB), Y10, Y11
+	VPMINUB      constant21<>+0(SB), Y11, Y11
+	VPMULLW      constant32<>+0(SB), Y11, Y11
+	VANDPS       Y11, Y10, Y10
+	VPSLLD       $0x0c, Y10, Y10
+	VANDPS       constant33<>+0(SB), Y10, Y10
+	VPADDD       constant34<>+0(SB), Y10, Y10
+	VADDPS       Y10, Y10, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y10, Y10
+	VMULPS       Y2, Y9, Y11
+	VFMSUB213PS  Y11, Y9, Y3
+	VFMSUB213PS  Y11, Y9, Y5
+	VFMSUB213PS  Y11, Y9, Y7
+	VMULPS       Y2, Y10, Y11
+	VFMSUB213PS  Y11, Y10, Y4
+	VFMSUB213PS  Y11, Y10, Y6
+	VFMSUB213PS  Y11, Y10, Y8
+	VBROADCASTSS 32(R10), Y11
+	VFMADD213PS  (R15), Y11, Y3
+	VMOVUPS      Y3, (R15)
+	VFMADD213PS  32(R15), Y11, Y4
+	VMOVUPS      Y4, 32(R15)
+	VBROADCASTSS 80(R10), Y11
+	VFMADD213PS  128(R15), Y11, Y5
+	VMOVUPS      Y5, 128(R15)
+	VFMADD213PS  160(R15), Y11, Y6
+	VMOVUPS      Y6, 160(R15)
+	VBROADCASTSS 128(R10), Y11
+	VFMADD213PS  256(R15), Y11, Y7
+	VMOVUPS      Y7, 256(R15)
+	VFMADD213PS  288(R15), Y11, Y8
+	VMOVUPS      Y8, 288(R15)
+	ADDQ         R11, R10
+	TESTQ        CX, CX
+	JE           l15
+	ADDQ         CX, R13
+	PREFETCHT1   928(R8)(R13*1)
+	PREFETCHT1   640(R9)(R13*1)
+	PREFETCHT1   352(SI)(R13*1)
+	PREFETCHT1   1216(DI)(R13*1)
+	PREFETCHT1   992(R8)(R13*1)
+	PREFETCHT1   704(R9)(R13*1)
+	PREFETCHT1   416(SI)(R13*1)
+	PREFETCHT1   1280(DI)(R13*1)
+	SUBQ         CX, R13
+
+l15:
+	PREFETCHT0   928(R8)(R13*1)
+	PREFETCHT0   640(R9)(R13*1)
+	PREFETCHT0   352(SI)(R13*1)
+	PREFETCHT0   1216(DI)(R13*1)
+	PREFETCHT0   992(R8)(R13*1)
+	PREFETCHT0   704(R9)(R13*1)
+	PREFETCHT0   416(SI)(R13*1)
+	PREFETCHT0   1280(DI)(R13*1)
+	VBROADCASTSS 40(R10), Y3
+	VFNMADD132PS constant4<>+0(SB), Y2, Y3
+	VMOVUPS      Y3, Y4
+	VBROADCASTSS 88(R10), Y5
+	VFNMADD132PS constant4<>+0(SB), Y2, Y5
+	VMOVUPS      Y5, Y6
+	VBROADCASTSS 136(R10), Y7
+	VFNMADD132PS constant4<>+0(SB), Y2, Y7
+	VMOVUPS      Y7, Y8
+	VANDPS       640(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       672(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD (R10), Y12
+	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
+	LONG $0x502dc2c4; BYTE $0xe4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm4
+	VPBROADCASTD 48(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 96(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VANDPS       768(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       800(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 4(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
+	LONG $0x502dc2c4; BYTE $0xe4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm4
+	VPBROADCASTD 52(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 100(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      640(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      672(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 8(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
+	LONG $0x502dc2c4; BYTE $0xe4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm4
+	VPBROADCASTD 56(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 104(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      768(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      800(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 12(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
+	LONG $0x502dc2c4; BYTE $0xe4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm4
+	VPBROADCASTD 60(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 108(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      (DI)(R14*4), Y9
+	VXORPS       constant31<>+0(SB), Y9, Y11
+	VPMINUB      constant21<>+0(SB), Y11, Y11
+	VPMULLW      constant32<>+0(SB), Y11, Y11
+	VANDPS       Y11, Y9, Y9
+	VPSLLD       $0x04, Y9, Y9
+	VANDPS       constant33<>+0(SB), Y9, Y9
+	VPADDD       constant34<>+0(SB), Y9, Y9
+	VADDPS       Y9, Y9, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y9, Y9
+	VMOVUPS      32(DI)(R14*4), Y10
+	VXORPS       constant31<>+0(SB), Y10, Y11
+	VPMINUB      constant21<>+0(SB), Y11, Y11
+	VPMULLW      constant32<>+0(SB), Y11, Y11
+	VANDPS       Y11, Y10, Y10
+	VPSLLD       $0x04, Y10, Y10
+	VANDPS       constant33<>+0(SB), Y10, Y10
+	VPADDD       constant34<>+0(SB), Y10, Y10
+	VADDPS       Y10, Y10, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y10, Y10
+	VMULPS       Y2, Y9, Y11
+	VFMSUB213PS  Y11, Y9, Y3
+	VFMSUB213PS  Y11, Y9, Y5
+	VFMSUB213PS  Y11, Y9, Y7
+	VMULPS       Y2, Y10, Y11
+	VFMSUB213PS  Y11, Y10, Y4
+	VFMSUB213PS  Y11, Y10, Y6
+	VFMSUB213PS  Y11, Y10, Y8
+	VBROADCASTSS 32(R10), Y11
+	VFMADD213PS  (R15), Y11, Y3
+	VMOVUPS      Y3, (R15)
+	VFMADD213PS  32(R15), Y11, Y4
+	VMOVUPS      Y4, 32(R15)
+	VBROADCASTSS 80(R10), Y11
+	VFMADD213PS  128(R15), Y11, Y5
+	VMOVUPS      Y5, 128(R15)
+	VFMADD213PS  160(R15), Y11, Y6
+	VMOVUPS      Y6, 160(R15)
+	VBROADCASTSS 128(R10), Y11
+	VFMADD213PS  256(R15), Y11, Y7
+	VMOVUPS      Y7, 256(R15)
+	VFMADD213PS  288(R15), Y11, Y8
+	VMOVUPS      Y8, 288(R15)
+	VBROADCASTSS 44(R10), Y3
+	VFNMADD132PS constant4<>+0(SB), Y2, Y3
+	VMOVUPS      Y3, Y4
+	VBROADCASTSS 92(R10), Y5
+	VFNMADD132PS constant4<>+0(SB), Y2, Y5
+	VMOVUPS      Y5, Y6
+	VBROADCASTSS 140(R10), Y7
+	VFNMADD132PS constant4<>+0(SB), Y2, Y7
+	VMOVUPS      Y7, Y8
+	VANDPS       896(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       928(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 16(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
+	LONG $0x502dc2c4; BYTE $0xe4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm4
+	VPBROADCASTD 64(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 112(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VANDPS       1024(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       1056(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 20(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
+	LONG $0x502dc2c4; BYTE $0xe4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm4
+	VPBROADCASTD 68(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 116(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      896(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      928(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 24(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
+	LONG $0x502dc2c4; BYTE $0xe4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm4
+	VPBROADCASTD 72(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 120(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      1024(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      1056(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 28(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xdc // {vex} vpdpbusd %ymm12, %ymm9, %ymm3
+	LONG $0x502dc2c4; BYTE $0xe4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm4
+	VPBROADCASTD 76(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 124(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      (DI)(R14*4), Y9
+	VXORPS       constant31<>+0(SB), Y9, Y11
+	VPMINUB      constant21<>+0(SB), Y11, Y11
+	VPMULLW      constant32<>+0(SB), Y11, Y11
+	VANDPS       Y11, Y9, Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       constant33<>+0(SB), Y9, Y9
+	VPADDD       constant34<>+0(SB), Y9, Y9
+	VADDPS       Y9, Y9, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y9, Y9
+	VMOVUPS      32(DI)(R14*4), Y10
+	VXORPS       constant31<>+0(SB), Y10, Y11
+	VPMINUB      constant21<>+0(SB), Y11, Y11
+	VPMULLW      constant32<>+0(SB), Y11, Y11
+	VANDPS       Y11, Y10, Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       constant33<>+0(SB), Y10, Y10
+	VPADDD       constant34<>+0(SB), Y10, Y10
+	VADDPS       Y10, Y10, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y10, Y10
+	VMULPS       Y2, Y9, Y11
+	VFMSUB213PS  Y11, Y9, Y3
+	VFMSUB213PS  Y11, Y9, Y5
+	VFMSUB213PS  Y11, Y9, Y7
+	VMULPS       Y2, Y10, Y11
+	VFMSUB213PS  Y11, Y10, Y4
+	VFMSUB213PS  Y11, Y10, Y6
+	VFMSUB213PS  Y11, Y10, Y8
+	VBROADCASTSS 32(R10), Y11
+	VFMADD213PS  (R15), Y11, Y3
+	VMOVUPS      Y3, (R15)
+	VFMADD213PS  32(R15), Y11, Y4
+	VMOVUPS      Y4, 32(R15)
+	VBROADCASTSS 80(R10), Y11
+	VFMADD213PS  128(R15), Y11, Y5
+	VMOVUPS      Y5, 128(R15)
+	VFMADD213PS  160(R15), Y11, Y6
+	VMOVUPS      Y6, 160(R15)
+	VBROADCASTSS 128(R10), Y11
+	VFMADD213PS  256(R15), Y11, Y7
+	VMOVUPS      Y7, 256(R15)
+	VFMADD213PS  288(R15), Y11, Y8
+	VMOVUPS      Y8, 288(R15)
+	ADDQ         R11, R10
+	IMUL3Q       $0x02, R11, R15
+	SUBQ         R15, R10
+	ADDQ         $+144, R13
+	ADDQ         $0x10, R14
+	CMPQ         R14, $0x20
+	JL           l13
+	ADDQ         $+1152, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
+	LEAQ         (R10)(R11*2), R10
+	SUBQ         $0x02, R12
+	CMPQ         R12, $0x02
+	JGE          l11
+
+l12:
+	ADDQ $0x60, DX
+	SUBQ $0x60, BX
+	CMPQ BX, $0x60
+	JGE  l9
+
+l10:
+	VMOVUPS constant0<>+0(SB), Y0
+	VMOVUPS constant1<>+0(SB), Y2
+	MOVQ    sums_len+8(FP), BX
+	SUBQ    DX, BX
+	CMPQ    BX, $0x40
+	JL      l17
+
+l16:
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
+	IMUL3Q $0x30, DX, R10
+	SHRQ   $0x05, R10
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
+	IMUL3Q $0x30, R11, R11
+	MOVQ   runs+72(FP), R12
+	CMPQ   R12, $0x02
+	JL     l19
+
+l18:
+	MOVQ AX, R13
+	XORQ R14, R14
+
+l20:
+	MOVQ       sums_base+0(FP), R15
+	LEAQ       (R15)(DX*4), R15
+	LEAQ       (R15)(R14*4), R15
+	VMOVUPS    (DI)(R14*4), Y3
+	VXORPS     constant31<>+0(SB), Y3, Y4
+	VPMINUB    constant21<>+0(SB), Y4, Y4
+	VPMULLW    constant32<>+0(SB), Y4, Y4
+	VANDPS     Y4, Y3, Y3
+	VMOVUPS    32(DI)(R14*4), Y4
+	VXORPS     constant31<>+0(SB), Y4, Y5
+	VPMINUB    constant21<>+0(SB), Y5, Y5
+	VPMULLW    constant32<>+0(SB), Y5, Y5
+	VANDPS     Y5, Y4, Y4
+	TESTQ      CX, CX
+	JE         l21
+	ADDQ       CX, R13
+	PREFETCHT1 864(R8)(R13*1)
+	PREFETCHT1 576(R9)(R13*1)
+	PREFETCHT1 288(SI)(R13*1)
+	PREFETCHT1 1152(DI)(R13*1)
+	SUBQ       CX, R13
+
+l21:
+	PREFETCHT0   864(R8)(R13*1)
+	PREFETCHT0   576(R9)(R13*1)
+	PREFETCHT0   288(SI)(R13*1)
+	PREFETCHT0   1152(DI)(R13*1)
+	VBROADCASTSS 40(R10), Y5
+	VFNMADD132PS constant4<>+0(SB), Y2, Y5
+	VMOVUPS      Y5, Y6
+	VBROADCASTSS 88(R10), Y7
+	VFNMADD132PS constant4<>+0(SB), Y2, Y7
+	VMOVUPS      Y7, Y8
+	VANDPS       128(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       160(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD (R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 48(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VANDPS       256(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       288(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 4(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 52(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      128(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      160(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 8(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 56(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      256(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      288(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 12(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 60(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VPSLLD       $0x14, Y3, Y9
+	VANDPS       constant33<>+0(SB), Y9, Y9
+	VPADDD       constant34<>+0(SB), Y9, Y9
+	VADDPS       Y9, Y9, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y9, Y9
+	VPSLLD       $0x14, Y4, Y10
+	VANDPS       constant33<>+0(SB), Y10, Y10
+	VPADDD       constant34<>+0(SB), Y10, Y10
+	VADDPS       Y10, Y10, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y10, Y10
+	VMULPS       Y2, Y9, Y11
+	VFMSUB213PS  Y11, Y9, Y5
+	VFMSUB213PS  Y11, Y9, Y7
+	VMULPS       Y2, Y10, Y11
+	VFMSUB213PS  Y11, Y10, Y6
+	VFMSUB213PS  Y11, Y10, Y8
+	VBROADCASTSS 32(R10), Y11
+	VFMADD213PS  (R15), Y11, Y5
+	VMOVUPS      Y5, (R15)
+	VFMADD213PS  32(R15), Y11, Y6
+	VMOVUPS      Y6, 32(R15)
+	VBROADCASTSS 80(R10), Y11
+	VFMADD213PS  128(R15), Y11, Y7
+	VMOVUPS      Y7, 128(R15)
+	VFMADD213PS  160(R15), Y11, Y8
+	VMOVUPS      Y8, 160(R15)
+	VBROADCASTSS 44(R10), Y5
+	VFNMADD132PS constant4<>+0(SB), Y2, Y5
+	VMOVUPS      Y5, Y6
+	VBROADCASTSS 92(R10), Y7
+	VFNMADD132PS constant4<>+0(SB), Y2, Y7
+	VMOVUPS      Y7, Y8
+	VANDPS       384(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       416(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 16(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 64(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VANDPS       512(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       544(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 20(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 68(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      384(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      416(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 24(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 72(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      512(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      544(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 28(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 76(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VPSLLD       $0x0c, Y3, Y9
+	VANDPS       constant33<>+0(SB), Y9, Y9
+	VPADDD       constant34<>+0(SB), Y9, Y9
+	VADDPS       Y9, Y9, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y9, Y9
+	VPSLLD       $0x0c, Y4, Y10
+	VANDPS       constant33<>+0(SB), Y10, Y10
+	VPADDD       constant34<>+0(SB), Y10, Y10
+	VADDPS       Y10, Y10, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y10, Y10
+	VMULPS       Y2, Y9, Y11
+	VFMSUB213PS  Y11, Y9, Y5
+	VFMSUB213PS  Y11, Y9, Y7
+	VMULPS       Y2, Y10, Y11
+	VFMSUB213PS  Y11, Y10, Y6
+	VFMSUB213PS  Y11, Y10, Y8
+	VBROADCASTSS 32(R10), Y11
+	VFMADD213PS  (R15), Y11, Y5
+	VMOVUPS      Y5, (R15)
+	VFMADD213PS  32(R15), Y11, Y6
+	VMOVUPS      Y6, 32(R15)
+	VBROADCASTSS 80(R10), Y11
+	VFMADD213PS  128(R15), Y11, Y7
+	VMOVUPS      Y7, 128(R15)
+	VFMADD213PS  160(R15), Y11, Y8
+	VMOVUPS      Y8, 160(R15)
+	ADDQ         R11, R10
+	TESTQ        CX, CX
+	JE           l22
+	ADDQ         CX, R13
+	PREFETCHT1   928(R8)(R13*1)
+	PREFETCHT1   640(R9)(R13*1)
+	PREFETCHT1   352(SI)(R13*1)
+	PREFETCHT1   1216(DI)(R13*1)
+	PREFETCHT1   992(R8)(R13*1)
+	PREFETCHT1   704(R9)(R13*1)
+	PREFETCHT1   416(SI)(R13*1)
+	PREFETCHT1   1280(DI)(R13*1)
+	SUBQ         CX, R13
+
+l22:
+	PREFETCHT0   928(R8)(R13*1)
+	PREFETCHT0   640(R9)(R13*1)
+	PREFETCHT0   352(SI)(R13*1)
+	PREFETCHT0   1216(DI)(R13*1)
+	PREFETCHT0   992(R8)(R13*1)
+	PREFETCHT0   704(R9)(R13*1)
+	PREFETCHT0   416(SI)(R13*1)
+	PREFETCHT0   1280(DI)(R13*1)
+	VBROADCASTSS 40(R10), Y5
+	VFNMADD132PS constant4<>+0(SB), Y2, Y5
+	VMOVUPS      Y5, Y6
+	VBROADCASTSS 88(R10), Y7
+	VFNMADD132PS constant4<>+0(SB), Y2, Y7
+	VMOVUPS      Y7, Y8
+	VANDPS       640(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       672(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD (R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 48(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VANDPS       768(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       800(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 4(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 52(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      640(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      672(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 8(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 56(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      768(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      800(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 12(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 60(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VPSLLD       $0x04, Y3, Y9
+	VANDPS       constant33<>+0(SB), Y9, Y9
+	VPADDD       constant34<>+0(SB), Y9, Y9
+	VADDPS       Y9, Y9, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y9, Y9
+	VPSLLD       $0x04, Y4, Y10
+	VANDPS       constant33<>+0(SB), Y10, Y10
+	VPADDD       constant34<>+0(SB), Y10, Y10
+	VADDPS       Y10, Y10, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y10, Y10
+	VMULPS       Y2, Y9, Y11
+	VFMSUB213PS  Y11, Y9, Y5
+	VFMSUB213PS  Y11, Y9, Y7
+	VMULPS       Y2, Y10, Y11
+	VFMSUB213PS  Y11, Y10, Y6
+	VFMSUB213PS  Y11, Y10, Y8
+	VBROADCASTSS 32(R10), Y11
+	VFMADD213PS  (R15), Y11, Y5
+	VMOVUPS      Y5, (R15)
+	VFMADD213PS  32(R15), Y11, Y6
+	VMOVUPS      Y6, 32(R15)
+	VBROADCASTSS 80(R10), Y11
+	VFMADD213PS  128(R15), Y11, Y7
+	VMOVUPS      Y7, 128(R15)
+	VFMADD213PS  160(R15), Y11, Y8
+	VMOVUPS      Y8, 160(R15)
+	VBROADCASTSS 44(R10), Y5
+	VFNMADD132PS constant4<>+0(SB), Y2, Y5
+	VMOVUPS      Y5, Y6
+	VBROADCASTSS 92(R10), Y7
+	VFNMADD132PS constant4<>+0(SB), Y2, Y7
+	VMOVUPS      Y7, Y8
+	VANDPS       896(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       928(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 16(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 64(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VANDPS       1024(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       1056(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 20(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 68(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      896(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      928(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 24(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 72(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      1024(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      1056(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 28(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xec // {vex} vpdpbusd %ymm12, %ymm9, %ymm5
+	LONG $0x502dc2c4; BYTE $0xf4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm6
+	VPBROADCASTD 76(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VPSRLD       $0x04, Y3, Y9
+	VANDPS       constant33<>+0(SB), Y9, Y9
+	VPADDD       constant34<>+0(SB), Y9, Y9
+	VADDPS       Y9, Y9, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y9, Y9
+	VPSRLD       $0x04, Y4, Y10
+	VANDPS       constant33<>+0(SB), Y10, Y10
+	VPADDD       constant34<>+0(SB), Y10, Y10
+	VADDPS       Y10, Y10, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y10, Y10
+	VMULPS       Y2, Y9, Y11
+	VFMSUB213PS  Y11, Y9, Y5
+	VFMSUB213PS  Y11, Y9, Y7
+	VMULPS       Y2, Y10, Y11
+	VFMSUB213PS  Y11, Y10, Y6
+	VFMSUB213PS  Y11, Y10, Y8
+	VBROADCASTSS 32(R10), Y11
+	VFMADD213PS  (R15), Y11, Y5
+	VMOVUPS      Y5, (R15)
+	VFMADD213PS  32(R15), Y11, Y6
+	VMOVUPS      Y6, 32(R15)
+	VBROADCASTSS 80(R10), Y11
+	VFMADD213PS  128(R15), Y11, Y7
+	VMOVUPS      Y7, 128(R15)
+	VFMADD213PS  160(R15), Y11, Y8
+	VMOVUPS      Y8, 160(R15)
+	ADDQ         R11, R10
+	IMUL3Q       $0x02, R11, R15
+	SUBQ         R15, R10
+	ADDQ         $+144, R13
+	ADDQ         $0x10, R14
+	CMPQ         R14, $0x20
+	JL           l20
+	ADDQ         $+1152, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
+	LEAQ         (R10)(R11*2), R10
+	SUBQ         $0x02, R12
+	CMPQ         R12, $0x02
+	JGE          l18
+
+l19:
+	ADDQ $0x40, DX
+	SUBQ $0x40, BX
+	CMPQ BX, $0x40
+	JGE  l16
+
+l17:
+	VMOVUPS constant0<>+0(SB), Y0
+	VMOVUPS constant1<>+0(SB), Y2
+	MOVQ    sums_len+8(FP), BX
+	SUBQ    DX, BX
+	CMPQ    BX, $0x20
+	JL      l24
+
+l23:
+	MOVQ   streams+24(FP), SI
+	MOVQ   (SI), DI
+	MOVQ   24(SI), R8
+	MOVQ   48(SI), R9
+	MOVQ   72(SI), SI
+	IMUL3Q $0x30, DX, R10
+	SHRQ   $0x05, R10
+	ADDQ   x_base+40(FP), R10
+	MOVQ   stride+64(FP), R11
+	IMUL3Q $0x30, R11, R11
+	MOVQ   runs+72(FP), R12
+	CMPQ   R12, $0x02
+	JL     l26
+
+l25:
+	MOVQ AX, R13
+	XORQ R14, R14
+
+l27:
+	MOVQ       sums_base+0(FP), R15
+	LEAQ       (R15)(DX*4), R15
+	LEAQ       (R15)(R14*4), R15
+	VMOVUPS    (DI)(R14*4), Y3
+	VXORPS     constant31<>+0(SB), Y3, Y4
+	VPMINUB    constant21<>+0(SB), Y4, Y4
+	VPMULLW    constant32<>+0(SB), Y4, Y4
+	VANDPS     Y4, Y3, Y3
+	VMOVUPS    32(DI)(R14*4), Y4
+	VXORPS     constant31<>+0(SB), Y4, Y5
+	VPMINUB    constant21<>+0(SB), Y5, Y5
+	VPMULLW    constant32<>+0(SB), Y5, Y5
+	VANDPS     Y5, Y4, Y4
+	VMOVUPS    (R15), Y5
+	VMOVUPS    32(R15), Y6
+	TESTQ      CX, CX
+	JE         l28
+	ADDQ       CX, R13
+	PREFETCHT1 864(R8)(R13*1)
+	PREFETCHT1 576(R9)(R13*1)
+	PREFETCHT1 288(SI)(R13*1)
+	PREFETCHT1 1152(DI)(R13*1)
+	SUBQ       CX, R13
+
+l28:
+	PREFETCHT0   864(R8)(R13*1)
+	PREFETCHT0   576(R9)(R13*1)
+	PREFETCHT0   288(SI)(R13*1)
+	PREFETCHT0   1152(DI)(R13*1)
+	VBROADCASTSS 40(R10), Y7
+	VFNMADD132PS constant4<>+0(SB), Y2, Y7
+	VMOVUPS      Y7, Y8
+	VANDPS       128(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       160(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD (R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VANDPS       256(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       288(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 4(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      128(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      160(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 8(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      256(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      288(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 12(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VPSLLD       $0x14, Y3, Y9
+	VANDPS       constant33<>+0(SB), Y9, Y9
+	VPADDD       constant34<>+0(SB), Y9, Y9
+	VADDPS       Y9, Y9, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y9, Y9
+	VPSLLD       $0x14, Y4, Y10
+	VANDPS       constant33<>+0(SB), Y10, Y10
+	VPADDD       constant34<>+0(SB), Y10, Y10
+	VADDPS       Y10, Y10, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y10, Y10
+	VMULPS       Y2, Y9, Y11
+	VFMSUB213PS  Y11, Y9, Y7
+	VMULPS       Y2, Y10, Y11
+	VFMSUB213PS  Y11, Y10, Y8
+	VBROADCASTSS 32(R10), Y11
+	VFMADD231PS  Y7, Y11, Y5
+	VFMADD231PS  Y8, Y11, Y6
+	VBROADCASTSS 44(R10), Y7
+	VFNMADD132PS constant4<>+0(SB), Y2, Y7
+	VMOVUPS      Y7, Y8
+	VANDPS       384(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       416(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 16(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VANDPS       512(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       544(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 20(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      384(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      416(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 24(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      512(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      544(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 28(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VPSLLD       $0x0c, Y3, Y9
+	VANDPS       constant33<>+0(SB), Y9, Y9
+	VPADDD       constant34<>+0(SB), Y9, Y9
+	VADDPS       Y9, Y9, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y9, Y9
+	VPSLLD       $0x0c, Y4, Y10
+	VANDPS       constant33<>+0(SB), Y10, Y10
+	VPADDD       constant34<>+0(SB), Y10, Y10
+	VADDPS       Y10, Y10, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y10, Y10
+	VMULPS       Y2, Y9, Y11
+	VFMSUB213PS  Y11, Y9, Y7
+	VMULPS       Y2, Y10, Y11
+	VFMSUB213PS  Y11, Y10, Y8
+	VBROADCASTSS 32(R10), Y11
+	VFMADD231PS  Y7, Y11, Y5
+	VFMADD231PS  Y8, Y11, Y6
+	ADDQ         R11, R10
+	TESTQ        CX, CX
+	JE           l29
+	ADDQ         CX, R13
+	PREFETCHT1   928(R8)(R13*1)
+	PREFETCHT1   640(R9)(R13*1)
+	PREFETCHT1   352(SI)(R13*1)
+	PREFETCHT1   1216(DI)(R13*1)
+	PREFETCHT1   992(R8)(R13*1)
+	PREFETCHT1   704(R9)(R13*1)
+	PREFETCHT1   416(SI)(R13*1)
+	PREFETCHT1   1280(DI)(R13*1)
+	SUBQ         CX, R13
+
+l29:
+	PREFETCHT0   928(R8)(R13*1)
+	PREFETCHT0   640(R9)(R13*1)
+	PREFETCHT0   352(SI)(R13*1)
+	PREFETCHT0   1216(DI)(R13*1)
+	PREFETCHT0   992(R8)(R13*1)
+	PREFETCHT0   704(R9)(R13*1)
+	PREFETCHT0   416(SI)(R13*1)
+	PREFETCHT0   1280(DI)(R13*1)
+	VBROADCASTSS 40(R10), Y7
+	VFNMADD132PS constant4<>+0(SB), Y2, Y7
+	VMOVUPS      Y7, Y8
+	VANDPS       640(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       672(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD (R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VANDPS       768(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       800(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 4(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      640(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      672(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 8(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      768(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      800(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 12(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VPSLLD       $0x04, Y3, Y9
+	VANDPS       constant33<>+0(SB), Y9, Y9
+	VPADDD       constant34<>+0(SB), Y9, Y9
+	VADDPS       Y9, Y9, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y9, Y9
+	VPSLLD       $0x04, Y4, Y10
+	VANDPS       constant33<>+0(SB), Y10, Y10
+	VPADDD       constant34<>+0(SB), Y10, Y10
+	VADDPS       Y10, Y10, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y10, Y10
+	VMULPS       Y2, Y9, Y11
+	VFMSUB213PS  Y11, Y9, Y7
+	VMULPS       Y2, Y10, Y11
+	VFMSUB213PS  Y11, Y10, Y8
+	VBROADCASTSS 32(R10), Y11
+	VFMADD231PS  Y7, Y11, Y5
+	VFMADD231PS  Y8, Y11, Y6
+	VBROADCASTSS 44(R10), Y7
+	VFNMADD132PS constant4<>+0(SB), Y2, Y7
+	VMOVUPS      Y7, Y8
+	VANDPS       896(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       928(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 16(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VANDPS       1024(DI)(R14*4), Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VANDPS       1056(DI)(R14*4), Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 20(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      896(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      928(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 24(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VMOVUPS      1024(DI)(R14*4), Y9
+	VPSRLD       $0x04, Y9, Y9
+	VANDPS       Y9, Y0, Y9
+	VPSHUFB      Y9, Y1, Y9
+	VMOVUPS      1056(DI)(R14*4), Y10
+	VPSRLD       $0x04, Y10, Y10
+	VANDPS       Y10, Y0, Y10
+	VPSHUFB      Y10, Y1, Y10
+	VPBROADCASTD 28(R10), Y12
+	LONG $0x5035c2c4; BYTE $0xfc // {vex} vpdpbusd %ymm12, %ymm9, %ymm7
+	LONG $0x502d42c4; BYTE $0xc4 // {vex} vpdpbusd %ymm12, %ymm10, %ymm8
+	VPSRLD       $0x04, Y3, Y9
+	VANDPS       constant33<>+0(SB), Y9, Y9
+	VPADDD       constant34<>+0(SB), Y9, Y9
+	VADDPS       Y9, Y9, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y9, Y9
+	VPSRLD       $0x04, Y4, Y10
+	VANDPS       constant33<>+0(SB), Y10, Y10
+	VPADDD       constant34<>+0(SB), Y10, Y10
+	VADDPS       Y10, Y10, Y11
+	VSUBPS       constant35<>+0(SB), Y11, Y11
+	VMINPS       Y11, Y10, Y10
+	VMULPS       Y2, Y9, Y11
+	VFMSUB213PS  Y11, Y9, Y7
+	VMULPS       Y2, Y10, Y11
+	VFMSUB213PS  Y11, Y10, Y8
+	VBROADCASTSS 32(R10), Y11
+	VFMADD231PS  Y7, Y11, Y5
+	VFMADD231PS  Y8, Y11, Y6
+	ADDQ         R11, R10
+	VMOVUPS      Y5, (R15)
+	VMOVUPS      Y6, 32(R15)
+	IMUL3Q       $0x02, R11, R15
+	SUBQ         R15, R10
+	ADDQ         $+144, R13
+	ADDQ         $0x10, R14
+	CMPQ         R14, $0x20
+	JL           l27
+	ADDQ         $+1152, DI
+	XCHGQ        DI, SI
+	XCHGQ        DI, R9
+	XCHGQ        DI, R8
+	LEAQ         (R10)(R11*2), R10
+	SUBQ         $0x02, R12
+	CMPQ         R12, $0x02
+	JGE          l25
+
+l26:
+	ADDQ $0x20, DX
+	SUBQ $0x20, BX
+	CMPQ BX, $0x20
+	JGE  l23
+
+l24:
 	VZEROUPPER
 	RET
 
@@ -51439,27 +55869,27 @@ l3:
 l4:
 	VMOVUPS      constant1<>+0(SB), Y1
 	VBROADCASTSS 36(R10), Y0
-	VFNMADD132PS constant19<>+0(SB), Y1, Y0
+	VFNMADD132PS constant36<>+0(SB), Y1, Y0
 	VMOVUPS      Y0, Y1
 	VMOVUPS      constant1<>+0(SB), Y3
 	VBROADCASTSS 84(R10), Y2
-	VFNMADD132PS constant19<>+0(SB), Y3, Y2
+	VFNMADD132PS constant36<>+0(SB), Y3, Y2
 	VMOVUPS      Y2, Y3
 	VMOVUPS      constant1<>+0(SB), Y5
 	VBROADCASTSS 132(R10), Y4
-	VFNMADD132PS constant19<>+0(SB), Y5, Y4
+	VFNMADD132PS constant36<>+0(SB), Y5, Y4
 	VMOVUPS      Y4, Y5
 	VMOVUPS      constant1<>+0(SB), Y7
 	VBROADCASTSS 180(R10), Y6
-	VFNMADD132PS constant19<>+0(SB), Y7, Y6
+	VFNMADD132PS constant36<>+0(SB), Y7, Y6
 	VMOVUPS      Y6, Y7
 	VMOVUPS      constant1<>+0(SB), Y9
 	VBROADCASTSS 228(R10), Y8
-	VFNMADD132PS constant19<>+0(SB), Y9, Y8
+	VFNMADD132PS constant36<>+0(SB), Y9, Y8
 	VMOVUPS      Y8, Y9
 	VMOVUPS      constant1<>+0(SB), Y11
 	VBROADCASTSS 276(R10), Y10
-	VFNMADD132PS constant19<>+0(SB), Y11, Y10
+	VFNMADD132PS constant36<>+0(SB), Y11, Y10
 	VMOVUPS      Y10, Y11
 	VMOVUPS      (R9), Y12
 	VMOVUPS      32(R9), Y13
@@ -51717,23 +56147,23 @@ l9:
 l10:
 	VMOVUPS      constant1<>+0(SB), Y1
 	VBROADCASTSS 36(R10), Y0
-	VFNMADD132PS constant19<>+0(SB), Y1, Y0
+	VFNMADD132PS constant36<>+0(SB), Y1, Y0
 	VMOVUPS      Y0, Y1
 	VMOVUPS      constant1<>+0(SB), Y3
 	VBROADCASTSS 84(R10), Y2
-	VFNMADD132PS constant19<>+0(SB), Y3, Y2
+	VFNMADD132PS constant36<>+0(SB), Y3, Y2
 	VMOVUPS      Y2, Y3
 	VMOVUPS      constant1<>+0(SB), Y5
 	VBROADCASTSS 132(R10), Y4
-	VFNMADD132PS constant19<>+0(SB), Y5, Y4
+	VFNMADD132PS constant36<>+0(SB), Y5, Y4
 	VMOVUPS      Y4, Y5
 	VMOVUPS      constant1<>+0(SB), Y7
 	VBROADCASTSS 180(R10), Y6
-	VFNMADD132PS constant19<>+0(SB), Y7, Y6
+	VFNMADD132PS constant36<>+0(SB), Y7, Y6
 	VMOVUPS      Y6, Y7
 	VMOVUPS      constant1<>+0(SB), Y9
 	VBROADCASTSS 228(R10), Y8
-	VFNMADD132PS constant19<>+0(SB), Y9, Y8
+	VFNMADD132PS constant36<>+0(SB), Y9, Y8
 	VMOVUPS      Y8, Y9
 	VMOVUPS      (R9), Y10
 	VMOVUPS      32(R9), Y11
@@ -51959,19 +56389,19 @@ l15:
 l16:
 	VMOVUPS      constant1<>+0(SB), Y1
 	VBROADCASTSS 36(R10), Y0
-	VFNMADD132PS constant19<>+0(SB), Y1, Y0
+	VFNMADD132PS constant36<>+0(SB), Y1, Y0
 	VMOVUPS      Y0, Y1
 	VMOVUPS      constant1<>+0(SB), Y3
 	VBROADCASTSS 84(R10), Y2
-	VFNMADD132PS constant19<>+0(SB), Y3, Y2
+	VFNMADD132PS constant36<>+0(SB), Y3, Y2
 	VMOVUPS      Y2, Y3
 	VMOVUPS      constant1<>+0(SB), Y5
 	VBROADCASTSS 132(R10), Y4
-	VFNMADD132PS constant19<>+0(SB), Y5, Y4
+	VFNMADD132PS constant36<>+0(SB), Y5, Y4
 	VMOVUPS      Y4, Y5
 	VMOVUPS      constant1<>+0(SB), Y7
 	VBROADCASTSS 180(R10), Y6
-	VFNMADD132PS constant19<>+0(SB), Y7, Y6
+	VFNMADD132PS constant36<>+0(SB), Y7, Y6
 	VMOVUPS      Y6, Y7
 	VMOVUPS      (R9), Y8
 	VMOVUPS      32(R9), Y9
@@ -52165,15 +56595,15 @@ l21:
 l22:
 	VMOVUPS      constant1<>+0(SB), Y1
 	VBROADCASTSS 36(R10), Y0
-	VFNMADD132PS constant19<>+0(SB), Y1, Y0
+	VFNMADD132PS constant36<>+0(SB), Y1, Y0
 	VMOVUPS      Y0, Y1
 	VMOVUPS      constant1<>+0(SB), Y3
 	VBROADCASTSS 84(R10), Y2
-	VFNMADD132PS constant19<>+0(SB), Y3, Y2
+	VFNMADD132PS constant36<>+0(SB), Y3, Y2
 	VMOVUPS      Y2, Y3
 	VMOVUPS      constant1<>+0(SB), Y5
 	VBROADCASTSS 132(R10), Y4
-	VFNMADD132PS constant19<>+0(SB), Y5, Y4
+	VFNMADD132PS constant36<>+0(SB), Y5, Y4
 	VMOVUPS      Y4, Y5
 	VMOVUPS      (R9), Y6
 	VMOVUPS      32(R9), Y7
@@ -52336,11 +56766,11 @@ l27:
 l28:
 	VMOVUPS      constant1<>+0(SB), Y1
 	VBROADCASTSS 36(R10), Y0
-	VFNMADD132PS constant19<>+0(SB), Y1, Y0
+	VFNMADD132PS constant36<>+0(SB), Y1, Y0
 	VMOVUPS      Y0, Y1
 	VMOVUPS      constant1<>+0(SB), Y3
 	VBROADCASTSS 84(R10), Y2
-	VFNMADD132PS constant19<>+0(SB), Y3, Y2
+	VFNMADD132PS constant36<>+0(SB), Y3, Y2
 	VMOVUPS      Y2, Y3
 	VMOVUPS      (R9), Y4
 	VMOVUPS      32(R9), Y5
@@ -52471,7 +56901,7 @@ l33:
 l34:
 	VMOVUPS      constant1<>+0(SB), Y1
 	VBROADCASTSS 36(R10), Y0
-	VFNMADD132PS constant19<>+0(SB), Y1, Y0
+	VFNMADD132PS constant36<>+0(SB), Y1, Y0
 	VMOVUPS      Y0, Y1
 	VMOVUPS      (R9), Y2
 	VMOVUPS      32(R9), Y3
@@ -52554,11 +56984,5129 @@ l32:
 	VZEROUPPER
 	RET
 
-DATA constant19<>+0(SB)/8, $0x4280000042800000
-DATA constant19<>+8(SB)/8, $0x4280000042800000
-DATA constant19<>+16(SB)/8, $0x4280000042800000
-DATA constant19<>+24(SB)/8, $0x4280000042800000
-GLOBL constant19<>(SB), RODATA|NOPTR, $32
+DATA constant36<>+0(SB)/8, $0x4280000042800000
+DATA constant36<>+8(SB)/8, $0x4280000042800000
+DATA constant36<>+16(SB)/8, $0x4280000042800000
+DATA constant36<>+24(SB)/8, $0x4280000042800000
+GLOBL constant36<>(SB), RODATA|NOPTR, $32
+
+// func multiplyParts2Zero64Max127AVXVNNI(sums []float32, tiles []byte, x []byte, stride int, ahead []byte)
+// Requires: AVX, AVX2, AVXVNNI, FMA3, MMX+
+TEXT ·multiplyParts2Zero64Max127AVXVNNI(SB), NOSPLIT, $0-104
+	MOVQ   sums_base+0(FP), CX
+	MOVQ   x_base+48(FP), BX
+	MOVQ   sums_len+8(FP), SI
+	MOVQ   stride+72(FP), DI
+	SHRQ   $0x05, SI
+	IMUL3Q $0x30, DI, DI
+	MOVQ   ahead_base+80(FP), R8
+	MOVQ   tiles_len+32(FP), R9
+	IMULQ  SI, R9
+	IMUL3Q $0x02, R9, R9
+	ORQ    $0x01, R9
+	MOVQ   ahead_len+88(FP), AX
+	ADDQ   R9, AX
+	XORL   DX, DX
+	DIVL   R9
+	CMPQ   SI, $0x06
+	JL     l2
+
+l1:
+	XORQ DX, DX
+
+l3:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l5
+
+l4:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 40(R10), Y0
+	VFNMADD132PS constant36<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 88(R10), Y2
+	VFNMADD132PS constant36<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 136(R10), Y4
+	VFNMADD132PS constant36<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      constant1<>+0(SB), Y7
+	VBROADCASTSS 184(R10), Y6
+	VFNMADD132PS constant36<>+0(SB), Y7, Y6
+	VMOVUPS      Y6, Y7
+	VMOVUPS      constant1<>+0(SB), Y9
+	VBROADCASTSS 232(R10), Y8
+	VFNMADD132PS constant36<>+0(SB), Y9, Y8
+	VMOVUPS      Y8, Y9
+	VMOVUPS      constant1<>+0(SB), Y11
+	VBROADCASTSS 280(R10), Y10
+	VFNMADD132PS constant36<>+0(SB), Y11, Y10
+	VMOVUPS      Y10, Y11
+	VMOVUPS      (R9), Y12
+	VMOVUPS      32(R9), Y13
+	VPBROADCASTD (R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 48(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 96(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 144(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 192(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 240(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      128(R9), Y12
+	VMOVUPS      160(R9), Y13
+	VPBROADCASTD 4(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 52(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 100(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 148(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 196(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 244(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      256(R9), Y12
+	VMOVUPS      288(R9), Y13
+	VPBROADCASTD 8(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 56(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 104(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 152(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 200(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 248(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      384(R9), Y12
+	VMOVUPS      416(R9), Y13
+	VPBROADCASTD 12(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 60(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 108(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 156(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 204(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 252(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      1024(R9), Y12
+	VMOVUPS      1056(R9), Y13
+	VMULPS       constant1<>+0(SB), Y12, Y14
+	VFMSUB213PS  Y14, Y12, Y0
+	VFMSUB213PS  Y14, Y12, Y2
+	VFMSUB213PS  Y14, Y12, Y4
+	VFMSUB213PS  Y14, Y12, Y6
+	VFMSUB213PS  Y14, Y12, Y8
+	VFMSUB213PS  Y14, Y12, Y10
+	VMULPS       constant1<>+0(SB), Y13, Y14
+	VFMSUB213PS  Y14, Y13, Y1
+	VFMSUB213PS  Y14, Y13, Y3
+	VFMSUB213PS  Y14, Y13, Y5
+	VFMSUB213PS  Y14, Y13, Y7
+	VFMSUB213PS  Y14, Y13, Y9
+	VFMSUB213PS  Y14, Y13, Y11
+	VBROADCASTSS 32(R10), Y14
+	VFMADD213PS  (R11), Y14, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y14, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y14
+	VFMADD213PS  128(R11), Y14, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y14, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y14
+	VFMADD213PS  256(R11), Y14, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y14, Y5
+	VMOVUPS      Y5, 288(R11)
+	VBROADCASTSS 176(R10), Y14
+	VFMADD213PS  384(R11), Y14, Y6
+	VMOVUPS      Y6, 384(R11)
+	VFMADD213PS  416(R11), Y14, Y7
+	VMOVUPS      Y7, 416(R11)
+	VBROADCASTSS 224(R10), Y14
+	VFMADD213PS  512(R11), Y14, Y8
+	VMOVUPS      Y8, 512(R11)
+	VFMADD213PS  544(R11), Y14, Y9
+	VMOVUPS      Y9, 544(R11)
+	VBROADCASTSS 272(R10), Y14
+	VFMADD213PS  640(R11), Y14, Y10
+	VMOVUPS      Y10, 640(R11)
+	VFMADD213PS  672(R11), Y14, Y11
+	VMOVUPS      Y11, 672(R11)
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 44(R10), Y0
+	VFNMADD132PS constant36<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 92(R10), Y2
+	VFNMADD132PS constant36<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 140(R10), Y4
+	VFNMADD132PS constant36<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      constant1<>+0(SB), Y7
+	VBROADCASTSS 188(R10), Y6
+	VFNMADD132PS constant36<>+0(SB), Y7, Y6
+	VMOVUPS      Y6, Y7
+	VMOVUPS      constant1<>+0(SB), Y9
+	VBROADCASTSS 236(R10), Y8
+	VFNMADD132PS constant36<>+0(SB), Y9, Y8
+	VMOVUPS      Y8, Y9
+	VMOVUPS      constant1<>+0(SB), Y11
+	VBROADCASTSS 284(R10), Y10
+	VFNMADD132PS constant36<>+0(SB), Y11, Y10
+	VMOVUPS      Y10, Y11
+	VMOVUPS      512(R9), Y12
+	VMOVUPS      544(R9), Y13
+	VPBROADCASTD 16(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 64(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 112(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 160(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 208(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 256(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      640(R9), Y12
+	VMOVUPS      672(R9), Y13
+	VPBROADCASTD 20(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 68(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 116(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 164(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 212(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 260(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      768(R9), Y12
+	VMOVUPS      800(R9), Y13
+	VPBROADCASTD 24(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 72(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 120(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 168(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 216(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 264(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      896(R9), Y12
+	VMOVUPS      928(R9), Y13
+	VPBROADCASTD 28(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 76(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 124(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 172(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 220(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 268(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      1152(R9), Y12
+	VMOVUPS      1184(R9), Y13
+	VMULPS       constant1<>+0(SB), Y12, Y14
+	VFMSUB213PS  Y14, Y12, Y0
+	VFMSUB213PS  Y14, Y12, Y2
+	VFMSUB213PS  Y14, Y12, Y4
+	VFMSUB213PS  Y14, Y12, Y6
+	VFMSUB213PS  Y14, Y12, Y8
+	VFMSUB213PS  Y14, Y12, Y10
+	VMULPS       constant1<>+0(SB), Y13, Y14
+	VFMSUB213PS  Y14, Y13, Y1
+	VFMSUB213PS  Y14, Y13, Y3
+	VFMSUB213PS  Y14, Y13, Y5
+	VFMSUB213PS  Y14, Y13, Y7
+	VFMSUB213PS  Y14, Y13, Y9
+	VFMSUB213PS  Y14, Y13, Y11
+	VBROADCASTSS 32(R10), Y14
+	VFMADD213PS  (R11), Y14, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y14, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y14
+	VFMADD213PS  128(R11), Y14, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y14, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y14
+	VFMADD213PS  256(R11), Y14, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y14, Y5
+	VMOVUPS      Y5, 288(R11)
+	VBROADCASTSS 176(R10), Y14
+	VFMADD213PS  384(R11), Y14, Y6
+	VMOVUPS      Y6, 384(R11)
+	VFMADD213PS  416(R11), Y14, Y7
+	VMOVUPS      Y7, 416(R11)
+	VBROADCASTSS 224(R10), Y14
+	VFMADD213PS  512(R11), Y14, Y8
+	VMOVUPS      Y8, 512(R11)
+	VFMADD213PS  544(R11), Y14, Y9
+	VMOVUPS      Y9, 544(R11)
+	VBROADCASTSS 272(R10), Y14
+	VFMADD213PS  640(R11), Y14, Y10
+	VMOVUPS      Y10, 640(R11)
+	VFMADD213PS  672(R11), Y14, Y11
+	VMOVUPS      Y11, 672(R11)
+	IMUL3Q       $0x06, AX, R13
+	XORQ         R14, R14
+
+l6:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l6
+	ADDQ       R13, R8
+	PREFETCHT0 288(R10)
+	PREFETCHT0 352(R10)
+	PREFETCHT0 416(R10)
+	PREFETCHT0 480(R10)
+	PREFETCHT0 544(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l4
+
+l5:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l3
+	ADDQ $+288, BX
+	ADDQ $+768, CX
+	SUBQ $0x06, SI
+	CMPQ SI, $0x06
+	JGE  l1
+
+l2:
+	CMPQ SI, $0x05
+	JL   l8
+
+l7:
+	XORQ DX, DX
+
+l9:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l11
+
+l10:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 40(R10), Y0
+	VFNMADD132PS constant36<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 88(R10), Y2
+	VFNMADD132PS constant36<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 136(R10), Y4
+	VFNMADD132PS constant36<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      constant1<>+0(SB), Y7
+	VBROADCASTSS 184(R10), Y6
+	VFNMADD132PS constant36<>+0(SB), Y7, Y6
+	VMOVUPS      Y6, Y7
+	VMOVUPS      constant1<>+0(SB), Y9
+	VBROADCASTSS 232(R10), Y8
+	VFNMADD132PS constant36<>+0(SB), Y9, Y8
+	VMOVUPS      Y8, Y9
+	VMOVUPS      (R9), Y10
+	VMOVUPS      32(R9), Y11
+	VPBROADCASTD (R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 48(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 96(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 144(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 192(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      128(R9), Y10
+	VMOVUPS      160(R9), Y11
+	VPBROADCASTD 4(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 52(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 100(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 148(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 196(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      256(R9), Y10
+	VMOVUPS      288(R9), Y11
+	VPBROADCASTD 8(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 56(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 104(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 152(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 200(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      384(R9), Y10
+	VMOVUPS      416(R9), Y11
+	VPBROADCASTD 12(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 60(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 108(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 156(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 204(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      1024(R9), Y10
+	VMOVUPS      1056(R9), Y11
+	VMULPS       constant1<>+0(SB), Y10, Y12
+	VFMSUB213PS  Y12, Y10, Y0
+	VFMSUB213PS  Y12, Y10, Y2
+	VFMSUB213PS  Y12, Y10, Y4
+	VFMSUB213PS  Y12, Y10, Y6
+	VFMSUB213PS  Y12, Y10, Y8
+	VMULPS       constant1<>+0(SB), Y11, Y12
+	VFMSUB213PS  Y12, Y11, Y1
+	VFMSUB213PS  Y12, Y11, Y3
+	VFMSUB213PS  Y12, Y11, Y5
+	VFMSUB213PS  Y12, Y11, Y7
+	VFMSUB213PS  Y12, Y11, Y9
+	VBROADCASTSS 32(R10), Y12
+	VFMADD213PS  (R11), Y12, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y12, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y12
+	VFMADD213PS  128(R11), Y12, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y12, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y12
+	VFMADD213PS  256(R11), Y12, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y12, Y5
+	VMOVUPS      Y5, 288(R11)
+	VBROADCASTSS 176(R10), Y12
+	VFMADD213PS  384(R11), Y12, Y6
+	VMOVUPS      Y6, 384(R11)
+	VFMADD213PS  416(R11), Y12, Y7
+	VMOVUPS      Y7, 416(R11)
+	VBROADCASTSS 224(R10), Y12
+	VFMADD213PS  512(R11), Y12, Y8
+	VMOVUPS      Y8, 512(R11)
+	VFMADD213PS  544(R11), Y12, Y9
+	VMOVUPS      Y9, 544(R11)
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 44(R10), Y0
+	VFNMADD132PS constant36<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 92(R10), Y2
+	VFNMADD132PS constant36<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 140(R10), Y4
+	VFNMADD132PS constant36<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      constant1<>+0(SB), Y7
+	VBROADCASTSS 188(R10), Y6
+	VFNMADD132PS constant36<>+0(SB), Y7, Y6
+	VMOVUPS      Y6, Y7
+	VMOVUPS      constant1<>+0(SB), Y9
+	VBROADCASTSS 236(R10), Y8
+	VFNMADD132PS constant36<>+0(SB), Y9, Y8
+	VMOVUPS      Y8, Y9
+	VMOVUPS      512(R9), Y10
+	VMOVUPS      544(R9), Y11
+	VPBROADCASTD 16(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 64(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 112(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 160(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 208(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      640(R9), Y10
+	VMOVUPS      672(R9), Y11
+	VPBROADCASTD 20(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 68(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 116(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 164(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 212(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      768(R9), Y10
+	VMOVUPS      800(R9), Y11
+	VPBROADCASTD 24(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 72(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 120(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 168(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 216(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      896(R9), Y10
+	VMOVUPS      928(R9), Y11
+	VPBROADCASTD 28(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 76(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 124(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 172(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 220(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      1152(R9), Y10
+	VMOVUPS      1184(R9), Y11
+	VMULPS       constant1<>+0(SB), Y10, Y12
+	VFMSUB213PS  Y12, Y10, Y0
+	VFMSUB213PS  Y12, Y10, Y2
+	VFMSUB213PS  Y12, Y10, Y4
+	VFMSUB213PS  Y12, Y10, Y6
+	VFMSUB213PS  Y12, Y10, Y8
+	VMULPS       constant1<>+0(SB), Y11, Y12
+	VFMSUB213PS  Y12, Y11, Y1
+	VFMSUB213PS  Y12, Y11, Y3
+	VFMSUB213PS  Y12, Y11, Y5
+	VFMSUB213PS  Y12, Y11, Y7
+	VFMSUB213PS  Y12, Y11, Y9
+	VBROADCASTSS 32(R10), Y12
+	VFMADD213PS  (R11), Y12, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y12, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y12
+	VFMADD213PS  128(R11), Y12, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y12, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y12
+	VFMADD213PS  256(R11), Y12, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y12, Y5
+	VMOVUPS      Y5, 288(R11)
+	VBROADCASTSS 176(R10), Y12
+	VFMADD213PS  384(R11), Y12, Y6
+	VMOVUPS      Y6, 384(R11)
+	VFMADD213PS  416(R11), Y12, Y7
+	VMOVUPS      Y7, 416(R11)
+	VBROADCASTSS 224(R10), Y12
+	VFMADD213PS  512(R11), Y12, Y8
+	VMOVUPS      Y8, 512(R11)
+	VFMADD213PS  544(R11), Y12, Y9
+	VMOVUPS      Y9, 544(R11)
+	IMUL3Q       $0x05, AX, R13
+	XORQ         R14, R14
+
+l12:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l12
+	ADDQ       R13, R8
+	PREFETCHT0 240(R10)
+	PREFETCHT0 304(R10)
+	PREFETCHT0 368(R10)
+	PREFETCHT0 432(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l10
+
+l11:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l9
+	ADDQ $+240, BX
+	ADDQ $+640, CX
+	SUBQ $0x05, SI
+	CMPQ SI, $0x05
+	JGE  l7
+
+l8:
+	CMPQ SI, $0x04
+	JL   l14
+
+l13:
+	XORQ DX, DX
+
+l15:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l17
+
+l16:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 40(R10), Y0
+	VFNMADD132PS constant36<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 88(R10), Y2
+	VFNMADD132PS constant36<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 136(R10), Y4
+	VFNMADD132PS constant36<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      constant1<>+0(SB), Y7
+	VBROADCASTSS 184(R10), Y6
+	VFNMADD132PS constant36<>+0(SB), Y7, Y6
+	VMOVUPS      Y6, Y7
+	VMOVUPS      (R9), Y8
+	VMOVUPS      32(R9), Y9
+	VPBROADCASTD (R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 48(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 96(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 144(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      128(R9), Y8
+	VMOVUPS      160(R9), Y9
+	VPBROADCASTD 4(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 52(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 100(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 148(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      256(R9), Y8
+	VMOVUPS      288(R9), Y9
+	VPBROADCASTD 8(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 56(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 104(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 152(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      384(R9), Y8
+	VMOVUPS      416(R9), Y9
+	VPBROADCASTD 12(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 60(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 108(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 156(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      1024(R9), Y8
+	VMOVUPS      1056(R9), Y9
+	VMULPS       constant1<>+0(SB), Y8, Y10
+	VFMSUB213PS  Y10, Y8, Y0
+	VFMSUB213PS  Y10, Y8, Y2
+	VFMSUB213PS  Y10, Y8, Y4
+	VFMSUB213PS  Y10, Y8, Y6
+	VMULPS       constant1<>+0(SB), Y9, Y10
+	VFMSUB213PS  Y10, Y9, Y1
+	VFMSUB213PS  Y10, Y9, Y3
+	VFMSUB213PS  Y10, Y9, Y5
+	VFMSUB213PS  Y10, Y9, Y7
+	VBROADCASTSS 32(R10), Y10
+	VFMADD213PS  (R11), Y10, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y10, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y10
+	VFMADD213PS  128(R11), Y10, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y10, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y10
+	VFMADD213PS  256(R11), Y10, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y10, Y5
+	VMOVUPS      Y5, 288(R11)
+	VBROADCASTSS 176(R10), Y10
+	VFMADD213PS  384(R11), Y10, Y6
+	VMOVUPS      Y6, 384(R11)
+	VFMADD213PS  416(R11), Y10, Y7
+	VMOVUPS      Y7, 416(R11)
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 44(R10), Y0
+	VFNMADD132PS constant36<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 92(R10), Y2
+	VFNMADD132PS constant36<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 140(R10), Y4
+	VFNMADD132PS constant36<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      constant1<>+0(SB), Y7
+	VBROADCASTSS 188(R10), Y6
+	VFNMADD132PS constant36<>+0(SB), Y7, Y6
+	VMOVUPS      Y6, Y7
+	VMOVUPS      512(R9), Y8
+	VMOVUPS      544(R9), Y9
+	VPBROADCASTD 16(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 64(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 112(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 160(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      640(R9), Y8
+	VMOVUPS      672(R9), Y9
+	VPBROADCASTD 20(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 68(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 116(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 164(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      768(R9), Y8
+	VMOVUPS      800(R9), Y9
+	VPBROADCASTD 24(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 72(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 120(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 168(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      896(R9), Y8
+	VMOVUPS      928(R9), Y9
+	VPBROADCASTD 28(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 76(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 124(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 172(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      1152(R9), Y8
+	VMOVUPS      1184(R9), Y9
+	VMULPS       constant1<>+0(SB), Y8, Y10
+	VFMSUB213PS  Y10, Y8, Y0
+	VFMSUB213PS  Y10, Y8, Y2
+	VFMSUB213PS  Y10, Y8, Y4
+	VFMSUB213PS  Y10, Y8, Y6
+	VMULPS       constant1<>+0(SB), Y9, Y10
+	VFMSUB213PS  Y10, Y9, Y1
+	VFMSUB213PS  Y10, Y9, Y3
+	VFMSUB213PS  Y10, Y9, Y5
+	VFMSUB213PS  Y10, Y9, Y7
+	VBROADCASTSS 32(R10), Y10
+	VFMADD213PS  (R11), Y10, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y10, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y10
+	VFMADD213PS  128(R11), Y10, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y10, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y10
+	VFMADD213PS  256(R11), Y10, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y10, Y5
+	VMOVUPS      Y5, 288(R11)
+	VBROADCASTSS 176(R10), Y10
+	VFMADD213PS  384(R11), Y10, Y6
+	VMOVUPS      Y6, 384(R11)
+	VFMADD213PS  416(R11), Y10, Y7
+	VMOVUPS      Y7, 416(R11)
+	IMUL3Q       $0x04, AX, R13
+	XORQ         R14, R14
+
+l18:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l18
+	ADDQ       R13, R8
+	PREFETCHT0 192(R10)
+	PREFETCHT0 256(R10)
+	PREFETCHT0 320(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l16
+
+l17:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l15
+	ADDQ $+192, BX
+	ADDQ $+512, CX
+	SUBQ $0x04, SI
+	CMPQ SI, $0x04
+	JGE  l13
+
+l14:
+	CMPQ SI, $0x03
+	JL   l20
+
+l19:
+	XORQ DX, DX
+
+l21:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l23
+
+l22:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 40(R10), Y0
+	VFNMADD132PS constant36<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 88(R10), Y2
+	VFNMADD132PS constant36<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 136(R10), Y4
+	VFNMADD132PS constant36<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      (R9), Y6
+	VMOVUPS      32(R9), Y7
+	VPBROADCASTD (R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 48(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 96(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      128(R9), Y6
+	VMOVUPS      160(R9), Y7
+	VPBROADCASTD 4(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 52(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 100(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      256(R9), Y6
+	VMOVUPS      288(R9), Y7
+	VPBROADCASTD 8(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 56(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 104(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      384(R9), Y6
+	VMOVUPS      416(R9), Y7
+	VPBROADCASTD 12(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 60(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 108(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      1024(R9), Y6
+	VMOVUPS      1056(R9), Y7
+	VMULPS       constant1<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant1<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
+	VBROADCASTSS 32(R10), Y8
+	VFMADD213PS  (R11), Y8, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y8, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y8
+	VFMADD213PS  128(R11), Y8, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y8, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y8
+	VFMADD213PS  256(R11), Y8, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y8, Y5
+	VMOVUPS      Y5, 288(R11)
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 44(R10), Y0
+	VFNMADD132PS constant36<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 92(R10), Y2
+	VFNMADD132PS constant36<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 140(R10), Y4
+	VFNMADD132PS constant36<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      512(R9), Y6
+	VMOVUPS      544(R9), Y7
+	VPBROADCASTD 16(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 64(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 112(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      640(R9), Y6
+	VMOVUPS      672(R9), Y7
+	VPBROADCASTD 20(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 68(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 116(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      768(R9), Y6
+	VMOVUPS      800(R9), Y7
+	VPBROADCASTD 24(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 72(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 120(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      896(R9), Y6
+	VMOVUPS      928(R9), Y7
+	VPBROADCASTD 28(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 76(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 124(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      1152(R9), Y6
+	VMOVUPS      1184(R9), Y7
+	VMULPS       constant1<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant1<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
+	VBROADCASTSS 32(R10), Y8
+	VFMADD213PS  (R11), Y8, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y8, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y8
+	VFMADD213PS  128(R11), Y8, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y8, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y8
+	VFMADD213PS  256(R11), Y8, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y8, Y5
+	VMOVUPS      Y5, 288(R11)
+	IMUL3Q       $0x03, AX, R13
+	XORQ         R14, R14
+
+l24:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l24
+	ADDQ       R13, R8
+	PREFETCHT0 144(R10)
+	PREFETCHT0 208(R10)
+	PREFETCHT0 272(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l22
+
+l23:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l21
+	ADDQ $+144, BX
+	ADDQ $+384, CX
+	SUBQ $0x03, SI
+	CMPQ SI, $0x03
+	JGE  l19
+
+l20:
+	CMPQ SI, $0x02
+	JL   l26
+
+l25:
+	XORQ DX, DX
+
+l27:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l29
+
+l28:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 40(R10), Y0
+	VFNMADD132PS constant36<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 88(R10), Y2
+	VFNMADD132PS constant36<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      (R9), Y4
+	VMOVUPS      32(R9), Y5
+	VPBROADCASTD (R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 48(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      128(R9), Y4
+	VMOVUPS      160(R9), Y5
+	VPBROADCASTD 4(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 52(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      256(R9), Y4
+	VMOVUPS      288(R9), Y5
+	VPBROADCASTD 8(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 56(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      384(R9), Y4
+	VMOVUPS      416(R9), Y5
+	VPBROADCASTD 12(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 60(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      1024(R9), Y4
+	VMOVUPS      1056(R9), Y5
+	VMULPS       constant1<>+0(SB), Y4, Y6
+	VFMSUB213PS  Y6, Y4, Y0
+	VFMSUB213PS  Y6, Y4, Y2
+	VMULPS       constant1<>+0(SB), Y5, Y6
+	VFMSUB213PS  Y6, Y5, Y1
+	VFMSUB213PS  Y6, Y5, Y3
+	VBROADCASTSS 32(R10), Y6
+	VFMADD213PS  (R11), Y6, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y6, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y6
+	VFMADD213PS  128(R11), Y6, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y6, Y3
+	VMOVUPS      Y3, 160(R11)
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 44(R10), Y0
+	VFNMADD132PS constant36<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 92(R10), Y2
+	VFNMADD132PS constant36<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      512(R9), Y4
+	VMOVUPS      544(R9), Y5
+	VPBROADCASTD 16(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 64(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      640(R9), Y4
+	VMOVUPS      672(R9), Y5
+	VPBROADCASTD 20(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 68(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      768(R9), Y4
+	VMOVUPS      800(R9), Y5
+	VPBROADCASTD 24(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 72(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      896(R9), Y4
+	VMOVUPS      928(R9), Y5
+	VPBROADCASTD 28(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 76(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      1152(R9), Y4
+	VMOVUPS      1184(R9), Y5
+	VMULPS       constant1<>+0(SB), Y4, Y6
+	VFMSUB213PS  Y6, Y4, Y0
+	VFMSUB213PS  Y6, Y4, Y2
+	VMULPS       constant1<>+0(SB), Y5, Y6
+	VFMSUB213PS  Y6, Y5, Y1
+	VFMSUB213PS  Y6, Y5, Y3
+	VBROADCASTSS 32(R10), Y6
+	VFMADD213PS  (R11), Y6, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y6, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y6
+	VFMADD213PS  128(R11), Y6, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y6, Y3
+	VMOVUPS      Y3, 160(R11)
+	IMUL3Q       $0x02, AX, R13
+	XORQ         R14, R14
+
+l30:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l30
+	ADDQ       R13, R8
+	PREFETCHT0 96(R10)
+	PREFETCHT0 160(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l28
+
+l29:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l27
+	ADDQ $0x60, BX
+	ADDQ $+256, CX
+	SUBQ $0x02, SI
+	CMPQ SI, $0x02
+	JGE  l25
+
+l26:
+	CMPQ SI, $0x01
+	JL   l32
+
+l31:
+	XORQ DX, DX
+
+l33:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l35
+
+l34:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 40(R10), Y0
+	VFNMADD132PS constant36<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      (R9), Y2
+	VMOVUPS      32(R9), Y3
+	VPBROADCASTD (R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      128(R9), Y2
+	VMOVUPS      160(R9), Y3
+	VPBROADCASTD 4(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      256(R9), Y2
+	VMOVUPS      288(R9), Y3
+	VPBROADCASTD 8(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      384(R9), Y2
+	VMOVUPS      416(R9), Y3
+	VPBROADCASTD 12(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      1024(R9), Y2
+	VMOVUPS      1056(R9), Y3
+	VMULPS       constant1<>+0(SB), Y2, Y4
+	VFMSUB213PS  Y4, Y2, Y0
+	VMULPS       constant1<>+0(SB), Y3, Y4
+	VFMSUB213PS  Y4, Y3, Y1
+	VBROADCASTSS 32(R10), Y4
+	VFMADD213PS  (R11), Y4, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y4, Y1
+	VMOVUPS      Y1, 32(R11)
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 44(R10), Y0
+	VFNMADD132PS constant36<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      512(R9), Y2
+	VMOVUPS      544(R9), Y3
+	VPBROADCASTD 16(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      640(R9), Y2
+	VMOVUPS      672(R9), Y3
+	VPBROADCASTD 20(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      768(R9), Y2
+	VMOVUPS      800(R9), Y3
+	VPBROADCASTD 24(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      896(R9), Y2
+	VMOVUPS      928(R9), Y3
+	VPBROADCASTD 28(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      1152(R9), Y2
+	VMOVUPS      1184(R9), Y3
+	VMULPS       constant1<>+0(SB), Y2, Y4
+	VFMSUB213PS  Y4, Y2, Y0
+	VMULPS       constant1<>+0(SB), Y3, Y4
+	VFMSUB213PS  Y4, Y3, Y1
+	VBROADCASTSS 32(R10), Y4
+	VFMADD213PS  (R11), Y4, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y4, Y1
+	VMOVUPS      Y1, 32(R11)
+	IMUL3Q       $0x01, AX, R13
+	XORQ         R14, R14
+
+l36:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l36
+	ADDQ       R13, R8
+	PREFETCHT0 48(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l34
+
+l35:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l33
+	ADDQ $0x30, BX
+	ADDQ $+128, CX
+	SUBQ $0x01, SI
+	CMPQ SI, $0x01
+	JGE  l31
+
+l32:
+	VZEROUPPER
+	RET
+
+// func multiplyParts1Zero32Max63AVXVNNI(sums []float32, tiles []byte, x []byte, stride int, ahead []byte)
+// Requires: AVX, AVX2, AVXVNNI, FMA3, MMX+
+TEXT ·multiplyParts1Zero32Max63AVXVNNI(SB), NOSPLIT, $0-104
+	MOVQ   sums_base+0(FP), CX
+	MOVQ   x_base+48(FP), BX
+	MOVQ   sums_len+8(FP), SI
+	MOVQ   stride+72(FP), DI
+	SHRQ   $0x05, SI
+	IMUL3Q $0x30, DI, DI
+	MOVQ   ahead_base+80(FP), R8
+	MOVQ   tiles_len+32(FP), R9
+	IMULQ  SI, R9
+	IMUL3Q $0x02, R9, R9
+	ORQ    $0x01, R9
+	MOVQ   ahead_len+88(FP), AX
+	ADDQ   R9, AX
+	XORL   DX, DX
+	DIVL   R9
+	CMPQ   SI, $0x06
+	JL     l2
+
+l1:
+	XORQ DX, DX
+
+l3:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l5
+
+l4:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 36(R10), Y0
+	VFNMADD132PS constant16<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 84(R10), Y2
+	VFNMADD132PS constant16<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 132(R10), Y4
+	VFNMADD132PS constant16<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      constant1<>+0(SB), Y7
+	VBROADCASTSS 180(R10), Y6
+	VFNMADD132PS constant16<>+0(SB), Y7, Y6
+	VMOVUPS      Y6, Y7
+	VMOVUPS      constant1<>+0(SB), Y9
+	VBROADCASTSS 228(R10), Y8
+	VFNMADD132PS constant16<>+0(SB), Y9, Y8
+	VMOVUPS      Y8, Y9
+	VMOVUPS      constant1<>+0(SB), Y11
+	VBROADCASTSS 276(R10), Y10
+	VFNMADD132PS constant16<>+0(SB), Y11, Y10
+	VMOVUPS      Y10, Y11
+	VMOVUPS      (R9), Y12
+	VMOVUPS      32(R9), Y13
+	VPBROADCASTD (R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 48(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 96(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 144(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 192(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 240(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      128(R9), Y12
+	VMOVUPS      160(R9), Y13
+	VPBROADCASTD 4(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 52(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 100(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 148(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 196(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 244(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      256(R9), Y12
+	VMOVUPS      288(R9), Y13
+	VPBROADCASTD 8(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 56(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 104(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 152(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 200(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 248(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      384(R9), Y12
+	VMOVUPS      416(R9), Y13
+	VPBROADCASTD 12(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 60(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 108(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 156(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 204(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 252(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      512(R9), Y12
+	VMOVUPS      544(R9), Y13
+	VPBROADCASTD 16(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 64(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 112(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 160(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 208(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 256(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      640(R9), Y12
+	VMOVUPS      672(R9), Y13
+	VPBROADCASTD 20(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 68(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 116(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 164(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 212(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 260(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      768(R9), Y12
+	VMOVUPS      800(R9), Y13
+	VPBROADCASTD 24(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 72(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 120(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 168(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 216(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 264(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      896(R9), Y12
+	VMOVUPS      928(R9), Y13
+	VPBROADCASTD 28(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 76(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 124(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 172(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 220(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 268(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      1024(R9), Y12
+	VMOVUPS      1056(R9), Y13
+	VMULPS       constant1<>+0(SB), Y12, Y14
+	VFMSUB213PS  Y14, Y12, Y0
+	VFMSUB213PS  Y14, Y12, Y2
+	VFMSUB213PS  Y14, Y12, Y4
+	VFMSUB213PS  Y14, Y12, Y6
+	VFMSUB213PS  Y14, Y12, Y8
+	VFMSUB213PS  Y14, Y12, Y10
+	VMULPS       constant1<>+0(SB), Y13, Y14
+	VFMSUB213PS  Y14, Y13, Y1
+	VFMSUB213PS  Y14, Y13, Y3
+	VFMSUB213PS  Y14, Y13, Y5
+	VFMSUB213PS  Y14, Y13, Y7
+	VFMSUB213PS  Y14, Y13, Y9
+	VFMSUB213PS  Y14, Y13, Y11
+	VBROADCASTSS 32(R10), Y14
+	VFMADD213PS  (R11), Y14, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y14, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y14
+	VFMADD213PS  128(R11), Y14, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y14, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y14
+	VFMADD213PS  256(R11), Y14, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y14, Y5
+	VMOVUPS      Y5, 288(R11)
+	VBROADCASTSS 176(R10), Y14
+	VFMADD213PS  384(R11), Y14, Y6
+	VMOVUPS      Y6, 384(R11)
+	VFMADD213PS  416(R11), Y14, Y7
+	VMOVUPS      Y7, 416(R11)
+	VBROADCASTSS 224(R10), Y14
+	VFMADD213PS  512(R11), Y14, Y8
+	VMOVUPS      Y8, 512(R11)
+	VFMADD213PS  544(R11), Y14, Y9
+	VMOVUPS      Y9, 544(R11)
+	VBROADCASTSS 272(R10), Y14
+	VFMADD213PS  640(R11), Y14, Y10
+	VMOVUPS      Y10, 640(R11)
+	VFMADD213PS  672(R11), Y14, Y11
+	VMOVUPS      Y11, 672(R11)
+	IMUL3Q       $0x06, AX, R13
+	XORQ         R14, R14
+
+l6:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l6
+	ADDQ       R13, R8
+	PREFETCHT0 288(R10)
+	PREFETCHT0 352(R10)
+	PREFETCHT0 416(R10)
+	PREFETCHT0 480(R10)
+	PREFETCHT0 544(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l4
+
+l5:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l3
+	ADDQ $+288, BX
+	ADDQ $+768, CX
+	SUBQ $0x06, SI
+	CMPQ SI, $0x06
+	JGE  l1
+
+l2:
+	CMPQ SI, $0x05
+	JL   l8
+
+l7:
+	XORQ DX, DX
+
+l9:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l11
+
+l10:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 36(R10), Y0
+	VFNMADD132PS constant16<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 84(R10), Y2
+	VFNMADD132PS constant16<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 132(R10), Y4
+	VFNMADD132PS constant16<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      constant1<>+0(SB), Y7
+	VBROADCASTSS 180(R10), Y6
+	VFNMADD132PS constant16<>+0(SB), Y7, Y6
+	VMOVUPS      Y6, Y7
+	VMOVUPS      constant1<>+0(SB), Y9
+	VBROADCASTSS 228(R10), Y8
+	VFNMADD132PS constant16<>+0(SB), Y9, Y8
+	VMOVUPS      Y8, Y9
+	VMOVUPS      (R9), Y10
+	VMOVUPS      32(R9), Y11
+	VPBROADCASTD (R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 48(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 96(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 144(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 192(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      128(R9), Y10
+	VMOVUPS      160(R9), Y11
+	VPBROADCASTD 4(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 52(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 100(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 148(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 196(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      256(R9), Y10
+	VMOVUPS      288(R9), Y11
+	VPBROADCASTD 8(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 56(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 104(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 152(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 200(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      384(R9), Y10
+	VMOVUPS      416(R9), Y11
+	VPBROADCASTD 12(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 60(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 108(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 156(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 204(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      512(R9), Y10
+	VMOVUPS      544(R9), Y11
+	VPBROADCASTD 16(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 64(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 112(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 160(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 208(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      640(R9), Y10
+	VMOVUPS      672(R9), Y11
+	VPBROADCASTD 20(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 68(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 116(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 164(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 212(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      768(R9), Y10
+	VMOVUPS      800(R9), Y11
+	VPBROADCASTD 24(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 72(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 120(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 168(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 216(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      896(R9), Y10
+	VMOVUPS      928(R9), Y11
+	VPBROADCASTD 28(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 76(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 124(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 172(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 220(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      1024(R9), Y10
+	VMOVUPS      1056(R9), Y11
+	VMULPS       constant1<>+0(SB), Y10, Y12
+	VFMSUB213PS  Y12, Y10, Y0
+	VFMSUB213PS  Y12, Y10, Y2
+	VFMSUB213PS  Y12, Y10, Y4
+	VFMSUB213PS  Y12, Y10, Y6
+	VFMSUB213PS  Y12, Y10, Y8
+	VMULPS       constant1<>+0(SB), Y11, Y12
+	VFMSUB213PS  Y12, Y11, Y1
+	VFMSUB213PS  Y12, Y11, Y3
+	VFMSUB213PS  Y12, Y11, Y5
+	VFMSUB213PS  Y12, Y11, Y7
+	VFMSUB213PS  Y12, Y11, Y9
+	VBROADCASTSS 32(R10), Y12
+	VFMADD213PS  (R11), Y12, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y12, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y12
+	VFMADD213PS  128(R11), Y12, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y12, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y12
+	VFMADD213PS  256(R11), Y12, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y12, Y5
+	VMOVUPS      Y5, 288(R11)
+	VBROADCASTSS 176(R10), Y12
+	VFMADD213PS  384(R11), Y12, Y6
+	VMOVUPS      Y6, 384(R11)
+	VFMADD213PS  416(R11), Y12, Y7
+	VMOVUPS      Y7, 416(R11)
+	VBROADCASTSS 224(R10), Y12
+	VFMADD213PS  512(R11), Y12, Y8
+	VMOVUPS      Y8, 512(R11)
+	VFMADD213PS  544(R11), Y12, Y9
+	VMOVUPS      Y9, 544(R11)
+	IMUL3Q       $0x05, AX, R13
+	XORQ         R14, R14
+
+l12:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l12
+	ADDQ       R13, R8
+	PREFETCHT0 240(R10)
+	PREFETCHT0 304(R10)
+	PREFETCHT0 368(R10)
+	PREFETCHT0 432(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l10
+
+l11:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l9
+	ADDQ $+240, BX
+	ADDQ $+640, CX
+	SUBQ $0x05, SI
+	CMPQ SI, $0x05
+	JGE  l7
+
+l8:
+	CMPQ SI, $0x04
+	JL   l14
+
+l13:
+	XORQ DX, DX
+
+l15:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l17
+
+l16:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 36(R10), Y0
+	VFNMADD132PS constant16<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 84(R10), Y2
+	VFNMADD132PS constant16<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 132(R10), Y4
+	VFNMADD132PS constant16<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      constant1<>+0(SB), Y7
+	VBROADCASTSS 180(R10), Y6
+	VFNMADD132PS constant16<>+0(SB), Y7, Y6
+	VMOVUPS      Y6, Y7
+	VMOVUPS      (R9), Y8
+	VMOVUPS      32(R9), Y9
+	VPBROADCASTD (R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 48(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 96(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 144(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      128(R9), Y8
+	VMOVUPS      160(R9), Y9
+	VPBROADCASTD 4(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 52(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 100(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 148(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      256(R9), Y8
+	VMOVUPS      288(R9), Y9
+	VPBROADCASTD 8(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 56(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 104(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 152(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      384(R9), Y8
+	VMOVUPS      416(R9), Y9
+	VPBROADCASTD 12(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 60(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 108(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 156(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      512(R9), Y8
+	VMOVUPS      544(R9), Y9
+	VPBROADCASTD 16(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 64(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 112(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 160(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      640(R9), Y8
+	VMOVUPS      672(R9), Y9
+	VPBROADCASTD 20(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 68(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 116(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 164(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      768(R9), Y8
+	VMOVUPS      800(R9), Y9
+	VPBROADCASTD 24(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 72(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 120(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 168(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      896(R9), Y8
+	VMOVUPS      928(R9), Y9
+	VPBROADCASTD 28(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 76(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 124(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 172(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      1024(R9), Y8
+	VMOVUPS      1056(R9), Y9
+	VMULPS       constant1<>+0(SB), Y8, Y10
+	VFMSUB213PS  Y10, Y8, Y0
+	VFMSUB213PS  Y10, Y8, Y2
+	VFMSUB213PS  Y10, Y8, Y4
+	VFMSUB213PS  Y10, Y8, Y6
+	VMULPS       constant1<>+0(SB), Y9, Y10
+	VFMSUB213PS  Y10, Y9, Y1
+	VFMSUB213PS  Y10, Y9, Y3
+	VFMSUB213PS  Y10, Y9, Y5
+	VFMSUB213PS  Y10, Y9, Y7
+	VBROADCASTSS 32(R10), Y10
+	VFMADD213PS  (R11), Y10, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y10, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y10
+	VFMADD213PS  128(R11), Y10, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y10, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y10
+	VFMADD213PS  256(R11), Y10, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y10, Y5
+	VMOVUPS      Y5, 288(R11)
+	VBROADCASTSS 176(R10), Y10
+	VFMADD213PS  384(R11), Y10, Y6
+	VMOVUPS      Y6, 384(R11)
+	VFMADD213PS  416(R11), Y10, Y7
+	VMOVUPS      Y7, 416(R11)
+	IMUL3Q       $0x04, AX, R13
+	XORQ         R14, R14
+
+l18:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l18
+	ADDQ       R13, R8
+	PREFETCHT0 192(R10)
+	PREFETCHT0 256(R10)
+	PREFETCHT0 320(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l16
+
+l17:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l15
+	ADDQ $+192, BX
+	ADDQ $+512, CX
+	SUBQ $0x04, SI
+	CMPQ SI, $0x04
+	JGE  l13
+
+l14:
+	CMPQ SI, $0x03
+	JL   l20
+
+l19:
+	XORQ DX, DX
+
+l21:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l23
+
+l22:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 36(R10), Y0
+	VFNMADD132PS constant16<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 84(R10), Y2
+	VFNMADD132PS constant16<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 132(R10), Y4
+	VFNMADD132PS constant16<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      (R9), Y6
+	VMOVUPS      32(R9), Y7
+	VPBROADCASTD (R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 48(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 96(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      128(R9), Y6
+	VMOVUPS      160(R9), Y7
+	VPBROADCASTD 4(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 52(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 100(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      256(R9), Y6
+	VMOVUPS      288(R9), Y7
+	VPBROADCASTD 8(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 56(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 104(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      384(R9), Y6
+	VMOVUPS      416(R9), Y7
+	VPBROADCASTD 12(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 60(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 108(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      512(R9), Y6
+	VMOVUPS      544(R9), Y7
+	VPBROADCASTD 16(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 64(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 112(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      640(R9), Y6
+	VMOVUPS      672(R9), Y7
+	VPBROADCASTD 20(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 68(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 116(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      768(R9), Y6
+	VMOVUPS      800(R9), Y7
+	VPBROADCASTD 24(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 72(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 120(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      896(R9), Y6
+	VMOVUPS      928(R9), Y7
+	VPBROADCASTD 28(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 76(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 124(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      1024(R9), Y6
+	VMOVUPS      1056(R9), Y7
+	VMULPS       constant1<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant1<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
+	VBROADCASTSS 32(R10), Y8
+	VFMADD213PS  (R11), Y8, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y8, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y8
+	VFMADD213PS  128(R11), Y8, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y8, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y8
+	VFMADD213PS  256(R11), Y8, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y8, Y5
+	VMOVUPS      Y5, 288(R11)
+	IMUL3Q       $0x03, AX, R13
+	XORQ         R14, R14
+
+l24:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l24
+	ADDQ       R13, R8
+	PREFETCHT0 144(R10)
+	PREFETCHT0 208(R10)
+	PREFETCHT0 272(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l22
+
+l23:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l21
+	ADDQ $+144, BX
+	ADDQ $+384, CX
+	SUBQ $0x03, SI
+	CMPQ SI, $0x03
+	JGE  l19
+
+l20:
+	CMPQ SI, $0x02
+	JL   l26
+
+l25:
+	XORQ DX, DX
+
+l27:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l29
+
+l28:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 36(R10), Y0
+	VFNMADD132PS constant16<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 84(R10), Y2
+	VFNMADD132PS constant16<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      (R9), Y4
+	VMOVUPS      32(R9), Y5
+	VPBROADCASTD (R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 48(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      128(R9), Y4
+	VMOVUPS      160(R9), Y5
+	VPBROADCASTD 4(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 52(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      256(R9), Y4
+	VMOVUPS      288(R9), Y5
+	VPBROADCASTD 8(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 56(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      384(R9), Y4
+	VMOVUPS      416(R9), Y5
+	VPBROADCASTD 12(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 60(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      512(R9), Y4
+	VMOVUPS      544(R9), Y5
+	VPBROADCASTD 16(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 64(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      640(R9), Y4
+	VMOVUPS      672(R9), Y5
+	VPBROADCASTD 20(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 68(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      768(R9), Y4
+	VMOVUPS      800(R9), Y5
+	VPBROADCASTD 24(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 72(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      896(R9), Y4
+	VMOVUPS      928(R9), Y5
+	VPBROADCASTD 28(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 76(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      1024(R9), Y4
+	VMOVUPS      1056(R9), Y5
+	VMULPS       constant1<>+0(SB), Y4, Y6
+	VFMSUB213PS  Y6, Y4, Y0
+	VFMSUB213PS  Y6, Y4, Y2
+	VMULPS       constant1<>+0(SB), Y5, Y6
+	VFMSUB213PS  Y6, Y5, Y1
+	VFMSUB213PS  Y6, Y5, Y3
+	VBROADCASTSS 32(R10), Y6
+	VFMADD213PS  (R11), Y6, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y6, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y6
+	VFMADD213PS  128(R11), Y6, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y6, Y3
+	VMOVUPS      Y3, 160(R11)
+	IMUL3Q       $0x02, AX, R13
+	XORQ         R14, R14
+
+l30:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l30
+	ADDQ       R13, R8
+	PREFETCHT0 96(R10)
+	PREFETCHT0 160(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l28
+
+l29:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l27
+	ADDQ $0x60, BX
+	ADDQ $+256, CX
+	SUBQ $0x02, SI
+	CMPQ SI, $0x02
+	JGE  l25
+
+l26:
+	CMPQ SI, $0x01
+	JL   l32
+
+l31:
+	XORQ DX, DX
+
+l33:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l35
+
+l34:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 36(R10), Y0
+	VFNMADD132PS constant16<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      (R9), Y2
+	VMOVUPS      32(R9), Y3
+	VPBROADCASTD (R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      128(R9), Y2
+	VMOVUPS      160(R9), Y3
+	VPBROADCASTD 4(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      256(R9), Y2
+	VMOVUPS      288(R9), Y3
+	VPBROADCASTD 8(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      384(R9), Y2
+	VMOVUPS      416(R9), Y3
+	VPBROADCASTD 12(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      512(R9), Y2
+	VMOVUPS      544(R9), Y3
+	VPBROADCASTD 16(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      640(R9), Y2
+	VMOVUPS      672(R9), Y3
+	VPBROADCASTD 20(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      768(R9), Y2
+	VMOVUPS      800(R9), Y3
+	VPBROADCASTD 24(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      896(R9), Y2
+	VMOVUPS      928(R9), Y3
+	VPBROADCASTD 28(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      1024(R9), Y2
+	VMOVUPS      1056(R9), Y3
+	VMULPS       constant1<>+0(SB), Y2, Y4
+	VFMSUB213PS  Y4, Y2, Y0
+	VMULPS       constant1<>+0(SB), Y3, Y4
+	VFMSUB213PS  Y4, Y3, Y1
+	VBROADCASTSS 32(R10), Y4
+	VFMADD213PS  (R11), Y4, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y4, Y1
+	VMOVUPS      Y1, 32(R11)
+	IMUL3Q       $0x01, AX, R13
+	XORQ         R14, R14
+
+l36:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l36
+	ADDQ       R13, R8
+	PREFETCHT0 48(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l34
+
+l35:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l33
+	ADDQ $0x30, BX
+	ADDQ $+128, CX
+	SUBQ $0x01, SI
+	CMPQ SI, $0x01
+	JGE  l31
+
+l32:
+	VZEROUPPER
+	RET
+
+// func multiplyParts2Zero16Max31AVXVNNI(sums []float32, tiles []byte, x []byte, stride int, ahead []byte)
+// Requires: AVX, AVX2, AVXVNNI, FMA3, MMX+
+TEXT ·multiplyParts2Zero16Max31AVXVNNI(SB), NOSPLIT, $0-104
+	MOVQ   sums_base+0(FP), CX
+	MOVQ   x_base+48(FP), BX
+	MOVQ   sums_len+8(FP), SI
+	MOVQ   stride+72(FP), DI
+	SHRQ   $0x05, SI
+	IMUL3Q $0x30, DI, DI
+	MOVQ   ahead_base+80(FP), R8
+	MOVQ   tiles_len+32(FP), R9
+	IMULQ  SI, R9
+	IMUL3Q $0x02, R9, R9
+	ORQ    $0x01, R9
+	MOVQ   ahead_len+88(FP), AX
+	ADDQ   R9, AX
+	XORL   DX, DX
+	DIVL   R9
+	CMPQ   SI, $0x06
+	JL     l2
+
+l1:
+	XORQ DX, DX
+
+l3:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l5
+
+l4:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 40(R10), Y0
+	VFNMADD132PS constant4<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 88(R10), Y2
+	VFNMADD132PS constant4<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 136(R10), Y4
+	VFNMADD132PS constant4<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      constant1<>+0(SB), Y7
+	VBROADCASTSS 184(R10), Y6
+	VFNMADD132PS constant4<>+0(SB), Y7, Y6
+	VMOVUPS      Y6, Y7
+	VMOVUPS      constant1<>+0(SB), Y9
+	VBROADCASTSS 232(R10), Y8
+	VFNMADD132PS constant4<>+0(SB), Y9, Y8
+	VMOVUPS      Y8, Y9
+	VMOVUPS      constant1<>+0(SB), Y11
+	VBROADCASTSS 280(R10), Y10
+	VFNMADD132PS constant4<>+0(SB), Y11, Y10
+	VMOVUPS      Y10, Y11
+	VMOVUPS      (R9), Y12
+	VMOVUPS      32(R9), Y13
+	VPBROADCASTD (R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 48(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 96(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 144(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 192(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 240(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      128(R9), Y12
+	VMOVUPS      160(R9), Y13
+	VPBROADCASTD 4(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 52(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 100(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 148(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 196(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 244(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      256(R9), Y12
+	VMOVUPS      288(R9), Y13
+	VPBROADCASTD 8(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 56(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 104(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 152(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 200(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 248(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      384(R9), Y12
+	VMOVUPS      416(R9), Y13
+	VPBROADCASTD 12(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 60(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 108(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 156(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 204(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 252(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      1024(R9), Y12
+	VMOVUPS      1056(R9), Y13
+	VMULPS       constant1<>+0(SB), Y12, Y14
+	VFMSUB213PS  Y14, Y12, Y0
+	VFMSUB213PS  Y14, Y12, Y2
+	VFMSUB213PS  Y14, Y12, Y4
+	VFMSUB213PS  Y14, Y12, Y6
+	VFMSUB213PS  Y14, Y12, Y8
+	VFMSUB213PS  Y14, Y12, Y10
+	VMULPS       constant1<>+0(SB), Y13, Y14
+	VFMSUB213PS  Y14, Y13, Y1
+	VFMSUB213PS  Y14, Y13, Y3
+	VFMSUB213PS  Y14, Y13, Y5
+	VFMSUB213PS  Y14, Y13, Y7
+	VFMSUB213PS  Y14, Y13, Y9
+	VFMSUB213PS  Y14, Y13, Y11
+	VBROADCASTSS 32(R10), Y14
+	VFMADD213PS  (R11), Y14, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y14, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y14
+	VFMADD213PS  128(R11), Y14, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y14, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y14
+	VFMADD213PS  256(R11), Y14, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y14, Y5
+	VMOVUPS      Y5, 288(R11)
+	VBROADCASTSS 176(R10), Y14
+	VFMADD213PS  384(R11), Y14, Y6
+	VMOVUPS      Y6, 384(R11)
+	VFMADD213PS  416(R11), Y14, Y7
+	VMOVUPS      Y7, 416(R11)
+	VBROADCASTSS 224(R10), Y14
+	VFMADD213PS  512(R11), Y14, Y8
+	VMOVUPS      Y8, 512(R11)
+	VFMADD213PS  544(R11), Y14, Y9
+	VMOVUPS      Y9, 544(R11)
+	VBROADCASTSS 272(R10), Y14
+	VFMADD213PS  640(R11), Y14, Y10
+	VMOVUPS      Y10, 640(R11)
+	VFMADD213PS  672(R11), Y14, Y11
+	VMOVUPS      Y11, 672(R11)
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 44(R10), Y0
+	VFNMADD132PS constant4<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 92(R10), Y2
+	VFNMADD132PS constant4<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 140(R10), Y4
+	VFNMADD132PS constant4<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      constant1<>+0(SB), Y7
+	VBROADCASTSS 188(R10), Y6
+	VFNMADD132PS constant4<>+0(SB), Y7, Y6
+	VMOVUPS      Y6, Y7
+	VMOVUPS      constant1<>+0(SB), Y9
+	VBROADCASTSS 236(R10), Y8
+	VFNMADD132PS constant4<>+0(SB), Y9, Y8
+	VMOVUPS      Y8, Y9
+	VMOVUPS      constant1<>+0(SB), Y11
+	VBROADCASTSS 284(R10), Y10
+	VFNMADD132PS constant4<>+0(SB), Y11, Y10
+	VMOVUPS      Y10, Y11
+	VMOVUPS      512(R9), Y12
+	VMOVUPS      544(R9), Y13
+	VPBROADCASTD 16(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 64(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 112(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 160(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 208(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 256(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      640(R9), Y12
+	VMOVUPS      672(R9), Y13
+	VPBROADCASTD 20(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 68(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 116(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 164(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 212(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 260(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      768(R9), Y12
+	VMOVUPS      800(R9), Y13
+	VPBROADCASTD 24(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 72(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 120(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 168(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 216(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 264(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      896(R9), Y12
+	VMOVUPS      928(R9), Y13
+	VPBROADCASTD 28(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 76(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 124(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 172(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 220(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 268(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      1152(R9), Y12
+	VMOVUPS      1184(R9), Y13
+	VMULPS       constant1<>+0(SB), Y12, Y14
+	VFMSUB213PS  Y14, Y12, Y0
+	VFMSUB213PS  Y14, Y12, Y2
+	VFMSUB213PS  Y14, Y12, Y4
+	VFMSUB213PS  Y14, Y12, Y6
+	VFMSUB213PS  Y14, Y12, Y8
+	VFMSUB213PS  Y14, Y12, Y10
+	VMULPS       constant1<>+0(SB), Y13, Y14
+	VFMSUB213PS  Y14, Y13, Y1
+	VFMSUB213PS  Y14, Y13, Y3
+	VFMSUB213PS  Y14, Y13, Y5
+	VFMSUB213PS  Y14, Y13, Y7
+	VFMSUB213PS  Y14, Y13, Y9
+	VFMSUB213PS  Y14, Y13, Y11
+	VBROADCASTSS 32(R10), Y14
+	VFMADD213PS  (R11), Y14, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y14, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y14
+	VFMADD213PS  128(R11), Y14, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y14, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y14
+	VFMADD213PS  256(R11), Y14, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y14, Y5
+	VMOVUPS      Y5, 288(R11)
+	VBROADCASTSS 176(R10), Y14
+	VFMADD213PS  384(R11), Y14, Y6
+	VMOVUPS      Y6, 384(R11)
+	VFMADD213PS  416(R11), Y14, Y7
+	VMOVUPS      Y7, 416(R11)
+	VBROADCASTSS 224(R10), Y14
+	VFMADD213PS  512(R11), Y14, Y8
+	VMOVUPS      Y8, 512(R11)
+	VFMADD213PS  544(R11), Y14, Y9
+	VMOVUPS      Y9, 544(R11)
+	VBROADCASTSS 272(R10), Y14
+	VFMADD213PS  640(R11), Y14, Y10
+	VMOVUPS      Y10, 640(R11)
+	VFMADD213PS  672(R11), Y14, Y11
+	VMOVUPS      Y11, 672(R11)
+	IMUL3Q       $0x06, AX, R13
+	XORQ         R14, R14
+
+l6:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l6
+	ADDQ       R13, R8
+	PREFETCHT0 288(R10)
+	PREFETCHT0 352(R10)
+	PREFETCHT0 416(R10)
+	PREFETCHT0 480(R10)
+	PREFETCHT0 544(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l4
+
+l5:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l3
+	ADDQ $+288, BX
+	ADDQ $+768, CX
+	SUBQ $0x06, SI
+	CMPQ SI, $0x06
+	JGE  l1
+
+l2:
+	CMPQ SI, $0x05
+	JL   l8
+
+l7:
+	XORQ DX, DX
+
+l9:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l11
+
+l10:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 40(R10), Y0
+	VFNMADD132PS constant4<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 88(R10), Y2
+	VFNMADD132PS constant4<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 136(R10), Y4
+	VFNMADD132PS constant4<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      constant1<>+0(SB), Y7
+	VBROADCASTSS 184(R10), Y6
+	VFNMADD132PS constant4<>+0(SB), Y7, Y6
+	VMOVUPS      Y6, Y7
+	VMOVUPS      constant1<>+0(SB), Y9
+	VBROADCASTSS 232(R10), Y8
+	VFNMADD132PS constant4<>+0(SB), Y9, Y8
+	VMOVUPS      Y8, Y9
+	VMOVUPS      (R9), Y10
+	VMOVUPS      32(R9), Y11
+	VPBROADCASTD (R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 48(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 96(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 144(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 192(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      128(R9), Y10
+	VMOVUPS      160(R9), Y11
+	VPBROADCASTD 4(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 52(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 100(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 148(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 196(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      256(R9), Y10
+	VMOVUPS      288(R9), Y11
+	VPBROADCASTD 8(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 56(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 104(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 152(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 200(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      384(R9), Y10
+	VMOVUPS      416(R9), Y11
+	VPBROADCASTD 12(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 60(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 108(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 156(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 204(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      1024(R9), Y10
+	VMOVUPS      1056(R9), Y11
+	VMULPS       constant1<>+0(SB), Y10, Y12
+	VFMSUB213PS  Y12, Y10, Y0
+	VFMSUB213PS  Y12, Y10, Y2
+	VFMSUB213PS  Y12, Y10, Y4
+	VFMSUB213PS  Y12, Y10, Y6
+	VFMSUB213PS  Y12, Y10, Y8
+	VMULPS       constant1<>+0(SB), Y11, Y12
+	VFMSUB213PS  Y12, Y11, Y1
+	VFMSUB213PS  Y12, Y11, Y3
+	VFMSUB213PS  Y12, Y11, Y5
+	VFMSUB213PS  Y12, Y11, Y7
+	VFMSUB213PS  Y12, Y11, Y9
+	VBROADCASTSS 32(R10), Y12
+	VFMADD213PS  (R11), Y12, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y12, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y12
+	VFMADD213PS  128(R11), Y12, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y12, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y12
+	VFMADD213PS  256(R11), Y12, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y12, Y5
+	VMOVUPS      Y5, 288(R11)
+	VBROADCASTSS 176(R10), Y12
+	VFMADD213PS  384(R11), Y12, Y6
+	VMOVUPS      Y6, 384(R11)
+	VFMADD213PS  416(R11), Y12, Y7
+	VMOVUPS      Y7, 416(R11)
+	VBROADCASTSS 224(R10), Y12
+	VFMADD213PS  512(R11), Y12, Y8
+	VMOVUPS      Y8, 512(R11)
+	VFMADD213PS  544(R11), Y12, Y9
+	VMOVUPS      Y9, 544(R11)
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 44(R10), Y0
+	VFNMADD132PS constant4<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 92(R10), Y2
+	VFNMADD132PS constant4<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 140(R10), Y4
+	VFNMADD132PS constant4<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      constant1<>+0(SB), Y7
+	VBROADCASTSS 188(R10), Y6
+	VFNMADD132PS constant4<>+0(SB), Y7, Y6
+	VMOVUPS      Y6, Y7
+	VMOVUPS      constant1<>+0(SB), Y9
+	VBROADCASTSS 236(R10), Y8
+	VFNMADD132PS constant4<>+0(SB), Y9, Y8
+	VMOVUPS      Y8, Y9
+	VMOVUPS      512(R9), Y10
+	VMOVUPS      544(R9), Y11
+	VPBROADCASTD 16(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 64(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 112(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 160(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 208(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      640(R9), Y10
+	VMOVUPS      672(R9), Y11
+	VPBROADCASTD 20(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 68(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 116(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 164(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 212(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      768(R9), Y10
+	VMOVUPS      800(R9), Y11
+	VPBROADCASTD 24(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 72(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 120(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 168(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 216(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      896(R9), Y10
+	VMOVUPS      928(R9), Y11
+	VPBROADCASTD 28(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 76(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 124(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 172(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 220(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      1152(R9), Y10
+	VMOVUPS      1184(R9), Y11
+	VMULPS       constant1<>+0(SB), Y10, Y12
+	VFMSUB213PS  Y12, Y10, Y0
+	VFMSUB213PS  Y12, Y10, Y2
+	VFMSUB213PS  Y12, Y10, Y4
+	VFMSUB213PS  Y12, Y10, Y6
+	VFMSUB213PS  Y12, Y10, Y8
+	VMULPS       constant1<>+0(SB), Y11, Y12
+	VFMSUB213PS  Y12, Y11, Y1
+	VFMSUB213PS  Y12, Y11, Y3
+	VFMSUB213PS  Y12, Y11, Y5
+	VFMSUB213PS  Y12, Y11, Y7
+	VFMSUB213PS  Y12, Y11, Y9
+	VBROADCASTSS 32(R10), Y12
+	VFMADD213PS  (R11), Y12, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y12, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y12
+	VFMADD213PS  128(R11), Y12, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y12, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y12
+	VFMADD213PS  256(R11), Y12, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y12, Y5
+	VMOVUPS      Y5, 288(R11)
+	VBROADCASTSS 176(R10), Y12
+	VFMADD213PS  384(R11), Y12, Y6
+	VMOVUPS      Y6, 384(R11)
+	VFMADD213PS  416(R11), Y12, Y7
+	VMOVUPS      Y7, 416(R11)
+	VBROADCASTSS 224(R10), Y12
+	VFMADD213PS  512(R11), Y12, Y8
+	VMOVUPS      Y8, 512(R11)
+	VFMADD213PS  544(R11), Y12, Y9
+	VMOVUPS      Y9, 544(R11)
+	IMUL3Q       $0x05, AX, R13
+	XORQ         R14, R14
+
+l12:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l12
+	ADDQ       R13, R8
+	PREFETCHT0 240(R10)
+	PREFETCHT0 304(R10)
+	PREFETCHT0 368(R10)
+	PREFETCHT0 432(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l10
+
+l11:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l9
+	ADDQ $+240, BX
+	ADDQ $+640, CX
+	SUBQ $0x05, SI
+	CMPQ SI, $0x05
+	JGE  l7
+
+l8:
+	CMPQ SI, $0x04
+	JL   l14
+
+l13:
+	XORQ DX, DX
+
+l15:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l17
+
+l16:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 40(R10), Y0
+	VFNMADD132PS constant4<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 88(R10), Y2
+	VFNMADD132PS constant4<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 136(R10), Y4
+	VFNMADD132PS constant4<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      constant1<>+0(SB), Y7
+	VBROADCASTSS 184(R10), Y6
+	VFNMADD132PS constant4<>+0(SB), Y7, Y6
+	VMOVUPS      Y6, Y7
+	VMOVUPS      (R9), Y8
+	VMOVUPS      32(R9), Y9
+	VPBROADCASTD (R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 48(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 96(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 144(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      128(R9), Y8
+	VMOVUPS      160(R9), Y9
+	VPBROADCASTD 4(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 52(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 100(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 148(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      256(R9), Y8
+	VMOVUPS      288(R9), Y9
+	VPBROADCASTD 8(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 56(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 104(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 152(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      384(R9), Y8
+	VMOVUPS      416(R9), Y9
+	VPBROADCASTD 12(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 60(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 108(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 156(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      1024(R9), Y8
+	VMOVUPS      1056(R9), Y9
+	VMULPS       constant1<>+0(SB), Y8, Y10
+	VFMSUB213PS  Y10, Y8, Y0
+	VFMSUB213PS  Y10, Y8, Y2
+	VFMSUB213PS  Y10, Y8, Y4
+	VFMSUB213PS  Y10, Y8, Y6
+	VMULPS       constant1<>+0(SB), Y9, Y10
+	VFMSUB213PS  Y10, Y9, Y1
+	VFMSUB213PS  Y10, Y9, Y3
+	VFMSUB213PS  Y10, Y9, Y5
+	VFMSUB213PS  Y10, Y9, Y7
+	VBROADCASTSS 32(R10), Y10
+	VFMADD213PS  (R11), Y10, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y10, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y10
+	VFMADD213PS  128(R11), Y10, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y10, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y10
+	VFMADD213PS  256(R11), Y10, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y10, Y5
+	VMOVUPS      Y5, 288(R11)
+	VBROADCASTSS 176(R10), Y10
+	VFMADD213PS  384(R11), Y10, Y6
+	VMOVUPS      Y6, 384(R11)
+	VFMADD213PS  416(R11), Y10, Y7
+	VMOVUPS      Y7, 416(R11)
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 44(R10), Y0
+	VFNMADD132PS constant4<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 92(R10), Y2
+	VFNMADD132PS constant4<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 140(R10), Y4
+	VFNMADD132PS constant4<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      constant1<>+0(SB), Y7
+	VBROADCASTSS 188(R10), Y6
+	VFNMADD132PS constant4<>+0(SB), Y7, Y6
+	VMOVUPS      Y6, Y7
+	VMOVUPS      512(R9), Y8
+	VMOVUPS      544(R9), Y9
+	VPBROADCASTD 16(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 64(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 112(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 160(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      640(R9), Y8
+	VMOVUPS      672(R9), Y9
+	VPBROADCASTD 20(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 68(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 116(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 164(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      768(R9), Y8
+	VMOVUPS      800(R9), Y9
+	VPBROADCASTD 24(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 72(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 120(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 168(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      896(R9), Y8
+	VMOVUPS      928(R9), Y9
+	VPBROADCASTD 28(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 76(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 124(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 172(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      1152(R9), Y8
+	VMOVUPS      1184(R9), Y9
+	VMULPS       constant1<>+0(SB), Y8, Y10
+	VFMSUB213PS  Y10, Y8, Y0
+	VFMSUB213PS  Y10, Y8, Y2
+	VFMSUB213PS  Y10, Y8, Y4
+	VFMSUB213PS  Y10, Y8, Y6
+	VMULPS       constant1<>+0(SB), Y9, Y10
+	VFMSUB213PS  Y10, Y9, Y1
+	VFMSUB213PS  Y10, Y9, Y3
+	VFMSUB213PS  Y10, Y9, Y5
+	VFMSUB213PS  Y10, Y9, Y7
+	VBROADCASTSS 32(R10), Y10
+	VFMADD213PS  (R11), Y10, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y10, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y10
+	VFMADD213PS  128(R11), Y10, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y10, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y10
+	VFMADD213PS  256(R11), Y10, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y10, Y5
+	VMOVUPS      Y5, 288(R11)
+	VBROADCASTSS 176(R10), Y10
+	VFMADD213PS  384(R11), Y10, Y6
+	VMOVUPS      Y6, 384(R11)
+	VFMADD213PS  416(R11), Y10, Y7
+	VMOVUPS      Y7, 416(R11)
+	IMUL3Q       $0x04, AX, R13
+	XORQ         R14, R14
+
+l18:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l18
+	ADDQ       R13, R8
+	PREFETCHT0 192(R10)
+	PREFETCHT0 256(R10)
+	PREFETCHT0 320(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l16
+
+l17:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l15
+	ADDQ $+192, BX
+	ADDQ $+512, CX
+	SUBQ $0x04, SI
+	CMPQ SI, $0x04
+	JGE  l13
+
+l14:
+	CMPQ SI, $0x03
+	JL   l20
+
+l19:
+	XORQ DX, DX
+
+l21:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l23
+
+l22:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 40(R10), Y0
+	VFNMADD132PS constant4<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 88(R10), Y2
+	VFNMADD132PS constant4<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 136(R10), Y4
+	VFNMADD132PS constant4<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      (R9), Y6
+	VMOVUPS      32(R9), Y7
+	VPBROADCASTD (R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 48(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 96(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      128(R9), Y6
+	VMOVUPS      160(R9), Y7
+	VPBROADCASTD 4(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 52(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 100(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      256(R9), Y6
+	VMOVUPS      288(R9), Y7
+	VPBROADCASTD 8(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 56(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 104(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      384(R9), Y6
+	VMOVUPS      416(R9), Y7
+	VPBROADCASTD 12(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 60(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 108(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      1024(R9), Y6
+	VMOVUPS      1056(R9), Y7
+	VMULPS       constant1<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant1<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
+	VBROADCASTSS 32(R10), Y8
+	VFMADD213PS  (R11), Y8, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y8, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y8
+	VFMADD213PS  128(R11), Y8, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y8, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y8
+	VFMADD213PS  256(R11), Y8, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y8, Y5
+	VMOVUPS      Y5, 288(R11)
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 44(R10), Y0
+	VFNMADD132PS constant4<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 92(R10), Y2
+	VFNMADD132PS constant4<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 140(R10), Y4
+	VFNMADD132PS constant4<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      512(R9), Y6
+	VMOVUPS      544(R9), Y7
+	VPBROADCASTD 16(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 64(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 112(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      640(R9), Y6
+	VMOVUPS      672(R9), Y7
+	VPBROADCASTD 20(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 68(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 116(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      768(R9), Y6
+	VMOVUPS      800(R9), Y7
+	VPBROADCASTD 24(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 72(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 120(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      896(R9), Y6
+	VMOVUPS      928(R9), Y7
+	VPBROADCASTD 28(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 76(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 124(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      1152(R9), Y6
+	VMOVUPS      1184(R9), Y7
+	VMULPS       constant1<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant1<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
+	VBROADCASTSS 32(R10), Y8
+	VFMADD213PS  (R11), Y8, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y8, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y8
+	VFMADD213PS  128(R11), Y8, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y8, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y8
+	VFMADD213PS  256(R11), Y8, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y8, Y5
+	VMOVUPS      Y5, 288(R11)
+	IMUL3Q       $0x03, AX, R13
+	XORQ         R14, R14
+
+l24:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l24
+	ADDQ       R13, R8
+	PREFETCHT0 144(R10)
+	PREFETCHT0 208(R10)
+	PREFETCHT0 272(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l22
+
+l23:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l21
+	ADDQ $+144, BX
+	ADDQ $+384, CX
+	SUBQ $0x03, SI
+	CMPQ SI, $0x03
+	JGE  l19
+
+l20:
+	CMPQ SI, $0x02
+	JL   l26
+
+l25:
+	XORQ DX, DX
+
+l27:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l29
+
+l28:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 40(R10), Y0
+	VFNMADD132PS constant4<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 88(R10), Y2
+	VFNMADD132PS constant4<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      (R9), Y4
+	VMOVUPS      32(R9), Y5
+	VPBROADCASTD (R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 48(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      128(R9), Y4
+	VMOVUPS      160(R9), Y5
+	VPBROADCASTD 4(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 52(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      256(R9), Y4
+	VMOVUPS      288(R9), Y5
+	VPBROADCASTD 8(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 56(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      384(R9), Y4
+	VMOVUPS      416(R9), Y5
+	VPBROADCASTD 12(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 60(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      1024(R9), Y4
+	VMOVUPS      1056(R9), Y5
+	VMULPS       constant1<>+0(SB), Y4, Y6
+	VFMSUB213PS  Y6, Y4, Y0
+	VFMSUB213PS  Y6, Y4, Y2
+	VMULPS       constant1<>+0(SB), Y5, Y6
+	VFMSUB213PS  Y6, Y5, Y1
+	VFMSUB213PS  Y6, Y5, Y3
+	VBROADCASTSS 32(R10), Y6
+	VFMADD213PS  (R11), Y6, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y6, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y6
+	VFMADD213PS  128(R11), Y6, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y6, Y3
+	VMOVUPS      Y3, 160(R11)
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 44(R10), Y0
+	VFNMADD132PS constant4<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 92(R10), Y2
+	VFNMADD132PS constant4<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      512(R9), Y4
+	VMOVUPS      544(R9), Y5
+	VPBROADCASTD 16(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 64(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      640(R9), Y4
+	VMOVUPS      672(R9), Y5
+	VPBROADCASTD 20(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 68(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      768(R9), Y4
+	VMOVUPS      800(R9), Y5
+	VPBROADCASTD 24(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 72(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      896(R9), Y4
+	VMOVUPS      928(R9), Y5
+	VPBROADCASTD 28(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 76(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      1152(R9), Y4
+	VMOVUPS      1184(R9), Y5
+	VMULPS       constant1<>+0(SB), Y4, Y6
+	VFMSUB213PS  Y6, Y4, Y0
+	VFMSUB213PS  Y6, Y4, Y2
+	VMULPS       constant1<>+0(SB), Y5, Y6
+	VFMSUB213PS  Y6, Y5, Y1
+	VFMSUB213PS  Y6, Y5, Y3
+	VBROADCASTSS 32(R10), Y6
+	VFMADD213PS  (R11), Y6, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y6, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y6
+	VFMADD213PS  128(R11), Y6, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y6, Y3
+	VMOVUPS      Y3, 160(R11)
+	IMUL3Q       $0x02, AX, R13
+	XORQ         R14, R14
+
+l30:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l30
+	ADDQ       R13, R8
+	PREFETCHT0 96(R10)
+	PREFETCHT0 160(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l28
+
+l29:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l27
+	ADDQ $0x60, BX
+	ADDQ $+256, CX
+	SUBQ $0x02, SI
+	CMPQ SI, $0x02
+	JGE  l25
+
+l26:
+	CMPQ SI, $0x01
+	JL   l32
+
+l31:
+	XORQ DX, DX
+
+l33:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l35
+
+l34:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 40(R10), Y0
+	VFNMADD132PS constant4<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      (R9), Y2
+	VMOVUPS      32(R9), Y3
+	VPBROADCASTD (R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      128(R9), Y2
+	VMOVUPS      160(R9), Y3
+	VPBROADCASTD 4(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      256(R9), Y2
+	VMOVUPS      288(R9), Y3
+	VPBROADCASTD 8(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      384(R9), Y2
+	VMOVUPS      416(R9), Y3
+	VPBROADCASTD 12(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      1024(R9), Y2
+	VMOVUPS      1056(R9), Y3
+	VMULPS       constant1<>+0(SB), Y2, Y4
+	VFMSUB213PS  Y4, Y2, Y0
+	VMULPS       constant1<>+0(SB), Y3, Y4
+	VFMSUB213PS  Y4, Y3, Y1
+	VBROADCASTSS 32(R10), Y4
+	VFMADD213PS  (R11), Y4, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y4, Y1
+	VMOVUPS      Y1, 32(R11)
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 44(R10), Y0
+	VFNMADD132PS constant4<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      512(R9), Y2
+	VMOVUPS      544(R9), Y3
+	VPBROADCASTD 16(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      640(R9), Y2
+	VMOVUPS      672(R9), Y3
+	VPBROADCASTD 20(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      768(R9), Y2
+	VMOVUPS      800(R9), Y3
+	VPBROADCASTD 24(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      896(R9), Y2
+	VMOVUPS      928(R9), Y3
+	VPBROADCASTD 28(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      1152(R9), Y2
+	VMOVUPS      1184(R9), Y3
+	VMULPS       constant1<>+0(SB), Y2, Y4
+	VFMSUB213PS  Y4, Y2, Y0
+	VMULPS       constant1<>+0(SB), Y3, Y4
+	VFMSUB213PS  Y4, Y3, Y1
+	VBROADCASTSS 32(R10), Y4
+	VFMADD213PS  (R11), Y4, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y4, Y1
+	VMOVUPS      Y1, 32(R11)
+	IMUL3Q       $0x01, AX, R13
+	XORQ         R14, R14
+
+l36:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l36
+	ADDQ       R13, R8
+	PREFETCHT0 48(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l34
+
+l35:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l33
+	ADDQ $0x30, BX
+	ADDQ $+128, CX
+	SUBQ $0x01, SI
+	CMPQ SI, $0x01
+	JGE  l31
+
+l32:
+	VZEROUPPER
+	RET
+
+// func multiplyParts1Zero1Max3AVXVNNI(sums []float32, tiles []byte, x []byte, stride int, ahead []byte)
+// Requires: AVX, AVX2, AVXVNNI, FMA3, MMX+
+TEXT ·multiplyParts1Zero1Max3AVXVNNI(SB), NOSPLIT, $0-104
+	MOVQ   sums_base+0(FP), CX
+	MOVQ   x_base+48(FP), BX
+	MOVQ   sums_len+8(FP), SI
+	MOVQ   stride+72(FP), DI
+	SHRQ   $0x05, SI
+	IMUL3Q $0x30, DI, DI
+	MOVQ   ahead_base+80(FP), R8
+	MOVQ   tiles_len+32(FP), R9
+	IMULQ  SI, R9
+	IMUL3Q $0x02, R9, R9
+	ORQ    $0x01, R9
+	MOVQ   ahead_len+88(FP), AX
+	ADDQ   R9, AX
+	XORL   DX, DX
+	DIVL   R9
+	CMPQ   SI, $0x06
+	JL     l2
+
+l1:
+	XORQ DX, DX
+
+l3:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l5
+
+l4:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 36(R10), Y0
+	VFNMADD132PS constant22<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 84(R10), Y2
+	VFNMADD132PS constant22<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 132(R10), Y4
+	VFNMADD132PS constant22<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      constant1<>+0(SB), Y7
+	VBROADCASTSS 180(R10), Y6
+	VFNMADD132PS constant22<>+0(SB), Y7, Y6
+	VMOVUPS      Y6, Y7
+	VMOVUPS      constant1<>+0(SB), Y9
+	VBROADCASTSS 228(R10), Y8
+	VFNMADD132PS constant22<>+0(SB), Y9, Y8
+	VMOVUPS      Y8, Y9
+	VMOVUPS      constant1<>+0(SB), Y11
+	VBROADCASTSS 276(R10), Y10
+	VFNMADD132PS constant22<>+0(SB), Y11, Y10
+	VMOVUPS      Y10, Y11
+	VMOVUPS      (R9), Y12
+	VMOVUPS      32(R9), Y13
+	VPBROADCASTD (R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 48(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 96(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 144(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 192(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 240(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      128(R9), Y12
+	VMOVUPS      160(R9), Y13
+	VPBROADCASTD 4(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 52(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 100(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 148(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 196(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 244(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      256(R9), Y12
+	VMOVUPS      288(R9), Y13
+	VPBROADCASTD 8(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 56(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 104(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 152(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 200(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 248(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      384(R9), Y12
+	VMOVUPS      416(R9), Y13
+	VPBROADCASTD 12(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 60(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 108(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 156(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 204(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 252(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      512(R9), Y12
+	VMOVUPS      544(R9), Y13
+	VPBROADCASTD 16(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 64(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 112(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 160(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 208(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 256(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      640(R9), Y12
+	VMOVUPS      672(R9), Y13
+	VPBROADCASTD 20(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 68(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 116(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 164(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 212(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 260(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      768(R9), Y12
+	VMOVUPS      800(R9), Y13
+	VPBROADCASTD 24(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 72(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 120(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 168(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 216(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 264(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      896(R9), Y12
+	VMOVUPS      928(R9), Y13
+	VPBROADCASTD 28(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
+	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
+	VPBROADCASTD 76(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
+	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
+	VPBROADCASTD 124(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
+	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
+	VPBROADCASTD 172(R10), Y15
+	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
+	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
+	VPBROADCASTD 220(R10), Y15
+	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
+	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
+	VPBROADCASTD 268(R10), Y15
+	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
+	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
+	VMOVUPS      1024(R9), Y12
+	VMOVUPS      1056(R9), Y13
+	VMULPS       constant1<>+0(SB), Y12, Y14
+	VFMSUB213PS  Y14, Y12, Y0
+	VFMSUB213PS  Y14, Y12, Y2
+	VFMSUB213PS  Y14, Y12, Y4
+	VFMSUB213PS  Y14, Y12, Y6
+	VFMSUB213PS  Y14, Y12, Y8
+	VFMSUB213PS  Y14, Y12, Y10
+	VMULPS       constant1<>+0(SB), Y13, Y14
+	VFMSUB213PS  Y14, Y13, Y1
+	VFMSUB213PS  Y14, Y13, Y3
+	VFMSUB213PS  Y14, Y13, Y5
+	VFMSUB213PS  Y14, Y13, Y7
+	VFMSUB213PS  Y14, Y13, Y9
+	VFMSUB213PS  Y14, Y13, Y11
+	VBROADCASTSS 32(R10), Y14
+	VFMADD213PS  (R11), Y14, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y14, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y14
+	VFMADD213PS  128(R11), Y14, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y14, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y14
+	VFMADD213PS  256(R11), Y14, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y14, Y5
+	VMOVUPS      Y5, 288(R11)
+	VBROADCASTSS 176(R10), Y14
+	VFMADD213PS  384(R11), Y14, Y6
+	VMOVUPS      Y6, 384(R11)
+	VFMADD213PS  416(R11), Y14, Y7
+	VMOVUPS      Y7, 416(R11)
+	VBROADCASTSS 224(R10), Y14
+	VFMADD213PS  512(R11), Y14, Y8
+	VMOVUPS      Y8, 512(R11)
+	VFMADD213PS  544(R11), Y14, Y9
+	VMOVUPS      Y9, 544(R11)
+	VBROADCASTSS 272(R10), Y14
+	VFMADD213PS  640(R11), Y14, Y10
+	VMOVUPS      Y10, 640(R11)
+	VFMADD213PS  672(R11), Y14, Y11
+	VMOVUPS      Y11, 672(R11)
+	IMUL3Q       $0x06, AX, R13
+	XORQ         R14, R14
+
+l6:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l6
+	ADDQ       R13, R8
+	PREFETCHT0 288(R10)
+	PREFETCHT0 352(R10)
+	PREFETCHT0 416(R10)
+	PREFETCHT0 480(R10)
+	PREFETCHT0 544(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l4
+
+l5:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l3
+	ADDQ $+288, BX
+	ADDQ $+768, CX
+	SUBQ $0x06, SI
+	CMPQ SI, $0x06
+	JGE  l1
+
+l2:
+	CMPQ SI, $0x05
+	JL   l8
+
+l7:
+	XORQ DX, DX
+
+l9:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l11
+
+l10:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 36(R10), Y0
+	VFNMADD132PS constant22<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 84(R10), Y2
+	VFNMADD132PS constant22<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 132(R10), Y4
+	VFNMADD132PS constant22<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      constant1<>+0(SB), Y7
+	VBROADCASTSS 180(R10), Y6
+	VFNMADD132PS constant22<>+0(SB), Y7, Y6
+	VMOVUPS      Y6, Y7
+	VMOVUPS      constant1<>+0(SB), Y9
+	VBROADCASTSS 228(R10), Y8
+	VFNMADD132PS constant22<>+0(SB), Y9, Y8
+	VMOVUPS      Y8, Y9
+	VMOVUPS      (R9), Y10
+	VMOVUPS      32(R9), Y11
+	VPBROADCASTD (R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 48(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 96(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 144(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 192(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      128(R9), Y10
+	VMOVUPS      160(R9), Y11
+	VPBROADCASTD 4(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 52(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 100(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 148(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 196(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      256(R9), Y10
+	VMOVUPS      288(R9), Y11
+	VPBROADCASTD 8(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 56(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 104(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 152(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 200(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      384(R9), Y10
+	VMOVUPS      416(R9), Y11
+	VPBROADCASTD 12(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 60(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 108(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 156(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 204(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      512(R9), Y10
+	VMOVUPS      544(R9), Y11
+	VPBROADCASTD 16(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 64(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 112(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 160(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 208(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      640(R9), Y10
+	VMOVUPS      672(R9), Y11
+	VPBROADCASTD 20(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 68(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 116(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 164(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 212(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      768(R9), Y10
+	VMOVUPS      800(R9), Y11
+	VPBROADCASTD 24(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 72(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 120(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 168(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 216(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      896(R9), Y10
+	VMOVUPS      928(R9), Y11
+	VPBROADCASTD 28(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
+	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
+	VPBROADCASTD 76(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
+	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
+	VPBROADCASTD 124(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
+	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
+	VPBROADCASTD 172(R10), Y13
+	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
+	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
+	VPBROADCASTD 220(R10), Y13
+	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
+	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
+	VMOVUPS      1024(R9), Y10
+	VMOVUPS      1056(R9), Y11
+	VMULPS       constant1<>+0(SB), Y10, Y12
+	VFMSUB213PS  Y12, Y10, Y0
+	VFMSUB213PS  Y12, Y10, Y2
+	VFMSUB213PS  Y12, Y10, Y4
+	VFMSUB213PS  Y12, Y10, Y6
+	VFMSUB213PS  Y12, Y10, Y8
+	VMULPS       constant1<>+0(SB), Y11, Y12
+	VFMSUB213PS  Y12, Y11, Y1
+	VFMSUB213PS  Y12, Y11, Y3
+	VFMSUB213PS  Y12, Y11, Y5
+	VFMSUB213PS  Y12, Y11, Y7
+	VFMSUB213PS  Y12, Y11, Y9
+	VBROADCASTSS 32(R10), Y12
+	VFMADD213PS  (R11), Y12, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y12, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y12
+	VFMADD213PS  128(R11), Y12, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y12, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y12
+	VFMADD213PS  256(R11), Y12, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y12, Y5
+	VMOVUPS      Y5, 288(R11)
+	VBROADCASTSS 176(R10), Y12
+	VFMADD213PS  384(R11), Y12, Y6
+	VMOVUPS      Y6, 384(R11)
+	VFMADD213PS  416(R11), Y12, Y7
+	VMOVUPS      Y7, 416(R11)
+	VBROADCASTSS 224(R10), Y12
+	VFMADD213PS  512(R11), Y12, Y8
+	VMOVUPS      Y8, 512(R11)
+	VFMADD213PS  544(R11), Y12, Y9
+	VMOVUPS      Y9, 544(R11)
+	IMUL3Q       $0x05, AX, R13
+	XORQ         R14, R14
+
+l12:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l12
+	ADDQ       R13, R8
+	PREFETCHT0 240(R10)
+	PREFETCHT0 304(R10)
+	PREFETCHT0 368(R10)
+	PREFETCHT0 432(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l10
+
+l11:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l9
+	ADDQ $+240, BX
+	ADDQ $+640, CX
+	SUBQ $0x05, SI
+	CMPQ SI, $0x05
+	JGE  l7
+
+l8:
+	CMPQ SI, $0x04
+	JL   l14
+
+l13:
+	XORQ DX, DX
+
+l15:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l17
+
+l16:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 36(R10), Y0
+	VFNMADD132PS constant22<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 84(R10), Y2
+	VFNMADD132PS constant22<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 132(R10), Y4
+	VFNMADD132PS constant22<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      constant1<>+0(SB), Y7
+	VBROADCASTSS 180(R10), Y6
+	VFNMADD132PS constant22<>+0(SB), Y7, Y6
+	VMOVUPS      Y6, Y7
+	VMOVUPS      (R9), Y8
+	VMOVUPS      32(R9), Y9
+	VPBROADCASTD (R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 48(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 96(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 144(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      128(R9), Y8
+	VMOVUPS      160(R9), Y9
+	VPBROADCASTD 4(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 52(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 100(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 148(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      256(R9), Y8
+	VMOVUPS      288(R9), Y9
+	VPBROADCASTD 8(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 56(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 104(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 152(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      384(R9), Y8
+	VMOVUPS      416(R9), Y9
+	VPBROADCASTD 12(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 60(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 108(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 156(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      512(R9), Y8
+	VMOVUPS      544(R9), Y9
+	VPBROADCASTD 16(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 64(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 112(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 160(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      640(R9), Y8
+	VMOVUPS      672(R9), Y9
+	VPBROADCASTD 20(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 68(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 116(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 164(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      768(R9), Y8
+	VMOVUPS      800(R9), Y9
+	VPBROADCASTD 24(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 72(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 120(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 168(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      896(R9), Y8
+	VMOVUPS      928(R9), Y9
+	VPBROADCASTD 28(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
+	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
+	VPBROADCASTD 76(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
+	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
+	VPBROADCASTD 124(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
+	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
+	VPBROADCASTD 172(R10), Y11
+	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
+	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
+	VMOVUPS      1024(R9), Y8
+	VMOVUPS      1056(R9), Y9
+	VMULPS       constant1<>+0(SB), Y8, Y10
+	VFMSUB213PS  Y10, Y8, Y0
+	VFMSUB213PS  Y10, Y8, Y2
+	VFMSUB213PS  Y10, Y8, Y4
+	VFMSUB213PS  Y10, Y8, Y6
+	VMULPS       constant1<>+0(SB), Y9, Y10
+	VFMSUB213PS  Y10, Y9, Y1
+	VFMSUB213PS  Y10, Y9, Y3
+	VFMSUB213PS  Y10, Y9, Y5
+	VFMSUB213PS  Y10, Y9, Y7
+	VBROADCASTSS 32(R10), Y10
+	VFMADD213PS  (R11), Y10, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y10, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y10
+	VFMADD213PS  128(R11), Y10, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y10, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y10
+	VFMADD213PS  256(R11), Y10, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y10, Y5
+	VMOVUPS      Y5, 288(R11)
+	VBROADCASTSS 176(R10), Y10
+	VFMADD213PS  384(R11), Y10, Y6
+	VMOVUPS      Y6, 384(R11)
+	VFMADD213PS  416(R11), Y10, Y7
+	VMOVUPS      Y7, 416(R11)
+	IMUL3Q       $0x04, AX, R13
+	XORQ         R14, R14
+
+l18:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l18
+	ADDQ       R13, R8
+	PREFETCHT0 192(R10)
+	PREFETCHT0 256(R10)
+	PREFETCHT0 320(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l16
+
+l17:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l15
+	ADDQ $+192, BX
+	ADDQ $+512, CX
+	SUBQ $0x04, SI
+	CMPQ SI, $0x04
+	JGE  l13
+
+l14:
+	CMPQ SI, $0x03
+	JL   l20
+
+l19:
+	XORQ DX, DX
+
+l21:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l23
+
+l22:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 36(R10), Y0
+	VFNMADD132PS constant22<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 84(R10), Y2
+	VFNMADD132PS constant22<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      constant1<>+0(SB), Y5
+	VBROADCASTSS 132(R10), Y4
+	VFNMADD132PS constant22<>+0(SB), Y5, Y4
+	VMOVUPS      Y4, Y5
+	VMOVUPS      (R9), Y6
+	VMOVUPS      32(R9), Y7
+	VPBROADCASTD (R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 48(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 96(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      128(R9), Y6
+	VMOVUPS      160(R9), Y7
+	VPBROADCASTD 4(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 52(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 100(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      256(R9), Y6
+	VMOVUPS      288(R9), Y7
+	VPBROADCASTD 8(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 56(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 104(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      384(R9), Y6
+	VMOVUPS      416(R9), Y7
+	VPBROADCASTD 12(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 60(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 108(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      512(R9), Y6
+	VMOVUPS      544(R9), Y7
+	VPBROADCASTD 16(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 64(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 112(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      640(R9), Y6
+	VMOVUPS      672(R9), Y7
+	VPBROADCASTD 20(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 68(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 116(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      768(R9), Y6
+	VMOVUPS      800(R9), Y7
+	VPBROADCASTD 24(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 72(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 120(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      896(R9), Y6
+	VMOVUPS      928(R9), Y7
+	VPBROADCASTD 28(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
+	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
+	VPBROADCASTD 76(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
+	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
+	VPBROADCASTD 124(R10), Y9
+	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
+	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
+	VMOVUPS      1024(R9), Y6
+	VMOVUPS      1056(R9), Y7
+	VMULPS       constant1<>+0(SB), Y6, Y8
+	VFMSUB213PS  Y8, Y6, Y0
+	VFMSUB213PS  Y8, Y6, Y2
+	VFMSUB213PS  Y8, Y6, Y4
+	VMULPS       constant1<>+0(SB), Y7, Y8
+	VFMSUB213PS  Y8, Y7, Y1
+	VFMSUB213PS  Y8, Y7, Y3
+	VFMSUB213PS  Y8, Y7, Y5
+	VBROADCASTSS 32(R10), Y8
+	VFMADD213PS  (R11), Y8, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y8, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y8
+	VFMADD213PS  128(R11), Y8, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y8, Y3
+	VMOVUPS      Y3, 160(R11)
+	VBROADCASTSS 128(R10), Y8
+	VFMADD213PS  256(R11), Y8, Y4
+	VMOVUPS      Y4, 256(R11)
+	VFMADD213PS  288(R11), Y8, Y5
+	VMOVUPS      Y5, 288(R11)
+	IMUL3Q       $0x03, AX, R13
+	XORQ         R14, R14
+
+l24:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l24
+	ADDQ       R13, R8
+	PREFETCHT0 144(R10)
+	PREFETCHT0 208(R10)
+	PREFETCHT0 272(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l22
+
+l23:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l21
+	ADDQ $+144, BX
+	ADDQ $+384, CX
+	SUBQ $0x03, SI
+	CMPQ SI, $0x03
+	JGE  l19
+
+l20:
+	CMPQ SI, $0x02
+	JL   l26
+
+l25:
+	XORQ DX, DX
+
+l27:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l29
+
+l28:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 36(R10), Y0
+	VFNMADD132PS constant22<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      constant1<>+0(SB), Y3
+	VBROADCASTSS 84(R10), Y2
+	VFNMADD132PS constant22<>+0(SB), Y3, Y2
+	VMOVUPS      Y2, Y3
+	VMOVUPS      (R9), Y4
+	VMOVUPS      32(R9), Y5
+	VPBROADCASTD (R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 48(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      128(R9), Y4
+	VMOVUPS      160(R9), Y5
+	VPBROADCASTD 4(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 52(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      256(R9), Y4
+	VMOVUPS      288(R9), Y5
+	VPBROADCASTD 8(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 56(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      384(R9), Y4
+	VMOVUPS      416(R9), Y5
+	VPBROADCASTD 12(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 60(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      512(R9), Y4
+	VMOVUPS      544(R9), Y5
+	VPBROADCASTD 16(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 64(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      640(R9), Y4
+	VMOVUPS      672(R9), Y5
+	VPBROADCASTD 20(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 68(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      768(R9), Y4
+	VMOVUPS      800(R9), Y5
+	VPBROADCASTD 24(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 72(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      896(R9), Y4
+	VMOVUPS      928(R9), Y5
+	VPBROADCASTD 28(R10), Y7
+	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
+	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
+	VPBROADCASTD 76(R10), Y7
+	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
+	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
+	VMOVUPS      1024(R9), Y4
+	VMOVUPS      1056(R9), Y5
+	VMULPS       constant1<>+0(SB), Y4, Y6
+	VFMSUB213PS  Y6, Y4, Y0
+	VFMSUB213PS  Y6, Y4, Y2
+	VMULPS       constant1<>+0(SB), Y5, Y6
+	VFMSUB213PS  Y6, Y5, Y1
+	VFMSUB213PS  Y6, Y5, Y3
+	VBROADCASTSS 32(R10), Y6
+	VFMADD213PS  (R11), Y6, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y6, Y1
+	VMOVUPS      Y1, 32(R11)
+	VBROADCASTSS 80(R10), Y6
+	VFMADD213PS  128(R11), Y6, Y2
+	VMOVUPS      Y2, 128(R11)
+	VFMADD213PS  160(R11), Y6, Y3
+	VMOVUPS      Y3, 160(R11)
+	IMUL3Q       $0x02, AX, R13
+	XORQ         R14, R14
+
+l30:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l30
+	ADDQ       R13, R8
+	PREFETCHT0 96(R10)
+	PREFETCHT0 160(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l28
+
+l29:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l27
+	ADDQ $0x60, BX
+	ADDQ $+256, CX
+	SUBQ $0x02, SI
+	CMPQ SI, $0x02
+	JGE  l25
+
+l26:
+	CMPQ SI, $0x01
+	JL   l32
+
+l31:
+	XORQ DX, DX
+
+l33:
+	MOVQ tiles_base+24(FP), R9
+	MOVQ BX, R10
+	MOVQ CX, R11
+	ADDQ DX, R9
+	ADDQ DX, R11
+	MOVQ tiles_len+32(FP), R12
+	CMPQ R12, $0x01
+	JL   l35
+
+l34:
+	VMOVUPS      constant1<>+0(SB), Y1
+	VBROADCASTSS 36(R10), Y0
+	VFNMADD132PS constant22<>+0(SB), Y1, Y0
+	VMOVUPS      Y0, Y1
+	VMOVUPS      (R9), Y2
+	VMOVUPS      32(R9), Y3
+	VPBROADCASTD (R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      128(R9), Y2
+	VMOVUPS      160(R9), Y3
+	VPBROADCASTD 4(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      256(R9), Y2
+	VMOVUPS      288(R9), Y3
+	VPBROADCASTD 8(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      384(R9), Y2
+	VMOVUPS      416(R9), Y3
+	VPBROADCASTD 12(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      512(R9), Y2
+	VMOVUPS      544(R9), Y3
+	VPBROADCASTD 16(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      640(R9), Y2
+	VMOVUPS      672(R9), Y3
+	VPBROADCASTD 20(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      768(R9), Y2
+	VMOVUPS      800(R9), Y3
+	VPBROADCASTD 24(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      896(R9), Y2
+	VMOVUPS      928(R9), Y3
+	VPBROADCASTD 28(R10), Y5
+	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
+	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
+	VMOVUPS      1024(R9), Y2
+	VMOVUPS      1056(R9), Y3
+	VMULPS       constant1<>+0(SB), Y2, Y4
+	VFMSUB213PS  Y4, Y2, Y0
+	VMULPS       constant1<>+0(SB), Y3, Y4
+	VFMSUB213PS  Y4, Y3, Y1
+	VBROADCASTSS 32(R10), Y4
+	VFMADD213PS  (R11), Y4, Y0
+	VMOVUPS      Y0, (R11)
+	VFMADD213PS  32(R11), Y4, Y1
+	VMOVUPS      Y1, 32(R11)
+	IMUL3Q       $0x01, AX, R13
+	XORQ         R14, R14
+
+l36:
+	PREFETCHT1 (R8)(R14*1)
+	ADDQ       $0x40, R14
+	CMPQ       R14, R13
+	JL         l36
+	ADDQ       R13, R8
+	PREFETCHT0 48(R10)
+	ADDQ       $+2944, R9
+	ADDQ       DI, R10
+	SUBQ       $0x01, R12
+	CMPQ       R12, $0x01
+	JGE        l34
+
+l35:
+	ADDQ $0x40, DX
+	CMPQ DX, $+128
+	JL   l33
+	ADDQ $0x30, BX
+	ADDQ $+128, CX
+	SUBQ $0x01, SI
+	CMPQ SI, $0x01
+	JGE  l31
+
+l32:
+	VZEROUPPER
+	RET
 
 // func multiplyParts2Zero128Max255AVXVNNI(sums []float32, tiles []byte, x []byte, stride int, ahead []byte)
 // Requires: AVX, AVX2, AVXVNNI, FMA3, MMX+
@@ -53905,1413 +63453,6 @@ l34:
 	VMOVUPS      constant1<>+0(SB), Y1
 	VBROADCASTSS 44(R10), Y0
 	VFNMADD132PS constant5<>+0(SB), Y1, Y0
-	VMOVUPS      Y0, Y1
-	VMOVUPS      512(R9), Y2
-	VMOVUPS      544(R9), Y3
-	VPBROADCASTD 16(R10), Y5
-	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
-	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
-	VMOVUPS      640(R9), Y2
-	VMOVUPS      672(R9), Y3
-	VPBROADCASTD 20(R10), Y5
-	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
-	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
-	VMOVUPS      768(R9), Y2
-	VMOVUPS      800(R9), Y3
-	VPBROADCASTD 24(R10), Y5
-	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
-	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
-	VMOVUPS      896(R9), Y2
-	VMOVUPS      928(R9), Y3
-	VPBROADCASTD 28(R10), Y5
-	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
-	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
-	VMOVUPS      1152(R9), Y2
-	VMOVUPS      1184(R9), Y3
-	VMULPS       constant1<>+0(SB), Y2, Y4
-	VFMSUB213PS  Y4, Y2, Y0
-	VMULPS       constant1<>+0(SB), Y3, Y4
-	VFMSUB213PS  Y4, Y3, Y1
-	VBROADCASTSS 32(R10), Y4
-	VFMADD213PS  (R11), Y4, Y0
-	VMOVUPS      Y0, (R11)
-	VFMADD213PS  32(R11), Y4, Y1
-	VMOVUPS      Y1, 32(R11)
-	IMUL3Q       $0x01, AX, R13
-	XORQ         R14, R14
-
-l36:
-	PREFETCHT1 (R8)(R14*1)
-	ADDQ       $0x40, R14
-	CMPQ       R14, R13
-	JL         l36
-	ADDQ       R13, R8
-	PREFETCHT0 48(R10)
-	ADDQ       $+2944, R9
-	ADDQ       DI, R10
-	SUBQ       $0x01, R12
-	CMPQ       R12, $0x01
-	JGE        l34
-
-l35:
-	ADDQ $0x40, DX
-	CMPQ DX, $+128
-	JL   l33
-	ADDQ $0x30, BX
-	ADDQ $+128, CX
-	SUBQ $0x01, SI
-	CMPQ SI, $0x01
-	JGE  l31
-
-l32:
-	VZEROUPPER
-	RET
-
-// func multiplyParts2Zero64Max127AVXVNNI(sums []float32, tiles []byte, x []byte, stride int, ahead []byte)
-// Requires: AVX, AVX2, AVXVNNI, FMA3, MMX+
-TEXT ·multiplyParts2Zero64Max127AVXVNNI(SB), NOSPLIT, $0-104
-	MOVQ   sums_base+0(FP), CX
-	MOVQ   x_base+48(FP), BX
-	MOVQ   sums_len+8(FP), SI
-	MOVQ   stride+72(FP), DI
-	SHRQ   $0x05, SI
-	IMUL3Q $0x30, DI, DI
-	MOVQ   ahead_base+80(FP), R8
-	MOVQ   tiles_len+32(FP), R9
-	IMULQ  SI, R9
-	IMUL3Q $0x02, R9, R9
-	ORQ    $0x01, R9
-	MOVQ   ahead_len+88(FP), AX
-	ADDQ   R9, AX
-	XORL   DX, DX
-	DIVL   R9
-	CMPQ   SI, $0x06
-	JL     l2
-
-l1:
-	XORQ DX, DX
-
-l3:
-	MOVQ tiles_base+24(FP), R9
-	MOVQ BX, R10
-	MOVQ CX, R11
-	ADDQ DX, R9
-	ADDQ DX, R11
-	MOVQ tiles_len+32(FP), R12
-	CMPQ R12, $0x01
-	JL   l5
-
-l4:
-	VMOVUPS      constant1<>+0(SB), Y1
-	VBROADCASTSS 40(R10), Y0
-	VFNMADD132PS constant19<>+0(SB), Y1, Y0
-	VMOVUPS      Y0, Y1
-	VMOVUPS      constant1<>+0(SB), Y3
-	VBROADCASTSS 88(R10), Y2
-	VFNMADD132PS constant19<>+0(SB), Y3, Y2
-	VMOVUPS      Y2, Y3
-	VMOVUPS      constant1<>+0(SB), Y5
-	VBROADCASTSS 136(R10), Y4
-	VFNMADD132PS constant19<>+0(SB), Y5, Y4
-	VMOVUPS      Y4, Y5
-	VMOVUPS      constant1<>+0(SB), Y7
-	VBROADCASTSS 184(R10), Y6
-	VFNMADD132PS constant19<>+0(SB), Y7, Y6
-	VMOVUPS      Y6, Y7
-	VMOVUPS      constant1<>+0(SB), Y9
-	VBROADCASTSS 232(R10), Y8
-	VFNMADD132PS constant19<>+0(SB), Y9, Y8
-	VMOVUPS      Y8, Y9
-	VMOVUPS      constant1<>+0(SB), Y11
-	VBROADCASTSS 280(R10), Y10
-	VFNMADD132PS constant19<>+0(SB), Y11, Y10
-	VMOVUPS      Y10, Y11
-	VMOVUPS      (R9), Y12
-	VMOVUPS      32(R9), Y13
-	VPBROADCASTD (R10), Y15
-	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
-	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
-	VPBROADCASTD 48(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
-	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
-	VPBROADCASTD 96(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
-	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
-	VPBROADCASTD 144(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
-	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
-	VPBROADCASTD 192(R10), Y15
-	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
-	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
-	VPBROADCASTD 240(R10), Y15
-	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
-	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      128(R9), Y12
-	VMOVUPS      160(R9), Y13
-	VPBROADCASTD 4(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
-	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
-	VPBROADCASTD 52(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
-	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
-	VPBROADCASTD 100(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
-	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
-	VPBROADCASTD 148(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
-	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
-	VPBROADCASTD 196(R10), Y15
-	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
-	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
-	VPBROADCASTD 244(R10), Y15
-	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
-	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      256(R9), Y12
-	VMOVUPS      288(R9), Y13
-	VPBROADCASTD 8(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
-	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
-	VPBROADCASTD 56(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
-	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
-	VPBROADCASTD 104(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
-	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
-	VPBROADCASTD 152(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
-	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
-	VPBROADCASTD 200(R10), Y15
-	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
-	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
-	VPBROADCASTD 248(R10), Y15
-	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
-	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      384(R9), Y12
-	VMOVUPS      416(R9), Y13
-	VPBROADCASTD 12(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
-	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
-	VPBROADCASTD 60(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
-	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
-	VPBROADCASTD 108(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
-	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
-	VPBROADCASTD 156(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
-	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
-	VPBROADCASTD 204(R10), Y15
-	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
-	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
-	VPBROADCASTD 252(R10), Y15
-	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
-	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      1024(R9), Y12
-	VMOVUPS      1056(R9), Y13
-	VMULPS       constant1<>+0(SB), Y12, Y14
-	VFMSUB213PS  Y14, Y12, Y0
-	VFMSUB213PS  Y14, Y12, Y2
-	VFMSUB213PS  Y14, Y12, Y4
-	VFMSUB213PS  Y14, Y12, Y6
-	VFMSUB213PS  Y14, Y12, Y8
-	VFMSUB213PS  Y14, Y12, Y10
-	VMULPS       constant1<>+0(SB), Y13, Y14
-	VFMSUB213PS  Y14, Y13, Y1
-	VFMSUB213PS  Y14, Y13, Y3
-	VFMSUB213PS  Y14, Y13, Y5
-	VFMSUB213PS  Y14, Y13, Y7
-	VFMSUB213PS  Y14, Y13, Y9
-	VFMSUB213PS  Y14, Y13, Y11
-	VBROADCASTSS 32(R10), Y14
-	VFMADD213PS  (R11), Y14, Y0
-	VMOVUPS      Y0, (R11)
-	VFMADD213PS  32(R11), Y14, Y1
-	VMOVUPS      Y1, 32(R11)
-	VBROADCASTSS 80(R10), Y14
-	VFMADD213PS  128(R11), Y14, Y2
-	VMOVUPS      Y2, 128(R11)
-	VFMADD213PS  160(R11), Y14, Y3
-	VMOVUPS      Y3, 160(R11)
-	VBROADCASTSS 128(R10), Y14
-	VFMADD213PS  256(R11), Y14, Y4
-	VMOVUPS      Y4, 256(R11)
-	VFMADD213PS  288(R11), Y14, Y5
-	VMOVUPS      Y5, 288(R11)
-	VBROADCASTSS 176(R10), Y14
-	VFMADD213PS  384(R11), Y14, Y6
-	VMOVUPS      Y6, 384(R11)
-	VFMADD213PS  416(R11), Y14, Y7
-	VMOVUPS      Y7, 416(R11)
-	VBROADCASTSS 224(R10), Y14
-	VFMADD213PS  512(R11), Y14, Y8
-	VMOVUPS      Y8, 512(R11)
-	VFMADD213PS  544(R11), Y14, Y9
-	VMOVUPS      Y9, 544(R11)
-	VBROADCASTSS 272(R10), Y14
-	VFMADD213PS  640(R11), Y14, Y10
-	VMOVUPS      Y10, 640(R11)
-	VFMADD213PS  672(R11), Y14, Y11
-	VMOVUPS      Y11, 672(R11)
-	VMOVUPS      constant1<>+0(SB), Y1
-	VBROADCASTSS 44(R10), Y0
-	VFNMADD132PS constant19<>+0(SB), Y1, Y0
-	VMOVUPS      Y0, Y1
-	VMOVUPS      constant1<>+0(SB), Y3
-	VBROADCASTSS 92(R10), Y2
-	VFNMADD132PS constant19<>+0(SB), Y3, Y2
-	VMOVUPS      Y2, Y3
-	VMOVUPS      constant1<>+0(SB), Y5
-	VBROADCASTSS 140(R10), Y4
-	VFNMADD132PS constant19<>+0(SB), Y5, Y4
-	VMOVUPS      Y4, Y5
-	VMOVUPS      constant1<>+0(SB), Y7
-	VBROADCASTSS 188(R10), Y6
-	VFNMADD132PS constant19<>+0(SB), Y7, Y6
-	VMOVUPS      Y6, Y7
-	VMOVUPS      constant1<>+0(SB), Y9
-	VBROADCASTSS 236(R10), Y8
-	VFNMADD132PS constant19<>+0(SB), Y9, Y8
-	VMOVUPS      Y8, Y9
-	VMOVUPS      constant1<>+0(SB), Y11
-	VBROADCASTSS 284(R10), Y10
-	VFNMADD132PS constant19<>+0(SB), Y11, Y10
-	VMOVUPS      Y10, Y11
-	VMOVUPS      512(R9), Y12
-	VMOVUPS      544(R9), Y13
-	VPBROADCASTD 16(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
-	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
-	VPBROADCASTD 64(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
-	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
-	VPBROADCASTD 112(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
-	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
-	VPBROADCASTD 160(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
-	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
-	VPBROADCASTD 208(R10), Y15
-	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
-	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
-	VPBROADCASTD 256(R10), Y15
-	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
-	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      640(R9), Y12
-	VMOVUPS      672(R9), Y13
-	VPBROADCASTD 20(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
-	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
-	VPBROADCASTD 68(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
-	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
-	VPBROADCASTD 116(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
-	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
-	VPBROADCASTD 164(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
-	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
-	VPBROADCASTD 212(R10), Y15
-	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
-	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
-	VPBROADCASTD 260(R10), Y15
-	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
-	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      768(R9), Y12
-	VMOVUPS      800(R9), Y13
-	VPBROADCASTD 24(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
-	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
-	VPBROADCASTD 72(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
-	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
-	VPBROADCASTD 120(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
-	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
-	VPBROADCASTD 168(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
-	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
-	VPBROADCASTD 216(R10), Y15
-	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
-	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
-	VPBROADCASTD 264(R10), Y15
-	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
-	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      896(R9), Y12
-	VMOVUPS      928(R9), Y13
-	VPBROADCASTD 28(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm0
-	LONG $0x5015c2c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm1
-	VPBROADCASTD 76(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm2
-	LONG $0x5015c2c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm3
-	VPBROADCASTD 124(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xe7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm4
-	LONG $0x5015c2c4; BYTE $0xef // {vex} vpdpbusd %ymm15, %ymm13, %ymm5
-	VPBROADCASTD 172(R10), Y15
-	LONG $0x501dc2c4; BYTE $0xf7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm6
-	LONG $0x5015c2c4; BYTE $0xff // {vex} vpdpbusd %ymm15, %ymm13, %ymm7
-	VPBROADCASTD 220(R10), Y15
-	LONG $0x501d42c4; BYTE $0xc7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm8
-	LONG $0x501542c4; BYTE $0xcf // {vex} vpdpbusd %ymm15, %ymm13, %ymm9
-	VPBROADCASTD 268(R10), Y15
-	LONG $0x501d42c4; BYTE $0xd7 // {vex} vpdpbusd %ymm15, %ymm12, %ymm10
-	LONG $0x501542c4; BYTE $0xdf // {vex} vpdpbusd %ymm15, %ymm13, %ymm11
-	VMOVUPS      1152(R9), Y12
-	VMOVUPS      1184(R9), Y13
-	VMULPS       constant1<>+0(SB), Y12, Y14
-	VFMSUB213PS  Y14, Y12, Y0
-	VFMSUB213PS  Y14, Y12, Y2
-	VFMSUB213PS  Y14, Y12, Y4
-	VFMSUB213PS  Y14, Y12, Y6
-	VFMSUB213PS  Y14, Y12, Y8
-	VFMSUB213PS  Y14, Y12, Y10
-	VMULPS       constant1<>+0(SB), Y13, Y14
-	VFMSUB213PS  Y14, Y13, Y1
-	VFMSUB213PS  Y14, Y13, Y3
-	VFMSUB213PS  Y14, Y13, Y5
-	VFMSUB213PS  Y14, Y13, Y7
-	VFMSUB213PS  Y14, Y13, Y9
-	VFMSUB213PS  Y14, Y13, Y11
-	VBROADCASTSS 32(R10), Y14
-	VFMADD213PS  (R11), Y14, Y0
-	VMOVUPS      Y0, (R11)
-	VFMADD213PS  32(R11), Y14, Y1
-	VMOVUPS      Y1, 32(R11)
-	VBROADCASTSS 80(R10), Y14
-	VFMADD213PS  128(R11), Y14, Y2
-	VMOVUPS      Y2, 128(R11)
-	VFMADD213PS  160(R11), Y14, Y3
-	VMOVUPS      Y3, 160(R11)
-	VBROADCASTSS 128(R10), Y14
-	VFMADD213PS  256(R11), Y14, Y4
-	VMOVUPS      Y4, 256(R11)
-	VFMADD213PS  288(R11), Y14, Y5
-	VMOVUPS      Y5, 288(R11)
-	VBROADCASTSS 176(R10), Y14
-	VFMADD213PS  384(R11), Y14, Y6
-	VMOVUPS      Y6, 384(R11)
-	VFMADD213PS  416(R11), Y14, Y7
-	VMOVUPS      Y7, 416(R11)
-	VBROADCASTSS 224(R10), Y14
-	VFMADD213PS  512(R11), Y14, Y8
-	VMOVUPS      Y8, 512(R11)
-	VFMADD213PS  544(R11), Y14, Y9
-	VMOVUPS      Y9, 544(R11)
-	VBROADCASTSS 272(R10), Y14
-	VFMADD213PS  640(R11), Y14, Y10
-	VMOVUPS      Y10, 640(R11)
-	VFMADD213PS  672(R11), Y14, Y11
-	VMOVUPS      Y11, 672(R11)
-	IMUL3Q       $0x06, AX, R13
-	XORQ         R14, R14
-
-l6:
-	PREFETCHT1 (R8)(R14*1)
-	ADDQ       $0x40, R14
-	CMPQ       R14, R13
-	JL         l6
-	ADDQ       R13, R8
-	PREFETCHT0 288(R10)
-	PREFETCHT0 352(R10)
-	PREFETCHT0 416(R10)
-	PREFETCHT0 480(R10)
-	PREFETCHT0 544(R10)
-	ADDQ       $+2944, R9
-	ADDQ       DI, R10
-	SUBQ       $0x01, R12
-	CMPQ       R12, $0x01
-	JGE        l4
-
-l5:
-	ADDQ $0x40, DX
-	CMPQ DX, $+128
-	JL   l3
-	ADDQ $+288, BX
-	ADDQ $+768, CX
-	SUBQ $0x06, SI
-	CMPQ SI, $0x06
-	JGE  l1
-
-l2:
-	CMPQ SI, $0x05
-	JL   l8
-
-l7:
-	XORQ DX, DX
-
-l9:
-	MOVQ tiles_base+24(FP), R9
-	MOVQ BX, R10
-	MOVQ CX, R11
-	ADDQ DX, R9
-	ADDQ DX, R11
-	MOVQ tiles_len+32(FP), R12
-	CMPQ R12, $0x01
-	JL   l11
-
-l10:
-	VMOVUPS      constant1<>+0(SB), Y1
-	VBROADCASTSS 40(R10), Y0
-	VFNMADD132PS constant19<>+0(SB), Y1, Y0
-	VMOVUPS      Y0, Y1
-	VMOVUPS      constant1<>+0(SB), Y3
-	VBROADCASTSS 88(R10), Y2
-	VFNMADD132PS constant19<>+0(SB), Y3, Y2
-	VMOVUPS      Y2, Y3
-	VMOVUPS      constant1<>+0(SB), Y5
-	VBROADCASTSS 136(R10), Y4
-	VFNMADD132PS constant19<>+0(SB), Y5, Y4
-	VMOVUPS      Y4, Y5
-	VMOVUPS      constant1<>+0(SB), Y7
-	VBROADCASTSS 184(R10), Y6
-	VFNMADD132PS constant19<>+0(SB), Y7, Y6
-	VMOVUPS      Y6, Y7
-	VMOVUPS      constant1<>+0(SB), Y9
-	VBROADCASTSS 232(R10), Y8
-	VFNMADD132PS constant19<>+0(SB), Y9, Y8
-	VMOVUPS      Y8, Y9
-	VMOVUPS      (R9), Y10
-	VMOVUPS      32(R9), Y11
-	VPBROADCASTD (R10), Y13
-	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
-	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
-	VPBROADCASTD 48(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
-	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
-	VPBROADCASTD 96(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
-	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
-	VPBROADCASTD 144(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
-	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
-	VPBROADCASTD 192(R10), Y13
-	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
-	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      128(R9), Y10
-	VMOVUPS      160(R9), Y11
-	VPBROADCASTD 4(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
-	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
-	VPBROADCASTD 52(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
-	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
-	VPBROADCASTD 100(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
-	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
-	VPBROADCASTD 148(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
-	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
-	VPBROADCASTD 196(R10), Y13
-	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
-	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      256(R9), Y10
-	VMOVUPS      288(R9), Y11
-	VPBROADCASTD 8(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
-	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
-	VPBROADCASTD 56(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
-	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
-	VPBROADCASTD 104(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
-	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
-	VPBROADCASTD 152(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
-	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
-	VPBROADCASTD 200(R10), Y13
-	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
-	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      384(R9), Y10
-	VMOVUPS      416(R9), Y11
-	VPBROADCASTD 12(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
-	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
-	VPBROADCASTD 60(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
-	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
-	VPBROADCASTD 108(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
-	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
-	VPBROADCASTD 156(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
-	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
-	VPBROADCASTD 204(R10), Y13
-	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
-	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      1024(R9), Y10
-	VMOVUPS      1056(R9), Y11
-	VMULPS       constant1<>+0(SB), Y10, Y12
-	VFMSUB213PS  Y12, Y10, Y0
-	VFMSUB213PS  Y12, Y10, Y2
-	VFMSUB213PS  Y12, Y10, Y4
-	VFMSUB213PS  Y12, Y10, Y6
-	VFMSUB213PS  Y12, Y10, Y8
-	VMULPS       constant1<>+0(SB), Y11, Y12
-	VFMSUB213PS  Y12, Y11, Y1
-	VFMSUB213PS  Y12, Y11, Y3
-	VFMSUB213PS  Y12, Y11, Y5
-	VFMSUB213PS  Y12, Y11, Y7
-	VFMSUB213PS  Y12, Y11, Y9
-	VBROADCASTSS 32(R10), Y12
-	VFMADD213PS  (R11), Y12, Y0
-	VMOVUPS      Y0, (R11)
-	VFMADD213PS  32(R11), Y12, Y1
-	VMOVUPS      Y1, 32(R11)
-	VBROADCASTSS 80(R10), Y12
-	VFMADD213PS  128(R11), Y12, Y2
-	VMOVUPS      Y2, 128(R11)
-	VFMADD213PS  160(R11), Y12, Y3
-	VMOVUPS      Y3, 160(R11)
-	VBROADCASTSS 128(R10), Y12
-	VFMADD213PS  256(R11), Y12, Y4
-	VMOVUPS      Y4, 256(R11)
-	VFMADD213PS  288(R11), Y12, Y5
-	VMOVUPS      Y5, 288(R11)
-	VBROADCASTSS 176(R10), Y12
-	VFMADD213PS  384(R11), Y12, Y6
-	VMOVUPS      Y6, 384(R11)
-	VFMADD213PS  416(R11), Y12, Y7
-	VMOVUPS      Y7, 416(R11)
-	VBROADCASTSS 224(R10), Y12
-	VFMADD213PS  512(R11), Y12, Y8
-	VMOVUPS      Y8, 512(R11)
-	VFMADD213PS  544(R11), Y12, Y9
-	VMOVUPS      Y9, 544(R11)
-	VMOVUPS      constant1<>+0(SB), Y1
-	VBROADCASTSS 44(R10), Y0
-	VFNMADD132PS constant19<>+0(SB), Y1, Y0
-	VMOVUPS      Y0, Y1
-	VMOVUPS      constant1<>+0(SB), Y3
-	VBROADCASTSS 92(R10), Y2
-	VFNMADD132PS constant19<>+0(SB), Y3, Y2
-	VMOVUPS      Y2, Y3
-	VMOVUPS      constant1<>+0(SB), Y5
-	VBROADCASTSS 140(R10), Y4
-	VFNMADD132PS constant19<>+0(SB), Y5, Y4
-	VMOVUPS      Y4, Y5
-	VMOVUPS      constant1<>+0(SB), Y7
-	VBROADCASTSS 188(R10), Y6
-	VFNMADD132PS constant19<>+0(SB), Y7, Y6
-	VMOVUPS      Y6, Y7
-	VMOVUPS      constant1<>+0(SB), Y9
-	VBROADCASTSS 236(R10), Y8
-	VFNMADD132PS constant19<>+0(SB), Y9, Y8
-	VMOVUPS      Y8, Y9
-	VMOVUPS      512(R9), Y10
-	VMOVUPS      544(R9), Y11
-	VPBROADCASTD 16(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
-	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
-	VPBROADCASTD 64(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
-	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
-	VPBROADCASTD 112(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
-	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
-	VPBROADCASTD 160(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
-	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
-	VPBROADCASTD 208(R10), Y13
-	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
-	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      640(R9), Y10
-	VMOVUPS      672(R9), Y11
-	VPBROADCASTD 20(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
-	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
-	VPBROADCASTD 68(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
-	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
-	VPBROADCASTD 116(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
-	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
-	VPBROADCASTD 164(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
-	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
-	VPBROADCASTD 212(R10), Y13
-	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
-	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      768(R9), Y10
-	VMOVUPS      800(R9), Y11
-	VPBROADCASTD 24(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
-	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
-	VPBROADCASTD 72(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
-	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
-	VPBROADCASTD 120(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
-	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
-	VPBROADCASTD 168(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
-	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
-	VPBROADCASTD 216(R10), Y13
-	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
-	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      896(R9), Y10
-	VMOVUPS      928(R9), Y11
-	VPBROADCASTD 28(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm0
-	LONG $0x5025c2c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm1
-	VPBROADCASTD 76(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xd5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm2
-	LONG $0x5025c2c4; BYTE $0xdd // {vex} vpdpbusd %ymm13, %ymm11, %ymm3
-	VPBROADCASTD 124(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xe5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm4
-	LONG $0x5025c2c4; BYTE $0xed // {vex} vpdpbusd %ymm13, %ymm11, %ymm5
-	VPBROADCASTD 172(R10), Y13
-	LONG $0x502dc2c4; BYTE $0xf5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm6
-	LONG $0x5025c2c4; BYTE $0xfd // {vex} vpdpbusd %ymm13, %ymm11, %ymm7
-	VPBROADCASTD 220(R10), Y13
-	LONG $0x502d42c4; BYTE $0xc5 // {vex} vpdpbusd %ymm13, %ymm10, %ymm8
-	LONG $0x502542c4; BYTE $0xcd // {vex} vpdpbusd %ymm13, %ymm11, %ymm9
-	VMOVUPS      1152(R9), Y10
-	VMOVUPS      1184(R9), Y11
-	VMULPS       constant1<>+0(SB), Y10, Y12
-	VFMSUB213PS  Y12, Y10, Y0
-	VFMSUB213PS  Y12, Y10, Y2
-	VFMSUB213PS  Y12, Y10, Y4
-	VFMSUB213PS  Y12, Y10, Y6
-	VFMSUB213PS  Y12, Y10, Y8
-	VMULPS       constant1<>+0(SB), Y11, Y12
-	VFMSUB213PS  Y12, Y11, Y1
-	VFMSUB213PS  Y12, Y11, Y3
-	VFMSUB213PS  Y12, Y11, Y5
-	VFMSUB213PS  Y12, Y11, Y7
-	VFMSUB213PS  Y12, Y11, Y9
-	VBROADCASTSS 32(R10), Y12
-	VFMADD213PS  (R11), Y12, Y0
-	VMOVUPS      Y0, (R11)
-	VFMADD213PS  32(R11), Y12, Y1
-	VMOVUPS      Y1, 32(R11)
-	VBROADCASTSS 80(R10), Y12
-	VFMADD213PS  128(R11), Y12, Y2
-	VMOVUPS      Y2, 128(R11)
-	VFMADD213PS  160(R11), Y12, Y3
-	VMOVUPS      Y3, 160(R11)
-	VBROADCASTSS 128(R10), Y12
-	VFMADD213PS  256(R11), Y12, Y4
-	VMOVUPS      Y4, 256(R11)
-	VFMADD213PS  288(R11), Y12, Y5
-	VMOVUPS      Y5, 288(R11)
-	VBROADCASTSS 176(R10), Y12
-	VFMADD213PS  384(R11), Y12, Y6
-	VMOVUPS      Y6, 384(R11)
-	VFMADD213PS  416(R11), Y12, Y7
-	VMOVUPS      Y7, 416(R11)
-	VBROADCASTSS 224(R10), Y12
-	VFMADD213PS  512(R11), Y12, Y8
-	VMOVUPS      Y8, 512(R11)
-	VFMADD213PS  544(R11), Y12, Y9
-	VMOVUPS      Y9, 544(R11)
-	IMUL3Q       $0x05, AX, R13
-	XORQ         R14, R14
-
-l12:
-	PREFETCHT1 (R8)(R14*1)
-	ADDQ       $0x40, R14
-	CMPQ       R14, R13
-	JL         l12
-	ADDQ       R13, R8
-	PREFETCHT0 240(R10)
-	PREFETCHT0 304(R10)
-	PREFETCHT0 368(R10)
-	PREFETCHT0 432(R10)
-	ADDQ       $+2944, R9
-	ADDQ       DI, R10
-	SUBQ       $0x01, R12
-	CMPQ       R12, $0x01
-	JGE        l10
-
-l11:
-	ADDQ $0x40, DX
-	CMPQ DX, $+128
-	JL   l9
-	ADDQ $+240, BX
-	ADDQ $+640, CX
-	SUBQ $0x05, SI
-	CMPQ SI, $0x05
-	JGE  l7
-
-l8:
-	CMPQ SI, $0x04
-	JL   l14
-
-l13:
-	XORQ DX, DX
-
-l15:
-	MOVQ tiles_base+24(FP), R9
-	MOVQ BX, R10
-	MOVQ CX, R11
-	ADDQ DX, R9
-	ADDQ DX, R11
-	MOVQ tiles_len+32(FP), R12
-	CMPQ R12, $0x01
-	JL   l17
-
-l16:
-	VMOVUPS      constant1<>+0(SB), Y1
-	VBROADCASTSS 40(R10), Y0
-	VFNMADD132PS constant19<>+0(SB), Y1, Y0
-	VMOVUPS      Y0, Y1
-	VMOVUPS      constant1<>+0(SB), Y3
-	VBROADCASTSS 88(R10), Y2
-	VFNMADD132PS constant19<>+0(SB), Y3, Y2
-	VMOVUPS      Y2, Y3
-	VMOVUPS      constant1<>+0(SB), Y5
-	VBROADCASTSS 136(R10), Y4
-	VFNMADD132PS constant19<>+0(SB), Y5, Y4
-	VMOVUPS      Y4, Y5
-	VMOVUPS      constant1<>+0(SB), Y7
-	VBROADCASTSS 184(R10), Y6
-	VFNMADD132PS constant19<>+0(SB), Y7, Y6
-	VMOVUPS      Y6, Y7
-	VMOVUPS      (R9), Y8
-	VMOVUPS      32(R9), Y9
-	VPBROADCASTD (R10), Y11
-	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
-	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
-	VPBROADCASTD 48(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
-	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
-	VPBROADCASTD 96(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
-	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
-	VPBROADCASTD 144(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
-	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VMOVUPS      128(R9), Y8
-	VMOVUPS      160(R9), Y9
-	VPBROADCASTD 4(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
-	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
-	VPBROADCASTD 52(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
-	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
-	VPBROADCASTD 100(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
-	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
-	VPBROADCASTD 148(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
-	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VMOVUPS      256(R9), Y8
-	VMOVUPS      288(R9), Y9
-	VPBROADCASTD 8(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
-	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
-	VPBROADCASTD 56(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
-	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
-	VPBROADCASTD 104(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
-	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
-	VPBROADCASTD 152(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
-	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VMOVUPS      384(R9), Y8
-	VMOVUPS      416(R9), Y9
-	VPBROADCASTD 12(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
-	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
-	VPBROADCASTD 60(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
-	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
-	VPBROADCASTD 108(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
-	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
-	VPBROADCASTD 156(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
-	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VMOVUPS      1024(R9), Y8
-	VMOVUPS      1056(R9), Y9
-	VMULPS       constant1<>+0(SB), Y8, Y10
-	VFMSUB213PS  Y10, Y8, Y0
-	VFMSUB213PS  Y10, Y8, Y2
-	VFMSUB213PS  Y10, Y8, Y4
-	VFMSUB213PS  Y10, Y8, Y6
-	VMULPS       constant1<>+0(SB), Y9, Y10
-	VFMSUB213PS  Y10, Y9, Y1
-	VFMSUB213PS  Y10, Y9, Y3
-	VFMSUB213PS  Y10, Y9, Y5
-	VFMSUB213PS  Y10, Y9, Y7
-	VBROADCASTSS 32(R10), Y10
-	VFMADD213PS  (R11), Y10, Y0
-	VMOVUPS      Y0, (R11)
-	VFMADD213PS  32(R11), Y10, Y1
-	VMOVUPS      Y1, 32(R11)
-	VBROADCASTSS 80(R10), Y10
-	VFMADD213PS  128(R11), Y10, Y2
-	VMOVUPS      Y2, 128(R11)
-	VFMADD213PS  160(R11), Y10, Y3
-	VMOVUPS      Y3, 160(R11)
-	VBROADCASTSS 128(R10), Y10
-	VFMADD213PS  256(R11), Y10, Y4
-	VMOVUPS      Y4, 256(R11)
-	VFMADD213PS  288(R11), Y10, Y5
-	VMOVUPS      Y5, 288(R11)
-	VBROADCASTSS 176(R10), Y10
-	VFMADD213PS  384(R11), Y10, Y6
-	VMOVUPS      Y6, 384(R11)
-	VFMADD213PS  416(R11), Y10, Y7
-	VMOVUPS      Y7, 416(R11)
-	VMOVUPS      constant1<>+0(SB), Y1
-	VBROADCASTSS 44(R10), Y0
-	VFNMADD132PS constant19<>+0(SB), Y1, Y0
-	VMOVUPS      Y0, Y1
-	VMOVUPS      constant1<>+0(SB), Y3
-	VBROADCASTSS 92(R10), Y2
-	VFNMADD132PS constant19<>+0(SB), Y3, Y2
-	VMOVUPS      Y2, Y3
-	VMOVUPS      constant1<>+0(SB), Y5
-	VBROADCASTSS 140(R10), Y4
-	VFNMADD132PS constant19<>+0(SB), Y5, Y4
-	VMOVUPS      Y4, Y5
-	VMOVUPS      constant1<>+0(SB), Y7
-	VBROADCASTSS 188(R10), Y6
-	VFNMADD132PS constant19<>+0(SB), Y7, Y6
-	VMOVUPS      Y6, Y7
-	VMOVUPS      512(R9), Y8
-	VMOVUPS      544(R9), Y9
-	VPBROADCASTD 16(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
-	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
-	VPBROADCASTD 64(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
-	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
-	VPBROADCASTD 112(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
-	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
-	VPBROADCASTD 160(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
-	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VMOVUPS      640(R9), Y8
-	VMOVUPS      672(R9), Y9
-	VPBROADCASTD 20(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
-	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
-	VPBROADCASTD 68(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
-	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
-	VPBROADCASTD 116(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
-	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
-	VPBROADCASTD 164(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
-	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VMOVUPS      768(R9), Y8
-	VMOVUPS      800(R9), Y9
-	VPBROADCASTD 24(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
-	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
-	VPBROADCASTD 72(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
-	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
-	VPBROADCASTD 120(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
-	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
-	VPBROADCASTD 168(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
-	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VMOVUPS      896(R9), Y8
-	VMOVUPS      928(R9), Y9
-	VPBROADCASTD 28(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xc3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm0
-	LONG $0x5035c2c4; BYTE $0xcb // {vex} vpdpbusd %ymm11, %ymm9, %ymm1
-	VPBROADCASTD 76(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xd3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm2
-	LONG $0x5035c2c4; BYTE $0xdb // {vex} vpdpbusd %ymm11, %ymm9, %ymm3
-	VPBROADCASTD 124(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xe3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm4
-	LONG $0x5035c2c4; BYTE $0xeb // {vex} vpdpbusd %ymm11, %ymm9, %ymm5
-	VPBROADCASTD 172(R10), Y11
-	LONG $0x503dc2c4; BYTE $0xf3 // {vex} vpdpbusd %ymm11, %ymm8, %ymm6
-	LONG $0x5035c2c4; BYTE $0xfb // {vex} vpdpbusd %ymm11, %ymm9, %ymm7
-	VMOVUPS      1152(R9), Y8
-	VMOVUPS      1184(R9), Y9
-	VMULPS       constant1<>+0(SB), Y8, Y10
-	VFMSUB213PS  Y10, Y8, Y0
-	VFMSUB213PS  Y10, Y8, Y2
-	VFMSUB213PS  Y10, Y8, Y4
-	VFMSUB213PS  Y10, Y8, Y6
-	VMULPS       constant1<>+0(SB), Y9, Y10
-	VFMSUB213PS  Y10, Y9, Y1
-	VFMSUB213PS  Y10, Y9, Y3
-	VFMSUB213PS  Y10, Y9, Y5
-	VFMSUB213PS  Y10, Y9, Y7
-	VBROADCASTSS 32(R10), Y10
-	VFMADD213PS  (R11), Y10, Y0
-	VMOVUPS      Y0, (R11)
-	VFMADD213PS  32(R11), Y10, Y1
-	VMOVUPS      Y1, 32(R11)
-	VBROADCASTSS 80(R10), Y10
-	VFMADD213PS  128(R11), Y10, Y2
-	VMOVUPS      Y2, 128(R11)
-	VFMADD213PS  160(R11), Y10, Y3
-	VMOVUPS      Y3, 160(R11)
-	VBROADCASTSS 128(R10), Y10
-	VFMADD213PS  256(R11), Y10, Y4
-	VMOVUPS      Y4, 256(R11)
-	VFMADD213PS  288(R11), Y10, Y5
-	VMOVUPS      Y5, 288(R11)
-	VBROADCASTSS 176(R10), Y10
-	VFMADD213PS  384(R11), Y10, Y6
-	VMOVUPS      Y6, 384(R11)
-	VFMADD213PS  416(R11), Y10, Y7
-	VMOVUPS      Y7, 416(R11)
-	IMUL3Q       $0x04, AX, R13
-	XORQ         R14, R14
-
-l18:
-	PREFETCHT1 (R8)(R14*1)
-	ADDQ       $0x40, R14
-	CMPQ       R14, R13
-	JL         l18
-	ADDQ       R13, R8
-	PREFETCHT0 192(R10)
-	PREFETCHT0 256(R10)
-	PREFETCHT0 320(R10)
-	ADDQ       $+2944, R9
-	ADDQ       DI, R10
-	SUBQ       $0x01, R12
-	CMPQ       R12, $0x01
-	JGE        l16
-
-l17:
-	ADDQ $0x40, DX
-	CMPQ DX, $+128
-	JL   l15
-	ADDQ $+192, BX
-	ADDQ $+512, CX
-	SUBQ $0x04, SI
-	CMPQ SI, $0x04
-	JGE  l13
-
-l14:
-	CMPQ SI, $0x03
-	JL   l20
-
-l19:
-	XORQ DX, DX
-
-l21:
-	MOVQ tiles_base+24(FP), R9
-	MOVQ BX, R10
-	MOVQ CX, R11
-	ADDQ DX, R9
-	ADDQ DX, R11
-	MOVQ tiles_len+32(FP), R12
-	CMPQ R12, $0x01
-	JL   l23
-
-l22:
-	VMOVUPS      constant1<>+0(SB), Y1
-	VBROADCASTSS 40(R10), Y0
-	VFNMADD132PS constant19<>+0(SB), Y1, Y0
-	VMOVUPS      Y0, Y1
-	VMOVUPS      constant1<>+0(SB), Y3
-	VBROADCASTSS 88(R10), Y2
-	VFNMADD132PS constant19<>+0(SB), Y3, Y2
-	VMOVUPS      Y2, Y3
-	VMOVUPS      constant1<>+0(SB), Y5
-	VBROADCASTSS 136(R10), Y4
-	VFNMADD132PS constant19<>+0(SB), Y5, Y4
-	VMOVUPS      Y4, Y5
-	VMOVUPS      (R9), Y6
-	VMOVUPS      32(R9), Y7
-	VPBROADCASTD (R10), Y9
-	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
-	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
-	VPBROADCASTD 48(R10), Y9
-	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
-	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
-	VPBROADCASTD 96(R10), Y9
-	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
-	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VMOVUPS      128(R9), Y6
-	VMOVUPS      160(R9), Y7
-	VPBROADCASTD 4(R10), Y9
-	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
-	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
-	VPBROADCASTD 52(R10), Y9
-	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
-	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
-	VPBROADCASTD 100(R10), Y9
-	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
-	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VMOVUPS      256(R9), Y6
-	VMOVUPS      288(R9), Y7
-	VPBROADCASTD 8(R10), Y9
-	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
-	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
-	VPBROADCASTD 56(R10), Y9
-	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
-	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
-	VPBROADCASTD 104(R10), Y9
-	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
-	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VMOVUPS      384(R9), Y6
-	VMOVUPS      416(R9), Y7
-	VPBROADCASTD 12(R10), Y9
-	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
-	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
-	VPBROADCASTD 60(R10), Y9
-	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
-	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
-	VPBROADCASTD 108(R10), Y9
-	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
-	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VMOVUPS      1024(R9), Y6
-	VMOVUPS      1056(R9), Y7
-	VMULPS       constant1<>+0(SB), Y6, Y8
-	VFMSUB213PS  Y8, Y6, Y0
-	VFMSUB213PS  Y8, Y6, Y2
-	VFMSUB213PS  Y8, Y6, Y4
-	VMULPS       constant1<>+0(SB), Y7, Y8
-	VFMSUB213PS  Y8, Y7, Y1
-	VFMSUB213PS  Y8, Y7, Y3
-	VFMSUB213PS  Y8, Y7, Y5
-	VBROADCASTSS 32(R10), Y8
-	VFMADD213PS  (R11), Y8, Y0
-	VMOVUPS      Y0, (R11)
-	VFMADD213PS  32(R11), Y8, Y1
-	VMOVUPS      Y1, 32(R11)
-	VBROADCASTSS 80(R10), Y8
-	VFMADD213PS  128(R11), Y8, Y2
-	VMOVUPS      Y2, 128(R11)
-	VFMADD213PS  160(R11), Y8, Y3
-	VMOVUPS      Y3, 160(R11)
-	VBROADCASTSS 128(R10), Y8
-	VFMADD213PS  256(R11), Y8, Y4
-	VMOVUPS      Y4, 256(R11)
-	VFMADD213PS  288(R11), Y8, Y5
-	VMOVUPS      Y5, 288(R11)
-	VMOVUPS      constant1<>+0(SB), Y1
-	VBROADCASTSS 44(R10), Y0
-	VFNMADD132PS constant19<>+0(SB), Y1, Y0
-	VMOVUPS      Y0, Y1
-	VMOVUPS      constant1<>+0(SB), Y3
-	VBROADCASTSS 92(R10), Y2
-	VFNMADD132PS constant19<>+0(SB), Y3, Y2
-	VMOVUPS      Y2, Y3
-	VMOVUPS      constant1<>+0(SB), Y5
-	VBROADCASTSS 140(R10), Y4
-	VFNMADD132PS constant19<>+0(SB), Y5, Y4
-	VMOVUPS      Y4, Y5
-	VMOVUPS      512(R9), Y6
-	VMOVUPS      544(R9), Y7
-	VPBROADCASTD 16(R10), Y9
-	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
-	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
-	VPBROADCASTD 64(R10), Y9
-	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
-	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
-	VPBROADCASTD 112(R10), Y9
-	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
-	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VMOVUPS      640(R9), Y6
-	VMOVUPS      672(R9), Y7
-	VPBROADCASTD 20(R10), Y9
-	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
-	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
-	VPBROADCASTD 68(R10), Y9
-	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
-	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
-	VPBROADCASTD 116(R10), Y9
-	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
-	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VMOVUPS      768(R9), Y6
-	VMOVUPS      800(R9), Y7
-	VPBROADCASTD 24(R10), Y9
-	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
-	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
-	VPBROADCASTD 72(R10), Y9
-	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
-	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
-	VPBROADCASTD 120(R10), Y9
-	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
-	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VMOVUPS      896(R9), Y6
-	VMOVUPS      928(R9), Y7
-	VPBROADCASTD 28(R10), Y9
-	LONG $0x504dc2c4; BYTE $0xc1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm0
-	LONG $0x5045c2c4; BYTE $0xc9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm1
-	VPBROADCASTD 76(R10), Y9
-	LONG $0x504dc2c4; BYTE $0xd1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm2
-	LONG $0x5045c2c4; BYTE $0xd9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm3
-	VPBROADCASTD 124(R10), Y9
-	LONG $0x504dc2c4; BYTE $0xe1 // {vex} vpdpbusd %ymm9, %ymm6, %ymm4
-	LONG $0x5045c2c4; BYTE $0xe9 // {vex} vpdpbusd %ymm9, %ymm7, %ymm5
-	VMOVUPS      1152(R9), Y6
-	VMOVUPS      1184(R9), Y7
-	VMULPS       constant1<>+0(SB), Y6, Y8
-	VFMSUB213PS  Y8, Y6, Y0
-	VFMSUB213PS  Y8, Y6, Y2
-	VFMSUB213PS  Y8, Y6, Y4
-	VMULPS       constant1<>+0(SB), Y7, Y8
-	VFMSUB213PS  Y8, Y7, Y1
-	VFMSUB213PS  Y8, Y7, Y3
-	VFMSUB213PS  Y8, Y7, Y5
-	VBROADCASTSS 32(R10), Y8
-	VFMADD213PS  (R11), Y8, Y0
-	VMOVUPS      Y0, (R11)
-	VFMADD213PS  32(R11), Y8, Y1
-	VMOVUPS      Y1, 32(R11)
-	VBROADCASTSS 80(R10), Y8
-	VFMADD213PS  128(R11), Y8, Y2
-	VMOVUPS      Y2, 128(R11)
-	VFMADD213PS  160(R11), Y8, Y3
-	VMOVUPS      Y3, 160(R11)
-	VBROADCASTSS 128(R10), Y8
-	VFMADD213PS  256(R11), Y8, Y4
-	VMOVUPS      Y4, 256(R11)
-	VFMADD213PS  288(R11), Y8, Y5
-	VMOVUPS      Y5, 288(R11)
-	IMUL3Q       $0x03, AX, R13
-	XORQ         R14, R14
-
-l24:
-	PREFETCHT1 (R8)(R14*1)
-	ADDQ       $0x40, R14
-	CMPQ       R14, R13
-	JL         l24
-	ADDQ       R13, R8
-	PREFETCHT0 144(R10)
-	PREFETCHT0 208(R10)
-	PREFETCHT0 272(R10)
-	ADDQ       $+2944, R9
-	ADDQ       DI, R10
-	SUBQ       $0x01, R12
-	CMPQ       R12, $0x01
-	JGE        l22
-
-l23:
-	ADDQ $0x40, DX
-	CMPQ DX, $+128
-	JL   l21
-	ADDQ $+144, BX
-	ADDQ $+384, CX
-	SUBQ $0x03, SI
-	CMPQ SI, $0x03
-	JGE  l19
-
-l20:
-	CMPQ SI, $0x02
-	JL   l26
-
-l25:
-	XORQ DX, DX
-
-l27:
-	MOVQ tiles_base+24(FP), R9
-	MOVQ BX, R10
-	MOVQ CX, R11
-	ADDQ DX, R9
-	ADDQ DX, R11
-	MOVQ tiles_len+32(FP), R12
-	CMPQ R12, $0x01
-	JL   l29
-
-l28:
-	VMOVUPS      constant1<>+0(SB), Y1
-	VBROADCASTSS 40(R10), Y0
-	VFNMADD132PS constant19<>+0(SB), Y1, Y0
-	VMOVUPS      Y0, Y1
-	VMOVUPS      constant1<>+0(SB), Y3
-	VBROADCASTSS 88(R10), Y2
-	VFNMADD132PS constant19<>+0(SB), Y3, Y2
-	VMOVUPS      Y2, Y3
-	VMOVUPS      (R9), Y4
-	VMOVUPS      32(R9), Y5
-	VPBROADCASTD (R10), Y7
-	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
-	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
-	VPBROADCASTD 48(R10), Y7
-	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
-	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VMOVUPS      128(R9), Y4
-	VMOVUPS      160(R9), Y5
-	VPBROADCASTD 4(R10), Y7
-	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
-	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
-	VPBROADCASTD 52(R10), Y7
-	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
-	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VMOVUPS      256(R9), Y4
-	VMOVUPS      288(R9), Y5
-	VPBROADCASTD 8(R10), Y7
-	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
-	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
-	VPBROADCASTD 56(R10), Y7
-	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
-	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VMOVUPS      384(R9), Y4
-	VMOVUPS      416(R9), Y5
-	VPBROADCASTD 12(R10), Y7
-	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
-	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
-	VPBROADCASTD 60(R10), Y7
-	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
-	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VMOVUPS      1024(R9), Y4
-	VMOVUPS      1056(R9), Y5
-	VMULPS       constant1<>+0(SB), Y4, Y6
-	VFMSUB213PS  Y6, Y4, Y0
-	VFMSUB213PS  Y6, Y4, Y2
-	VMULPS       constant1<>+0(SB), Y5, Y6
-	VFMSUB213PS  Y6, Y5, Y1
-	VFMSUB213PS  Y6, Y5, Y3
-	VBROADCASTSS 32(R10), Y6
-	VFMADD213PS  (R11), Y6, Y0
-	VMOVUPS      Y0, (R11)
-	VFMADD213PS  32(R11), Y6, Y1
-	VMOVUPS      Y1, 32(R11)
-	VBROADCASTSS 80(R10), Y6
-	VFMADD213PS  128(R11), Y6, Y2
-	VMOVUPS      Y2, 128(R11)
-	VFMADD213PS  160(R11), Y6, Y3
-	VMOVUPS      Y3, 160(R11)
-	VMOVUPS      constant1<>+0(SB), Y1
-	VBROADCASTSS 44(R10), Y0
-	VFNMADD132PS constant19<>+0(SB), Y1, Y0
-	VMOVUPS      Y0, Y1
-	VMOVUPS      constant1<>+0(SB), Y3
-	VBROADCASTSS 92(R10), Y2
-	VFNMADD132PS constant19<>+0(SB), Y3, Y2
-	VMOVUPS      Y2, Y3
-	VMOVUPS      512(R9), Y4
-	VMOVUPS      544(R9), Y5
-	VPBROADCASTD 16(R10), Y7
-	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
-	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
-	VPBROADCASTD 64(R10), Y7
-	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
-	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VMOVUPS      640(R9), Y4
-	VMOVUPS      672(R9), Y5
-	VPBROADCASTD 20(R10), Y7
-	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
-	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
-	VPBROADCASTD 68(R10), Y7
-	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
-	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VMOVUPS      768(R9), Y4
-	VMOVUPS      800(R9), Y5
-	VPBROADCASTD 24(R10), Y7
-	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
-	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
-	VPBROADCASTD 72(R10), Y7
-	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
-	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VMOVUPS      896(R9), Y4
-	VMOVUPS      928(R9), Y5
-	VPBROADCASTD 28(R10), Y7
-	LONG $0x505de2c4; BYTE $0xc7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm0
-	LONG $0x5055e2c4; BYTE $0xcf // {vex} vpdpbusd %ymm7, %ymm5, %ymm1
-	VPBROADCASTD 76(R10), Y7
-	LONG $0x505de2c4; BYTE $0xd7 // {vex} vpdpbusd %ymm7, %ymm4, %ymm2
-	LONG $0x5055e2c4; BYTE $0xdf // {vex} vpdpbusd %ymm7, %ymm5, %ymm3
-	VMOVUPS      1152(R9), Y4
-	VMOVUPS      1184(R9), Y5
-	VMULPS       constant1<>+0(SB), Y4, Y6
-	VFMSUB213PS  Y6, Y4, Y0
-	VFMSUB213PS  Y6, Y4, Y2
-	VMULPS       constant1<>+0(SB), Y5, Y6
-	VFMSUB213PS  Y6, Y5, Y1
-	VFMSUB213PS  Y6, Y5, Y3
-	VBROADCASTSS 32(R10), Y6
-	VFMADD213PS  (R11), Y6, Y0
-	VMOVUPS      Y0, (R11)
-	VFMADD213PS  32(R11), Y6, Y1
-	VMOVUPS      Y1, 32(R11)
-	VBROADCASTSS 80(R10), Y6
-	VFMADD213PS  128(R11), Y6, Y2
-	VMOVUPS      Y2, 128(R11)
-	VFMADD213PS  160(R11), Y6, Y3
-	VMOVUPS      Y3, 160(R11)
-	IMUL3Q       $0x02, AX, R13
-	XORQ         R14, R14
-
-l30:
-	PREFETCHT1 (R8)(R14*1)
-	ADDQ       $0x40, R14
-	CMPQ       R14, R13
-	JL         l30
-	ADDQ       R13, R8
-	PREFETCHT0 96(R10)
-	PREFETCHT0 160(R10)
-	ADDQ       $+2944, R9
-	ADDQ       DI, R10
-	SUBQ       $0x01, R12
-	CMPQ       R12, $0x01
-	JGE        l28
-
-l29:
-	ADDQ $0x40, DX
-	CMPQ DX, $+128
-	JL   l27
-	ADDQ $0x60, BX
-	ADDQ $+256, CX
-	SUBQ $0x02, SI
-	CMPQ SI, $0x02
-	JGE  l25
-
-l26:
-	CMPQ SI, $0x01
-	JL   l32
-
-l31:
-	XORQ DX, DX
-
-l33:
-	MOVQ tiles_base+24(FP), R9
-	MOVQ BX, R10
-	MOVQ CX, R11
-	ADDQ DX, R9
-	ADDQ DX, R11
-	MOVQ tiles_len+32(FP), R12
-	CMPQ R12, $0x01
-	JL   l35
-
-l34:
-	VMOVUPS      constant1<>+0(SB), Y1
-	VBROADCASTSS 40(R10), Y0
-	VFNMADD132PS constant19<>+0(SB), Y1, Y0
-	VMOVUPS      Y0, Y1
-	VMOVUPS      (R9), Y2
-	VMOVUPS      32(R9), Y3
-	VPBROADCASTD (R10), Y5
-	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
-	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
-	VMOVUPS      128(R9), Y2
-	VMOVUPS      160(R9), Y3
-	VPBROADCASTD 4(R10), Y5
-	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
-	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
-	VMOVUPS      256(R9), Y2
-	VMOVUPS      288(R9), Y3
-	VPBROADCASTD 8(R10), Y5
-	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
-	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
-	VMOVUPS      384(R9), Y2
-	VMOVUPS      416(R9), Y3
-	VPBROADCASTD 12(R10), Y5
-	LONG $0x506de2c4; BYTE $0xc5 // {vex} vpdpbusd %ymm5, %ymm2, %ymm0
-	LONG $0x5065e2c4; BYTE $0xcd // {vex} vpdpbusd %ymm5, %ymm3, %ymm1
-	VMOVUPS      1024(R9), Y2
-	VMOVUPS      1056(R9), Y3
-	VMULPS       constant1<>+0(SB), Y2, Y4
-	VFMSUB213PS  Y4, Y2, Y0
-	VMULPS       constant1<>+0(SB), Y3, Y4
-	VFMSUB213PS  Y4, Y3, Y1
-	VBROADCASTSS 32(R10), Y4
-	VFMADD213PS  (R11), Y4, Y0
-	VMOVUPS      Y0, (R11)
-	VFMADD213PS  32(R11), Y4, Y1
-	VMOVUPS      Y1, 32(R11)
-	VMOVUPS      constant1<>+0(SB), Y1
-	VBROADCASTSS 44(R10), Y0
-	VFNMADD132PS constant19<>+0(SB), Y1, Y0
 	VMOVUPS      Y0, Y1
 	VMOVUPS      512(R9), Y2
 	VMOVUPS      544(R9), Y3

@@ -52,7 +52,7 @@ func Expand(f *panel.Format) Routine[ExpandFunc] {
 			for g := range panel.Groups {
 				for row := range panel.Rows {
 					scale := run.Scales[run.Part(g)].Stored(weights, row)
-					for i, stored := range run.Stored(weights, row, g) {
+					for i, stored := range f.Stored(run, weights, row, g) {
 						dst[(4*g+i)*panel.Rows+row] = f.Centroids[stored] * scale
 					}
 				}

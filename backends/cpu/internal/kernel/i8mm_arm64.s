@@ -8839,1065 +8839,6 @@ DATA multiplyParts1Zero64Max127I8MMPool<>+32(SB)/8, $0x4b4000004b400000
 DATA multiplyParts1Zero64Max127I8MMPool<>+40(SB)/8, $0x4b4000004b400000
 GLOBL multiplyParts1Zero64Max127I8MMPool<>(SB), RODATA|NOPTR, $48
 
-// func multiplyParts2Zero128Max255I8MM(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
-TEXT ·multiplyParts2Zero128Max255I8MM(SB), NOSPLIT, $0-104
-	MOVD $multiplyParts2Zero128Max255I8MMPool<>(SB), R26
-	WORD $0x3dc0075f // ldr q31, [x26, #16]
-	MOVD tiles_base+24(FP), R0
-	WORD $0x3dc00340 // ldr q0, [x26, #0]
-	MOVD tiles_len+32(FP), R1
-	CMP $1, R1
-	BLT l2
-l1:
-	WORD $0xad404811 // ldp q17, q18, [x0, #0]
-	WORD $0xad415013 // ldp q19, q20, [x0, #32]
-	WORD $0xad445815 // ldp q21, q22, [x0, #128]
-	WORD $0xad456017 // ldp q23, q24, [x0, #160]
-	WORD $0x4e953a21 // zip1 v1.4s, v17.4s, v21.4s
-	WORD $0x4e963a42 // zip1 v2.4s, v18.4s, v22.4s
-	WORD $0x4e973a63 // zip1 v3.4s, v19.4s, v23.4s
-	WORD $0x4e983a84 // zip1 v4.4s, v20.4s, v24.4s
-	WORD $0x4e957a29 // zip2 v9.4s, v17.4s, v21.4s
-	WORD $0x4e967a4a // zip2 v10.4s, v18.4s, v22.4s
-	WORD $0x4e977a6b // zip2 v11.4s, v19.4s, v23.4s
-	WORD $0x4e987a8c // zip2 v12.4s, v20.4s, v24.4s
-	WORD $0xad424811 // ldp q17, q18, [x0, #64]
-	WORD $0xad435013 // ldp q19, q20, [x0, #96]
-	WORD $0xad465815 // ldp q21, q22, [x0, #192]
-	WORD $0xad476017 // ldp q23, q24, [x0, #224]
-	WORD $0x4e953a25 // zip1 v5.4s, v17.4s, v21.4s
-	WORD $0x4e963a46 // zip1 v6.4s, v18.4s, v22.4s
-	WORD $0x4e973a67 // zip1 v7.4s, v19.4s, v23.4s
-	WORD $0x4e983a88 // zip1 v8.4s, v20.4s, v24.4s
-	WORD $0x4e957a2d // zip2 v13.4s, v17.4s, v21.4s
-	WORD $0x4e967a4e // zip2 v14.4s, v18.4s, v22.4s
-	WORD $0x4e977a6f // zip2 v15.4s, v19.4s, v23.4s
-	WORD $0x4e987a90 // zip2 v16.4s, v20.4s, v24.4s
-	WORD $0x6e208421 // sub v1.16b, v1.16b, v0.16b
-	WORD $0x6e208442 // sub v2.16b, v2.16b, v0.16b
-	WORD $0x6e208463 // sub v3.16b, v3.16b, v0.16b
-	WORD $0x6e208484 // sub v4.16b, v4.16b, v0.16b
-	WORD $0x6e2084a5 // sub v5.16b, v5.16b, v0.16b
-	WORD $0x6e2084c6 // sub v6.16b, v6.16b, v0.16b
-	WORD $0x6e2084e7 // sub v7.16b, v7.16b, v0.16b
-	WORD $0x6e208508 // sub v8.16b, v8.16b, v0.16b
-	WORD $0x6e208529 // sub v9.16b, v9.16b, v0.16b
-	WORD $0x6e20854a // sub v10.16b, v10.16b, v0.16b
-	WORD $0x6e20856b // sub v11.16b, v11.16b, v0.16b
-	WORD $0x6e20858c // sub v12.16b, v12.16b, v0.16b
-	WORD $0x6e2085ad // sub v13.16b, v13.16b, v0.16b
-	WORD $0x6e2085ce // sub v14.16b, v14.16b, v0.16b
-	WORD $0x6e2085ef // sub v15.16b, v15.16b, v0.16b
-	WORD $0x6e208610 // sub v16.16b, v16.16b, v0.16b
-	WORD $0xad000801 // stp q1, q2, [x0, #0]
-	WORD $0xad011003 // stp q3, q4, [x0, #32]
-	WORD $0xad021805 // stp q5, q6, [x0, #64]
-	WORD $0xad032007 // stp q7, q8, [x0, #96]
-	WORD $0xad042809 // stp q9, q10, [x0, #128]
-	WORD $0xad05300b // stp q11, q12, [x0, #160]
-	WORD $0xad06380d // stp q13, q14, [x0, #192]
-	WORD $0xad07400f // stp q15, q16, [x0, #224]
-	WORD $0xad484811 // ldp q17, q18, [x0, #256]
-	WORD $0xad495013 // ldp q19, q20, [x0, #288]
-	WORD $0xad4c5815 // ldp q21, q22, [x0, #384]
-	WORD $0xad4d6017 // ldp q23, q24, [x0, #416]
-	WORD $0x4e953a21 // zip1 v1.4s, v17.4s, v21.4s
-	WORD $0x4e963a42 // zip1 v2.4s, v18.4s, v22.4s
-	WORD $0x4e973a63 // zip1 v3.4s, v19.4s, v23.4s
-	WORD $0x4e983a84 // zip1 v4.4s, v20.4s, v24.4s
-	WORD $0x4e957a29 // zip2 v9.4s, v17.4s, v21.4s
-	WORD $0x4e967a4a // zip2 v10.4s, v18.4s, v22.4s
-	WORD $0x4e977a6b // zip2 v11.4s, v19.4s, v23.4s
-	WORD $0x4e987a8c // zip2 v12.4s, v20.4s, v24.4s
-	WORD $0xad4a4811 // ldp q17, q18, [x0, #320]
-	WORD $0xad4b5013 // ldp q19, q20, [x0, #352]
-	WORD $0xad4e5815 // ldp q21, q22, [x0, #448]
-	WORD $0xad4f6017 // ldp q23, q24, [x0, #480]
-	WORD $0x4e953a25 // zip1 v5.4s, v17.4s, v21.4s
-	WORD $0x4e963a46 // zip1 v6.4s, v18.4s, v22.4s
-	WORD $0x4e973a67 // zip1 v7.4s, v19.4s, v23.4s
-	WORD $0x4e983a88 // zip1 v8.4s, v20.4s, v24.4s
-	WORD $0x4e957a2d // zip2 v13.4s, v17.4s, v21.4s
-	WORD $0x4e967a4e // zip2 v14.4s, v18.4s, v22.4s
-	WORD $0x4e977a6f // zip2 v15.4s, v19.4s, v23.4s
-	WORD $0x4e987a90 // zip2 v16.4s, v20.4s, v24.4s
-	WORD $0x6e208421 // sub v1.16b, v1.16b, v0.16b
-	WORD $0x6e208442 // sub v2.16b, v2.16b, v0.16b
-	WORD $0x6e208463 // sub v3.16b, v3.16b, v0.16b
-	WORD $0x6e208484 // sub v4.16b, v4.16b, v0.16b
-	WORD $0x6e2084a5 // sub v5.16b, v5.16b, v0.16b
-	WORD $0x6e2084c6 // sub v6.16b, v6.16b, v0.16b
-	WORD $0x6e2084e7 // sub v7.16b, v7.16b, v0.16b
-	WORD $0x6e208508 // sub v8.16b, v8.16b, v0.16b
-	WORD $0x6e208529 // sub v9.16b, v9.16b, v0.16b
-	WORD $0x6e20854a // sub v10.16b, v10.16b, v0.16b
-	WORD $0x6e20856b // sub v11.16b, v11.16b, v0.16b
-	WORD $0x6e20858c // sub v12.16b, v12.16b, v0.16b
-	WORD $0x6e2085ad // sub v13.16b, v13.16b, v0.16b
-	WORD $0x6e2085ce // sub v14.16b, v14.16b, v0.16b
-	WORD $0x6e2085ef // sub v15.16b, v15.16b, v0.16b
-	WORD $0x6e208610 // sub v16.16b, v16.16b, v0.16b
-	WORD $0xad080801 // stp q1, q2, [x0, #256]
-	WORD $0xad091003 // stp q3, q4, [x0, #288]
-	WORD $0xad0a1805 // stp q5, q6, [x0, #320]
-	WORD $0xad0b2007 // stp q7, q8, [x0, #352]
-	WORD $0xad0c2809 // stp q9, q10, [x0, #384]
-	WORD $0xad0d300b // stp q11, q12, [x0, #416]
-	WORD $0xad0e380d // stp q13, q14, [x0, #448]
-	WORD $0xad0f400f // stp q15, q16, [x0, #480]
-	WORD $0xad504811 // ldp q17, q18, [x0, #512]
-	WORD $0xad515013 // ldp q19, q20, [x0, #544]
-	WORD $0xad545815 // ldp q21, q22, [x0, #640]
-	WORD $0xad556017 // ldp q23, q24, [x0, #672]
-	WORD $0x4e953a21 // zip1 v1.4s, v17.4s, v21.4s
-	WORD $0x4e963a42 // zip1 v2.4s, v18.4s, v22.4s
-	WORD $0x4e973a63 // zip1 v3.4s, v19.4s, v23.4s
-	WORD $0x4e983a84 // zip1 v4.4s, v20.4s, v24.4s
-	WORD $0x4e957a29 // zip2 v9.4s, v17.4s, v21.4s
-	WORD $0x4e967a4a // zip2 v10.4s, v18.4s, v22.4s
-	WORD $0x4e977a6b // zip2 v11.4s, v19.4s, v23.4s
-	WORD $0x4e987a8c // zip2 v12.4s, v20.4s, v24.4s
-	WORD $0xad524811 // ldp q17, q18, [x0, #576]
-	WORD $0xad535013 // ldp q19, q20, [x0, #608]
-	WORD $0xad565815 // ldp q21, q22, [x0, #704]
-	WORD $0xad576017 // ldp q23, q24, [x0, #736]
-	WORD $0x4e953a25 // zip1 v5.4s, v17.4s, v21.4s
-	WORD $0x4e963a46 // zip1 v6.4s, v18.4s, v22.4s
-	WORD $0x4e973a67 // zip1 v7.4s, v19.4s, v23.4s
-	WORD $0x4e983a88 // zip1 v8.4s, v20.4s, v24.4s
-	WORD $0x4e957a2d // zip2 v13.4s, v17.4s, v21.4s
-	WORD $0x4e967a4e // zip2 v14.4s, v18.4s, v22.4s
-	WORD $0x4e977a6f // zip2 v15.4s, v19.4s, v23.4s
-	WORD $0x4e987a90 // zip2 v16.4s, v20.4s, v24.4s
-	WORD $0x6e208421 // sub v1.16b, v1.16b, v0.16b
-	WORD $0x6e208442 // sub v2.16b, v2.16b, v0.16b
-	WORD $0x6e208463 // sub v3.16b, v3.16b, v0.16b
-	WORD $0x6e208484 // sub v4.16b, v4.16b, v0.16b
-	WORD $0x6e2084a5 // sub v5.16b, v5.16b, v0.16b
-	WORD $0x6e2084c6 // sub v6.16b, v6.16b, v0.16b
-	WORD $0x6e2084e7 // sub v7.16b, v7.16b, v0.16b
-	WORD $0x6e208508 // sub v8.16b, v8.16b, v0.16b
-	WORD $0x6e208529 // sub v9.16b, v9.16b, v0.16b
-	WORD $0x6e20854a // sub v10.16b, v10.16b, v0.16b
-	WORD $0x6e20856b // sub v11.16b, v11.16b, v0.16b
-	WORD $0x6e20858c // sub v12.16b, v12.16b, v0.16b
-	WORD $0x6e2085ad // sub v13.16b, v13.16b, v0.16b
-	WORD $0x6e2085ce // sub v14.16b, v14.16b, v0.16b
-	WORD $0x6e2085ef // sub v15.16b, v15.16b, v0.16b
-	WORD $0x6e208610 // sub v16.16b, v16.16b, v0.16b
-	WORD $0xad100801 // stp q1, q2, [x0, #512]
-	WORD $0xad111003 // stp q3, q4, [x0, #544]
-	WORD $0xad121805 // stp q5, q6, [x0, #576]
-	WORD $0xad132007 // stp q7, q8, [x0, #608]
-	WORD $0xad142809 // stp q9, q10, [x0, #640]
-	WORD $0xad15300b // stp q11, q12, [x0, #672]
-	WORD $0xad16380d // stp q13, q14, [x0, #704]
-	WORD $0xad17400f // stp q15, q16, [x0, #736]
-	WORD $0xad584811 // ldp q17, q18, [x0, #768]
-	WORD $0xad595013 // ldp q19, q20, [x0, #800]
-	WORD $0xad5c5815 // ldp q21, q22, [x0, #896]
-	WORD $0xad5d6017 // ldp q23, q24, [x0, #928]
-	WORD $0x4e953a21 // zip1 v1.4s, v17.4s, v21.4s
-	WORD $0x4e963a42 // zip1 v2.4s, v18.4s, v22.4s
-	WORD $0x4e973a63 // zip1 v3.4s, v19.4s, v23.4s
-	WORD $0x4e983a84 // zip1 v4.4s, v20.4s, v24.4s
-	WORD $0x4e957a29 // zip2 v9.4s, v17.4s, v21.4s
-	WORD $0x4e967a4a // zip2 v10.4s, v18.4s, v22.4s
-	WORD $0x4e977a6b // zip2 v11.4s, v19.4s, v23.4s
-	WORD $0x4e987a8c // zip2 v12.4s, v20.4s, v24.4s
-	WORD $0xad5a4811 // ldp q17, q18, [x0, #832]
-	WORD $0xad5b5013 // ldp q19, q20, [x0, #864]
-	WORD $0xad5e5815 // ldp q21, q22, [x0, #960]
-	WORD $0xad5f6017 // ldp q23, q24, [x0, #992]
-	WORD $0x4e953a25 // zip1 v5.4s, v17.4s, v21.4s
-	WORD $0x4e963a46 // zip1 v6.4s, v18.4s, v22.4s
-	WORD $0x4e973a67 // zip1 v7.4s, v19.4s, v23.4s
-	WORD $0x4e983a88 // zip1 v8.4s, v20.4s, v24.4s
-	WORD $0x4e957a2d // zip2 v13.4s, v17.4s, v21.4s
-	WORD $0x4e967a4e // zip2 v14.4s, v18.4s, v22.4s
-	WORD $0x4e977a6f // zip2 v15.4s, v19.4s, v23.4s
-	WORD $0x4e987a90 // zip2 v16.4s, v20.4s, v24.4s
-	WORD $0x6e208421 // sub v1.16b, v1.16b, v0.16b
-	WORD $0x6e208442 // sub v2.16b, v2.16b, v0.16b
-	WORD $0x6e208463 // sub v3.16b, v3.16b, v0.16b
-	WORD $0x6e208484 // sub v4.16b, v4.16b, v0.16b
-	WORD $0x6e2084a5 // sub v5.16b, v5.16b, v0.16b
-	WORD $0x6e2084c6 // sub v6.16b, v6.16b, v0.16b
-	WORD $0x6e2084e7 // sub v7.16b, v7.16b, v0.16b
-	WORD $0x6e208508 // sub v8.16b, v8.16b, v0.16b
-	WORD $0x6e208529 // sub v9.16b, v9.16b, v0.16b
-	WORD $0x6e20854a // sub v10.16b, v10.16b, v0.16b
-	WORD $0x6e20856b // sub v11.16b, v11.16b, v0.16b
-	WORD $0x6e20858c // sub v12.16b, v12.16b, v0.16b
-	WORD $0x6e2085ad // sub v13.16b, v13.16b, v0.16b
-	WORD $0x6e2085ce // sub v14.16b, v14.16b, v0.16b
-	WORD $0x6e2085ef // sub v15.16b, v15.16b, v0.16b
-	WORD $0x6e208610 // sub v16.16b, v16.16b, v0.16b
-	WORD $0xad180801 // stp q1, q2, [x0, #768]
-	WORD $0xad191003 // stp q3, q4, [x0, #800]
-	WORD $0xad1a1805 // stp q5, q6, [x0, #832]
-	WORD $0xad1b2007 // stp q7, q8, [x0, #864]
-	WORD $0xad1c2809 // stp q9, q10, [x0, #896]
-	WORD $0xad1d300b // stp q11, q12, [x0, #928]
-	WORD $0xad1e380d // stp q13, q14, [x0, #960]
-	WORD $0xad1f400f // stp q15, q16, [x0, #992]
-	ADD $1536, R0, R2
-	WORD $0xad704851 // ldp q17, q18, [x2, #-512]
-	WORD $0xad715053 // ldp q19, q20, [x2, #-480]
-	WORD $0x4ed13a21 // zip1 v1.2d, v17.2d, v17.2d
-	WORD $0x4ed23a42 // zip1 v2.2d, v18.2d, v18.2d
-	WORD $0x4ed33a63 // zip1 v3.2d, v19.2d, v19.2d
-	WORD $0x4ed43a84 // zip1 v4.2d, v20.2d, v20.2d
-	WORD $0x4ed17a29 // zip2 v9.2d, v17.2d, v17.2d
-	WORD $0x4ed27a4a // zip2 v10.2d, v18.2d, v18.2d
-	WORD $0x4ed37a6b // zip2 v11.2d, v19.2d, v19.2d
-	WORD $0x4ed47a8c // zip2 v12.2d, v20.2d, v20.2d
-	WORD $0xad724851 // ldp q17, q18, [x2, #-448]
-	WORD $0xad735053 // ldp q19, q20, [x2, #-416]
-	WORD $0x4ed13a25 // zip1 v5.2d, v17.2d, v17.2d
-	WORD $0x4ed23a46 // zip1 v6.2d, v18.2d, v18.2d
-	WORD $0x4ed33a67 // zip1 v7.2d, v19.2d, v19.2d
-	WORD $0x4ed43a88 // zip1 v8.2d, v20.2d, v20.2d
-	WORD $0x4ed17a2d // zip2 v13.2d, v17.2d, v17.2d
-	WORD $0x4ed27a4e // zip2 v14.2d, v18.2d, v18.2d
-	WORD $0x4ed37a6f // zip2 v15.2d, v19.2d, v19.2d
-	WORD $0x4ed47a90 // zip2 v16.2d, v20.2d, v20.2d
-	WORD $0xad000841 // stp q1, q2, [x2, #0]
-	WORD $0xad011043 // stp q3, q4, [x2, #32]
-	WORD $0xad021845 // stp q5, q6, [x2, #64]
-	WORD $0xad032047 // stp q7, q8, [x2, #96]
-	WORD $0xad042849 // stp q9, q10, [x2, #128]
-	WORD $0xad05304b // stp q11, q12, [x2, #160]
-	WORD $0xad06384d // stp q13, q14, [x2, #192]
-	WORD $0xad07404f // stp q15, q16, [x2, #224]
-	WORD $0xad744851 // ldp q17, q18, [x2, #-384]
-	WORD $0xad755053 // ldp q19, q20, [x2, #-352]
-	WORD $0x4ed13a21 // zip1 v1.2d, v17.2d, v17.2d
-	WORD $0x4ed23a42 // zip1 v2.2d, v18.2d, v18.2d
-	WORD $0x4ed33a63 // zip1 v3.2d, v19.2d, v19.2d
-	WORD $0x4ed43a84 // zip1 v4.2d, v20.2d, v20.2d
-	WORD $0x4ed17a29 // zip2 v9.2d, v17.2d, v17.2d
-	WORD $0x4ed27a4a // zip2 v10.2d, v18.2d, v18.2d
-	WORD $0x4ed37a6b // zip2 v11.2d, v19.2d, v19.2d
-	WORD $0x4ed47a8c // zip2 v12.2d, v20.2d, v20.2d
-	WORD $0xad764851 // ldp q17, q18, [x2, #-320]
-	WORD $0xad775053 // ldp q19, q20, [x2, #-288]
-	WORD $0x4ed13a25 // zip1 v5.2d, v17.2d, v17.2d
-	WORD $0x4ed23a46 // zip1 v6.2d, v18.2d, v18.2d
-	WORD $0x4ed33a67 // zip1 v7.2d, v19.2d, v19.2d
-	WORD $0x4ed43a88 // zip1 v8.2d, v20.2d, v20.2d
-	WORD $0x4ed17a2d // zip2 v13.2d, v17.2d, v17.2d
-	WORD $0x4ed27a4e // zip2 v14.2d, v18.2d, v18.2d
-	WORD $0x4ed37a6f // zip2 v15.2d, v19.2d, v19.2d
-	WORD $0x4ed47a90 // zip2 v16.2d, v20.2d, v20.2d
-	WORD $0xad080841 // stp q1, q2, [x2, #256]
-	WORD $0xad091043 // stp q3, q4, [x2, #288]
-	WORD $0xad0a1845 // stp q5, q6, [x2, #320]
-	WORD $0xad0b2047 // stp q7, q8, [x2, #352]
-	WORD $0xad0c2849 // stp q9, q10, [x2, #384]
-	WORD $0xad0d304b // stp q11, q12, [x2, #416]
-	WORD $0xad0e384d // stp q13, q14, [x2, #448]
-	WORD $0xad0f404f // stp q15, q16, [x2, #480]
-	ADD $2944, R0
-	SUB $1, R1
-	CMP $1, R1
-	BGE l1
-l2:
-	MOVD sums_base+0(FP), R0
-	MOVD x_base+48(FP), R1
-	MOVD stride+72(FP), R2
-	MOVD $48, R3
-	MUL R3, R2
-	MOVD ahead_base+80(FP), R3
-	MOVD tiles_len+32(FP), R4
-	MOVD $1024, R5
-	MUL R5, R4
-	ADD R3, R4
-	MOVD sums_len+8(FP), R5
-	CMP $192, R5
-	BLT l4
-l3:
-	MOVD tiles_base+24(FP), R6
-	MOVD R1, R7
-	ADD $1024, R6
-	MOVD tiles_len+32(FP), R8
-	CMP $1, R8
-	BLT l6
-l5:
-	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
-	WORD $0x3dc008e2 // ldr q2, [x7, #32]
-	WORD $0xad4190e3 // ldp q3, q4, [x7, #48]
-	WORD $0x3dc014e5 // ldr q5, [x7, #80]
-	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
-	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
-	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
-	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
-	WORD $0x3d8000c6 // str q6, [x6, #0]
-	WORD $0x3d800cc8 // str q8, [x6, #48]
-	WORD $0x3d8018c7 // str q7, [x6, #96]
-	WORD $0x3d8024c9 // str q9, [x6, #144]
-	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
-	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
-	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
-	WORD $0x3d8030c8 // str q8, [x6, #192]
-	WORD $0xad4304e0 // ldp q0, q1, [x7, #96]
-	WORD $0x3dc020e2 // ldr q2, [x7, #128]
-	WORD $0xad4490e3 // ldp q3, q4, [x7, #144]
-	WORD $0x3dc02ce5 // ldr q5, [x7, #176]
-	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
-	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
-	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
-	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
-	WORD $0x3d8004c6 // str q6, [x6, #16]
-	WORD $0x3d8010c8 // str q8, [x6, #64]
-	WORD $0x3d801cc7 // str q7, [x6, #112]
-	WORD $0x3d8028c9 // str q9, [x6, #160]
-	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
-	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
-	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
-	WORD $0x3d8034c8 // str q8, [x6, #208]
-	WORD $0xad4604e0 // ldp q0, q1, [x7, #192]
-	WORD $0x3dc038e2 // ldr q2, [x7, #224]
-	WORD $0xad4790e3 // ldp q3, q4, [x7, #240]
-	WORD $0x3dc044e5 // ldr q5, [x7, #272]
-	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
-	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
-	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
-	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
-	WORD $0x3d8008c6 // str q6, [x6, #32]
-	WORD $0x3d8014c8 // str q8, [x6, #80]
-	WORD $0x3d8020c7 // str q7, [x6, #128]
-	WORD $0x3d802cc9 // str q9, [x6, #176]
-	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
-	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
-	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
-	WORD $0x3d8038c8 // str q8, [x6, #224]
-	ADD R2, R7
-	ADD $2944, R6
-	SUB $1, R8
-	CMP $1, R8
-	BGE l5
-l6:
-	MOVD R0, R6
-	MOVD tiles_base+24(FP), R7
-	MOVD $4, R8
-l7:
-	WORD $0xad4034cc // ldp q12, q13, [x6, #0]
-	WORD $0xad443cce // ldp q14, q15, [x6, #128]
-	WORD $0x4ece3980 // zip1 v0.2d, v12.2d, v14.2d
-	WORD $0x4ecf39a1 // zip1 v1.2d, v13.2d, v15.2d
-	WORD $0x4ece7982 // zip2 v2.2d, v12.2d, v14.2d
-	WORD $0x4ecf79a3 // zip2 v3.2d, v13.2d, v15.2d
-	WORD $0xad4834cc // ldp q12, q13, [x6, #256]
-	WORD $0xad4c3cce // ldp q14, q15, [x6, #384]
-	WORD $0x4ece3984 // zip1 v4.2d, v12.2d, v14.2d
-	WORD $0x4ecf39a5 // zip1 v5.2d, v13.2d, v15.2d
-	WORD $0x4ece7986 // zip2 v6.2d, v12.2d, v14.2d
-	WORD $0x4ecf79a7 // zip2 v7.2d, v13.2d, v15.2d
-	WORD $0xad5034cc // ldp q12, q13, [x6, #512]
-	WORD $0xad543cce // ldp q14, q15, [x6, #640]
-	WORD $0x4ece3988 // zip1 v8.2d, v12.2d, v14.2d
-	WORD $0x4ecf39a9 // zip1 v9.2d, v13.2d, v15.2d
-	WORD $0x4ece798a // zip2 v10.2d, v12.2d, v14.2d
-	WORD $0x4ecf79ab // zip2 v11.2d, v13.2d, v15.2d
-	MOVD R7, R9
-	ADD $1536, R7, R10
-	MOVD tiles_base+24(FP), R11
-	ADD $1024, R11
-	MOVD tiles_len+32(FP), R12
-	CMP $1, R12
-	BLT l9
-l8:
-	PRFM 0(R3), PLDL2KEEP
-	ADD $64, R3
-	CMP R4, R3
-	CSEL LO, R3, R4, R3
-	WORD $0xad40b74c // ldp q12, q13, [x26, #16]
-	WORD $0xad40bf4e // ldp q14, q15, [x26, #16]
-	WORD $0xad40c750 // ldp q16, q17, [x26, #16]
-	WORD $0xad40cf52 // ldp q18, q19, [x26, #16]
-	WORD $0xad40d754 // ldp q20, q21, [x26, #16]
-	WORD $0xad40df56 // ldp q22, q23, [x26, #16]
-	WORD $0xad406538 // ldp q24, q25, [x9, #0]
-	WORD $0xad446d3a // ldp q26, q27, [x9, #128]
-	WORD $0xad40757c // ldp q28, q29, [x11, #0]
-	WORD $0x3dc0097e // ldr q30, [x11, #32]
-	WORD $0x4e98a78c // smmla v12.4s, v28.16b, v24.16b
-	WORD $0x4e99a78d // smmla v13.4s, v28.16b, v25.16b
-	WORD $0x4e9aa78e // smmla v14.4s, v28.16b, v26.16b
-	WORD $0x4e9ba78f // smmla v15.4s, v28.16b, v27.16b
-	WORD $0x4e98a7b0 // smmla v16.4s, v29.16b, v24.16b
-	WORD $0x4e99a7b1 // smmla v17.4s, v29.16b, v25.16b
-	WORD $0x4e9aa7b2 // smmla v18.4s, v29.16b, v26.16b
-	WORD $0x4e9ba7b3 // smmla v19.4s, v29.16b, v27.16b
-	WORD $0x4e98a7d4 // smmla v20.4s, v30.16b, v24.16b
-	WORD $0x4e99a7d5 // smmla v21.4s, v30.16b, v25.16b
-	WORD $0x4e9aa7d6 // smmla v22.4s, v30.16b, v26.16b
-	WORD $0x4e9ba7d7 // smmla v23.4s, v30.16b, v27.16b
-	WORD $0xad486538 // ldp q24, q25, [x9, #256]
-	WORD $0xad4c6d3a // ldp q26, q27, [x9, #384]
-	WORD $0xad41f57c // ldp q28, q29, [x11, #48]
-	WORD $0x3dc0157e // ldr q30, [x11, #80]
-	WORD $0x4e98a78c // smmla v12.4s, v28.16b, v24.16b
-	WORD $0x4e99a78d // smmla v13.4s, v28.16b, v25.16b
-	WORD $0x4e9aa78e // smmla v14.4s, v28.16b, v26.16b
-	WORD $0x4e9ba78f // smmla v15.4s, v28.16b, v27.16b
-	WORD $0x4e98a7b0 // smmla v16.4s, v29.16b, v24.16b
-	WORD $0x4e99a7b1 // smmla v17.4s, v29.16b, v25.16b
-	WORD $0x4e9aa7b2 // smmla v18.4s, v29.16b, v26.16b
-	WORD $0x4e9ba7b3 // smmla v19.4s, v29.16b, v27.16b
-	WORD $0x4e98a7d4 // smmla v20.4s, v30.16b, v24.16b
-	WORD $0x4e99a7d5 // smmla v21.4s, v30.16b, v25.16b
-	WORD $0x4e9aa7d6 // smmla v22.4s, v30.16b, v26.16b
-	WORD $0x4e9ba7d7 // smmla v23.4s, v30.16b, v27.16b
-	WORD $0x4ebfd58c // fsub v12.4s, v12.4s, v31.4s
-	WORD $0x4ebfd5ad // fsub v13.4s, v13.4s, v31.4s
-	WORD $0x4ebfd5ce // fsub v14.4s, v14.4s, v31.4s
-	WORD $0x4ebfd5ef // fsub v15.4s, v15.4s, v31.4s
-	WORD $0x4ebfd610 // fsub v16.4s, v16.4s, v31.4s
-	WORD $0x4ebfd631 // fsub v17.4s, v17.4s, v31.4s
-	WORD $0x4ebfd652 // fsub v18.4s, v18.4s, v31.4s
-	WORD $0x4ebfd673 // fsub v19.4s, v19.4s, v31.4s
-	WORD $0x4ebfd694 // fsub v20.4s, v20.4s, v31.4s
-	WORD $0x4ebfd6b5 // fsub v21.4s, v21.4s, v31.4s
-	WORD $0x4ebfd6d6 // fsub v22.4s, v22.4s, v31.4s
-	WORD $0x4ebfd6f7 // fsub v23.4s, v23.4s, v31.4s
-	WORD $0xad406558 // ldp q24, q25, [x10, #0]
-	WORD $0xad446d5a // ldp q26, q27, [x10, #128]
-	WORD $0x6e38dd8c // fmul v12.4s, v12.4s, v24.4s
-	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
-	WORD $0x6e3addce // fmul v14.4s, v14.4s, v26.4s
-	WORD $0x6e3bddef // fmul v15.4s, v15.4s, v27.4s
-	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
-	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
-	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
-	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
-	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
-	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
-	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
-	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
-	WORD $0xad46757c // ldp q28, q29, [x11, #192]
-	WORD $0x3dc0397e // ldr q30, [x11, #224]
-	WORD $0x4e3ccd80 // fmla v0.4s, v12.4s, v28.4s
-	WORD $0x4e3ccda1 // fmla v1.4s, v13.4s, v28.4s
-	WORD $0x4e3ccdc2 // fmla v2.4s, v14.4s, v28.4s
-	WORD $0x4e3ccde3 // fmla v3.4s, v15.4s, v28.4s
-	WORD $0x4e3dce04 // fmla v4.4s, v16.4s, v29.4s
-	WORD $0x4e3dce25 // fmla v5.4s, v17.4s, v29.4s
-	WORD $0x4e3dce46 // fmla v6.4s, v18.4s, v29.4s
-	WORD $0x4e3dce67 // fmla v7.4s, v19.4s, v29.4s
-	WORD $0x4e3ece88 // fmla v8.4s, v20.4s, v30.4s
-	WORD $0x4e3ecea9 // fmla v9.4s, v21.4s, v30.4s
-	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
-	WORD $0x4e3eceeb // fmla v11.4s, v23.4s, v30.4s
-	WORD $0xad40b74c // ldp q12, q13, [x26, #16]
-	WORD $0xad40bf4e // ldp q14, q15, [x26, #16]
-	WORD $0xad40c750 // ldp q16, q17, [x26, #16]
-	WORD $0xad40cf52 // ldp q18, q19, [x26, #16]
-	WORD $0xad40d754 // ldp q20, q21, [x26, #16]
-	WORD $0xad40df56 // ldp q22, q23, [x26, #16]
-	WORD $0xad506538 // ldp q24, q25, [x9, #512]
-	WORD $0xad546d3a // ldp q26, q27, [x9, #640]
-	WORD $0xad43757c // ldp q28, q29, [x11, #96]
-	WORD $0x3dc0217e // ldr q30, [x11, #128]
-	WORD $0x4e98a78c // smmla v12.4s, v28.16b, v24.16b
-	WORD $0x4e99a78d // smmla v13.4s, v28.16b, v25.16b
-	WORD $0x4e9aa78e // smmla v14.4s, v28.16b, v26.16b
-	WORD $0x4e9ba78f // smmla v15.4s, v28.16b, v27.16b
-	WORD $0x4e98a7b0 // smmla v16.4s, v29.16b, v24.16b
-	WORD $0x4e99a7b1 // smmla v17.4s, v29.16b, v25.16b
-	WORD $0x4e9aa7b2 // smmla v18.4s, v29.16b, v26.16b
-	WORD $0x4e9ba7b3 // smmla v19.4s, v29.16b, v27.16b
-	WORD $0x4e98a7d4 // smmla v20.4s, v30.16b, v24.16b
-	WORD $0x4e99a7d5 // smmla v21.4s, v30.16b, v25.16b
-	WORD $0x4e9aa7d6 // smmla v22.4s, v30.16b, v26.16b
-	WORD $0x4e9ba7d7 // smmla v23.4s, v30.16b, v27.16b
-	WORD $0xad586538 // ldp q24, q25, [x9, #768]
-	WORD $0xad5c6d3a // ldp q26, q27, [x9, #896]
-	WORD $0xad44f57c // ldp q28, q29, [x11, #144]
-	WORD $0x3dc02d7e // ldr q30, [x11, #176]
-	WORD $0x4e98a78c // smmla v12.4s, v28.16b, v24.16b
-	WORD $0x4e99a78d // smmla v13.4s, v28.16b, v25.16b
-	WORD $0x4e9aa78e // smmla v14.4s, v28.16b, v26.16b
-	WORD $0x4e9ba78f // smmla v15.4s, v28.16b, v27.16b
-	WORD $0x4e98a7b0 // smmla v16.4s, v29.16b, v24.16b
-	WORD $0x4e99a7b1 // smmla v17.4s, v29.16b, v25.16b
-	WORD $0x4e9aa7b2 // smmla v18.4s, v29.16b, v26.16b
-	WORD $0x4e9ba7b3 // smmla v19.4s, v29.16b, v27.16b
-	WORD $0x4e98a7d4 // smmla v20.4s, v30.16b, v24.16b
-	WORD $0x4e99a7d5 // smmla v21.4s, v30.16b, v25.16b
-	WORD $0x4e9aa7d6 // smmla v22.4s, v30.16b, v26.16b
-	WORD $0x4e9ba7d7 // smmla v23.4s, v30.16b, v27.16b
-	WORD $0x4ebfd58c // fsub v12.4s, v12.4s, v31.4s
-	WORD $0x4ebfd5ad // fsub v13.4s, v13.4s, v31.4s
-	WORD $0x4ebfd5ce // fsub v14.4s, v14.4s, v31.4s
-	WORD $0x4ebfd5ef // fsub v15.4s, v15.4s, v31.4s
-	WORD $0x4ebfd610 // fsub v16.4s, v16.4s, v31.4s
-	WORD $0x4ebfd631 // fsub v17.4s, v17.4s, v31.4s
-	WORD $0x4ebfd652 // fsub v18.4s, v18.4s, v31.4s
-	WORD $0x4ebfd673 // fsub v19.4s, v19.4s, v31.4s
-	WORD $0x4ebfd694 // fsub v20.4s, v20.4s, v31.4s
-	WORD $0x4ebfd6b5 // fsub v21.4s, v21.4s, v31.4s
-	WORD $0x4ebfd6d6 // fsub v22.4s, v22.4s, v31.4s
-	WORD $0x4ebfd6f7 // fsub v23.4s, v23.4s, v31.4s
-	WORD $0xad486558 // ldp q24, q25, [x10, #256]
-	WORD $0xad4c6d5a // ldp q26, q27, [x10, #384]
-	WORD $0x6e38dd8c // fmul v12.4s, v12.4s, v24.4s
-	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
-	WORD $0x6e3addce // fmul v14.4s, v14.4s, v26.4s
-	WORD $0x6e3bddef // fmul v15.4s, v15.4s, v27.4s
-	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
-	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
-	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
-	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
-	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
-	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
-	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
-	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
-	WORD $0xad46757c // ldp q28, q29, [x11, #192]
-	WORD $0x3dc0397e // ldr q30, [x11, #224]
-	WORD $0x4e3ccd80 // fmla v0.4s, v12.4s, v28.4s
-	WORD $0x4e3ccda1 // fmla v1.4s, v13.4s, v28.4s
-	WORD $0x4e3ccdc2 // fmla v2.4s, v14.4s, v28.4s
-	WORD $0x4e3ccde3 // fmla v3.4s, v15.4s, v28.4s
-	WORD $0x4e3dce04 // fmla v4.4s, v16.4s, v29.4s
-	WORD $0x4e3dce25 // fmla v5.4s, v17.4s, v29.4s
-	WORD $0x4e3dce46 // fmla v6.4s, v18.4s, v29.4s
-	WORD $0x4e3dce67 // fmla v7.4s, v19.4s, v29.4s
-	WORD $0x4e3ece88 // fmla v8.4s, v20.4s, v30.4s
-	WORD $0x4e3ecea9 // fmla v9.4s, v21.4s, v30.4s
-	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
-	WORD $0x4e3eceeb // fmla v11.4s, v23.4s, v30.4s
-	ADD $2944, R9
-	ADD $2944, R10
-	ADD $2944, R11
-	SUB $1, R12
-	CMP $1, R12
-	BGE l8
-l9:
-	WORD $0x4ec2380c // zip1 v12.2d, v0.2d, v2.2d
-	WORD $0x4ec3382d // zip1 v13.2d, v1.2d, v3.2d
-	WORD $0xad0034cc // stp q12, q13, [x6, #0]
-	WORD $0x4ec2780c // zip2 v12.2d, v0.2d, v2.2d
-	WORD $0x4ec3782d // zip2 v13.2d, v1.2d, v3.2d
-	WORD $0xad0434cc // stp q12, q13, [x6, #128]
-	WORD $0x4ec6388c // zip1 v12.2d, v4.2d, v6.2d
-	WORD $0x4ec738ad // zip1 v13.2d, v5.2d, v7.2d
-	WORD $0xad0834cc // stp q12, q13, [x6, #256]
-	WORD $0x4ec6788c // zip2 v12.2d, v4.2d, v6.2d
-	WORD $0x4ec778ad // zip2 v13.2d, v5.2d, v7.2d
-	WORD $0xad0c34cc // stp q12, q13, [x6, #384]
-	WORD $0x4eca390c // zip1 v12.2d, v8.2d, v10.2d
-	WORD $0x4ecb392d // zip1 v13.2d, v9.2d, v11.2d
-	WORD $0xad1034cc // stp q12, q13, [x6, #512]
-	WORD $0x4eca790c // zip2 v12.2d, v8.2d, v10.2d
-	WORD $0x4ecb792d // zip2 v13.2d, v9.2d, v11.2d
-	WORD $0xad1434cc // stp q12, q13, [x6, #640]
-	ADD $32, R6
-	ADD $32, R7
-	SUBS $1, R8
-	BGT l7
-	ADD $768, R0
-	ADD $288, R1
-	SUB $192, R5
-	CMP $192, R5
-	BGE l3
-l4:
-	CMP $128, R5
-	BLT l11
-l10:
-	MOVD tiles_base+24(FP), R6
-	MOVD R1, R7
-	ADD $1024, R6
-	MOVD tiles_len+32(FP), R8
-	CMP $1, R8
-	BLT l13
-l12:
-	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
-	WORD $0x3dc008e2 // ldr q2, [x7, #32]
-	WORD $0xad4190e3 // ldp q3, q4, [x7, #48]
-	WORD $0x3dc014e5 // ldr q5, [x7, #80]
-	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
-	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
-	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
-	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
-	WORD $0x3d8000c6 // str q6, [x6, #0]
-	WORD $0x3d8008c8 // str q8, [x6, #32]
-	WORD $0x3d8010c7 // str q7, [x6, #64]
-	WORD $0x3d8018c9 // str q9, [x6, #96]
-	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
-	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
-	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
-	WORD $0x3d8020c8 // str q8, [x6, #128]
-	WORD $0xad4304e0 // ldp q0, q1, [x7, #96]
-	WORD $0x3dc020e2 // ldr q2, [x7, #128]
-	WORD $0xad4490e3 // ldp q3, q4, [x7, #144]
-	WORD $0x3dc02ce5 // ldr q5, [x7, #176]
-	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
-	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
-	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
-	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
-	WORD $0x3d8004c6 // str q6, [x6, #16]
-	WORD $0x3d800cc8 // str q8, [x6, #48]
-	WORD $0x3d8014c7 // str q7, [x6, #80]
-	WORD $0x3d801cc9 // str q9, [x6, #112]
-	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
-	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
-	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
-	WORD $0x3d8024c8 // str q8, [x6, #144]
-	ADD R2, R7
-	ADD $2944, R6
-	SUB $1, R8
-	CMP $1, R8
-	BGE l12
-l13:
-	MOVD R0, R6
-	MOVD tiles_base+24(FP), R7
-	MOVD $4, R8
-l14:
-	WORD $0xad4024c8 // ldp q8, q9, [x6, #0]
-	WORD $0xad442cca // ldp q10, q11, [x6, #128]
-	WORD $0x4eca3900 // zip1 v0.2d, v8.2d, v10.2d
-	WORD $0x4ecb3921 // zip1 v1.2d, v9.2d, v11.2d
-	WORD $0x4eca7902 // zip2 v2.2d, v8.2d, v10.2d
-	WORD $0x4ecb7923 // zip2 v3.2d, v9.2d, v11.2d
-	WORD $0xad4824c8 // ldp q8, q9, [x6, #256]
-	WORD $0xad4c2cca // ldp q10, q11, [x6, #384]
-	WORD $0x4eca3904 // zip1 v4.2d, v8.2d, v10.2d
-	WORD $0x4ecb3925 // zip1 v5.2d, v9.2d, v11.2d
-	WORD $0x4eca7906 // zip2 v6.2d, v8.2d, v10.2d
-	WORD $0x4ecb7927 // zip2 v7.2d, v9.2d, v11.2d
-	MOVD R7, R9
-	ADD $1536, R7, R10
-	MOVD tiles_base+24(FP), R11
-	ADD $1024, R11
-	MOVD tiles_len+32(FP), R12
-	CMP $1, R12
-	BLT l16
-l15:
-	PRFM 0(R3), PLDL2KEEP
-	ADD $64, R3
-	CMP R4, R3
-	CSEL LO, R3, R4, R3
-	WORD $0xad40a748 // ldp q8, q9, [x26, #16]
-	WORD $0xad40af4a // ldp q10, q11, [x26, #16]
-	WORD $0xad40b74c // ldp q12, q13, [x26, #16]
-	WORD $0xad40bf4e // ldp q14, q15, [x26, #16]
-	WORD $0xad404530 // ldp q16, q17, [x9, #0]
-	WORD $0xad444d32 // ldp q18, q19, [x9, #128]
-	WORD $0xad405574 // ldp q20, q21, [x11, #0]
-	WORD $0x4e90a688 // smmla v8.4s, v20.16b, v16.16b
-	WORD $0x4e91a689 // smmla v9.4s, v20.16b, v17.16b
-	WORD $0x4e92a68a // smmla v10.4s, v20.16b, v18.16b
-	WORD $0x4e93a68b // smmla v11.4s, v20.16b, v19.16b
-	WORD $0x4e90a6ac // smmla v12.4s, v21.16b, v16.16b
-	WORD $0x4e91a6ad // smmla v13.4s, v21.16b, v17.16b
-	WORD $0x4e92a6ae // smmla v14.4s, v21.16b, v18.16b
-	WORD $0x4e93a6af // smmla v15.4s, v21.16b, v19.16b
-	WORD $0xad484530 // ldp q16, q17, [x9, #256]
-	WORD $0xad4c4d32 // ldp q18, q19, [x9, #384]
-	WORD $0xad415574 // ldp q20, q21, [x11, #32]
-	WORD $0x4e90a688 // smmla v8.4s, v20.16b, v16.16b
-	WORD $0x4e91a689 // smmla v9.4s, v20.16b, v17.16b
-	WORD $0x4e92a68a // smmla v10.4s, v20.16b, v18.16b
-	WORD $0x4e93a68b // smmla v11.4s, v20.16b, v19.16b
-	WORD $0x4e90a6ac // smmla v12.4s, v21.16b, v16.16b
-	WORD $0x4e91a6ad // smmla v13.4s, v21.16b, v17.16b
-	WORD $0x4e92a6ae // smmla v14.4s, v21.16b, v18.16b
-	WORD $0x4e93a6af // smmla v15.4s, v21.16b, v19.16b
-	WORD $0x4ebfd508 // fsub v8.4s, v8.4s, v31.4s
-	WORD $0x4ebfd529 // fsub v9.4s, v9.4s, v31.4s
-	WORD $0x4ebfd54a // fsub v10.4s, v10.4s, v31.4s
-	WORD $0x4ebfd56b // fsub v11.4s, v11.4s, v31.4s
-	WORD $0x4ebfd58c // fsub v12.4s, v12.4s, v31.4s
-	WORD $0x4ebfd5ad // fsub v13.4s, v13.4s, v31.4s
-	WORD $0x4ebfd5ce // fsub v14.4s, v14.4s, v31.4s
-	WORD $0x4ebfd5ef // fsub v15.4s, v15.4s, v31.4s
-	WORD $0xad404550 // ldp q16, q17, [x10, #0]
-	WORD $0xad444d52 // ldp q18, q19, [x10, #128]
-	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
-	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
-	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
-	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
-	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
-	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
-	WORD $0xad445574 // ldp q20, q21, [x11, #128]
-	WORD $0x4e34cd00 // fmla v0.4s, v8.4s, v20.4s
-	WORD $0x4e34cd21 // fmla v1.4s, v9.4s, v20.4s
-	WORD $0x4e34cd42 // fmla v2.4s, v10.4s, v20.4s
-	WORD $0x4e34cd63 // fmla v3.4s, v11.4s, v20.4s
-	WORD $0x4e35cd84 // fmla v4.4s, v12.4s, v21.4s
-	WORD $0x4e35cda5 // fmla v5.4s, v13.4s, v21.4s
-	WORD $0x4e35cdc6 // fmla v6.4s, v14.4s, v21.4s
-	WORD $0x4e35cde7 // fmla v7.4s, v15.4s, v21.4s
-	WORD $0xad40a748 // ldp q8, q9, [x26, #16]
-	WORD $0xad40af4a // ldp q10, q11, [x26, #16]
-	WORD $0xad40b74c // ldp q12, q13, [x26, #16]
-	WORD $0xad40bf4e // ldp q14, q15, [x26, #16]
-	WORD $0xad504530 // ldp q16, q17, [x9, #512]
-	WORD $0xad544d32 // ldp q18, q19, [x9, #640]
-	WORD $0xad425574 // ldp q20, q21, [x11, #64]
-	WORD $0x4e90a688 // smmla v8.4s, v20.16b, v16.16b
-	WORD $0x4e91a689 // smmla v9.4s, v20.16b, v17.16b
-	WORD $0x4e92a68a // smmla v10.4s, v20.16b, v18.16b
-	WORD $0x4e93a68b // smmla v11.4s, v20.16b, v19.16b
-	WORD $0x4e90a6ac // smmla v12.4s, v21.16b, v16.16b
-	WORD $0x4e91a6ad // smmla v13.4s, v21.16b, v17.16b
-	WORD $0x4e92a6ae // smmla v14.4s, v21.16b, v18.16b
-	WORD $0x4e93a6af // smmla v15.4s, v21.16b, v19.16b
-	WORD $0xad584530 // ldp q16, q17, [x9, #768]
-	WORD $0xad5c4d32 // ldp q18, q19, [x9, #896]
-	WORD $0xad435574 // ldp q20, q21, [x11, #96]
-	WORD $0x4e90a688 // smmla v8.4s, v20.16b, v16.16b
-	WORD $0x4e91a689 // smmla v9.4s, v20.16b, v17.16b
-	WORD $0x4e92a68a // smmla v10.4s, v20.16b, v18.16b
-	WORD $0x4e93a68b // smmla v11.4s, v20.16b, v19.16b
-	WORD $0x4e90a6ac // smmla v12.4s, v21.16b, v16.16b
-	WORD $0x4e91a6ad // smmla v13.4s, v21.16b, v17.16b
-	WORD $0x4e92a6ae // smmla v14.4s, v21.16b, v18.16b
-	WORD $0x4e93a6af // smmla v15.4s, v21.16b, v19.16b
-	WORD $0x4ebfd508 // fsub v8.4s, v8.4s, v31.4s
-	WORD $0x4ebfd529 // fsub v9.4s, v9.4s, v31.4s
-	WORD $0x4ebfd54a // fsub v10.4s, v10.4s, v31.4s
-	WORD $0x4ebfd56b // fsub v11.4s, v11.4s, v31.4s
-	WORD $0x4ebfd58c // fsub v12.4s, v12.4s, v31.4s
-	WORD $0x4ebfd5ad // fsub v13.4s, v13.4s, v31.4s
-	WORD $0x4ebfd5ce // fsub v14.4s, v14.4s, v31.4s
-	WORD $0x4ebfd5ef // fsub v15.4s, v15.4s, v31.4s
-	WORD $0xad484550 // ldp q16, q17, [x10, #256]
-	WORD $0xad4c4d52 // ldp q18, q19, [x10, #384]
-	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
-	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
-	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
-	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
-	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
-	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
-	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
-	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
-	WORD $0xad445574 // ldp q20, q21, [x11, #128]
-	WORD $0x4e34cd00 // fmla v0.4s, v8.4s, v20.4s
-	WORD $0x4e34cd21 // fmla v1.4s, v9.4s, v20.4s
-	WORD $0x4e34cd42 // fmla v2.4s, v10.4s, v20.4s
-	WORD $0x4e34cd63 // fmla v3.4s, v11.4s, v20.4s
-	WORD $0x4e35cd84 // fmla v4.4s, v12.4s, v21.4s
-	WORD $0x4e35cda5 // fmla v5.4s, v13.4s, v21.4s
-	WORD $0x4e35cdc6 // fmla v6.4s, v14.4s, v21.4s
-	WORD $0x4e35cde7 // fmla v7.4s, v15.4s, v21.4s
-	ADD $2944, R9
-	ADD $2944, R10
-	ADD $2944, R11
-	SUB $1, R12
-	CMP $1, R12
-	BGE l15
-l16:
-	WORD $0x4ec23808 // zip1 v8.2d, v0.2d, v2.2d
-	WORD $0x4ec33829 // zip1 v9.2d, v1.2d, v3.2d
-	WORD $0xad0024c8 // stp q8, q9, [x6, #0]
-	WORD $0x4ec27808 // zip2 v8.2d, v0.2d, v2.2d
-	WORD $0x4ec37829 // zip2 v9.2d, v1.2d, v3.2d
-	WORD $0xad0424c8 // stp q8, q9, [x6, #128]
-	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
-	WORD $0x4ec738a9 // zip1 v9.2d, v5.2d, v7.2d
-	WORD $0xad0824c8 // stp q8, q9, [x6, #256]
-	WORD $0x4ec67888 // zip2 v8.2d, v4.2d, v6.2d
-	WORD $0x4ec778a9 // zip2 v9.2d, v5.2d, v7.2d
-	WORD $0xad0c24c8 // stp q8, q9, [x6, #384]
-	ADD $32, R6
-	ADD $32, R7
-	SUBS $1, R8
-	BGT l14
-	ADD $512, R0
-	ADD $192, R1
-	SUB $128, R5
-	CMP $128, R5
-	BGE l10
-l11:
-	CMP $64, R5
-	BLT l18
-l17:
-	MOVD tiles_base+24(FP), R6
-	MOVD R1, R7
-	ADD $1024, R6
-	MOVD tiles_len+32(FP), R8
-	CMP $1, R8
-	BLT l20
-l19:
-	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
-	WORD $0x3dc008e2 // ldr q2, [x7, #32]
-	WORD $0xad4190e3 // ldp q3, q4, [x7, #48]
-	WORD $0x3dc014e5 // ldr q5, [x7, #80]
-	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
-	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
-	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
-	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
-	WORD $0x3d8000c6 // str q6, [x6, #0]
-	WORD $0x3d8004c8 // str q8, [x6, #16]
-	WORD $0x3d8008c7 // str q7, [x6, #32]
-	WORD $0x3d800cc9 // str q9, [x6, #48]
-	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
-	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
-	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
-	WORD $0x3d8010c8 // str q8, [x6, #64]
-	ADD R2, R7
-	ADD $2944, R6
-	SUB $1, R8
-	CMP $1, R8
-	BGE l19
-l20:
-	MOVD R0, R6
-	MOVD tiles_base+24(FP), R7
-	MOVD $4, R8
-l21:
-	WORD $0xad4014c4 // ldp q4, q5, [x6, #0]
-	WORD $0xad441cc6 // ldp q6, q7, [x6, #128]
-	WORD $0x4ec63880 // zip1 v0.2d, v4.2d, v6.2d
-	WORD $0x4ec738a1 // zip1 v1.2d, v5.2d, v7.2d
-	WORD $0x4ec67882 // zip2 v2.2d, v4.2d, v6.2d
-	WORD $0x4ec778a3 // zip2 v3.2d, v5.2d, v7.2d
-	MOVD R7, R9
-	ADD $1536, R7, R10
-	MOVD tiles_base+24(FP), R11
-	ADD $1024, R11
-	MOVD tiles_len+32(FP), R12
-	CMP $1, R12
-	BLT l23
-l22:
-	PRFM 0(R3), PLDL2KEEP
-	ADD $64, R3
-	CMP R4, R3
-	CSEL LO, R3, R4, R3
-	WORD $0xad409744 // ldp q4, q5, [x26, #16]
-	WORD $0xad409f46 // ldp q6, q7, [x26, #16]
-	WORD $0xad402528 // ldp q8, q9, [x9, #0]
-	WORD $0xad442d2a // ldp q10, q11, [x9, #128]
-	WORD $0x3dc0016c // ldr q12, [x11, #0]
-	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
-	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
-	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
-	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
-	WORD $0xad482528 // ldp q8, q9, [x9, #256]
-	WORD $0xad4c2d2a // ldp q10, q11, [x9, #384]
-	WORD $0x3dc0056c // ldr q12, [x11, #16]
-	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
-	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
-	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
-	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
-	WORD $0x4ebfd484 // fsub v4.4s, v4.4s, v31.4s
-	WORD $0x4ebfd4a5 // fsub v5.4s, v5.4s, v31.4s
-	WORD $0x4ebfd4c6 // fsub v6.4s, v6.4s, v31.4s
-	WORD $0x4ebfd4e7 // fsub v7.4s, v7.4s, v31.4s
-	WORD $0xad402548 // ldp q8, q9, [x10, #0]
-	WORD $0xad442d4a // ldp q10, q11, [x10, #128]
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
-	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
-	WORD $0x3dc0116c // ldr q12, [x11, #64]
-	WORD $0x4e2ccc80 // fmla v0.4s, v4.4s, v12.4s
-	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
-	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
-	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	WORD $0xad409744 // ldp q4, q5, [x26, #16]
-	WORD $0xad409f46 // ldp q6, q7, [x26, #16]
-	WORD $0xad502528 // ldp q8, q9, [x9, #512]
-	WORD $0xad542d2a // ldp q10, q11, [x9, #640]
-	WORD $0x3dc0096c // ldr q12, [x11, #32]
-	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
-	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
-	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
-	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
-	WORD $0xad582528 // ldp q8, q9, [x9, #768]
-	WORD $0xad5c2d2a // ldp q10, q11, [x9, #896]
-	WORD $0x3dc00d6c // ldr q12, [x11, #48]
-	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
-	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
-	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
-	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
-	WORD $0x4ebfd484 // fsub v4.4s, v4.4s, v31.4s
-	WORD $0x4ebfd4a5 // fsub v5.4s, v5.4s, v31.4s
-	WORD $0x4ebfd4c6 // fsub v6.4s, v6.4s, v31.4s
-	WORD $0x4ebfd4e7 // fsub v7.4s, v7.4s, v31.4s
-	WORD $0xad482548 // ldp q8, q9, [x10, #256]
-	WORD $0xad4c2d4a // ldp q10, q11, [x10, #384]
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
-	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
-	WORD $0x3dc0116c // ldr q12, [x11, #64]
-	WORD $0x4e2ccc80 // fmla v0.4s, v4.4s, v12.4s
-	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
-	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
-	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2944, R9
-	ADD $2944, R10
-	ADD $2944, R11
-	SUB $1, R12
-	CMP $1, R12
-	BGE l22
-l23:
-	WORD $0x4ec23804 // zip1 v4.2d, v0.2d, v2.2d
-	WORD $0x4ec33825 // zip1 v5.2d, v1.2d, v3.2d
-	WORD $0xad0014c4 // stp q4, q5, [x6, #0]
-	WORD $0x4ec27804 // zip2 v4.2d, v0.2d, v2.2d
-	WORD $0x4ec37825 // zip2 v5.2d, v1.2d, v3.2d
-	WORD $0xad0414c4 // stp q4, q5, [x6, #128]
-	ADD $32, R6
-	ADD $32, R7
-	SUBS $1, R8
-	BGT l21
-	ADD $256, R0
-	ADD $96, R1
-	SUB $64, R5
-	CMP $64, R5
-	BGE l17
-l18:
-	CMP $32, R5
-	BLT l25
-l24:
-	MOVD tiles_base+24(FP), R6
-	MOVD R1, R7
-	ADD $1024, R6
-	MOVD tiles_len+32(FP), R8
-	CMP $1, R8
-	BLT l27
-l26:
-	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
-	WORD $0x3dc008e2 // ldr q2, [x7, #32]
-	WORD $0xad4010e3 // ldp q3, q4, [x7, #0]
-	WORD $0x3dc008e5 // ldr q5, [x7, #32]
-	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
-	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
-	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
-	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
-	WORD $0x3d8000c6 // str q6, [x6, #0]
-	WORD $0x3d8004c8 // str q8, [x6, #16]
-	WORD $0x3d8008c7 // str q7, [x6, #32]
-	WORD $0x3d800cc9 // str q9, [x6, #48]
-	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
-	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
-	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
-	WORD $0x3d8010c8 // str q8, [x6, #64]
-	ADD R2, R7
-	ADD $2944, R6
-	SUB $1, R8
-	CMP $1, R8
-	BGE l26
-l27:
-	MOVD R0, R6
-	MOVD tiles_base+24(FP), R7
-	MOVD $4, R8
-l28:
-	WORD $0xad4014c4 // ldp q4, q5, [x6, #0]
-	WORD $0xad401cc6 // ldp q6, q7, [x6, #0]
-	WORD $0x4ec63880 // zip1 v0.2d, v4.2d, v6.2d
-	WORD $0x4ec738a1 // zip1 v1.2d, v5.2d, v7.2d
-	WORD $0x4ec67882 // zip2 v2.2d, v4.2d, v6.2d
-	WORD $0x4ec778a3 // zip2 v3.2d, v5.2d, v7.2d
-	MOVD R7, R9
-	ADD $1536, R7, R10
-	MOVD tiles_base+24(FP), R11
-	ADD $1024, R11
-	MOVD tiles_len+32(FP), R12
-	CMP $1, R12
-	BLT l30
-l29:
-	PRFM 0(R3), PLDL2KEEP
-	ADD $64, R3
-	CMP R4, R3
-	CSEL LO, R3, R4, R3
-	WORD $0xad409744 // ldp q4, q5, [x26, #16]
-	WORD $0xad409f46 // ldp q6, q7, [x26, #16]
-	WORD $0xad402528 // ldp q8, q9, [x9, #0]
-	WORD $0xad442d2a // ldp q10, q11, [x9, #128]
-	WORD $0x3dc0016c // ldr q12, [x11, #0]
-	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
-	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
-	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
-	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
-	WORD $0xad482528 // ldp q8, q9, [x9, #256]
-	WORD $0xad4c2d2a // ldp q10, q11, [x9, #384]
-	WORD $0x3dc0056c // ldr q12, [x11, #16]
-	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
-	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
-	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
-	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
-	WORD $0x4ebfd484 // fsub v4.4s, v4.4s, v31.4s
-	WORD $0x4ebfd4a5 // fsub v5.4s, v5.4s, v31.4s
-	WORD $0x4ebfd4c6 // fsub v6.4s, v6.4s, v31.4s
-	WORD $0x4ebfd4e7 // fsub v7.4s, v7.4s, v31.4s
-	WORD $0xad402548 // ldp q8, q9, [x10, #0]
-	WORD $0xad442d4a // ldp q10, q11, [x10, #128]
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
-	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
-	WORD $0x3dc0116c // ldr q12, [x11, #64]
-	WORD $0x4e2ccc80 // fmla v0.4s, v4.4s, v12.4s
-	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
-	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
-	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	WORD $0xad409744 // ldp q4, q5, [x26, #16]
-	WORD $0xad409f46 // ldp q6, q7, [x26, #16]
-	WORD $0xad502528 // ldp q8, q9, [x9, #512]
-	WORD $0xad542d2a // ldp q10, q11, [x9, #640]
-	WORD $0x3dc0096c // ldr q12, [x11, #32]
-	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
-	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
-	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
-	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
-	WORD $0xad582528 // ldp q8, q9, [x9, #768]
-	WORD $0xad5c2d2a // ldp q10, q11, [x9, #896]
-	WORD $0x3dc00d6c // ldr q12, [x11, #48]
-	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
-	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
-	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
-	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
-	WORD $0x4ebfd484 // fsub v4.4s, v4.4s, v31.4s
-	WORD $0x4ebfd4a5 // fsub v5.4s, v5.4s, v31.4s
-	WORD $0x4ebfd4c6 // fsub v6.4s, v6.4s, v31.4s
-	WORD $0x4ebfd4e7 // fsub v7.4s, v7.4s, v31.4s
-	WORD $0xad482548 // ldp q8, q9, [x10, #256]
-	WORD $0xad4c2d4a // ldp q10, q11, [x10, #384]
-	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
-	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
-	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
-	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
-	WORD $0x3dc0116c // ldr q12, [x11, #64]
-	WORD $0x4e2ccc80 // fmla v0.4s, v4.4s, v12.4s
-	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
-	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
-	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
-	ADD $2944, R9
-	ADD $2944, R10
-	ADD $2944, R11
-	SUB $1, R12
-	CMP $1, R12
-	BGE l29
-l30:
-	WORD $0x4ec23804 // zip1 v4.2d, v0.2d, v2.2d
-	WORD $0x4ec33825 // zip1 v5.2d, v1.2d, v3.2d
-	WORD $0xad0014c4 // stp q4, q5, [x6, #0]
-	ADD $32, R6
-	ADD $32, R7
-	SUBS $1, R8
-	BGT l28
-	ADD $128, R0
-	ADD $48, R1
-	SUB $32, R5
-	CMP $32, R5
-	BGE l24
-l25:
-	RET
-DATA multiplyParts2Zero128Max255I8MMPool<>+0(SB)/8, $0x8080808080808080
-DATA multiplyParts2Zero128Max255I8MMPool<>+8(SB)/8, $0x8080808080808080
-DATA multiplyParts2Zero128Max255I8MMPool<>+16(SB)/8, $0x4b4000004b400000
-DATA multiplyParts2Zero128Max255I8MMPool<>+24(SB)/8, $0x4b4000004b400000
-DATA multiplyParts2Zero128Max255I8MMPool<>+32(SB)/8, $0x4b4000004b400000
-DATA multiplyParts2Zero128Max255I8MMPool<>+40(SB)/8, $0x4b4000004b400000
-GLOBL multiplyParts2Zero128Max255I8MMPool<>(SB), RODATA|NOPTR, $48
-
 // func multiplyParts2Zero64Max127I8MM(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
 TEXT ·multiplyParts2Zero64Max127I8MM(SB), NOSPLIT, $0-104
 	MOVD $multiplyParts2Zero64Max127I8MMPool<>(SB), R26
@@ -10956,3 +9897,3961 @@ DATA multiplyParts2Zero64Max127I8MMPool<>+24(SB)/8, $0x4b4000004b400000
 DATA multiplyParts2Zero64Max127I8MMPool<>+32(SB)/8, $0x4b4000004b400000
 DATA multiplyParts2Zero64Max127I8MMPool<>+40(SB)/8, $0x4b4000004b400000
 GLOBL multiplyParts2Zero64Max127I8MMPool<>(SB), RODATA|NOPTR, $48
+
+// func multiplyParts1Zero32Max63I8MM(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+TEXT ·multiplyParts1Zero32Max63I8MM(SB), NOSPLIT, $0-104
+	MOVD $multiplyParts1Zero32Max63I8MMPool<>(SB), R26
+	WORD $0x3dc0075f // ldr q31, [x26, #16]
+	MOVD tiles_base+24(FP), R0
+	WORD $0x3dc00340 // ldr q0, [x26, #0]
+	MOVD tiles_len+32(FP), R1
+	CMP $1, R1
+	BLT l2
+l1:
+	WORD $0xad404811 // ldp q17, q18, [x0, #0]
+	WORD $0xad415013 // ldp q19, q20, [x0, #32]
+	WORD $0xad445815 // ldp q21, q22, [x0, #128]
+	WORD $0xad456017 // ldp q23, q24, [x0, #160]
+	WORD $0x4e953a21 // zip1 v1.4s, v17.4s, v21.4s
+	WORD $0x4e963a42 // zip1 v2.4s, v18.4s, v22.4s
+	WORD $0x4e973a63 // zip1 v3.4s, v19.4s, v23.4s
+	WORD $0x4e983a84 // zip1 v4.4s, v20.4s, v24.4s
+	WORD $0x4e957a29 // zip2 v9.4s, v17.4s, v21.4s
+	WORD $0x4e967a4a // zip2 v10.4s, v18.4s, v22.4s
+	WORD $0x4e977a6b // zip2 v11.4s, v19.4s, v23.4s
+	WORD $0x4e987a8c // zip2 v12.4s, v20.4s, v24.4s
+	WORD $0xad424811 // ldp q17, q18, [x0, #64]
+	WORD $0xad435013 // ldp q19, q20, [x0, #96]
+	WORD $0xad465815 // ldp q21, q22, [x0, #192]
+	WORD $0xad476017 // ldp q23, q24, [x0, #224]
+	WORD $0x4e953a25 // zip1 v5.4s, v17.4s, v21.4s
+	WORD $0x4e963a46 // zip1 v6.4s, v18.4s, v22.4s
+	WORD $0x4e973a67 // zip1 v7.4s, v19.4s, v23.4s
+	WORD $0x4e983a88 // zip1 v8.4s, v20.4s, v24.4s
+	WORD $0x4e957a2d // zip2 v13.4s, v17.4s, v21.4s
+	WORD $0x4e967a4e // zip2 v14.4s, v18.4s, v22.4s
+	WORD $0x4e977a6f // zip2 v15.4s, v19.4s, v23.4s
+	WORD $0x4e987a90 // zip2 v16.4s, v20.4s, v24.4s
+	WORD $0x6e208421 // sub v1.16b, v1.16b, v0.16b
+	WORD $0x6e208442 // sub v2.16b, v2.16b, v0.16b
+	WORD $0x6e208463 // sub v3.16b, v3.16b, v0.16b
+	WORD $0x6e208484 // sub v4.16b, v4.16b, v0.16b
+	WORD $0x6e2084a5 // sub v5.16b, v5.16b, v0.16b
+	WORD $0x6e2084c6 // sub v6.16b, v6.16b, v0.16b
+	WORD $0x6e2084e7 // sub v7.16b, v7.16b, v0.16b
+	WORD $0x6e208508 // sub v8.16b, v8.16b, v0.16b
+	WORD $0x6e208529 // sub v9.16b, v9.16b, v0.16b
+	WORD $0x6e20854a // sub v10.16b, v10.16b, v0.16b
+	WORD $0x6e20856b // sub v11.16b, v11.16b, v0.16b
+	WORD $0x6e20858c // sub v12.16b, v12.16b, v0.16b
+	WORD $0x6e2085ad // sub v13.16b, v13.16b, v0.16b
+	WORD $0x6e2085ce // sub v14.16b, v14.16b, v0.16b
+	WORD $0x6e2085ef // sub v15.16b, v15.16b, v0.16b
+	WORD $0x6e208610 // sub v16.16b, v16.16b, v0.16b
+	WORD $0xad000801 // stp q1, q2, [x0, #0]
+	WORD $0xad011003 // stp q3, q4, [x0, #32]
+	WORD $0xad021805 // stp q5, q6, [x0, #64]
+	WORD $0xad032007 // stp q7, q8, [x0, #96]
+	WORD $0xad042809 // stp q9, q10, [x0, #128]
+	WORD $0xad05300b // stp q11, q12, [x0, #160]
+	WORD $0xad06380d // stp q13, q14, [x0, #192]
+	WORD $0xad07400f // stp q15, q16, [x0, #224]
+	WORD $0xad484811 // ldp q17, q18, [x0, #256]
+	WORD $0xad495013 // ldp q19, q20, [x0, #288]
+	WORD $0xad4c5815 // ldp q21, q22, [x0, #384]
+	WORD $0xad4d6017 // ldp q23, q24, [x0, #416]
+	WORD $0x4e953a21 // zip1 v1.4s, v17.4s, v21.4s
+	WORD $0x4e963a42 // zip1 v2.4s, v18.4s, v22.4s
+	WORD $0x4e973a63 // zip1 v3.4s, v19.4s, v23.4s
+	WORD $0x4e983a84 // zip1 v4.4s, v20.4s, v24.4s
+	WORD $0x4e957a29 // zip2 v9.4s, v17.4s, v21.4s
+	WORD $0x4e967a4a // zip2 v10.4s, v18.4s, v22.4s
+	WORD $0x4e977a6b // zip2 v11.4s, v19.4s, v23.4s
+	WORD $0x4e987a8c // zip2 v12.4s, v20.4s, v24.4s
+	WORD $0xad4a4811 // ldp q17, q18, [x0, #320]
+	WORD $0xad4b5013 // ldp q19, q20, [x0, #352]
+	WORD $0xad4e5815 // ldp q21, q22, [x0, #448]
+	WORD $0xad4f6017 // ldp q23, q24, [x0, #480]
+	WORD $0x4e953a25 // zip1 v5.4s, v17.4s, v21.4s
+	WORD $0x4e963a46 // zip1 v6.4s, v18.4s, v22.4s
+	WORD $0x4e973a67 // zip1 v7.4s, v19.4s, v23.4s
+	WORD $0x4e983a88 // zip1 v8.4s, v20.4s, v24.4s
+	WORD $0x4e957a2d // zip2 v13.4s, v17.4s, v21.4s
+	WORD $0x4e967a4e // zip2 v14.4s, v18.4s, v22.4s
+	WORD $0x4e977a6f // zip2 v15.4s, v19.4s, v23.4s
+	WORD $0x4e987a90 // zip2 v16.4s, v20.4s, v24.4s
+	WORD $0x6e208421 // sub v1.16b, v1.16b, v0.16b
+	WORD $0x6e208442 // sub v2.16b, v2.16b, v0.16b
+	WORD $0x6e208463 // sub v3.16b, v3.16b, v0.16b
+	WORD $0x6e208484 // sub v4.16b, v4.16b, v0.16b
+	WORD $0x6e2084a5 // sub v5.16b, v5.16b, v0.16b
+	WORD $0x6e2084c6 // sub v6.16b, v6.16b, v0.16b
+	WORD $0x6e2084e7 // sub v7.16b, v7.16b, v0.16b
+	WORD $0x6e208508 // sub v8.16b, v8.16b, v0.16b
+	WORD $0x6e208529 // sub v9.16b, v9.16b, v0.16b
+	WORD $0x6e20854a // sub v10.16b, v10.16b, v0.16b
+	WORD $0x6e20856b // sub v11.16b, v11.16b, v0.16b
+	WORD $0x6e20858c // sub v12.16b, v12.16b, v0.16b
+	WORD $0x6e2085ad // sub v13.16b, v13.16b, v0.16b
+	WORD $0x6e2085ce // sub v14.16b, v14.16b, v0.16b
+	WORD $0x6e2085ef // sub v15.16b, v15.16b, v0.16b
+	WORD $0x6e208610 // sub v16.16b, v16.16b, v0.16b
+	WORD $0xad080801 // stp q1, q2, [x0, #256]
+	WORD $0xad091003 // stp q3, q4, [x0, #288]
+	WORD $0xad0a1805 // stp q5, q6, [x0, #320]
+	WORD $0xad0b2007 // stp q7, q8, [x0, #352]
+	WORD $0xad0c2809 // stp q9, q10, [x0, #384]
+	WORD $0xad0d300b // stp q11, q12, [x0, #416]
+	WORD $0xad0e380d // stp q13, q14, [x0, #448]
+	WORD $0xad0f400f // stp q15, q16, [x0, #480]
+	WORD $0xad504811 // ldp q17, q18, [x0, #512]
+	WORD $0xad515013 // ldp q19, q20, [x0, #544]
+	WORD $0xad545815 // ldp q21, q22, [x0, #640]
+	WORD $0xad556017 // ldp q23, q24, [x0, #672]
+	WORD $0x4e953a21 // zip1 v1.4s, v17.4s, v21.4s
+	WORD $0x4e963a42 // zip1 v2.4s, v18.4s, v22.4s
+	WORD $0x4e973a63 // zip1 v3.4s, v19.4s, v23.4s
+	WORD $0x4e983a84 // zip1 v4.4s, v20.4s, v24.4s
+	WORD $0x4e957a29 // zip2 v9.4s, v17.4s, v21.4s
+	WORD $0x4e967a4a // zip2 v10.4s, v18.4s, v22.4s
+	WORD $0x4e977a6b // zip2 v11.4s, v19.4s, v23.4s
+	WORD $0x4e987a8c // zip2 v12.4s, v20.4s, v24.4s
+	WORD $0xad524811 // ldp q17, q18, [x0, #576]
+	WORD $0xad535013 // ldp q19, q20, [x0, #608]
+	WORD $0xad565815 // ldp q21, q22, [x0, #704]
+	WORD $0xad576017 // ldp q23, q24, [x0, #736]
+	WORD $0x4e953a25 // zip1 v5.4s, v17.4s, v21.4s
+	WORD $0x4e963a46 // zip1 v6.4s, v18.4s, v22.4s
+	WORD $0x4e973a67 // zip1 v7.4s, v19.4s, v23.4s
+	WORD $0x4e983a88 // zip1 v8.4s, v20.4s, v24.4s
+	WORD $0x4e957a2d // zip2 v13.4s, v17.4s, v21.4s
+	WORD $0x4e967a4e // zip2 v14.4s, v18.4s, v22.4s
+	WORD $0x4e977a6f // zip2 v15.4s, v19.4s, v23.4s
+	WORD $0x4e987a90 // zip2 v16.4s, v20.4s, v24.4s
+	WORD $0x6e208421 // sub v1.16b, v1.16b, v0.16b
+	WORD $0x6e208442 // sub v2.16b, v2.16b, v0.16b
+	WORD $0x6e208463 // sub v3.16b, v3.16b, v0.16b
+	WORD $0x6e208484 // sub v4.16b, v4.16b, v0.16b
+	WORD $0x6e2084a5 // sub v5.16b, v5.16b, v0.16b
+	WORD $0x6e2084c6 // sub v6.16b, v6.16b, v0.16b
+	WORD $0x6e2084e7 // sub v7.16b, v7.16b, v0.16b
+	WORD $0x6e208508 // sub v8.16b, v8.16b, v0.16b
+	WORD $0x6e208529 // sub v9.16b, v9.16b, v0.16b
+	WORD $0x6e20854a // sub v10.16b, v10.16b, v0.16b
+	WORD $0x6e20856b // sub v11.16b, v11.16b, v0.16b
+	WORD $0x6e20858c // sub v12.16b, v12.16b, v0.16b
+	WORD $0x6e2085ad // sub v13.16b, v13.16b, v0.16b
+	WORD $0x6e2085ce // sub v14.16b, v14.16b, v0.16b
+	WORD $0x6e2085ef // sub v15.16b, v15.16b, v0.16b
+	WORD $0x6e208610 // sub v16.16b, v16.16b, v0.16b
+	WORD $0xad100801 // stp q1, q2, [x0, #512]
+	WORD $0xad111003 // stp q3, q4, [x0, #544]
+	WORD $0xad121805 // stp q5, q6, [x0, #576]
+	WORD $0xad132007 // stp q7, q8, [x0, #608]
+	WORD $0xad142809 // stp q9, q10, [x0, #640]
+	WORD $0xad15300b // stp q11, q12, [x0, #672]
+	WORD $0xad16380d // stp q13, q14, [x0, #704]
+	WORD $0xad17400f // stp q15, q16, [x0, #736]
+	WORD $0xad584811 // ldp q17, q18, [x0, #768]
+	WORD $0xad595013 // ldp q19, q20, [x0, #800]
+	WORD $0xad5c5815 // ldp q21, q22, [x0, #896]
+	WORD $0xad5d6017 // ldp q23, q24, [x0, #928]
+	WORD $0x4e953a21 // zip1 v1.4s, v17.4s, v21.4s
+	WORD $0x4e963a42 // zip1 v2.4s, v18.4s, v22.4s
+	WORD $0x4e973a63 // zip1 v3.4s, v19.4s, v23.4s
+	WORD $0x4e983a84 // zip1 v4.4s, v20.4s, v24.4s
+	WORD $0x4e957a29 // zip2 v9.4s, v17.4s, v21.4s
+	WORD $0x4e967a4a // zip2 v10.4s, v18.4s, v22.4s
+	WORD $0x4e977a6b // zip2 v11.4s, v19.4s, v23.4s
+	WORD $0x4e987a8c // zip2 v12.4s, v20.4s, v24.4s
+	WORD $0xad5a4811 // ldp q17, q18, [x0, #832]
+	WORD $0xad5b5013 // ldp q19, q20, [x0, #864]
+	WORD $0xad5e5815 // ldp q21, q22, [x0, #960]
+	WORD $0xad5f6017 // ldp q23, q24, [x0, #992]
+	WORD $0x4e953a25 // zip1 v5.4s, v17.4s, v21.4s
+	WORD $0x4e963a46 // zip1 v6.4s, v18.4s, v22.4s
+	WORD $0x4e973a67 // zip1 v7.4s, v19.4s, v23.4s
+	WORD $0x4e983a88 // zip1 v8.4s, v20.4s, v24.4s
+	WORD $0x4e957a2d // zip2 v13.4s, v17.4s, v21.4s
+	WORD $0x4e967a4e // zip2 v14.4s, v18.4s, v22.4s
+	WORD $0x4e977a6f // zip2 v15.4s, v19.4s, v23.4s
+	WORD $0x4e987a90 // zip2 v16.4s, v20.4s, v24.4s
+	WORD $0x6e208421 // sub v1.16b, v1.16b, v0.16b
+	WORD $0x6e208442 // sub v2.16b, v2.16b, v0.16b
+	WORD $0x6e208463 // sub v3.16b, v3.16b, v0.16b
+	WORD $0x6e208484 // sub v4.16b, v4.16b, v0.16b
+	WORD $0x6e2084a5 // sub v5.16b, v5.16b, v0.16b
+	WORD $0x6e2084c6 // sub v6.16b, v6.16b, v0.16b
+	WORD $0x6e2084e7 // sub v7.16b, v7.16b, v0.16b
+	WORD $0x6e208508 // sub v8.16b, v8.16b, v0.16b
+	WORD $0x6e208529 // sub v9.16b, v9.16b, v0.16b
+	WORD $0x6e20854a // sub v10.16b, v10.16b, v0.16b
+	WORD $0x6e20856b // sub v11.16b, v11.16b, v0.16b
+	WORD $0x6e20858c // sub v12.16b, v12.16b, v0.16b
+	WORD $0x6e2085ad // sub v13.16b, v13.16b, v0.16b
+	WORD $0x6e2085ce // sub v14.16b, v14.16b, v0.16b
+	WORD $0x6e2085ef // sub v15.16b, v15.16b, v0.16b
+	WORD $0x6e208610 // sub v16.16b, v16.16b, v0.16b
+	WORD $0xad180801 // stp q1, q2, [x0, #768]
+	WORD $0xad191003 // stp q3, q4, [x0, #800]
+	WORD $0xad1a1805 // stp q5, q6, [x0, #832]
+	WORD $0xad1b2007 // stp q7, q8, [x0, #864]
+	WORD $0xad1c2809 // stp q9, q10, [x0, #896]
+	WORD $0xad1d300b // stp q11, q12, [x0, #928]
+	WORD $0xad1e380d // stp q13, q14, [x0, #960]
+	WORD $0xad1f400f // stp q15, q16, [x0, #992]
+	ADD $1536, R0, R2
+	WORD $0xad704851 // ldp q17, q18, [x2, #-512]
+	WORD $0xad715053 // ldp q19, q20, [x2, #-480]
+	WORD $0x4ed13a21 // zip1 v1.2d, v17.2d, v17.2d
+	WORD $0x4ed23a42 // zip1 v2.2d, v18.2d, v18.2d
+	WORD $0x4ed33a63 // zip1 v3.2d, v19.2d, v19.2d
+	WORD $0x4ed43a84 // zip1 v4.2d, v20.2d, v20.2d
+	WORD $0x4ed17a29 // zip2 v9.2d, v17.2d, v17.2d
+	WORD $0x4ed27a4a // zip2 v10.2d, v18.2d, v18.2d
+	WORD $0x4ed37a6b // zip2 v11.2d, v19.2d, v19.2d
+	WORD $0x4ed47a8c // zip2 v12.2d, v20.2d, v20.2d
+	WORD $0xad724851 // ldp q17, q18, [x2, #-448]
+	WORD $0xad735053 // ldp q19, q20, [x2, #-416]
+	WORD $0x4ed13a25 // zip1 v5.2d, v17.2d, v17.2d
+	WORD $0x4ed23a46 // zip1 v6.2d, v18.2d, v18.2d
+	WORD $0x4ed33a67 // zip1 v7.2d, v19.2d, v19.2d
+	WORD $0x4ed43a88 // zip1 v8.2d, v20.2d, v20.2d
+	WORD $0x4ed17a2d // zip2 v13.2d, v17.2d, v17.2d
+	WORD $0x4ed27a4e // zip2 v14.2d, v18.2d, v18.2d
+	WORD $0x4ed37a6f // zip2 v15.2d, v19.2d, v19.2d
+	WORD $0x4ed47a90 // zip2 v16.2d, v20.2d, v20.2d
+	WORD $0xad000841 // stp q1, q2, [x2, #0]
+	WORD $0xad011043 // stp q3, q4, [x2, #32]
+	WORD $0xad021845 // stp q5, q6, [x2, #64]
+	WORD $0xad032047 // stp q7, q8, [x2, #96]
+	WORD $0xad042849 // stp q9, q10, [x2, #128]
+	WORD $0xad05304b // stp q11, q12, [x2, #160]
+	WORD $0xad06384d // stp q13, q14, [x2, #192]
+	WORD $0xad07404f // stp q15, q16, [x2, #224]
+	ADD $2944, R0
+	SUB $1, R1
+	CMP $1, R1
+	BGE l1
+l2:
+	MOVD sums_base+0(FP), R0
+	MOVD x_base+48(FP), R1
+	MOVD stride+72(FP), R2
+	MOVD $48, R3
+	MUL R3, R2
+	MOVD ahead_base+80(FP), R3
+	MOVD tiles_len+32(FP), R4
+	MOVD $1024, R5
+	MUL R5, R4
+	ADD R3, R4
+	MOVD sums_len+8(FP), R5
+	CMP $192, R5
+	BLT l4
+l3:
+	MOVD tiles_base+24(FP), R6
+	MOVD R1, R7
+	ADD $1024, R6
+	MOVD tiles_len+32(FP), R8
+	CMP $1, R8
+	BLT l6
+l5:
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0x3dc008e2 // ldr q2, [x7, #32]
+	WORD $0xad4190e3 // ldp q3, q4, [x7, #48]
+	WORD $0x3dc014e5 // ldr q5, [x7, #80]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8000c6 // str q6, [x6, #0]
+	WORD $0x3d800cc8 // str q8, [x6, #48]
+	WORD $0x3d8018c7 // str q7, [x6, #96]
+	WORD $0x3d8024c9 // str q9, [x6, #144]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8030c8 // str q8, [x6, #192]
+	WORD $0xad4304e0 // ldp q0, q1, [x7, #96]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0xad4490e3 // ldp q3, q4, [x7, #144]
+	WORD $0x3dc02ce5 // ldr q5, [x7, #176]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8004c6 // str q6, [x6, #16]
+	WORD $0x3d8010c8 // str q8, [x6, #64]
+	WORD $0x3d801cc7 // str q7, [x6, #112]
+	WORD $0x3d8028c9 // str q9, [x6, #160]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8034c8 // str q8, [x6, #208]
+	WORD $0xad4604e0 // ldp q0, q1, [x7, #192]
+	WORD $0x3dc038e2 // ldr q2, [x7, #224]
+	WORD $0xad4790e3 // ldp q3, q4, [x7, #240]
+	WORD $0x3dc044e5 // ldr q5, [x7, #272]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8008c6 // str q6, [x6, #32]
+	WORD $0x3d8014c8 // str q8, [x6, #80]
+	WORD $0x3d8020c7 // str q7, [x6, #128]
+	WORD $0x3d802cc9 // str q9, [x6, #176]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8038c8 // str q8, [x6, #224]
+	ADD R2, R7
+	ADD $2944, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE l5
+l6:
+	MOVD R0, R6
+	MOVD tiles_base+24(FP), R7
+	MOVD $4, R8
+l7:
+	WORD $0xad4034cc // ldp q12, q13, [x6, #0]
+	WORD $0xad443cce // ldp q14, q15, [x6, #128]
+	WORD $0x4ece3980 // zip1 v0.2d, v12.2d, v14.2d
+	WORD $0x4ecf39a1 // zip1 v1.2d, v13.2d, v15.2d
+	WORD $0x4ece7982 // zip2 v2.2d, v12.2d, v14.2d
+	WORD $0x4ecf79a3 // zip2 v3.2d, v13.2d, v15.2d
+	WORD $0xad4834cc // ldp q12, q13, [x6, #256]
+	WORD $0xad4c3cce // ldp q14, q15, [x6, #384]
+	WORD $0x4ece3984 // zip1 v4.2d, v12.2d, v14.2d
+	WORD $0x4ecf39a5 // zip1 v5.2d, v13.2d, v15.2d
+	WORD $0x4ece7986 // zip2 v6.2d, v12.2d, v14.2d
+	WORD $0x4ecf79a7 // zip2 v7.2d, v13.2d, v15.2d
+	WORD $0xad5034cc // ldp q12, q13, [x6, #512]
+	WORD $0xad543cce // ldp q14, q15, [x6, #640]
+	WORD $0x4ece3988 // zip1 v8.2d, v12.2d, v14.2d
+	WORD $0x4ecf39a9 // zip1 v9.2d, v13.2d, v15.2d
+	WORD $0x4ece798a // zip2 v10.2d, v12.2d, v14.2d
+	WORD $0x4ecf79ab // zip2 v11.2d, v13.2d, v15.2d
+	MOVD R7, R9
+	ADD $1536, R7, R10
+	MOVD tiles_base+24(FP), R11
+	ADD $1024, R11
+	MOVD tiles_len+32(FP), R12
+	CMP $1, R12
+	BLT l9
+l8:
+	PRFM 0(R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	CSEL LO, R3, R4, R3
+	WORD $0xad40b74c // ldp q12, q13, [x26, #16]
+	WORD $0xad40bf4e // ldp q14, q15, [x26, #16]
+	WORD $0xad40c750 // ldp q16, q17, [x26, #16]
+	WORD $0xad40cf52 // ldp q18, q19, [x26, #16]
+	WORD $0xad40d754 // ldp q20, q21, [x26, #16]
+	WORD $0xad40df56 // ldp q22, q23, [x26, #16]
+	WORD $0xad406538 // ldp q24, q25, [x9, #0]
+	WORD $0xad446d3a // ldp q26, q27, [x9, #128]
+	WORD $0xad40757c // ldp q28, q29, [x11, #0]
+	WORD $0x3dc0097e // ldr q30, [x11, #32]
+	WORD $0x4e98a78c // smmla v12.4s, v28.16b, v24.16b
+	WORD $0x4e99a78d // smmla v13.4s, v28.16b, v25.16b
+	WORD $0x4e9aa78e // smmla v14.4s, v28.16b, v26.16b
+	WORD $0x4e9ba78f // smmla v15.4s, v28.16b, v27.16b
+	WORD $0x4e98a7b0 // smmla v16.4s, v29.16b, v24.16b
+	WORD $0x4e99a7b1 // smmla v17.4s, v29.16b, v25.16b
+	WORD $0x4e9aa7b2 // smmla v18.4s, v29.16b, v26.16b
+	WORD $0x4e9ba7b3 // smmla v19.4s, v29.16b, v27.16b
+	WORD $0x4e98a7d4 // smmla v20.4s, v30.16b, v24.16b
+	WORD $0x4e99a7d5 // smmla v21.4s, v30.16b, v25.16b
+	WORD $0x4e9aa7d6 // smmla v22.4s, v30.16b, v26.16b
+	WORD $0x4e9ba7d7 // smmla v23.4s, v30.16b, v27.16b
+	WORD $0xad486538 // ldp q24, q25, [x9, #256]
+	WORD $0xad4c6d3a // ldp q26, q27, [x9, #384]
+	WORD $0xad41f57c // ldp q28, q29, [x11, #48]
+	WORD $0x3dc0157e // ldr q30, [x11, #80]
+	WORD $0x4e98a78c // smmla v12.4s, v28.16b, v24.16b
+	WORD $0x4e99a78d // smmla v13.4s, v28.16b, v25.16b
+	WORD $0x4e9aa78e // smmla v14.4s, v28.16b, v26.16b
+	WORD $0x4e9ba78f // smmla v15.4s, v28.16b, v27.16b
+	WORD $0x4e98a7b0 // smmla v16.4s, v29.16b, v24.16b
+	WORD $0x4e99a7b1 // smmla v17.4s, v29.16b, v25.16b
+	WORD $0x4e9aa7b2 // smmla v18.4s, v29.16b, v26.16b
+	WORD $0x4e9ba7b3 // smmla v19.4s, v29.16b, v27.16b
+	WORD $0x4e98a7d4 // smmla v20.4s, v30.16b, v24.16b
+	WORD $0x4e99a7d5 // smmla v21.4s, v30.16b, v25.16b
+	WORD $0x4e9aa7d6 // smmla v22.4s, v30.16b, v26.16b
+	WORD $0x4e9ba7d7 // smmla v23.4s, v30.16b, v27.16b
+	WORD $0xad506538 // ldp q24, q25, [x9, #512]
+	WORD $0xad546d3a // ldp q26, q27, [x9, #640]
+	WORD $0xad43757c // ldp q28, q29, [x11, #96]
+	WORD $0x3dc0217e // ldr q30, [x11, #128]
+	WORD $0x4e98a78c // smmla v12.4s, v28.16b, v24.16b
+	WORD $0x4e99a78d // smmla v13.4s, v28.16b, v25.16b
+	WORD $0x4e9aa78e // smmla v14.4s, v28.16b, v26.16b
+	WORD $0x4e9ba78f // smmla v15.4s, v28.16b, v27.16b
+	WORD $0x4e98a7b0 // smmla v16.4s, v29.16b, v24.16b
+	WORD $0x4e99a7b1 // smmla v17.4s, v29.16b, v25.16b
+	WORD $0x4e9aa7b2 // smmla v18.4s, v29.16b, v26.16b
+	WORD $0x4e9ba7b3 // smmla v19.4s, v29.16b, v27.16b
+	WORD $0x4e98a7d4 // smmla v20.4s, v30.16b, v24.16b
+	WORD $0x4e99a7d5 // smmla v21.4s, v30.16b, v25.16b
+	WORD $0x4e9aa7d6 // smmla v22.4s, v30.16b, v26.16b
+	WORD $0x4e9ba7d7 // smmla v23.4s, v30.16b, v27.16b
+	WORD $0xad586538 // ldp q24, q25, [x9, #768]
+	WORD $0xad5c6d3a // ldp q26, q27, [x9, #896]
+	WORD $0xad44f57c // ldp q28, q29, [x11, #144]
+	WORD $0x3dc02d7e // ldr q30, [x11, #176]
+	WORD $0x4e98a78c // smmla v12.4s, v28.16b, v24.16b
+	WORD $0x4e99a78d // smmla v13.4s, v28.16b, v25.16b
+	WORD $0x4e9aa78e // smmla v14.4s, v28.16b, v26.16b
+	WORD $0x4e9ba78f // smmla v15.4s, v28.16b, v27.16b
+	WORD $0x4e98a7b0 // smmla v16.4s, v29.16b, v24.16b
+	WORD $0x4e99a7b1 // smmla v17.4s, v29.16b, v25.16b
+	WORD $0x4e9aa7b2 // smmla v18.4s, v29.16b, v26.16b
+	WORD $0x4e9ba7b3 // smmla v19.4s, v29.16b, v27.16b
+	WORD $0x4e98a7d4 // smmla v20.4s, v30.16b, v24.16b
+	WORD $0x4e99a7d5 // smmla v21.4s, v30.16b, v25.16b
+	WORD $0x4e9aa7d6 // smmla v22.4s, v30.16b, v26.16b
+	WORD $0x4e9ba7d7 // smmla v23.4s, v30.16b, v27.16b
+	WORD $0x4ebfd58c // fsub v12.4s, v12.4s, v31.4s
+	WORD $0x4ebfd5ad // fsub v13.4s, v13.4s, v31.4s
+	WORD $0x4ebfd5ce // fsub v14.4s, v14.4s, v31.4s
+	WORD $0x4ebfd5ef // fsub v15.4s, v15.4s, v31.4s
+	WORD $0x4ebfd610 // fsub v16.4s, v16.4s, v31.4s
+	WORD $0x4ebfd631 // fsub v17.4s, v17.4s, v31.4s
+	WORD $0x4ebfd652 // fsub v18.4s, v18.4s, v31.4s
+	WORD $0x4ebfd673 // fsub v19.4s, v19.4s, v31.4s
+	WORD $0x4ebfd694 // fsub v20.4s, v20.4s, v31.4s
+	WORD $0x4ebfd6b5 // fsub v21.4s, v21.4s, v31.4s
+	WORD $0x4ebfd6d6 // fsub v22.4s, v22.4s, v31.4s
+	WORD $0x4ebfd6f7 // fsub v23.4s, v23.4s, v31.4s
+	WORD $0xad406558 // ldp q24, q25, [x10, #0]
+	WORD $0xad446d5a // ldp q26, q27, [x10, #128]
+	WORD $0x6e38dd8c // fmul v12.4s, v12.4s, v24.4s
+	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
+	WORD $0x6e3addce // fmul v14.4s, v14.4s, v26.4s
+	WORD $0x6e3bddef // fmul v15.4s, v15.4s, v27.4s
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0xad46757c // ldp q28, q29, [x11, #192]
+	WORD $0x3dc0397e // ldr q30, [x11, #224]
+	WORD $0x4e3ccd80 // fmla v0.4s, v12.4s, v28.4s
+	WORD $0x4e3ccda1 // fmla v1.4s, v13.4s, v28.4s
+	WORD $0x4e3ccdc2 // fmla v2.4s, v14.4s, v28.4s
+	WORD $0x4e3ccde3 // fmla v3.4s, v15.4s, v28.4s
+	WORD $0x4e3dce04 // fmla v4.4s, v16.4s, v29.4s
+	WORD $0x4e3dce25 // fmla v5.4s, v17.4s, v29.4s
+	WORD $0x4e3dce46 // fmla v6.4s, v18.4s, v29.4s
+	WORD $0x4e3dce67 // fmla v7.4s, v19.4s, v29.4s
+	WORD $0x4e3ece88 // fmla v8.4s, v20.4s, v30.4s
+	WORD $0x4e3ecea9 // fmla v9.4s, v21.4s, v30.4s
+	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
+	WORD $0x4e3eceeb // fmla v11.4s, v23.4s, v30.4s
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
+	SUB $1, R12
+	CMP $1, R12
+	BGE l8
+l9:
+	WORD $0x4ec2380c // zip1 v12.2d, v0.2d, v2.2d
+	WORD $0x4ec3382d // zip1 v13.2d, v1.2d, v3.2d
+	WORD $0xad0034cc // stp q12, q13, [x6, #0]
+	WORD $0x4ec2780c // zip2 v12.2d, v0.2d, v2.2d
+	WORD $0x4ec3782d // zip2 v13.2d, v1.2d, v3.2d
+	WORD $0xad0434cc // stp q12, q13, [x6, #128]
+	WORD $0x4ec6388c // zip1 v12.2d, v4.2d, v6.2d
+	WORD $0x4ec738ad // zip1 v13.2d, v5.2d, v7.2d
+	WORD $0xad0834cc // stp q12, q13, [x6, #256]
+	WORD $0x4ec6788c // zip2 v12.2d, v4.2d, v6.2d
+	WORD $0x4ec778ad // zip2 v13.2d, v5.2d, v7.2d
+	WORD $0xad0c34cc // stp q12, q13, [x6, #384]
+	WORD $0x4eca390c // zip1 v12.2d, v8.2d, v10.2d
+	WORD $0x4ecb392d // zip1 v13.2d, v9.2d, v11.2d
+	WORD $0xad1034cc // stp q12, q13, [x6, #512]
+	WORD $0x4eca790c // zip2 v12.2d, v8.2d, v10.2d
+	WORD $0x4ecb792d // zip2 v13.2d, v9.2d, v11.2d
+	WORD $0xad1434cc // stp q12, q13, [x6, #640]
+	ADD $32, R6
+	ADD $32, R7
+	SUBS $1, R8
+	BGT l7
+	ADD $768, R0
+	ADD $288, R1
+	SUB $192, R5
+	CMP $192, R5
+	BGE l3
+l4:
+	CMP $128, R5
+	BLT l11
+l10:
+	MOVD tiles_base+24(FP), R6
+	MOVD R1, R7
+	ADD $1024, R6
+	MOVD tiles_len+32(FP), R8
+	CMP $1, R8
+	BLT l13
+l12:
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0x3dc008e2 // ldr q2, [x7, #32]
+	WORD $0xad4190e3 // ldp q3, q4, [x7, #48]
+	WORD $0x3dc014e5 // ldr q5, [x7, #80]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8000c6 // str q6, [x6, #0]
+	WORD $0x3d8008c8 // str q8, [x6, #32]
+	WORD $0x3d8010c7 // str q7, [x6, #64]
+	WORD $0x3d8018c9 // str q9, [x6, #96]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8020c8 // str q8, [x6, #128]
+	WORD $0xad4304e0 // ldp q0, q1, [x7, #96]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0xad4490e3 // ldp q3, q4, [x7, #144]
+	WORD $0x3dc02ce5 // ldr q5, [x7, #176]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8004c6 // str q6, [x6, #16]
+	WORD $0x3d800cc8 // str q8, [x6, #48]
+	WORD $0x3d8014c7 // str q7, [x6, #80]
+	WORD $0x3d801cc9 // str q9, [x6, #112]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8024c8 // str q8, [x6, #144]
+	ADD R2, R7
+	ADD $2944, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE l12
+l13:
+	MOVD R0, R6
+	MOVD tiles_base+24(FP), R7
+	MOVD $4, R8
+l14:
+	WORD $0xad4024c8 // ldp q8, q9, [x6, #0]
+	WORD $0xad442cca // ldp q10, q11, [x6, #128]
+	WORD $0x4eca3900 // zip1 v0.2d, v8.2d, v10.2d
+	WORD $0x4ecb3921 // zip1 v1.2d, v9.2d, v11.2d
+	WORD $0x4eca7902 // zip2 v2.2d, v8.2d, v10.2d
+	WORD $0x4ecb7923 // zip2 v3.2d, v9.2d, v11.2d
+	WORD $0xad4824c8 // ldp q8, q9, [x6, #256]
+	WORD $0xad4c2cca // ldp q10, q11, [x6, #384]
+	WORD $0x4eca3904 // zip1 v4.2d, v8.2d, v10.2d
+	WORD $0x4ecb3925 // zip1 v5.2d, v9.2d, v11.2d
+	WORD $0x4eca7906 // zip2 v6.2d, v8.2d, v10.2d
+	WORD $0x4ecb7927 // zip2 v7.2d, v9.2d, v11.2d
+	MOVD R7, R9
+	ADD $1536, R7, R10
+	MOVD tiles_base+24(FP), R11
+	ADD $1024, R11
+	MOVD tiles_len+32(FP), R12
+	CMP $1, R12
+	BLT l16
+l15:
+	PRFM 0(R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	CSEL LO, R3, R4, R3
+	WORD $0xad40a748 // ldp q8, q9, [x26, #16]
+	WORD $0xad40af4a // ldp q10, q11, [x26, #16]
+	WORD $0xad40b74c // ldp q12, q13, [x26, #16]
+	WORD $0xad40bf4e // ldp q14, q15, [x26, #16]
+	WORD $0xad404530 // ldp q16, q17, [x9, #0]
+	WORD $0xad444d32 // ldp q18, q19, [x9, #128]
+	WORD $0xad405574 // ldp q20, q21, [x11, #0]
+	WORD $0x4e90a688 // smmla v8.4s, v20.16b, v16.16b
+	WORD $0x4e91a689 // smmla v9.4s, v20.16b, v17.16b
+	WORD $0x4e92a68a // smmla v10.4s, v20.16b, v18.16b
+	WORD $0x4e93a68b // smmla v11.4s, v20.16b, v19.16b
+	WORD $0x4e90a6ac // smmla v12.4s, v21.16b, v16.16b
+	WORD $0x4e91a6ad // smmla v13.4s, v21.16b, v17.16b
+	WORD $0x4e92a6ae // smmla v14.4s, v21.16b, v18.16b
+	WORD $0x4e93a6af // smmla v15.4s, v21.16b, v19.16b
+	WORD $0xad484530 // ldp q16, q17, [x9, #256]
+	WORD $0xad4c4d32 // ldp q18, q19, [x9, #384]
+	WORD $0xad415574 // ldp q20, q21, [x11, #32]
+	WORD $0x4e90a688 // smmla v8.4s, v20.16b, v16.16b
+	WORD $0x4e91a689 // smmla v9.4s, v20.16b, v17.16b
+	WORD $0x4e92a68a // smmla v10.4s, v20.16b, v18.16b
+	WORD $0x4e93a68b // smmla v11.4s, v20.16b, v19.16b
+	WORD $0x4e90a6ac // smmla v12.4s, v21.16b, v16.16b
+	WORD $0x4e91a6ad // smmla v13.4s, v21.16b, v17.16b
+	WORD $0x4e92a6ae // smmla v14.4s, v21.16b, v18.16b
+	WORD $0x4e93a6af // smmla v15.4s, v21.16b, v19.16b
+	WORD $0xad504530 // ldp q16, q17, [x9, #512]
+	WORD $0xad544d32 // ldp q18, q19, [x9, #640]
+	WORD $0xad425574 // ldp q20, q21, [x11, #64]
+	WORD $0x4e90a688 // smmla v8.4s, v20.16b, v16.16b
+	WORD $0x4e91a689 // smmla v9.4s, v20.16b, v17.16b
+	WORD $0x4e92a68a // smmla v10.4s, v20.16b, v18.16b
+	WORD $0x4e93a68b // smmla v11.4s, v20.16b, v19.16b
+	WORD $0x4e90a6ac // smmla v12.4s, v21.16b, v16.16b
+	WORD $0x4e91a6ad // smmla v13.4s, v21.16b, v17.16b
+	WORD $0x4e92a6ae // smmla v14.4s, v21.16b, v18.16b
+	WORD $0x4e93a6af // smmla v15.4s, v21.16b, v19.16b
+	WORD $0xad584530 // ldp q16, q17, [x9, #768]
+	WORD $0xad5c4d32 // ldp q18, q19, [x9, #896]
+	WORD $0xad435574 // ldp q20, q21, [x11, #96]
+	WORD $0x4e90a688 // smmla v8.4s, v20.16b, v16.16b
+	WORD $0x4e91a689 // smmla v9.4s, v20.16b, v17.16b
+	WORD $0x4e92a68a // smmla v10.4s, v20.16b, v18.16b
+	WORD $0x4e93a68b // smmla v11.4s, v20.16b, v19.16b
+	WORD $0x4e90a6ac // smmla v12.4s, v21.16b, v16.16b
+	WORD $0x4e91a6ad // smmla v13.4s, v21.16b, v17.16b
+	WORD $0x4e92a6ae // smmla v14.4s, v21.16b, v18.16b
+	WORD $0x4e93a6af // smmla v15.4s, v21.16b, v19.16b
+	WORD $0x4ebfd508 // fsub v8.4s, v8.4s, v31.4s
+	WORD $0x4ebfd529 // fsub v9.4s, v9.4s, v31.4s
+	WORD $0x4ebfd54a // fsub v10.4s, v10.4s, v31.4s
+	WORD $0x4ebfd56b // fsub v11.4s, v11.4s, v31.4s
+	WORD $0x4ebfd58c // fsub v12.4s, v12.4s, v31.4s
+	WORD $0x4ebfd5ad // fsub v13.4s, v13.4s, v31.4s
+	WORD $0x4ebfd5ce // fsub v14.4s, v14.4s, v31.4s
+	WORD $0x4ebfd5ef // fsub v15.4s, v15.4s, v31.4s
+	WORD $0xad404550 // ldp q16, q17, [x10, #0]
+	WORD $0xad444d52 // ldp q18, q19, [x10, #128]
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0xad445574 // ldp q20, q21, [x11, #128]
+	WORD $0x4e34cd00 // fmla v0.4s, v8.4s, v20.4s
+	WORD $0x4e34cd21 // fmla v1.4s, v9.4s, v20.4s
+	WORD $0x4e34cd42 // fmla v2.4s, v10.4s, v20.4s
+	WORD $0x4e34cd63 // fmla v3.4s, v11.4s, v20.4s
+	WORD $0x4e35cd84 // fmla v4.4s, v12.4s, v21.4s
+	WORD $0x4e35cda5 // fmla v5.4s, v13.4s, v21.4s
+	WORD $0x4e35cdc6 // fmla v6.4s, v14.4s, v21.4s
+	WORD $0x4e35cde7 // fmla v7.4s, v15.4s, v21.4s
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
+	SUB $1, R12
+	CMP $1, R12
+	BGE l15
+l16:
+	WORD $0x4ec23808 // zip1 v8.2d, v0.2d, v2.2d
+	WORD $0x4ec33829 // zip1 v9.2d, v1.2d, v3.2d
+	WORD $0xad0024c8 // stp q8, q9, [x6, #0]
+	WORD $0x4ec27808 // zip2 v8.2d, v0.2d, v2.2d
+	WORD $0x4ec37829 // zip2 v9.2d, v1.2d, v3.2d
+	WORD $0xad0424c8 // stp q8, q9, [x6, #128]
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec738a9 // zip1 v9.2d, v5.2d, v7.2d
+	WORD $0xad0824c8 // stp q8, q9, [x6, #256]
+	WORD $0x4ec67888 // zip2 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec778a9 // zip2 v9.2d, v5.2d, v7.2d
+	WORD $0xad0c24c8 // stp q8, q9, [x6, #384]
+	ADD $32, R6
+	ADD $32, R7
+	SUBS $1, R8
+	BGT l14
+	ADD $512, R0
+	ADD $192, R1
+	SUB $128, R5
+	CMP $128, R5
+	BGE l10
+l11:
+	CMP $64, R5
+	BLT l18
+l17:
+	MOVD tiles_base+24(FP), R6
+	MOVD R1, R7
+	ADD $1024, R6
+	MOVD tiles_len+32(FP), R8
+	CMP $1, R8
+	BLT l20
+l19:
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0x3dc008e2 // ldr q2, [x7, #32]
+	WORD $0xad4190e3 // ldp q3, q4, [x7, #48]
+	WORD $0x3dc014e5 // ldr q5, [x7, #80]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8000c6 // str q6, [x6, #0]
+	WORD $0x3d8004c8 // str q8, [x6, #16]
+	WORD $0x3d8008c7 // str q7, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8010c8 // str q8, [x6, #64]
+	ADD R2, R7
+	ADD $2944, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE l19
+l20:
+	MOVD R0, R6
+	MOVD tiles_base+24(FP), R7
+	MOVD $4, R8
+l21:
+	WORD $0xad4014c4 // ldp q4, q5, [x6, #0]
+	WORD $0xad441cc6 // ldp q6, q7, [x6, #128]
+	WORD $0x4ec63880 // zip1 v0.2d, v4.2d, v6.2d
+	WORD $0x4ec738a1 // zip1 v1.2d, v5.2d, v7.2d
+	WORD $0x4ec67882 // zip2 v2.2d, v4.2d, v6.2d
+	WORD $0x4ec778a3 // zip2 v3.2d, v5.2d, v7.2d
+	MOVD R7, R9
+	ADD $1536, R7, R10
+	MOVD tiles_base+24(FP), R11
+	ADD $1024, R11
+	MOVD tiles_len+32(FP), R12
+	CMP $1, R12
+	BLT l23
+l22:
+	PRFM 0(R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	CSEL LO, R3, R4, R3
+	WORD $0xad409744 // ldp q4, q5, [x26, #16]
+	WORD $0xad409f46 // ldp q6, q7, [x26, #16]
+	WORD $0xad402528 // ldp q8, q9, [x9, #0]
+	WORD $0xad442d2a // ldp q10, q11, [x9, #128]
+	WORD $0x3dc0016c // ldr q12, [x11, #0]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0xad482528 // ldp q8, q9, [x9, #256]
+	WORD $0xad4c2d2a // ldp q10, q11, [x9, #384]
+	WORD $0x3dc0056c // ldr q12, [x11, #16]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0xad502528 // ldp q8, q9, [x9, #512]
+	WORD $0xad542d2a // ldp q10, q11, [x9, #640]
+	WORD $0x3dc0096c // ldr q12, [x11, #32]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0xad582528 // ldp q8, q9, [x9, #768]
+	WORD $0xad5c2d2a // ldp q10, q11, [x9, #896]
+	WORD $0x3dc00d6c // ldr q12, [x11, #48]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0x4ebfd484 // fsub v4.4s, v4.4s, v31.4s
+	WORD $0x4ebfd4a5 // fsub v5.4s, v5.4s, v31.4s
+	WORD $0x4ebfd4c6 // fsub v6.4s, v6.4s, v31.4s
+	WORD $0x4ebfd4e7 // fsub v7.4s, v7.4s, v31.4s
+	WORD $0xad402548 // ldp q8, q9, [x10, #0]
+	WORD $0xad442d4a // ldp q10, q11, [x10, #128]
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x3dc0116c // ldr q12, [x11, #64]
+	WORD $0x4e2ccc80 // fmla v0.4s, v4.4s, v12.4s
+	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
+	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
+	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
+	SUB $1, R12
+	CMP $1, R12
+	BGE l22
+l23:
+	WORD $0x4ec23804 // zip1 v4.2d, v0.2d, v2.2d
+	WORD $0x4ec33825 // zip1 v5.2d, v1.2d, v3.2d
+	WORD $0xad0014c4 // stp q4, q5, [x6, #0]
+	WORD $0x4ec27804 // zip2 v4.2d, v0.2d, v2.2d
+	WORD $0x4ec37825 // zip2 v5.2d, v1.2d, v3.2d
+	WORD $0xad0414c4 // stp q4, q5, [x6, #128]
+	ADD $32, R6
+	ADD $32, R7
+	SUBS $1, R8
+	BGT l21
+	ADD $256, R0
+	ADD $96, R1
+	SUB $64, R5
+	CMP $64, R5
+	BGE l17
+l18:
+	CMP $32, R5
+	BLT l25
+l24:
+	MOVD tiles_base+24(FP), R6
+	MOVD R1, R7
+	ADD $1024, R6
+	MOVD tiles_len+32(FP), R8
+	CMP $1, R8
+	BLT l27
+l26:
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0x3dc008e2 // ldr q2, [x7, #32]
+	WORD $0xad4010e3 // ldp q3, q4, [x7, #0]
+	WORD $0x3dc008e5 // ldr q5, [x7, #32]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8000c6 // str q6, [x6, #0]
+	WORD $0x3d8004c8 // str q8, [x6, #16]
+	WORD $0x3d8008c7 // str q7, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8010c8 // str q8, [x6, #64]
+	ADD R2, R7
+	ADD $2944, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE l26
+l27:
+	MOVD R0, R6
+	MOVD tiles_base+24(FP), R7
+	MOVD $4, R8
+l28:
+	WORD $0xad4014c4 // ldp q4, q5, [x6, #0]
+	WORD $0xad401cc6 // ldp q6, q7, [x6, #0]
+	WORD $0x4ec63880 // zip1 v0.2d, v4.2d, v6.2d
+	WORD $0x4ec738a1 // zip1 v1.2d, v5.2d, v7.2d
+	WORD $0x4ec67882 // zip2 v2.2d, v4.2d, v6.2d
+	WORD $0x4ec778a3 // zip2 v3.2d, v5.2d, v7.2d
+	MOVD R7, R9
+	ADD $1536, R7, R10
+	MOVD tiles_base+24(FP), R11
+	ADD $1024, R11
+	MOVD tiles_len+32(FP), R12
+	CMP $1, R12
+	BLT l30
+l29:
+	PRFM 0(R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	CSEL LO, R3, R4, R3
+	WORD $0xad409744 // ldp q4, q5, [x26, #16]
+	WORD $0xad409f46 // ldp q6, q7, [x26, #16]
+	WORD $0xad402528 // ldp q8, q9, [x9, #0]
+	WORD $0xad442d2a // ldp q10, q11, [x9, #128]
+	WORD $0x3dc0016c // ldr q12, [x11, #0]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0xad482528 // ldp q8, q9, [x9, #256]
+	WORD $0xad4c2d2a // ldp q10, q11, [x9, #384]
+	WORD $0x3dc0056c // ldr q12, [x11, #16]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0xad502528 // ldp q8, q9, [x9, #512]
+	WORD $0xad542d2a // ldp q10, q11, [x9, #640]
+	WORD $0x3dc0096c // ldr q12, [x11, #32]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0xad582528 // ldp q8, q9, [x9, #768]
+	WORD $0xad5c2d2a // ldp q10, q11, [x9, #896]
+	WORD $0x3dc00d6c // ldr q12, [x11, #48]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0x4ebfd484 // fsub v4.4s, v4.4s, v31.4s
+	WORD $0x4ebfd4a5 // fsub v5.4s, v5.4s, v31.4s
+	WORD $0x4ebfd4c6 // fsub v6.4s, v6.4s, v31.4s
+	WORD $0x4ebfd4e7 // fsub v7.4s, v7.4s, v31.4s
+	WORD $0xad402548 // ldp q8, q9, [x10, #0]
+	WORD $0xad442d4a // ldp q10, q11, [x10, #128]
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x3dc0116c // ldr q12, [x11, #64]
+	WORD $0x4e2ccc80 // fmla v0.4s, v4.4s, v12.4s
+	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
+	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
+	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
+	SUB $1, R12
+	CMP $1, R12
+	BGE l29
+l30:
+	WORD $0x4ec23804 // zip1 v4.2d, v0.2d, v2.2d
+	WORD $0x4ec33825 // zip1 v5.2d, v1.2d, v3.2d
+	WORD $0xad0014c4 // stp q4, q5, [x6, #0]
+	ADD $32, R6
+	ADD $32, R7
+	SUBS $1, R8
+	BGT l28
+	ADD $128, R0
+	ADD $48, R1
+	SUB $32, R5
+	CMP $32, R5
+	BGE l24
+l25:
+	RET
+DATA multiplyParts1Zero32Max63I8MMPool<>+0(SB)/8, $0x2020202020202020
+DATA multiplyParts1Zero32Max63I8MMPool<>+8(SB)/8, $0x2020202020202020
+DATA multiplyParts1Zero32Max63I8MMPool<>+16(SB)/8, $0x4b4000004b400000
+DATA multiplyParts1Zero32Max63I8MMPool<>+24(SB)/8, $0x4b4000004b400000
+DATA multiplyParts1Zero32Max63I8MMPool<>+32(SB)/8, $0x4b4000004b400000
+DATA multiplyParts1Zero32Max63I8MMPool<>+40(SB)/8, $0x4b4000004b400000
+GLOBL multiplyParts1Zero32Max63I8MMPool<>(SB), RODATA|NOPTR, $48
+
+// func multiplyParts2Zero16Max31I8MM(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+TEXT ·multiplyParts2Zero16Max31I8MM(SB), NOSPLIT, $0-104
+	MOVD $multiplyParts2Zero16Max31I8MMPool<>(SB), R26
+	WORD $0x3dc0075f // ldr q31, [x26, #16]
+	MOVD tiles_base+24(FP), R0
+	WORD $0x3dc00340 // ldr q0, [x26, #0]
+	MOVD tiles_len+32(FP), R1
+	CMP $1, R1
+	BLT l2
+l1:
+	WORD $0xad404811 // ldp q17, q18, [x0, #0]
+	WORD $0xad415013 // ldp q19, q20, [x0, #32]
+	WORD $0xad445815 // ldp q21, q22, [x0, #128]
+	WORD $0xad456017 // ldp q23, q24, [x0, #160]
+	WORD $0x4e953a21 // zip1 v1.4s, v17.4s, v21.4s
+	WORD $0x4e963a42 // zip1 v2.4s, v18.4s, v22.4s
+	WORD $0x4e973a63 // zip1 v3.4s, v19.4s, v23.4s
+	WORD $0x4e983a84 // zip1 v4.4s, v20.4s, v24.4s
+	WORD $0x4e957a29 // zip2 v9.4s, v17.4s, v21.4s
+	WORD $0x4e967a4a // zip2 v10.4s, v18.4s, v22.4s
+	WORD $0x4e977a6b // zip2 v11.4s, v19.4s, v23.4s
+	WORD $0x4e987a8c // zip2 v12.4s, v20.4s, v24.4s
+	WORD $0xad424811 // ldp q17, q18, [x0, #64]
+	WORD $0xad435013 // ldp q19, q20, [x0, #96]
+	WORD $0xad465815 // ldp q21, q22, [x0, #192]
+	WORD $0xad476017 // ldp q23, q24, [x0, #224]
+	WORD $0x4e953a25 // zip1 v5.4s, v17.4s, v21.4s
+	WORD $0x4e963a46 // zip1 v6.4s, v18.4s, v22.4s
+	WORD $0x4e973a67 // zip1 v7.4s, v19.4s, v23.4s
+	WORD $0x4e983a88 // zip1 v8.4s, v20.4s, v24.4s
+	WORD $0x4e957a2d // zip2 v13.4s, v17.4s, v21.4s
+	WORD $0x4e967a4e // zip2 v14.4s, v18.4s, v22.4s
+	WORD $0x4e977a6f // zip2 v15.4s, v19.4s, v23.4s
+	WORD $0x4e987a90 // zip2 v16.4s, v20.4s, v24.4s
+	WORD $0x6e208421 // sub v1.16b, v1.16b, v0.16b
+	WORD $0x6e208442 // sub v2.16b, v2.16b, v0.16b
+	WORD $0x6e208463 // sub v3.16b, v3.16b, v0.16b
+	WORD $0x6e208484 // sub v4.16b, v4.16b, v0.16b
+	WORD $0x6e2084a5 // sub v5.16b, v5.16b, v0.16b
+	WORD $0x6e2084c6 // sub v6.16b, v6.16b, v0.16b
+	WORD $0x6e2084e7 // sub v7.16b, v7.16b, v0.16b
+	WORD $0x6e208508 // sub v8.16b, v8.16b, v0.16b
+	WORD $0x6e208529 // sub v9.16b, v9.16b, v0.16b
+	WORD $0x6e20854a // sub v10.16b, v10.16b, v0.16b
+	WORD $0x6e20856b // sub v11.16b, v11.16b, v0.16b
+	WORD $0x6e20858c // sub v12.16b, v12.16b, v0.16b
+	WORD $0x6e2085ad // sub v13.16b, v13.16b, v0.16b
+	WORD $0x6e2085ce // sub v14.16b, v14.16b, v0.16b
+	WORD $0x6e2085ef // sub v15.16b, v15.16b, v0.16b
+	WORD $0x6e208610 // sub v16.16b, v16.16b, v0.16b
+	WORD $0xad000801 // stp q1, q2, [x0, #0]
+	WORD $0xad011003 // stp q3, q4, [x0, #32]
+	WORD $0xad021805 // stp q5, q6, [x0, #64]
+	WORD $0xad032007 // stp q7, q8, [x0, #96]
+	WORD $0xad042809 // stp q9, q10, [x0, #128]
+	WORD $0xad05300b // stp q11, q12, [x0, #160]
+	WORD $0xad06380d // stp q13, q14, [x0, #192]
+	WORD $0xad07400f // stp q15, q16, [x0, #224]
+	WORD $0xad484811 // ldp q17, q18, [x0, #256]
+	WORD $0xad495013 // ldp q19, q20, [x0, #288]
+	WORD $0xad4c5815 // ldp q21, q22, [x0, #384]
+	WORD $0xad4d6017 // ldp q23, q24, [x0, #416]
+	WORD $0x4e953a21 // zip1 v1.4s, v17.4s, v21.4s
+	WORD $0x4e963a42 // zip1 v2.4s, v18.4s, v22.4s
+	WORD $0x4e973a63 // zip1 v3.4s, v19.4s, v23.4s
+	WORD $0x4e983a84 // zip1 v4.4s, v20.4s, v24.4s
+	WORD $0x4e957a29 // zip2 v9.4s, v17.4s, v21.4s
+	WORD $0x4e967a4a // zip2 v10.4s, v18.4s, v22.4s
+	WORD $0x4e977a6b // zip2 v11.4s, v19.4s, v23.4s
+	WORD $0x4e987a8c // zip2 v12.4s, v20.4s, v24.4s
+	WORD $0xad4a4811 // ldp q17, q18, [x0, #320]
+	WORD $0xad4b5013 // ldp q19, q20, [x0, #352]
+	WORD $0xad4e5815 // ldp q21, q22, [x0, #448]
+	WORD $0xad4f6017 // ldp q23, q24, [x0, #480]
+	WORD $0x4e953a25 // zip1 v5.4s, v17.4s, v21.4s
+	WORD $0x4e963a46 // zip1 v6.4s, v18.4s, v22.4s
+	WORD $0x4e973a67 // zip1 v7.4s, v19.4s, v23.4s
+	WORD $0x4e983a88 // zip1 v8.4s, v20.4s, v24.4s
+	WORD $0x4e957a2d // zip2 v13.4s, v17.4s, v21.4s
+	WORD $0x4e967a4e // zip2 v14.4s, v18.4s, v22.4s
+	WORD $0x4e977a6f // zip2 v15.4s, v19.4s, v23.4s
+	WORD $0x4e987a90 // zip2 v16.4s, v20.4s, v24.4s
+	WORD $0x6e208421 // sub v1.16b, v1.16b, v0.16b
+	WORD $0x6e208442 // sub v2.16b, v2.16b, v0.16b
+	WORD $0x6e208463 // sub v3.16b, v3.16b, v0.16b
+	WORD $0x6e208484 // sub v4.16b, v4.16b, v0.16b
+	WORD $0x6e2084a5 // sub v5.16b, v5.16b, v0.16b
+	WORD $0x6e2084c6 // sub v6.16b, v6.16b, v0.16b
+	WORD $0x6e2084e7 // sub v7.16b, v7.16b, v0.16b
+	WORD $0x6e208508 // sub v8.16b, v8.16b, v0.16b
+	WORD $0x6e208529 // sub v9.16b, v9.16b, v0.16b
+	WORD $0x6e20854a // sub v10.16b, v10.16b, v0.16b
+	WORD $0x6e20856b // sub v11.16b, v11.16b, v0.16b
+	WORD $0x6e20858c // sub v12.16b, v12.16b, v0.16b
+	WORD $0x6e2085ad // sub v13.16b, v13.16b, v0.16b
+	WORD $0x6e2085ce // sub v14.16b, v14.16b, v0.16b
+	WORD $0x6e2085ef // sub v15.16b, v15.16b, v0.16b
+	WORD $0x6e208610 // sub v16.16b, v16.16b, v0.16b
+	WORD $0xad080801 // stp q1, q2, [x0, #256]
+	WORD $0xad091003 // stp q3, q4, [x0, #288]
+	WORD $0xad0a1805 // stp q5, q6, [x0, #320]
+	WORD $0xad0b2007 // stp q7, q8, [x0, #352]
+	WORD $0xad0c2809 // stp q9, q10, [x0, #384]
+	WORD $0xad0d300b // stp q11, q12, [x0, #416]
+	WORD $0xad0e380d // stp q13, q14, [x0, #448]
+	WORD $0xad0f400f // stp q15, q16, [x0, #480]
+	WORD $0xad504811 // ldp q17, q18, [x0, #512]
+	WORD $0xad515013 // ldp q19, q20, [x0, #544]
+	WORD $0xad545815 // ldp q21, q22, [x0, #640]
+	WORD $0xad556017 // ldp q23, q24, [x0, #672]
+	WORD $0x4e953a21 // zip1 v1.4s, v17.4s, v21.4s
+	WORD $0x4e963a42 // zip1 v2.4s, v18.4s, v22.4s
+	WORD $0x4e973a63 // zip1 v3.4s, v19.4s, v23.4s
+	WORD $0x4e983a84 // zip1 v4.4s, v20.4s, v24.4s
+	WORD $0x4e957a29 // zip2 v9.4s, v17.4s, v21.4s
+	WORD $0x4e967a4a // zip2 v10.4s, v18.4s, v22.4s
+	WORD $0x4e977a6b // zip2 v11.4s, v19.4s, v23.4s
+	WORD $0x4e987a8c // zip2 v12.4s, v20.4s, v24.4s
+	WORD $0xad524811 // ldp q17, q18, [x0, #576]
+	WORD $0xad535013 // ldp q19, q20, [x0, #608]
+	WORD $0xad565815 // ldp q21, q22, [x0, #704]
+	WORD $0xad576017 // ldp q23, q24, [x0, #736]
+	WORD $0x4e953a25 // zip1 v5.4s, v17.4s, v21.4s
+	WORD $0x4e963a46 // zip1 v6.4s, v18.4s, v22.4s
+	WORD $0x4e973a67 // zip1 v7.4s, v19.4s, v23.4s
+	WORD $0x4e983a88 // zip1 v8.4s, v20.4s, v24.4s
+	WORD $0x4e957a2d // zip2 v13.4s, v17.4s, v21.4s
+	WORD $0x4e967a4e // zip2 v14.4s, v18.4s, v22.4s
+	WORD $0x4e977a6f // zip2 v15.4s, v19.4s, v23.4s
+	WORD $0x4e987a90 // zip2 v16.4s, v20.4s, v24.4s
+	WORD $0x6e208421 // sub v1.16b, v1.16b, v0.16b
+	WORD $0x6e208442 // sub v2.16b, v2.16b, v0.16b
+	WORD $0x6e208463 // sub v3.16b, v3.16b, v0.16b
+	WORD $0x6e208484 // sub v4.16b, v4.16b, v0.16b
+	WORD $0x6e2084a5 // sub v5.16b, v5.16b, v0.16b
+	WORD $0x6e2084c6 // sub v6.16b, v6.16b, v0.16b
+	WORD $0x6e2084e7 // sub v7.16b, v7.16b, v0.16b
+	WORD $0x6e208508 // sub v8.16b, v8.16b, v0.16b
+	WORD $0x6e208529 // sub v9.16b, v9.16b, v0.16b
+	WORD $0x6e20854a // sub v10.16b, v10.16b, v0.16b
+	WORD $0x6e20856b // sub v11.16b, v11.16b, v0.16b
+	WORD $0x6e20858c // sub v12.16b, v12.16b, v0.16b
+	WORD $0x6e2085ad // sub v13.16b, v13.16b, v0.16b
+	WORD $0x6e2085ce // sub v14.16b, v14.16b, v0.16b
+	WORD $0x6e2085ef // sub v15.16b, v15.16b, v0.16b
+	WORD $0x6e208610 // sub v16.16b, v16.16b, v0.16b
+	WORD $0xad100801 // stp q1, q2, [x0, #512]
+	WORD $0xad111003 // stp q3, q4, [x0, #544]
+	WORD $0xad121805 // stp q5, q6, [x0, #576]
+	WORD $0xad132007 // stp q7, q8, [x0, #608]
+	WORD $0xad142809 // stp q9, q10, [x0, #640]
+	WORD $0xad15300b // stp q11, q12, [x0, #672]
+	WORD $0xad16380d // stp q13, q14, [x0, #704]
+	WORD $0xad17400f // stp q15, q16, [x0, #736]
+	WORD $0xad584811 // ldp q17, q18, [x0, #768]
+	WORD $0xad595013 // ldp q19, q20, [x0, #800]
+	WORD $0xad5c5815 // ldp q21, q22, [x0, #896]
+	WORD $0xad5d6017 // ldp q23, q24, [x0, #928]
+	WORD $0x4e953a21 // zip1 v1.4s, v17.4s, v21.4s
+	WORD $0x4e963a42 // zip1 v2.4s, v18.4s, v22.4s
+	WORD $0x4e973a63 // zip1 v3.4s, v19.4s, v23.4s
+	WORD $0x4e983a84 // zip1 v4.4s, v20.4s, v24.4s
+	WORD $0x4e957a29 // zip2 v9.4s, v17.4s, v21.4s
+	WORD $0x4e967a4a // zip2 v10.4s, v18.4s, v22.4s
+	WORD $0x4e977a6b // zip2 v11.4s, v19.4s, v23.4s
+	WORD $0x4e987a8c // zip2 v12.4s, v20.4s, v24.4s
+	WORD $0xad5a4811 // ldp q17, q18, [x0, #832]
+	WORD $0xad5b5013 // ldp q19, q20, [x0, #864]
+	WORD $0xad5e5815 // ldp q21, q22, [x0, #960]
+	WORD $0xad5f6017 // ldp q23, q24, [x0, #992]
+	WORD $0x4e953a25 // zip1 v5.4s, v17.4s, v21.4s
+	WORD $0x4e963a46 // zip1 v6.4s, v18.4s, v22.4s
+	WORD $0x4e973a67 // zip1 v7.4s, v19.4s, v23.4s
+	WORD $0x4e983a88 // zip1 v8.4s, v20.4s, v24.4s
+	WORD $0x4e957a2d // zip2 v13.4s, v17.4s, v21.4s
+	WORD $0x4e967a4e // zip2 v14.4s, v18.4s, v22.4s
+	WORD $0x4e977a6f // zip2 v15.4s, v19.4s, v23.4s
+	WORD $0x4e987a90 // zip2 v16.4s, v20.4s, v24.4s
+	WORD $0x6e208421 // sub v1.16b, v1.16b, v0.16b
+	WORD $0x6e208442 // sub v2.16b, v2.16b, v0.16b
+	WORD $0x6e208463 // sub v3.16b, v3.16b, v0.16b
+	WORD $0x6e208484 // sub v4.16b, v4.16b, v0.16b
+	WORD $0x6e2084a5 // sub v5.16b, v5.16b, v0.16b
+	WORD $0x6e2084c6 // sub v6.16b, v6.16b, v0.16b
+	WORD $0x6e2084e7 // sub v7.16b, v7.16b, v0.16b
+	WORD $0x6e208508 // sub v8.16b, v8.16b, v0.16b
+	WORD $0x6e208529 // sub v9.16b, v9.16b, v0.16b
+	WORD $0x6e20854a // sub v10.16b, v10.16b, v0.16b
+	WORD $0x6e20856b // sub v11.16b, v11.16b, v0.16b
+	WORD $0x6e20858c // sub v12.16b, v12.16b, v0.16b
+	WORD $0x6e2085ad // sub v13.16b, v13.16b, v0.16b
+	WORD $0x6e2085ce // sub v14.16b, v14.16b, v0.16b
+	WORD $0x6e2085ef // sub v15.16b, v15.16b, v0.16b
+	WORD $0x6e208610 // sub v16.16b, v16.16b, v0.16b
+	WORD $0xad180801 // stp q1, q2, [x0, #768]
+	WORD $0xad191003 // stp q3, q4, [x0, #800]
+	WORD $0xad1a1805 // stp q5, q6, [x0, #832]
+	WORD $0xad1b2007 // stp q7, q8, [x0, #864]
+	WORD $0xad1c2809 // stp q9, q10, [x0, #896]
+	WORD $0xad1d300b // stp q11, q12, [x0, #928]
+	WORD $0xad1e380d // stp q13, q14, [x0, #960]
+	WORD $0xad1f400f // stp q15, q16, [x0, #992]
+	ADD $1536, R0, R2
+	WORD $0xad704851 // ldp q17, q18, [x2, #-512]
+	WORD $0xad715053 // ldp q19, q20, [x2, #-480]
+	WORD $0x4ed13a21 // zip1 v1.2d, v17.2d, v17.2d
+	WORD $0x4ed23a42 // zip1 v2.2d, v18.2d, v18.2d
+	WORD $0x4ed33a63 // zip1 v3.2d, v19.2d, v19.2d
+	WORD $0x4ed43a84 // zip1 v4.2d, v20.2d, v20.2d
+	WORD $0x4ed17a29 // zip2 v9.2d, v17.2d, v17.2d
+	WORD $0x4ed27a4a // zip2 v10.2d, v18.2d, v18.2d
+	WORD $0x4ed37a6b // zip2 v11.2d, v19.2d, v19.2d
+	WORD $0x4ed47a8c // zip2 v12.2d, v20.2d, v20.2d
+	WORD $0xad724851 // ldp q17, q18, [x2, #-448]
+	WORD $0xad735053 // ldp q19, q20, [x2, #-416]
+	WORD $0x4ed13a25 // zip1 v5.2d, v17.2d, v17.2d
+	WORD $0x4ed23a46 // zip1 v6.2d, v18.2d, v18.2d
+	WORD $0x4ed33a67 // zip1 v7.2d, v19.2d, v19.2d
+	WORD $0x4ed43a88 // zip1 v8.2d, v20.2d, v20.2d
+	WORD $0x4ed17a2d // zip2 v13.2d, v17.2d, v17.2d
+	WORD $0x4ed27a4e // zip2 v14.2d, v18.2d, v18.2d
+	WORD $0x4ed37a6f // zip2 v15.2d, v19.2d, v19.2d
+	WORD $0x4ed47a90 // zip2 v16.2d, v20.2d, v20.2d
+	WORD $0xad000841 // stp q1, q2, [x2, #0]
+	WORD $0xad011043 // stp q3, q4, [x2, #32]
+	WORD $0xad021845 // stp q5, q6, [x2, #64]
+	WORD $0xad032047 // stp q7, q8, [x2, #96]
+	WORD $0xad042849 // stp q9, q10, [x2, #128]
+	WORD $0xad05304b // stp q11, q12, [x2, #160]
+	WORD $0xad06384d // stp q13, q14, [x2, #192]
+	WORD $0xad07404f // stp q15, q16, [x2, #224]
+	WORD $0xad744851 // ldp q17, q18, [x2, #-384]
+	WORD $0xad755053 // ldp q19, q20, [x2, #-352]
+	WORD $0x4ed13a21 // zip1 v1.2d, v17.2d, v17.2d
+	WORD $0x4ed23a42 // zip1 v2.2d, v18.2d, v18.2d
+	WORD $0x4ed33a63 // zip1 v3.2d, v19.2d, v19.2d
+	WORD $0x4ed43a84 // zip1 v4.2d, v20.2d, v20.2d
+	WORD $0x4ed17a29 // zip2 v9.2d, v17.2d, v17.2d
+	WORD $0x4ed27a4a // zip2 v10.2d, v18.2d, v18.2d
+	WORD $0x4ed37a6b // zip2 v11.2d, v19.2d, v19.2d
+	WORD $0x4ed47a8c // zip2 v12.2d, v20.2d, v20.2d
+	WORD $0xad764851 // ldp q17, q18, [x2, #-320]
+	WORD $0xad775053 // ldp q19, q20, [x2, #-288]
+	WORD $0x4ed13a25 // zip1 v5.2d, v17.2d, v17.2d
+	WORD $0x4ed23a46 // zip1 v6.2d, v18.2d, v18.2d
+	WORD $0x4ed33a67 // zip1 v7.2d, v19.2d, v19.2d
+	WORD $0x4ed43a88 // zip1 v8.2d, v20.2d, v20.2d
+	WORD $0x4ed17a2d // zip2 v13.2d, v17.2d, v17.2d
+	WORD $0x4ed27a4e // zip2 v14.2d, v18.2d, v18.2d
+	WORD $0x4ed37a6f // zip2 v15.2d, v19.2d, v19.2d
+	WORD $0x4ed47a90 // zip2 v16.2d, v20.2d, v20.2d
+	WORD $0xad080841 // stp q1, q2, [x2, #256]
+	WORD $0xad091043 // stp q3, q4, [x2, #288]
+	WORD $0xad0a1845 // stp q5, q6, [x2, #320]
+	WORD $0xad0b2047 // stp q7, q8, [x2, #352]
+	WORD $0xad0c2849 // stp q9, q10, [x2, #384]
+	WORD $0xad0d304b // stp q11, q12, [x2, #416]
+	WORD $0xad0e384d // stp q13, q14, [x2, #448]
+	WORD $0xad0f404f // stp q15, q16, [x2, #480]
+	ADD $2944, R0
+	SUB $1, R1
+	CMP $1, R1
+	BGE l1
+l2:
+	MOVD sums_base+0(FP), R0
+	MOVD x_base+48(FP), R1
+	MOVD stride+72(FP), R2
+	MOVD $48, R3
+	MUL R3, R2
+	MOVD ahead_base+80(FP), R3
+	MOVD tiles_len+32(FP), R4
+	MOVD $1024, R5
+	MUL R5, R4
+	ADD R3, R4
+	MOVD sums_len+8(FP), R5
+	CMP $192, R5
+	BLT l4
+l3:
+	MOVD tiles_base+24(FP), R6
+	MOVD R1, R7
+	ADD $1024, R6
+	MOVD tiles_len+32(FP), R8
+	CMP $1, R8
+	BLT l6
+l5:
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0x3dc008e2 // ldr q2, [x7, #32]
+	WORD $0xad4190e3 // ldp q3, q4, [x7, #48]
+	WORD $0x3dc014e5 // ldr q5, [x7, #80]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8000c6 // str q6, [x6, #0]
+	WORD $0x3d800cc8 // str q8, [x6, #48]
+	WORD $0x3d8018c7 // str q7, [x6, #96]
+	WORD $0x3d8024c9 // str q9, [x6, #144]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8030c8 // str q8, [x6, #192]
+	WORD $0xad4304e0 // ldp q0, q1, [x7, #96]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0xad4490e3 // ldp q3, q4, [x7, #144]
+	WORD $0x3dc02ce5 // ldr q5, [x7, #176]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8004c6 // str q6, [x6, #16]
+	WORD $0x3d8010c8 // str q8, [x6, #64]
+	WORD $0x3d801cc7 // str q7, [x6, #112]
+	WORD $0x3d8028c9 // str q9, [x6, #160]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8034c8 // str q8, [x6, #208]
+	WORD $0xad4604e0 // ldp q0, q1, [x7, #192]
+	WORD $0x3dc038e2 // ldr q2, [x7, #224]
+	WORD $0xad4790e3 // ldp q3, q4, [x7, #240]
+	WORD $0x3dc044e5 // ldr q5, [x7, #272]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8008c6 // str q6, [x6, #32]
+	WORD $0x3d8014c8 // str q8, [x6, #80]
+	WORD $0x3d8020c7 // str q7, [x6, #128]
+	WORD $0x3d802cc9 // str q9, [x6, #176]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8038c8 // str q8, [x6, #224]
+	ADD R2, R7
+	ADD $2944, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE l5
+l6:
+	MOVD R0, R6
+	MOVD tiles_base+24(FP), R7
+	MOVD $4, R8
+l7:
+	WORD $0xad4034cc // ldp q12, q13, [x6, #0]
+	WORD $0xad443cce // ldp q14, q15, [x6, #128]
+	WORD $0x4ece3980 // zip1 v0.2d, v12.2d, v14.2d
+	WORD $0x4ecf39a1 // zip1 v1.2d, v13.2d, v15.2d
+	WORD $0x4ece7982 // zip2 v2.2d, v12.2d, v14.2d
+	WORD $0x4ecf79a3 // zip2 v3.2d, v13.2d, v15.2d
+	WORD $0xad4834cc // ldp q12, q13, [x6, #256]
+	WORD $0xad4c3cce // ldp q14, q15, [x6, #384]
+	WORD $0x4ece3984 // zip1 v4.2d, v12.2d, v14.2d
+	WORD $0x4ecf39a5 // zip1 v5.2d, v13.2d, v15.2d
+	WORD $0x4ece7986 // zip2 v6.2d, v12.2d, v14.2d
+	WORD $0x4ecf79a7 // zip2 v7.2d, v13.2d, v15.2d
+	WORD $0xad5034cc // ldp q12, q13, [x6, #512]
+	WORD $0xad543cce // ldp q14, q15, [x6, #640]
+	WORD $0x4ece3988 // zip1 v8.2d, v12.2d, v14.2d
+	WORD $0x4ecf39a9 // zip1 v9.2d, v13.2d, v15.2d
+	WORD $0x4ece798a // zip2 v10.2d, v12.2d, v14.2d
+	WORD $0x4ecf79ab // zip2 v11.2d, v13.2d, v15.2d
+	MOVD R7, R9
+	ADD $1536, R7, R10
+	MOVD tiles_base+24(FP), R11
+	ADD $1024, R11
+	MOVD tiles_len+32(FP), R12
+	CMP $1, R12
+	BLT l9
+l8:
+	PRFM 0(R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	CSEL LO, R3, R4, R3
+	WORD $0xad40b74c // ldp q12, q13, [x26, #16]
+	WORD $0xad40bf4e // ldp q14, q15, [x26, #16]
+	WORD $0xad40c750 // ldp q16, q17, [x26, #16]
+	WORD $0xad40cf52 // ldp q18, q19, [x26, #16]
+	WORD $0xad40d754 // ldp q20, q21, [x26, #16]
+	WORD $0xad40df56 // ldp q22, q23, [x26, #16]
+	WORD $0xad406538 // ldp q24, q25, [x9, #0]
+	WORD $0xad446d3a // ldp q26, q27, [x9, #128]
+	WORD $0xad40757c // ldp q28, q29, [x11, #0]
+	WORD $0x3dc0097e // ldr q30, [x11, #32]
+	WORD $0x4e98a78c // smmla v12.4s, v28.16b, v24.16b
+	WORD $0x4e99a78d // smmla v13.4s, v28.16b, v25.16b
+	WORD $0x4e9aa78e // smmla v14.4s, v28.16b, v26.16b
+	WORD $0x4e9ba78f // smmla v15.4s, v28.16b, v27.16b
+	WORD $0x4e98a7b0 // smmla v16.4s, v29.16b, v24.16b
+	WORD $0x4e99a7b1 // smmla v17.4s, v29.16b, v25.16b
+	WORD $0x4e9aa7b2 // smmla v18.4s, v29.16b, v26.16b
+	WORD $0x4e9ba7b3 // smmla v19.4s, v29.16b, v27.16b
+	WORD $0x4e98a7d4 // smmla v20.4s, v30.16b, v24.16b
+	WORD $0x4e99a7d5 // smmla v21.4s, v30.16b, v25.16b
+	WORD $0x4e9aa7d6 // smmla v22.4s, v30.16b, v26.16b
+	WORD $0x4e9ba7d7 // smmla v23.4s, v30.16b, v27.16b
+	WORD $0xad486538 // ldp q24, q25, [x9, #256]
+	WORD $0xad4c6d3a // ldp q26, q27, [x9, #384]
+	WORD $0xad41f57c // ldp q28, q29, [x11, #48]
+	WORD $0x3dc0157e // ldr q30, [x11, #80]
+	WORD $0x4e98a78c // smmla v12.4s, v28.16b, v24.16b
+	WORD $0x4e99a78d // smmla v13.4s, v28.16b, v25.16b
+	WORD $0x4e9aa78e // smmla v14.4s, v28.16b, v26.16b
+	WORD $0x4e9ba78f // smmla v15.4s, v28.16b, v27.16b
+	WORD $0x4e98a7b0 // smmla v16.4s, v29.16b, v24.16b
+	WORD $0x4e99a7b1 // smmla v17.4s, v29.16b, v25.16b
+	WORD $0x4e9aa7b2 // smmla v18.4s, v29.16b, v26.16b
+	WORD $0x4e9ba7b3 // smmla v19.4s, v29.16b, v27.16b
+	WORD $0x4e98a7d4 // smmla v20.4s, v30.16b, v24.16b
+	WORD $0x4e99a7d5 // smmla v21.4s, v30.16b, v25.16b
+	WORD $0x4e9aa7d6 // smmla v22.4s, v30.16b, v26.16b
+	WORD $0x4e9ba7d7 // smmla v23.4s, v30.16b, v27.16b
+	WORD $0x4ebfd58c // fsub v12.4s, v12.4s, v31.4s
+	WORD $0x4ebfd5ad // fsub v13.4s, v13.4s, v31.4s
+	WORD $0x4ebfd5ce // fsub v14.4s, v14.4s, v31.4s
+	WORD $0x4ebfd5ef // fsub v15.4s, v15.4s, v31.4s
+	WORD $0x4ebfd610 // fsub v16.4s, v16.4s, v31.4s
+	WORD $0x4ebfd631 // fsub v17.4s, v17.4s, v31.4s
+	WORD $0x4ebfd652 // fsub v18.4s, v18.4s, v31.4s
+	WORD $0x4ebfd673 // fsub v19.4s, v19.4s, v31.4s
+	WORD $0x4ebfd694 // fsub v20.4s, v20.4s, v31.4s
+	WORD $0x4ebfd6b5 // fsub v21.4s, v21.4s, v31.4s
+	WORD $0x4ebfd6d6 // fsub v22.4s, v22.4s, v31.4s
+	WORD $0x4ebfd6f7 // fsub v23.4s, v23.4s, v31.4s
+	WORD $0xad406558 // ldp q24, q25, [x10, #0]
+	WORD $0xad446d5a // ldp q26, q27, [x10, #128]
+	WORD $0x6e38dd8c // fmul v12.4s, v12.4s, v24.4s
+	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
+	WORD $0x6e3addce // fmul v14.4s, v14.4s, v26.4s
+	WORD $0x6e3bddef // fmul v15.4s, v15.4s, v27.4s
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0xad46757c // ldp q28, q29, [x11, #192]
+	WORD $0x3dc0397e // ldr q30, [x11, #224]
+	WORD $0x4e3ccd80 // fmla v0.4s, v12.4s, v28.4s
+	WORD $0x4e3ccda1 // fmla v1.4s, v13.4s, v28.4s
+	WORD $0x4e3ccdc2 // fmla v2.4s, v14.4s, v28.4s
+	WORD $0x4e3ccde3 // fmla v3.4s, v15.4s, v28.4s
+	WORD $0x4e3dce04 // fmla v4.4s, v16.4s, v29.4s
+	WORD $0x4e3dce25 // fmla v5.4s, v17.4s, v29.4s
+	WORD $0x4e3dce46 // fmla v6.4s, v18.4s, v29.4s
+	WORD $0x4e3dce67 // fmla v7.4s, v19.4s, v29.4s
+	WORD $0x4e3ece88 // fmla v8.4s, v20.4s, v30.4s
+	WORD $0x4e3ecea9 // fmla v9.4s, v21.4s, v30.4s
+	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
+	WORD $0x4e3eceeb // fmla v11.4s, v23.4s, v30.4s
+	WORD $0xad40b74c // ldp q12, q13, [x26, #16]
+	WORD $0xad40bf4e // ldp q14, q15, [x26, #16]
+	WORD $0xad40c750 // ldp q16, q17, [x26, #16]
+	WORD $0xad40cf52 // ldp q18, q19, [x26, #16]
+	WORD $0xad40d754 // ldp q20, q21, [x26, #16]
+	WORD $0xad40df56 // ldp q22, q23, [x26, #16]
+	WORD $0xad506538 // ldp q24, q25, [x9, #512]
+	WORD $0xad546d3a // ldp q26, q27, [x9, #640]
+	WORD $0xad43757c // ldp q28, q29, [x11, #96]
+	WORD $0x3dc0217e // ldr q30, [x11, #128]
+	WORD $0x4e98a78c // smmla v12.4s, v28.16b, v24.16b
+	WORD $0x4e99a78d // smmla v13.4s, v28.16b, v25.16b
+	WORD $0x4e9aa78e // smmla v14.4s, v28.16b, v26.16b
+	WORD $0x4e9ba78f // smmla v15.4s, v28.16b, v27.16b
+	WORD $0x4e98a7b0 // smmla v16.4s, v29.16b, v24.16b
+	WORD $0x4e99a7b1 // smmla v17.4s, v29.16b, v25.16b
+	WORD $0x4e9aa7b2 // smmla v18.4s, v29.16b, v26.16b
+	WORD $0x4e9ba7b3 // smmla v19.4s, v29.16b, v27.16b
+	WORD $0x4e98a7d4 // smmla v20.4s, v30.16b, v24.16b
+	WORD $0x4e99a7d5 // smmla v21.4s, v30.16b, v25.16b
+	WORD $0x4e9aa7d6 // smmla v22.4s, v30.16b, v26.16b
+	WORD $0x4e9ba7d7 // smmla v23.4s, v30.16b, v27.16b
+	WORD $0xad586538 // ldp q24, q25, [x9, #768]
+	WORD $0xad5c6d3a // ldp q26, q27, [x9, #896]
+	WORD $0xad44f57c // ldp q28, q29, [x11, #144]
+	WORD $0x3dc02d7e // ldr q30, [x11, #176]
+	WORD $0x4e98a78c // smmla v12.4s, v28.16b, v24.16b
+	WORD $0x4e99a78d // smmla v13.4s, v28.16b, v25.16b
+	WORD $0x4e9aa78e // smmla v14.4s, v28.16b, v26.16b
+	WORD $0x4e9ba78f // smmla v15.4s, v28.16b, v27.16b
+	WORD $0x4e98a7b0 // smmla v16.4s, v29.16b, v24.16b
+	WORD $0x4e99a7b1 // smmla v17.4s, v29.16b, v25.16b
+	WORD $0x4e9aa7b2 // smmla v18.4s, v29.16b, v26.16b
+	WORD $0x4e9ba7b3 // smmla v19.4s, v29.16b, v27.16b
+	WORD $0x4e98a7d4 // smmla v20.4s, v30.16b, v24.16b
+	WORD $0x4e99a7d5 // smmla v21.4s, v30.16b, v25.16b
+	WORD $0x4e9aa7d6 // smmla v22.4s, v30.16b, v26.16b
+	WORD $0x4e9ba7d7 // smmla v23.4s, v30.16b, v27.16b
+	WORD $0x4ebfd58c // fsub v12.4s, v12.4s, v31.4s
+	WORD $0x4ebfd5ad // fsub v13.4s, v13.4s, v31.4s
+	WORD $0x4ebfd5ce // fsub v14.4s, v14.4s, v31.4s
+	WORD $0x4ebfd5ef // fsub v15.4s, v15.4s, v31.4s
+	WORD $0x4ebfd610 // fsub v16.4s, v16.4s, v31.4s
+	WORD $0x4ebfd631 // fsub v17.4s, v17.4s, v31.4s
+	WORD $0x4ebfd652 // fsub v18.4s, v18.4s, v31.4s
+	WORD $0x4ebfd673 // fsub v19.4s, v19.4s, v31.4s
+	WORD $0x4ebfd694 // fsub v20.4s, v20.4s, v31.4s
+	WORD $0x4ebfd6b5 // fsub v21.4s, v21.4s, v31.4s
+	WORD $0x4ebfd6d6 // fsub v22.4s, v22.4s, v31.4s
+	WORD $0x4ebfd6f7 // fsub v23.4s, v23.4s, v31.4s
+	WORD $0xad486558 // ldp q24, q25, [x10, #256]
+	WORD $0xad4c6d5a // ldp q26, q27, [x10, #384]
+	WORD $0x6e38dd8c // fmul v12.4s, v12.4s, v24.4s
+	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
+	WORD $0x6e3addce // fmul v14.4s, v14.4s, v26.4s
+	WORD $0x6e3bddef // fmul v15.4s, v15.4s, v27.4s
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0xad46757c // ldp q28, q29, [x11, #192]
+	WORD $0x3dc0397e // ldr q30, [x11, #224]
+	WORD $0x4e3ccd80 // fmla v0.4s, v12.4s, v28.4s
+	WORD $0x4e3ccda1 // fmla v1.4s, v13.4s, v28.4s
+	WORD $0x4e3ccdc2 // fmla v2.4s, v14.4s, v28.4s
+	WORD $0x4e3ccde3 // fmla v3.4s, v15.4s, v28.4s
+	WORD $0x4e3dce04 // fmla v4.4s, v16.4s, v29.4s
+	WORD $0x4e3dce25 // fmla v5.4s, v17.4s, v29.4s
+	WORD $0x4e3dce46 // fmla v6.4s, v18.4s, v29.4s
+	WORD $0x4e3dce67 // fmla v7.4s, v19.4s, v29.4s
+	WORD $0x4e3ece88 // fmla v8.4s, v20.4s, v30.4s
+	WORD $0x4e3ecea9 // fmla v9.4s, v21.4s, v30.4s
+	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
+	WORD $0x4e3eceeb // fmla v11.4s, v23.4s, v30.4s
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
+	SUB $1, R12
+	CMP $1, R12
+	BGE l8
+l9:
+	WORD $0x4ec2380c // zip1 v12.2d, v0.2d, v2.2d
+	WORD $0x4ec3382d // zip1 v13.2d, v1.2d, v3.2d
+	WORD $0xad0034cc // stp q12, q13, [x6, #0]
+	WORD $0x4ec2780c // zip2 v12.2d, v0.2d, v2.2d
+	WORD $0x4ec3782d // zip2 v13.2d, v1.2d, v3.2d
+	WORD $0xad0434cc // stp q12, q13, [x6, #128]
+	WORD $0x4ec6388c // zip1 v12.2d, v4.2d, v6.2d
+	WORD $0x4ec738ad // zip1 v13.2d, v5.2d, v7.2d
+	WORD $0xad0834cc // stp q12, q13, [x6, #256]
+	WORD $0x4ec6788c // zip2 v12.2d, v4.2d, v6.2d
+	WORD $0x4ec778ad // zip2 v13.2d, v5.2d, v7.2d
+	WORD $0xad0c34cc // stp q12, q13, [x6, #384]
+	WORD $0x4eca390c // zip1 v12.2d, v8.2d, v10.2d
+	WORD $0x4ecb392d // zip1 v13.2d, v9.2d, v11.2d
+	WORD $0xad1034cc // stp q12, q13, [x6, #512]
+	WORD $0x4eca790c // zip2 v12.2d, v8.2d, v10.2d
+	WORD $0x4ecb792d // zip2 v13.2d, v9.2d, v11.2d
+	WORD $0xad1434cc // stp q12, q13, [x6, #640]
+	ADD $32, R6
+	ADD $32, R7
+	SUBS $1, R8
+	BGT l7
+	ADD $768, R0
+	ADD $288, R1
+	SUB $192, R5
+	CMP $192, R5
+	BGE l3
+l4:
+	CMP $128, R5
+	BLT l11
+l10:
+	MOVD tiles_base+24(FP), R6
+	MOVD R1, R7
+	ADD $1024, R6
+	MOVD tiles_len+32(FP), R8
+	CMP $1, R8
+	BLT l13
+l12:
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0x3dc008e2 // ldr q2, [x7, #32]
+	WORD $0xad4190e3 // ldp q3, q4, [x7, #48]
+	WORD $0x3dc014e5 // ldr q5, [x7, #80]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8000c6 // str q6, [x6, #0]
+	WORD $0x3d8008c8 // str q8, [x6, #32]
+	WORD $0x3d8010c7 // str q7, [x6, #64]
+	WORD $0x3d8018c9 // str q9, [x6, #96]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8020c8 // str q8, [x6, #128]
+	WORD $0xad4304e0 // ldp q0, q1, [x7, #96]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0xad4490e3 // ldp q3, q4, [x7, #144]
+	WORD $0x3dc02ce5 // ldr q5, [x7, #176]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8004c6 // str q6, [x6, #16]
+	WORD $0x3d800cc8 // str q8, [x6, #48]
+	WORD $0x3d8014c7 // str q7, [x6, #80]
+	WORD $0x3d801cc9 // str q9, [x6, #112]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8024c8 // str q8, [x6, #144]
+	ADD R2, R7
+	ADD $2944, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE l12
+l13:
+	MOVD R0, R6
+	MOVD tiles_base+24(FP), R7
+	MOVD $4, R8
+l14:
+	WORD $0xad4024c8 // ldp q8, q9, [x6, #0]
+	WORD $0xad442cca // ldp q10, q11, [x6, #128]
+	WORD $0x4eca3900 // zip1 v0.2d, v8.2d, v10.2d
+	WORD $0x4ecb3921 // zip1 v1.2d, v9.2d, v11.2d
+	WORD $0x4eca7902 // zip2 v2.2d, v8.2d, v10.2d
+	WORD $0x4ecb7923 // zip2 v3.2d, v9.2d, v11.2d
+	WORD $0xad4824c8 // ldp q8, q9, [x6, #256]
+	WORD $0xad4c2cca // ldp q10, q11, [x6, #384]
+	WORD $0x4eca3904 // zip1 v4.2d, v8.2d, v10.2d
+	WORD $0x4ecb3925 // zip1 v5.2d, v9.2d, v11.2d
+	WORD $0x4eca7906 // zip2 v6.2d, v8.2d, v10.2d
+	WORD $0x4ecb7927 // zip2 v7.2d, v9.2d, v11.2d
+	MOVD R7, R9
+	ADD $1536, R7, R10
+	MOVD tiles_base+24(FP), R11
+	ADD $1024, R11
+	MOVD tiles_len+32(FP), R12
+	CMP $1, R12
+	BLT l16
+l15:
+	PRFM 0(R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	CSEL LO, R3, R4, R3
+	WORD $0xad40a748 // ldp q8, q9, [x26, #16]
+	WORD $0xad40af4a // ldp q10, q11, [x26, #16]
+	WORD $0xad40b74c // ldp q12, q13, [x26, #16]
+	WORD $0xad40bf4e // ldp q14, q15, [x26, #16]
+	WORD $0xad404530 // ldp q16, q17, [x9, #0]
+	WORD $0xad444d32 // ldp q18, q19, [x9, #128]
+	WORD $0xad405574 // ldp q20, q21, [x11, #0]
+	WORD $0x4e90a688 // smmla v8.4s, v20.16b, v16.16b
+	WORD $0x4e91a689 // smmla v9.4s, v20.16b, v17.16b
+	WORD $0x4e92a68a // smmla v10.4s, v20.16b, v18.16b
+	WORD $0x4e93a68b // smmla v11.4s, v20.16b, v19.16b
+	WORD $0x4e90a6ac // smmla v12.4s, v21.16b, v16.16b
+	WORD $0x4e91a6ad // smmla v13.4s, v21.16b, v17.16b
+	WORD $0x4e92a6ae // smmla v14.4s, v21.16b, v18.16b
+	WORD $0x4e93a6af // smmla v15.4s, v21.16b, v19.16b
+	WORD $0xad484530 // ldp q16, q17, [x9, #256]
+	WORD $0xad4c4d32 // ldp q18, q19, [x9, #384]
+	WORD $0xad415574 // ldp q20, q21, [x11, #32]
+	WORD $0x4e90a688 // smmla v8.4s, v20.16b, v16.16b
+	WORD $0x4e91a689 // smmla v9.4s, v20.16b, v17.16b
+	WORD $0x4e92a68a // smmla v10.4s, v20.16b, v18.16b
+	WORD $0x4e93a68b // smmla v11.4s, v20.16b, v19.16b
+	WORD $0x4e90a6ac // smmla v12.4s, v21.16b, v16.16b
+	WORD $0x4e91a6ad // smmla v13.4s, v21.16b, v17.16b
+	WORD $0x4e92a6ae // smmla v14.4s, v21.16b, v18.16b
+	WORD $0x4e93a6af // smmla v15.4s, v21.16b, v19.16b
+	WORD $0x4ebfd508 // fsub v8.4s, v8.4s, v31.4s
+	WORD $0x4ebfd529 // fsub v9.4s, v9.4s, v31.4s
+	WORD $0x4ebfd54a // fsub v10.4s, v10.4s, v31.4s
+	WORD $0x4ebfd56b // fsub v11.4s, v11.4s, v31.4s
+	WORD $0x4ebfd58c // fsub v12.4s, v12.4s, v31.4s
+	WORD $0x4ebfd5ad // fsub v13.4s, v13.4s, v31.4s
+	WORD $0x4ebfd5ce // fsub v14.4s, v14.4s, v31.4s
+	WORD $0x4ebfd5ef // fsub v15.4s, v15.4s, v31.4s
+	WORD $0xad404550 // ldp q16, q17, [x10, #0]
+	WORD $0xad444d52 // ldp q18, q19, [x10, #128]
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0xad445574 // ldp q20, q21, [x11, #128]
+	WORD $0x4e34cd00 // fmla v0.4s, v8.4s, v20.4s
+	WORD $0x4e34cd21 // fmla v1.4s, v9.4s, v20.4s
+	WORD $0x4e34cd42 // fmla v2.4s, v10.4s, v20.4s
+	WORD $0x4e34cd63 // fmla v3.4s, v11.4s, v20.4s
+	WORD $0x4e35cd84 // fmla v4.4s, v12.4s, v21.4s
+	WORD $0x4e35cda5 // fmla v5.4s, v13.4s, v21.4s
+	WORD $0x4e35cdc6 // fmla v6.4s, v14.4s, v21.4s
+	WORD $0x4e35cde7 // fmla v7.4s, v15.4s, v21.4s
+	WORD $0xad40a748 // ldp q8, q9, [x26, #16]
+	WORD $0xad40af4a // ldp q10, q11, [x26, #16]
+	WORD $0xad40b74c // ldp q12, q13, [x26, #16]
+	WORD $0xad40bf4e // ldp q14, q15, [x26, #16]
+	WORD $0xad504530 // ldp q16, q17, [x9, #512]
+	WORD $0xad544d32 // ldp q18, q19, [x9, #640]
+	WORD $0xad425574 // ldp q20, q21, [x11, #64]
+	WORD $0x4e90a688 // smmla v8.4s, v20.16b, v16.16b
+	WORD $0x4e91a689 // smmla v9.4s, v20.16b, v17.16b
+	WORD $0x4e92a68a // smmla v10.4s, v20.16b, v18.16b
+	WORD $0x4e93a68b // smmla v11.4s, v20.16b, v19.16b
+	WORD $0x4e90a6ac // smmla v12.4s, v21.16b, v16.16b
+	WORD $0x4e91a6ad // smmla v13.4s, v21.16b, v17.16b
+	WORD $0x4e92a6ae // smmla v14.4s, v21.16b, v18.16b
+	WORD $0x4e93a6af // smmla v15.4s, v21.16b, v19.16b
+	WORD $0xad584530 // ldp q16, q17, [x9, #768]
+	WORD $0xad5c4d32 // ldp q18, q19, [x9, #896]
+	WORD $0xad435574 // ldp q20, q21, [x11, #96]
+	WORD $0x4e90a688 // smmla v8.4s, v20.16b, v16.16b
+	WORD $0x4e91a689 // smmla v9.4s, v20.16b, v17.16b
+	WORD $0x4e92a68a // smmla v10.4s, v20.16b, v18.16b
+	WORD $0x4e93a68b // smmla v11.4s, v20.16b, v19.16b
+	WORD $0x4e90a6ac // smmla v12.4s, v21.16b, v16.16b
+	WORD $0x4e91a6ad // smmla v13.4s, v21.16b, v17.16b
+	WORD $0x4e92a6ae // smmla v14.4s, v21.16b, v18.16b
+	WORD $0x4e93a6af // smmla v15.4s, v21.16b, v19.16b
+	WORD $0x4ebfd508 // fsub v8.4s, v8.4s, v31.4s
+	WORD $0x4ebfd529 // fsub v9.4s, v9.4s, v31.4s
+	WORD $0x4ebfd54a // fsub v10.4s, v10.4s, v31.4s
+	WORD $0x4ebfd56b // fsub v11.4s, v11.4s, v31.4s
+	WORD $0x4ebfd58c // fsub v12.4s, v12.4s, v31.4s
+	WORD $0x4ebfd5ad // fsub v13.4s, v13.4s, v31.4s
+	WORD $0x4ebfd5ce // fsub v14.4s, v14.4s, v31.4s
+	WORD $0x4ebfd5ef // fsub v15.4s, v15.4s, v31.4s
+	WORD $0xad484550 // ldp q16, q17, [x10, #256]
+	WORD $0xad4c4d52 // ldp q18, q19, [x10, #384]
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0xad445574 // ldp q20, q21, [x11, #128]
+	WORD $0x4e34cd00 // fmla v0.4s, v8.4s, v20.4s
+	WORD $0x4e34cd21 // fmla v1.4s, v9.4s, v20.4s
+	WORD $0x4e34cd42 // fmla v2.4s, v10.4s, v20.4s
+	WORD $0x4e34cd63 // fmla v3.4s, v11.4s, v20.4s
+	WORD $0x4e35cd84 // fmla v4.4s, v12.4s, v21.4s
+	WORD $0x4e35cda5 // fmla v5.4s, v13.4s, v21.4s
+	WORD $0x4e35cdc6 // fmla v6.4s, v14.4s, v21.4s
+	WORD $0x4e35cde7 // fmla v7.4s, v15.4s, v21.4s
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
+	SUB $1, R12
+	CMP $1, R12
+	BGE l15
+l16:
+	WORD $0x4ec23808 // zip1 v8.2d, v0.2d, v2.2d
+	WORD $0x4ec33829 // zip1 v9.2d, v1.2d, v3.2d
+	WORD $0xad0024c8 // stp q8, q9, [x6, #0]
+	WORD $0x4ec27808 // zip2 v8.2d, v0.2d, v2.2d
+	WORD $0x4ec37829 // zip2 v9.2d, v1.2d, v3.2d
+	WORD $0xad0424c8 // stp q8, q9, [x6, #128]
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec738a9 // zip1 v9.2d, v5.2d, v7.2d
+	WORD $0xad0824c8 // stp q8, q9, [x6, #256]
+	WORD $0x4ec67888 // zip2 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec778a9 // zip2 v9.2d, v5.2d, v7.2d
+	WORD $0xad0c24c8 // stp q8, q9, [x6, #384]
+	ADD $32, R6
+	ADD $32, R7
+	SUBS $1, R8
+	BGT l14
+	ADD $512, R0
+	ADD $192, R1
+	SUB $128, R5
+	CMP $128, R5
+	BGE l10
+l11:
+	CMP $64, R5
+	BLT l18
+l17:
+	MOVD tiles_base+24(FP), R6
+	MOVD R1, R7
+	ADD $1024, R6
+	MOVD tiles_len+32(FP), R8
+	CMP $1, R8
+	BLT l20
+l19:
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0x3dc008e2 // ldr q2, [x7, #32]
+	WORD $0xad4190e3 // ldp q3, q4, [x7, #48]
+	WORD $0x3dc014e5 // ldr q5, [x7, #80]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8000c6 // str q6, [x6, #0]
+	WORD $0x3d8004c8 // str q8, [x6, #16]
+	WORD $0x3d8008c7 // str q7, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8010c8 // str q8, [x6, #64]
+	ADD R2, R7
+	ADD $2944, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE l19
+l20:
+	MOVD R0, R6
+	MOVD tiles_base+24(FP), R7
+	MOVD $4, R8
+l21:
+	WORD $0xad4014c4 // ldp q4, q5, [x6, #0]
+	WORD $0xad441cc6 // ldp q6, q7, [x6, #128]
+	WORD $0x4ec63880 // zip1 v0.2d, v4.2d, v6.2d
+	WORD $0x4ec738a1 // zip1 v1.2d, v5.2d, v7.2d
+	WORD $0x4ec67882 // zip2 v2.2d, v4.2d, v6.2d
+	WORD $0x4ec778a3 // zip2 v3.2d, v5.2d, v7.2d
+	MOVD R7, R9
+	ADD $1536, R7, R10
+	MOVD tiles_base+24(FP), R11
+	ADD $1024, R11
+	MOVD tiles_len+32(FP), R12
+	CMP $1, R12
+	BLT l23
+l22:
+	PRFM 0(R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	CSEL LO, R3, R4, R3
+	WORD $0xad409744 // ldp q4, q5, [x26, #16]
+	WORD $0xad409f46 // ldp q6, q7, [x26, #16]
+	WORD $0xad402528 // ldp q8, q9, [x9, #0]
+	WORD $0xad442d2a // ldp q10, q11, [x9, #128]
+	WORD $0x3dc0016c // ldr q12, [x11, #0]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0xad482528 // ldp q8, q9, [x9, #256]
+	WORD $0xad4c2d2a // ldp q10, q11, [x9, #384]
+	WORD $0x3dc0056c // ldr q12, [x11, #16]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0x4ebfd484 // fsub v4.4s, v4.4s, v31.4s
+	WORD $0x4ebfd4a5 // fsub v5.4s, v5.4s, v31.4s
+	WORD $0x4ebfd4c6 // fsub v6.4s, v6.4s, v31.4s
+	WORD $0x4ebfd4e7 // fsub v7.4s, v7.4s, v31.4s
+	WORD $0xad402548 // ldp q8, q9, [x10, #0]
+	WORD $0xad442d4a // ldp q10, q11, [x10, #128]
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x3dc0116c // ldr q12, [x11, #64]
+	WORD $0x4e2ccc80 // fmla v0.4s, v4.4s, v12.4s
+	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
+	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
+	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
+	WORD $0xad409744 // ldp q4, q5, [x26, #16]
+	WORD $0xad409f46 // ldp q6, q7, [x26, #16]
+	WORD $0xad502528 // ldp q8, q9, [x9, #512]
+	WORD $0xad542d2a // ldp q10, q11, [x9, #640]
+	WORD $0x3dc0096c // ldr q12, [x11, #32]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0xad582528 // ldp q8, q9, [x9, #768]
+	WORD $0xad5c2d2a // ldp q10, q11, [x9, #896]
+	WORD $0x3dc00d6c // ldr q12, [x11, #48]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0x4ebfd484 // fsub v4.4s, v4.4s, v31.4s
+	WORD $0x4ebfd4a5 // fsub v5.4s, v5.4s, v31.4s
+	WORD $0x4ebfd4c6 // fsub v6.4s, v6.4s, v31.4s
+	WORD $0x4ebfd4e7 // fsub v7.4s, v7.4s, v31.4s
+	WORD $0xad482548 // ldp q8, q9, [x10, #256]
+	WORD $0xad4c2d4a // ldp q10, q11, [x10, #384]
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x3dc0116c // ldr q12, [x11, #64]
+	WORD $0x4e2ccc80 // fmla v0.4s, v4.4s, v12.4s
+	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
+	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
+	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
+	SUB $1, R12
+	CMP $1, R12
+	BGE l22
+l23:
+	WORD $0x4ec23804 // zip1 v4.2d, v0.2d, v2.2d
+	WORD $0x4ec33825 // zip1 v5.2d, v1.2d, v3.2d
+	WORD $0xad0014c4 // stp q4, q5, [x6, #0]
+	WORD $0x4ec27804 // zip2 v4.2d, v0.2d, v2.2d
+	WORD $0x4ec37825 // zip2 v5.2d, v1.2d, v3.2d
+	WORD $0xad0414c4 // stp q4, q5, [x6, #128]
+	ADD $32, R6
+	ADD $32, R7
+	SUBS $1, R8
+	BGT l21
+	ADD $256, R0
+	ADD $96, R1
+	SUB $64, R5
+	CMP $64, R5
+	BGE l17
+l18:
+	CMP $32, R5
+	BLT l25
+l24:
+	MOVD tiles_base+24(FP), R6
+	MOVD R1, R7
+	ADD $1024, R6
+	MOVD tiles_len+32(FP), R8
+	CMP $1, R8
+	BLT l27
+l26:
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0x3dc008e2 // ldr q2, [x7, #32]
+	WORD $0xad4010e3 // ldp q3, q4, [x7, #0]
+	WORD $0x3dc008e5 // ldr q5, [x7, #32]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8000c6 // str q6, [x6, #0]
+	WORD $0x3d8004c8 // str q8, [x6, #16]
+	WORD $0x3d8008c7 // str q7, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8010c8 // str q8, [x6, #64]
+	ADD R2, R7
+	ADD $2944, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE l26
+l27:
+	MOVD R0, R6
+	MOVD tiles_base+24(FP), R7
+	MOVD $4, R8
+l28:
+	WORD $0xad4014c4 // ldp q4, q5, [x6, #0]
+	WORD $0xad401cc6 // ldp q6, q7, [x6, #0]
+	WORD $0x4ec63880 // zip1 v0.2d, v4.2d, v6.2d
+	WORD $0x4ec738a1 // zip1 v1.2d, v5.2d, v7.2d
+	WORD $0x4ec67882 // zip2 v2.2d, v4.2d, v6.2d
+	WORD $0x4ec778a3 // zip2 v3.2d, v5.2d, v7.2d
+	MOVD R7, R9
+	ADD $1536, R7, R10
+	MOVD tiles_base+24(FP), R11
+	ADD $1024, R11
+	MOVD tiles_len+32(FP), R12
+	CMP $1, R12
+	BLT l30
+l29:
+	PRFM 0(R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	CSEL LO, R3, R4, R3
+	WORD $0xad409744 // ldp q4, q5, [x26, #16]
+	WORD $0xad409f46 // ldp q6, q7, [x26, #16]
+	WORD $0xad402528 // ldp q8, q9, [x9, #0]
+	WORD $0xad442d2a // ldp q10, q11, [x9, #128]
+	WORD $0x3dc0016c // ldr q12, [x11, #0]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0xad482528 // ldp q8, q9, [x9, #256]
+	WORD $0xad4c2d2a // ldp q10, q11, [x9, #384]
+	WORD $0x3dc0056c // ldr q12, [x11, #16]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0x4ebfd484 // fsub v4.4s, v4.4s, v31.4s
+	WORD $0x4ebfd4a5 // fsub v5.4s, v5.4s, v31.4s
+	WORD $0x4ebfd4c6 // fsub v6.4s, v6.4s, v31.4s
+	WORD $0x4ebfd4e7 // fsub v7.4s, v7.4s, v31.4s
+	WORD $0xad402548 // ldp q8, q9, [x10, #0]
+	WORD $0xad442d4a // ldp q10, q11, [x10, #128]
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x3dc0116c // ldr q12, [x11, #64]
+	WORD $0x4e2ccc80 // fmla v0.4s, v4.4s, v12.4s
+	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
+	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
+	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
+	WORD $0xad409744 // ldp q4, q5, [x26, #16]
+	WORD $0xad409f46 // ldp q6, q7, [x26, #16]
+	WORD $0xad502528 // ldp q8, q9, [x9, #512]
+	WORD $0xad542d2a // ldp q10, q11, [x9, #640]
+	WORD $0x3dc0096c // ldr q12, [x11, #32]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0xad582528 // ldp q8, q9, [x9, #768]
+	WORD $0xad5c2d2a // ldp q10, q11, [x9, #896]
+	WORD $0x3dc00d6c // ldr q12, [x11, #48]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0x4ebfd484 // fsub v4.4s, v4.4s, v31.4s
+	WORD $0x4ebfd4a5 // fsub v5.4s, v5.4s, v31.4s
+	WORD $0x4ebfd4c6 // fsub v6.4s, v6.4s, v31.4s
+	WORD $0x4ebfd4e7 // fsub v7.4s, v7.4s, v31.4s
+	WORD $0xad482548 // ldp q8, q9, [x10, #256]
+	WORD $0xad4c2d4a // ldp q10, q11, [x10, #384]
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x3dc0116c // ldr q12, [x11, #64]
+	WORD $0x4e2ccc80 // fmla v0.4s, v4.4s, v12.4s
+	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
+	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
+	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
+	SUB $1, R12
+	CMP $1, R12
+	BGE l29
+l30:
+	WORD $0x4ec23804 // zip1 v4.2d, v0.2d, v2.2d
+	WORD $0x4ec33825 // zip1 v5.2d, v1.2d, v3.2d
+	WORD $0xad0014c4 // stp q4, q5, [x6, #0]
+	ADD $32, R6
+	ADD $32, R7
+	SUBS $1, R8
+	BGT l28
+	ADD $128, R0
+	ADD $48, R1
+	SUB $32, R5
+	CMP $32, R5
+	BGE l24
+l25:
+	RET
+DATA multiplyParts2Zero16Max31I8MMPool<>+0(SB)/8, $0x1010101010101010
+DATA multiplyParts2Zero16Max31I8MMPool<>+8(SB)/8, $0x1010101010101010
+DATA multiplyParts2Zero16Max31I8MMPool<>+16(SB)/8, $0x4b4000004b400000
+DATA multiplyParts2Zero16Max31I8MMPool<>+24(SB)/8, $0x4b4000004b400000
+DATA multiplyParts2Zero16Max31I8MMPool<>+32(SB)/8, $0x4b4000004b400000
+DATA multiplyParts2Zero16Max31I8MMPool<>+40(SB)/8, $0x4b4000004b400000
+GLOBL multiplyParts2Zero16Max31I8MMPool<>(SB), RODATA|NOPTR, $48
+
+// func multiplyParts1Zero1Max3I8MM(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+TEXT ·multiplyParts1Zero1Max3I8MM(SB), NOSPLIT, $0-104
+	MOVD $multiplyParts1Zero1Max3I8MMPool<>(SB), R26
+	WORD $0x3dc0075f // ldr q31, [x26, #16]
+	MOVD tiles_base+24(FP), R0
+	WORD $0x3dc00340 // ldr q0, [x26, #0]
+	MOVD tiles_len+32(FP), R1
+	CMP $1, R1
+	BLT l2
+l1:
+	WORD $0xad404811 // ldp q17, q18, [x0, #0]
+	WORD $0xad415013 // ldp q19, q20, [x0, #32]
+	WORD $0xad445815 // ldp q21, q22, [x0, #128]
+	WORD $0xad456017 // ldp q23, q24, [x0, #160]
+	WORD $0x4e953a21 // zip1 v1.4s, v17.4s, v21.4s
+	WORD $0x4e963a42 // zip1 v2.4s, v18.4s, v22.4s
+	WORD $0x4e973a63 // zip1 v3.4s, v19.4s, v23.4s
+	WORD $0x4e983a84 // zip1 v4.4s, v20.4s, v24.4s
+	WORD $0x4e957a29 // zip2 v9.4s, v17.4s, v21.4s
+	WORD $0x4e967a4a // zip2 v10.4s, v18.4s, v22.4s
+	WORD $0x4e977a6b // zip2 v11.4s, v19.4s, v23.4s
+	WORD $0x4e987a8c // zip2 v12.4s, v20.4s, v24.4s
+	WORD $0xad424811 // ldp q17, q18, [x0, #64]
+	WORD $0xad435013 // ldp q19, q20, [x0, #96]
+	WORD $0xad465815 // ldp q21, q22, [x0, #192]
+	WORD $0xad476017 // ldp q23, q24, [x0, #224]
+	WORD $0x4e953a25 // zip1 v5.4s, v17.4s, v21.4s
+	WORD $0x4e963a46 // zip1 v6.4s, v18.4s, v22.4s
+	WORD $0x4e973a67 // zip1 v7.4s, v19.4s, v23.4s
+	WORD $0x4e983a88 // zip1 v8.4s, v20.4s, v24.4s
+	WORD $0x4e957a2d // zip2 v13.4s, v17.4s, v21.4s
+	WORD $0x4e967a4e // zip2 v14.4s, v18.4s, v22.4s
+	WORD $0x4e977a6f // zip2 v15.4s, v19.4s, v23.4s
+	WORD $0x4e987a90 // zip2 v16.4s, v20.4s, v24.4s
+	WORD $0x6e208421 // sub v1.16b, v1.16b, v0.16b
+	WORD $0x6e208442 // sub v2.16b, v2.16b, v0.16b
+	WORD $0x6e208463 // sub v3.16b, v3.16b, v0.16b
+	WORD $0x6e208484 // sub v4.16b, v4.16b, v0.16b
+	WORD $0x6e2084a5 // sub v5.16b, v5.16b, v0.16b
+	WORD $0x6e2084c6 // sub v6.16b, v6.16b, v0.16b
+	WORD $0x6e2084e7 // sub v7.16b, v7.16b, v0.16b
+	WORD $0x6e208508 // sub v8.16b, v8.16b, v0.16b
+	WORD $0x6e208529 // sub v9.16b, v9.16b, v0.16b
+	WORD $0x6e20854a // sub v10.16b, v10.16b, v0.16b
+	WORD $0x6e20856b // sub v11.16b, v11.16b, v0.16b
+	WORD $0x6e20858c // sub v12.16b, v12.16b, v0.16b
+	WORD $0x6e2085ad // sub v13.16b, v13.16b, v0.16b
+	WORD $0x6e2085ce // sub v14.16b, v14.16b, v0.16b
+	WORD $0x6e2085ef // sub v15.16b, v15.16b, v0.16b
+	WORD $0x6e208610 // sub v16.16b, v16.16b, v0.16b
+	WORD $0xad000801 // stp q1, q2, [x0, #0]
+	WORD $0xad011003 // stp q3, q4, [x0, #32]
+	WORD $0xad021805 // stp q5, q6, [x0, #64]
+	WORD $0xad032007 // stp q7, q8, [x0, #96]
+	WORD $0xad042809 // stp q9, q10, [x0, #128]
+	WORD $0xad05300b // stp q11, q12, [x0, #160]
+	WORD $0xad06380d // stp q13, q14, [x0, #192]
+	WORD $0xad07400f // stp q15, q16, [x0, #224]
+	WORD $0xad484811 // ldp q17, q18, [x0, #256]
+	WORD $0xad495013 // ldp q19, q20, [x0, #288]
+	WORD $0xad4c5815 // ldp q21, q22, [x0, #384]
+	WORD $0xad4d6017 // ldp q23, q24, [x0, #416]
+	WORD $0x4e953a21 // zip1 v1.4s, v17.4s, v21.4s
+	WORD $0x4e963a42 // zip1 v2.4s, v18.4s, v22.4s
+	WORD $0x4e973a63 // zip1 v3.4s, v19.4s, v23.4s
+	WORD $0x4e983a84 // zip1 v4.4s, v20.4s, v24.4s
+	WORD $0x4e957a29 // zip2 v9.4s, v17.4s, v21.4s
+	WORD $0x4e967a4a // zip2 v10.4s, v18.4s, v22.4s
+	WORD $0x4e977a6b // zip2 v11.4s, v19.4s, v23.4s
+	WORD $0x4e987a8c // zip2 v12.4s, v20.4s, v24.4s
+	WORD $0xad4a4811 // ldp q17, q18, [x0, #320]
+	WORD $0xad4b5013 // ldp q19, q20, [x0, #352]
+	WORD $0xad4e5815 // ldp q21, q22, [x0, #448]
+	WORD $0xad4f6017 // ldp q23, q24, [x0, #480]
+	WORD $0x4e953a25 // zip1 v5.4s, v17.4s, v21.4s
+	WORD $0x4e963a46 // zip1 v6.4s, v18.4s, v22.4s
+	WORD $0x4e973a67 // zip1 v7.4s, v19.4s, v23.4s
+	WORD $0x4e983a88 // zip1 v8.4s, v20.4s, v24.4s
+	WORD $0x4e957a2d // zip2 v13.4s, v17.4s, v21.4s
+	WORD $0x4e967a4e // zip2 v14.4s, v18.4s, v22.4s
+	WORD $0x4e977a6f // zip2 v15.4s, v19.4s, v23.4s
+	WORD $0x4e987a90 // zip2 v16.4s, v20.4s, v24.4s
+	WORD $0x6e208421 // sub v1.16b, v1.16b, v0.16b
+	WORD $0x6e208442 // sub v2.16b, v2.16b, v0.16b
+	WORD $0x6e208463 // sub v3.16b, v3.16b, v0.16b
+	WORD $0x6e208484 // sub v4.16b, v4.16b, v0.16b
+	WORD $0x6e2084a5 // sub v5.16b, v5.16b, v0.16b
+	WORD $0x6e2084c6 // sub v6.16b, v6.16b, v0.16b
+	WORD $0x6e2084e7 // sub v7.16b, v7.16b, v0.16b
+	WORD $0x6e208508 // sub v8.16b, v8.16b, v0.16b
+	WORD $0x6e208529 // sub v9.16b, v9.16b, v0.16b
+	WORD $0x6e20854a // sub v10.16b, v10.16b, v0.16b
+	WORD $0x6e20856b // sub v11.16b, v11.16b, v0.16b
+	WORD $0x6e20858c // sub v12.16b, v12.16b, v0.16b
+	WORD $0x6e2085ad // sub v13.16b, v13.16b, v0.16b
+	WORD $0x6e2085ce // sub v14.16b, v14.16b, v0.16b
+	WORD $0x6e2085ef // sub v15.16b, v15.16b, v0.16b
+	WORD $0x6e208610 // sub v16.16b, v16.16b, v0.16b
+	WORD $0xad080801 // stp q1, q2, [x0, #256]
+	WORD $0xad091003 // stp q3, q4, [x0, #288]
+	WORD $0xad0a1805 // stp q5, q6, [x0, #320]
+	WORD $0xad0b2007 // stp q7, q8, [x0, #352]
+	WORD $0xad0c2809 // stp q9, q10, [x0, #384]
+	WORD $0xad0d300b // stp q11, q12, [x0, #416]
+	WORD $0xad0e380d // stp q13, q14, [x0, #448]
+	WORD $0xad0f400f // stp q15, q16, [x0, #480]
+	WORD $0xad504811 // ldp q17, q18, [x0, #512]
+	WORD $0xad515013 // ldp q19, q20, [x0, #544]
+	WORD $0xad545815 // ldp q21, q22, [x0, #640]
+	WORD $0xad556017 // ldp q23, q24, [x0, #672]
+	WORD $0x4e953a21 // zip1 v1.4s, v17.4s, v21.4s
+	WORD $0x4e963a42 // zip1 v2.4s, v18.4s, v22.4s
+	WORD $0x4e973a63 // zip1 v3.4s, v19.4s, v23.4s
+	WORD $0x4e983a84 // zip1 v4.4s, v20.4s, v24.4s
+	WORD $0x4e957a29 // zip2 v9.4s, v17.4s, v21.4s
+	WORD $0x4e967a4a // zip2 v10.4s, v18.4s, v22.4s
+	WORD $0x4e977a6b // zip2 v11.4s, v19.4s, v23.4s
+	WORD $0x4e987a8c // zip2 v12.4s, v20.4s, v24.4s
+	WORD $0xad524811 // ldp q17, q18, [x0, #576]
+	WORD $0xad535013 // ldp q19, q20, [x0, #608]
+	WORD $0xad565815 // ldp q21, q22, [x0, #704]
+	WORD $0xad576017 // ldp q23, q24, [x0, #736]
+	WORD $0x4e953a25 // zip1 v5.4s, v17.4s, v21.4s
+	WORD $0x4e963a46 // zip1 v6.4s, v18.4s, v22.4s
+	WORD $0x4e973a67 // zip1 v7.4s, v19.4s, v23.4s
+	WORD $0x4e983a88 // zip1 v8.4s, v20.4s, v24.4s
+	WORD $0x4e957a2d // zip2 v13.4s, v17.4s, v21.4s
+	WORD $0x4e967a4e // zip2 v14.4s, v18.4s, v22.4s
+	WORD $0x4e977a6f // zip2 v15.4s, v19.4s, v23.4s
+	WORD $0x4e987a90 // zip2 v16.4s, v20.4s, v24.4s
+	WORD $0x6e208421 // sub v1.16b, v1.16b, v0.16b
+	WORD $0x6e208442 // sub v2.16b, v2.16b, v0.16b
+	WORD $0x6e208463 // sub v3.16b, v3.16b, v0.16b
+	WORD $0x6e208484 // sub v4.16b, v4.16b, v0.16b
+	WORD $0x6e2084a5 // sub v5.16b, v5.16b, v0.16b
+	WORD $0x6e2084c6 // sub v6.16b, v6.16b, v0.16b
+	WORD $0x6e2084e7 // sub v7.16b, v7.16b, v0.16b
+	WORD $0x6e208508 // sub v8.16b, v8.16b, v0.16b
+	WORD $0x6e208529 // sub v9.16b, v9.16b, v0.16b
+	WORD $0x6e20854a // sub v10.16b, v10.16b, v0.16b
+	WORD $0x6e20856b // sub v11.16b, v11.16b, v0.16b
+	WORD $0x6e20858c // sub v12.16b, v12.16b, v0.16b
+	WORD $0x6e2085ad // sub v13.16b, v13.16b, v0.16b
+	WORD $0x6e2085ce // sub v14.16b, v14.16b, v0.16b
+	WORD $0x6e2085ef // sub v15.16b, v15.16b, v0.16b
+	WORD $0x6e208610 // sub v16.16b, v16.16b, v0.16b
+	WORD $0xad100801 // stp q1, q2, [x0, #512]
+	WORD $0xad111003 // stp q3, q4, [x0, #544]
+	WORD $0xad121805 // stp q5, q6, [x0, #576]
+	WORD $0xad132007 // stp q7, q8, [x0, #608]
+	WORD $0xad142809 // stp q9, q10, [x0, #640]
+	WORD $0xad15300b // stp q11, q12, [x0, #672]
+	WORD $0xad16380d // stp q13, q14, [x0, #704]
+	WORD $0xad17400f // stp q15, q16, [x0, #736]
+	WORD $0xad584811 // ldp q17, q18, [x0, #768]
+	WORD $0xad595013 // ldp q19, q20, [x0, #800]
+	WORD $0xad5c5815 // ldp q21, q22, [x0, #896]
+	WORD $0xad5d6017 // ldp q23, q24, [x0, #928]
+	WORD $0x4e953a21 // zip1 v1.4s, v17.4s, v21.4s
+	WORD $0x4e963a42 // zip1 v2.4s, v18.4s, v22.4s
+	WORD $0x4e973a63 // zip1 v3.4s, v19.4s, v23.4s
+	WORD $0x4e983a84 // zip1 v4.4s, v20.4s, v24.4s
+	WORD $0x4e957a29 // zip2 v9.4s, v17.4s, v21.4s
+	WORD $0x4e967a4a // zip2 v10.4s, v18.4s, v22.4s
+	WORD $0x4e977a6b // zip2 v11.4s, v19.4s, v23.4s
+	WORD $0x4e987a8c // zip2 v12.4s, v20.4s, v24.4s
+	WORD $0xad5a4811 // ldp q17, q18, [x0, #832]
+	WORD $0xad5b5013 // ldp q19, q20, [x0, #864]
+	WORD $0xad5e5815 // ldp q21, q22, [x0, #960]
+	WORD $0xad5f6017 // ldp q23, q24, [x0, #992]
+	WORD $0x4e953a25 // zip1 v5.4s, v17.4s, v21.4s
+	WORD $0x4e963a46 // zip1 v6.4s, v18.4s, v22.4s
+	WORD $0x4e973a67 // zip1 v7.4s, v19.4s, v23.4s
+	WORD $0x4e983a88 // zip1 v8.4s, v20.4s, v24.4s
+	WORD $0x4e957a2d // zip2 v13.4s, v17.4s, v21.4s
+	WORD $0x4e967a4e // zip2 v14.4s, v18.4s, v22.4s
+	WORD $0x4e977a6f // zip2 v15.4s, v19.4s, v23.4s
+	WORD $0x4e987a90 // zip2 v16.4s, v20.4s, v24.4s
+	WORD $0x6e208421 // sub v1.16b, v1.16b, v0.16b
+	WORD $0x6e208442 // sub v2.16b, v2.16b, v0.16b
+	WORD $0x6e208463 // sub v3.16b, v3.16b, v0.16b
+	WORD $0x6e208484 // sub v4.16b, v4.16b, v0.16b
+	WORD $0x6e2084a5 // sub v5.16b, v5.16b, v0.16b
+	WORD $0x6e2084c6 // sub v6.16b, v6.16b, v0.16b
+	WORD $0x6e2084e7 // sub v7.16b, v7.16b, v0.16b
+	WORD $0x6e208508 // sub v8.16b, v8.16b, v0.16b
+	WORD $0x6e208529 // sub v9.16b, v9.16b, v0.16b
+	WORD $0x6e20854a // sub v10.16b, v10.16b, v0.16b
+	WORD $0x6e20856b // sub v11.16b, v11.16b, v0.16b
+	WORD $0x6e20858c // sub v12.16b, v12.16b, v0.16b
+	WORD $0x6e2085ad // sub v13.16b, v13.16b, v0.16b
+	WORD $0x6e2085ce // sub v14.16b, v14.16b, v0.16b
+	WORD $0x6e2085ef // sub v15.16b, v15.16b, v0.16b
+	WORD $0x6e208610 // sub v16.16b, v16.16b, v0.16b
+	WORD $0xad180801 // stp q1, q2, [x0, #768]
+	WORD $0xad191003 // stp q3, q4, [x0, #800]
+	WORD $0xad1a1805 // stp q5, q6, [x0, #832]
+	WORD $0xad1b2007 // stp q7, q8, [x0, #864]
+	WORD $0xad1c2809 // stp q9, q10, [x0, #896]
+	WORD $0xad1d300b // stp q11, q12, [x0, #928]
+	WORD $0xad1e380d // stp q13, q14, [x0, #960]
+	WORD $0xad1f400f // stp q15, q16, [x0, #992]
+	ADD $1536, R0, R2
+	WORD $0xad704851 // ldp q17, q18, [x2, #-512]
+	WORD $0xad715053 // ldp q19, q20, [x2, #-480]
+	WORD $0x4ed13a21 // zip1 v1.2d, v17.2d, v17.2d
+	WORD $0x4ed23a42 // zip1 v2.2d, v18.2d, v18.2d
+	WORD $0x4ed33a63 // zip1 v3.2d, v19.2d, v19.2d
+	WORD $0x4ed43a84 // zip1 v4.2d, v20.2d, v20.2d
+	WORD $0x4ed17a29 // zip2 v9.2d, v17.2d, v17.2d
+	WORD $0x4ed27a4a // zip2 v10.2d, v18.2d, v18.2d
+	WORD $0x4ed37a6b // zip2 v11.2d, v19.2d, v19.2d
+	WORD $0x4ed47a8c // zip2 v12.2d, v20.2d, v20.2d
+	WORD $0xad724851 // ldp q17, q18, [x2, #-448]
+	WORD $0xad735053 // ldp q19, q20, [x2, #-416]
+	WORD $0x4ed13a25 // zip1 v5.2d, v17.2d, v17.2d
+	WORD $0x4ed23a46 // zip1 v6.2d, v18.2d, v18.2d
+	WORD $0x4ed33a67 // zip1 v7.2d, v19.2d, v19.2d
+	WORD $0x4ed43a88 // zip1 v8.2d, v20.2d, v20.2d
+	WORD $0x4ed17a2d // zip2 v13.2d, v17.2d, v17.2d
+	WORD $0x4ed27a4e // zip2 v14.2d, v18.2d, v18.2d
+	WORD $0x4ed37a6f // zip2 v15.2d, v19.2d, v19.2d
+	WORD $0x4ed47a90 // zip2 v16.2d, v20.2d, v20.2d
+	WORD $0xad000841 // stp q1, q2, [x2, #0]
+	WORD $0xad011043 // stp q3, q4, [x2, #32]
+	WORD $0xad021845 // stp q5, q6, [x2, #64]
+	WORD $0xad032047 // stp q7, q8, [x2, #96]
+	WORD $0xad042849 // stp q9, q10, [x2, #128]
+	WORD $0xad05304b // stp q11, q12, [x2, #160]
+	WORD $0xad06384d // stp q13, q14, [x2, #192]
+	WORD $0xad07404f // stp q15, q16, [x2, #224]
+	ADD $2944, R0
+	SUB $1, R1
+	CMP $1, R1
+	BGE l1
+l2:
+	MOVD sums_base+0(FP), R0
+	MOVD x_base+48(FP), R1
+	MOVD stride+72(FP), R2
+	MOVD $48, R3
+	MUL R3, R2
+	MOVD ahead_base+80(FP), R3
+	MOVD tiles_len+32(FP), R4
+	MOVD $1024, R5
+	MUL R5, R4
+	ADD R3, R4
+	MOVD sums_len+8(FP), R5
+	CMP $192, R5
+	BLT l4
+l3:
+	MOVD tiles_base+24(FP), R6
+	MOVD R1, R7
+	ADD $1024, R6
+	MOVD tiles_len+32(FP), R8
+	CMP $1, R8
+	BLT l6
+l5:
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0x3dc008e2 // ldr q2, [x7, #32]
+	WORD $0xad4190e3 // ldp q3, q4, [x7, #48]
+	WORD $0x3dc014e5 // ldr q5, [x7, #80]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8000c6 // str q6, [x6, #0]
+	WORD $0x3d800cc8 // str q8, [x6, #48]
+	WORD $0x3d8018c7 // str q7, [x6, #96]
+	WORD $0x3d8024c9 // str q9, [x6, #144]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8030c8 // str q8, [x6, #192]
+	WORD $0xad4304e0 // ldp q0, q1, [x7, #96]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0xad4490e3 // ldp q3, q4, [x7, #144]
+	WORD $0x3dc02ce5 // ldr q5, [x7, #176]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8004c6 // str q6, [x6, #16]
+	WORD $0x3d8010c8 // str q8, [x6, #64]
+	WORD $0x3d801cc7 // str q7, [x6, #112]
+	WORD $0x3d8028c9 // str q9, [x6, #160]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8034c8 // str q8, [x6, #208]
+	WORD $0xad4604e0 // ldp q0, q1, [x7, #192]
+	WORD $0x3dc038e2 // ldr q2, [x7, #224]
+	WORD $0xad4790e3 // ldp q3, q4, [x7, #240]
+	WORD $0x3dc044e5 // ldr q5, [x7, #272]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8008c6 // str q6, [x6, #32]
+	WORD $0x3d8014c8 // str q8, [x6, #80]
+	WORD $0x3d8020c7 // str q7, [x6, #128]
+	WORD $0x3d802cc9 // str q9, [x6, #176]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8038c8 // str q8, [x6, #224]
+	ADD R2, R7
+	ADD $2944, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE l5
+l6:
+	MOVD R0, R6
+	MOVD tiles_base+24(FP), R7
+	MOVD $4, R8
+l7:
+	WORD $0xad4034cc // ldp q12, q13, [x6, #0]
+	WORD $0xad443cce // ldp q14, q15, [x6, #128]
+	WORD $0x4ece3980 // zip1 v0.2d, v12.2d, v14.2d
+	WORD $0x4ecf39a1 // zip1 v1.2d, v13.2d, v15.2d
+	WORD $0x4ece7982 // zip2 v2.2d, v12.2d, v14.2d
+	WORD $0x4ecf79a3 // zip2 v3.2d, v13.2d, v15.2d
+	WORD $0xad4834cc // ldp q12, q13, [x6, #256]
+	WORD $0xad4c3cce // ldp q14, q15, [x6, #384]
+	WORD $0x4ece3984 // zip1 v4.2d, v12.2d, v14.2d
+	WORD $0x4ecf39a5 // zip1 v5.2d, v13.2d, v15.2d
+	WORD $0x4ece7986 // zip2 v6.2d, v12.2d, v14.2d
+	WORD $0x4ecf79a7 // zip2 v7.2d, v13.2d, v15.2d
+	WORD $0xad5034cc // ldp q12, q13, [x6, #512]
+	WORD $0xad543cce // ldp q14, q15, [x6, #640]
+	WORD $0x4ece3988 // zip1 v8.2d, v12.2d, v14.2d
+	WORD $0x4ecf39a9 // zip1 v9.2d, v13.2d, v15.2d
+	WORD $0x4ece798a // zip2 v10.2d, v12.2d, v14.2d
+	WORD $0x4ecf79ab // zip2 v11.2d, v13.2d, v15.2d
+	MOVD R7, R9
+	ADD $1536, R7, R10
+	MOVD tiles_base+24(FP), R11
+	ADD $1024, R11
+	MOVD tiles_len+32(FP), R12
+	CMP $1, R12
+	BLT l9
+l8:
+	PRFM 0(R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	CSEL LO, R3, R4, R3
+	WORD $0xad40b74c // ldp q12, q13, [x26, #16]
+	WORD $0xad40bf4e // ldp q14, q15, [x26, #16]
+	WORD $0xad40c750 // ldp q16, q17, [x26, #16]
+	WORD $0xad40cf52 // ldp q18, q19, [x26, #16]
+	WORD $0xad40d754 // ldp q20, q21, [x26, #16]
+	WORD $0xad40df56 // ldp q22, q23, [x26, #16]
+	WORD $0xad406538 // ldp q24, q25, [x9, #0]
+	WORD $0xad446d3a // ldp q26, q27, [x9, #128]
+	WORD $0xad40757c // ldp q28, q29, [x11, #0]
+	WORD $0x3dc0097e // ldr q30, [x11, #32]
+	WORD $0x4e98a78c // smmla v12.4s, v28.16b, v24.16b
+	WORD $0x4e99a78d // smmla v13.4s, v28.16b, v25.16b
+	WORD $0x4e9aa78e // smmla v14.4s, v28.16b, v26.16b
+	WORD $0x4e9ba78f // smmla v15.4s, v28.16b, v27.16b
+	WORD $0x4e98a7b0 // smmla v16.4s, v29.16b, v24.16b
+	WORD $0x4e99a7b1 // smmla v17.4s, v29.16b, v25.16b
+	WORD $0x4e9aa7b2 // smmla v18.4s, v29.16b, v26.16b
+	WORD $0x4e9ba7b3 // smmla v19.4s, v29.16b, v27.16b
+	WORD $0x4e98a7d4 // smmla v20.4s, v30.16b, v24.16b
+	WORD $0x4e99a7d5 // smmla v21.4s, v30.16b, v25.16b
+	WORD $0x4e9aa7d6 // smmla v22.4s, v30.16b, v26.16b
+	WORD $0x4e9ba7d7 // smmla v23.4s, v30.16b, v27.16b
+	WORD $0xad486538 // ldp q24, q25, [x9, #256]
+	WORD $0xad4c6d3a // ldp q26, q27, [x9, #384]
+	WORD $0xad41f57c // ldp q28, q29, [x11, #48]
+	WORD $0x3dc0157e // ldr q30, [x11, #80]
+	WORD $0x4e98a78c // smmla v12.4s, v28.16b, v24.16b
+	WORD $0x4e99a78d // smmla v13.4s, v28.16b, v25.16b
+	WORD $0x4e9aa78e // smmla v14.4s, v28.16b, v26.16b
+	WORD $0x4e9ba78f // smmla v15.4s, v28.16b, v27.16b
+	WORD $0x4e98a7b0 // smmla v16.4s, v29.16b, v24.16b
+	WORD $0x4e99a7b1 // smmla v17.4s, v29.16b, v25.16b
+	WORD $0x4e9aa7b2 // smmla v18.4s, v29.16b, v26.16b
+	WORD $0x4e9ba7b3 // smmla v19.4s, v29.16b, v27.16b
+	WORD $0x4e98a7d4 // smmla v20.4s, v30.16b, v24.16b
+	WORD $0x4e99a7d5 // smmla v21.4s, v30.16b, v25.16b
+	WORD $0x4e9aa7d6 // smmla v22.4s, v30.16b, v26.16b
+	WORD $0x4e9ba7d7 // smmla v23.4s, v30.16b, v27.16b
+	WORD $0xad506538 // ldp q24, q25, [x9, #512]
+	WORD $0xad546d3a // ldp q26, q27, [x9, #640]
+	WORD $0xad43757c // ldp q28, q29, [x11, #96]
+	WORD $0x3dc0217e // ldr q30, [x11, #128]
+	WORD $0x4e98a78c // smmla v12.4s, v28.16b, v24.16b
+	WORD $0x4e99a78d // smmla v13.4s, v28.16b, v25.16b
+	WORD $0x4e9aa78e // smmla v14.4s, v28.16b, v26.16b
+	WORD $0x4e9ba78f // smmla v15.4s, v28.16b, v27.16b
+	WORD $0x4e98a7b0 // smmla v16.4s, v29.16b, v24.16b
+	WORD $0x4e99a7b1 // smmla v17.4s, v29.16b, v25.16b
+	WORD $0x4e9aa7b2 // smmla v18.4s, v29.16b, v26.16b
+	WORD $0x4e9ba7b3 // smmla v19.4s, v29.16b, v27.16b
+	WORD $0x4e98a7d4 // smmla v20.4s, v30.16b, v24.16b
+	WORD $0x4e99a7d5 // smmla v21.4s, v30.16b, v25.16b
+	WORD $0x4e9aa7d6 // smmla v22.4s, v30.16b, v26.16b
+	WORD $0x4e9ba7d7 // smmla v23.4s, v30.16b, v27.16b
+	WORD $0xad586538 // ldp q24, q25, [x9, #768]
+	WORD $0xad5c6d3a // ldp q26, q27, [x9, #896]
+	WORD $0xad44f57c // ldp q28, q29, [x11, #144]
+	WORD $0x3dc02d7e // ldr q30, [x11, #176]
+	WORD $0x4e98a78c // smmla v12.4s, v28.16b, v24.16b
+	WORD $0x4e99a78d // smmla v13.4s, v28.16b, v25.16b
+	WORD $0x4e9aa78e // smmla v14.4s, v28.16b, v26.16b
+	WORD $0x4e9ba78f // smmla v15.4s, v28.16b, v27.16b
+	WORD $0x4e98a7b0 // smmla v16.4s, v29.16b, v24.16b
+	WORD $0x4e99a7b1 // smmla v17.4s, v29.16b, v25.16b
+	WORD $0x4e9aa7b2 // smmla v18.4s, v29.16b, v26.16b
+	WORD $0x4e9ba7b3 // smmla v19.4s, v29.16b, v27.16b
+	WORD $0x4e98a7d4 // smmla v20.4s, v30.16b, v24.16b
+	WORD $0x4e99a7d5 // smmla v21.4s, v30.16b, v25.16b
+	WORD $0x4e9aa7d6 // smmla v22.4s, v30.16b, v26.16b
+	WORD $0x4e9ba7d7 // smmla v23.4s, v30.16b, v27.16b
+	WORD $0x4ebfd58c // fsub v12.4s, v12.4s, v31.4s
+	WORD $0x4ebfd5ad // fsub v13.4s, v13.4s, v31.4s
+	WORD $0x4ebfd5ce // fsub v14.4s, v14.4s, v31.4s
+	WORD $0x4ebfd5ef // fsub v15.4s, v15.4s, v31.4s
+	WORD $0x4ebfd610 // fsub v16.4s, v16.4s, v31.4s
+	WORD $0x4ebfd631 // fsub v17.4s, v17.4s, v31.4s
+	WORD $0x4ebfd652 // fsub v18.4s, v18.4s, v31.4s
+	WORD $0x4ebfd673 // fsub v19.4s, v19.4s, v31.4s
+	WORD $0x4ebfd694 // fsub v20.4s, v20.4s, v31.4s
+	WORD $0x4ebfd6b5 // fsub v21.4s, v21.4s, v31.4s
+	WORD $0x4ebfd6d6 // fsub v22.4s, v22.4s, v31.4s
+	WORD $0x4ebfd6f7 // fsub v23.4s, v23.4s, v31.4s
+	WORD $0xad406558 // ldp q24, q25, [x10, #0]
+	WORD $0xad446d5a // ldp q26, q27, [x10, #128]
+	WORD $0x6e38dd8c // fmul v12.4s, v12.4s, v24.4s
+	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
+	WORD $0x6e3addce // fmul v14.4s, v14.4s, v26.4s
+	WORD $0x6e3bddef // fmul v15.4s, v15.4s, v27.4s
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0xad46757c // ldp q28, q29, [x11, #192]
+	WORD $0x3dc0397e // ldr q30, [x11, #224]
+	WORD $0x4e3ccd80 // fmla v0.4s, v12.4s, v28.4s
+	WORD $0x4e3ccda1 // fmla v1.4s, v13.4s, v28.4s
+	WORD $0x4e3ccdc2 // fmla v2.4s, v14.4s, v28.4s
+	WORD $0x4e3ccde3 // fmla v3.4s, v15.4s, v28.4s
+	WORD $0x4e3dce04 // fmla v4.4s, v16.4s, v29.4s
+	WORD $0x4e3dce25 // fmla v5.4s, v17.4s, v29.4s
+	WORD $0x4e3dce46 // fmla v6.4s, v18.4s, v29.4s
+	WORD $0x4e3dce67 // fmla v7.4s, v19.4s, v29.4s
+	WORD $0x4e3ece88 // fmla v8.4s, v20.4s, v30.4s
+	WORD $0x4e3ecea9 // fmla v9.4s, v21.4s, v30.4s
+	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
+	WORD $0x4e3eceeb // fmla v11.4s, v23.4s, v30.4s
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
+	SUB $1, R12
+	CMP $1, R12
+	BGE l8
+l9:
+	WORD $0x4ec2380c // zip1 v12.2d, v0.2d, v2.2d
+	WORD $0x4ec3382d // zip1 v13.2d, v1.2d, v3.2d
+	WORD $0xad0034cc // stp q12, q13, [x6, #0]
+	WORD $0x4ec2780c // zip2 v12.2d, v0.2d, v2.2d
+	WORD $0x4ec3782d // zip2 v13.2d, v1.2d, v3.2d
+	WORD $0xad0434cc // stp q12, q13, [x6, #128]
+	WORD $0x4ec6388c // zip1 v12.2d, v4.2d, v6.2d
+	WORD $0x4ec738ad // zip1 v13.2d, v5.2d, v7.2d
+	WORD $0xad0834cc // stp q12, q13, [x6, #256]
+	WORD $0x4ec6788c // zip2 v12.2d, v4.2d, v6.2d
+	WORD $0x4ec778ad // zip2 v13.2d, v5.2d, v7.2d
+	WORD $0xad0c34cc // stp q12, q13, [x6, #384]
+	WORD $0x4eca390c // zip1 v12.2d, v8.2d, v10.2d
+	WORD $0x4ecb392d // zip1 v13.2d, v9.2d, v11.2d
+	WORD $0xad1034cc // stp q12, q13, [x6, #512]
+	WORD $0x4eca790c // zip2 v12.2d, v8.2d, v10.2d
+	WORD $0x4ecb792d // zip2 v13.2d, v9.2d, v11.2d
+	WORD $0xad1434cc // stp q12, q13, [x6, #640]
+	ADD $32, R6
+	ADD $32, R7
+	SUBS $1, R8
+	BGT l7
+	ADD $768, R0
+	ADD $288, R1
+	SUB $192, R5
+	CMP $192, R5
+	BGE l3
+l4:
+	CMP $128, R5
+	BLT l11
+l10:
+	MOVD tiles_base+24(FP), R6
+	MOVD R1, R7
+	ADD $1024, R6
+	MOVD tiles_len+32(FP), R8
+	CMP $1, R8
+	BLT l13
+l12:
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0x3dc008e2 // ldr q2, [x7, #32]
+	WORD $0xad4190e3 // ldp q3, q4, [x7, #48]
+	WORD $0x3dc014e5 // ldr q5, [x7, #80]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8000c6 // str q6, [x6, #0]
+	WORD $0x3d8008c8 // str q8, [x6, #32]
+	WORD $0x3d8010c7 // str q7, [x6, #64]
+	WORD $0x3d8018c9 // str q9, [x6, #96]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8020c8 // str q8, [x6, #128]
+	WORD $0xad4304e0 // ldp q0, q1, [x7, #96]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0xad4490e3 // ldp q3, q4, [x7, #144]
+	WORD $0x3dc02ce5 // ldr q5, [x7, #176]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8004c6 // str q6, [x6, #16]
+	WORD $0x3d800cc8 // str q8, [x6, #48]
+	WORD $0x3d8014c7 // str q7, [x6, #80]
+	WORD $0x3d801cc9 // str q9, [x6, #112]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8024c8 // str q8, [x6, #144]
+	ADD R2, R7
+	ADD $2944, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE l12
+l13:
+	MOVD R0, R6
+	MOVD tiles_base+24(FP), R7
+	MOVD $4, R8
+l14:
+	WORD $0xad4024c8 // ldp q8, q9, [x6, #0]
+	WORD $0xad442cca // ldp q10, q11, [x6, #128]
+	WORD $0x4eca3900 // zip1 v0.2d, v8.2d, v10.2d
+	WORD $0x4ecb3921 // zip1 v1.2d, v9.2d, v11.2d
+	WORD $0x4eca7902 // zip2 v2.2d, v8.2d, v10.2d
+	WORD $0x4ecb7923 // zip2 v3.2d, v9.2d, v11.2d
+	WORD $0xad4824c8 // ldp q8, q9, [x6, #256]
+	WORD $0xad4c2cca // ldp q10, q11, [x6, #384]
+	WORD $0x4eca3904 // zip1 v4.2d, v8.2d, v10.2d
+	WORD $0x4ecb3925 // zip1 v5.2d, v9.2d, v11.2d
+	WORD $0x4eca7906 // zip2 v6.2d, v8.2d, v10.2d
+	WORD $0x4ecb7927 // zip2 v7.2d, v9.2d, v11.2d
+	MOVD R7, R9
+	ADD $1536, R7, R10
+	MOVD tiles_base+24(FP), R11
+	ADD $1024, R11
+	MOVD tiles_len+32(FP), R12
+	CMP $1, R12
+	BLT l16
+l15:
+	PRFM 0(R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	CSEL LO, R3, R4, R3
+	WORD $0xad40a748 // ldp q8, q9, [x26, #16]
+	WORD $0xad40af4a // ldp q10, q11, [x26, #16]
+	WORD $0xad40b74c // ldp q12, q13, [x26, #16]
+	WORD $0xad40bf4e // ldp q14, q15, [x26, #16]
+	WORD $0xad404530 // ldp q16, q17, [x9, #0]
+	WORD $0xad444d32 // ldp q18, q19, [x9, #128]
+	WORD $0xad405574 // ldp q20, q21, [x11, #0]
+	WORD $0x4e90a688 // smmla v8.4s, v20.16b, v16.16b
+	WORD $0x4e91a689 // smmla v9.4s, v20.16b, v17.16b
+	WORD $0x4e92a68a // smmla v10.4s, v20.16b, v18.16b
+	WORD $0x4e93a68b // smmla v11.4s, v20.16b, v19.16b
+	WORD $0x4e90a6ac // smmla v12.4s, v21.16b, v16.16b
+	WORD $0x4e91a6ad // smmla v13.4s, v21.16b, v17.16b
+	WORD $0x4e92a6ae // smmla v14.4s, v21.16b, v18.16b
+	WORD $0x4e93a6af // smmla v15.4s, v21.16b, v19.16b
+	WORD $0xad484530 // ldp q16, q17, [x9, #256]
+	WORD $0xad4c4d32 // ldp q18, q19, [x9, #384]
+	WORD $0xad415574 // ldp q20, q21, [x11, #32]
+	WORD $0x4e90a688 // smmla v8.4s, v20.16b, v16.16b
+	WORD $0x4e91a689 // smmla v9.4s, v20.16b, v17.16b
+	WORD $0x4e92a68a // smmla v10.4s, v20.16b, v18.16b
+	WORD $0x4e93a68b // smmla v11.4s, v20.16b, v19.16b
+	WORD $0x4e90a6ac // smmla v12.4s, v21.16b, v16.16b
+	WORD $0x4e91a6ad // smmla v13.4s, v21.16b, v17.16b
+	WORD $0x4e92a6ae // smmla v14.4s, v21.16b, v18.16b
+	WORD $0x4e93a6af // smmla v15.4s, v21.16b, v19.16b
+	WORD $0xad504530 // ldp q16, q17, [x9, #512]
+	WORD $0xad544d32 // ldp q18, q19, [x9, #640]
+	WORD $0xad425574 // ldp q20, q21, [x11, #64]
+	WORD $0x4e90a688 // smmla v8.4s, v20.16b, v16.16b
+	WORD $0x4e91a689 // smmla v9.4s, v20.16b, v17.16b
+	WORD $0x4e92a68a // smmla v10.4s, v20.16b, v18.16b
+	WORD $0x4e93a68b // smmla v11.4s, v20.16b, v19.16b
+	WORD $0x4e90a6ac // smmla v12.4s, v21.16b, v16.16b
+	WORD $0x4e91a6ad // smmla v13.4s, v21.16b, v17.16b
+	WORD $0x4e92a6ae // smmla v14.4s, v21.16b, v18.16b
+	WORD $0x4e93a6af // smmla v15.4s, v21.16b, v19.16b
+	WORD $0xad584530 // ldp q16, q17, [x9, #768]
+	WORD $0xad5c4d32 // ldp q18, q19, [x9, #896]
+	WORD $0xad435574 // ldp q20, q21, [x11, #96]
+	WORD $0x4e90a688 // smmla v8.4s, v20.16b, v16.16b
+	WORD $0x4e91a689 // smmla v9.4s, v20.16b, v17.16b
+	WORD $0x4e92a68a // smmla v10.4s, v20.16b, v18.16b
+	WORD $0x4e93a68b // smmla v11.4s, v20.16b, v19.16b
+	WORD $0x4e90a6ac // smmla v12.4s, v21.16b, v16.16b
+	WORD $0x4e91a6ad // smmla v13.4s, v21.16b, v17.16b
+	WORD $0x4e92a6ae // smmla v14.4s, v21.16b, v18.16b
+	WORD $0x4e93a6af // smmla v15.4s, v21.16b, v19.16b
+	WORD $0x4ebfd508 // fsub v8.4s, v8.4s, v31.4s
+	WORD $0x4ebfd529 // fsub v9.4s, v9.4s, v31.4s
+	WORD $0x4ebfd54a // fsub v10.4s, v10.4s, v31.4s
+	WORD $0x4ebfd56b // fsub v11.4s, v11.4s, v31.4s
+	WORD $0x4ebfd58c // fsub v12.4s, v12.4s, v31.4s
+	WORD $0x4ebfd5ad // fsub v13.4s, v13.4s, v31.4s
+	WORD $0x4ebfd5ce // fsub v14.4s, v14.4s, v31.4s
+	WORD $0x4ebfd5ef // fsub v15.4s, v15.4s, v31.4s
+	WORD $0xad404550 // ldp q16, q17, [x10, #0]
+	WORD $0xad444d52 // ldp q18, q19, [x10, #128]
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0xad445574 // ldp q20, q21, [x11, #128]
+	WORD $0x4e34cd00 // fmla v0.4s, v8.4s, v20.4s
+	WORD $0x4e34cd21 // fmla v1.4s, v9.4s, v20.4s
+	WORD $0x4e34cd42 // fmla v2.4s, v10.4s, v20.4s
+	WORD $0x4e34cd63 // fmla v3.4s, v11.4s, v20.4s
+	WORD $0x4e35cd84 // fmla v4.4s, v12.4s, v21.4s
+	WORD $0x4e35cda5 // fmla v5.4s, v13.4s, v21.4s
+	WORD $0x4e35cdc6 // fmla v6.4s, v14.4s, v21.4s
+	WORD $0x4e35cde7 // fmla v7.4s, v15.4s, v21.4s
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
+	SUB $1, R12
+	CMP $1, R12
+	BGE l15
+l16:
+	WORD $0x4ec23808 // zip1 v8.2d, v0.2d, v2.2d
+	WORD $0x4ec33829 // zip1 v9.2d, v1.2d, v3.2d
+	WORD $0xad0024c8 // stp q8, q9, [x6, #0]
+	WORD $0x4ec27808 // zip2 v8.2d, v0.2d, v2.2d
+	WORD $0x4ec37829 // zip2 v9.2d, v1.2d, v3.2d
+	WORD $0xad0424c8 // stp q8, q9, [x6, #128]
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec738a9 // zip1 v9.2d, v5.2d, v7.2d
+	WORD $0xad0824c8 // stp q8, q9, [x6, #256]
+	WORD $0x4ec67888 // zip2 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec778a9 // zip2 v9.2d, v5.2d, v7.2d
+	WORD $0xad0c24c8 // stp q8, q9, [x6, #384]
+	ADD $32, R6
+	ADD $32, R7
+	SUBS $1, R8
+	BGT l14
+	ADD $512, R0
+	ADD $192, R1
+	SUB $128, R5
+	CMP $128, R5
+	BGE l10
+l11:
+	CMP $64, R5
+	BLT l18
+l17:
+	MOVD tiles_base+24(FP), R6
+	MOVD R1, R7
+	ADD $1024, R6
+	MOVD tiles_len+32(FP), R8
+	CMP $1, R8
+	BLT l20
+l19:
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0x3dc008e2 // ldr q2, [x7, #32]
+	WORD $0xad4190e3 // ldp q3, q4, [x7, #48]
+	WORD $0x3dc014e5 // ldr q5, [x7, #80]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8000c6 // str q6, [x6, #0]
+	WORD $0x3d8004c8 // str q8, [x6, #16]
+	WORD $0x3d8008c7 // str q7, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8010c8 // str q8, [x6, #64]
+	ADD R2, R7
+	ADD $2944, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE l19
+l20:
+	MOVD R0, R6
+	MOVD tiles_base+24(FP), R7
+	MOVD $4, R8
+l21:
+	WORD $0xad4014c4 // ldp q4, q5, [x6, #0]
+	WORD $0xad441cc6 // ldp q6, q7, [x6, #128]
+	WORD $0x4ec63880 // zip1 v0.2d, v4.2d, v6.2d
+	WORD $0x4ec738a1 // zip1 v1.2d, v5.2d, v7.2d
+	WORD $0x4ec67882 // zip2 v2.2d, v4.2d, v6.2d
+	WORD $0x4ec778a3 // zip2 v3.2d, v5.2d, v7.2d
+	MOVD R7, R9
+	ADD $1536, R7, R10
+	MOVD tiles_base+24(FP), R11
+	ADD $1024, R11
+	MOVD tiles_len+32(FP), R12
+	CMP $1, R12
+	BLT l23
+l22:
+	PRFM 0(R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	CSEL LO, R3, R4, R3
+	WORD $0xad409744 // ldp q4, q5, [x26, #16]
+	WORD $0xad409f46 // ldp q6, q7, [x26, #16]
+	WORD $0xad402528 // ldp q8, q9, [x9, #0]
+	WORD $0xad442d2a // ldp q10, q11, [x9, #128]
+	WORD $0x3dc0016c // ldr q12, [x11, #0]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0xad482528 // ldp q8, q9, [x9, #256]
+	WORD $0xad4c2d2a // ldp q10, q11, [x9, #384]
+	WORD $0x3dc0056c // ldr q12, [x11, #16]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0xad502528 // ldp q8, q9, [x9, #512]
+	WORD $0xad542d2a // ldp q10, q11, [x9, #640]
+	WORD $0x3dc0096c // ldr q12, [x11, #32]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0xad582528 // ldp q8, q9, [x9, #768]
+	WORD $0xad5c2d2a // ldp q10, q11, [x9, #896]
+	WORD $0x3dc00d6c // ldr q12, [x11, #48]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0x4ebfd484 // fsub v4.4s, v4.4s, v31.4s
+	WORD $0x4ebfd4a5 // fsub v5.4s, v5.4s, v31.4s
+	WORD $0x4ebfd4c6 // fsub v6.4s, v6.4s, v31.4s
+	WORD $0x4ebfd4e7 // fsub v7.4s, v7.4s, v31.4s
+	WORD $0xad402548 // ldp q8, q9, [x10, #0]
+	WORD $0xad442d4a // ldp q10, q11, [x10, #128]
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x3dc0116c // ldr q12, [x11, #64]
+	WORD $0x4e2ccc80 // fmla v0.4s, v4.4s, v12.4s
+	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
+	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
+	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
+	SUB $1, R12
+	CMP $1, R12
+	BGE l22
+l23:
+	WORD $0x4ec23804 // zip1 v4.2d, v0.2d, v2.2d
+	WORD $0x4ec33825 // zip1 v5.2d, v1.2d, v3.2d
+	WORD $0xad0014c4 // stp q4, q5, [x6, #0]
+	WORD $0x4ec27804 // zip2 v4.2d, v0.2d, v2.2d
+	WORD $0x4ec37825 // zip2 v5.2d, v1.2d, v3.2d
+	WORD $0xad0414c4 // stp q4, q5, [x6, #128]
+	ADD $32, R6
+	ADD $32, R7
+	SUBS $1, R8
+	BGT l21
+	ADD $256, R0
+	ADD $96, R1
+	SUB $64, R5
+	CMP $64, R5
+	BGE l17
+l18:
+	CMP $32, R5
+	BLT l25
+l24:
+	MOVD tiles_base+24(FP), R6
+	MOVD R1, R7
+	ADD $1024, R6
+	MOVD tiles_len+32(FP), R8
+	CMP $1, R8
+	BLT l27
+l26:
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0x3dc008e2 // ldr q2, [x7, #32]
+	WORD $0xad4010e3 // ldp q3, q4, [x7, #0]
+	WORD $0x3dc008e5 // ldr q5, [x7, #32]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8000c6 // str q6, [x6, #0]
+	WORD $0x3d8004c8 // str q8, [x6, #16]
+	WORD $0x3d8008c7 // str q7, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8010c8 // str q8, [x6, #64]
+	ADD R2, R7
+	ADD $2944, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE l26
+l27:
+	MOVD R0, R6
+	MOVD tiles_base+24(FP), R7
+	MOVD $4, R8
+l28:
+	WORD $0xad4014c4 // ldp q4, q5, [x6, #0]
+	WORD $0xad401cc6 // ldp q6, q7, [x6, #0]
+	WORD $0x4ec63880 // zip1 v0.2d, v4.2d, v6.2d
+	WORD $0x4ec738a1 // zip1 v1.2d, v5.2d, v7.2d
+	WORD $0x4ec67882 // zip2 v2.2d, v4.2d, v6.2d
+	WORD $0x4ec778a3 // zip2 v3.2d, v5.2d, v7.2d
+	MOVD R7, R9
+	ADD $1536, R7, R10
+	MOVD tiles_base+24(FP), R11
+	ADD $1024, R11
+	MOVD tiles_len+32(FP), R12
+	CMP $1, R12
+	BLT l30
+l29:
+	PRFM 0(R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	CSEL LO, R3, R4, R3
+	WORD $0xad409744 // ldp q4, q5, [x26, #16]
+	WORD $0xad409f46 // ldp q6, q7, [x26, #16]
+	WORD $0xad402528 // ldp q8, q9, [x9, #0]
+	WORD $0xad442d2a // ldp q10, q11, [x9, #128]
+	WORD $0x3dc0016c // ldr q12, [x11, #0]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0xad482528 // ldp q8, q9, [x9, #256]
+	WORD $0xad4c2d2a // ldp q10, q11, [x9, #384]
+	WORD $0x3dc0056c // ldr q12, [x11, #16]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0xad502528 // ldp q8, q9, [x9, #512]
+	WORD $0xad542d2a // ldp q10, q11, [x9, #640]
+	WORD $0x3dc0096c // ldr q12, [x11, #32]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0xad582528 // ldp q8, q9, [x9, #768]
+	WORD $0xad5c2d2a // ldp q10, q11, [x9, #896]
+	WORD $0x3dc00d6c // ldr q12, [x11, #48]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0x4ebfd484 // fsub v4.4s, v4.4s, v31.4s
+	WORD $0x4ebfd4a5 // fsub v5.4s, v5.4s, v31.4s
+	WORD $0x4ebfd4c6 // fsub v6.4s, v6.4s, v31.4s
+	WORD $0x4ebfd4e7 // fsub v7.4s, v7.4s, v31.4s
+	WORD $0xad402548 // ldp q8, q9, [x10, #0]
+	WORD $0xad442d4a // ldp q10, q11, [x10, #128]
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x3dc0116c // ldr q12, [x11, #64]
+	WORD $0x4e2ccc80 // fmla v0.4s, v4.4s, v12.4s
+	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
+	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
+	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
+	SUB $1, R12
+	CMP $1, R12
+	BGE l29
+l30:
+	WORD $0x4ec23804 // zip1 v4.2d, v0.2d, v2.2d
+	WORD $0x4ec33825 // zip1 v5.2d, v1.2d, v3.2d
+	WORD $0xad0014c4 // stp q4, q5, [x6, #0]
+	ADD $32, R6
+	ADD $32, R7
+	SUBS $1, R8
+	BGT l28
+	ADD $128, R0
+	ADD $48, R1
+	SUB $32, R5
+	CMP $32, R5
+	BGE l24
+l25:
+	RET
+DATA multiplyParts1Zero1Max3I8MMPool<>+0(SB)/8, $0x0101010101010101
+DATA multiplyParts1Zero1Max3I8MMPool<>+8(SB)/8, $0x0101010101010101
+DATA multiplyParts1Zero1Max3I8MMPool<>+16(SB)/8, $0x4b4000004b400000
+DATA multiplyParts1Zero1Max3I8MMPool<>+24(SB)/8, $0x4b4000004b400000
+DATA multiplyParts1Zero1Max3I8MMPool<>+32(SB)/8, $0x4b4000004b400000
+DATA multiplyParts1Zero1Max3I8MMPool<>+40(SB)/8, $0x4b4000004b400000
+GLOBL multiplyParts1Zero1Max3I8MMPool<>(SB), RODATA|NOPTR, $48
+
+// func multiplyParts2Zero128Max255I8MM(sums []float32, tiles []panel.Tile, x []panel.Block, stride int, ahead []byte)
+TEXT ·multiplyParts2Zero128Max255I8MM(SB), NOSPLIT, $0-104
+	MOVD $multiplyParts2Zero128Max255I8MMPool<>(SB), R26
+	WORD $0x3dc0075f // ldr q31, [x26, #16]
+	MOVD tiles_base+24(FP), R0
+	WORD $0x3dc00340 // ldr q0, [x26, #0]
+	MOVD tiles_len+32(FP), R1
+	CMP $1, R1
+	BLT l2
+l1:
+	WORD $0xad404811 // ldp q17, q18, [x0, #0]
+	WORD $0xad415013 // ldp q19, q20, [x0, #32]
+	WORD $0xad445815 // ldp q21, q22, [x0, #128]
+	WORD $0xad456017 // ldp q23, q24, [x0, #160]
+	WORD $0x4e953a21 // zip1 v1.4s, v17.4s, v21.4s
+	WORD $0x4e963a42 // zip1 v2.4s, v18.4s, v22.4s
+	WORD $0x4e973a63 // zip1 v3.4s, v19.4s, v23.4s
+	WORD $0x4e983a84 // zip1 v4.4s, v20.4s, v24.4s
+	WORD $0x4e957a29 // zip2 v9.4s, v17.4s, v21.4s
+	WORD $0x4e967a4a // zip2 v10.4s, v18.4s, v22.4s
+	WORD $0x4e977a6b // zip2 v11.4s, v19.4s, v23.4s
+	WORD $0x4e987a8c // zip2 v12.4s, v20.4s, v24.4s
+	WORD $0xad424811 // ldp q17, q18, [x0, #64]
+	WORD $0xad435013 // ldp q19, q20, [x0, #96]
+	WORD $0xad465815 // ldp q21, q22, [x0, #192]
+	WORD $0xad476017 // ldp q23, q24, [x0, #224]
+	WORD $0x4e953a25 // zip1 v5.4s, v17.4s, v21.4s
+	WORD $0x4e963a46 // zip1 v6.4s, v18.4s, v22.4s
+	WORD $0x4e973a67 // zip1 v7.4s, v19.4s, v23.4s
+	WORD $0x4e983a88 // zip1 v8.4s, v20.4s, v24.4s
+	WORD $0x4e957a2d // zip2 v13.4s, v17.4s, v21.4s
+	WORD $0x4e967a4e // zip2 v14.4s, v18.4s, v22.4s
+	WORD $0x4e977a6f // zip2 v15.4s, v19.4s, v23.4s
+	WORD $0x4e987a90 // zip2 v16.4s, v20.4s, v24.4s
+	WORD $0x6e208421 // sub v1.16b, v1.16b, v0.16b
+	WORD $0x6e208442 // sub v2.16b, v2.16b, v0.16b
+	WORD $0x6e208463 // sub v3.16b, v3.16b, v0.16b
+	WORD $0x6e208484 // sub v4.16b, v4.16b, v0.16b
+	WORD $0x6e2084a5 // sub v5.16b, v5.16b, v0.16b
+	WORD $0x6e2084c6 // sub v6.16b, v6.16b, v0.16b
+	WORD $0x6e2084e7 // sub v7.16b, v7.16b, v0.16b
+	WORD $0x6e208508 // sub v8.16b, v8.16b, v0.16b
+	WORD $0x6e208529 // sub v9.16b, v9.16b, v0.16b
+	WORD $0x6e20854a // sub v10.16b, v10.16b, v0.16b
+	WORD $0x6e20856b // sub v11.16b, v11.16b, v0.16b
+	WORD $0x6e20858c // sub v12.16b, v12.16b, v0.16b
+	WORD $0x6e2085ad // sub v13.16b, v13.16b, v0.16b
+	WORD $0x6e2085ce // sub v14.16b, v14.16b, v0.16b
+	WORD $0x6e2085ef // sub v15.16b, v15.16b, v0.16b
+	WORD $0x6e208610 // sub v16.16b, v16.16b, v0.16b
+	WORD $0xad000801 // stp q1, q2, [x0, #0]
+	WORD $0xad011003 // stp q3, q4, [x0, #32]
+	WORD $0xad021805 // stp q5, q6, [x0, #64]
+	WORD $0xad032007 // stp q7, q8, [x0, #96]
+	WORD $0xad042809 // stp q9, q10, [x0, #128]
+	WORD $0xad05300b // stp q11, q12, [x0, #160]
+	WORD $0xad06380d // stp q13, q14, [x0, #192]
+	WORD $0xad07400f // stp q15, q16, [x0, #224]
+	WORD $0xad484811 // ldp q17, q18, [x0, #256]
+	WORD $0xad495013 // ldp q19, q20, [x0, #288]
+	WORD $0xad4c5815 // ldp q21, q22, [x0, #384]
+	WORD $0xad4d6017 // ldp q23, q24, [x0, #416]
+	WORD $0x4e953a21 // zip1 v1.4s, v17.4s, v21.4s
+	WORD $0x4e963a42 // zip1 v2.4s, v18.4s, v22.4s
+	WORD $0x4e973a63 // zip1 v3.4s, v19.4s, v23.4s
+	WORD $0x4e983a84 // zip1 v4.4s, v20.4s, v24.4s
+	WORD $0x4e957a29 // zip2 v9.4s, v17.4s, v21.4s
+	WORD $0x4e967a4a // zip2 v10.4s, v18.4s, v22.4s
+	WORD $0x4e977a6b // zip2 v11.4s, v19.4s, v23.4s
+	WORD $0x4e987a8c // zip2 v12.4s, v20.4s, v24.4s
+	WORD $0xad4a4811 // ldp q17, q18, [x0, #320]
+	WORD $0xad4b5013 // ldp q19, q20, [x0, #352]
+	WORD $0xad4e5815 // ldp q21, q22, [x0, #448]
+	WORD $0xad4f6017 // ldp q23, q24, [x0, #480]
+	WORD $0x4e953a25 // zip1 v5.4s, v17.4s, v21.4s
+	WORD $0x4e963a46 // zip1 v6.4s, v18.4s, v22.4s
+	WORD $0x4e973a67 // zip1 v7.4s, v19.4s, v23.4s
+	WORD $0x4e983a88 // zip1 v8.4s, v20.4s, v24.4s
+	WORD $0x4e957a2d // zip2 v13.4s, v17.4s, v21.4s
+	WORD $0x4e967a4e // zip2 v14.4s, v18.4s, v22.4s
+	WORD $0x4e977a6f // zip2 v15.4s, v19.4s, v23.4s
+	WORD $0x4e987a90 // zip2 v16.4s, v20.4s, v24.4s
+	WORD $0x6e208421 // sub v1.16b, v1.16b, v0.16b
+	WORD $0x6e208442 // sub v2.16b, v2.16b, v0.16b
+	WORD $0x6e208463 // sub v3.16b, v3.16b, v0.16b
+	WORD $0x6e208484 // sub v4.16b, v4.16b, v0.16b
+	WORD $0x6e2084a5 // sub v5.16b, v5.16b, v0.16b
+	WORD $0x6e2084c6 // sub v6.16b, v6.16b, v0.16b
+	WORD $0x6e2084e7 // sub v7.16b, v7.16b, v0.16b
+	WORD $0x6e208508 // sub v8.16b, v8.16b, v0.16b
+	WORD $0x6e208529 // sub v9.16b, v9.16b, v0.16b
+	WORD $0x6e20854a // sub v10.16b, v10.16b, v0.16b
+	WORD $0x6e20856b // sub v11.16b, v11.16b, v0.16b
+	WORD $0x6e20858c // sub v12.16b, v12.16b, v0.16b
+	WORD $0x6e2085ad // sub v13.16b, v13.16b, v0.16b
+	WORD $0x6e2085ce // sub v14.16b, v14.16b, v0.16b
+	WORD $0x6e2085ef // sub v15.16b, v15.16b, v0.16b
+	WORD $0x6e208610 // sub v16.16b, v16.16b, v0.16b
+	WORD $0xad080801 // stp q1, q2, [x0, #256]
+	WORD $0xad091003 // stp q3, q4, [x0, #288]
+	WORD $0xad0a1805 // stp q5, q6, [x0, #320]
+	WORD $0xad0b2007 // stp q7, q8, [x0, #352]
+	WORD $0xad0c2809 // stp q9, q10, [x0, #384]
+	WORD $0xad0d300b // stp q11, q12, [x0, #416]
+	WORD $0xad0e380d // stp q13, q14, [x0, #448]
+	WORD $0xad0f400f // stp q15, q16, [x0, #480]
+	WORD $0xad504811 // ldp q17, q18, [x0, #512]
+	WORD $0xad515013 // ldp q19, q20, [x0, #544]
+	WORD $0xad545815 // ldp q21, q22, [x0, #640]
+	WORD $0xad556017 // ldp q23, q24, [x0, #672]
+	WORD $0x4e953a21 // zip1 v1.4s, v17.4s, v21.4s
+	WORD $0x4e963a42 // zip1 v2.4s, v18.4s, v22.4s
+	WORD $0x4e973a63 // zip1 v3.4s, v19.4s, v23.4s
+	WORD $0x4e983a84 // zip1 v4.4s, v20.4s, v24.4s
+	WORD $0x4e957a29 // zip2 v9.4s, v17.4s, v21.4s
+	WORD $0x4e967a4a // zip2 v10.4s, v18.4s, v22.4s
+	WORD $0x4e977a6b // zip2 v11.4s, v19.4s, v23.4s
+	WORD $0x4e987a8c // zip2 v12.4s, v20.4s, v24.4s
+	WORD $0xad524811 // ldp q17, q18, [x0, #576]
+	WORD $0xad535013 // ldp q19, q20, [x0, #608]
+	WORD $0xad565815 // ldp q21, q22, [x0, #704]
+	WORD $0xad576017 // ldp q23, q24, [x0, #736]
+	WORD $0x4e953a25 // zip1 v5.4s, v17.4s, v21.4s
+	WORD $0x4e963a46 // zip1 v6.4s, v18.4s, v22.4s
+	WORD $0x4e973a67 // zip1 v7.4s, v19.4s, v23.4s
+	WORD $0x4e983a88 // zip1 v8.4s, v20.4s, v24.4s
+	WORD $0x4e957a2d // zip2 v13.4s, v17.4s, v21.4s
+	WORD $0x4e967a4e // zip2 v14.4s, v18.4s, v22.4s
+	WORD $0x4e977a6f // zip2 v15.4s, v19.4s, v23.4s
+	WORD $0x4e987a90 // zip2 v16.4s, v20.4s, v24.4s
+	WORD $0x6e208421 // sub v1.16b, v1.16b, v0.16b
+	WORD $0x6e208442 // sub v2.16b, v2.16b, v0.16b
+	WORD $0x6e208463 // sub v3.16b, v3.16b, v0.16b
+	WORD $0x6e208484 // sub v4.16b, v4.16b, v0.16b
+	WORD $0x6e2084a5 // sub v5.16b, v5.16b, v0.16b
+	WORD $0x6e2084c6 // sub v6.16b, v6.16b, v0.16b
+	WORD $0x6e2084e7 // sub v7.16b, v7.16b, v0.16b
+	WORD $0x6e208508 // sub v8.16b, v8.16b, v0.16b
+	WORD $0x6e208529 // sub v9.16b, v9.16b, v0.16b
+	WORD $0x6e20854a // sub v10.16b, v10.16b, v0.16b
+	WORD $0x6e20856b // sub v11.16b, v11.16b, v0.16b
+	WORD $0x6e20858c // sub v12.16b, v12.16b, v0.16b
+	WORD $0x6e2085ad // sub v13.16b, v13.16b, v0.16b
+	WORD $0x6e2085ce // sub v14.16b, v14.16b, v0.16b
+	WORD $0x6e2085ef // sub v15.16b, v15.16b, v0.16b
+	WORD $0x6e208610 // sub v16.16b, v16.16b, v0.16b
+	WORD $0xad100801 // stp q1, q2, [x0, #512]
+	WORD $0xad111003 // stp q3, q4, [x0, #544]
+	WORD $0xad121805 // stp q5, q6, [x0, #576]
+	WORD $0xad132007 // stp q7, q8, [x0, #608]
+	WORD $0xad142809 // stp q9, q10, [x0, #640]
+	WORD $0xad15300b // stp q11, q12, [x0, #672]
+	WORD $0xad16380d // stp q13, q14, [x0, #704]
+	WORD $0xad17400f // stp q15, q16, [x0, #736]
+	WORD $0xad584811 // ldp q17, q18, [x0, #768]
+	WORD $0xad595013 // ldp q19, q20, [x0, #800]
+	WORD $0xad5c5815 // ldp q21, q22, [x0, #896]
+	WORD $0xad5d6017 // ldp q23, q24, [x0, #928]
+	WORD $0x4e953a21 // zip1 v1.4s, v17.4s, v21.4s
+	WORD $0x4e963a42 // zip1 v2.4s, v18.4s, v22.4s
+	WORD $0x4e973a63 // zip1 v3.4s, v19.4s, v23.4s
+	WORD $0x4e983a84 // zip1 v4.4s, v20.4s, v24.4s
+	WORD $0x4e957a29 // zip2 v9.4s, v17.4s, v21.4s
+	WORD $0x4e967a4a // zip2 v10.4s, v18.4s, v22.4s
+	WORD $0x4e977a6b // zip2 v11.4s, v19.4s, v23.4s
+	WORD $0x4e987a8c // zip2 v12.4s, v20.4s, v24.4s
+	WORD $0xad5a4811 // ldp q17, q18, [x0, #832]
+	WORD $0xad5b5013 // ldp q19, q20, [x0, #864]
+	WORD $0xad5e5815 // ldp q21, q22, [x0, #960]
+	WORD $0xad5f6017 // ldp q23, q24, [x0, #992]
+	WORD $0x4e953a25 // zip1 v5.4s, v17.4s, v21.4s
+	WORD $0x4e963a46 // zip1 v6.4s, v18.4s, v22.4s
+	WORD $0x4e973a67 // zip1 v7.4s, v19.4s, v23.4s
+	WORD $0x4e983a88 // zip1 v8.4s, v20.4s, v24.4s
+	WORD $0x4e957a2d // zip2 v13.4s, v17.4s, v21.4s
+	WORD $0x4e967a4e // zip2 v14.4s, v18.4s, v22.4s
+	WORD $0x4e977a6f // zip2 v15.4s, v19.4s, v23.4s
+	WORD $0x4e987a90 // zip2 v16.4s, v20.4s, v24.4s
+	WORD $0x6e208421 // sub v1.16b, v1.16b, v0.16b
+	WORD $0x6e208442 // sub v2.16b, v2.16b, v0.16b
+	WORD $0x6e208463 // sub v3.16b, v3.16b, v0.16b
+	WORD $0x6e208484 // sub v4.16b, v4.16b, v0.16b
+	WORD $0x6e2084a5 // sub v5.16b, v5.16b, v0.16b
+	WORD $0x6e2084c6 // sub v6.16b, v6.16b, v0.16b
+	WORD $0x6e2084e7 // sub v7.16b, v7.16b, v0.16b
+	WORD $0x6e208508 // sub v8.16b, v8.16b, v0.16b
+	WORD $0x6e208529 // sub v9.16b, v9.16b, v0.16b
+	WORD $0x6e20854a // sub v10.16b, v10.16b, v0.16b
+	WORD $0x6e20856b // sub v11.16b, v11.16b, v0.16b
+	WORD $0x6e20858c // sub v12.16b, v12.16b, v0.16b
+	WORD $0x6e2085ad // sub v13.16b, v13.16b, v0.16b
+	WORD $0x6e2085ce // sub v14.16b, v14.16b, v0.16b
+	WORD $0x6e2085ef // sub v15.16b, v15.16b, v0.16b
+	WORD $0x6e208610 // sub v16.16b, v16.16b, v0.16b
+	WORD $0xad180801 // stp q1, q2, [x0, #768]
+	WORD $0xad191003 // stp q3, q4, [x0, #800]
+	WORD $0xad1a1805 // stp q5, q6, [x0, #832]
+	WORD $0xad1b2007 // stp q7, q8, [x0, #864]
+	WORD $0xad1c2809 // stp q9, q10, [x0, #896]
+	WORD $0xad1d300b // stp q11, q12, [x0, #928]
+	WORD $0xad1e380d // stp q13, q14, [x0, #960]
+	WORD $0xad1f400f // stp q15, q16, [x0, #992]
+	ADD $1536, R0, R2
+	WORD $0xad704851 // ldp q17, q18, [x2, #-512]
+	WORD $0xad715053 // ldp q19, q20, [x2, #-480]
+	WORD $0x4ed13a21 // zip1 v1.2d, v17.2d, v17.2d
+	WORD $0x4ed23a42 // zip1 v2.2d, v18.2d, v18.2d
+	WORD $0x4ed33a63 // zip1 v3.2d, v19.2d, v19.2d
+	WORD $0x4ed43a84 // zip1 v4.2d, v20.2d, v20.2d
+	WORD $0x4ed17a29 // zip2 v9.2d, v17.2d, v17.2d
+	WORD $0x4ed27a4a // zip2 v10.2d, v18.2d, v18.2d
+	WORD $0x4ed37a6b // zip2 v11.2d, v19.2d, v19.2d
+	WORD $0x4ed47a8c // zip2 v12.2d, v20.2d, v20.2d
+	WORD $0xad724851 // ldp q17, q18, [x2, #-448]
+	WORD $0xad735053 // ldp q19, q20, [x2, #-416]
+	WORD $0x4ed13a25 // zip1 v5.2d, v17.2d, v17.2d
+	WORD $0x4ed23a46 // zip1 v6.2d, v18.2d, v18.2d
+	WORD $0x4ed33a67 // zip1 v7.2d, v19.2d, v19.2d
+	WORD $0x4ed43a88 // zip1 v8.2d, v20.2d, v20.2d
+	WORD $0x4ed17a2d // zip2 v13.2d, v17.2d, v17.2d
+	WORD $0x4ed27a4e // zip2 v14.2d, v18.2d, v18.2d
+	WORD $0x4ed37a6f // zip2 v15.2d, v19.2d, v19.2d
+	WORD $0x4ed47a90 // zip2 v16.2d, v20.2d, v20.2d
+	WORD $0xad000841 // stp q1, q2, [x2, #0]
+	WORD $0xad011043 // stp q3, q4, [x2, #32]
+	WORD $0xad021845 // stp q5, q6, [x2, #64]
+	WORD $0xad032047 // stp q7, q8, [x2, #96]
+	WORD $0xad042849 // stp q9, q10, [x2, #128]
+	WORD $0xad05304b // stp q11, q12, [x2, #160]
+	WORD $0xad06384d // stp q13, q14, [x2, #192]
+	WORD $0xad07404f // stp q15, q16, [x2, #224]
+	WORD $0xad744851 // ldp q17, q18, [x2, #-384]
+	WORD $0xad755053 // ldp q19, q20, [x2, #-352]
+	WORD $0x4ed13a21 // zip1 v1.2d, v17.2d, v17.2d
+	WORD $0x4ed23a42 // zip1 v2.2d, v18.2d, v18.2d
+	WORD $0x4ed33a63 // zip1 v3.2d, v19.2d, v19.2d
+	WORD $0x4ed43a84 // zip1 v4.2d, v20.2d, v20.2d
+	WORD $0x4ed17a29 // zip2 v9.2d, v17.2d, v17.2d
+	WORD $0x4ed27a4a // zip2 v10.2d, v18.2d, v18.2d
+	WORD $0x4ed37a6b // zip2 v11.2d, v19.2d, v19.2d
+	WORD $0x4ed47a8c // zip2 v12.2d, v20.2d, v20.2d
+	WORD $0xad764851 // ldp q17, q18, [x2, #-320]
+	WORD $0xad775053 // ldp q19, q20, [x2, #-288]
+	WORD $0x4ed13a25 // zip1 v5.2d, v17.2d, v17.2d
+	WORD $0x4ed23a46 // zip1 v6.2d, v18.2d, v18.2d
+	WORD $0x4ed33a67 // zip1 v7.2d, v19.2d, v19.2d
+	WORD $0x4ed43a88 // zip1 v8.2d, v20.2d, v20.2d
+	WORD $0x4ed17a2d // zip2 v13.2d, v17.2d, v17.2d
+	WORD $0x4ed27a4e // zip2 v14.2d, v18.2d, v18.2d
+	WORD $0x4ed37a6f // zip2 v15.2d, v19.2d, v19.2d
+	WORD $0x4ed47a90 // zip2 v16.2d, v20.2d, v20.2d
+	WORD $0xad080841 // stp q1, q2, [x2, #256]
+	WORD $0xad091043 // stp q3, q4, [x2, #288]
+	WORD $0xad0a1845 // stp q5, q6, [x2, #320]
+	WORD $0xad0b2047 // stp q7, q8, [x2, #352]
+	WORD $0xad0c2849 // stp q9, q10, [x2, #384]
+	WORD $0xad0d304b // stp q11, q12, [x2, #416]
+	WORD $0xad0e384d // stp q13, q14, [x2, #448]
+	WORD $0xad0f404f // stp q15, q16, [x2, #480]
+	ADD $2944, R0
+	SUB $1, R1
+	CMP $1, R1
+	BGE l1
+l2:
+	MOVD sums_base+0(FP), R0
+	MOVD x_base+48(FP), R1
+	MOVD stride+72(FP), R2
+	MOVD $48, R3
+	MUL R3, R2
+	MOVD ahead_base+80(FP), R3
+	MOVD tiles_len+32(FP), R4
+	MOVD $1024, R5
+	MUL R5, R4
+	ADD R3, R4
+	MOVD sums_len+8(FP), R5
+	CMP $192, R5
+	BLT l4
+l3:
+	MOVD tiles_base+24(FP), R6
+	MOVD R1, R7
+	ADD $1024, R6
+	MOVD tiles_len+32(FP), R8
+	CMP $1, R8
+	BLT l6
+l5:
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0x3dc008e2 // ldr q2, [x7, #32]
+	WORD $0xad4190e3 // ldp q3, q4, [x7, #48]
+	WORD $0x3dc014e5 // ldr q5, [x7, #80]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8000c6 // str q6, [x6, #0]
+	WORD $0x3d800cc8 // str q8, [x6, #48]
+	WORD $0x3d8018c7 // str q7, [x6, #96]
+	WORD $0x3d8024c9 // str q9, [x6, #144]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8030c8 // str q8, [x6, #192]
+	WORD $0xad4304e0 // ldp q0, q1, [x7, #96]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0xad4490e3 // ldp q3, q4, [x7, #144]
+	WORD $0x3dc02ce5 // ldr q5, [x7, #176]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8004c6 // str q6, [x6, #16]
+	WORD $0x3d8010c8 // str q8, [x6, #64]
+	WORD $0x3d801cc7 // str q7, [x6, #112]
+	WORD $0x3d8028c9 // str q9, [x6, #160]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8034c8 // str q8, [x6, #208]
+	WORD $0xad4604e0 // ldp q0, q1, [x7, #192]
+	WORD $0x3dc038e2 // ldr q2, [x7, #224]
+	WORD $0xad4790e3 // ldp q3, q4, [x7, #240]
+	WORD $0x3dc044e5 // ldr q5, [x7, #272]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8008c6 // str q6, [x6, #32]
+	WORD $0x3d8014c8 // str q8, [x6, #80]
+	WORD $0x3d8020c7 // str q7, [x6, #128]
+	WORD $0x3d802cc9 // str q9, [x6, #176]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8038c8 // str q8, [x6, #224]
+	ADD R2, R7
+	ADD $2944, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE l5
+l6:
+	MOVD R0, R6
+	MOVD tiles_base+24(FP), R7
+	MOVD $4, R8
+l7:
+	WORD $0xad4034cc // ldp q12, q13, [x6, #0]
+	WORD $0xad443cce // ldp q14, q15, [x6, #128]
+	WORD $0x4ece3980 // zip1 v0.2d, v12.2d, v14.2d
+	WORD $0x4ecf39a1 // zip1 v1.2d, v13.2d, v15.2d
+	WORD $0x4ece7982 // zip2 v2.2d, v12.2d, v14.2d
+	WORD $0x4ecf79a3 // zip2 v3.2d, v13.2d, v15.2d
+	WORD $0xad4834cc // ldp q12, q13, [x6, #256]
+	WORD $0xad4c3cce // ldp q14, q15, [x6, #384]
+	WORD $0x4ece3984 // zip1 v4.2d, v12.2d, v14.2d
+	WORD $0x4ecf39a5 // zip1 v5.2d, v13.2d, v15.2d
+	WORD $0x4ece7986 // zip2 v6.2d, v12.2d, v14.2d
+	WORD $0x4ecf79a7 // zip2 v7.2d, v13.2d, v15.2d
+	WORD $0xad5034cc // ldp q12, q13, [x6, #512]
+	WORD $0xad543cce // ldp q14, q15, [x6, #640]
+	WORD $0x4ece3988 // zip1 v8.2d, v12.2d, v14.2d
+	WORD $0x4ecf39a9 // zip1 v9.2d, v13.2d, v15.2d
+	WORD $0x4ece798a // zip2 v10.2d, v12.2d, v14.2d
+	WORD $0x4ecf79ab // zip2 v11.2d, v13.2d, v15.2d
+	MOVD R7, R9
+	ADD $1536, R7, R10
+	MOVD tiles_base+24(FP), R11
+	ADD $1024, R11
+	MOVD tiles_len+32(FP), R12
+	CMP $1, R12
+	BLT l9
+l8:
+	PRFM 0(R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	CSEL LO, R3, R4, R3
+	WORD $0xad40b74c // ldp q12, q13, [x26, #16]
+	WORD $0xad40bf4e // ldp q14, q15, [x26, #16]
+	WORD $0xad40c750 // ldp q16, q17, [x26, #16]
+	WORD $0xad40cf52 // ldp q18, q19, [x26, #16]
+	WORD $0xad40d754 // ldp q20, q21, [x26, #16]
+	WORD $0xad40df56 // ldp q22, q23, [x26, #16]
+	WORD $0xad406538 // ldp q24, q25, [x9, #0]
+	WORD $0xad446d3a // ldp q26, q27, [x9, #128]
+	WORD $0xad40757c // ldp q28, q29, [x11, #0]
+	WORD $0x3dc0097e // ldr q30, [x11, #32]
+	WORD $0x4e98a78c // smmla v12.4s, v28.16b, v24.16b
+	WORD $0x4e99a78d // smmla v13.4s, v28.16b, v25.16b
+	WORD $0x4e9aa78e // smmla v14.4s, v28.16b, v26.16b
+	WORD $0x4e9ba78f // smmla v15.4s, v28.16b, v27.16b
+	WORD $0x4e98a7b0 // smmla v16.4s, v29.16b, v24.16b
+	WORD $0x4e99a7b1 // smmla v17.4s, v29.16b, v25.16b
+	WORD $0x4e9aa7b2 // smmla v18.4s, v29.16b, v26.16b
+	WORD $0x4e9ba7b3 // smmla v19.4s, v29.16b, v27.16b
+	WORD $0x4e98a7d4 // smmla v20.4s, v30.16b, v24.16b
+	WORD $0x4e99a7d5 // smmla v21.4s, v30.16b, v25.16b
+	WORD $0x4e9aa7d6 // smmla v22.4s, v30.16b, v26.16b
+	WORD $0x4e9ba7d7 // smmla v23.4s, v30.16b, v27.16b
+	WORD $0xad486538 // ldp q24, q25, [x9, #256]
+	WORD $0xad4c6d3a // ldp q26, q27, [x9, #384]
+	WORD $0xad41f57c // ldp q28, q29, [x11, #48]
+	WORD $0x3dc0157e // ldr q30, [x11, #80]
+	WORD $0x4e98a78c // smmla v12.4s, v28.16b, v24.16b
+	WORD $0x4e99a78d // smmla v13.4s, v28.16b, v25.16b
+	WORD $0x4e9aa78e // smmla v14.4s, v28.16b, v26.16b
+	WORD $0x4e9ba78f // smmla v15.4s, v28.16b, v27.16b
+	WORD $0x4e98a7b0 // smmla v16.4s, v29.16b, v24.16b
+	WORD $0x4e99a7b1 // smmla v17.4s, v29.16b, v25.16b
+	WORD $0x4e9aa7b2 // smmla v18.4s, v29.16b, v26.16b
+	WORD $0x4e9ba7b3 // smmla v19.4s, v29.16b, v27.16b
+	WORD $0x4e98a7d4 // smmla v20.4s, v30.16b, v24.16b
+	WORD $0x4e99a7d5 // smmla v21.4s, v30.16b, v25.16b
+	WORD $0x4e9aa7d6 // smmla v22.4s, v30.16b, v26.16b
+	WORD $0x4e9ba7d7 // smmla v23.4s, v30.16b, v27.16b
+	WORD $0x4ebfd58c // fsub v12.4s, v12.4s, v31.4s
+	WORD $0x4ebfd5ad // fsub v13.4s, v13.4s, v31.4s
+	WORD $0x4ebfd5ce // fsub v14.4s, v14.4s, v31.4s
+	WORD $0x4ebfd5ef // fsub v15.4s, v15.4s, v31.4s
+	WORD $0x4ebfd610 // fsub v16.4s, v16.4s, v31.4s
+	WORD $0x4ebfd631 // fsub v17.4s, v17.4s, v31.4s
+	WORD $0x4ebfd652 // fsub v18.4s, v18.4s, v31.4s
+	WORD $0x4ebfd673 // fsub v19.4s, v19.4s, v31.4s
+	WORD $0x4ebfd694 // fsub v20.4s, v20.4s, v31.4s
+	WORD $0x4ebfd6b5 // fsub v21.4s, v21.4s, v31.4s
+	WORD $0x4ebfd6d6 // fsub v22.4s, v22.4s, v31.4s
+	WORD $0x4ebfd6f7 // fsub v23.4s, v23.4s, v31.4s
+	WORD $0xad406558 // ldp q24, q25, [x10, #0]
+	WORD $0xad446d5a // ldp q26, q27, [x10, #128]
+	WORD $0x6e38dd8c // fmul v12.4s, v12.4s, v24.4s
+	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
+	WORD $0x6e3addce // fmul v14.4s, v14.4s, v26.4s
+	WORD $0x6e3bddef // fmul v15.4s, v15.4s, v27.4s
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0xad46757c // ldp q28, q29, [x11, #192]
+	WORD $0x3dc0397e // ldr q30, [x11, #224]
+	WORD $0x4e3ccd80 // fmla v0.4s, v12.4s, v28.4s
+	WORD $0x4e3ccda1 // fmla v1.4s, v13.4s, v28.4s
+	WORD $0x4e3ccdc2 // fmla v2.4s, v14.4s, v28.4s
+	WORD $0x4e3ccde3 // fmla v3.4s, v15.4s, v28.4s
+	WORD $0x4e3dce04 // fmla v4.4s, v16.4s, v29.4s
+	WORD $0x4e3dce25 // fmla v5.4s, v17.4s, v29.4s
+	WORD $0x4e3dce46 // fmla v6.4s, v18.4s, v29.4s
+	WORD $0x4e3dce67 // fmla v7.4s, v19.4s, v29.4s
+	WORD $0x4e3ece88 // fmla v8.4s, v20.4s, v30.4s
+	WORD $0x4e3ecea9 // fmla v9.4s, v21.4s, v30.4s
+	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
+	WORD $0x4e3eceeb // fmla v11.4s, v23.4s, v30.4s
+	WORD $0xad40b74c // ldp q12, q13, [x26, #16]
+	WORD $0xad40bf4e // ldp q14, q15, [x26, #16]
+	WORD $0xad40c750 // ldp q16, q17, [x26, #16]
+	WORD $0xad40cf52 // ldp q18, q19, [x26, #16]
+	WORD $0xad40d754 // ldp q20, q21, [x26, #16]
+	WORD $0xad40df56 // ldp q22, q23, [x26, #16]
+	WORD $0xad506538 // ldp q24, q25, [x9, #512]
+	WORD $0xad546d3a // ldp q26, q27, [x9, #640]
+	WORD $0xad43757c // ldp q28, q29, [x11, #96]
+	WORD $0x3dc0217e // ldr q30, [x11, #128]
+	WORD $0x4e98a78c // smmla v12.4s, v28.16b, v24.16b
+	WORD $0x4e99a78d // smmla v13.4s, v28.16b, v25.16b
+	WORD $0x4e9aa78e // smmla v14.4s, v28.16b, v26.16b
+	WORD $0x4e9ba78f // smmla v15.4s, v28.16b, v27.16b
+	WORD $0x4e98a7b0 // smmla v16.4s, v29.16b, v24.16b
+	WORD $0x4e99a7b1 // smmla v17.4s, v29.16b, v25.16b
+	WORD $0x4e9aa7b2 // smmla v18.4s, v29.16b, v26.16b
+	WORD $0x4e9ba7b3 // smmla v19.4s, v29.16b, v27.16b
+	WORD $0x4e98a7d4 // smmla v20.4s, v30.16b, v24.16b
+	WORD $0x4e99a7d5 // smmla v21.4s, v30.16b, v25.16b
+	WORD $0x4e9aa7d6 // smmla v22.4s, v30.16b, v26.16b
+	WORD $0x4e9ba7d7 // smmla v23.4s, v30.16b, v27.16b
+	WORD $0xad586538 // ldp q24, q25, [x9, #768]
+	WORD $0xad5c6d3a // ldp q26, q27, [x9, #896]
+	WORD $0xad44f57c // ldp q28, q29, [x11, #144]
+	WORD $0x3dc02d7e // ldr q30, [x11, #176]
+	WORD $0x4e98a78c // smmla v12.4s, v28.16b, v24.16b
+	WORD $0x4e99a78d // smmla v13.4s, v28.16b, v25.16b
+	WORD $0x4e9aa78e // smmla v14.4s, v28.16b, v26.16b
+	WORD $0x4e9ba78f // smmla v15.4s, v28.16b, v27.16b
+	WORD $0x4e98a7b0 // smmla v16.4s, v29.16b, v24.16b
+	WORD $0x4e99a7b1 // smmla v17.4s, v29.16b, v25.16b
+	WORD $0x4e9aa7b2 // smmla v18.4s, v29.16b, v26.16b
+	WORD $0x4e9ba7b3 // smmla v19.4s, v29.16b, v27.16b
+	WORD $0x4e98a7d4 // smmla v20.4s, v30.16b, v24.16b
+	WORD $0x4e99a7d5 // smmla v21.4s, v30.16b, v25.16b
+	WORD $0x4e9aa7d6 // smmla v22.4s, v30.16b, v26.16b
+	WORD $0x4e9ba7d7 // smmla v23.4s, v30.16b, v27.16b
+	WORD $0x4ebfd58c // fsub v12.4s, v12.4s, v31.4s
+	WORD $0x4ebfd5ad // fsub v13.4s, v13.4s, v31.4s
+	WORD $0x4ebfd5ce // fsub v14.4s, v14.4s, v31.4s
+	WORD $0x4ebfd5ef // fsub v15.4s, v15.4s, v31.4s
+	WORD $0x4ebfd610 // fsub v16.4s, v16.4s, v31.4s
+	WORD $0x4ebfd631 // fsub v17.4s, v17.4s, v31.4s
+	WORD $0x4ebfd652 // fsub v18.4s, v18.4s, v31.4s
+	WORD $0x4ebfd673 // fsub v19.4s, v19.4s, v31.4s
+	WORD $0x4ebfd694 // fsub v20.4s, v20.4s, v31.4s
+	WORD $0x4ebfd6b5 // fsub v21.4s, v21.4s, v31.4s
+	WORD $0x4ebfd6d6 // fsub v22.4s, v22.4s, v31.4s
+	WORD $0x4ebfd6f7 // fsub v23.4s, v23.4s, v31.4s
+	WORD $0xad486558 // ldp q24, q25, [x10, #256]
+	WORD $0xad4c6d5a // ldp q26, q27, [x10, #384]
+	WORD $0x6e38dd8c // fmul v12.4s, v12.4s, v24.4s
+	WORD $0x6e39ddad // fmul v13.4s, v13.4s, v25.4s
+	WORD $0x6e3addce // fmul v14.4s, v14.4s, v26.4s
+	WORD $0x6e3bddef // fmul v15.4s, v15.4s, v27.4s
+	WORD $0x6e38de10 // fmul v16.4s, v16.4s, v24.4s
+	WORD $0x6e39de31 // fmul v17.4s, v17.4s, v25.4s
+	WORD $0x6e3ade52 // fmul v18.4s, v18.4s, v26.4s
+	WORD $0x6e3bde73 // fmul v19.4s, v19.4s, v27.4s
+	WORD $0x6e38de94 // fmul v20.4s, v20.4s, v24.4s
+	WORD $0x6e39deb5 // fmul v21.4s, v21.4s, v25.4s
+	WORD $0x6e3aded6 // fmul v22.4s, v22.4s, v26.4s
+	WORD $0x6e3bdef7 // fmul v23.4s, v23.4s, v27.4s
+	WORD $0xad46757c // ldp q28, q29, [x11, #192]
+	WORD $0x3dc0397e // ldr q30, [x11, #224]
+	WORD $0x4e3ccd80 // fmla v0.4s, v12.4s, v28.4s
+	WORD $0x4e3ccda1 // fmla v1.4s, v13.4s, v28.4s
+	WORD $0x4e3ccdc2 // fmla v2.4s, v14.4s, v28.4s
+	WORD $0x4e3ccde3 // fmla v3.4s, v15.4s, v28.4s
+	WORD $0x4e3dce04 // fmla v4.4s, v16.4s, v29.4s
+	WORD $0x4e3dce25 // fmla v5.4s, v17.4s, v29.4s
+	WORD $0x4e3dce46 // fmla v6.4s, v18.4s, v29.4s
+	WORD $0x4e3dce67 // fmla v7.4s, v19.4s, v29.4s
+	WORD $0x4e3ece88 // fmla v8.4s, v20.4s, v30.4s
+	WORD $0x4e3ecea9 // fmla v9.4s, v21.4s, v30.4s
+	WORD $0x4e3ececa // fmla v10.4s, v22.4s, v30.4s
+	WORD $0x4e3eceeb // fmla v11.4s, v23.4s, v30.4s
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
+	SUB $1, R12
+	CMP $1, R12
+	BGE l8
+l9:
+	WORD $0x4ec2380c // zip1 v12.2d, v0.2d, v2.2d
+	WORD $0x4ec3382d // zip1 v13.2d, v1.2d, v3.2d
+	WORD $0xad0034cc // stp q12, q13, [x6, #0]
+	WORD $0x4ec2780c // zip2 v12.2d, v0.2d, v2.2d
+	WORD $0x4ec3782d // zip2 v13.2d, v1.2d, v3.2d
+	WORD $0xad0434cc // stp q12, q13, [x6, #128]
+	WORD $0x4ec6388c // zip1 v12.2d, v4.2d, v6.2d
+	WORD $0x4ec738ad // zip1 v13.2d, v5.2d, v7.2d
+	WORD $0xad0834cc // stp q12, q13, [x6, #256]
+	WORD $0x4ec6788c // zip2 v12.2d, v4.2d, v6.2d
+	WORD $0x4ec778ad // zip2 v13.2d, v5.2d, v7.2d
+	WORD $0xad0c34cc // stp q12, q13, [x6, #384]
+	WORD $0x4eca390c // zip1 v12.2d, v8.2d, v10.2d
+	WORD $0x4ecb392d // zip1 v13.2d, v9.2d, v11.2d
+	WORD $0xad1034cc // stp q12, q13, [x6, #512]
+	WORD $0x4eca790c // zip2 v12.2d, v8.2d, v10.2d
+	WORD $0x4ecb792d // zip2 v13.2d, v9.2d, v11.2d
+	WORD $0xad1434cc // stp q12, q13, [x6, #640]
+	ADD $32, R6
+	ADD $32, R7
+	SUBS $1, R8
+	BGT l7
+	ADD $768, R0
+	ADD $288, R1
+	SUB $192, R5
+	CMP $192, R5
+	BGE l3
+l4:
+	CMP $128, R5
+	BLT l11
+l10:
+	MOVD tiles_base+24(FP), R6
+	MOVD R1, R7
+	ADD $1024, R6
+	MOVD tiles_len+32(FP), R8
+	CMP $1, R8
+	BLT l13
+l12:
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0x3dc008e2 // ldr q2, [x7, #32]
+	WORD $0xad4190e3 // ldp q3, q4, [x7, #48]
+	WORD $0x3dc014e5 // ldr q5, [x7, #80]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8000c6 // str q6, [x6, #0]
+	WORD $0x3d8008c8 // str q8, [x6, #32]
+	WORD $0x3d8010c7 // str q7, [x6, #64]
+	WORD $0x3d8018c9 // str q9, [x6, #96]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8020c8 // str q8, [x6, #128]
+	WORD $0xad4304e0 // ldp q0, q1, [x7, #96]
+	WORD $0x3dc020e2 // ldr q2, [x7, #128]
+	WORD $0xad4490e3 // ldp q3, q4, [x7, #144]
+	WORD $0x3dc02ce5 // ldr q5, [x7, #176]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8004c6 // str q6, [x6, #16]
+	WORD $0x3d800cc8 // str q8, [x6, #48]
+	WORD $0x3d8014c7 // str q7, [x6, #80]
+	WORD $0x3d801cc9 // str q9, [x6, #112]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8024c8 // str q8, [x6, #144]
+	ADD R2, R7
+	ADD $2944, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE l12
+l13:
+	MOVD R0, R6
+	MOVD tiles_base+24(FP), R7
+	MOVD $4, R8
+l14:
+	WORD $0xad4024c8 // ldp q8, q9, [x6, #0]
+	WORD $0xad442cca // ldp q10, q11, [x6, #128]
+	WORD $0x4eca3900 // zip1 v0.2d, v8.2d, v10.2d
+	WORD $0x4ecb3921 // zip1 v1.2d, v9.2d, v11.2d
+	WORD $0x4eca7902 // zip2 v2.2d, v8.2d, v10.2d
+	WORD $0x4ecb7923 // zip2 v3.2d, v9.2d, v11.2d
+	WORD $0xad4824c8 // ldp q8, q9, [x6, #256]
+	WORD $0xad4c2cca // ldp q10, q11, [x6, #384]
+	WORD $0x4eca3904 // zip1 v4.2d, v8.2d, v10.2d
+	WORD $0x4ecb3925 // zip1 v5.2d, v9.2d, v11.2d
+	WORD $0x4eca7906 // zip2 v6.2d, v8.2d, v10.2d
+	WORD $0x4ecb7927 // zip2 v7.2d, v9.2d, v11.2d
+	MOVD R7, R9
+	ADD $1536, R7, R10
+	MOVD tiles_base+24(FP), R11
+	ADD $1024, R11
+	MOVD tiles_len+32(FP), R12
+	CMP $1, R12
+	BLT l16
+l15:
+	PRFM 0(R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	CSEL LO, R3, R4, R3
+	WORD $0xad40a748 // ldp q8, q9, [x26, #16]
+	WORD $0xad40af4a // ldp q10, q11, [x26, #16]
+	WORD $0xad40b74c // ldp q12, q13, [x26, #16]
+	WORD $0xad40bf4e // ldp q14, q15, [x26, #16]
+	WORD $0xad404530 // ldp q16, q17, [x9, #0]
+	WORD $0xad444d32 // ldp q18, q19, [x9, #128]
+	WORD $0xad405574 // ldp q20, q21, [x11, #0]
+	WORD $0x4e90a688 // smmla v8.4s, v20.16b, v16.16b
+	WORD $0x4e91a689 // smmla v9.4s, v20.16b, v17.16b
+	WORD $0x4e92a68a // smmla v10.4s, v20.16b, v18.16b
+	WORD $0x4e93a68b // smmla v11.4s, v20.16b, v19.16b
+	WORD $0x4e90a6ac // smmla v12.4s, v21.16b, v16.16b
+	WORD $0x4e91a6ad // smmla v13.4s, v21.16b, v17.16b
+	WORD $0x4e92a6ae // smmla v14.4s, v21.16b, v18.16b
+	WORD $0x4e93a6af // smmla v15.4s, v21.16b, v19.16b
+	WORD $0xad484530 // ldp q16, q17, [x9, #256]
+	WORD $0xad4c4d32 // ldp q18, q19, [x9, #384]
+	WORD $0xad415574 // ldp q20, q21, [x11, #32]
+	WORD $0x4e90a688 // smmla v8.4s, v20.16b, v16.16b
+	WORD $0x4e91a689 // smmla v9.4s, v20.16b, v17.16b
+	WORD $0x4e92a68a // smmla v10.4s, v20.16b, v18.16b
+	WORD $0x4e93a68b // smmla v11.4s, v20.16b, v19.16b
+	WORD $0x4e90a6ac // smmla v12.4s, v21.16b, v16.16b
+	WORD $0x4e91a6ad // smmla v13.4s, v21.16b, v17.16b
+	WORD $0x4e92a6ae // smmla v14.4s, v21.16b, v18.16b
+	WORD $0x4e93a6af // smmla v15.4s, v21.16b, v19.16b
+	WORD $0x4ebfd508 // fsub v8.4s, v8.4s, v31.4s
+	WORD $0x4ebfd529 // fsub v9.4s, v9.4s, v31.4s
+	WORD $0x4ebfd54a // fsub v10.4s, v10.4s, v31.4s
+	WORD $0x4ebfd56b // fsub v11.4s, v11.4s, v31.4s
+	WORD $0x4ebfd58c // fsub v12.4s, v12.4s, v31.4s
+	WORD $0x4ebfd5ad // fsub v13.4s, v13.4s, v31.4s
+	WORD $0x4ebfd5ce // fsub v14.4s, v14.4s, v31.4s
+	WORD $0x4ebfd5ef // fsub v15.4s, v15.4s, v31.4s
+	WORD $0xad404550 // ldp q16, q17, [x10, #0]
+	WORD $0xad444d52 // ldp q18, q19, [x10, #128]
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0xad445574 // ldp q20, q21, [x11, #128]
+	WORD $0x4e34cd00 // fmla v0.4s, v8.4s, v20.4s
+	WORD $0x4e34cd21 // fmla v1.4s, v9.4s, v20.4s
+	WORD $0x4e34cd42 // fmla v2.4s, v10.4s, v20.4s
+	WORD $0x4e34cd63 // fmla v3.4s, v11.4s, v20.4s
+	WORD $0x4e35cd84 // fmla v4.4s, v12.4s, v21.4s
+	WORD $0x4e35cda5 // fmla v5.4s, v13.4s, v21.4s
+	WORD $0x4e35cdc6 // fmla v6.4s, v14.4s, v21.4s
+	WORD $0x4e35cde7 // fmla v7.4s, v15.4s, v21.4s
+	WORD $0xad40a748 // ldp q8, q9, [x26, #16]
+	WORD $0xad40af4a // ldp q10, q11, [x26, #16]
+	WORD $0xad40b74c // ldp q12, q13, [x26, #16]
+	WORD $0xad40bf4e // ldp q14, q15, [x26, #16]
+	WORD $0xad504530 // ldp q16, q17, [x9, #512]
+	WORD $0xad544d32 // ldp q18, q19, [x9, #640]
+	WORD $0xad425574 // ldp q20, q21, [x11, #64]
+	WORD $0x4e90a688 // smmla v8.4s, v20.16b, v16.16b
+	WORD $0x4e91a689 // smmla v9.4s, v20.16b, v17.16b
+	WORD $0x4e92a68a // smmla v10.4s, v20.16b, v18.16b
+	WORD $0x4e93a68b // smmla v11.4s, v20.16b, v19.16b
+	WORD $0x4e90a6ac // smmla v12.4s, v21.16b, v16.16b
+	WORD $0x4e91a6ad // smmla v13.4s, v21.16b, v17.16b
+	WORD $0x4e92a6ae // smmla v14.4s, v21.16b, v18.16b
+	WORD $0x4e93a6af // smmla v15.4s, v21.16b, v19.16b
+	WORD $0xad584530 // ldp q16, q17, [x9, #768]
+	WORD $0xad5c4d32 // ldp q18, q19, [x9, #896]
+	WORD $0xad435574 // ldp q20, q21, [x11, #96]
+	WORD $0x4e90a688 // smmla v8.4s, v20.16b, v16.16b
+	WORD $0x4e91a689 // smmla v9.4s, v20.16b, v17.16b
+	WORD $0x4e92a68a // smmla v10.4s, v20.16b, v18.16b
+	WORD $0x4e93a68b // smmla v11.4s, v20.16b, v19.16b
+	WORD $0x4e90a6ac // smmla v12.4s, v21.16b, v16.16b
+	WORD $0x4e91a6ad // smmla v13.4s, v21.16b, v17.16b
+	WORD $0x4e92a6ae // smmla v14.4s, v21.16b, v18.16b
+	WORD $0x4e93a6af // smmla v15.4s, v21.16b, v19.16b
+	WORD $0x4ebfd508 // fsub v8.4s, v8.4s, v31.4s
+	WORD $0x4ebfd529 // fsub v9.4s, v9.4s, v31.4s
+	WORD $0x4ebfd54a // fsub v10.4s, v10.4s, v31.4s
+	WORD $0x4ebfd56b // fsub v11.4s, v11.4s, v31.4s
+	WORD $0x4ebfd58c // fsub v12.4s, v12.4s, v31.4s
+	WORD $0x4ebfd5ad // fsub v13.4s, v13.4s, v31.4s
+	WORD $0x4ebfd5ce // fsub v14.4s, v14.4s, v31.4s
+	WORD $0x4ebfd5ef // fsub v15.4s, v15.4s, v31.4s
+	WORD $0xad484550 // ldp q16, q17, [x10, #256]
+	WORD $0xad4c4d52 // ldp q18, q19, [x10, #384]
+	WORD $0x6e30dd08 // fmul v8.4s, v8.4s, v16.4s
+	WORD $0x6e31dd29 // fmul v9.4s, v9.4s, v17.4s
+	WORD $0x6e32dd4a // fmul v10.4s, v10.4s, v18.4s
+	WORD $0x6e33dd6b // fmul v11.4s, v11.4s, v19.4s
+	WORD $0x6e30dd8c // fmul v12.4s, v12.4s, v16.4s
+	WORD $0x6e31ddad // fmul v13.4s, v13.4s, v17.4s
+	WORD $0x6e32ddce // fmul v14.4s, v14.4s, v18.4s
+	WORD $0x6e33ddef // fmul v15.4s, v15.4s, v19.4s
+	WORD $0xad445574 // ldp q20, q21, [x11, #128]
+	WORD $0x4e34cd00 // fmla v0.4s, v8.4s, v20.4s
+	WORD $0x4e34cd21 // fmla v1.4s, v9.4s, v20.4s
+	WORD $0x4e34cd42 // fmla v2.4s, v10.4s, v20.4s
+	WORD $0x4e34cd63 // fmla v3.4s, v11.4s, v20.4s
+	WORD $0x4e35cd84 // fmla v4.4s, v12.4s, v21.4s
+	WORD $0x4e35cda5 // fmla v5.4s, v13.4s, v21.4s
+	WORD $0x4e35cdc6 // fmla v6.4s, v14.4s, v21.4s
+	WORD $0x4e35cde7 // fmla v7.4s, v15.4s, v21.4s
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
+	SUB $1, R12
+	CMP $1, R12
+	BGE l15
+l16:
+	WORD $0x4ec23808 // zip1 v8.2d, v0.2d, v2.2d
+	WORD $0x4ec33829 // zip1 v9.2d, v1.2d, v3.2d
+	WORD $0xad0024c8 // stp q8, q9, [x6, #0]
+	WORD $0x4ec27808 // zip2 v8.2d, v0.2d, v2.2d
+	WORD $0x4ec37829 // zip2 v9.2d, v1.2d, v3.2d
+	WORD $0xad0424c8 // stp q8, q9, [x6, #128]
+	WORD $0x4ec63888 // zip1 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec738a9 // zip1 v9.2d, v5.2d, v7.2d
+	WORD $0xad0824c8 // stp q8, q9, [x6, #256]
+	WORD $0x4ec67888 // zip2 v8.2d, v4.2d, v6.2d
+	WORD $0x4ec778a9 // zip2 v9.2d, v5.2d, v7.2d
+	WORD $0xad0c24c8 // stp q8, q9, [x6, #384]
+	ADD $32, R6
+	ADD $32, R7
+	SUBS $1, R8
+	BGT l14
+	ADD $512, R0
+	ADD $192, R1
+	SUB $128, R5
+	CMP $128, R5
+	BGE l10
+l11:
+	CMP $64, R5
+	BLT l18
+l17:
+	MOVD tiles_base+24(FP), R6
+	MOVD R1, R7
+	ADD $1024, R6
+	MOVD tiles_len+32(FP), R8
+	CMP $1, R8
+	BLT l20
+l19:
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0x3dc008e2 // ldr q2, [x7, #32]
+	WORD $0xad4190e3 // ldp q3, q4, [x7, #48]
+	WORD $0x3dc014e5 // ldr q5, [x7, #80]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8000c6 // str q6, [x6, #0]
+	WORD $0x3d8004c8 // str q8, [x6, #16]
+	WORD $0x3d8008c7 // str q7, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8010c8 // str q8, [x6, #64]
+	ADD R2, R7
+	ADD $2944, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE l19
+l20:
+	MOVD R0, R6
+	MOVD tiles_base+24(FP), R7
+	MOVD $4, R8
+l21:
+	WORD $0xad4014c4 // ldp q4, q5, [x6, #0]
+	WORD $0xad441cc6 // ldp q6, q7, [x6, #128]
+	WORD $0x4ec63880 // zip1 v0.2d, v4.2d, v6.2d
+	WORD $0x4ec738a1 // zip1 v1.2d, v5.2d, v7.2d
+	WORD $0x4ec67882 // zip2 v2.2d, v4.2d, v6.2d
+	WORD $0x4ec778a3 // zip2 v3.2d, v5.2d, v7.2d
+	MOVD R7, R9
+	ADD $1536, R7, R10
+	MOVD tiles_base+24(FP), R11
+	ADD $1024, R11
+	MOVD tiles_len+32(FP), R12
+	CMP $1, R12
+	BLT l23
+l22:
+	PRFM 0(R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	CSEL LO, R3, R4, R3
+	WORD $0xad409744 // ldp q4, q5, [x26, #16]
+	WORD $0xad409f46 // ldp q6, q7, [x26, #16]
+	WORD $0xad402528 // ldp q8, q9, [x9, #0]
+	WORD $0xad442d2a // ldp q10, q11, [x9, #128]
+	WORD $0x3dc0016c // ldr q12, [x11, #0]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0xad482528 // ldp q8, q9, [x9, #256]
+	WORD $0xad4c2d2a // ldp q10, q11, [x9, #384]
+	WORD $0x3dc0056c // ldr q12, [x11, #16]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0x4ebfd484 // fsub v4.4s, v4.4s, v31.4s
+	WORD $0x4ebfd4a5 // fsub v5.4s, v5.4s, v31.4s
+	WORD $0x4ebfd4c6 // fsub v6.4s, v6.4s, v31.4s
+	WORD $0x4ebfd4e7 // fsub v7.4s, v7.4s, v31.4s
+	WORD $0xad402548 // ldp q8, q9, [x10, #0]
+	WORD $0xad442d4a // ldp q10, q11, [x10, #128]
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x3dc0116c // ldr q12, [x11, #64]
+	WORD $0x4e2ccc80 // fmla v0.4s, v4.4s, v12.4s
+	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
+	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
+	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
+	WORD $0xad409744 // ldp q4, q5, [x26, #16]
+	WORD $0xad409f46 // ldp q6, q7, [x26, #16]
+	WORD $0xad502528 // ldp q8, q9, [x9, #512]
+	WORD $0xad542d2a // ldp q10, q11, [x9, #640]
+	WORD $0x3dc0096c // ldr q12, [x11, #32]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0xad582528 // ldp q8, q9, [x9, #768]
+	WORD $0xad5c2d2a // ldp q10, q11, [x9, #896]
+	WORD $0x3dc00d6c // ldr q12, [x11, #48]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0x4ebfd484 // fsub v4.4s, v4.4s, v31.4s
+	WORD $0x4ebfd4a5 // fsub v5.4s, v5.4s, v31.4s
+	WORD $0x4ebfd4c6 // fsub v6.4s, v6.4s, v31.4s
+	WORD $0x4ebfd4e7 // fsub v7.4s, v7.4s, v31.4s
+	WORD $0xad482548 // ldp q8, q9, [x10, #256]
+	WORD $0xad4c2d4a // ldp q10, q11, [x10, #384]
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x3dc0116c // ldr q12, [x11, #64]
+	WORD $0x4e2ccc80 // fmla v0.4s, v4.4s, v12.4s
+	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
+	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
+	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
+	SUB $1, R12
+	CMP $1, R12
+	BGE l22
+l23:
+	WORD $0x4ec23804 // zip1 v4.2d, v0.2d, v2.2d
+	WORD $0x4ec33825 // zip1 v5.2d, v1.2d, v3.2d
+	WORD $0xad0014c4 // stp q4, q5, [x6, #0]
+	WORD $0x4ec27804 // zip2 v4.2d, v0.2d, v2.2d
+	WORD $0x4ec37825 // zip2 v5.2d, v1.2d, v3.2d
+	WORD $0xad0414c4 // stp q4, q5, [x6, #128]
+	ADD $32, R6
+	ADD $32, R7
+	SUBS $1, R8
+	BGT l21
+	ADD $256, R0
+	ADD $96, R1
+	SUB $64, R5
+	CMP $64, R5
+	BGE l17
+l18:
+	CMP $32, R5
+	BLT l25
+l24:
+	MOVD tiles_base+24(FP), R6
+	MOVD R1, R7
+	ADD $1024, R6
+	MOVD tiles_len+32(FP), R8
+	CMP $1, R8
+	BLT l27
+l26:
+	WORD $0xad4004e0 // ldp q0, q1, [x7, #0]
+	WORD $0x3dc008e2 // ldr q2, [x7, #32]
+	WORD $0xad4010e3 // ldp q3, q4, [x7, #0]
+	WORD $0x3dc008e5 // ldr q5, [x7, #32]
+	WORD $0x4ec33806 // zip1 v6.2d, v0.2d, v3.2d
+	WORD $0x4ec43827 // zip1 v7.2d, v1.2d, v4.2d
+	WORD $0x4ec37808 // zip2 v8.2d, v0.2d, v3.2d
+	WORD $0x4ec47829 // zip2 v9.2d, v1.2d, v4.2d
+	WORD $0x3d8000c6 // str q6, [x6, #0]
+	WORD $0x3d8004c8 // str q8, [x6, #16]
+	WORD $0x3d8008c7 // str q7, [x6, #32]
+	WORD $0x3d800cc9 // str q9, [x6, #48]
+	WORD $0x4e853846 // zip1 v6.4s, v2.4s, v5.4s
+	WORD $0x4e857847 // zip2 v7.4s, v2.4s, v5.4s
+	WORD $0x4e8638c8 // zip1 v8.4s, v6.4s, v6.4s
+	WORD $0x3d8010c8 // str q8, [x6, #64]
+	ADD R2, R7
+	ADD $2944, R6
+	SUB $1, R8
+	CMP $1, R8
+	BGE l26
+l27:
+	MOVD R0, R6
+	MOVD tiles_base+24(FP), R7
+	MOVD $4, R8
+l28:
+	WORD $0xad4014c4 // ldp q4, q5, [x6, #0]
+	WORD $0xad401cc6 // ldp q6, q7, [x6, #0]
+	WORD $0x4ec63880 // zip1 v0.2d, v4.2d, v6.2d
+	WORD $0x4ec738a1 // zip1 v1.2d, v5.2d, v7.2d
+	WORD $0x4ec67882 // zip2 v2.2d, v4.2d, v6.2d
+	WORD $0x4ec778a3 // zip2 v3.2d, v5.2d, v7.2d
+	MOVD R7, R9
+	ADD $1536, R7, R10
+	MOVD tiles_base+24(FP), R11
+	ADD $1024, R11
+	MOVD tiles_len+32(FP), R12
+	CMP $1, R12
+	BLT l30
+l29:
+	PRFM 0(R3), PLDL2KEEP
+	ADD $64, R3
+	CMP R4, R3
+	CSEL LO, R3, R4, R3
+	WORD $0xad409744 // ldp q4, q5, [x26, #16]
+	WORD $0xad409f46 // ldp q6, q7, [x26, #16]
+	WORD $0xad402528 // ldp q8, q9, [x9, #0]
+	WORD $0xad442d2a // ldp q10, q11, [x9, #128]
+	WORD $0x3dc0016c // ldr q12, [x11, #0]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0xad482528 // ldp q8, q9, [x9, #256]
+	WORD $0xad4c2d2a // ldp q10, q11, [x9, #384]
+	WORD $0x3dc0056c // ldr q12, [x11, #16]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0x4ebfd484 // fsub v4.4s, v4.4s, v31.4s
+	WORD $0x4ebfd4a5 // fsub v5.4s, v5.4s, v31.4s
+	WORD $0x4ebfd4c6 // fsub v6.4s, v6.4s, v31.4s
+	WORD $0x4ebfd4e7 // fsub v7.4s, v7.4s, v31.4s
+	WORD $0xad402548 // ldp q8, q9, [x10, #0]
+	WORD $0xad442d4a // ldp q10, q11, [x10, #128]
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x3dc0116c // ldr q12, [x11, #64]
+	WORD $0x4e2ccc80 // fmla v0.4s, v4.4s, v12.4s
+	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
+	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
+	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
+	WORD $0xad409744 // ldp q4, q5, [x26, #16]
+	WORD $0xad409f46 // ldp q6, q7, [x26, #16]
+	WORD $0xad502528 // ldp q8, q9, [x9, #512]
+	WORD $0xad542d2a // ldp q10, q11, [x9, #640]
+	WORD $0x3dc0096c // ldr q12, [x11, #32]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0xad582528 // ldp q8, q9, [x9, #768]
+	WORD $0xad5c2d2a // ldp q10, q11, [x9, #896]
+	WORD $0x3dc00d6c // ldr q12, [x11, #48]
+	WORD $0x4e88a584 // smmla v4.4s, v12.16b, v8.16b
+	WORD $0x4e89a585 // smmla v5.4s, v12.16b, v9.16b
+	WORD $0x4e8aa586 // smmla v6.4s, v12.16b, v10.16b
+	WORD $0x4e8ba587 // smmla v7.4s, v12.16b, v11.16b
+	WORD $0x4ebfd484 // fsub v4.4s, v4.4s, v31.4s
+	WORD $0x4ebfd4a5 // fsub v5.4s, v5.4s, v31.4s
+	WORD $0x4ebfd4c6 // fsub v6.4s, v6.4s, v31.4s
+	WORD $0x4ebfd4e7 // fsub v7.4s, v7.4s, v31.4s
+	WORD $0xad482548 // ldp q8, q9, [x10, #256]
+	WORD $0xad4c2d4a // ldp q10, q11, [x10, #384]
+	WORD $0x6e28dc84 // fmul v4.4s, v4.4s, v8.4s
+	WORD $0x6e29dca5 // fmul v5.4s, v5.4s, v9.4s
+	WORD $0x6e2adcc6 // fmul v6.4s, v6.4s, v10.4s
+	WORD $0x6e2bdce7 // fmul v7.4s, v7.4s, v11.4s
+	WORD $0x3dc0116c // ldr q12, [x11, #64]
+	WORD $0x4e2ccc80 // fmla v0.4s, v4.4s, v12.4s
+	WORD $0x4e2ccca1 // fmla v1.4s, v5.4s, v12.4s
+	WORD $0x4e2cccc2 // fmla v2.4s, v6.4s, v12.4s
+	WORD $0x4e2ccce3 // fmla v3.4s, v7.4s, v12.4s
+	ADD $2944, R9
+	ADD $2944, R10
+	ADD $2944, R11
+	SUB $1, R12
+	CMP $1, R12
+	BGE l29
+l30:
+	WORD $0x4ec23804 // zip1 v4.2d, v0.2d, v2.2d
+	WORD $0x4ec33825 // zip1 v5.2d, v1.2d, v3.2d
+	WORD $0xad0014c4 // stp q4, q5, [x6, #0]
+	ADD $32, R6
+	ADD $32, R7
+	SUBS $1, R8
+	BGT l28
+	ADD $128, R0
+	ADD $48, R1
+	SUB $32, R5
+	CMP $32, R5
+	BGE l24
+l25:
+	RET
+DATA multiplyParts2Zero128Max255I8MMPool<>+0(SB)/8, $0x8080808080808080
+DATA multiplyParts2Zero128Max255I8MMPool<>+8(SB)/8, $0x8080808080808080
+DATA multiplyParts2Zero128Max255I8MMPool<>+16(SB)/8, $0x4b4000004b400000
+DATA multiplyParts2Zero128Max255I8MMPool<>+24(SB)/8, $0x4b4000004b400000
+DATA multiplyParts2Zero128Max255I8MMPool<>+32(SB)/8, $0x4b4000004b400000
+DATA multiplyParts2Zero128Max255I8MMPool<>+40(SB)/8, $0x4b4000004b400000
+GLOBL multiplyParts2Zero128Max255I8MMPool<>(SB), RODATA|NOPTR, $48
