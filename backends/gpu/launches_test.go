@@ -60,6 +60,30 @@ func TestALayerWithAWiderVDecodesInEightLaunches(t *testing.T) {
 	}
 }
 
+// Low-bit files give nearly each matrix its own type. Neighbours that are alike share a launch.
+func TestALayerOfMixedTypesTakesALaunchForEachType(t *testing.T) {
+	for launches, types := range map[int][5]dtype.Type{
+		8:  {dtype.IQ2XXS, dtype.IQ2XXS, dtype.IQ2XXS, dtype.IQ1S, dtype.IQ1S},
+		9:  {dtype.IQ2S, dtype.IQ2S, dtype.Q4K, dtype.IQ3XXS, dtype.IQ3XXS},
+		12: {dtype.IQ2XS, dtype.IQ3S, dtype.Q4K, dtype.IQ1M, dtype.IQ2S},
+	} {
+		file, err := testmodel.File("llama-wide", dtype.Q40)
+		require.NoError(t, err)
+		for _, w := range file.Weights {
+			if i := slices.IndexFunc([]string{"attn_q", "attn_k", "attn_v", "ffn_gate", "ffn_up"}, func(role string) bool { return strings.HasSuffix(w.Name, role+".weight") }); i >= 0 {
+				w.Type = types[i]
+				w.Source = graph.Memory{Data: make([]byte, w.Rows()*w.RowBytes()), RowBytes: w.RowBytes()}
+			}
+		}
+		d := &tally{}
+		executor, _ := openFile(t, gpu.New(d), file, graph.Decode, 8)
+		names := namesOf(d.step(t, executor, newSpans(t, executor, 1)))
+		// A layer is as long as from one attention to the next.
+		after := names[slices.Index(names, "attend_heads")+1:]
+		assert.Equal(t, launches, slices.Index(after, "attend_heads")+1, "%v: %v", types, names)
+	}
+}
+
 // openTiny opens a random model with every fusion. It also returns the matrices that the plain graph multiplies by.
 func openTiny(t *testing.T, backend plugin.Backend, name string, phase graph.Phase, batch int, first ...plugin.Plugin) (plugin.Executor, []*graph.Weight) {
 	t.Helper()

@@ -3,6 +3,7 @@ package gpu
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/internal/quant"
@@ -124,5 +125,5 @@ func tables() []uint32 {
 		book(turboThresholds, int(t), t.Thresholds())
 	}
 	grids, _ := lowbit.Grids()
-	return append(words, grids...)
+	return slices.Concat(words, grids)
 }

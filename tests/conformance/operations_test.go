@@ -109,7 +109,7 @@ func TestEveryTypeOfWeights(t *testing.T) {
 // The vector kernel holds only so much of its input at once: less for several tokens, and less of floats or beside a grid.
 func TestRowsLongerThanAGroupHolds(t *testing.T) {
 	onEach(t, func(t *testing.T, s subject) {
-		for typ, cols := range map[dtype.Type]int{dtype.Q4K: 67 * 256, dtype.Q50: 515 * 32, dtype.F16: 6181} {
+		for typ, cols := range map[dtype.Type]int{dtype.Q4K: 67 * 256, dtype.Q50: 515 * 32, dtype.F16: 6181, dtype.IQ1M: 43 * 256} {
 			t.Run(typ.String(), func(t *testing.T) {
 				s.sample(t, typ)
 				s.check(t, trial{phase: graph.ExactPrefill, steps: []int{1, 5, 8}, build: building(func(m maker) []*graph.Value {

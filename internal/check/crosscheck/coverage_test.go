@@ -29,14 +29,19 @@ type spy struct {
 // on puts the spy in place of a model's back end.
 func (s *spy) on(t *testing.T, m crosscheck.Model) crosscheck.Model {
 	s.Backend, s.calls, s.floats = m.Registry.Backends()[0], map[string]int64{}, map[string]bool{}
-	plugins := []plugin.Plugin{s}
+	m.Registry = registryWith(t, m, s)
+	return m
+}
+
+// registryWith has a model's features and architectures, and one back end.
+func registryWith(t *testing.T, m crosscheck.Model, backend plugin.Backend) *plugin.Registry {
+	plugins := []plugin.Plugin{backend}
 	for _, p := range slices.Concat(lo.ToAnySlice(m.Registry.Features()), lo.ToAnySlice(m.Registry.Architectures())) {
 		plugins = append(plugins, p)
 	}
-	var err error
-	m.Registry, err = plugin.NewRegistry(plugins...)
+	registry, err := plugin.NewRegistry(plugins...)
 	require.NoError(t, err)
-	return m
+	return registry
 }
 
 func (s *spy) Open(ctx context.Context, config plugin.Config) (plugin.Executor, error) {
