@@ -153,7 +153,7 @@ func TestLlamaCppRunsWhatWeQuantizeFromFolders(t *testing.T) {
 		command(t, "quantize", folder, path, typ)
 		return path
 	}
-	for _, typ := range []string{"Q8_0", "Q4_0", "Q4_K_M"} {
+	for _, typ := range []string{"Q8_0", "Q4_0"} {
 		t.Run("SmolLM2/"+typ, func(t *testing.T) {
 			assertSamePerplexity(t, quantize(t, testenv.RealFolder(t), typ), "-c", "128")
 		})

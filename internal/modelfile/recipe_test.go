@@ -38,7 +38,7 @@ func (s skeleton) file() *plugin.File {
 		file.Metadata[s.architecture+"."+key] = uint32(n)
 	}
 	add := func(prefix, names string) {
-		for _, name := range strings.Fields(names) {
+		for name := range strings.FieldsSeq(names) {
 			shape := lo.Ternary(strings.HasSuffix(name, "_exps"), []int{s.cols, 2, s.experts}, []int{s.cols, 2})
 			file.Weights = append(file.Weights, gaussian(prefix+name+".weight", shape...))
 		}
@@ -82,6 +82,14 @@ func TestMixesAreThoseOfLlamaCPP(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestLlamaCPPRunsARealModelInOurMix(t *testing.T) {
+	testenv.LlamaTool(t, "llama-completion")
+	file, err := Requantize(mustOpen(t, testenv.RealFolder(t), llama.New()), "Q4_K_M", false)
+	require.NoError(t, err)
+	assert.Subset(t, lo.Values(typesOf(file)), []dtype.Type{dtype.Q4K, dtype.Q6K, dtype.Q50})
+	assert.Contains(t, complete(t, saved(t, file)), "Paris")
 }
 
 // Only ffn_down has rows that are long enough in this model.

@@ -15,4 +15,6 @@ import (
 const Count = 8
 
 // Supported reports whether this processor runs the routines.
-func Supported() bool { return runtime.GOARCH == "arm64" || runtime.GOARCH == "amd64" && cpu.X86.HasAVX2 }
+func Supported() bool {
+	return runtime.GOARCH == "arm64" || runtime.GOARCH == "amd64" && cpu.X86.HasAVX2
+}

@@ -16,6 +16,9 @@ import (
 	"github.com/jacquard/jacquard/internal/testkit/testenv"
 )
 
+// encoders stands for the file that has Encode's assembly.
+const encoders Tier = "../../../../internal/quant/lanes/routines"
+
 func arm64Source(t *testing.T, tier Tier) string {
 	source, err := os.ReadFile(string(tier) + "_arm64.s")
 	require.NoError(t, err)
@@ -25,7 +28,7 @@ func arm64Source(t *testing.T, tier Tier) string {
 // LLVM is given ARMv8.0 and the extensions that a tier asks the processor for, so it refuses any other.
 func TestEveryARM64WordIsTheInstructionBesideIt(t *testing.T) {
 	assembler := testenv.LLVMTool(t, "llvm-mc")
-	for tier, extensions := range map[Tier]string{NEON: "+dotprod", I8MM: "+dotprod,+i8mm"} {
+	for tier, extensions := range map[Tier]string{NEON: "+dotprod", I8MM: "+dotprod,+i8mm", encoders: "+neon"} {
 		source, words := arm64Source(t, tier), map[string]string{}
 		matches := regexp.MustCompile(`WORD \$0x(\w{8}) // ([^\r\n]+)`).FindAllStringSubmatch(source, -1)
 		require.NotEmpty(t, matches)
@@ -53,7 +56,7 @@ func TestEveryARM64WordIsTheInstructionBesideIt(t *testing.T) {
 // R18 is the system's on macOS and Windows, which no emulator here would show. R27 is the
 // assembler's, and then come the goroutine, the frame pointer and the link register.
 func TestARM64AssemblyLeavesGosRegistersAlone(t *testing.T) {
-	for _, tier := range []Tier{NEON, I8MM} {
+	for _, tier := range []Tier{NEON, I8MM, encoders} {
 		assert.Empty(t, regexp.MustCompile(`\b[Rxw](18|2[7-9]|3[01])\b`).FindAllString(arm64Source(t, tier), 5), tier)
 	}
 }

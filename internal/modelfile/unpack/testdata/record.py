@@ -1,7 +1,9 @@
-"""Writes packed.safetensors, with tensors as quantised folders hold them, and plain.safetensors, with what transformers makes of them.
+"""Record packed.safetensors, as quantised folders hold tensors, and plain.safetensors, as transformers reads them.
 
 Run it in this folder, with scripts/requirements.txt installed.
 """
+
+from typing import Any
 
 import torch
 from safetensors.torch import save_file
@@ -16,11 +18,13 @@ plain: dict[str, torch.Tensor] = {}
 
 
 def dequantize(codes: torch.Tensor, scales: torch.Tensor) -> torch.Tensor:
-    return Fp8Dequantize(None)._dequantize_one(codes, scales, torch.float32)
+    operation: Any = Fp8Dequantize
+    values: torch.Tensor = operation(None)._dequantize_one(codes, scales, torch.float32)
+    return values
 
 
 def floats(*shape: int) -> torch.Tensor:
-    return 2 ** (torch.rand(shape) * 6 - 14)
+    return torch.pow(2, torch.rand(shape) * 6 - 14)
 
 
 def exponents(*shape: int) -> torch.Tensor:
@@ -42,7 +46,12 @@ add("e8m0.weight", e4m3(16, 128), "e8m0.scale", exponents(2, 2).view(torch.float
 add("bytes.weight", e4m3(2, 96), "bytes.weight_scale_inv", exponents(2, 3))
 add("stack.up_proj", e4m3(2, 16, 128), "stack.up_proj_scale_inv", floats(2, 2, 2))
 add("stack.down_proj", e4m3(3, 2, 32), "stack.down_proj_scale_inv", floats(3, 1, 1))
-add("fp4.weight", torch.randint(-128, 128, (5, 48), dtype=torch.int8), "fp4.scale", exponents(5, 3).view(torch.float8_e8m0fnu))
+add(
+    "fp4.weight",
+    torch.randint(-128, 128, (5, 48), dtype=torch.int8),
+    "fp4.scale",
+    exponents(5, 3).view(torch.float8_e8m0fnu),
+)
 packed["tensor.activation_scale"] = floats()
 packed["router.scale"] = plain["router.scale"] = floats(4)
 
