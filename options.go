@@ -7,6 +7,7 @@ import (
 
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/load"
+	"github.com/jacquard/jacquard/internal/modelfile"
 	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
@@ -62,6 +63,12 @@ func WithCacheTypes(k, v string) Option {
 // With pure, every matrix gets that type; without, the output matrix stays finer, and in the K mixes some others do.
 func WithQuant(name string, pure bool) Option {
 	return func(c *config) { c.Quant, c.Pure = name, pure }
+}
+
+// WithAdapter adds a LoRA adapter, multiplied by scale, which is 1 for the strength that it was trained at. It is llama.cpp's
+// GGUF of one, a PEFT folder, or a hub reference to either. Several add up. [Quantize] merges them into the weights.
+func WithAdapter(ref string, scale float32) Option {
+	return func(c *config) { c.Adapters = append(c.Adapters, modelfile.AdapterRef{Path: ref, Scale: scale}) }
 }
 
 // WithMetadata overrides one of the model's GGUF keys, or adds it. The value is an

@@ -62,7 +62,8 @@ func (a *app) quantizeCommand() *cobra.Command {
   TQ4_1S, TQ3_1S  5 and 4; only llama.cpp's TurboQuant fork reads them too
 
 Each matrix gets the type that llama-quantize gives it without an importance matrix.
-Those in MXFP4 stay so, unless TYPE is smaller or --pure is given.`,
+Those in MXFP4 stay so, unless TYPE is smaller or --pure is given.
+Adapters (--lora) are merged into the weights first.`,
 		Example:           "  jacquard quantize hf:HuggingFaceTB/SmolLM2-135M-Instruct smollm2-q4_k_m.gguf q4_k_m",
 		Args:              cobra.ExactArgs(3),
 		ValidArgsFunction: positional(a.models(false), filesEnding("gguf"), oneOf(quantNames()...)),
@@ -75,6 +76,11 @@ Those in MXFP4 stay so, unless TYPE is smaller or --pure is given.`,
 			if err != nil {
 				return err
 			}
+			adapters, err := a.model.adapters.options()
+			if err != nil {
+				return err
+			}
+			overrides = append(overrides, adapters...)
 			err = jacquard.Quantize(cmd.Context(), in, out, a.baseOptions(append(overrides, jacquard.WithQuant(target, pure))...)...)
 			a.bar.end()
 			if err != nil {
@@ -89,6 +95,7 @@ Those in MXFP4 stay so, unless TYPE is smaller or --pure is given.`,
 	}
 	cmd.Flags().BoolVar(&pure, "pure", false, "give every matrix that type, the output matrix too")
 	a.model.overrides.register(cmd.Flags())
+	a.model.adapters.register(cmd.Flags())
 	return cmd
 }
 

@@ -49,6 +49,7 @@ type modelFlags struct {
 	allCPUExperts           bool
 	cacheK, cacheV, prefill string
 	overrides               overrideFlag
+	adapters                adapterFlags
 	hub                     hubFlags
 	// guessing is registered only by the commands that make replies, or plan them.
 	guessing guessFlags
@@ -74,6 +75,7 @@ func (f *modelFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.cacheV, "cache-type-v", "", "type of the value cache: f16 (the default), q8_0, q4_0, turbo2, turbo3 or turbo4")
 	flags.StringVar(&f.prefill, "prefill", "fast", "fast, or exact for the very bits of one token at a time")
 	f.overrides.register(flags)
+	f.adapters.register(flags)
 }
 
 func (f *modelFlags) options() ([]jacquard.Option, error) {
@@ -100,11 +102,15 @@ func (f *modelFlags) options() ([]jacquard.Option, error) {
 	if err != nil {
 		return nil, err
 	}
+	adapters, err := f.adapters.options()
+	if err != nil {
+		return nil, err
+	}
 	guessing, err := f.guessing.options()
 	if err != nil {
 		return nil, err
 	}
-	return append(slices.Concat(overrides, guessing, f.placementOptions()),
+	return append(slices.Concat(overrides, adapters, guessing, f.placementOptions()),
 		jacquard.WithDevice(f.device),
 		jacquard.WithQuant(f.quant, f.pure),
 		jacquard.WithThreads(f.threads),

@@ -142,6 +142,9 @@ func (q *qualifier) trialOptions(trial trialFlags) ([]jacquard.Option, error) {
 	if err := trial.check(); err != nil {
 		return nil, err
 	}
+	if trial.adapters.given() {
+		return nil, usageError{errors.New("a rule holds for a model with any adapter or none, so its trials take none; leave out --lora")}
+	}
 	plan := q.plan
 	plan.set = trial.set
 	return q.options(trial.modelFlags, plan)

@@ -31,7 +31,7 @@ func (g *Graph) Apply(op Op, like Value, in ...*Value) *Value {
 
 // Embed looks up the step's tokens.
 func (g *Graph) Embed(table *Weight) *Value {
-	return g.Gain(g.Apply(Embed{table}, Value{Width: table.Cols()}), table.Gains)
+	return g.adaptLookup(g.Gain(g.Apply(Embed{table}, Value{Width: table.Cols()}), table.Gains), table.Adapter)
 }
 
 // RMSNorm normalises x, or each head of x if scale is as wide as a head.
@@ -47,8 +47,8 @@ func (g *Graph) MatMul(x *Value, matrix *Weight) *Value {
 	if matrix.Cols() != x.Width {
 		g.failf("tensor %s has shape %v, but its input is %d wide", matrix.Name, matrix.Shape, x.Width)
 	}
-	x = g.operand(x, matrix, floatProductTokens)
-	return g.Gain(g.Apply(MatMul{matrix}, Value{Domain: x.Domain, Width: matrix.Rows()}, x), matrix.Gains)
+	y := g.Apply(MatMul{matrix}, Value{Domain: x.Domain, Width: matrix.Rows()}, g.operand(x, matrix, floatProductTokens))
+	return g.adaptProduct(g.Gain(y, matrix.Gains), x, matrix.Adapter)
 }
 
 // operand converts x to what a weight's type takes. In fast prefill, a rotated type

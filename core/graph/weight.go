@@ -18,6 +18,8 @@ type Weight struct {
 	// Gains, if not nil, has a number that the rows are multiplied by, or one for each matrix of a stack.
 	// The graph applies it, so a back end need not.
 	Gains *Weight
+	// Adapter is added to what the weight gives. The graph sees to that, so a back end need not.
+	Adapter Adapter
 }
 
 // Vector makes a weight of numbers that are worked out, and not read from a file.

@@ -36,6 +36,13 @@ type Importer interface {
 	Import(config []byte, tensors []*graph.Weight) (*File, error)
 }
 
+// AdapterImporter is an Architecture that also reads PEFT's folders, for a model from any kind of file.
+type AdapterImporter interface {
+	// ImportFactors presents the factors of one matrix under GGUF's name and order, as Import does the matrix. Up has the matrix's
+	// name, before and after. The factors are the family's to change, and become several if the matrix does.
+	ImportFactors(file *File, model Network, f graph.LowRank) ([]graph.LowRank, error)
+}
+
 // File is a model in GGUF's terms, whatever it was read from.
 type File struct {
 	Metadata Metadata

@@ -40,6 +40,9 @@ func Describe(ctx context.Context, ref string, resolver *resolve.Resolver, o *Op
 		_, err = modelfile.Open(ref, resolver.Registry()) // which says what a model may be
 		return nil, err
 	}
+	if o, err = o.withAdaptersHere(ctx); err != nil {
+		return nil, err
+	}
 	search := o.searchGPUs(ctx, resolver, devices)
 	defer search.close()
 	d := new(Description)

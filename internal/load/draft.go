@@ -19,6 +19,7 @@ import (
 func (o *Options) draftOptions() *Options {
 	draft := *o
 	draft.Metadata, draft.Profile, draft.Inputs, draft.Results = nil, false, 0, nil
+	draft.Adapters = nil
 	draft.Run = capabilities.Run{Threads: o.Run.Threads, Context: o.Run.Context, Batch: o.Run.Batch}
 	draft.GPULayers, draft.CPUExperts, draft.Placed = -1, 0, false
 	if o.DraftGPULayers != nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/diag/suggest"
 	"github.com/jacquard/jacquard/internal/modelfile"
+	"github.com/jacquard/jacquard/internal/modelfile/lora"
 	"github.com/jacquard/jacquard/internal/tokenizer"
 )
 
@@ -81,15 +82,39 @@ func (o *Options) mapFile(ctx context.Context, registry *plugin.Registry, ref st
 	if stored.FromFP8 > 0 && o.Quant == "" {
 		o.Logger.Info("The FP8 weights run as Q8_0, which takes 6% more memory and moves them by about 0.6%")
 	}
-	file, err := o.present(stored.File)
+	file, err := o.present(registry, stored)
 	if err != nil {
 		return nil, nil, errors.Join(err, stored.Close())
 	}
 	return file, stored, nil
 }
 
-// present gives a stored model the metadata and the type that were asked for.
-func (o *Options) present(stored plugin.File) (*plugin.File, error) {
+// present gives a stored model the metadata, the type and the adapters that were asked for.
+func (o *Options) present(registry *plugin.Registry, stored *modelfile.Model) (*plugin.File, error) {
+	for _, a := range o.Adapters {
+		if err := stored.OpenAdapter(a, registry); err != nil {
+			return nil, err
+		}
+	}
+	if !o.merges {
+		file, err := o.convert(stored.File)
+		if err != nil {
+			return nil, err
+		}
+		return lora.Apply(file, stored.Adapters)
+	}
+	file, err := lora.Apply(&stored.File, stored.Adapters)
+	if err == nil {
+		file, err = lora.Merge(file)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return o.convert(*file)
+}
+
+// convert gives a model the metadata and the type that were asked for.
+func (o *Options) convert(stored plugin.File) (*plugin.File, error) {
 	metadata, err := modelfile.Override(stored.Metadata, o.Metadata)
 	if err != nil {
 		return nil, err
@@ -129,12 +154,18 @@ func describe(registry *plugin.Registry, file *plugin.File) (plugin.Network, cap
 	if onlyPredicts(file) {
 		return nil, capabilities.Model{}, errors.New("the file has a prediction layer and no model; name it with -md, and the model that it serves with -m")
 	}
+	if file.Metadata["general.type"] == "adapter" {
+		return nil, capabilities.Model{}, errors.New("the file is an adapter, not a whole model; name it with --lora, and its model with -m")
+	}
 	name, _ := file.Metadata.String("general.architecture")
 	architecture, err := registry.Architecture(name)
 	if err != nil {
 		return nil, capabilities.Model{}, err
 	}
 	network, err := architecture.Load(file)
+	if err == nil {
+		err = lora.CheckUsed(file, network)
+	}
 	if err != nil {
 		return nil, capabilities.Model{}, err
 	}

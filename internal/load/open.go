@@ -49,6 +49,9 @@ func Open(ctx context.Context, ref string, o *Options) (_ *Model, err error) {
 	if err != nil {
 		return nil, err
 	}
+	if o, err = o.withAdaptersHere(ctx); err != nil {
+		return nil, err
+	}
 	search := o.searchGPUs(ctx, resolver, devices)
 	defer search.close()
 

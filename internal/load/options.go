@@ -8,6 +8,7 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/engine/speculate"
 	"github.com/jacquard/jacquard/internal/matrix"
+	"github.com/jacquard/jacquard/internal/modelfile"
 	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
@@ -28,6 +29,7 @@ type Options struct {
 	Quant    string
 	Pure     bool
 	Metadata plugin.Metadata
+	Adapters []modelfile.AdapterRef
 
 	// What decides the plan.
 	MatrixFile              string
@@ -58,6 +60,8 @@ type Options struct {
 	// fetched has the path of each model that has been downloaded, and outlines says that only their headers are read.
 	fetched  map[string]string
 	outlines bool
+	// merges puts the adapters into the weights, before those are quantised.
+	merges bool
 }
 
 func (o *Options) registry() (*plugin.Registry, error) {

@@ -3,6 +3,7 @@ package load
 import (
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/samber/lo"
@@ -57,7 +58,7 @@ func (m *Model) layerOrigin() string {
 	return ""
 }
 
-// fingerprint hashes the metadata and every tensor. That reads the whole model, so it is done once, when first asked for.
+// fingerprint hashes the metadata and every tensor, the adapters' too. That reads the whole model, so it is done once, when first asked for.
 func (m *Model) fingerprint() (string, error) {
 	m.reading.Lock()
 	defer m.reading.Unlock()
@@ -68,10 +69,14 @@ func (m *Model) fingerprint() (string, error) {
 		return m.hash, nil
 	}
 	m.Intact()
-	sums := make([][]byte, len(m.Weights))
+	weights := slices.Clone(m.Weights)
+	for _, w := range m.Weights {
+		weights = append(weights, w.Adapter.Weights()...)
+	}
+	sums := make([][]byte, len(weights))
 	var group errgroup.Group
 	group.SetLimit(m.Run.Threads)
-	for i, w := range m.Weights {
+	for i, w := range weights {
 		group.Go(func() (err error) {
 			sums[i], err = hashWeight(w)
 			return err

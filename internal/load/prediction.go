@@ -67,7 +67,7 @@ func (o *Options) readApart(f *File, open func(ref string) (*modelfile.Model, er
 		return nil, stored.Close()
 	}
 	f.apart = stored
-	return o.draftOptions().present(stored.File)
+	return o.draftOptions().convert(stored.File)
 }
 
 // withoutPrediction is the planner for a model whose layer must stay idle.

@@ -20,6 +20,9 @@ func Pull(ctx context.Context, ref string, o *Options) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	if o, err = o.withAdaptersHere(ctx); err != nil {
+		return "", err
+	}
 	fetch := o.hubOptions(registry, func(path string) error { return o.rehearsal().examine(ctx, registry, path, nil) })
 	// It may be meant for another machine or another program.
 	fetch.Verify, fetch.Regardless = true, !o.MustRun
@@ -35,12 +38,20 @@ func Quantize(ctx context.Context, ref, out string, o *Options) (err error) {
 	if err != nil {
 		return err
 	}
+	if o, err = o.withAdaptersHere(ctx); err != nil {
+		return err
+	}
+	o.merges = true
 	file, mapping, err := o.mapFile(ctx, registry, ref)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, mapping.Close()) }()
-	if err := atomicfile.CheckNotInput(out, modelfile.Files(ref, o.Env)...); err != nil {
+	inputs := modelfile.Files(ref, o.Env)
+	for _, a := range o.Adapters {
+		inputs = append(inputs, modelfile.Files(a.Path, o.Env)...)
+	}
+	if err := atomicfile.CheckNotInput(out, inputs...); err != nil {
 		return err
 	}
 	return atomicfile.Write(out, func(w io.Writer) error {
@@ -54,7 +65,9 @@ func Tokenizer(ctx context.Context, ref string, o *Options) (*tokenizer.Tokenize
 	if err != nil {
 		return nil, err
 	}
-	file, mapping, err := o.mapFile(ctx, registry, ref)
+	plain := *o
+	plain.Adapters = nil
+	file, mapping, err := plain.mapFile(ctx, registry, ref)
 	if err != nil {
 		return nil, err
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/load/trial"
+	"github.com/jacquard/jacquard/internal/modelfile"
 	"github.com/jacquard/jacquard/internal/modelfile/hub"
 	"github.com/jacquard/jacquard/internal/sys/gobfile"
 )
@@ -26,6 +27,7 @@ type TrialJob struct {
 	Quant                string
 	Pure                 bool
 	Metadata             plugin.Metadata
+	Adapters             []modelfile.AdapterRef
 	MatrixFile           string
 	Overlays             []string
 	NoOverlays           bool
@@ -46,14 +48,14 @@ func (o *Options) trialJob(ref, key string, gpu, cpu *resolve.Plan) *TrialJob {
 	return &TrialJob{
 		Path: ref, Key: key, GPU: gpu.Device.Device, CPU: cpu.Device.Device,
 		Quant: o.Quant, Pure: o.Pure, Metadata: o.Metadata, MatrixFile: o.MatrixFile, Overlays: o.Overlays, NoOverlays: o.NoOverlays,
-		Enable: o.Enable, Disable: o.Disable, Set: o.Set, Settings: o.Run,
+		Enable: o.Enable, Disable: o.Disable, Set: o.Set, Settings: o.Run, Adapters: o.Adapters,
 	}
 }
 
 // Apply is an option that sets the job's.
 func (j *TrialJob) Apply(o *Options) {
 	o.Quant, o.Pure, o.Metadata, o.MatrixFile, o.Overlays, o.NoOverlays = j.Quant, j.Pure, j.Metadata, j.MatrixFile, j.Overlays, j.NoOverlays
-	o.Enable, o.Disable, o.Set, o.Run = j.Enable, j.Disable, j.Set, j.Settings
+	o.Enable, o.Disable, o.Set, o.Run, o.Adapters = j.Enable, j.Disable, j.Set, j.Settings, j.Adapters
 }
 
 // spawnTrial has another process hold a trial.

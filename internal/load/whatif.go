@@ -28,6 +28,9 @@ func Resolve(ctx context.Context, ref string, o *Options) (_ *resolve.Plan, err 
 	if err != nil {
 		return nil, err
 	}
+	if o, err = o.withAdaptersHere(ctx); err != nil {
+		return nil, err
+	}
 	search := o.searchGPUs(ctx, resolver, devices)
 	defer search.close()
 	facts, stored, err := o.assumeModel(resolver, ref)
@@ -39,7 +42,7 @@ func Resolve(ctx context.Context, ref string, o *Options) (_ *resolve.Plan, err 
 		// It stays mapped, since fitting the context to memory looks at where its weights lie.
 		file.mapping = stored
 		defer func() { err = errors.Join(err, file.unmap()) }()
-		file.File, err = o.present(stored.File)
+		file.File, err = o.present(resolver.Registry(), stored)
 		if err != nil {
 			return nil, err
 		}

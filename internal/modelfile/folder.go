@@ -90,8 +90,8 @@ func (o opener) folder(dir, named string) (*Model, error) {
 func (l listing) lack() string {
 	hasConfig, hasTensors := l.find(configName) != "", len(l.ending(safetensorsSuffix, indexSuffix)) > 0
 	switch {
-	case l.find("adapter_config.json") != "":
-		return "holds an adapter, not a whole model; merge it into its base model first"
+	case l.find(adapterConfigName) != "":
+		return "holds an adapter, not a whole model; name it with --lora, and its model with -m"
 	case hasTensors && !hasConfig:
 		return "has safetensors but no config.json; download the model's whole folder"
 	case hasTensors:

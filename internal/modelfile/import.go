@@ -58,7 +58,7 @@ func (o opener) importFolder(dir, configFile, tensorsFile string) (*Model, error
 			file.Metadata[fileTypeKey] = id
 		}
 	}
-	return &Model{File: *file, FromFP8: rounded, stored: stored, mapped: tensors}, nil
+	return &Model{File: *file, FromFP8: rounded, stored: stored, mapped: tensors, headerOnly: o.headerOnly}, nil
 }
 
 // folderConfig is a config.json that this build can read.

@@ -9,11 +9,13 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/modelfile/gguf"
+	"github.com/jacquard/jacquard/internal/modelfile/lora"
 	"github.com/jacquard/jacquard/internal/sys/mmap"
 )
 
@@ -22,21 +24,37 @@ type Model struct {
 	plugin.File
 	// FromFP8 counts the tensors that the files hold in FP8, and that are rounded to Q8_0 as they are read.
 	FromFP8 int
+	// Adapters are open beside the model, and are not on its weights.
+	Adapters []*lora.Adapter
 
 	stored []*graph.Weight
-	mapped interface {
-		io.Closer
-		Regions() []*mmap.Region
-	}
+	mapped mapping
+	// beside has the adapters' files.
+	beside     []mapping
+	headerOnly bool
+}
+
+type mapping interface {
+	io.Closer
+	Regions() []*mmap.Region
 }
 
 // Close unmaps the files. The metadata stays valid; rows that were handed out do not.
-func (m *Model) Close() error { return m.mapped.Close() }
+func (m *Model) Close() error {
+	err := m.mapped.Close()
+	for _, file := range m.beside {
+		err = errors.Join(err, file.Close())
+	}
+	return err
+}
 
 // Watch returns a function that reports whether the files still hold what they do now. Once
 // it has found that one does not, reading that file faults, until it finds the file restored.
 func (m *Model) Watch() (intact func() bool) {
 	regions := m.mapped.Regions()
+	for _, file := range m.beside {
+		regions = slices.Concat(regions, file.Regions())
+	}
 	for _, region := range regions {
 		region.Watch()
 	}
@@ -99,7 +117,7 @@ func (o opener) gguf(path string) (*Model, error) {
 		return nil, err
 	}
 	o.fill(file.Weights)
-	return &Model{File: file.File, stored: file.Weights, mapped: file}, nil
+	return &Model{File: file.File, stored: file.Weights, mapped: file, headerOnly: o.headerOnly}, nil
 }
 
 // standsForFolder tells a file by which a Hugging Face folder may be named.

@@ -42,6 +42,11 @@ func (architecture) Import(data []byte, tensors []*graph.Weight) (*plugin.File, 
 	return file, err
 }
 
+// ImportFactors implements plugin.AdapterImporter.
+func (architecture) ImportFactors(_ *plugin.File, _ plugin.Network, f graph.LowRank) ([]graph.LowRank, error) {
+	return hf.Factors(f, names())
+}
+
 // predicts reports whether a tensor is of a prediction layer, which follows the model's own.
 func predicts(t *graph.Weight, layers int) bool {
 	var layer int

@@ -60,6 +60,11 @@ func (architecture) Import(data []byte, tensors []*graph.Weight) (*plugin.File, 
 	return file, nil
 }
 
+// ImportFactors implements plugin.AdapterImporter.
+func (architecture) ImportFactors(_ *plugin.File, _ plugin.Network, f graph.LowRank) ([]graph.LowRank, error) {
+	return hf.Factors(f, names())
+}
+
 // predictionLayer stands for the prediction layer's number while tensors are renamed.
 const predictionLayer = "mtp"
 

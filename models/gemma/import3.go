@@ -8,6 +8,7 @@ import (
 
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/models/internal/hf"
 	"github.com/jacquard/jacquard/models/internal/view"
 )
 
@@ -50,4 +51,9 @@ func (a gemma3) Import(data []byte, tensors []*graph.Weight) (*plugin.File, erro
 		}
 	}
 	return file, nil
+}
+
+// ImportFactors implements plugin.AdapterImporter.
+func (gemma3) ImportFactors(_ *plugin.File, _ plugin.Network, f graph.LowRank) ([]graph.LowRank, error) {
+	return hf.Factors(f, names)
 }

@@ -46,6 +46,11 @@ func (a gemma4) Import(data []byte, tensors []*graph.Weight) (*plugin.File, erro
 	return import4(a.Name(), unified(data), data, tensors)
 }
 
+// ImportFactors implements plugin.AdapterImporter.
+func (gemma4) ImportFactors(_ *plugin.File, _ plugin.Network, f graph.LowRank) ([]graph.LowRank, error) {
+	return hf.Factors(f, names)
+}
+
 func import4(architecture string, unified bool, data []byte, tensors []*graph.Weight) (*plugin.File, error) {
 	c := config4{config: defaults(architecture, 30, 512), PerLayerWidth: new(uint32(256)), FullHeadSize: 512}
 	if unified {

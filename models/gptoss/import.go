@@ -44,6 +44,11 @@ func (architecture) Import(data []byte, tensors []*graph.Weight) (*plugin.File, 
 	return file, nil
 }
 
+// ImportFactors implements plugin.AdapterImporter.
+func (architecture) ImportFactors(_ *plugin.File, _ plugin.Network, f graph.LowRank) ([]graph.LowRank, error) {
+	return hf.Factors(f, nil)
+}
+
 // parseConfig starts from the larger model's sizes, as transformers does.
 func parseConfig(data []byte) (c *hf.Config, limit float32, err error) {
 	c, err = hf.Parse(data, func(string) hf.Config {

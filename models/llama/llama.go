@@ -41,6 +41,11 @@ func (architecture) Import(config []byte, tensors []*graph.Weight) (*plugin.File
 	return c.LlamaFile(name, tensors)
 }
 
+// ImportFactors implements plugin.AdapterImporter.
+func (architecture) ImportFactors(_ *plugin.File, model plugin.Network, f graph.LowRank) ([]graph.LowRank, error) {
+	return hf.LlamaFactors(model, f)
+}
+
 func defaults(modelType string) hf.Config {
 	switch modelType {
 	case "mistral":

@@ -42,6 +42,11 @@ func (architecture) Import(config []byte, tensors []*graph.Weight) (*plugin.File
 	return file, nil
 }
 
+// ImportFactors implements plugin.AdapterImporter.
+func (architecture) ImportFactors(_ *plugin.File, model plugin.Network, f graph.LowRank) ([]graph.LowRank, error) {
+	return hf.LlamaFactors(model, f)
+}
+
 func defaults(modelType string) hf.Config {
 	if modelType == ministral {
 		return hf.Config{Context: 262144, KVHeads: new(uint32(8)), HeadDim: new(uint32(128)), Epsilon: 1e-5}

@@ -12,6 +12,8 @@ import (
 	"github.com/jacquard/jacquard/models/internal/hf"
 )
 
+var names = map[string]string{"self_attn.qkv_proj": "attn_qkv", "mlp.gate_up_proj": "ffn_up"}
+
 // config is the family's own part of config.json.
 type config struct {
 	// Original stands, whatever the RoPE parameters say.
@@ -34,7 +36,7 @@ func (architecture) ModelTypes() []string { return []string{name} }
 
 func (architecture) Import(data []byte, tensors []*graph.Weight) (*plugin.File, error) {
 	common, err := hf.Parse(data, func(string) hf.Config {
-		return hf.Config{Context: 4096, Epsilon: 1e-5, Names: map[string]string{"self_attn.qkv_proj": "attn_qkv", "mlp.gate_up_proj": "ffn_up"}}
+		return hf.Config{Context: 4096, Epsilon: 1e-5, Names: names}
 	})
 	if err != nil {
 		return nil, err
@@ -56,6 +58,11 @@ func (architecture) Import(data []byte, tensors []*graph.Weight) (*plugin.File, 
 		return nil, fmt.Errorf("config.json: %w", err)
 	}
 	return file, nil
+}
+
+// ImportFactors implements plugin.AdapterImporter.
+func (architecture) ImportFactors(_ *plugin.File, _ plugin.Network, f graph.LowRank) ([]graph.LowRank, error) {
+	return hf.Factors(f, names)
 }
 
 func (r *rotation) addLongRoPE(file *plugin.File, pairs int, original, context float64) error {

@@ -32,3 +32,8 @@ func (architecture) Import(config []byte, tensors []*graph.Weight) (*plugin.File
 	}
 	return c.File(name, tensors)
 }
+
+// ImportFactors implements plugin.AdapterImporter.
+func (architecture) ImportFactors(_ *plugin.File, _ plugin.Network, f graph.LowRank) ([]graph.LowRank, error) {
+	return hf.Factors(f, nil)
+}

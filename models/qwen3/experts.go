@@ -42,3 +42,8 @@ func (a withExperts) Import(config []byte, tensors []*graph.Weight) (*plugin.Fil
 	c.FullLayers, c.LayerTypes = 0, nil
 	return c.File(a.Name(), tensors)
 }
+
+// ImportFactors implements plugin.AdapterImporter.
+func (withExperts) ImportFactors(_ *plugin.File, _ plugin.Network, f graph.LowRank) ([]graph.LowRank, error) {
+	return hf.Factors(f, nil)
+}

@@ -33,6 +33,11 @@ func (architecture) Import(config []byte, tensors []*graph.Weight) (*plugin.File
 	return c.File(name, tensors)
 }
 
+// ImportFactors implements plugin.AdapterImporter.
+func (architecture) ImportFactors(_ *plugin.File, _ plugin.Network, f graph.LowRank) ([]graph.LowRank, error) {
+	return hf.Factors(f, nil)
+}
+
 func defaults(modelType string) hf.Config {
 	c := hf.QwenDefaults(modelType)
 	c.HeadDim = new(uint32(128))

@@ -37,6 +37,11 @@ func (architecture) Import(config []byte, tensors []*graph.Weight) (*plugin.File
 	return file, nil
 }
 
+// ImportFactors implements plugin.AdapterImporter.
+func (architecture) ImportFactors(_ *plugin.File, model plugin.Network, f graph.LowRank) ([]graph.LowRank, error) {
+	return hf.LlamaFactors(model, f)
+}
+
 // readPattern tells which layers have RoPE. Despite its name, no_rope_layers has a 1 for those.
 func readPattern(config []byte, layers int) ([]bool, error) {
 	c := struct {

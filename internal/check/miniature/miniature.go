@@ -25,7 +25,7 @@ func Of(file *plugin.File, architecture plugin.Architecture, facts capabilities.
 	for i, w := range small.Weights {
 		// Families take the size of the vocabulary from this tensor.
 		if w.Name == "token_embd.weight" && w.Rows() > vocabulary {
-			small.Weights[i] = &graph.Weight{Name: w.Name, Type: w.Type, Shape: []int{w.Cols(), vocabulary}, Source: w.Source}
+			small.Weights[i] = &graph.Weight{Name: w.Name, Type: w.Type, Shape: []int{w.Cols(), vocabulary}, Source: w.Source, Adapter: w.Adapter}
 		}
 	}
 	network, err := architecture.Load(small)

@@ -33,8 +33,21 @@ func (r reshaper) reshape(w *graph.Weight, shape []int) (*graph.Weight, error) {
 	} else {
 		small.Source = sampledRows{small, sync.OnceValues(func() ([]byte, error) { return sample(w) })}
 	}
+	small.Adapter.Product = r.reshapeFactors(w.Adapter.Product, small.Rows(), func(rank int) []int { return []int{small.Cols(), rank} })
+	small.Adapter.Lookup = r.reshapeFactors(w.Adapter.Lookup, small.Cols(), func(rank int) []int { return []int{rank, small.Rows()} })
 	r[w.Name] = small
 	return small, nil
+}
+
+// reshapeFactors keeps an adapter's rank.
+func (r reshaper) reshapeFactors(f *graph.LowRank, outputs int, downShape func(rank int) []int) *graph.LowRank {
+	if f == nil {
+		return nil
+	}
+	// Factors are floats, which take any shape.
+	down, _ := r.reshape(f.Down, downShape(f.Up.Cols()))
+	up, _ := r.reshape(f.Up, []int{f.Up.Cols(), outputs})
+	return &graph.LowRank{Down: down, Up: up}
 }
 
 func sample(w *graph.Weight) (data []byte, err error) {

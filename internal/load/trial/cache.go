@@ -26,6 +26,9 @@ func Key(registry *plugin.Registry, file *plugin.File, gpu, cpu *resolve.Plan, l
 	parts := []any{library, gpu.Model}
 	for _, w := range file.Weights {
 		parts = append(parts, w.Name, w.Type.String(), w.Shape)
+		for _, factor := range w.Adapter.Weights() {
+			parts = append(parts, factor.Shape)
+		}
 	}
 	guesses := map[string]bool{}
 	for _, f := range registry.Features() {

@@ -17,10 +17,11 @@ import (
 )
 
 const (
-	configFile  = "config.json"
-	weightsFile = "model.safetensors"
-	indexFile   = "model.safetensors.index.json"
-	maxJSON     = 64 << 20
+	configFile        = "config.json"
+	adapterConfigFile = "adapter_config.json"
+	weightsFile       = "model.safetensors"
+	indexFile         = "model.safetensors.index.json"
+	maxJSON           = 64 << 20
 )
 
 // draftWord marks the prediction layers and drafters that are published beside models. As in
@@ -37,9 +38,13 @@ type selection struct {
 
 // choose serves for the hub's list of files and for a cached snapshot's alike. It reads only an index of shards, at the path that locate gives.
 func choose(files []string, r reference, locate func(name string) (string, error)) (s selection, err error) {
-	if r.file == "" && r.tag == "" && isFolder(files, r.dir) {
+	adapter, whole := []string{r.dir + adapterConfigFile, r.dir + "adapter_model.safetensors"}, r.file == "" && r.tag == ""
+	switch {
+	case whole && lo.Every(files, adapter) && (r.adapter || !isFolder(files, r.dir) && len(ggufModels(files)) == 0):
+		s = selection{path.Clean(r.dir), adapter}
+	case whole && isFolder(files, r.dir):
 		s, err = chooseFolder(files, r.dir, locate)
-	} else {
+	default:
 		s.entry, err = chooseGGUF(files, r)
 		s.entry, s.names = gguf.FirstPart(s.entry), gguf.Parts(s.entry)
 	}

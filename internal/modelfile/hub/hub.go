@@ -41,6 +41,8 @@ type Options struct {
 	Vet, VetConfig func(path string) error
 	// Regardless makes their refusal a warning.
 	Regardless bool
+	// Adapter has Fetch prefer a PEFT folder to a model in the same place.
+	Adapter bool
 }
 
 func (o Options) withDefaults() Options {
@@ -63,6 +65,7 @@ func (o Options) withDefaults() Options {
 // is out of reach or HF_HUB_OFFLINE is set.
 func Fetch(ctx context.Context, ref string, o Options) (path string, err error) {
 	err = withReference(ref, o.Env, func(r reference, s settings) (err error) {
+		r.adapter = o.Adapter
 		path, err = fetch(ctx, r, s, o)
 		return err
 	})

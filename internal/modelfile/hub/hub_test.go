@@ -49,6 +49,22 @@ func TestFolder(t *testing.T) {
 	assert.False(t, ok, "a shard is missing")
 }
 
+func TestAnAdaptersFolder(t *testing.T) {
+	files := map[string]string{adapterConfigFile: "{}", "adapter_model.safetensors": weights, "training_args.bin": "x"}
+	for _, merged := range []bool{false, true} {
+		if merged {
+			files["merged.gguf"] = "whole"
+		}
+		h := newFakeHub(t, files)
+		dir, err := Fetch(t.Context(), "hf:o/r", Options{Env: h.env, Adapter: merged})
+		require.NoError(t, err)
+		assert.Equal(t, []string{adapterConfigFile, "adapter_model.safetensors"}, listFiles(dir))
+		if merged {
+			h.expect("hf:o/r", "whole")
+		}
+	}
+}
+
 func TestChoosingAGGUF(t *testing.T) {
 	oneGGUF(t).expect("hf:o/r", weights)
 

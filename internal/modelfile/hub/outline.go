@@ -9,6 +9,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/jacquard/jacquard/internal/diag/printable"
@@ -34,7 +35,7 @@ func (t *transfer) inspect(ctx context.Context, use func(path string) error) err
 		}
 		return &UnfitError{t.withoutFolder(err)}
 	}
-	if !isGGUF(t.entry) && t.VetConfig != nil {
+	if slices.Contains(t.names, path.Join(t.entry, configFile)) && t.VetConfig != nil {
 		config, err := t.sample(ctx, path.Join(t.entry, configFile))
 		if err != nil {
 			return err

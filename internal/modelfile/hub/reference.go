@@ -42,6 +42,8 @@ type reference struct {
 	revision string // a branch, a tag, a commit or refs/pr/N
 	// file names a GGUF. Otherwise dir, which is "" or ends in a slash, and tag narrow the choice.
 	file, dir, tag string
+	// adapter prefers a PEFT folder to a model beside it.
+	adapter bool
 }
 
 // IsRef reports whether s names a model on the hub, and so not a local path. Any web address

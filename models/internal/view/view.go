@@ -32,7 +32,22 @@ func Join(name string, shape []int, runs ...Run) *graph.Weight {
 		run, left := runs[i], ends[i]-lo
 		return Run{run.Of, run.First + run.Count - left, min(left, hi-lo)}
 	}
-	return &graph.Weight{Name: name, Type: runs[0].Of.Type, Shape: shape, Source: joined{head, runs[0].Of.RowBytes()}, Gains: runs[0].Of.Gains}
+	w := &graph.Weight{Name: name, Type: runs[0].Of.Type, Shape: shape, Source: joined{head, runs[0].Of.RowBytes()}, Gains: runs[0].Of.Gains}
+	w.Adapter.Product = joinAdapter(w, runs)
+	return w
+}
+
+// joinAdapter is the same rows of the adapter on a matrix that all the runs are from, if there is one.
+func joinAdapter(w *graph.Weight, runs []Run) *graph.LowRank {
+	whole := runs[0].Of.Adapter.Product
+	if whole == nil || slices.ContainsFunc(runs, func(run Run) bool { return run.Of != runs[0].Of }) {
+		return nil
+	}
+	ups := slices.Clone(runs)
+	for i := range ups {
+		ups[i].Of = whole.Up
+	}
+	return &graph.LowRank{Down: whole.Down, Up: Join(w.Name+".lora_b", []int{whole.Up.Cols(), w.Rows()}, ups...)}
 }
 
 // Stack joins count matrices, or returns the number of the first that is missing or unlike matrix 0.

@@ -1,0 +1,44 @@
+package cli_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/jacquard/jacquard/core/dtype"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
+)
+
+func TestAdapterFlags(t *testing.T) {
+	folder, model := filepath.Join(t.TempDir(), "adapter"), testmodel.GGUF(t, "llama", dtype.F16)
+	require.NoError(t, os.CopyFS(folder, os.DirFS("../tests/testdata/adapters/llama")))
+	file := filepath.Join(folder, "adapter.gguf")
+	run := func(flags ...string) outcome {
+		return jacquardWith(t, "", append([]string{"run", "-m", model, "--raw", "--temp", "0", "-n", "12", "loom"}, flags...)...)
+	}
+	reply := func(flags ...string) string {
+		got := run(flags...)
+		require.Equal(t, outcome{0, got.out, got.err}, got)
+		return got.out
+	}
+	adapted := reply("--lora", folder)
+	assert.NotEqual(t, reply(), adapted)
+	assert.Equal(t, adapted, reply("--lora-scaled", file+":2,"+folder+":-1"))
+	assert.Equal(t, adapted, reply("--lora", file, "-md", model), "a draft model takes none, and changes nothing")
+
+	onHub(t, folder)
+	assert.Equal(t, adapted, reply("--lora", "hf:o/r"))
+	assert.Equal(t, adapted, reply("--lora-scaled", "hf:o/r/adapter.gguf:1"))
+
+	for _, bad := range []string{file, file + ":NaN", ":1"} {
+		assert.Contains(t, run("--lora-scaled", bad).err, "must have the form ADAPTER:SCALE")
+	}
+	assert.Contains(t, jacquardWith(t, "", "qualify", "-m", model, "--lora", file, "fuse_qkv").err, "leave out --lora")
+	assertRefused(t, jacquardWith(t, "", "quantize", model, file, "q8_0", "--lora", file))
+
+	onHub(t, filepath.Dir(model))
+	assertOneLine(t, run("--lora", "hf:o/r"), "it is a model, and no adapter")
+}
