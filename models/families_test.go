@@ -67,6 +67,7 @@ func TestBadKeysOfEachFamilyAreNamed(t *testing.T) {
 		{"ministral3", "mistral3.attention.temperature_scale", float32(-1), "temperature_scale is -1"},
 		{"mixtral", "llama.feed_forward_length", nil, "lacks llama.feed_forward_length"},
 		{"qwen3next", "qwen3next.ssm.group_count", uint32(1 << 30), "from 1 to 1024"},
+		{"llama", "llama.attention.temperature_scale", float32(0.1), "queries that grow with their position"},
 		{"llama", "llama.attention.rope_pattern", []bool{true, false}, "layers that have no RoPE"},
 	} {
 		f := file(t, c.name)

@@ -29,7 +29,7 @@ var (
 	qwenNext = tinyConfig("qwen3_next", qwenHybrid, qwenExperts, fields{"shared_expert_intermediate_size": 64})
 	deepSeek = tinyConfig("deepseek_v4", fields{
 		"num_hidden_layers": 4, "compress_ratios": []int{0, 4, 128, 4}, "num_hash_layers": 2, "num_key_value_heads": 1,
-		"head_dim": 128, "qk_rope_head_dim": 64, "q_lora_rank": 32, "o_groups": 2, "o_lora_rank": 32, "sliding_window": 16,
+		"head_dim": 256, "qk_rope_head_dim": 64, "q_lora_rank": 32, "o_groups": 2, "o_lora_rank": 32, "sliding_window": 16,
 		"index_n_heads": 16, "index_head_dim": 128, "index_topk": 8,
 		"n_routed_experts": 8, "num_experts_per_tok": 3, "moe_intermediate_size": 32, "intermediate_size": 32, "swiglu_limit": 1.5,
 		"rope_parameters": fields{"rope_type": "yarn", "factor": 16.0, "original_max_position_embeddings": 64, "beta_fast": 32.0, "beta_slow": 1.0},

@@ -90,7 +90,7 @@ func TestFamiliesAsTransformersSavesThem(t *testing.T) {
 			if m.unrun == "" {
 				assertClose(t, llamaLogits(t, converted, text, tokens), got, tolerance, "llama.cpp")
 				ours := filepath.Join(t.TempDir(), "ours.gguf")
-				command(t, "quantize", folder, ours, "Q8_0")
+				command(t, "quantize", folder, ours, "Q8_0", "--override-kv", "tokenizer.ggml.add_bos_token=bool:false") // Gemma would add one
 				require.Len(t, llamaLogits(t, ours, text, tokens), len(want))
 				// The two round activations in different ways, which can change a token's experts. So they compare in floats.
 				floats := llamaQuantize(t, ours, "F32", "--allow-requantize")

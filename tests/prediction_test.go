@@ -31,6 +31,7 @@ import (
 var predictors = []string{
 	"qwen35-mixed" + testmodel.WithLayer, "qwen35moe" + testmodel.WithLayer, "deepseek4" + testmodel.WithLayer,
 	"gemma4" + testmodel.ClusteredAssistant, "gemma4-wide" + testmodel.Assistant, "gemma4-experts" + testmodel.Assistant,
+	"qwen3next" + testmodel.WithLayer,
 }
 
 // A round of guesses is made from each start. The first follows a prompt of several batches. The gaps after

@@ -62,7 +62,6 @@ type sizes struct {
 func loadSizes(h *header.Reader) *sizes {
 	decoder.RefuseRareVariations(h)
 	h.Refuse("attention.scale", "its own attention scale")
-	h.Refuse("attention.temperature_scale", "queries that grow with their position")
 	if !h.Set(keySizeKey) {
 		h.Failf("a %s file from before April 2025 is not supported (it lacks %s); use a newer one, or the model's folder", name, h.Key(keySizeKey))
 	}

@@ -29,6 +29,7 @@ func (architecture) Name() string { return name }
 func (architecture) Load(file *plugin.File) (plugin.Network, error) {
 	h := header.New(name, file)
 	h.Refuse("expert_count", "experts")
+	h.Accept(growthKey, dampingKey)
 	s := decoder.LoadSizes(h)
 	turned, window, temperature := decoder.LoadTurned(h, s), decoder.LoadWindows(h, s), loadTemperature(h, s)
 	if err := h.Err(); err != nil {
@@ -41,7 +42,6 @@ func (architecture) Load(file *plugin.File) (plugin.Network, error) {
 }
 
 func loadAngles(h *header.Reader, turned int) graph.Angles {
-	h.Accept(dampingKey)
 	angles := rope.Load(h, turned, graph.Adjacent)
 	if h.Set(dampingKey) && h.StringOr("rope.scaling.type", "") == "yarn" {
 		angles.Magnitude /= float32(rope.YaRNMagnitude(h.PositiveOr("rope.scaling.factor", 1), h.Positive(dampingKey)))

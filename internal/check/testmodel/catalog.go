@@ -320,14 +320,15 @@ var shapes = map[string]spec{
 		vocabulary: 8192, context: 262144, extra: ministral(16384, 16, 1e6),
 	},
 	"mixtral-8x7b-cut": {
-		modelType: "mixtral", layers: 1, width: 4096, feedForward: 14336, heads: 32, kvHeads: 8, headSize: 128,
+		modelType: "mixtral", layers: 2, width: 4096, feedForward: 14336, heads: 32, kvHeads: 8, headSize: 128,
 		family: mixtral{count: 8, used: 2}, vocabulary: 4096, context: 32768,
 	},
-	"phi3.5-mini-cut": {
+	// llama.cpp would look for the real vocabulary in a model named "phi3".
+	"phi-mini-3.5-cut": {
 		modelType: "phi3", layers: 12, width: 3072, feedForward: 8192, heads: 32, kvHeads: 32, headSize: 96,
 		family: phi{turned: 96, original: 4096, stretch: 32}, vocabulary: 8192, context: 131072,
 	},
-	"phi4-mini-cut": {
+	"phi-mini-4-cut": {
 		modelType: "phi3", layers: 12, width: 3072, feedForward: 8192, heads: 24, kvHeads: 8, headSize: 128,
 		family: phi{turned: 96, original: 4096, stretch: 32}, vocabulary: 8192, context: 131072, tied: true,
 	},

@@ -87,10 +87,11 @@ func CheckHeadSize(size int) error {
 	return nil
 }
 
-// RefuseRareVariations stops models whose keys ask for arithmetic that no family has.
+// RefuseRareVariations stops models whose keys ask for arithmetic that a family lacks unless it accepts the key.
 func RefuseRareVariations(h *header.Reader) {
 	h.Refuse("attention.max_alibi_bias", "ALiBi")
 	h.Refuse("attention.clamp_kqv", "clamped projections")
+	h.Refuse("attention.temperature_scale", "queries that grow with their position")
 	h.Refuse("embedding_scale", "its own embedding scale")
 	h.Refuse("residual_scale", "scaled residuals")
 	h.Refuse("logit_scale", "scaled logits")
