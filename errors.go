@@ -24,6 +24,8 @@ var (
 	ErrNoMemory = plugin.ErrNoMemory
 	// ErrForeignSession is behind the refusal of a session that was saved from another model or plan.
 	ErrForeignSession = engine.ErrForeign
+	// ErrWrongPurpose is behind the refusal to embed with a model that generates text, and the like.
+	ErrWrongPurpose = errors.New("the model was not made for this")
 	// ErrNoChatTemplate is behind the refusal to chat with a model that was not made for it.
 	ErrNoChatTemplate = errors.New("the model has no chat template; give it a raw prompt (--raw, or Complete)")
 	// ErrNoTools is never returned, since any chat model takes tools. The first release's programs name it.

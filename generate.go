@@ -10,6 +10,7 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/internal/chat"
 	"github.com/jacquard/jacquard/internal/engine"
 	"github.com/jacquard/jacquard/internal/reply"
@@ -31,6 +32,9 @@ type request struct {
 // chatPrompt takes messages through the chat template, to at most limit tokens, and blames each fault on the field that it came from.
 // The memory that reading them takes is accounted for while then, which may be nil, runs.
 func (m *Model) chatPrompt(ctx context.Context, messages []Message, g Generation, limit int, then useFunc) ([]int32, error) {
+	if err := m.serves(capabilities.PurposeGenerate); err != nil {
+		return nil, err
+	}
 	template, err := m.template()
 	if err != nil {
 		return nil, &RequestError{"Messages", err}
@@ -132,6 +136,9 @@ func answerForm(g Generation) (reply.Form, error) {
 }
 
 func (m *Model) textRequest(ctx context.Context, prompt string, g Generation) (*request, error) {
+	if err := m.serves(capabilities.PurposeGenerate); err != nil {
+		return nil, err
+	}
 	switch {
 	case len(g.Tools) > 0:
 		return nil, &RequestError{"Tools", errors.New("tools go through the chat template, so they need a chat and not a raw prompt")}

@@ -285,6 +285,11 @@ settings "batch" {
     reason = "an expert meets only its share of the tokens"
     params = { tokens = 512 }
   }
+  rule "texts" {
+    when   = model.purpose != ""
+    reason = "whole texts are packed into a step, and no reply waits for it"
+    params = { tokens = 528 }
+  }
 }
 
 settings "cache" {

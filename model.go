@@ -4,6 +4,7 @@
 // [Open] loads a model, and [Model.Chat] and [Model.Complete] stream replies from it, to any number of
 // goroutines at once. A [Generation] shapes a reply: its sampling, a JSON Schema, or tools.
 // [Ask] returns a reply as a Go value, and [RunTools] lets a model call Go functions.
+// [Model.Embed] and [Model.Rerank] serve the models that were made for those.
 // A [Session] keeps a cache of its own, and gives access to logits.
 //
 // [Estimate] says what memory a model will need. [Model.Plan] and [Resolve] say which
@@ -37,6 +38,7 @@ type Model struct {
 	guessing  *speculate.Speculator
 	tokenizer *Tokenizer
 	sampling  sample.Defaults
+	encoding  plugin.Encoding
 	health    *load.Health
 	// template is compiled on first use, so that a model whose template is
 	// broken can still complete raw text.
@@ -62,6 +64,9 @@ func Open(ctx context.Context, ref string, options ...Option) (*Model, error) {
 	if err != nil {
 		c.Logger.Warn("some of the model's settings for sampling are passed over", "reason", err)
 	}
+	if encoder, ok := loaded.Network.(plugin.Encoder); ok {
+		m.encoding = encoder.Encoding()
+	}
 	source := loaded.ChatTemplate()
 	m.template = sync.OnceValues(func() (*chat.Prompter, error) {
 		if source == "" {
@@ -72,7 +77,7 @@ func Open(ctx context.Context, ref string, options ...Option) (*Model, error) {
 	return m, nil
 }
 
-// Facts describes the model.
+// Facts describes the model. Their Purpose says whether it generates, embeds or reranks.
 func (m *Model) Facts() capabilities.Model { return m.facts }
 
 // Settings returns what the model runs with, defaults filled in.

@@ -16,6 +16,7 @@ import (
 	"github.com/jacquard/jacquard/features/specmtp"
 	"github.com/jacquard/jacquard/features/tq4mmq"
 	"github.com/jacquard/jacquard/internal/matrix"
+	"github.com/jacquard/jacquard/models/bert"
 	"github.com/jacquard/jacquard/models/deepseek2"
 	"github.com/jacquard/jacquard/models/deepseek4"
 	"github.com/jacquard/jacquard/models/gemma"
@@ -44,10 +45,12 @@ func builtinPlugins(env map[string]string) ([]plugin.Plugin, error) {
 	}
 	plugins := []plugin.Plugin{
 		processor,
+		bert.New(),
 		deepseek2.New(),
 		deepseek4.New(),
 		gemma.New3(),
 		gemma.New4(),
+		gemma.NewEmbedding(),
 		gptoss.New(),
 		llama.New(),
 		mistral3.New(),

@@ -8,6 +8,7 @@ import (
 	"runtime"
 	"sync/atomic"
 
+	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/internal/engine"
 	"github.com/jacquard/jacquard/internal/sys/atomicfile"
 )
@@ -24,6 +25,9 @@ type Session struct {
 
 // NewSession returns an empty session.
 func (m *Model) NewSession() (*Session, error) {
+	if err := m.serves(capabilities.PurposeGenerate); err != nil {
+		return nil, err
+	}
 	sequence, err := m.engine.NewSequence()
 	if err != nil {
 		return nil, err
@@ -164,6 +168,9 @@ func spareOthers(path string) error {
 // LoadSession returns the session that [Session.Save] wrote. One that was saved from another
 // model, or under settings that change its cache, is refused with [ErrForeignSession].
 func (m *Model) LoadSession(path string) (*Session, error) {
+	if err := m.serves(capabilities.PurposeGenerate); err != nil {
+		return nil, err
+	}
 	origin, err := m.origin()
 	if err != nil {
 		return nil, err

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/internal/engine"
 	"github.com/jacquard/jacquard/internal/load"
 	"github.com/jacquard/jacquard/internal/reply"
@@ -83,6 +84,9 @@ func (m *Model) ScoreText(ctx context.Context, prompt string, continuations []st
 }
 
 func (m *Model) score(ctx context.Context, continuations []string, g Generation, encode func(string) ([]int32, error)) (scores []Score, err error) {
+	if err := m.serves(capabilities.PurposeGenerate); err != nil {
+		return nil, err
+	}
 	if len(continuations) == 0 {
 		return nil, nil
 	}

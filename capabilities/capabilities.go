@@ -58,7 +58,17 @@ type Model struct {
 	// Prediction says where its prediction layer is. If it has none that can serve, NoPrediction may say why.
 	Prediction   string `json:"prediction,omitempty"`
 	NoPrediction string `json:"no_prediction,omitempty"`
+	// Purpose is what the model is for. Dimensions is the length of its vectors, if it embeds.
+	Purpose    string `json:"purpose,omitempty"`
+	Dimensions int    `json:"dimensions,omitempty"`
 }
+
+// The purposes.
+const (
+	PurposeGenerate = ""
+	PurposeEmbed    = "embed"
+	PurposeRerank   = "rerank"
+)
 
 // A prediction layer is in the model's own file, or in the one that is named as its draft model.
 const (

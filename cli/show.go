@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/jacquard/jacquard"
+	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/internal/diag/bytesize"
 	"github.com/jacquard/jacquard/internal/diag/printable"
 	"github.com/jacquard/jacquard/internal/load"
@@ -70,7 +71,14 @@ func describeModel(d *load.Description) string {
 		}
 		add("Weight types", "%s", strings.ToUpper(strings.Join(m.WeightTypes, ", ")))
 		add("Context", "%d tokens", m.Context)
-		add("Chat template", "%s", lo.Ternary(d.ChatTemplate, "yes", "none"))
+		switch m.Purpose {
+		case capabilities.PurposeEmbed:
+			add("Purpose", "embeds texts, in %d dimensions", m.Dimensions)
+		case capabilities.PurposeRerank:
+			add("Purpose", "reranks documents")
+		default:
+			add("Chat template", "%s", lo.Ternary(d.ChatTemplate, "yes", "none"))
+		}
 	}
 	switch {
 	case d.Refusal != "":

@@ -20,6 +20,7 @@ func plainKernels() []Kernel {
 		rowwise[graph.RoundFP8](), rowwise[graph.RoundFP4](), rowwise[graph.Hadamard](),
 		For(compilePeriodic), For(compileRecall), For(compilePool),
 		For(compileSelectRows), For(compileAttendRows), For(compileMergeAttention),
+		For(compileAttendSpan), For(compileKeepFirst), For(compileSegments), rowwise[graph.LayerNorm](), rowwise[graph.ExactGELU](),
 	}
 }
 

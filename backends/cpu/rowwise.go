@@ -23,6 +23,11 @@ func (c *Compiler) Rowwise(op graph.Op, width int) RowFunc {
 		return c.silu(width)
 	case graph.GELU:
 		return c.gelu(width)
+	case graph.ExactGELU:
+		return checkedUnary(pickFor(c, kernel.ExactGELU(), width))
+	case graph.LayerNorm:
+		norm, scale, shift := pickFor(c, kernel.LayerNorm(), width), c.Vector(op.Scale), c.Vector(op.Shift)
+		return func(dst, x []float32) { norm(dst[:len(scale)], x[:len(shift)], scale, shift, op.Epsilon) }
 	case graph.Sigmoid:
 		return checkedUnary(pickFor(c, kernel.Sigmoid(), width))
 	case graph.Softplus:

@@ -27,6 +27,7 @@ func plainKernels() []Kernel {
 		single(compileStreamWeights), single(compileSpread), single(compileRoundFP8), single(compileRoundFP4), single(compileHadamard),
 		single(compileRecall), single(compilePool), For(compileSelectRows), For(compileAttendRows), single(compileMergeAttention),
 		single(compileConvolve), single(compileDeltaRule), single(compileExpertGain),
+		single(compileAttendSpan), single(compileKeepFirst), single(compileSegments), single(compileLayerNorm), single(compileExactGELU),
 	}
 }
 

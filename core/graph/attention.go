@@ -54,6 +54,9 @@ func (g *Graph) Store(k, v *Value, cache KVCache) *Value {
 	if cache.Latent != 0 && (k != v || cache.Latent < 0 || cache.Latent > cache.HeadSize) {
 		g.failf("layer %d has values that are not the first %d elements of its keys", g.layer, cache.Latent)
 	}
+	if g.reading != nil {
+		return g.Apply(Store{&cache}, Value{Format: Effect}, k, v) // only Attend looks at it, so it leaves the graph
+	}
 	cache.Index = len(g.States)
 	g.States = append(g.States, &cache)
 	return g.write(Store{&cache}, k, v)
@@ -70,6 +73,9 @@ func (g *Graph) AttendWithSinks(q, stored *Value, scale float32, sinks *Weight) 
 	if !ok || op.Cache.Heads*op.Cache.HeadSize <= 0 || q.Width%(op.Cache.Heads*op.Cache.HeadSize) != 0 {
 		g.failf("layer %d has queries %d wide, which do not divide among its key heads", g.layer, q.Width)
 		return g.Apply(Attend{}, *q, q, stored)
+	}
+	if g.reading != nil {
+		return g.attendSpan(q, stored, Attend{op.Cache, scale, sinks})
 	}
 	heads := q.Width / op.Cache.HeadSize
 	if sinks != nil && (sinks.Rows() != 1 || sinks.Cols() != heads) {

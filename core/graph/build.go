@@ -175,10 +175,14 @@ func (g *Graph) rope(x, angles *Value, headSize, first int) *Value {
 
 // KeepOutputs drops the rows of x that the result does not depend on. A pooled result depends on all.
 func (g *Graph) KeepOutputs(x *Value) *Value {
-	if g.Result == Pooled {
+	switch g.pooling() {
+	case MeanRow:
 		return x
+	case FirstRow:
+		return g.Apply(KeepFirst{}, Value{Domain: PerOutput, Width: x.Width}, x)
+	default:
+		return g.keepOutputs(x)
 	}
-	return g.keepOutputs(x)
 }
 
 func (g *Graph) keepOutputs(x *Value) *Value {

@@ -102,6 +102,8 @@ type Graph struct {
 
 	// offered is the result that the architecture has seen to.
 	offered Result
+	// reading is nil outside [Graph.Summarise].
+	reading *Reading
 	layer   int
 	// statesBefore has, for each layer, how many states had been declared when it began.
 	statesBefore map[int]int

@@ -26,7 +26,7 @@ const (
 	Logits Result = iota
 	// Hidden is the row that the logits would be made from, after the last norm.
 	Hidden
-	// Pooled is the mean of a span's hidden rows. See [Mean].
+	// Pooled is the mean of a span's hidden rows. See [Mean], and [Graph.Summarise] for a model that pools in its own way.
 	Pooled
 	// Guess is what a prediction layer makes of a token that the model has not read. The sequence
 	// stays as it was: the step writes only the layer's own states, and only past the sequence's end.
@@ -76,11 +76,11 @@ func (g *Graph) Input(embedded *Value) *Value {
 // An architecture that does not call it gives only [Logits].
 func (g *Graph) Output(hidden *Value, head func(g *Graph, hidden *Value) *Value) *Value {
 	g.offered = g.Result
-	switch g.Result {
-	case Hidden:
-		return hidden
-	case Pooled:
+	switch {
+	case g.pooling() == MeanRow:
 		return g.Apply(Mean{}, Value{Domain: PerOutput, Width: hidden.Width}, hidden)
+	case g.Result == Hidden, g.reading != nil:
+		return hidden
 	default:
 		return head(g, hidden)
 	}

@@ -27,6 +27,20 @@ type Chatter interface {
 	ChatTemplate() string
 }
 
+// Encoder is a Network that embeds or ranks texts, as its facts' Purpose says. It builds through [graph.Graph.Summarise].
+type Encoder interface {
+	Encoding() Encoding
+}
+
+// Encoding is what is done to texts before an [Encoder]'s graph, and to rows after it.
+type Encoding struct {
+	// Prompts go before texts. DefaultPrompt is the name of one, or empty.
+	Prompts       map[string]string
+	DefaultPrompt string
+	// Lowercase is for texts, Normalize gives a vector a length of 1, and Sigmoid is for a score.
+	Lowercase, Normalize, Sigmoid bool
+}
+
 // Importer is an Architecture that also reads Hugging Face folders.
 type Importer interface {
 	// ModelTypes lists the values of model_type in config.json that it reads.

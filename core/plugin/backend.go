@@ -132,6 +132,16 @@ type Span struct {
 	// Elsewhere a token sees no later one. A cache's window still bounds how far back a token sees.
 	// Only a graph that takes a [graph.Mask] is given any.
 	Whole []Range
+	// Second is how many of the last tokens belong to the second of a pair of texts, for [graph.Segments].
+	Second int
+}
+
+// Segment is 1 if the span's i-th token belongs to the second text of a pair, and else 0.
+func (s *Span) Segment(i int) int {
+	if i < len(s.Tokens)-s.Second {
+		return 0
+	}
+	return 1
 }
 
 // Substitute is a row that takes the place of a token's embedding. It is as wide as that.

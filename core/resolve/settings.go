@@ -62,7 +62,8 @@ func (p *Plan) fillRun() *capabilities.Run {
 	if given.Threads == 0 {
 		run.Threads = min(run.Threads, p.request.Cores)
 	}
-	if run.Context > 0 {
+	// A model that embeds or ranks packs several texts into a step.
+	if model := p.request.Model; run.Context > 0 && (model == nil || model.Purpose == capabilities.PurposeGenerate) {
 		run.Batch = min(run.Batch, run.Context)
 	}
 	return &run

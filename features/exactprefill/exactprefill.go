@@ -6,6 +6,7 @@
 package exactprefill
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 
@@ -27,6 +28,12 @@ func (feature) Spec() plugin.Spec {
 		Revision:   1,
 		DisableEnv: "JACQUARD_DISABLE_EXACT_PREFILL_BATCH",
 		Params:     plugin.Params{"width": 4},
+		Requires: func(_ capabilities.Device, model *capabilities.Model, _ capabilities.Run) error {
+			if model != nil && model.Purpose != capabilities.PurposeGenerate {
+				return errors.New("the model reads each text in one step")
+			}
+			return nil
+		},
 	}
 }
 

@@ -4,7 +4,9 @@ package speclookup
 
 import (
 	"context"
+	"errors"
 
+	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 )
@@ -22,7 +24,15 @@ type feature struct{}
 func New() plugin.Feature { return feature{} }
 
 func (feature) Spec() plugin.Spec {
-	return plugin.Spec{Name: "spec_lookup", Exact: true, Phases: graph.Decode, Revision: 1, DisableEnv: "JACQUARD_DISABLE_SPEC_LOOKUP"}
+	return plugin.Spec{
+		Name: "spec_lookup", Exact: true, Phases: graph.Decode, Revision: 1, DisableEnv: "JACQUARD_DISABLE_SPEC_LOOKUP",
+		Requires: func(_ capabilities.Device, model *capabilities.Model, _ capabilities.Run) error {
+			if model != nil && model.Purpose != capabilities.PurposeGenerate {
+				return errors.New("the model generates no text")
+			}
+			return nil
+		},
+	}
 }
 
 func (feature) Rewrite(*graph.Graph, plugin.Params) {}

@@ -46,6 +46,8 @@ type Config struct {
 	Parallel int
 	// CacheLimit, if not 0, bounds the bytes of all sequences on each device.
 	CacheLimit int64
+	// Packing is how many tokens [Engine.Summarise] fills a step to. Run.Batch is no less, and holds the longest text.
+	Packing int
 }
 
 func (c Config) results() []graph.Result {
@@ -78,6 +80,8 @@ type Engine struct {
 	ops    map[string][]string
 	queue  *queue
 	lender *lender
+	// summariser serves a model that embeds or ranks, which has no use for those two.
+	summariser summariser
 
 	// turn holds a token while someone uses the fields below. Unlike a mutex it
 	// serves waiters in order, and lets them give up.
@@ -120,6 +124,7 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 		done:       make(chan struct{}),
 		sequences:  map[*Sequence]struct{}{},
 	}
+	e.summariser.packing = config.Packing
 	for _, f := range config.Registry.Features() {
 		e.ops[f.Spec().Name] = nil
 	}

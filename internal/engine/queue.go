@@ -48,7 +48,7 @@ func (q *queue) withdraw(s *Sequence) bool {
 	return without(&q.waiting, s)
 }
 
-func without(list *[]*Sequence, s *Sequence) (found bool) {
+func without[T comparable](list *[]T, s T) (found bool) {
 	i := slices.Index(*list, s)
 	if i >= 0 {
 		*list = slices.Delete(*list, i, i+1)

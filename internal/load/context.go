@@ -13,7 +13,7 @@ import (
 //
 // The plan stays as it is if the model cannot be estimated, or if a rule refuses the longer context.
 func (p *planner) growContext(ctx context.Context, device capabilities.Device, plan *resolve.Plan, known *plugin.Memory) *resolve.Plan {
-	if p.options.Run.Context > 0 || p.network == nil || p.devices.absent || p.facts.Context <= p.run.Context {
+	if p.options.Run.Context > 0 || p.network == nil || p.summarises() || p.devices.absent || p.facts.Context <= p.run.Context {
 		return plan
 	}
 	longest := func(most int, known *plugin.Memory) int {

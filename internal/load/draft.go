@@ -42,6 +42,9 @@ func (m *Model) readDraft(ctx context.Context, o *Options, registry *plugin.Regi
 	// It is asked for logits alone, so a prediction layer of its own would be idle.
 	file.prediction = nil
 	m.draft = &Model{File: file}
+	if cmp.Or(m.Facts.Purpose, file.Facts.Purpose) != capabilities.PurposeGenerate {
+		return fmt.Errorf("%s cannot draft for this model: both must generate text; leave out -md", ref)
+	}
 	if err := m.Tokenizer.Shares(file.Tokenizer); err != nil {
 		return fmt.Errorf("%s cannot draft for this model: %w; name a smaller model of the same family with -md", ref, err)
 	}

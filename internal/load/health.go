@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
+	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/internal/engine"
 )
 
@@ -49,6 +50,10 @@ func (h *Health) Check(ctx context.Context) error {
 // tryTokens reads a prompt and decodes a token, in a cache like any reply's.
 func (h *Health) tryTokens(ctx context.Context) error {
 	tokens := slices.Repeat([]int32{int32(h.model.Facts.Vocabulary / 2)}, min(3, h.model.Run.Context))
+	if h.model.Facts.Purpose != capabilities.PurposeGenerate {
+		rows, err := h.model.Engine.Summarise(ctx, []engine.Text{{Tokens: tokens}})
+		return errors.Join(err, engine.CheckFinite(rows))
+	}
 	prompt := engine.Input{Tokens: tokens[:max(1, len(tokens)-1)]}
 	return h.model.Engine.Borrow(ctx, engine.Request{Prompt: prompt, Private: true}, func(sequence *engine.Sequence) error {
 		finite := true

@@ -7,6 +7,7 @@ import (
 	"github.com/samber/lo"
 
 	"github.com/jacquard/jacquard/capabilities"
+	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/engine"
@@ -132,6 +133,9 @@ func (o *Options) announce(plan *resolve.Plan) {
 func (p *planner) engineConfig(plan *resolve.Plan) engine.Config {
 	config := engine.Config{Network: p.networkFor(plan), Registry: p.resolver.Registry(), Plan: plan, Device: plan.Device.Device, Run: *plan.Run}
 	config.CacheLimit, config.Inputs, config.Results = p.options.CacheMemory, p.options.Inputs, p.options.Results
+	if p.summarises() {
+		config.Results, config.Packing, config.Run.Batch = []graph.Result{graph.Pooled}, plan.Run.Batch, max(plan.Run.Batch, plan.Run.Context)
+	}
 	if plan.Before != nil {
 		config.Split = &engine.Split{
 			Layers: p.firstLayers(plan.LastLayers), Experts: plan.CPUExperts, Device: plan.Before.Device.Device, Plan: plan.Before,
@@ -140,8 +144,13 @@ func (p *planner) engineConfig(plan *resolve.Plan) engine.Config {
 	return config
 }
 
+// summarises reports whether the model embeds or ranks, and so reads each text in one step.
+func (p *planner) summarises() bool {
+	return p.facts != nil && p.facts.Purpose != capabilities.PurposeGenerate
+}
+
 func (o *Options) warnOfLongContext(model *capabilities.Model) {
-	if model.Context > 0 && o.Run.Context > model.Context {
+	if model.Purpose == capabilities.PurposeGenerate && model.Context > 0 && o.Run.Context > model.Context {
 		o.Logger.Warn("the context is longer than the model was trained on, so its output may degrade",
 			"context", o.Run.Context, "trained", model.Context)
 	}

@@ -15,6 +15,7 @@ import (
 const (
 	// defaultContext spares a GPU caches of many gigabytes. On the CPU, growContext starts from it.
 	defaultContext  = 4096
+	defaultText     = 8192    // a model that embeds has working memory for its longest text
 	maxContext      = 1 << 24 // positions are exact as float32 up to here
 	maxThreads      = 1024
 	defaultParallel = 8
@@ -44,6 +45,9 @@ func (o *Options) settings(model *capabilities.Model) (capabilities.Run, error) 
 	}
 	if o.CacheMemory < 0 {
 		return run, fmt.Errorf("the caches' memory is %d bytes, but must be more, or 0 for the default", o.CacheMemory)
+	}
+	if model != nil && model.Purpose != capabilities.PurposeGenerate && model.Context > 0 {
+		run.Context = min(cmp.Or(run.Context, defaultText), model.Context) // it may have no position past those
 	}
 	if run.Context == 0 {
 		run.Context = defaultContext

@@ -32,6 +32,11 @@ func (o opener) importFolder(dir, configFile, tensorsFile string) (*Model, error
 		return nil, err
 	}
 
+	sentence, err := o.readSentence(dir)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", dir, err)
+	}
+
 	open := safetensors.Open
 	if o.headerOnly {
 		open = safetensors.OpenHeader
@@ -45,7 +50,10 @@ func (o opener) importFolder(dir, configFile, tensorsFile string) (*Model, error
 	var file *plugin.File
 	stored, rounded, err := config.scheme.Tensors(tensors)
 	if err == nil {
-		file, err = config.importer.Import(config.text, widenVectors(stored))
+		file, err = config.importer.Import(sentence.headless(config.text, widenVectors(stored)))
+	}
+	if err == nil {
+		err = sentence.addTo(file)
 	}
 	if err == nil && (!o.headerOnly || o.outline) {
 		err = addTokenizer(file, dir)

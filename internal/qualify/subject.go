@@ -87,6 +87,9 @@ func openSubject(ctx context.Context, config Config) (_ *subject, err error) {
 	if s.plan, err = s.usersPlan(); err != nil {
 		return nil, err
 	}
+	if s.plan.Model.Purpose != "" {
+		return nil, errors.New("the model embeds or ranks texts, but features are judged by their logits; name one that generates text")
+	}
 	if err := s.requireDevice(); err != nil {
 		return nil, err
 	}

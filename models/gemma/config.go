@@ -57,6 +57,8 @@ type config struct {
 	LogitLimit    float32 `json:"final_logit_softcapping"`
 	ScoreLimit    float32 `json:"attn_logit_softcapping"`
 	Bidirectional any     `json:"use_bidirectional_attention"`
+	// embeds says that the generation has a form whose tokens see both ways.
+	embeds bool
 }
 
 // defaults gives what transformers leaves out of a config. The published
@@ -102,7 +104,7 @@ func (c *config) check(tensors int) error {
 		return fmt.Errorf("the activation %.40q (hidden_activation) is not supported; %s is", c.Gate, gelu)
 	case c.ScoreLimit != 0:
 		return errors.New("capped attention scores (attn_logit_softcapping) are not supported")
-	case c.Bidirectional == true || c.Bidirectional == "all":
+	case c.Bidirectional == "all", c.Bidirectional == true && !c.embeds:
 		return errors.New("a model with bidirectional attention (use_bidirectional_attention) is not supported")
 	}
 	return nil

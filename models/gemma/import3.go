@@ -8,6 +8,7 @@ import (
 
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/models/internal/decoder"
 	"github.com/jacquard/jacquard/models/internal/hf"
 	"github.com/jacquard/jacquard/models/internal/view"
 )
@@ -21,6 +22,7 @@ func (gemma3) ModelTypes() []string { return []string{"gemma3", "gemma3_text"} }
 
 func (a gemma3) Import(data []byte, tensors []*graph.Weight) (*plugin.File, error) {
 	c := config3{defaults(a.Name(), 26, 4096), 256}
+	c.embeds = true
 	tensors, err := c.parse(&c, data, tensors)
 	if err != nil {
 		return nil, err
@@ -38,7 +40,11 @@ func (a gemma3) Import(data []byte, tensors []*graph.Weight) (*plugin.File, erro
 	if scale != scoreScale3(int(c.Layers), int(c.Width), int(c.Heads), c.HeadSize()) {
 		keys[scaleKey] = scale
 	}
-	file, err := c.file(a.Name(), tensors, keys)
+	architecture := a.Name()
+	if c.Bidirectional == true {
+		architecture, keys[scaleKey], keys[decoder.PoolingKey], keys["text.normalize"] = embeddingName, scale, decoder.PoolMean, false
+	}
+	file, err := c.file(architecture, tensors, keys)
 	if err != nil {
 		return nil, err
 	}

@@ -130,6 +130,7 @@ func emitAll(a *asm) {
 	}
 	emitVectorRoutines(a)
 	emitRecurrent(a)
+	emitEncoder(a)
 	for _, t := range dtype.All() {
 		if a.tier == avx2 {
 			emitPack(a, t)

@@ -73,7 +73,7 @@ type neonFunction struct {
 func neonTiers() []*neon {
 	a, matrix := newNEON("NEON"), newNEON("I8MM")
 	for _, emit := range []func(){
-		a.emitArithmetic, a.emitActivations, a.emitConversions, a.emitRoPE, a.emitNorm, a.emitSoftmax, a.emitChances,
+		a.emitArithmetic, a.emitActivations, a.emitConversions, a.emitRoPE, a.emitNorm, a.emitSoftmax, a.emitChances, a.emitEncoder,
 		a.emitQuantize, a.emitPool, a.emitDelta, a.emitRotate, a.emitHadamard, a.emitRound,
 	} {
 		emit()

@@ -9,6 +9,7 @@ import (
 	"net"
 	"net/http"
 	"os/exec"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -31,7 +32,12 @@ func (b guessBench) startServers(ctx context.Context) (servers []server, stop fu
 	}
 	for i := 0; err == nil && i < len(b.peerFlags); i++ {
 		servers = append(servers, server{flags: b.peerFlags[i]})
-		err = servers[i].start(ctx, b, &running)
+		args, brief := []string{b.peer, "-m", b.model, "-t", strconv.Itoa(b.threads), "-c", "2048", "-np", "1"}, b
+		brief.tokens = 2
+		err = servers[i].start(ctx, args, &running, func() error {
+			_, err := servers[i].try(ctx, brief, prompt{text: "Hello"}, 1)
+			return err
+		})
 	}
 	if err != nil {
 		stop()
@@ -39,7 +45,8 @@ func (b guessBench) startServers(ctx context.Context) (servers []server, stop fu
 	return servers, stop, err
 }
 
-func (s *server) start(ctx context.Context, b guessBench, running *sync.WaitGroup) error {
+// start runs a command with the flags, and waits until a first request succeeds, which also warms it.
+func (s *server) start(ctx context.Context, command []string, running *sync.WaitGroup, first func() error) error {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
@@ -49,44 +56,42 @@ func (s *server) start(ctx context.Context, b guessBench, running *sync.WaitGrou
 	if err := errors.Join(err, listener.Close()); err != nil {
 		return err
 	}
-	args := []string{"-m", b.model, "-t", strconv.Itoa(b.threads), "-c", "2048", "-np", "1", "--host", "127.0.0.1", "--port", port}
-	cmd := exec.CommandContext(ctx, b.peer, append(args, strings.Fields(s.flags)...)...)
+	cmd := exec.CommandContext(ctx, command[0], slices.Concat(command[1:], []string{"--host", "127.0.0.1", "--port", port}, strings.Fields(s.flags))...)
 	ended := make(chan error, 1)
 	running.Go(func() {
 		output, err := cmd.CombinedOutput()
 		ended <- fmt.Errorf("%s ended: %w\n%s", cmd, err, output[max(0, len(output)-1000):])
 	})
-	// A first reply shows that it is up, and warms it.
 	for {
 		select {
 		case err := <-ended:
 			return err
 		case <-time.After(200 * time.Millisecond):
 		}
-		b.tokens = 2
-		if _, err := s.try(ctx, b, prompt{text: "Hello"}, 1); err == nil {
+		if first() == nil {
 			return nil
 		}
 	}
 }
 
-func (s server) try(ctx context.Context, b guessBench, p prompt, seed int) (_ outcome, err error) {
-	body, err := json.Marshal(map[string]any{
-		"messages": []map[string]string{{"role": "user", "content": p.text}}, "max_tokens": b.tokens, "cache_prompt": false,
-		"temperature": b.temperature, "top_k": 40, "top_p": 1, "min_p": 0, "seed": seed,
-	})
+// post reads the reply into answer, and returns its status.
+func (s *server) post(ctx context.Context, path string, fields map[string]any, answer any) (status string, err error) {
+	body, err := json.Marshal(fields)
 	if err != nil {
-		return outcome{}, err
+		return "no request", err
 	}
-	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url+"/v1/chat/completions", bytes.NewReader(body))
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.url+path, bytes.NewReader(body))
 	if err != nil {
-		return outcome{}, err
+		return "no request", err
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return outcome{}, err
+		return "no reply", err
 	}
-	defer func() { err = errors.Join(err, response.Body.Close()) }()
+	return response.Status, errors.Join(json.NewDecoder(response.Body).Decode(answer), response.Body.Close())
+}
+
+func (s *server) try(ctx context.Context, b guessBench, p prompt, seed int) (outcome, error) {
 	var answer struct {
 		Timings struct {
 			Tokens   int     `json:"predicted_n"`
@@ -96,8 +101,12 @@ func (s server) try(ctx context.Context, b guessBench, p prompt, seed int) (_ ou
 			Accepted int     `json:"draft_n_accepted"`
 		} `json:"timings"`
 	}
-	if err := json.NewDecoder(response.Body).Decode(&answer); err != nil || answer.Timings.Tokens == 0 {
-		return outcome{}, errors.Join(fmt.Errorf("llama-server %s gave %s, and no timings", s.flags, response.Status), err)
+	status, err := s.post(ctx, "/v1/chat/completions", map[string]any{
+		"messages": []map[string]string{{"role": "user", "content": p.text}}, "max_tokens": b.tokens, "cache_prompt": false,
+		"temperature": b.temperature, "top_k": 40, "top_p": 1, "min_p": 0, "seed": seed,
+	}, &answer)
+	if err != nil || answer.Timings.Tokens == 0 {
+		return outcome{}, errors.Join(fmt.Errorf("llama-server %s gave %s, and no timings", s.flags, status), err)
 	}
 	t := answer.Timings
 	return outcome{

@@ -174,7 +174,7 @@ func (l *Lab) take(ctx context.Context, a *arm, st step, watch func(plugin.Row))
 		count, index := w.Next(position, st.end()-position)
 		span := plugin.Span{Sequence: a.sequences[0], Position: position, Tokens: make([]int32, count)}
 		for i := range span.Tokens {
-			span.Tokens[i] = l.Token(position+i) % int32(w.Graphs[index].Logits.Width)
+			span.Tokens[i] = l.Token(position+i) % a.subject.vocabulary(w.Graphs[index])
 		}
 		position += count
 		span.Outputs = min(count, max(0, position-(st.end()-outputs)))
@@ -201,7 +201,7 @@ func (l *Lab) decode(ctx context.Context, a *arm, st step, watch func(plugin.Row
 			if i >= st.tokens-st.wrong {
 				token++
 			}
-			span.Tokens[i] = token % int32(graphs[index].Logits.Width)
+			span.Tokens[i] = token % a.subject.vocabulary(graphs[index])
 		}
 		spans[n] = span
 	}

@@ -86,6 +86,14 @@ func (s *Subject) Build(g *graph.Graph) *graph.Value {
 	})
 }
 
+// vocabulary is how many tokens one of its graphs takes.
+func (s *Subject) vocabulary(g *graph.Graph) int32 {
+	if _, summarises := s.Network.(plugin.Encoder); summarises {
+		return int32(s.Facts().Vocabulary)
+	}
+	return int32(g.Logits.Width)
+}
+
 // number stands for the place of a node's next result.
 func (s *Subject) number(plain *plainGraph, n *graph.Node) int32 {
 	first := place{layer: n.Layer, kind: n.Op.Kind()}

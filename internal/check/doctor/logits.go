@@ -55,6 +55,12 @@ func (e *examination) predict(ctx context.Context, task string, features []strin
 	return p, nil
 }
 
+// summarises reports whether the model's results are vectors or scores, which predict no token.
+func (e *examination) summarises() bool {
+	_, is := e.Network.(plugin.Encoder)
+	return is
+}
+
 func isBroken(x float32) bool { return !(x <= math.MaxFloat32) }
 
 // checkPlain looks at what the plain graph predicts. Two runs agree just as well on a damaged file.
@@ -67,6 +73,10 @@ func (e *examination) checkPlain(ctx context.Context) (*predictions, error) {
 	if p.broken != nil {
 		e.report.Findings = append(e.report.Findings, Finding{Kind: NotFinite, On: onModel, Difference: p.broken})
 		e.report.check(name, Failed, "")
+		return p, nil
+	}
+	if e.summarises() {
+		e.report.check(name, Passed, "all finite")
 		return p, nil
 	}
 	var loss float64
@@ -100,6 +110,9 @@ func (e *examination) measureApproximations(ctx context.Context, plain *predicti
 		}
 		if got.broken != nil {
 			e.report.Findings = append(e.report.Findings, Finding{Kind: NotFinite, Feature: name, On: onModel, Difference: got.broken, Switch: e.rollback(name)})
+			continue
+		}
+		if e.summarises() {
 			continue
 		}
 		a := Approximation{Feature: name, Positions: len(got.logits), Switch: e.rollback(name)}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/samber/lo"
 
+	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/core/resolve"
@@ -102,6 +103,10 @@ func (s *Subject) time(ctx context.Context, config engine.Config) (best timing, 
 	}
 	vocabulary := s.Network.Facts().Vocabulary
 	tokens := lo.Times(promptTokens+replyTokens, func(i int) int32 { return int32((3 + 29*i) % vocabulary) })
+	reply := tokens[promptTokens:]
+	if s.Network.Facts().Purpose != capabilities.PurposeGenerate {
+		reply = nil
+	}
 	last := func(n int) engine.Results {
 		return engine.Results{Kind: graph.Logits, Last: n, Visit: func(int, []float32) { s.Alive(task) }}
 	}
@@ -113,7 +118,7 @@ func (s *Subject) time(ctx context.Context, config engine.Config) (best timing, 
 			return best, err
 		}
 		prompt := max(s.Now().Sub(start), time.Nanosecond)
-		if err := sequence.Extend(ctx, engine.Decode, engine.Input{Tokens: tokens[promptTokens:]}, last(replyTokens)); err != nil {
+		if err := sequence.Extend(ctx, engine.Decode, engine.Input{Tokens: reply}, last(len(reply))); err != nil {
 			return best, err
 		}
 		took := max(s.Now().Sub(start), time.Nanosecond)

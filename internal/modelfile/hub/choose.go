@@ -28,6 +28,9 @@ const (
 // llama.cpp it is in small letters, since a whole model that has such a layer is called NAME-MTP-.
 var draftWord = regexp.MustCompile(`(mtp|dflash|eagle3|dspark)-`)
 
+// moduleFile matches what sentence-transformers keeps in folders of their own.
+var moduleFile = regexp.MustCompile(`^\d+_(Pooling|Dense)/(config\.json|model\.safetensors)$`)
+
 // selection is those of a repository's files that make up a model.
 type selection struct {
 	// entry is the name to open: a GGUF's, or a folder's.
@@ -72,9 +75,17 @@ func chooseFolder(files []string, dir string, locate func(string) (string, error
 	has := func(name string, _ int) bool { return slices.Contains(files, dir+name) }
 	names := lo.Filter([]string{
 		configFile, "generation_config.json", "tokenizer.json", "tokenizer_config.json",
-		"special_tokens_map.json", "chat_template.jinja", "chat_template.json", weightsFile,
+		"special_tokens_map.json", "chat_template.jinja", "chat_template.json",
+		"modules.json", "sentence_bert_config.json", "config_sentence_transformers.json",
 	}, has)
-	if !slices.Contains(names, weightsFile) {
+	for _, file := range files {
+		if name, inside := strings.CutPrefix(file, dir); inside && moduleFile.MatchString(name) {
+			names = append(names, name)
+		}
+	}
+	if has(weightsFile, 0) {
+		names = append(names, weightsFile)
+	} else {
 		index, err := locate(dir + indexFile)
 		if err != nil {
 			return selection{}, err

@@ -24,6 +24,21 @@ func oneGGUF(t *testing.T) *fakeHub {
 	return newFakeHub(t, map[string]string{"m.gguf": weights, "mmproj-f16.gguf": "eyes", "README.md": "about"})
 }
 
+func TestASentenceTransformersFolderComesWithItsModules(t *testing.T) {
+	wanted := []string{
+		"1_Pooling/config.json", "2_Dense/config.json", "2_Dense/model.safetensors", "config.json", "config_sentence_transformers.json",
+		"model.safetensors", "modules.json", "sentence_bert_config.json", "tokenizer.json",
+	}
+	files := map[string]string{"2_Dense/pytorch_model.bin": "twin", "onnx/config.json": "other"}
+	for _, name := range wanted {
+		files[name] = name
+	}
+	h := newFakeHub(t, files)
+	dir, err := h.fetch("hf:o/r")
+	require.NoError(t, err)
+	assert.ElementsMatch(t, wanted, listFiles(dir))
+}
+
 func TestFolder(t *testing.T) {
 	h := newFakeHub(t, map[string]string{
 		"config.json": "{}", "tokenizer.json": "{}", "chat_template.jinja": "",

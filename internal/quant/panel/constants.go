@@ -35,3 +35,9 @@ func ExpPolynomial() [6]float32 {
 func AtanhSeries() [7]float32 {
 	return [...]float32{2.0 / 13, 2.0 / 11, 2.0 / 9, 2.0 / 7, 2.0 / 5, 2.0 / 3, 2}
 }
+
+// GELUPolynomial is p, highest power first, for which x / (1 + exp(x * p(x * x))) is within 1e-7 of GELU's exact form.
+// It is a minimax fit to the logarithm of the normal distribution's odds.
+func GELUPolynomial() [7]float32 {
+	return [...]float32{-3.61878458e-09, 2.67296287e-07, -7.94626665e-06, 0.000110556164, 6.59086714e-05, -0.0726678218, -1.59576899}
+}

@@ -77,6 +77,12 @@ func RealFolder(t testing.TB) string {
 	return locate(t, "JACQUARD_TEST_FOLDER", "a copy of HuggingFaceTB/SmolLM2-135M-Instruct")
 }
 
+// RealEncoder returns the folder of all-MiniLM-L6-v2, e5-small-v2 or ms-marco-MiniLM-L6-v2.
+func RealEncoder(t testing.TB, name string) string {
+	t.Helper()
+	return filepath.Join(locate(t, "JACQUARD_TEST_ENCODERS", "a folder with copies of three small encoders"), name)
+}
+
 // RealGemma returns Gemma 3 270M, the base model, as a Q4_K_M GGUF.
 func RealGemma(t testing.TB) string {
 	t.Helper()

@@ -134,10 +134,17 @@ func LoadWithBlocks[P Projection](h *header.Reader, pairing graph.Pairing,
 	if err := h.Err(); err != nil {
 		return nil, err
 	}
-	window := LoadWindows(h, s)
-	return Assemble(h, s, rope.Load(h, s.HeadSize, pairing), func(i int, prefix string) Layer {
+	window, finish := LoadWindows(h, s), func(n plugin.Network) plugin.Network { return n }
+	if h.Set(PoolingKey) {
+		finish = LoadSummary(h, s.Width, true).Of
+	}
+	n, err := Assemble(h, s, rope.Load(h, s.HeadSize, pairing), func(i int, prefix string) Layer {
 		return LoadLayer(h, prefix, s, Attention{project(h, prefix, s), s, window(i)}, block)
 	})
+	if err != nil {
+		return nil, err
+	}
+	return finish(n), nil
 }
 
 // LoadLayer reads the rest of a layer that attends, under Llama's names.

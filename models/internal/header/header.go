@@ -175,6 +175,14 @@ func (r *Reader) Flags(key string, n int) []bool {
 	})
 }
 
+// Strings returns a list of strings, or nil if the file has none.
+func (r *Reader) Strings(key string) []string {
+	return read(r, key, nil, "a list of strings", func(key string) ([]string, bool) {
+		list, ok := r.file.Metadata[key].([]string)
+		return list, ok
+	})
+}
+
 // Set reports whether the file gives a key any value but zero, which writers
 // use for "none".
 func (r *Reader) Set(key string) bool {

@@ -41,6 +41,8 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{AVX2: directQ80AVX2, AVXVNNI: directQ80AVXVNNI, AVX512: directQ80AVX512}
 	case "directTQ4_1S":
 		return map[Tier]any{AVX2: directTQ41SAVX2, AVXVNNI: directTQ41SAVXVNNI, AVX512: directTQ41SAVX512}
+	case "exactGELU":
+		return map[Tier]any{AVX2: exactGELUAVX2, AVX512: exactGELUAVX512}
 	case "expandTQ3_1S":
 		return map[Tier]any{AVX2: expandTQ31SAVX2, AVX512: expandTQ31SAVX512}
 	case "expandTQ4_1S":
@@ -57,6 +59,8 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{AVX2: hadamardAVX2}
 	case "halves":
 		return map[Tier]any{AVX2: halvesAVX2, AVX512: halvesAVX512}
+	case "layerNorm":
+		return map[Tier]any{AVX2: layerNormAVX2, AVX512: layerNormAVX512}
 	case "mul":
 		return map[Tier]any{AVX2: mulAVX2, AVX512: mulAVX512}
 	case "mulAdd":
@@ -440,6 +444,12 @@ func mulAddAVX2(dst, a, b []float32)
 
 //go:noescape
 func deltaAVX2(dst, after, before, q, k, v []float32, decay, strength float32)
+
+//go:noescape
+func exactGELUAVX2(dst, x []float32)
+
+//go:noescape
+func layerNormAVX2(dst, x, scale, shift []float32, epsilon float32)
 
 //go:noescape
 func packF32AVX2(dst, rows []byte, stride int, ahead []byte)
@@ -1070,6 +1080,12 @@ func mulAddAVX512(dst, a, b []float32)
 
 //go:noescape
 func deltaAVX512(dst, after, before, q, k, v []float32, decay, strength float32)
+
+//go:noescape
+func exactGELUAVX512(dst, x []float32)
+
+//go:noescape
+func layerNormAVX512(dst, x, scale, shift []float32, epsilon float32)
 
 //go:noescape
 func floatF32AVX512(sums []float32, sumStride int, x []float32, xStride int, weights []byte, cols, rows int, add bool)

@@ -17,6 +17,8 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{NEON: clampNEON}
 	case "delta":
 		return map[Tier]any{NEON: deltaNEON}
+	case "exactGELU":
+		return map[Tier]any{NEON: exactGELUNEON}
 	case "expandTQ3_1S":
 		return map[Tier]any{NEON: expandTQ31SNEON}
 	case "expandTQ4_1S":
@@ -33,6 +35,8 @@ func assembly(name string) map[Tier]any {
 		return map[Tier]any{NEON: hadamardNEON}
 	case "halves":
 		return map[Tier]any{NEON: halvesNEON}
+	case "layerNorm":
+		return map[Tier]any{NEON: layerNormNEON}
 	case "mul":
 		return map[Tier]any{NEON: mulNEON}
 	case "mulAdd":
@@ -398,6 +402,12 @@ func softmaxNEON(scores []float32) (peak, sum float32)
 
 //go:noescape
 func chancesNEON(dst []uint32, x []float32, factor float32)
+
+//go:noescape
+func exactGELUNEON(dst, x []float32)
+
+//go:noescape
+func layerNormNEON(dst, x, scale, shift []float32, epsilon float32)
 
 //go:noescape
 func quantizeNEON(dst []panel.Block, stride int, x []float32)

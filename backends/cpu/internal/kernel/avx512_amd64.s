@@ -728,6 +728,201 @@ l2:
 	VZEROUPPER
 	RET
 
+// func exactGELUAVX512(dst []float32, x []float32)
+// Requires: AVX, AVX512F
+TEXT ·exactGELUAVX512(SB), NOSPLIT, $0-48
+	MOVQ    dst_base+0(FP), AX
+	MOVQ    x_base+24(FP), CX
+	VMOVUPS constant0<>+0(SB), Z3
+	VMOVUPS constant1<>+0(SB), Z4
+	VMOVUPS constant2<>+0(SB), Z5
+	VMOVUPS constant3<>+0(SB), Z6
+	VMOVUPS constant4<>+0(SB), Z7
+	VMOVUPS constant5<>+0(SB), Z8
+	VMOVUPS constant6<>+0(SB), Z9
+	VMOVUPS constant7<>+0(SB), Z10
+	VMOVUPS constant8<>+0(SB), Z11
+	MOVQ    dst_len+8(FP), DX
+	XORQ    BX, BX
+
+l1:
+	VMOVUPS     (CX)(BX*4), Z0
+	VMULPS      Z0, Z0, Z2
+	VMOVUPS     constant20<>+0(SB), Z1
+	VFMADD213PS constant21<>+0(SB), Z2, Z1
+	VFMADD213PS constant22<>+0(SB), Z2, Z1
+	VFMADD213PS constant23<>+0(SB), Z2, Z1
+	VFMADD213PS constant24<>+0(SB), Z2, Z1
+	VFMADD213PS constant25<>+0(SB), Z2, Z1
+	VFMADD213PS constant26<>+0(SB), Z2, Z1
+	VMULPS      Z0, Z1, Z1
+	VMINPS      Z1, Z3, Z1
+	VMAXPS      Z1, Z4, Z1
+	VMOVAPS     Z10, Z12
+	VFMADD231PS Z11, Z1, Z12
+	VSUBPS      Z10, Z12, Z13
+	VFMADD231PS constant10<>+0(SB), Z13, Z1
+	VFMADD231PS constant11<>+0(SB), Z13, Z1
+	VMOVUPS     constant12<>+0(SB), Z13
+	VFMADD213PS Z5, Z1, Z13
+	VFMADD213PS Z6, Z1, Z13
+	VFMADD213PS Z7, Z1, Z13
+	VFMADD213PS Z8, Z1, Z13
+	VFMADD213PS Z9, Z1, Z13
+	VPSLLD      $0x17, Z12, Z12
+	VMULPS      Z12, Z13, Z1
+	VADDPS      Z9, Z1, Z1
+	VDIVPS      Z1, Z0, Z1
+	VMOVUPS     Z1, (AX)(BX*4)
+	ADDQ        $0x10, BX
+	CMPQ        BX, DX
+	JL          l1
+	VZEROUPPER
+	RET
+
+DATA constant20<>+0(SB)/8, $0xb178ae55b178ae55
+DATA constant20<>+8(SB)/8, $0xb178ae55b178ae55
+DATA constant20<>+16(SB)/8, $0xb178ae55b178ae55
+DATA constant20<>+24(SB)/8, $0xb178ae55b178ae55
+DATA constant20<>+32(SB)/8, $0xb178ae55b178ae55
+DATA constant20<>+40(SB)/8, $0xb178ae55b178ae55
+DATA constant20<>+48(SB)/8, $0xb178ae55b178ae55
+DATA constant20<>+56(SB)/8, $0xb178ae55b178ae55
+GLOBL constant20<>(SB), RODATA|NOPTR, $64
+
+DATA constant21<>+0(SB)/8, $0x348f80ec348f80ec
+DATA constant21<>+8(SB)/8, $0x348f80ec348f80ec
+DATA constant21<>+16(SB)/8, $0x348f80ec348f80ec
+DATA constant21<>+24(SB)/8, $0x348f80ec348f80ec
+DATA constant21<>+32(SB)/8, $0x348f80ec348f80ec
+DATA constant21<>+40(SB)/8, $0x348f80ec348f80ec
+DATA constant21<>+48(SB)/8, $0x348f80ec348f80ec
+DATA constant21<>+56(SB)/8, $0x348f80ec348f80ec
+GLOBL constant21<>(SB), RODATA|NOPTR, $64
+
+DATA constant22<>+0(SB)/8, $0xb70550f5b70550f5
+DATA constant22<>+8(SB)/8, $0xb70550f5b70550f5
+DATA constant22<>+16(SB)/8, $0xb70550f5b70550f5
+DATA constant22<>+24(SB)/8, $0xb70550f5b70550f5
+DATA constant22<>+32(SB)/8, $0xb70550f5b70550f5
+DATA constant22<>+40(SB)/8, $0xb70550f5b70550f5
+DATA constant22<>+48(SB)/8, $0xb70550f5b70550f5
+DATA constant22<>+56(SB)/8, $0xb70550f5b70550f5
+GLOBL constant22<>(SB), RODATA|NOPTR, $64
+
+DATA constant23<>+0(SB)/8, $0x38e7da6338e7da63
+DATA constant23<>+8(SB)/8, $0x38e7da6338e7da63
+DATA constant23<>+16(SB)/8, $0x38e7da6338e7da63
+DATA constant23<>+24(SB)/8, $0x38e7da6338e7da63
+DATA constant23<>+32(SB)/8, $0x38e7da6338e7da63
+DATA constant23<>+40(SB)/8, $0x38e7da6338e7da63
+DATA constant23<>+48(SB)/8, $0x38e7da6338e7da63
+DATA constant23<>+56(SB)/8, $0x38e7da6338e7da63
+GLOBL constant23<>(SB), RODATA|NOPTR, $64
+
+DATA constant24<>+0(SB)/8, $0x388a3873388a3873
+DATA constant24<>+8(SB)/8, $0x388a3873388a3873
+DATA constant24<>+16(SB)/8, $0x388a3873388a3873
+DATA constant24<>+24(SB)/8, $0x388a3873388a3873
+DATA constant24<>+32(SB)/8, $0x388a3873388a3873
+DATA constant24<>+40(SB)/8, $0x388a3873388a3873
+DATA constant24<>+48(SB)/8, $0x388a3873388a3873
+DATA constant24<>+56(SB)/8, $0x388a3873388a3873
+GLOBL constant24<>(SB), RODATA|NOPTR, $64
+
+DATA constant25<>+0(SB)/8, $0xbd94d2debd94d2de
+DATA constant25<>+8(SB)/8, $0xbd94d2debd94d2de
+DATA constant25<>+16(SB)/8, $0xbd94d2debd94d2de
+DATA constant25<>+24(SB)/8, $0xbd94d2debd94d2de
+DATA constant25<>+32(SB)/8, $0xbd94d2debd94d2de
+DATA constant25<>+40(SB)/8, $0xbd94d2debd94d2de
+DATA constant25<>+48(SB)/8, $0xbd94d2debd94d2de
+DATA constant25<>+56(SB)/8, $0xbd94d2debd94d2de
+GLOBL constant25<>(SB), RODATA|NOPTR, $64
+
+DATA constant26<>+0(SB)/8, $0xbfcc4229bfcc4229
+DATA constant26<>+8(SB)/8, $0xbfcc4229bfcc4229
+DATA constant26<>+16(SB)/8, $0xbfcc4229bfcc4229
+DATA constant26<>+24(SB)/8, $0xbfcc4229bfcc4229
+DATA constant26<>+32(SB)/8, $0xbfcc4229bfcc4229
+DATA constant26<>+40(SB)/8, $0xbfcc4229bfcc4229
+DATA constant26<>+48(SB)/8, $0xbfcc4229bfcc4229
+DATA constant26<>+56(SB)/8, $0xbfcc4229bfcc4229
+GLOBL constant26<>(SB), RODATA|NOPTR, $64
+
+// func layerNormAVX512(dst []float32, x []float32, scale []float32, shift []float32, epsilon float32)
+// Requires: AVX, AVX512DQ, AVX512F
+TEXT ·layerNormAVX512(SB), NOSPLIT, $0-100
+	MOVQ   dst_base+0(FP), AX
+	MOVQ   x_base+24(FP), CX
+	MOVQ   scale_base+48(FP), DX
+	MOVQ   shift_base+72(FP), BX
+	MOVQ   dst_len+8(FP), SI
+	VXORPS Z0, Z0, Z0
+	XORQ   DI, DI
+
+l1:
+	VADDPS        (CX)(DI*4), Z0, Z0
+	ADDQ          $0x10, DI
+	CMPQ          DI, SI
+	JL            l1
+	VEXTRACTF32X8 $0x01, Z0, Y3
+	VADDPS        Y3, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X3
+	VADDPS        X3, X0, X0
+	VMOVHLPS      X0, X0, X3
+	VADDPS        X3, X0, X0
+	VMOVSHDUP     X0, X3
+	VADDPS        X3, X0, X0
+	VCVTSI2SSQ    SI, X1, X1
+	VDIVSS        X1, X0, X0
+	VBROADCASTSS  X0, Z2
+	XORQ          DI, DI
+
+l2:
+	VMOVUPS (CX)(DI*4), Z1
+	VSUBPS  Z2, Z1, Z1
+	VMOVUPS Z1, (AX)(DI*4)
+	ADDQ    $0x10, DI
+	CMPQ    DI, SI
+	JL      l2
+	VXORPS  Z0, Z0, Z0
+	XORQ    CX, CX
+
+l3:
+	VMOVUPS       (AX)(CX*4), Z3
+	VFMADD231PS   Z3, Z3, Z0
+	ADDQ          $0x10, CX
+	CMPQ          CX, SI
+	JL            l3
+	VEXTRACTF32X8 $0x01, Z0, Y4
+	VADDPS        Y4, Y0, Y0
+	VEXTRACTF128  $0x01, Y0, X4
+	VADDPS        X4, X0, X0
+	VMOVHLPS      X0, X0, X4
+	VADDPS        X4, X0, X0
+	VMOVSHDUP     X0, X4
+	VADDPS        X4, X0, X0
+	VCVTSI2SSQ    SI, X3, X3
+	VDIVSS        X3, X0, X0
+	VADDSS        epsilon+96(FP), X0, X0
+	VSQRTSS       X0, X0, X0
+	VMOVSS        constant6<>+0(SB), X3
+	VDIVSS        X0, X3, X0
+	VBROADCASTSS  X0, Z0
+	XORQ          CX, CX
+
+l4:
+	VMULPS      (AX)(CX*4), Z0, Z1
+	VMOVUPS     (BX)(CX*4), Z2
+	VFMADD231PS (DX)(CX*4), Z1, Z2
+	VMOVUPS     Z2, (AX)(CX*4)
+	ADDQ        $0x10, CX
+	CMPQ        CX, SI
+	JL          l4
+	VZEROUPPER
+	RET
+
 // func floatF32AVX512(sums []float32, sumStride int, x []float32, xStride int, weights []byte, cols int, rows int, add bool)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·floatF32AVX512(SB), NOSPLIT, $0-105
@@ -2924,7 +3119,7 @@ l37:
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·vectorQ40AVX512(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant20<>+0(SB), Z0
+	VMOVUPS constant27<>+0(SB), Z0
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00000240
 	JGE     l1
@@ -2932,8 +3127,8 @@ TEXT ·vectorQ40AVX512(SB), NOSPLIT, $0-80
 
 l1:
 	MOVQ    far+72(FP), DX
-	VMOVUPS constant21<>+0(SB), Z1
-	VMOVUPS constant22<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z1
+	VMOVUPS constant29<>+0(SB), Z2
 	MOVQ    sums+0(FP), BX
 	MOVQ    x_base+40(FP), SI
 	MOVQ    x_len+48(FP), DI
@@ -3002,41 +3197,41 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA constant20<>+0(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA constant20<>+8(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA constant20<>+16(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA constant20<>+24(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA constant20<>+32(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA constant20<>+40(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA constant20<>+48(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA constant20<>+56(SB)/8, $0x0f0f0f0f0f0f0f0f
-GLOBL constant20<>(SB), RODATA|NOPTR, $64
+DATA constant27<>+0(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constant27<>+8(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constant27<>+16(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constant27<>+24(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constant27<>+32(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constant27<>+40(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constant27<>+48(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constant27<>+56(SB)/8, $0x0f0f0f0f0f0f0f0f
+GLOBL constant27<>(SB), RODATA|NOPTR, $64
 
-DATA constant21<>+0(SB)/8, $0x4b4000004b400000
-DATA constant21<>+8(SB)/8, $0x4b4000004b400000
-DATA constant21<>+16(SB)/8, $0x4b4000004b400000
-DATA constant21<>+24(SB)/8, $0x4b4000004b400000
-DATA constant21<>+32(SB)/8, $0x4b4000004b400000
-DATA constant21<>+40(SB)/8, $0x4b4000004b400000
-DATA constant21<>+48(SB)/8, $0x4b4000004b400000
-DATA constant21<>+56(SB)/8, $0x4b4000004b400000
-GLOBL constant21<>(SB), RODATA|NOPTR, $64
+DATA constant28<>+0(SB)/8, $0x4b4000004b400000
+DATA constant28<>+8(SB)/8, $0x4b4000004b400000
+DATA constant28<>+16(SB)/8, $0x4b4000004b400000
+DATA constant28<>+24(SB)/8, $0x4b4000004b400000
+DATA constant28<>+32(SB)/8, $0x4b4000004b400000
+DATA constant28<>+40(SB)/8, $0x4b4000004b400000
+DATA constant28<>+48(SB)/8, $0x4b4000004b400000
+DATA constant28<>+56(SB)/8, $0x4b4000004b400000
+GLOBL constant28<>(SB), RODATA|NOPTR, $64
 
-DATA constant22<>+0(SB)/8, $0x4100000041000000
-DATA constant22<>+8(SB)/8, $0x4100000041000000
-DATA constant22<>+16(SB)/8, $0x4100000041000000
-DATA constant22<>+24(SB)/8, $0x4100000041000000
-DATA constant22<>+32(SB)/8, $0x4100000041000000
-DATA constant22<>+40(SB)/8, $0x4100000041000000
-DATA constant22<>+48(SB)/8, $0x4100000041000000
-DATA constant22<>+56(SB)/8, $0x4100000041000000
-GLOBL constant22<>(SB), RODATA|NOPTR, $64
+DATA constant29<>+0(SB)/8, $0x4100000041000000
+DATA constant29<>+8(SB)/8, $0x4100000041000000
+DATA constant29<>+16(SB)/8, $0x4100000041000000
+DATA constant29<>+24(SB)/8, $0x4100000041000000
+DATA constant29<>+32(SB)/8, $0x4100000041000000
+DATA constant29<>+40(SB)/8, $0x4100000041000000
+DATA constant29<>+48(SB)/8, $0x4100000041000000
+DATA constant29<>+56(SB)/8, $0x4100000041000000
+GLOBL constant29<>(SB), RODATA|NOPTR, $64
 
 // func unpackQ40AVX512(tiles []byte, weights []byte, book *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·unpackQ40AVX512(SB), NOSPLIT, $0-56
 	MOVQ    weights_base+24(FP), AX
-	VMOVUPS constant20<>+0(SB), Z0
+	VMOVUPS constant27<>+0(SB), Z0
 	MOVQ    tiles_base+0(FP), CX
 	MOVQ    tiles_len+8(FP), DX
 	CMPQ    DX, $0x01
@@ -3091,7 +3286,7 @@ l2:
 // func directQ40AVX512(sums []float32, streams *[4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·directQ40AVX512(SB), NOSPLIT, $0-96
-	VMOVUPS constant20<>+0(SB), Z0
+	VMOVUPS constant27<>+0(SB), Z0
 	MOVQ    near+80(FP), AX
 	CMPQ    AX, $0x00000240
 	JGE     l1
@@ -3099,12 +3294,12 @@ TEXT ·directQ40AVX512(SB), NOSPLIT, $0-96
 
 l1:
 	MOVQ    far+88(FP), CX
-	VMOVUPS constant21<>+0(SB), Z1
-	VMOVUPS constant22<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z1
+	VMOVUPS constant29<>+0(SB), Z2
 	XORQ    DX, DX
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant22<>+0(SB), Z1
-	VMOVUPS constant21<>+0(SB), Z2
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant29<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z2
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $+160
@@ -3373,9 +3568,9 @@ l5:
 	JGE  l2
 
 l3:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant22<>+0(SB), Z1
-	VMOVUPS constant21<>+0(SB), Z2
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant29<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z2
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $+128
@@ -3610,9 +3805,9 @@ l11:
 	JGE  l8
 
 l9:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant22<>+0(SB), Z1
-	VMOVUPS constant21<>+0(SB), Z2
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant29<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z2
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x60
@@ -3813,9 +4008,9 @@ l17:
 	JGE  l14
 
 l15:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant22<>+0(SB), Z1
-	VMOVUPS constant21<>+0(SB), Z2
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant29<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z2
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x40
@@ -3982,9 +4177,9 @@ l23:
 	JGE  l20
 
 l21:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant22<>+0(SB), Z1
-	VMOVUPS constant21<>+0(SB), Z2
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant29<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z2
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x20
@@ -4124,7 +4319,7 @@ l27:
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·vectorQ41AVX512(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant20<>+0(SB), Z0
+	VMOVUPS constant27<>+0(SB), Z0
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00000280
 	JGE     l1
@@ -4132,7 +4327,7 @@ TEXT ·vectorQ41AVX512(SB), NOSPLIT, $0-80
 
 l1:
 	MOVQ    far+72(FP), DX
-	VMOVUPS constant21<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z1
 	MOVQ    sums+0(FP), BX
 	MOVQ    x_base+40(FP), SI
 	MOVQ    x_len+48(FP), DI
@@ -4207,7 +4402,7 @@ l3:
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·unpackQ41AVX512(SB), NOSPLIT, $0-56
 	MOVQ    weights_base+24(FP), AX
-	VMOVUPS constant20<>+0(SB), Z0
+	VMOVUPS constant27<>+0(SB), Z0
 	MOVQ    tiles_base+0(FP), CX
 	MOVQ    tiles_len+8(FP), DX
 	CMPQ    DX, $0x01
@@ -4264,7 +4459,7 @@ l2:
 // func directQ41AVX512(sums []float32, streams *[4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·directQ41AVX512(SB), NOSPLIT, $0-96
-	VMOVUPS constant20<>+0(SB), Z0
+	VMOVUPS constant27<>+0(SB), Z0
 	MOVQ    near+80(FP), AX
 	CMPQ    AX, $0x00000280
 	JGE     l1
@@ -4272,10 +4467,10 @@ TEXT ·directQ41AVX512(SB), NOSPLIT, $0-96
 
 l1:
 	MOVQ    far+88(FP), CX
-	VMOVUPS constant21<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z1
 	XORQ    DX, DX
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant21<>+0(SB), Z1
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant28<>+0(SB), Z1
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $+160
@@ -4558,8 +4753,8 @@ l5:
 	JGE  l2
 
 l3:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant21<>+0(SB), Z1
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant28<>+0(SB), Z1
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $+128
@@ -4806,8 +5001,8 @@ l11:
 	JGE  l8
 
 l9:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant21<>+0(SB), Z1
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant28<>+0(SB), Z1
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x60
@@ -5018,8 +5213,8 @@ l17:
 	JGE  l14
 
 l15:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant21<>+0(SB), Z1
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant28<>+0(SB), Z1
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x40
@@ -5194,8 +5389,8 @@ l23:
 	JGE  l20
 
 l21:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant21<>+0(SB), Z1
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant28<>+0(SB), Z1
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x20
@@ -5341,8 +5536,8 @@ l27:
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·vectorQ50AVX512(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant23<>+0(SB), Z1
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant30<>+0(SB), Z1
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x000002c0
 	JGE     l1
@@ -5350,8 +5545,8 @@ TEXT ·vectorQ50AVX512(SB), NOSPLIT, $0-80
 
 l1:
 	MOVQ    far+72(FP), DX
-	VMOVUPS constant21<>+0(SB), Z2
-	VMOVUPS constant24<>+0(SB), Z3
+	VMOVUPS constant28<>+0(SB), Z2
+	VMOVUPS constant31<>+0(SB), Z3
 	MOVQ    sums+0(FP), BX
 	MOVQ    x_base+40(FP), SI
 	MOVQ    x_len+48(FP), DI
@@ -5437,32 +5632,32 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA constant23<>+0(SB)/8, $0x1010101010101010
-DATA constant23<>+8(SB)/8, $0x1010101010101010
-DATA constant23<>+16(SB)/8, $0x1010101010101010
-DATA constant23<>+24(SB)/8, $0x1010101010101010
-DATA constant23<>+32(SB)/8, $0x1010101010101010
-DATA constant23<>+40(SB)/8, $0x1010101010101010
-DATA constant23<>+48(SB)/8, $0x1010101010101010
-DATA constant23<>+56(SB)/8, $0x1010101010101010
-GLOBL constant23<>(SB), RODATA|NOPTR, $64
+DATA constant30<>+0(SB)/8, $0x1010101010101010
+DATA constant30<>+8(SB)/8, $0x1010101010101010
+DATA constant30<>+16(SB)/8, $0x1010101010101010
+DATA constant30<>+24(SB)/8, $0x1010101010101010
+DATA constant30<>+32(SB)/8, $0x1010101010101010
+DATA constant30<>+40(SB)/8, $0x1010101010101010
+DATA constant30<>+48(SB)/8, $0x1010101010101010
+DATA constant30<>+56(SB)/8, $0x1010101010101010
+GLOBL constant30<>(SB), RODATA|NOPTR, $64
 
-DATA constant24<>+0(SB)/8, $0x4180000041800000
-DATA constant24<>+8(SB)/8, $0x4180000041800000
-DATA constant24<>+16(SB)/8, $0x4180000041800000
-DATA constant24<>+24(SB)/8, $0x4180000041800000
-DATA constant24<>+32(SB)/8, $0x4180000041800000
-DATA constant24<>+40(SB)/8, $0x4180000041800000
-DATA constant24<>+48(SB)/8, $0x4180000041800000
-DATA constant24<>+56(SB)/8, $0x4180000041800000
-GLOBL constant24<>(SB), RODATA|NOPTR, $64
+DATA constant31<>+0(SB)/8, $0x4180000041800000
+DATA constant31<>+8(SB)/8, $0x4180000041800000
+DATA constant31<>+16(SB)/8, $0x4180000041800000
+DATA constant31<>+24(SB)/8, $0x4180000041800000
+DATA constant31<>+32(SB)/8, $0x4180000041800000
+DATA constant31<>+40(SB)/8, $0x4180000041800000
+DATA constant31<>+48(SB)/8, $0x4180000041800000
+DATA constant31<>+56(SB)/8, $0x4180000041800000
+GLOBL constant31<>(SB), RODATA|NOPTR, $64
 
 // func unpackQ50AVX512(tiles []byte, weights []byte, book *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·unpackQ50AVX512(SB), NOSPLIT, $0-56
 	MOVQ    weights_base+24(FP), AX
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant23<>+0(SB), Z1
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant30<>+0(SB), Z1
 	MOVQ    tiles_base+0(FP), CX
 	MOVQ    tiles_len+8(FP), DX
 	CMPQ    DX, $0x01
@@ -5533,8 +5728,8 @@ l2:
 // func directQ50AVX512(sums []float32, streams *[4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·directQ50AVX512(SB), NOSPLIT, $0-96
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant23<>+0(SB), Z1
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant30<>+0(SB), Z1
 	MOVQ    near+80(FP), AX
 	CMPQ    AX, $0x000002c0
 	JGE     l1
@@ -5542,13 +5737,13 @@ TEXT ·directQ50AVX512(SB), NOSPLIT, $0-96
 
 l1:
 	MOVQ    far+88(FP), CX
-	VMOVUPS constant21<>+0(SB), Z2
-	VMOVUPS constant24<>+0(SB), Z3
+	VMOVUPS constant28<>+0(SB), Z2
+	VMOVUPS constant31<>+0(SB), Z3
 	XORQ    DX, DX
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant23<>+0(SB), Z1
-	VMOVUPS constant24<>+0(SB), Z2
-	VMOVUPS constant21<>+0(SB), Z3
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant30<>+0(SB), Z1
+	VMOVUPS constant31<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z3
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $+160
@@ -5851,10 +6046,10 @@ l5:
 	JGE  l2
 
 l3:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant23<>+0(SB), Z1
-	VMOVUPS constant24<>+0(SB), Z2
-	VMOVUPS constant21<>+0(SB), Z3
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant30<>+0(SB), Z1
+	VMOVUPS constant31<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z3
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $+128
@@ -6123,10 +6318,10 @@ l11:
 	JGE  l8
 
 l9:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant23<>+0(SB), Z1
-	VMOVUPS constant24<>+0(SB), Z2
-	VMOVUPS constant21<>+0(SB), Z3
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant30<>+0(SB), Z1
+	VMOVUPS constant31<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z3
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x60
@@ -6361,10 +6556,10 @@ l17:
 	JGE  l14
 
 l15:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant23<>+0(SB), Z1
-	VMOVUPS constant24<>+0(SB), Z2
-	VMOVUPS constant21<>+0(SB), Z3
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant30<>+0(SB), Z1
+	VMOVUPS constant31<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z3
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x40
@@ -6565,10 +6760,10 @@ l23:
 	JGE  l20
 
 l21:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant23<>+0(SB), Z1
-	VMOVUPS constant24<>+0(SB), Z2
-	VMOVUPS constant21<>+0(SB), Z3
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant30<>+0(SB), Z1
+	VMOVUPS constant31<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z3
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x20
@@ -6742,8 +6937,8 @@ l27:
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·vectorQ51AVX512(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant23<>+0(SB), Z1
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant30<>+0(SB), Z1
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00000300
 	JGE     l1
@@ -6751,7 +6946,7 @@ TEXT ·vectorQ51AVX512(SB), NOSPLIT, $0-80
 
 l1:
 	MOVQ    far+72(FP), DX
-	VMOVUPS constant21<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z2
 	MOVQ    sums+0(FP), BX
 	MOVQ    x_base+40(FP), SI
 	MOVQ    x_len+48(FP), DI
@@ -6843,8 +7038,8 @@ l3:
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·unpackQ51AVX512(SB), NOSPLIT, $0-56
 	MOVQ    weights_base+24(FP), AX
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant23<>+0(SB), Z1
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant30<>+0(SB), Z1
 	MOVQ    tiles_base+0(FP), CX
 	MOVQ    tiles_len+8(FP), DX
 	CMPQ    DX, $0x01
@@ -6917,8 +7112,8 @@ l2:
 // func directQ51AVX512(sums []float32, streams *[4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·directQ51AVX512(SB), NOSPLIT, $0-96
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant23<>+0(SB), Z1
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant30<>+0(SB), Z1
 	MOVQ    near+80(FP), AX
 	CMPQ    AX, $0x00000300
 	JGE     l1
@@ -6926,11 +7121,11 @@ TEXT ·directQ51AVX512(SB), NOSPLIT, $0-96
 
 l1:
 	MOVQ    far+88(FP), CX
-	VMOVUPS constant21<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z2
 	XORQ    DX, DX
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant23<>+0(SB), Z1
-	VMOVUPS constant21<>+0(SB), Z2
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant30<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z2
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $+160
@@ -7247,9 +7442,9 @@ l5:
 	JGE  l2
 
 l3:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant23<>+0(SB), Z1
-	VMOVUPS constant21<>+0(SB), Z2
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant30<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z2
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $+128
@@ -7530,9 +7725,9 @@ l11:
 	JGE  l8
 
 l9:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant23<>+0(SB), Z1
-	VMOVUPS constant21<>+0(SB), Z2
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant30<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z2
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x60
@@ -7777,9 +7972,9 @@ l17:
 	JGE  l14
 
 l15:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant23<>+0(SB), Z1
-	VMOVUPS constant21<>+0(SB), Z2
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant30<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z2
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x40
@@ -7988,9 +8183,9 @@ l23:
 	JGE  l20
 
 l21:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant23<>+0(SB), Z1
-	VMOVUPS constant21<>+0(SB), Z2
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant30<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z2
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x20
@@ -8177,8 +8372,8 @@ TEXT ·vectorQ80AVX512(SB), NOSPLIT, $0-80
 
 l1:
 	MOVQ    far+72(FP), DX
-	VMOVUPS constant21<>+0(SB), Z0
-	VMOVUPS constant25<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z0
+	VMOVUPS constant32<>+0(SB), Z1
 	MOVQ    sums+0(FP), BX
 	MOVQ    x_base+40(FP), SI
 	MOVQ    x_len+48(FP), DI
@@ -8217,28 +8412,28 @@ l5:
 	VBROADCASTSS  36(SI), Z4
 	VFNMADD132PS  Z1, Z0, Z4
 	VMOVUPS       64(AX)(R9*4), Z5
-	VXORPS        constant26<>+0(SB), Z5, Z5
+	VXORPS        constant33<>+0(SB), Z5, Z5
 	VPDPBUSD.BCST (SI), Z5, Z4
 	VMOVUPS       192(AX)(R9*4), Z5
-	VXORPS        constant26<>+0(SB), Z5, Z5
+	VXORPS        constant33<>+0(SB), Z5, Z5
 	VPDPBUSD.BCST 4(SI), Z5, Z4
 	VMOVUPS       320(AX)(R9*4), Z5
-	VXORPS        constant26<>+0(SB), Z5, Z5
+	VXORPS        constant33<>+0(SB), Z5, Z5
 	VPDPBUSD.BCST 8(SI), Z5, Z4
 	VMOVUPS       448(AX)(R9*4), Z5
-	VXORPS        constant26<>+0(SB), Z5, Z5
+	VXORPS        constant33<>+0(SB), Z5, Z5
 	VPDPBUSD.BCST 12(SI), Z5, Z4
 	VMOVUPS       576(AX)(R9*4), Z5
-	VXORPS        constant26<>+0(SB), Z5, Z5
+	VXORPS        constant33<>+0(SB), Z5, Z5
 	VPDPBUSD.BCST 16(SI), Z5, Z4
 	VMOVUPS       704(AX)(R9*4), Z5
-	VXORPS        constant26<>+0(SB), Z5, Z5
+	VXORPS        constant33<>+0(SB), Z5, Z5
 	VPDPBUSD.BCST 20(SI), Z5, Z4
 	VMOVUPS       832(AX)(R9*4), Z5
-	VXORPS        constant26<>+0(SB), Z5, Z5
+	VXORPS        constant33<>+0(SB), Z5, Z5
 	VPDPBUSD.BCST 24(SI), Z5, Z4
 	VMOVUPS       960(AX)(R9*4), Z5
-	VXORPS        constant26<>+0(SB), Z5, Z5
+	VXORPS        constant33<>+0(SB), Z5, Z5
 	VPDPBUSD.BCST 28(SI), Z5, Z4
 	VMULPS        Z0, Z3, Z6
 	VFMSUB213PS   Z6, Z3, Z4
@@ -8259,25 +8454,25 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA constant25<>+0(SB)/8, $0x4300000043000000
-DATA constant25<>+8(SB)/8, $0x4300000043000000
-DATA constant25<>+16(SB)/8, $0x4300000043000000
-DATA constant25<>+24(SB)/8, $0x4300000043000000
-DATA constant25<>+32(SB)/8, $0x4300000043000000
-DATA constant25<>+40(SB)/8, $0x4300000043000000
-DATA constant25<>+48(SB)/8, $0x4300000043000000
-DATA constant25<>+56(SB)/8, $0x4300000043000000
-GLOBL constant25<>(SB), RODATA|NOPTR, $64
+DATA constant32<>+0(SB)/8, $0x4300000043000000
+DATA constant32<>+8(SB)/8, $0x4300000043000000
+DATA constant32<>+16(SB)/8, $0x4300000043000000
+DATA constant32<>+24(SB)/8, $0x4300000043000000
+DATA constant32<>+32(SB)/8, $0x4300000043000000
+DATA constant32<>+40(SB)/8, $0x4300000043000000
+DATA constant32<>+48(SB)/8, $0x4300000043000000
+DATA constant32<>+56(SB)/8, $0x4300000043000000
+GLOBL constant32<>(SB), RODATA|NOPTR, $64
 
-DATA constant26<>+0(SB)/8, $0x8080808080808080
-DATA constant26<>+8(SB)/8, $0x8080808080808080
-DATA constant26<>+16(SB)/8, $0x8080808080808080
-DATA constant26<>+24(SB)/8, $0x8080808080808080
-DATA constant26<>+32(SB)/8, $0x8080808080808080
-DATA constant26<>+40(SB)/8, $0x8080808080808080
-DATA constant26<>+48(SB)/8, $0x8080808080808080
-DATA constant26<>+56(SB)/8, $0x8080808080808080
-GLOBL constant26<>(SB), RODATA|NOPTR, $64
+DATA constant33<>+0(SB)/8, $0x8080808080808080
+DATA constant33<>+8(SB)/8, $0x8080808080808080
+DATA constant33<>+16(SB)/8, $0x8080808080808080
+DATA constant33<>+24(SB)/8, $0x8080808080808080
+DATA constant33<>+32(SB)/8, $0x8080808080808080
+DATA constant33<>+40(SB)/8, $0x8080808080808080
+DATA constant33<>+48(SB)/8, $0x8080808080808080
+DATA constant33<>+56(SB)/8, $0x8080808080808080
+GLOBL constant33<>(SB), RODATA|NOPTR, $64
 
 // func unpackQ80AVX512(tiles []byte, weights []byte, book *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
@@ -8304,28 +8499,28 @@ l3:
 	PREFETCHT0 4544(BX)
 	PREFETCHT0 4608(BX)
 	VMOVUPS    64(AX)(SI*4), Z0
-	VXORPS     constant26<>+0(SB), Z0, Z0
+	VXORPS     constant33<>+0(SB), Z0, Z0
 	VMOVUPS    Z0, (CX)(SI*4)
 	VMOVUPS    192(AX)(SI*4), Z0
-	VXORPS     constant26<>+0(SB), Z0, Z0
+	VXORPS     constant33<>+0(SB), Z0, Z0
 	VMOVUPS    Z0, 128(CX)(SI*4)
 	VMOVUPS    320(AX)(SI*4), Z0
-	VXORPS     constant26<>+0(SB), Z0, Z0
+	VXORPS     constant33<>+0(SB), Z0, Z0
 	VMOVUPS    Z0, 256(CX)(SI*4)
 	VMOVUPS    448(AX)(SI*4), Z0
-	VXORPS     constant26<>+0(SB), Z0, Z0
+	VXORPS     constant33<>+0(SB), Z0, Z0
 	VMOVUPS    Z0, 384(CX)(SI*4)
 	VMOVUPS    576(AX)(SI*4), Z0
-	VXORPS     constant26<>+0(SB), Z0, Z0
+	VXORPS     constant33<>+0(SB), Z0, Z0
 	VMOVUPS    Z0, 512(CX)(SI*4)
 	VMOVUPS    704(AX)(SI*4), Z0
-	VXORPS     constant26<>+0(SB), Z0, Z0
+	VXORPS     constant33<>+0(SB), Z0, Z0
 	VMOVUPS    Z0, 640(CX)(SI*4)
 	VMOVUPS    832(AX)(SI*4), Z0
-	VXORPS     constant26<>+0(SB), Z0, Z0
+	VXORPS     constant33<>+0(SB), Z0, Z0
 	VMOVUPS    Z0, 768(CX)(SI*4)
 	VMOVUPS    960(AX)(SI*4), Z0
-	VXORPS     constant26<>+0(SB), Z0, Z0
+	VXORPS     constant33<>+0(SB), Z0, Z0
 	VMOVUPS    Z0, 896(CX)(SI*4)
 	VMOVUPS    Z1, 1024(CX)(SI*4)
 	ADDQ       $+576, BX
@@ -8352,11 +8547,11 @@ TEXT ·directQ80AVX512(SB), NOSPLIT, $0-96
 
 l1:
 	MOVQ    far+88(FP), CX
-	VMOVUPS constant21<>+0(SB), Z0
-	VMOVUPS constant25<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z0
+	VMOVUPS constant32<>+0(SB), Z1
 	XORQ    DX, DX
-	VMOVUPS constant25<>+0(SB), Z0
-	VMOVUPS constant21<>+0(SB), Z1
+	VMOVUPS constant32<>+0(SB), Z0
+	VMOVUPS constant28<>+0(SB), Z1
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $+160
@@ -8439,9 +8634,9 @@ l7:
 	VFNMADD132PS Z0, Z1, Z10
 	VMOVUPS      Z10, Z11
 	VMOVUPS      64(DI)(R14*4), Z12
-	VXORPS       constant26<>+0(SB), Z12, Z12
+	VXORPS       constant33<>+0(SB), Z12, Z12
 	VMOVUPS      128(DI)(R14*4), Z13
-	VXORPS       constant26<>+0(SB), Z13, Z13
+	VXORPS       constant33<>+0(SB), Z13, Z13
 	VPBROADCASTD (R10), Z15
 	VPDPBUSD     Z15, Z12, Z2
 	VPDPBUSD     Z15, Z13, Z3
@@ -8458,9 +8653,9 @@ l7:
 	VPDPBUSD     Z15, Z12, Z10
 	VPDPBUSD     Z15, Z13, Z11
 	VMOVUPS      192(DI)(R14*4), Z12
-	VXORPS       constant26<>+0(SB), Z12, Z12
+	VXORPS       constant33<>+0(SB), Z12, Z12
 	VMOVUPS      256(DI)(R14*4), Z13
-	VXORPS       constant26<>+0(SB), Z13, Z13
+	VXORPS       constant33<>+0(SB), Z13, Z13
 	VPBROADCASTD 4(R10), Z15
 	VPDPBUSD     Z15, Z12, Z2
 	VPDPBUSD     Z15, Z13, Z3
@@ -8477,9 +8672,9 @@ l7:
 	VPDPBUSD     Z15, Z12, Z10
 	VPDPBUSD     Z15, Z13, Z11
 	VMOVUPS      320(DI)(R14*4), Z12
-	VXORPS       constant26<>+0(SB), Z12, Z12
+	VXORPS       constant33<>+0(SB), Z12, Z12
 	VMOVUPS      384(DI)(R14*4), Z13
-	VXORPS       constant26<>+0(SB), Z13, Z13
+	VXORPS       constant33<>+0(SB), Z13, Z13
 	VPBROADCASTD 8(R10), Z15
 	VPDPBUSD     Z15, Z12, Z2
 	VPDPBUSD     Z15, Z13, Z3
@@ -8496,9 +8691,9 @@ l7:
 	VPDPBUSD     Z15, Z12, Z10
 	VPDPBUSD     Z15, Z13, Z11
 	VMOVUPS      448(DI)(R14*4), Z12
-	VXORPS       constant26<>+0(SB), Z12, Z12
+	VXORPS       constant33<>+0(SB), Z12, Z12
 	VMOVUPS      512(DI)(R14*4), Z13
-	VXORPS       constant26<>+0(SB), Z13, Z13
+	VXORPS       constant33<>+0(SB), Z13, Z13
 	VPBROADCASTD 12(R10), Z15
 	VPDPBUSD     Z15, Z12, Z2
 	VPDPBUSD     Z15, Z13, Z3
@@ -8515,9 +8710,9 @@ l7:
 	VPDPBUSD     Z15, Z12, Z10
 	VPDPBUSD     Z15, Z13, Z11
 	VMOVUPS      576(DI)(R14*4), Z12
-	VXORPS       constant26<>+0(SB), Z12, Z12
+	VXORPS       constant33<>+0(SB), Z12, Z12
 	VMOVUPS      640(DI)(R14*4), Z13
-	VXORPS       constant26<>+0(SB), Z13, Z13
+	VXORPS       constant33<>+0(SB), Z13, Z13
 	VPBROADCASTD 16(R10), Z15
 	VPDPBUSD     Z15, Z12, Z2
 	VPDPBUSD     Z15, Z13, Z3
@@ -8534,9 +8729,9 @@ l7:
 	VPDPBUSD     Z15, Z12, Z10
 	VPDPBUSD     Z15, Z13, Z11
 	VMOVUPS      704(DI)(R14*4), Z12
-	VXORPS       constant26<>+0(SB), Z12, Z12
+	VXORPS       constant33<>+0(SB), Z12, Z12
 	VMOVUPS      768(DI)(R14*4), Z13
-	VXORPS       constant26<>+0(SB), Z13, Z13
+	VXORPS       constant33<>+0(SB), Z13, Z13
 	VPBROADCASTD 20(R10), Z15
 	VPDPBUSD     Z15, Z12, Z2
 	VPDPBUSD     Z15, Z13, Z3
@@ -8553,9 +8748,9 @@ l7:
 	VPDPBUSD     Z15, Z12, Z10
 	VPDPBUSD     Z15, Z13, Z11
 	VMOVUPS      832(DI)(R14*4), Z12
-	VXORPS       constant26<>+0(SB), Z12, Z12
+	VXORPS       constant33<>+0(SB), Z12, Z12
 	VMOVUPS      896(DI)(R14*4), Z13
-	VXORPS       constant26<>+0(SB), Z13, Z13
+	VXORPS       constant33<>+0(SB), Z13, Z13
 	VPBROADCASTD 24(R10), Z15
 	VPDPBUSD     Z15, Z12, Z2
 	VPDPBUSD     Z15, Z13, Z3
@@ -8572,9 +8767,9 @@ l7:
 	VPDPBUSD     Z15, Z12, Z10
 	VPDPBUSD     Z15, Z13, Z11
 	VMOVUPS      960(DI)(R14*4), Z12
-	VXORPS       constant26<>+0(SB), Z12, Z12
+	VXORPS       constant33<>+0(SB), Z12, Z12
 	VMOVUPS      1024(DI)(R14*4), Z13
-	VXORPS       constant26<>+0(SB), Z13, Z13
+	VXORPS       constant33<>+0(SB), Z13, Z13
 	VPBROADCASTD 28(R10), Z15
 	VPDPBUSD     Z15, Z12, Z2
 	VPDPBUSD     Z15, Z13, Z3
@@ -8649,8 +8844,8 @@ l5:
 	JGE  l2
 
 l3:
-	VMOVUPS constant25<>+0(SB), Z0
-	VMOVUPS constant21<>+0(SB), Z1
+	VMOVUPS constant32<>+0(SB), Z0
+	VMOVUPS constant28<>+0(SB), Z1
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $+128
@@ -8730,9 +8925,9 @@ l13:
 	VFNMADD132PS Z0, Z1, Z8
 	VMOVUPS      Z8, Z9
 	VMOVUPS      64(DI)(R14*4), Z10
-	VXORPS       constant26<>+0(SB), Z10, Z10
+	VXORPS       constant33<>+0(SB), Z10, Z10
 	VMOVUPS      128(DI)(R14*4), Z11
-	VXORPS       constant26<>+0(SB), Z11, Z11
+	VXORPS       constant33<>+0(SB), Z11, Z11
 	VPBROADCASTD (R10), Z13
 	VPDPBUSD     Z13, Z10, Z2
 	VPDPBUSD     Z13, Z11, Z3
@@ -8746,9 +8941,9 @@ l13:
 	VPDPBUSD     Z13, Z10, Z8
 	VPDPBUSD     Z13, Z11, Z9
 	VMOVUPS      192(DI)(R14*4), Z10
-	VXORPS       constant26<>+0(SB), Z10, Z10
+	VXORPS       constant33<>+0(SB), Z10, Z10
 	VMOVUPS      256(DI)(R14*4), Z11
-	VXORPS       constant26<>+0(SB), Z11, Z11
+	VXORPS       constant33<>+0(SB), Z11, Z11
 	VPBROADCASTD 4(R10), Z13
 	VPDPBUSD     Z13, Z10, Z2
 	VPDPBUSD     Z13, Z11, Z3
@@ -8762,9 +8957,9 @@ l13:
 	VPDPBUSD     Z13, Z10, Z8
 	VPDPBUSD     Z13, Z11, Z9
 	VMOVUPS      320(DI)(R14*4), Z10
-	VXORPS       constant26<>+0(SB), Z10, Z10
+	VXORPS       constant33<>+0(SB), Z10, Z10
 	VMOVUPS      384(DI)(R14*4), Z11
-	VXORPS       constant26<>+0(SB), Z11, Z11
+	VXORPS       constant33<>+0(SB), Z11, Z11
 	VPBROADCASTD 8(R10), Z13
 	VPDPBUSD     Z13, Z10, Z2
 	VPDPBUSD     Z13, Z11, Z3
@@ -8778,9 +8973,9 @@ l13:
 	VPDPBUSD     Z13, Z10, Z8
 	VPDPBUSD     Z13, Z11, Z9
 	VMOVUPS      448(DI)(R14*4), Z10
-	VXORPS       constant26<>+0(SB), Z10, Z10
+	VXORPS       constant33<>+0(SB), Z10, Z10
 	VMOVUPS      512(DI)(R14*4), Z11
-	VXORPS       constant26<>+0(SB), Z11, Z11
+	VXORPS       constant33<>+0(SB), Z11, Z11
 	VPBROADCASTD 12(R10), Z13
 	VPDPBUSD     Z13, Z10, Z2
 	VPDPBUSD     Z13, Z11, Z3
@@ -8794,9 +8989,9 @@ l13:
 	VPDPBUSD     Z13, Z10, Z8
 	VPDPBUSD     Z13, Z11, Z9
 	VMOVUPS      576(DI)(R14*4), Z10
-	VXORPS       constant26<>+0(SB), Z10, Z10
+	VXORPS       constant33<>+0(SB), Z10, Z10
 	VMOVUPS      640(DI)(R14*4), Z11
-	VXORPS       constant26<>+0(SB), Z11, Z11
+	VXORPS       constant33<>+0(SB), Z11, Z11
 	VPBROADCASTD 16(R10), Z13
 	VPDPBUSD     Z13, Z10, Z2
 	VPDPBUSD     Z13, Z11, Z3
@@ -8810,9 +9005,9 @@ l13:
 	VPDPBUSD     Z13, Z10, Z8
 	VPDPBUSD     Z13, Z11, Z9
 	VMOVUPS      704(DI)(R14*4), Z10
-	VXORPS       constant26<>+0(SB), Z10, Z10
+	VXORPS       constant33<>+0(SB), Z10, Z10
 	VMOVUPS      768(DI)(R14*4), Z11
-	VXORPS       constant26<>+0(SB), Z11, Z11
+	VXORPS       constant33<>+0(SB), Z11, Z11
 	VPBROADCASTD 20(R10), Z13
 	VPDPBUSD     Z13, Z10, Z2
 	VPDPBUSD     Z13, Z11, Z3
@@ -8826,9 +9021,9 @@ l13:
 	VPDPBUSD     Z13, Z10, Z8
 	VPDPBUSD     Z13, Z11, Z9
 	VMOVUPS      832(DI)(R14*4), Z10
-	VXORPS       constant26<>+0(SB), Z10, Z10
+	VXORPS       constant33<>+0(SB), Z10, Z10
 	VMOVUPS      896(DI)(R14*4), Z11
-	VXORPS       constant26<>+0(SB), Z11, Z11
+	VXORPS       constant33<>+0(SB), Z11, Z11
 	VPBROADCASTD 24(R10), Z13
 	VPDPBUSD     Z13, Z10, Z2
 	VPDPBUSD     Z13, Z11, Z3
@@ -8842,9 +9037,9 @@ l13:
 	VPDPBUSD     Z13, Z10, Z8
 	VPDPBUSD     Z13, Z11, Z9
 	VMOVUPS      960(DI)(R14*4), Z10
-	VXORPS       constant26<>+0(SB), Z10, Z10
+	VXORPS       constant33<>+0(SB), Z10, Z10
 	VMOVUPS      1024(DI)(R14*4), Z11
-	VXORPS       constant26<>+0(SB), Z11, Z11
+	VXORPS       constant33<>+0(SB), Z11, Z11
 	VPBROADCASTD 28(R10), Z13
 	VPDPBUSD     Z13, Z10, Z2
 	VPDPBUSD     Z13, Z11, Z3
@@ -8909,8 +9104,8 @@ l11:
 	JGE  l8
 
 l9:
-	VMOVUPS constant25<>+0(SB), Z0
-	VMOVUPS constant21<>+0(SB), Z1
+	VMOVUPS constant32<>+0(SB), Z0
+	VMOVUPS constant28<>+0(SB), Z1
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x60
@@ -8987,9 +9182,9 @@ l19:
 	VFNMADD132PS Z0, Z1, Z6
 	VMOVUPS      Z6, Z7
 	VMOVUPS      64(DI)(R14*4), Z8
-	VXORPS       constant26<>+0(SB), Z8, Z8
+	VXORPS       constant33<>+0(SB), Z8, Z8
 	VMOVUPS      128(DI)(R14*4), Z9
-	VXORPS       constant26<>+0(SB), Z9, Z9
+	VXORPS       constant33<>+0(SB), Z9, Z9
 	VPBROADCASTD (R10), Z11
 	VPDPBUSD     Z11, Z8, Z2
 	VPDPBUSD     Z11, Z9, Z3
@@ -9000,9 +9195,9 @@ l19:
 	VPDPBUSD     Z11, Z8, Z6
 	VPDPBUSD     Z11, Z9, Z7
 	VMOVUPS      192(DI)(R14*4), Z8
-	VXORPS       constant26<>+0(SB), Z8, Z8
+	VXORPS       constant33<>+0(SB), Z8, Z8
 	VMOVUPS      256(DI)(R14*4), Z9
-	VXORPS       constant26<>+0(SB), Z9, Z9
+	VXORPS       constant33<>+0(SB), Z9, Z9
 	VPBROADCASTD 4(R10), Z11
 	VPDPBUSD     Z11, Z8, Z2
 	VPDPBUSD     Z11, Z9, Z3
@@ -9013,9 +9208,9 @@ l19:
 	VPDPBUSD     Z11, Z8, Z6
 	VPDPBUSD     Z11, Z9, Z7
 	VMOVUPS      320(DI)(R14*4), Z8
-	VXORPS       constant26<>+0(SB), Z8, Z8
+	VXORPS       constant33<>+0(SB), Z8, Z8
 	VMOVUPS      384(DI)(R14*4), Z9
-	VXORPS       constant26<>+0(SB), Z9, Z9
+	VXORPS       constant33<>+0(SB), Z9, Z9
 	VPBROADCASTD 8(R10), Z11
 	VPDPBUSD     Z11, Z8, Z2
 	VPDPBUSD     Z11, Z9, Z3
@@ -9026,9 +9221,9 @@ l19:
 	VPDPBUSD     Z11, Z8, Z6
 	VPDPBUSD     Z11, Z9, Z7
 	VMOVUPS      448(DI)(R14*4), Z8
-	VXORPS       constant26<>+0(SB), Z8, Z8
+	VXORPS       constant33<>+0(SB), Z8, Z8
 	VMOVUPS      512(DI)(R14*4), Z9
-	VXORPS       constant26<>+0(SB), Z9, Z9
+	VXORPS       constant33<>+0(SB), Z9, Z9
 	VPBROADCASTD 12(R10), Z11
 	VPDPBUSD     Z11, Z8, Z2
 	VPDPBUSD     Z11, Z9, Z3
@@ -9039,9 +9234,9 @@ l19:
 	VPDPBUSD     Z11, Z8, Z6
 	VPDPBUSD     Z11, Z9, Z7
 	VMOVUPS      576(DI)(R14*4), Z8
-	VXORPS       constant26<>+0(SB), Z8, Z8
+	VXORPS       constant33<>+0(SB), Z8, Z8
 	VMOVUPS      640(DI)(R14*4), Z9
-	VXORPS       constant26<>+0(SB), Z9, Z9
+	VXORPS       constant33<>+0(SB), Z9, Z9
 	VPBROADCASTD 16(R10), Z11
 	VPDPBUSD     Z11, Z8, Z2
 	VPDPBUSD     Z11, Z9, Z3
@@ -9052,9 +9247,9 @@ l19:
 	VPDPBUSD     Z11, Z8, Z6
 	VPDPBUSD     Z11, Z9, Z7
 	VMOVUPS      704(DI)(R14*4), Z8
-	VXORPS       constant26<>+0(SB), Z8, Z8
+	VXORPS       constant33<>+0(SB), Z8, Z8
 	VMOVUPS      768(DI)(R14*4), Z9
-	VXORPS       constant26<>+0(SB), Z9, Z9
+	VXORPS       constant33<>+0(SB), Z9, Z9
 	VPBROADCASTD 20(R10), Z11
 	VPDPBUSD     Z11, Z8, Z2
 	VPDPBUSD     Z11, Z9, Z3
@@ -9065,9 +9260,9 @@ l19:
 	VPDPBUSD     Z11, Z8, Z6
 	VPDPBUSD     Z11, Z9, Z7
 	VMOVUPS      832(DI)(R14*4), Z8
-	VXORPS       constant26<>+0(SB), Z8, Z8
+	VXORPS       constant33<>+0(SB), Z8, Z8
 	VMOVUPS      896(DI)(R14*4), Z9
-	VXORPS       constant26<>+0(SB), Z9, Z9
+	VXORPS       constant33<>+0(SB), Z9, Z9
 	VPBROADCASTD 24(R10), Z11
 	VPDPBUSD     Z11, Z8, Z2
 	VPDPBUSD     Z11, Z9, Z3
@@ -9078,9 +9273,9 @@ l19:
 	VPDPBUSD     Z11, Z8, Z6
 	VPDPBUSD     Z11, Z9, Z7
 	VMOVUPS      960(DI)(R14*4), Z8
-	VXORPS       constant26<>+0(SB), Z8, Z8
+	VXORPS       constant33<>+0(SB), Z8, Z8
 	VMOVUPS      1024(DI)(R14*4), Z9
-	VXORPS       constant26<>+0(SB), Z9, Z9
+	VXORPS       constant33<>+0(SB), Z9, Z9
 	VPBROADCASTD 28(R10), Z11
 	VPDPBUSD     Z11, Z8, Z2
 	VPDPBUSD     Z11, Z9, Z3
@@ -9135,8 +9330,8 @@ l17:
 	JGE  l14
 
 l15:
-	VMOVUPS constant25<>+0(SB), Z0
-	VMOVUPS constant21<>+0(SB), Z1
+	VMOVUPS constant32<>+0(SB), Z0
+	VMOVUPS constant28<>+0(SB), Z1
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x40
@@ -9210,9 +9405,9 @@ l25:
 	VFNMADD132PS Z0, Z1, Z4
 	VMOVUPS      Z4, Z5
 	VMOVUPS      64(DI)(R14*4), Z6
-	VXORPS       constant26<>+0(SB), Z6, Z6
+	VXORPS       constant33<>+0(SB), Z6, Z6
 	VMOVUPS      128(DI)(R14*4), Z7
-	VXORPS       constant26<>+0(SB), Z7, Z7
+	VXORPS       constant33<>+0(SB), Z7, Z7
 	VPBROADCASTD (R10), Z9
 	VPDPBUSD     Z9, Z6, Z2
 	VPDPBUSD     Z9, Z7, Z3
@@ -9220,9 +9415,9 @@ l25:
 	VPDPBUSD     Z9, Z6, Z4
 	VPDPBUSD     Z9, Z7, Z5
 	VMOVUPS      192(DI)(R14*4), Z6
-	VXORPS       constant26<>+0(SB), Z6, Z6
+	VXORPS       constant33<>+0(SB), Z6, Z6
 	VMOVUPS      256(DI)(R14*4), Z7
-	VXORPS       constant26<>+0(SB), Z7, Z7
+	VXORPS       constant33<>+0(SB), Z7, Z7
 	VPBROADCASTD 4(R10), Z9
 	VPDPBUSD     Z9, Z6, Z2
 	VPDPBUSD     Z9, Z7, Z3
@@ -9230,9 +9425,9 @@ l25:
 	VPDPBUSD     Z9, Z6, Z4
 	VPDPBUSD     Z9, Z7, Z5
 	VMOVUPS      320(DI)(R14*4), Z6
-	VXORPS       constant26<>+0(SB), Z6, Z6
+	VXORPS       constant33<>+0(SB), Z6, Z6
 	VMOVUPS      384(DI)(R14*4), Z7
-	VXORPS       constant26<>+0(SB), Z7, Z7
+	VXORPS       constant33<>+0(SB), Z7, Z7
 	VPBROADCASTD 8(R10), Z9
 	VPDPBUSD     Z9, Z6, Z2
 	VPDPBUSD     Z9, Z7, Z3
@@ -9240,9 +9435,9 @@ l25:
 	VPDPBUSD     Z9, Z6, Z4
 	VPDPBUSD     Z9, Z7, Z5
 	VMOVUPS      448(DI)(R14*4), Z6
-	VXORPS       constant26<>+0(SB), Z6, Z6
+	VXORPS       constant33<>+0(SB), Z6, Z6
 	VMOVUPS      512(DI)(R14*4), Z7
-	VXORPS       constant26<>+0(SB), Z7, Z7
+	VXORPS       constant33<>+0(SB), Z7, Z7
 	VPBROADCASTD 12(R10), Z9
 	VPDPBUSD     Z9, Z6, Z2
 	VPDPBUSD     Z9, Z7, Z3
@@ -9250,9 +9445,9 @@ l25:
 	VPDPBUSD     Z9, Z6, Z4
 	VPDPBUSD     Z9, Z7, Z5
 	VMOVUPS      576(DI)(R14*4), Z6
-	VXORPS       constant26<>+0(SB), Z6, Z6
+	VXORPS       constant33<>+0(SB), Z6, Z6
 	VMOVUPS      640(DI)(R14*4), Z7
-	VXORPS       constant26<>+0(SB), Z7, Z7
+	VXORPS       constant33<>+0(SB), Z7, Z7
 	VPBROADCASTD 16(R10), Z9
 	VPDPBUSD     Z9, Z6, Z2
 	VPDPBUSD     Z9, Z7, Z3
@@ -9260,9 +9455,9 @@ l25:
 	VPDPBUSD     Z9, Z6, Z4
 	VPDPBUSD     Z9, Z7, Z5
 	VMOVUPS      704(DI)(R14*4), Z6
-	VXORPS       constant26<>+0(SB), Z6, Z6
+	VXORPS       constant33<>+0(SB), Z6, Z6
 	VMOVUPS      768(DI)(R14*4), Z7
-	VXORPS       constant26<>+0(SB), Z7, Z7
+	VXORPS       constant33<>+0(SB), Z7, Z7
 	VPBROADCASTD 20(R10), Z9
 	VPDPBUSD     Z9, Z6, Z2
 	VPDPBUSD     Z9, Z7, Z3
@@ -9270,9 +9465,9 @@ l25:
 	VPDPBUSD     Z9, Z6, Z4
 	VPDPBUSD     Z9, Z7, Z5
 	VMOVUPS      832(DI)(R14*4), Z6
-	VXORPS       constant26<>+0(SB), Z6, Z6
+	VXORPS       constant33<>+0(SB), Z6, Z6
 	VMOVUPS      896(DI)(R14*4), Z7
-	VXORPS       constant26<>+0(SB), Z7, Z7
+	VXORPS       constant33<>+0(SB), Z7, Z7
 	VPBROADCASTD 24(R10), Z9
 	VPDPBUSD     Z9, Z6, Z2
 	VPDPBUSD     Z9, Z7, Z3
@@ -9280,9 +9475,9 @@ l25:
 	VPDPBUSD     Z9, Z6, Z4
 	VPDPBUSD     Z9, Z7, Z5
 	VMOVUPS      960(DI)(R14*4), Z6
-	VXORPS       constant26<>+0(SB), Z6, Z6
+	VXORPS       constant33<>+0(SB), Z6, Z6
 	VMOVUPS      1024(DI)(R14*4), Z7
-	VXORPS       constant26<>+0(SB), Z7, Z7
+	VXORPS       constant33<>+0(SB), Z7, Z7
 	VPBROADCASTD 28(R10), Z9
 	VPDPBUSD     Z9, Z6, Z2
 	VPDPBUSD     Z9, Z7, Z3
@@ -9327,8 +9522,8 @@ l23:
 	JGE  l20
 
 l21:
-	VMOVUPS constant25<>+0(SB), Z0
-	VMOVUPS constant21<>+0(SB), Z1
+	VMOVUPS constant32<>+0(SB), Z0
+	VMOVUPS constant28<>+0(SB), Z1
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x20
@@ -9399,58 +9594,58 @@ l31:
 	VFNMADD132PS Z0, Z1, Z2
 	VMOVUPS      Z2, Z3
 	VMOVUPS      64(DI)(R14*4), Z4
-	VXORPS       constant26<>+0(SB), Z4, Z4
+	VXORPS       constant33<>+0(SB), Z4, Z4
 	VMOVUPS      128(DI)(R14*4), Z5
-	VXORPS       constant26<>+0(SB), Z5, Z5
+	VXORPS       constant33<>+0(SB), Z5, Z5
 	VPBROADCASTD (R10), Z7
 	VPDPBUSD     Z7, Z4, Z2
 	VPDPBUSD     Z7, Z5, Z3
 	VMOVUPS      192(DI)(R14*4), Z4
-	VXORPS       constant26<>+0(SB), Z4, Z4
+	VXORPS       constant33<>+0(SB), Z4, Z4
 	VMOVUPS      256(DI)(R14*4), Z5
-	VXORPS       constant26<>+0(SB), Z5, Z5
+	VXORPS       constant33<>+0(SB), Z5, Z5
 	VPBROADCASTD 4(R10), Z7
 	VPDPBUSD     Z7, Z4, Z2
 	VPDPBUSD     Z7, Z5, Z3
 	VMOVUPS      320(DI)(R14*4), Z4
-	VXORPS       constant26<>+0(SB), Z4, Z4
+	VXORPS       constant33<>+0(SB), Z4, Z4
 	VMOVUPS      384(DI)(R14*4), Z5
-	VXORPS       constant26<>+0(SB), Z5, Z5
+	VXORPS       constant33<>+0(SB), Z5, Z5
 	VPBROADCASTD 8(R10), Z7
 	VPDPBUSD     Z7, Z4, Z2
 	VPDPBUSD     Z7, Z5, Z3
 	VMOVUPS      448(DI)(R14*4), Z4
-	VXORPS       constant26<>+0(SB), Z4, Z4
+	VXORPS       constant33<>+0(SB), Z4, Z4
 	VMOVUPS      512(DI)(R14*4), Z5
-	VXORPS       constant26<>+0(SB), Z5, Z5
+	VXORPS       constant33<>+0(SB), Z5, Z5
 	VPBROADCASTD 12(R10), Z7
 	VPDPBUSD     Z7, Z4, Z2
 	VPDPBUSD     Z7, Z5, Z3
 	VMOVUPS      576(DI)(R14*4), Z4
-	VXORPS       constant26<>+0(SB), Z4, Z4
+	VXORPS       constant33<>+0(SB), Z4, Z4
 	VMOVUPS      640(DI)(R14*4), Z5
-	VXORPS       constant26<>+0(SB), Z5, Z5
+	VXORPS       constant33<>+0(SB), Z5, Z5
 	VPBROADCASTD 16(R10), Z7
 	VPDPBUSD     Z7, Z4, Z2
 	VPDPBUSD     Z7, Z5, Z3
 	VMOVUPS      704(DI)(R14*4), Z4
-	VXORPS       constant26<>+0(SB), Z4, Z4
+	VXORPS       constant33<>+0(SB), Z4, Z4
 	VMOVUPS      768(DI)(R14*4), Z5
-	VXORPS       constant26<>+0(SB), Z5, Z5
+	VXORPS       constant33<>+0(SB), Z5, Z5
 	VPBROADCASTD 20(R10), Z7
 	VPDPBUSD     Z7, Z4, Z2
 	VPDPBUSD     Z7, Z5, Z3
 	VMOVUPS      832(DI)(R14*4), Z4
-	VXORPS       constant26<>+0(SB), Z4, Z4
+	VXORPS       constant33<>+0(SB), Z4, Z4
 	VMOVUPS      896(DI)(R14*4), Z5
-	VXORPS       constant26<>+0(SB), Z5, Z5
+	VXORPS       constant33<>+0(SB), Z5, Z5
 	VPBROADCASTD 24(R10), Z7
 	VPDPBUSD     Z7, Z4, Z2
 	VPDPBUSD     Z7, Z5, Z3
 	VMOVUPS      960(DI)(R14*4), Z4
-	VXORPS       constant26<>+0(SB), Z4, Z4
+	VXORPS       constant33<>+0(SB), Z4, Z4
 	VMOVUPS      1024(DI)(R14*4), Z5
-	VXORPS       constant26<>+0(SB), Z5, Z5
+	VXORPS       constant33<>+0(SB), Z5, Z5
 	VPBROADCASTD 28(R10), Z7
 	VPDPBUSD     Z7, Z4, Z2
 	VPDPBUSD     Z7, Z5, Z3
@@ -9492,7 +9687,7 @@ l27:
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·vectorQ2KAVX512(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant34<>+0(SB), Z0
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00000a80
 	JGE     l1
@@ -9500,7 +9695,7 @@ TEXT ·vectorQ2KAVX512(SB), NOSPLIT, $0-80
 
 l1:
 	MOVQ    far+72(FP), DX
-	VMOVUPS constant21<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z1
 	MOVQ    sums+0(FP), BX
 	MOVQ    x_base+40(FP), SI
 	MOVQ    x_len+48(FP), DI
@@ -9514,7 +9709,7 @@ l2:
 l4:
 	VCVTPH2PS  2560(AX)(R9*2), Z3
 	VCVTPH2PS  2624(AX)(R9*2), Z4
-	VMULPS     constant28<>+0(SB), Z4, Z4
+	VMULPS     constant35<>+0(SB), Z4, Z4
 	VMOVUPS    (BX)(R9*4), Z2
 	TESTQ      DX, DX
 	JE         l5
@@ -9534,14 +9729,14 @@ l5:
 	VANDPS        896(AX)(R9*4), Z0, Z6
 	VPDPBUSD.BCST 12(SI), Z6, Z5
 	VMOVUPS       (AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
 	VMULPS        Z1, Z6, Z7
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  40(SI), Z7
 	VPSRLD        $0x04, (AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
 	VFMADD231PS   Z6, Z7, Z5
@@ -9557,14 +9752,14 @@ l5:
 	VANDPS        1408(AX)(R9*4), Z0, Z6
 	VPDPBUSD.BCST 28(SI), Z6, Z5
 	VPSRLD        $0x08, (AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
 	VMULPS        Z1, Z6, Z7
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  44(SI), Z7
 	VPSRLD        $0x0c, (AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
 	VFMADD231PS   Z6, Z7, Z5
@@ -9594,14 +9789,14 @@ l6:
 	VANDPS        Z6, Z0, Z6
 	VPDPBUSD.BCST 60(SI), Z6, Z5
 	VPSRLD        $0x10, (AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
 	VMULPS        Z1, Z6, Z7
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  88(SI), Z7
 	VPSRLD        $0x14, (AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
 	VFMADD231PS   Z6, Z7, Z5
@@ -9621,14 +9816,14 @@ l6:
 	VANDPS        Z6, Z0, Z6
 	VPDPBUSD.BCST 76(SI), Z6, Z5
 	VPSRLD        $0x18, (AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
 	VMULPS        Z1, Z6, Z7
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  92(SI), Z7
 	VPSRLD        $0x1c, (AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
 	VFMADD231PS   Z6, Z7, Z5
@@ -9656,14 +9851,14 @@ l7:
 	VANDPS        Z6, Z0, Z6
 	VPDPBUSD.BCST 108(SI), Z6, Z5
 	VMOVUPS       128(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
 	VMULPS        Z1, Z6, Z7
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  136(SI), Z7
 	VPSRLD        $0x04, 128(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
 	VFMADD231PS   Z6, Z7, Z5
@@ -9683,14 +9878,14 @@ l7:
 	VANDPS        Z6, Z0, Z6
 	VPDPBUSD.BCST 124(SI), Z6, Z5
 	VPSRLD        $0x08, 128(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
 	VMULPS        Z1, Z6, Z7
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  140(SI), Z7
 	VPSRLD        $0x0c, 128(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
 	VFMADD231PS   Z6, Z7, Z5
@@ -9720,14 +9915,14 @@ l8:
 	VANDPS        Z6, Z0, Z6
 	VPDPBUSD.BCST 156(SI), Z6, Z5
 	VPSRLD        $0x10, 128(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
 	VMULPS        Z1, Z6, Z7
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  184(SI), Z7
 	VPSRLD        $0x14, 128(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
 	VFMADD231PS   Z6, Z7, Z5
@@ -9747,14 +9942,14 @@ l8:
 	VANDPS        Z6, Z0, Z6
 	VPDPBUSD.BCST 172(SI), Z6, Z5
 	VPSRLD        $0x18, 128(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
 	VMULPS        Z1, Z6, Z7
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  188(SI), Z7
 	VPSRLD        $0x1c, 128(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
 	VFMADD231PS   Z6, Z7, Z5
@@ -9780,14 +9975,14 @@ l9:
 	VANDPS        1920(AX)(R9*4), Z0, Z6
 	VPDPBUSD.BCST 204(SI), Z6, Z5
 	VMOVUPS       256(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
 	VMULPS        Z1, Z6, Z7
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  232(SI), Z7
 	VPSRLD        $0x04, 256(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
 	VFMADD231PS   Z6, Z7, Z5
@@ -9803,14 +9998,14 @@ l9:
 	VANDPS        2432(AX)(R9*4), Z0, Z6
 	VPDPBUSD.BCST 220(SI), Z6, Z5
 	VPSRLD        $0x08, 256(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
 	VMULPS        Z1, Z6, Z7
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  236(SI), Z7
 	VPSRLD        $0x0c, 256(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
 	VFMADD231PS   Z6, Z7, Z5
@@ -9838,14 +10033,14 @@ l10:
 	VANDPS        Z6, Z0, Z6
 	VPDPBUSD.BCST 252(SI), Z6, Z5
 	VPSRLD        $0x10, 256(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
 	VMULPS        Z1, Z6, Z7
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  280(SI), Z7
 	VPSRLD        $0x14, 256(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
 	VFMADD231PS   Z6, Z7, Z5
@@ -9865,14 +10060,14 @@ l10:
 	VANDPS        Z6, Z0, Z6
 	VPDPBUSD.BCST 268(SI), Z6, Z5
 	VPSRLD        $0x18, 256(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
 	VMULPS        Z1, Z6, Z7
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  284(SI), Z7
 	VPSRLD        $0x1c, 256(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
 	VFMADD231PS   Z6, Z7, Z5
@@ -9902,14 +10097,14 @@ l11:
 	VANDPS        Z6, Z0, Z6
 	VPDPBUSD.BCST 300(SI), Z6, Z5
 	VMOVUPS       384(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
 	VMULPS        Z1, Z6, Z7
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  328(SI), Z7
 	VPSRLD        $0x04, 384(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
 	VFMADD231PS   Z6, Z7, Z5
@@ -9929,14 +10124,14 @@ l11:
 	VANDPS        Z6, Z0, Z6
 	VPDPBUSD.BCST 316(SI), Z6, Z5
 	VPSRLD        $0x08, 384(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
 	VMULPS        Z1, Z6, Z7
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  332(SI), Z7
 	VPSRLD        $0x0c, 384(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
 	VFMADD231PS   Z6, Z7, Z5
@@ -9966,14 +10161,14 @@ l12:
 	VANDPS        Z6, Z0, Z6
 	VPDPBUSD.BCST 348(SI), Z6, Z5
 	VPSRLD        $0x10, 384(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
 	VMULPS        Z1, Z6, Z7
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  376(SI), Z7
 	VPSRLD        $0x14, 384(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
 	VFMADD231PS   Z6, Z7, Z5
@@ -9993,14 +10188,14 @@ l12:
 	VANDPS        Z6, Z0, Z6
 	VPDPBUSD.BCST 364(SI), Z6, Z5
 	VPSRLD        $0x18, 384(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
 	VMULPS        Z1, Z6, Z7
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  380(SI), Z7
 	VPSRLD        $0x1c, 384(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
 	VFMADD231PS   Z6, Z7, Z5
@@ -10021,41 +10216,41 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA constant27<>+0(SB)/8, $0x0303030303030303
-DATA constant27<>+8(SB)/8, $0x0303030303030303
-DATA constant27<>+16(SB)/8, $0x0303030303030303
-DATA constant27<>+24(SB)/8, $0x0303030303030303
-DATA constant27<>+32(SB)/8, $0x0303030303030303
-DATA constant27<>+40(SB)/8, $0x0303030303030303
-DATA constant27<>+48(SB)/8, $0x0303030303030303
-DATA constant27<>+56(SB)/8, $0x0303030303030303
-GLOBL constant27<>(SB), RODATA|NOPTR, $64
+DATA constant34<>+0(SB)/8, $0x0303030303030303
+DATA constant34<>+8(SB)/8, $0x0303030303030303
+DATA constant34<>+16(SB)/8, $0x0303030303030303
+DATA constant34<>+24(SB)/8, $0x0303030303030303
+DATA constant34<>+32(SB)/8, $0x0303030303030303
+DATA constant34<>+40(SB)/8, $0x0303030303030303
+DATA constant34<>+48(SB)/8, $0x0303030303030303
+DATA constant34<>+56(SB)/8, $0x0303030303030303
+GLOBL constant34<>(SB), RODATA|NOPTR, $64
 
-DATA constant28<>+0(SB)/8, $0xbf800000bf800000
-DATA constant28<>+8(SB)/8, $0xbf800000bf800000
-DATA constant28<>+16(SB)/8, $0xbf800000bf800000
-DATA constant28<>+24(SB)/8, $0xbf800000bf800000
-DATA constant28<>+32(SB)/8, $0xbf800000bf800000
-DATA constant28<>+40(SB)/8, $0xbf800000bf800000
-DATA constant28<>+48(SB)/8, $0xbf800000bf800000
-DATA constant28<>+56(SB)/8, $0xbf800000bf800000
-GLOBL constant28<>(SB), RODATA|NOPTR, $64
+DATA constant35<>+0(SB)/8, $0xbf800000bf800000
+DATA constant35<>+8(SB)/8, $0xbf800000bf800000
+DATA constant35<>+16(SB)/8, $0xbf800000bf800000
+DATA constant35<>+24(SB)/8, $0xbf800000bf800000
+DATA constant35<>+32(SB)/8, $0xbf800000bf800000
+DATA constant35<>+40(SB)/8, $0xbf800000bf800000
+DATA constant35<>+48(SB)/8, $0xbf800000bf800000
+DATA constant35<>+56(SB)/8, $0xbf800000bf800000
+GLOBL constant35<>(SB), RODATA|NOPTR, $64
 
-DATA constant29<>+0(SB)/8, $0x0000000f0000000f
-DATA constant29<>+8(SB)/8, $0x0000000f0000000f
-DATA constant29<>+16(SB)/8, $0x0000000f0000000f
-DATA constant29<>+24(SB)/8, $0x0000000f0000000f
-DATA constant29<>+32(SB)/8, $0x0000000f0000000f
-DATA constant29<>+40(SB)/8, $0x0000000f0000000f
-DATA constant29<>+48(SB)/8, $0x0000000f0000000f
-DATA constant29<>+56(SB)/8, $0x0000000f0000000f
-GLOBL constant29<>(SB), RODATA|NOPTR, $64
+DATA constant36<>+0(SB)/8, $0x0000000f0000000f
+DATA constant36<>+8(SB)/8, $0x0000000f0000000f
+DATA constant36<>+16(SB)/8, $0x0000000f0000000f
+DATA constant36<>+24(SB)/8, $0x0000000f0000000f
+DATA constant36<>+32(SB)/8, $0x0000000f0000000f
+DATA constant36<>+40(SB)/8, $0x0000000f0000000f
+DATA constant36<>+48(SB)/8, $0x0000000f0000000f
+DATA constant36<>+56(SB)/8, $0x0000000f0000000f
+GLOBL constant36<>(SB), RODATA|NOPTR, $64
 
 // func unpackQ2KAVX512(tiles []byte, weights []byte, book *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·unpackQ2KAVX512(SB), NOSPLIT, $0-56
 	MOVQ    weights_base+24(FP), AX
-	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant34<>+0(SB), Z0
 	MOVQ    tiles_base+0(FP), CX
 	MOVQ    tiles_len+8(FP), DX
 	CMPQ    DX, $0x08
@@ -10068,7 +10263,7 @@ l1:
 l3:
 	VCVTPH2PS  2560(AX)(SI*2), Z2
 	VCVTPH2PS  2624(AX)(SI*2), Z3
-	VMULPS     constant28<>+0(SB), Z3, Z3
+	VMULPS     constant35<>+0(SB), Z3, Z3
 	PREFETCHT0 4096(BX)
 	PREFETCHT0 4160(BX)
 	VANDPS     512(AX)(SI*4), Z0, Z1
@@ -10088,22 +10283,22 @@ l3:
 	VANDPS     1408(AX)(SI*4), Z0, Z1
 	VMOVUPS    Z1, 896(CX)(SI*4)
 	VMOVUPS    (AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 1024(CX)(SI*4)
 	VPSRLD     $0x08, (AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 1152(CX)(SI*4)
 	VPSRLD     $0x04, (AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 1280(CX)(SI*4)
 	VPSRLD     $0x0c, (AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 1408(CX)(SI*4)
@@ -10135,22 +10330,22 @@ l3:
 	VANDPS     Z1, Z0, Z1
 	VMOVUPS    Z1, 3840(CX)(SI*4)
 	VPSRLD     $0x10, (AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 3968(CX)(SI*4)
 	VPSRLD     $0x18, (AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 4096(CX)(SI*4)
 	VPSRLD     $0x14, (AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 4224(CX)(SI*4)
 	VPSRLD     $0x1c, (AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 4352(CX)(SI*4)
@@ -10181,22 +10376,22 @@ l3:
 	VANDPS     Z1, Z0, Z1
 	VMOVUPS    Z1, 6784(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 6912(CX)(SI*4)
 	VPSRLD     $0x08, 128(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 7040(CX)(SI*4)
 	VPSRLD     $0x04, 128(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 7168(CX)(SI*4)
 	VPSRLD     $0x0c, 128(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 7296(CX)(SI*4)
@@ -10228,22 +10423,22 @@ l3:
 	VANDPS     Z1, Z0, Z1
 	VMOVUPS    Z1, 9728(CX)(SI*4)
 	VPSRLD     $0x10, 128(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 9856(CX)(SI*4)
 	VPSRLD     $0x18, 128(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 9984(CX)(SI*4)
 	VPSRLD     $0x14, 128(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 10112(CX)(SI*4)
 	VPSRLD     $0x1c, 128(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 10240(CX)(SI*4)
@@ -10267,22 +10462,22 @@ l3:
 	VANDPS     2432(AX)(SI*4), Z0, Z1
 	VMOVUPS    Z1, 12672(CX)(SI*4)
 	VMOVUPS    256(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 12800(CX)(SI*4)
 	VPSRLD     $0x08, 256(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 12928(CX)(SI*4)
 	VPSRLD     $0x04, 256(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 13056(CX)(SI*4)
 	VPSRLD     $0x0c, 256(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 13184(CX)(SI*4)
@@ -10313,22 +10508,22 @@ l3:
 	VANDPS     Z1, Z0, Z1
 	VMOVUPS    Z1, 15616(CX)(SI*4)
 	VPSRLD     $0x10, 256(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 15744(CX)(SI*4)
 	VPSRLD     $0x18, 256(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 15872(CX)(SI*4)
 	VPSRLD     $0x14, 256(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 16000(CX)(SI*4)
 	VPSRLD     $0x1c, 256(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 16128(CX)(SI*4)
@@ -10360,22 +10555,22 @@ l3:
 	VANDPS     Z1, Z0, Z1
 	VMOVUPS    Z1, 18560(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 18688(CX)(SI*4)
 	VPSRLD     $0x08, 384(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 18816(CX)(SI*4)
 	VPSRLD     $0x04, 384(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 18944(CX)(SI*4)
 	VPSRLD     $0x0c, 384(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 19072(CX)(SI*4)
@@ -10407,22 +10602,22 @@ l3:
 	VANDPS     Z1, Z0, Z1
 	VMOVUPS    Z1, 21504(CX)(SI*4)
 	VPSRLD     $0x10, 384(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 21632(CX)(SI*4)
 	VPSRLD     $0x18, 384(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 21760(CX)(SI*4)
 	VPSRLD     $0x14, 384(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 21888(CX)(SI*4)
 	VPSRLD     $0x1c, 384(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 22016(CX)(SI*4)
@@ -10444,8 +10639,8 @@ l2:
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·vectorQ3KAVX512(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant27<>+0(SB), Z0
-	VMOVUPS constant30<>+0(SB), Z1
+	VMOVUPS constant34<>+0(SB), Z0
+	VMOVUPS constant37<>+0(SB), Z1
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00000dc0
 	JGE     l1
@@ -10453,8 +10648,8 @@ TEXT ·vectorQ3KAVX512(SB), NOSPLIT, $0-80
 
 l1:
 	MOVQ    far+72(FP), DX
-	VMOVUPS constant21<>+0(SB), Z2
-	VMOVUPS constant31<>+0(SB), Z3
+	VMOVUPS constant28<>+0(SB), Z2
+	VMOVUPS constant38<>+0(SB), Z3
 	MOVQ    sums+0(FP), BX
 	MOVQ    x_base+40(FP), SI
 	MOVQ    x_len+48(FP), DI
@@ -10497,11 +10692,11 @@ l5:
 	VPTERNLOGD    $0xf8, Z8, Z1, Z7
 	VPDPBUSD.BCST 12(SI), Z7, Z6
 	VMOVUPS       3072(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPSLLD        $0x04, 3328(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -10527,11 +10722,11 @@ l5:
 	VPTERNLOGD    $0xf8, Z8, Z1, Z7
 	VPDPBUSD.BCST 28(SI), Z7, Z6
 	VPSRLD        $0x08, 3072(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPSRLD        $0x04, 3328(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -10573,11 +10768,11 @@ l6:
 	VPTERNLOGD    $0xf8, Z8, Z1, Z7
 	VPDPBUSD.BCST 60(SI), Z7, Z6
 	VPSRLD        $0x10, 3072(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPSRLD        $0x0c, 3328(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -10607,11 +10802,11 @@ l6:
 	VPTERNLOGD    $0xf8, Z8, Z1, Z7
 	VPDPBUSD.BCST 76(SI), Z7, Z6
 	VPSRLD        $0x18, 3072(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPSRLD        $0x14, 3328(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -10647,11 +10842,11 @@ l7:
 	VPTERNLOGD    $0xf8, 384(AX)(R9*4), Z1, Z7
 	VPDPBUSD.BCST 108(SI), Z7, Z6
 	VMOVUPS       3200(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPSLLD        $0x02, 3328(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -10677,11 +10872,11 @@ l7:
 	VPTERNLOGD    $0xf8, 896(AX)(R9*4), Z1, Z7
 	VPDPBUSD.BCST 124(SI), Z7, Z6
 	VPSRLD        $0x08, 3200(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPSRLD        $0x06, 3328(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -10723,11 +10918,11 @@ l8:
 	VPTERNLOGD    $0xf8, Z8, Z1, Z7
 	VPDPBUSD.BCST 156(SI), Z7, Z6
 	VPSRLD        $0x10, 3200(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPSRLD        $0x0e, 3328(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -10757,11 +10952,11 @@ l8:
 	VPTERNLOGD    $0xf8, Z8, Z1, Z7
 	VPDPBUSD.BCST 172(SI), Z7, Z6
 	VPSRLD        $0x18, 3200(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPSRLD        $0x16, 3328(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -10797,11 +10992,11 @@ l9:
 	VPTERNLOGD    $0xf8, Z8, Z1, Z7
 	VPDPBUSD.BCST 204(SI), Z7, Z6
 	VPSRLD        $0x04, 3072(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VMOVUPS       3328(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -10827,11 +11022,11 @@ l9:
 	VPTERNLOGD    $0xf8, Z8, Z1, Z7
 	VPDPBUSD.BCST 220(SI), Z7, Z6
 	VPSRLD        $0x0c, 3072(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPSRLD        $0x08, 3328(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -10873,11 +11068,11 @@ l10:
 	VPTERNLOGD    $0xf8, Z8, Z1, Z7
 	VPDPBUSD.BCST 252(SI), Z7, Z6
 	VPSRLD        $0x14, 3072(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPSRLD        $0x10, 3328(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -10907,11 +11102,11 @@ l10:
 	VPTERNLOGD    $0xf8, Z8, Z1, Z7
 	VPDPBUSD.BCST 268(SI), Z7, Z6
 	VPSRLD        $0x1c, 3072(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPSRLD        $0x18, 3328(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -10951,11 +11146,11 @@ l11:
 	VPTERNLOGD    $0xf8, Z8, Z1, Z7
 	VPDPBUSD.BCST 300(SI), Z7, Z6
 	VPSRLD        $0x04, 3200(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPSRLD        $0x02, 3328(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -10985,11 +11180,11 @@ l11:
 	VPTERNLOGD    $0xf8, Z8, Z1, Z7
 	VPDPBUSD.BCST 316(SI), Z7, Z6
 	VPSRLD        $0x0c, 3200(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPSRLD        $0x0a, 3328(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -11031,11 +11226,11 @@ l12:
 	VPTERNLOGD    $0xf8, Z8, Z1, Z7
 	VPDPBUSD.BCST 348(SI), Z7, Z6
 	VPSRLD        $0x14, 3200(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPSRLD        $0x12, 3328(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -11065,11 +11260,11 @@ l12:
 	VPTERNLOGD    $0xf8, Z8, Z1, Z7
 	VPDPBUSD.BCST 364(SI), Z7, Z6
 	VPSRLD        $0x1c, 3200(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPSRLD        $0x1a, 3328(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -11091,52 +11286,52 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA constant30<>+0(SB)/8, $0x0404040404040404
-DATA constant30<>+8(SB)/8, $0x0404040404040404
-DATA constant30<>+16(SB)/8, $0x0404040404040404
-DATA constant30<>+24(SB)/8, $0x0404040404040404
-DATA constant30<>+32(SB)/8, $0x0404040404040404
-DATA constant30<>+40(SB)/8, $0x0404040404040404
-DATA constant30<>+48(SB)/8, $0x0404040404040404
-DATA constant30<>+56(SB)/8, $0x0404040404040404
-GLOBL constant30<>(SB), RODATA|NOPTR, $64
+DATA constant37<>+0(SB)/8, $0x0404040404040404
+DATA constant37<>+8(SB)/8, $0x0404040404040404
+DATA constant37<>+16(SB)/8, $0x0404040404040404
+DATA constant37<>+24(SB)/8, $0x0404040404040404
+DATA constant37<>+32(SB)/8, $0x0404040404040404
+DATA constant37<>+40(SB)/8, $0x0404040404040404
+DATA constant37<>+48(SB)/8, $0x0404040404040404
+DATA constant37<>+56(SB)/8, $0x0404040404040404
+GLOBL constant37<>(SB), RODATA|NOPTR, $64
 
-DATA constant31<>+0(SB)/8, $0x4080000040800000
-DATA constant31<>+8(SB)/8, $0x4080000040800000
-DATA constant31<>+16(SB)/8, $0x4080000040800000
-DATA constant31<>+24(SB)/8, $0x4080000040800000
-DATA constant31<>+32(SB)/8, $0x4080000040800000
-DATA constant31<>+40(SB)/8, $0x4080000040800000
-DATA constant31<>+48(SB)/8, $0x4080000040800000
-DATA constant31<>+56(SB)/8, $0x4080000040800000
-GLOBL constant31<>(SB), RODATA|NOPTR, $64
+DATA constant38<>+0(SB)/8, $0x4080000040800000
+DATA constant38<>+8(SB)/8, $0x4080000040800000
+DATA constant38<>+16(SB)/8, $0x4080000040800000
+DATA constant38<>+24(SB)/8, $0x4080000040800000
+DATA constant38<>+32(SB)/8, $0x4080000040800000
+DATA constant38<>+40(SB)/8, $0x4080000040800000
+DATA constant38<>+48(SB)/8, $0x4080000040800000
+DATA constant38<>+56(SB)/8, $0x4080000040800000
+GLOBL constant38<>(SB), RODATA|NOPTR, $64
 
-DATA constant32<>+0(SB)/8, $0x0000003000000030
-DATA constant32<>+8(SB)/8, $0x0000003000000030
-DATA constant32<>+16(SB)/8, $0x0000003000000030
-DATA constant32<>+24(SB)/8, $0x0000003000000030
-DATA constant32<>+32(SB)/8, $0x0000003000000030
-DATA constant32<>+40(SB)/8, $0x0000003000000030
-DATA constant32<>+48(SB)/8, $0x0000003000000030
-DATA constant32<>+56(SB)/8, $0x0000003000000030
-GLOBL constant32<>(SB), RODATA|NOPTR, $64
+DATA constant39<>+0(SB)/8, $0x0000003000000030
+DATA constant39<>+8(SB)/8, $0x0000003000000030
+DATA constant39<>+16(SB)/8, $0x0000003000000030
+DATA constant39<>+24(SB)/8, $0x0000003000000030
+DATA constant39<>+32(SB)/8, $0x0000003000000030
+DATA constant39<>+40(SB)/8, $0x0000003000000030
+DATA constant39<>+48(SB)/8, $0x0000003000000030
+DATA constant39<>+56(SB)/8, $0x0000003000000030
+GLOBL constant39<>(SB), RODATA|NOPTR, $64
 
-DATA constant33<>+0(SB)/8, $0x0000002000000020
-DATA constant33<>+8(SB)/8, $0x0000002000000020
-DATA constant33<>+16(SB)/8, $0x0000002000000020
-DATA constant33<>+24(SB)/8, $0x0000002000000020
-DATA constant33<>+32(SB)/8, $0x0000002000000020
-DATA constant33<>+40(SB)/8, $0x0000002000000020
-DATA constant33<>+48(SB)/8, $0x0000002000000020
-DATA constant33<>+56(SB)/8, $0x0000002000000020
-GLOBL constant33<>(SB), RODATA|NOPTR, $64
+DATA constant40<>+0(SB)/8, $0x0000002000000020
+DATA constant40<>+8(SB)/8, $0x0000002000000020
+DATA constant40<>+16(SB)/8, $0x0000002000000020
+DATA constant40<>+24(SB)/8, $0x0000002000000020
+DATA constant40<>+32(SB)/8, $0x0000002000000020
+DATA constant40<>+40(SB)/8, $0x0000002000000020
+DATA constant40<>+48(SB)/8, $0x0000002000000020
+DATA constant40<>+56(SB)/8, $0x0000002000000020
+GLOBL constant40<>(SB), RODATA|NOPTR, $64
 
 // func unpackQ3KAVX512(tiles []byte, weights []byte, book *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·unpackQ3KAVX512(SB), NOSPLIT, $0-56
 	MOVQ    weights_base+24(FP), AX
-	VMOVUPS constant27<>+0(SB), Z0
-	VMOVUPS constant30<>+0(SB), Z1
+	VMOVUPS constant34<>+0(SB), Z0
+	VMOVUPS constant37<>+0(SB), Z1
 	MOVQ    tiles_base+0(FP), CX
 	MOVQ    tiles_len+8(FP), DX
 	CMPQ    DX, $0x08
@@ -11184,20 +11379,20 @@ l3:
 	VPTERNLOGD $0xf8, Z4, Z1, Z2
 	VMOVUPS    Z2, 896(CX)(SI*4)
 	VMOVUPS    3072(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VPSLLD     $0x04, 3328(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z2, Z2
-	VPSUBD     constant33<>+0(SB), Z2, Z2
+	VPSUBD     constant40<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 1024(CX)(SI*4)
 	VPSRLD     $0x08, 3072(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VPSRLD     $0x04, 3328(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z2, Z2
-	VPSUBD     constant33<>+0(SB), Z2, Z2
+	VPSUBD     constant40<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 1152(CX)(SI*4)
@@ -11246,20 +11441,20 @@ l3:
 	VPTERNLOGD $0xf8, Z4, Z1, Z2
 	VMOVUPS    Z2, 3840(CX)(SI*4)
 	VPSRLD     $0x10, 3072(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VPSRLD     $0x0c, 3328(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z2, Z2
-	VPSUBD     constant33<>+0(SB), Z2, Z2
+	VPSUBD     constant40<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 3968(CX)(SI*4)
 	VPSRLD     $0x18, 3072(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VPSRLD     $0x14, 3328(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z2, Z2
-	VPSUBD     constant33<>+0(SB), Z2, Z2
+	VPSUBD     constant40<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 4096(CX)(SI*4)
@@ -11299,20 +11494,20 @@ l3:
 	VPTERNLOGD $0xf8, 896(AX)(SI*4), Z1, Z2
 	VMOVUPS    Z2, 6784(CX)(SI*4)
 	VMOVUPS    3200(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VPSLLD     $0x02, 3328(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z2, Z2
-	VPSUBD     constant33<>+0(SB), Z2, Z2
+	VPSUBD     constant40<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 6912(CX)(SI*4)
 	VPSRLD     $0x08, 3200(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VPSRLD     $0x06, 3328(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z2, Z2
-	VPSUBD     constant33<>+0(SB), Z2, Z2
+	VPSUBD     constant40<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 7040(CX)(SI*4)
@@ -11361,20 +11556,20 @@ l3:
 	VPTERNLOGD $0xf8, Z4, Z1, Z2
 	VMOVUPS    Z2, 9728(CX)(SI*4)
 	VPSRLD     $0x10, 3200(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VPSRLD     $0x0e, 3328(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z2, Z2
-	VPSUBD     constant33<>+0(SB), Z2, Z2
+	VPSUBD     constant40<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 9856(CX)(SI*4)
 	VPSRLD     $0x18, 3200(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VPSRLD     $0x16, 3328(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z2, Z2
-	VPSUBD     constant33<>+0(SB), Z2, Z2
+	VPSUBD     constant40<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 9984(CX)(SI*4)
@@ -11414,20 +11609,20 @@ l3:
 	VPTERNLOGD $0xf8, Z4, Z1, Z2
 	VMOVUPS    Z2, 12672(CX)(SI*4)
 	VPSRLD     $0x04, 3072(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VMOVUPS    3328(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z2, Z2
-	VPSUBD     constant33<>+0(SB), Z2, Z2
+	VPSUBD     constant40<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 12800(CX)(SI*4)
 	VPSRLD     $0x0c, 3072(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VPSRLD     $0x08, 3328(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z2, Z2
-	VPSUBD     constant33<>+0(SB), Z2, Z2
+	VPSUBD     constant40<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 12928(CX)(SI*4)
@@ -11476,20 +11671,20 @@ l3:
 	VPTERNLOGD $0xf8, Z4, Z1, Z2
 	VMOVUPS    Z2, 15616(CX)(SI*4)
 	VPSRLD     $0x14, 3072(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VPSRLD     $0x10, 3328(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z2, Z2
-	VPSUBD     constant33<>+0(SB), Z2, Z2
+	VPSUBD     constant40<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 15744(CX)(SI*4)
 	VPSRLD     $0x1c, 3072(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VPSRLD     $0x18, 3328(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z2, Z2
-	VPSUBD     constant33<>+0(SB), Z2, Z2
+	VPSUBD     constant40<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 15872(CX)(SI*4)
@@ -11537,20 +11732,20 @@ l3:
 	VPTERNLOGD $0xf8, Z4, Z1, Z2
 	VMOVUPS    Z2, 18560(CX)(SI*4)
 	VPSRLD     $0x04, 3200(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VPSRLD     $0x02, 3328(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z2, Z2
-	VPSUBD     constant33<>+0(SB), Z2, Z2
+	VPSUBD     constant40<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 18688(CX)(SI*4)
 	VPSRLD     $0x0c, 3200(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VPSRLD     $0x0a, 3328(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z2, Z2
-	VPSUBD     constant33<>+0(SB), Z2, Z2
+	VPSUBD     constant40<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 18816(CX)(SI*4)
@@ -11599,20 +11794,20 @@ l3:
 	VPTERNLOGD $0xf8, Z4, Z1, Z2
 	VMOVUPS    Z2, 21504(CX)(SI*4)
 	VPSRLD     $0x14, 3200(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VPSRLD     $0x12, 3328(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z2, Z2
-	VPSUBD     constant33<>+0(SB), Z2, Z2
+	VPSUBD     constant40<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 21632(CX)(SI*4)
 	VPSRLD     $0x1c, 3200(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VPSRLD     $0x1a, 3328(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z2, Z2
-	VPSUBD     constant33<>+0(SB), Z2, Z2
+	VPSUBD     constant40<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 21760(CX)(SI*4)
@@ -11634,7 +11829,7 @@ l2:
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·vectorQ4KAVX512(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant20<>+0(SB), Z0
+	VMOVUPS constant27<>+0(SB), Z0
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00001200
 	JGE     l1
@@ -11642,7 +11837,7 @@ TEXT ·vectorQ4KAVX512(SB), NOSPLIT, $0-80
 
 l1:
 	MOVQ    far+72(FP), DX
-	VMOVUPS constant21<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z1
 	MOVQ    sums+0(FP), BX
 	MOVQ    x_base+40(FP), SI
 	MOVQ    x_len+48(FP), DI
@@ -11656,7 +11851,7 @@ l2:
 l4:
 	VCVTPH2PS  (AX)(R9*2), Z3
 	VCVTPH2PS  64(AX)(R9*2), Z4
-	VMULPS     constant28<>+0(SB), Z4, Z4
+	VMULPS     constant35<>+0(SB), Z4, Z4
 	VMOVUPS    (BX)(R9*4), Z2
 	TESTQ      DX, DX
 	JE         l5
@@ -11688,14 +11883,14 @@ l5:
 	VANDPS        1408(AX)(R9*4), Z0, Z6
 	VPDPBUSD.BCST 28(SI), Z6, Z5
 	VMOVUPS       128(AX)(R9*4), Z6
-	VANDPS        constant34<>+0(SB), Z6, Z6
+	VANDPS        constant41<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
 	VMULPS        Z1, Z6, Z7
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  36(SI), Z7
 	VMOVUPS       256(AX)(R9*4), Z6
-	VANDPS        constant34<>+0(SB), Z6, Z6
+	VANDPS        constant41<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
 	VFMADD231PS   Z6, Z7, Z5
@@ -11741,14 +11936,14 @@ l6:
 	VANDPS        Z6, Z0, Z6
 	VPDPBUSD.BCST 76(SI), Z6, Z5
 	VPSRLD        $0x08, 128(AX)(R9*4), Z6
-	VANDPS        constant34<>+0(SB), Z6, Z6
+	VANDPS        constant41<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
 	VMULPS        Z1, Z6, Z7
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  84(SI), Z7
 	VPSRLD        $0x08, 256(AX)(R9*4), Z6
-	VANDPS        constant34<>+0(SB), Z6, Z6
+	VANDPS        constant41<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
 	VFMADD231PS   Z6, Z7, Z5
@@ -11784,14 +11979,14 @@ l7:
 	VANDPS        2432(AX)(R9*4), Z0, Z6
 	VPDPBUSD.BCST 124(SI), Z6, Z5
 	VPSRLD        $0x10, 128(AX)(R9*4), Z6
-	VANDPS        constant34<>+0(SB), Z6, Z6
+	VANDPS        constant41<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
 	VMULPS        Z1, Z6, Z7
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  132(SI), Z7
 	VPSRLD        $0x10, 256(AX)(R9*4), Z6
-	VANDPS        constant34<>+0(SB), Z6, Z6
+	VANDPS        constant41<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
 	VFMADD231PS   Z6, Z7, Z5
@@ -11837,14 +12032,14 @@ l8:
 	VANDPS        Z6, Z0, Z6
 	VPDPBUSD.BCST 172(SI), Z6, Z5
 	VPSRLD        $0x18, 128(AX)(R9*4), Z6
-	VANDPS        constant34<>+0(SB), Z6, Z6
+	VANDPS        constant41<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
 	VMULPS        Z1, Z6, Z7
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  180(SI), Z7
 	VPSRLD        $0x18, 256(AX)(R9*4), Z6
-	VANDPS        constant34<>+0(SB), Z6, Z6
+	VANDPS        constant41<>+0(SB), Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
 	VFMADD231PS   Z6, Z7, Z5
@@ -11880,9 +12075,9 @@ l9:
 	VANDPS        3456(AX)(R9*4), Z0, Z6
 	VPDPBUSD.BCST 220(SI), Z6, Z5
 	VMOVUPS       384(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VPSRLD        $0x02, 128(AX)(R9*4), Z7
-	VANDPS        constant32<>+0(SB), Z7, Z7
+	VANDPS        constant39<>+0(SB), Z7, Z7
 	VORPS         Z7, Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
@@ -11890,9 +12085,9 @@ l9:
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  228(SI), Z7
 	VPSRLD        $0x04, 384(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VPSRLD        $0x02, 256(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
@@ -11939,9 +12134,9 @@ l10:
 	VANDPS        Z6, Z0, Z6
 	VPDPBUSD.BCST 268(SI), Z6, Z5
 	VPSRLD        $0x08, 384(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VPSRLD        $0x0a, 128(AX)(R9*4), Z7
-	VANDPS        constant32<>+0(SB), Z7, Z7
+	VANDPS        constant39<>+0(SB), Z7, Z7
 	VORPS         Z7, Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
@@ -11949,9 +12144,9 @@ l10:
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  276(SI), Z7
 	VPSRLD        $0x0c, 384(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VPSRLD        $0x0a, 256(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
@@ -11988,9 +12183,9 @@ l11:
 	VANDPS        4480(AX)(R9*4), Z0, Z6
 	VPDPBUSD.BCST 316(SI), Z6, Z5
 	VPSRLD        $0x10, 384(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VPSRLD        $0x12, 128(AX)(R9*4), Z7
-	VANDPS        constant32<>+0(SB), Z7, Z7
+	VANDPS        constant39<>+0(SB), Z7, Z7
 	VORPS         Z7, Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
@@ -11998,9 +12193,9 @@ l11:
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  324(SI), Z7
 	VPSRLD        $0x14, 384(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VPSRLD        $0x12, 256(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
@@ -12047,9 +12242,9 @@ l12:
 	VANDPS        Z6, Z0, Z6
 	VPDPBUSD.BCST 364(SI), Z6, Z5
 	VPSRLD        $0x18, 384(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VPSRLD        $0x1a, 128(AX)(R9*4), Z7
-	VANDPS        constant32<>+0(SB), Z7, Z7
+	VANDPS        constant39<>+0(SB), Z7, Z7
 	VORPS         Z7, Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z3, Z6, Z6
@@ -12057,9 +12252,9 @@ l12:
 	VFMSUB213PS   Z7, Z6, Z5
 	VBROADCASTSS  372(SI), Z7
 	VPSRLD        $0x1c, 384(AX)(R9*4), Z6
-	VANDPS        constant29<>+0(SB), Z6, Z6
+	VANDPS        constant36<>+0(SB), Z6, Z6
 	VPSRLD        $0x1a, 256(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z6, Z6
 	VCVTDQ2PS     Z6, Z6
 	VMULPS        Z4, Z6, Z6
@@ -12081,21 +12276,21 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA constant34<>+0(SB)/8, $0x0000003f0000003f
-DATA constant34<>+8(SB)/8, $0x0000003f0000003f
-DATA constant34<>+16(SB)/8, $0x0000003f0000003f
-DATA constant34<>+24(SB)/8, $0x0000003f0000003f
-DATA constant34<>+32(SB)/8, $0x0000003f0000003f
-DATA constant34<>+40(SB)/8, $0x0000003f0000003f
-DATA constant34<>+48(SB)/8, $0x0000003f0000003f
-DATA constant34<>+56(SB)/8, $0x0000003f0000003f
-GLOBL constant34<>(SB), RODATA|NOPTR, $64
+DATA constant41<>+0(SB)/8, $0x0000003f0000003f
+DATA constant41<>+8(SB)/8, $0x0000003f0000003f
+DATA constant41<>+16(SB)/8, $0x0000003f0000003f
+DATA constant41<>+24(SB)/8, $0x0000003f0000003f
+DATA constant41<>+32(SB)/8, $0x0000003f0000003f
+DATA constant41<>+40(SB)/8, $0x0000003f0000003f
+DATA constant41<>+48(SB)/8, $0x0000003f0000003f
+DATA constant41<>+56(SB)/8, $0x0000003f0000003f
+GLOBL constant41<>(SB), RODATA|NOPTR, $64
 
 // func unpackQ4KAVX512(tiles []byte, weights []byte, book *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·unpackQ4KAVX512(SB), NOSPLIT, $0-56
 	MOVQ    weights_base+24(FP), AX
-	VMOVUPS constant20<>+0(SB), Z0
+	VMOVUPS constant27<>+0(SB), Z0
 	MOVQ    tiles_base+0(FP), CX
 	MOVQ    tiles_len+8(FP), DX
 	CMPQ    DX, $0x08
@@ -12108,7 +12303,7 @@ l1:
 l3:
 	VCVTPH2PS  (AX)(SI*2), Z2
 	VCVTPH2PS  64(AX)(SI*2), Z3
-	VMULPS     constant28<>+0(SB), Z3, Z3
+	VMULPS     constant35<>+0(SB), Z3, Z3
 	PREFETCHT0 4608(BX)
 	PREFETCHT0 4672(BX)
 	PREFETCHT0 4736(BX)
@@ -12130,12 +12325,12 @@ l3:
 	VANDPS     1408(AX)(SI*4), Z0, Z1
 	VMOVUPS    Z1, 896(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Z1
-	VANDPS     constant34<>+0(SB), Z1, Z1
+	VANDPS     constant41<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 1024(CX)(SI*4)
 	VMOVUPS    256(AX)(SI*4), Z1
-	VANDPS     constant34<>+0(SB), Z1, Z1
+	VANDPS     constant41<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 1280(CX)(SI*4)
@@ -12169,12 +12364,12 @@ l3:
 	VANDPS     Z1, Z0, Z1
 	VMOVUPS    Z1, 3840(CX)(SI*4)
 	VPSRLD     $0x08, 128(AX)(SI*4), Z1
-	VANDPS     constant34<>+0(SB), Z1, Z1
+	VANDPS     constant41<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 3968(CX)(SI*4)
 	VPSRLD     $0x08, 256(AX)(SI*4), Z1
-	VANDPS     constant34<>+0(SB), Z1, Z1
+	VANDPS     constant41<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 4224(CX)(SI*4)
@@ -12199,12 +12394,12 @@ l3:
 	VANDPS     2432(AX)(SI*4), Z0, Z1
 	VMOVUPS    Z1, 6784(CX)(SI*4)
 	VPSRLD     $0x10, 128(AX)(SI*4), Z1
-	VANDPS     constant34<>+0(SB), Z1, Z1
+	VANDPS     constant41<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 6912(CX)(SI*4)
 	VPSRLD     $0x10, 256(AX)(SI*4), Z1
-	VANDPS     constant34<>+0(SB), Z1, Z1
+	VANDPS     constant41<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 7168(CX)(SI*4)
@@ -12238,12 +12433,12 @@ l3:
 	VANDPS     Z1, Z0, Z1
 	VMOVUPS    Z1, 9728(CX)(SI*4)
 	VPSRLD     $0x18, 128(AX)(SI*4), Z1
-	VANDPS     constant34<>+0(SB), Z1, Z1
+	VANDPS     constant41<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 9856(CX)(SI*4)
 	VPSRLD     $0x18, 256(AX)(SI*4), Z1
-	VANDPS     constant34<>+0(SB), Z1, Z1
+	VANDPS     constant41<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 10112(CX)(SI*4)
@@ -12268,17 +12463,17 @@ l3:
 	VANDPS     3456(AX)(SI*4), Z0, Z1
 	VMOVUPS    Z1, 12672(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VPSRLD     $0x02, 128(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 12800(CX)(SI*4)
 	VPSRLD     $0x04, 384(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VPSRLD     $0x02, 256(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
@@ -12313,17 +12508,17 @@ l3:
 	VANDPS     Z1, Z0, Z1
 	VMOVUPS    Z1, 15616(CX)(SI*4)
 	VPSRLD     $0x08, 384(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VPSRLD     $0x0a, 128(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 15744(CX)(SI*4)
 	VPSRLD     $0x0c, 384(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VPSRLD     $0x0a, 256(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
@@ -12349,17 +12544,17 @@ l3:
 	VANDPS     4480(AX)(SI*4), Z0, Z1
 	VMOVUPS    Z1, 18560(CX)(SI*4)
 	VPSRLD     $0x10, 384(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VPSRLD     $0x12, 128(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 18688(CX)(SI*4)
 	VPSRLD     $0x14, 384(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VPSRLD     $0x12, 256(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
@@ -12394,17 +12589,17 @@ l3:
 	VANDPS     Z1, Z0, Z1
 	VMOVUPS    Z1, 21504(CX)(SI*4)
 	VPSRLD     $0x18, 384(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VPSRLD     $0x1a, 128(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z2, Z1, Z1
 	VMOVUPS    Z1, 21632(CX)(SI*4)
 	VPSRLD     $0x1c, 384(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VPSRLD     $0x1a, 256(AX)(SI*4), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
@@ -12426,7 +12621,7 @@ l2:
 // func directQ4KAVX512(sums []float32, streams *[4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·directQ4KAVX512(SB), NOSPLIT, $0-96
-	VMOVUPS constant20<>+0(SB), Z0
+	VMOVUPS constant27<>+0(SB), Z0
 	MOVQ    near+80(FP), AX
 	CMPQ    AX, $0x00000000
 	JGE     l1
@@ -12434,10 +12629,10 @@ TEXT ·directQ4KAVX512(SB), NOSPLIT, $0-96
 
 l1:
 	MOVQ    far+88(FP), CX
-	VMOVUPS constant21<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z1
 	XORQ    DX, DX
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant21<>+0(SB), Z1
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant28<>+0(SB), Z1
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $+128
@@ -12468,10 +12663,10 @@ l6:
 	LEAQ       (R15)(R14*4), R15
 	VCVTPH2PS  (DI)(R14*2), Z2
 	VCVTPH2PS  64(DI)(R14*2), Z3
-	VMULPS     constant28<>+0(SB), Z3, Z3
+	VMULPS     constant35<>+0(SB), Z3, Z3
 	VCVTPH2PS  32(DI)(R14*2), Z4
 	VCVTPH2PS  96(DI)(R14*2), Z5
-	VMULPS     constant28<>+0(SB), Z5, Z5
+	VMULPS     constant35<>+0(SB), Z5, Z5
 	VMOVUPS    (R15), Z6
 	VMOVUPS    64(R15), Z7
 	VMOVUPS    128(R15), Z8
@@ -12623,11 +12818,11 @@ l7:
 	VPDPBUSD     Z25, Z22, Z20
 	VPDPBUSD     Z25, Z23, Z21
 	VMOVUPS      128(DI)(R14*4), Z22
-	VANDPS       constant34<>+0(SB), Z22, Z22
+	VANDPS       constant41<>+0(SB), Z22, Z22
 	VCVTDQ2PS    Z22, Z22
 	VMULPS       Z2, Z22, Z22
 	VMOVUPS      192(DI)(R14*4), Z23
-	VANDPS       constant34<>+0(SB), Z23, Z23
+	VANDPS       constant41<>+0(SB), Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z4, Z23, Z23
 	VMULPS       Z1, Z22, Z24
@@ -12641,11 +12836,11 @@ l7:
 	VFMSUB213PS  Z24, Z23, Z19
 	VFMSUB213PS  Z24, Z23, Z21
 	VMOVUPS      256(DI)(R14*4), Z22
-	VANDPS       constant34<>+0(SB), Z22, Z22
+	VANDPS       constant41<>+0(SB), Z22, Z22
 	VCVTDQ2PS    Z22, Z22
 	VMULPS       Z3, Z22, Z22
 	VMOVUPS      320(DI)(R14*4), Z23
-	VANDPS       constant34<>+0(SB), Z23, Z23
+	VANDPS       constant41<>+0(SB), Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z5, Z23, Z23
 	VBROADCASTSS 36(R10), Z24
@@ -12832,11 +13027,11 @@ l8:
 	VPDPBUSD     Z25, Z22, Z20
 	VPDPBUSD     Z25, Z23, Z21
 	VPSRLD       $0x08, 128(DI)(R14*4), Z22
-	VANDPS       constant34<>+0(SB), Z22, Z22
+	VANDPS       constant41<>+0(SB), Z22, Z22
 	VCVTDQ2PS    Z22, Z22
 	VMULPS       Z2, Z22, Z22
 	VPSRLD       $0x08, 192(DI)(R14*4), Z23
-	VANDPS       constant34<>+0(SB), Z23, Z23
+	VANDPS       constant41<>+0(SB), Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z4, Z23, Z23
 	VMULPS       Z1, Z22, Z24
@@ -12850,11 +13045,11 @@ l8:
 	VFMSUB213PS  Z24, Z23, Z19
 	VFMSUB213PS  Z24, Z23, Z21
 	VPSRLD       $0x08, 256(DI)(R14*4), Z22
-	VANDPS       constant34<>+0(SB), Z22, Z22
+	VANDPS       constant41<>+0(SB), Z22, Z22
 	VCVTDQ2PS    Z22, Z22
 	VMULPS       Z3, Z22, Z22
 	VPSRLD       $0x08, 320(DI)(R14*4), Z23
-	VANDPS       constant34<>+0(SB), Z23, Z23
+	VANDPS       constant41<>+0(SB), Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z5, Z23, Z23
 	VBROADCASTSS 36(R10), Z24
@@ -13025,11 +13220,11 @@ l9:
 	VPDPBUSD     Z25, Z22, Z20
 	VPDPBUSD     Z25, Z23, Z21
 	VPSRLD       $0x10, 128(DI)(R14*4), Z22
-	VANDPS       constant34<>+0(SB), Z22, Z22
+	VANDPS       constant41<>+0(SB), Z22, Z22
 	VCVTDQ2PS    Z22, Z22
 	VMULPS       Z2, Z22, Z22
 	VPSRLD       $0x10, 192(DI)(R14*4), Z23
-	VANDPS       constant34<>+0(SB), Z23, Z23
+	VANDPS       constant41<>+0(SB), Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z4, Z23, Z23
 	VMULPS       Z1, Z22, Z24
@@ -13043,11 +13238,11 @@ l9:
 	VFMSUB213PS  Z24, Z23, Z19
 	VFMSUB213PS  Z24, Z23, Z21
 	VPSRLD       $0x10, 256(DI)(R14*4), Z22
-	VANDPS       constant34<>+0(SB), Z22, Z22
+	VANDPS       constant41<>+0(SB), Z22, Z22
 	VCVTDQ2PS    Z22, Z22
 	VMULPS       Z3, Z22, Z22
 	VPSRLD       $0x10, 320(DI)(R14*4), Z23
-	VANDPS       constant34<>+0(SB), Z23, Z23
+	VANDPS       constant41<>+0(SB), Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z5, Z23, Z23
 	VBROADCASTSS 36(R10), Z24
@@ -13242,11 +13437,11 @@ l10:
 	VPDPBUSD     Z25, Z22, Z20
 	VPDPBUSD     Z25, Z23, Z21
 	VPSRLD       $0x18, 128(DI)(R14*4), Z22
-	VANDPS       constant34<>+0(SB), Z22, Z22
+	VANDPS       constant41<>+0(SB), Z22, Z22
 	VCVTDQ2PS    Z22, Z22
 	VMULPS       Z2, Z22, Z22
 	VPSRLD       $0x18, 192(DI)(R14*4), Z23
-	VANDPS       constant34<>+0(SB), Z23, Z23
+	VANDPS       constant41<>+0(SB), Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z4, Z23, Z23
 	VMULPS       Z1, Z22, Z24
@@ -13260,11 +13455,11 @@ l10:
 	VFMSUB213PS  Z24, Z23, Z19
 	VFMSUB213PS  Z24, Z23, Z21
 	VPSRLD       $0x18, 256(DI)(R14*4), Z22
-	VANDPS       constant34<>+0(SB), Z22, Z22
+	VANDPS       constant41<>+0(SB), Z22, Z22
 	VCVTDQ2PS    Z22, Z22
 	VMULPS       Z3, Z22, Z22
 	VPSRLD       $0x18, 320(DI)(R14*4), Z23
-	VANDPS       constant34<>+0(SB), Z23, Z23
+	VANDPS       constant41<>+0(SB), Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z5, Z23, Z23
 	VBROADCASTSS 36(R10), Z24
@@ -13435,16 +13630,16 @@ l11:
 	VPDPBUSD     Z25, Z22, Z20
 	VPDPBUSD     Z25, Z23, Z21
 	VMOVUPS      384(DI)(R14*4), Z22
-	VANDPS       constant29<>+0(SB), Z22, Z22
+	VANDPS       constant36<>+0(SB), Z22, Z22
 	VPSRLD       $0x02, 128(DI)(R14*4), Z24
-	VANDPS       constant32<>+0(SB), Z24, Z24
+	VANDPS       constant39<>+0(SB), Z24, Z24
 	VORPS        Z24, Z22, Z22
 	VCVTDQ2PS    Z22, Z22
 	VMULPS       Z2, Z22, Z22
 	VMOVUPS      448(DI)(R14*4), Z23
-	VANDPS       constant29<>+0(SB), Z23, Z23
+	VANDPS       constant36<>+0(SB), Z23, Z23
 	VPSRLD       $0x02, 192(DI)(R14*4), Z24
-	VANDPS       constant32<>+0(SB), Z24, Z24
+	VANDPS       constant39<>+0(SB), Z24, Z24
 	VORPS        Z24, Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z4, Z23, Z23
@@ -13459,16 +13654,16 @@ l11:
 	VFMSUB213PS  Z24, Z23, Z19
 	VFMSUB213PS  Z24, Z23, Z21
 	VPSRLD       $0x04, 384(DI)(R14*4), Z22
-	VANDPS       constant29<>+0(SB), Z22, Z22
+	VANDPS       constant36<>+0(SB), Z22, Z22
 	VPSRLD       $0x02, 256(DI)(R14*4), Z25
-	VANDPS       constant32<>+0(SB), Z25, Z25
+	VANDPS       constant39<>+0(SB), Z25, Z25
 	VORPS        Z25, Z22, Z22
 	VCVTDQ2PS    Z22, Z22
 	VMULPS       Z3, Z22, Z22
 	VPSRLD       $0x04, 448(DI)(R14*4), Z23
-	VANDPS       constant29<>+0(SB), Z23, Z23
+	VANDPS       constant36<>+0(SB), Z23, Z23
 	VPSRLD       $0x02, 320(DI)(R14*4), Z25
-	VANDPS       constant32<>+0(SB), Z25, Z25
+	VANDPS       constant39<>+0(SB), Z25, Z25
 	VORPS        Z25, Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z5, Z23, Z23
@@ -13656,16 +13851,16 @@ l12:
 	VPDPBUSD     Z25, Z22, Z20
 	VPDPBUSD     Z25, Z23, Z21
 	VPSRLD       $0x08, 384(DI)(R14*4), Z22
-	VANDPS       constant29<>+0(SB), Z22, Z22
+	VANDPS       constant36<>+0(SB), Z22, Z22
 	VPSRLD       $0x0a, 128(DI)(R14*4), Z24
-	VANDPS       constant32<>+0(SB), Z24, Z24
+	VANDPS       constant39<>+0(SB), Z24, Z24
 	VORPS        Z24, Z22, Z22
 	VCVTDQ2PS    Z22, Z22
 	VMULPS       Z2, Z22, Z22
 	VPSRLD       $0x08, 448(DI)(R14*4), Z23
-	VANDPS       constant29<>+0(SB), Z23, Z23
+	VANDPS       constant36<>+0(SB), Z23, Z23
 	VPSRLD       $0x0a, 192(DI)(R14*4), Z24
-	VANDPS       constant32<>+0(SB), Z24, Z24
+	VANDPS       constant39<>+0(SB), Z24, Z24
 	VORPS        Z24, Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z4, Z23, Z23
@@ -13680,16 +13875,16 @@ l12:
 	VFMSUB213PS  Z24, Z23, Z19
 	VFMSUB213PS  Z24, Z23, Z21
 	VPSRLD       $0x0c, 384(DI)(R14*4), Z22
-	VANDPS       constant29<>+0(SB), Z22, Z22
+	VANDPS       constant36<>+0(SB), Z22, Z22
 	VPSRLD       $0x0a, 256(DI)(R14*4), Z25
-	VANDPS       constant32<>+0(SB), Z25, Z25
+	VANDPS       constant39<>+0(SB), Z25, Z25
 	VORPS        Z25, Z22, Z22
 	VCVTDQ2PS    Z22, Z22
 	VMULPS       Z3, Z22, Z22
 	VPSRLD       $0x0c, 448(DI)(R14*4), Z23
-	VANDPS       constant29<>+0(SB), Z23, Z23
+	VANDPS       constant36<>+0(SB), Z23, Z23
 	VPSRLD       $0x0a, 320(DI)(R14*4), Z25
-	VANDPS       constant32<>+0(SB), Z25, Z25
+	VANDPS       constant39<>+0(SB), Z25, Z25
 	VORPS        Z25, Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z5, Z23, Z23
@@ -13861,16 +14056,16 @@ l13:
 	VPDPBUSD     Z25, Z22, Z20
 	VPDPBUSD     Z25, Z23, Z21
 	VPSRLD       $0x10, 384(DI)(R14*4), Z22
-	VANDPS       constant29<>+0(SB), Z22, Z22
+	VANDPS       constant36<>+0(SB), Z22, Z22
 	VPSRLD       $0x12, 128(DI)(R14*4), Z24
-	VANDPS       constant32<>+0(SB), Z24, Z24
+	VANDPS       constant39<>+0(SB), Z24, Z24
 	VORPS        Z24, Z22, Z22
 	VCVTDQ2PS    Z22, Z22
 	VMULPS       Z2, Z22, Z22
 	VPSRLD       $0x10, 448(DI)(R14*4), Z23
-	VANDPS       constant29<>+0(SB), Z23, Z23
+	VANDPS       constant36<>+0(SB), Z23, Z23
 	VPSRLD       $0x12, 192(DI)(R14*4), Z24
-	VANDPS       constant32<>+0(SB), Z24, Z24
+	VANDPS       constant39<>+0(SB), Z24, Z24
 	VORPS        Z24, Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z4, Z23, Z23
@@ -13885,16 +14080,16 @@ l13:
 	VFMSUB213PS  Z24, Z23, Z19
 	VFMSUB213PS  Z24, Z23, Z21
 	VPSRLD       $0x14, 384(DI)(R14*4), Z22
-	VANDPS       constant29<>+0(SB), Z22, Z22
+	VANDPS       constant36<>+0(SB), Z22, Z22
 	VPSRLD       $0x12, 256(DI)(R14*4), Z25
-	VANDPS       constant32<>+0(SB), Z25, Z25
+	VANDPS       constant39<>+0(SB), Z25, Z25
 	VORPS        Z25, Z22, Z22
 	VCVTDQ2PS    Z22, Z22
 	VMULPS       Z3, Z22, Z22
 	VPSRLD       $0x14, 448(DI)(R14*4), Z23
-	VANDPS       constant29<>+0(SB), Z23, Z23
+	VANDPS       constant36<>+0(SB), Z23, Z23
 	VPSRLD       $0x12, 320(DI)(R14*4), Z25
-	VANDPS       constant32<>+0(SB), Z25, Z25
+	VANDPS       constant39<>+0(SB), Z25, Z25
 	VORPS        Z25, Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z5, Z23, Z23
@@ -14090,16 +14285,16 @@ l14:
 	VPDPBUSD     Z25, Z22, Z20
 	VPDPBUSD     Z25, Z23, Z21
 	VPSRLD       $0x18, 384(DI)(R14*4), Z22
-	VANDPS       constant29<>+0(SB), Z22, Z22
+	VANDPS       constant36<>+0(SB), Z22, Z22
 	VPSRLD       $0x1a, 128(DI)(R14*4), Z24
-	VANDPS       constant32<>+0(SB), Z24, Z24
+	VANDPS       constant39<>+0(SB), Z24, Z24
 	VORPS        Z24, Z22, Z22
 	VCVTDQ2PS    Z22, Z22
 	VMULPS       Z2, Z22, Z22
 	VPSRLD       $0x18, 448(DI)(R14*4), Z23
-	VANDPS       constant29<>+0(SB), Z23, Z23
+	VANDPS       constant36<>+0(SB), Z23, Z23
 	VPSRLD       $0x1a, 192(DI)(R14*4), Z24
-	VANDPS       constant32<>+0(SB), Z24, Z24
+	VANDPS       constant39<>+0(SB), Z24, Z24
 	VORPS        Z24, Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z4, Z23, Z23
@@ -14114,16 +14309,16 @@ l14:
 	VFMSUB213PS  Z24, Z23, Z19
 	VFMSUB213PS  Z24, Z23, Z21
 	VPSRLD       $0x1c, 384(DI)(R14*4), Z22
-	VANDPS       constant29<>+0(SB), Z22, Z22
+	VANDPS       constant36<>+0(SB), Z22, Z22
 	VPSRLD       $0x1a, 256(DI)(R14*4), Z25
-	VANDPS       constant32<>+0(SB), Z25, Z25
+	VANDPS       constant39<>+0(SB), Z25, Z25
 	VORPS        Z25, Z22, Z22
 	VCVTDQ2PS    Z22, Z22
 	VMULPS       Z3, Z22, Z22
 	VPSRLD       $0x1c, 448(DI)(R14*4), Z23
-	VANDPS       constant29<>+0(SB), Z23, Z23
+	VANDPS       constant36<>+0(SB), Z23, Z23
 	VPSRLD       $0x1a, 320(DI)(R14*4), Z25
-	VANDPS       constant32<>+0(SB), Z25, Z25
+	VANDPS       constant39<>+0(SB), Z25, Z25
 	VORPS        Z25, Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z5, Z23, Z23
@@ -14182,8 +14377,8 @@ l5:
 	JGE  l2
 
 l3:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant21<>+0(SB), Z1
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant28<>+0(SB), Z1
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x60
@@ -14214,10 +14409,10 @@ l19:
 	LEAQ       (R15)(R14*4), R15
 	VCVTPH2PS  (DI)(R14*2), Z2
 	VCVTPH2PS  64(DI)(R14*2), Z3
-	VMULPS     constant28<>+0(SB), Z3, Z3
+	VMULPS     constant35<>+0(SB), Z3, Z3
 	VCVTPH2PS  32(DI)(R14*2), Z4
 	VCVTPH2PS  96(DI)(R14*2), Z5
-	VMULPS     constant28<>+0(SB), Z5, Z5
+	VMULPS     constant35<>+0(SB), Z5, Z5
 	VMOVUPS    (R15), Z6
 	VMOVUPS    64(R15), Z7
 	VMOVUPS    128(R15), Z8
@@ -14341,11 +14536,11 @@ l20:
 	VPDPBUSD     Z21, Z18, Z16
 	VPDPBUSD     Z21, Z19, Z17
 	VMOVUPS      128(DI)(R14*4), Z18
-	VANDPS       constant34<>+0(SB), Z18, Z18
+	VANDPS       constant41<>+0(SB), Z18, Z18
 	VCVTDQ2PS    Z18, Z18
 	VMULPS       Z2, Z18, Z18
 	VMOVUPS      192(DI)(R14*4), Z19
-	VANDPS       constant34<>+0(SB), Z19, Z19
+	VANDPS       constant41<>+0(SB), Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z4, Z19, Z19
 	VMULPS       Z1, Z18, Z20
@@ -14357,11 +14552,11 @@ l20:
 	VFMSUB213PS  Z20, Z19, Z15
 	VFMSUB213PS  Z20, Z19, Z17
 	VMOVUPS      256(DI)(R14*4), Z18
-	VANDPS       constant34<>+0(SB), Z18, Z18
+	VANDPS       constant41<>+0(SB), Z18, Z18
 	VCVTDQ2PS    Z18, Z18
 	VMULPS       Z3, Z18, Z18
 	VMOVUPS      320(DI)(R14*4), Z19
-	VANDPS       constant34<>+0(SB), Z19, Z19
+	VANDPS       constant41<>+0(SB), Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z5, Z19, Z19
 	VBROADCASTSS 36(R10), Z20
@@ -14516,11 +14711,11 @@ l21:
 	VPDPBUSD     Z21, Z18, Z16
 	VPDPBUSD     Z21, Z19, Z17
 	VPSRLD       $0x08, 128(DI)(R14*4), Z18
-	VANDPS       constant34<>+0(SB), Z18, Z18
+	VANDPS       constant41<>+0(SB), Z18, Z18
 	VCVTDQ2PS    Z18, Z18
 	VMULPS       Z2, Z18, Z18
 	VPSRLD       $0x08, 192(DI)(R14*4), Z19
-	VANDPS       constant34<>+0(SB), Z19, Z19
+	VANDPS       constant41<>+0(SB), Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z4, Z19, Z19
 	VMULPS       Z1, Z18, Z20
@@ -14532,11 +14727,11 @@ l21:
 	VFMSUB213PS  Z20, Z19, Z15
 	VFMSUB213PS  Z20, Z19, Z17
 	VPSRLD       $0x08, 256(DI)(R14*4), Z18
-	VANDPS       constant34<>+0(SB), Z18, Z18
+	VANDPS       constant41<>+0(SB), Z18, Z18
 	VCVTDQ2PS    Z18, Z18
 	VMULPS       Z3, Z18, Z18
 	VPSRLD       $0x08, 320(DI)(R14*4), Z19
-	VANDPS       constant34<>+0(SB), Z19, Z19
+	VANDPS       constant41<>+0(SB), Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z5, Z19, Z19
 	VBROADCASTSS 36(R10), Z20
@@ -14675,11 +14870,11 @@ l22:
 	VPDPBUSD     Z21, Z18, Z16
 	VPDPBUSD     Z21, Z19, Z17
 	VPSRLD       $0x10, 128(DI)(R14*4), Z18
-	VANDPS       constant34<>+0(SB), Z18, Z18
+	VANDPS       constant41<>+0(SB), Z18, Z18
 	VCVTDQ2PS    Z18, Z18
 	VMULPS       Z2, Z18, Z18
 	VPSRLD       $0x10, 192(DI)(R14*4), Z19
-	VANDPS       constant34<>+0(SB), Z19, Z19
+	VANDPS       constant41<>+0(SB), Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z4, Z19, Z19
 	VMULPS       Z1, Z18, Z20
@@ -14691,11 +14886,11 @@ l22:
 	VFMSUB213PS  Z20, Z19, Z15
 	VFMSUB213PS  Z20, Z19, Z17
 	VPSRLD       $0x10, 256(DI)(R14*4), Z18
-	VANDPS       constant34<>+0(SB), Z18, Z18
+	VANDPS       constant41<>+0(SB), Z18, Z18
 	VCVTDQ2PS    Z18, Z18
 	VMULPS       Z3, Z18, Z18
 	VPSRLD       $0x10, 320(DI)(R14*4), Z19
-	VANDPS       constant34<>+0(SB), Z19, Z19
+	VANDPS       constant41<>+0(SB), Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z5, Z19, Z19
 	VBROADCASTSS 36(R10), Z20
@@ -14858,11 +15053,11 @@ l23:
 	VPDPBUSD     Z21, Z18, Z16
 	VPDPBUSD     Z21, Z19, Z17
 	VPSRLD       $0x18, 128(DI)(R14*4), Z18
-	VANDPS       constant34<>+0(SB), Z18, Z18
+	VANDPS       constant41<>+0(SB), Z18, Z18
 	VCVTDQ2PS    Z18, Z18
 	VMULPS       Z2, Z18, Z18
 	VPSRLD       $0x18, 192(DI)(R14*4), Z19
-	VANDPS       constant34<>+0(SB), Z19, Z19
+	VANDPS       constant41<>+0(SB), Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z4, Z19, Z19
 	VMULPS       Z1, Z18, Z20
@@ -14874,11 +15069,11 @@ l23:
 	VFMSUB213PS  Z20, Z19, Z15
 	VFMSUB213PS  Z20, Z19, Z17
 	VPSRLD       $0x18, 256(DI)(R14*4), Z18
-	VANDPS       constant34<>+0(SB), Z18, Z18
+	VANDPS       constant41<>+0(SB), Z18, Z18
 	VCVTDQ2PS    Z18, Z18
 	VMULPS       Z3, Z18, Z18
 	VPSRLD       $0x18, 320(DI)(R14*4), Z19
-	VANDPS       constant34<>+0(SB), Z19, Z19
+	VANDPS       constant41<>+0(SB), Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z5, Z19, Z19
 	VBROADCASTSS 36(R10), Z20
@@ -15017,16 +15212,16 @@ l24:
 	VPDPBUSD     Z21, Z18, Z16
 	VPDPBUSD     Z21, Z19, Z17
 	VMOVUPS      384(DI)(R14*4), Z18
-	VANDPS       constant29<>+0(SB), Z18, Z18
+	VANDPS       constant36<>+0(SB), Z18, Z18
 	VPSRLD       $0x02, 128(DI)(R14*4), Z20
-	VANDPS       constant32<>+0(SB), Z20, Z20
+	VANDPS       constant39<>+0(SB), Z20, Z20
 	VORPS        Z20, Z18, Z18
 	VCVTDQ2PS    Z18, Z18
 	VMULPS       Z2, Z18, Z18
 	VMOVUPS      448(DI)(R14*4), Z19
-	VANDPS       constant29<>+0(SB), Z19, Z19
+	VANDPS       constant36<>+0(SB), Z19, Z19
 	VPSRLD       $0x02, 192(DI)(R14*4), Z20
-	VANDPS       constant32<>+0(SB), Z20, Z20
+	VANDPS       constant39<>+0(SB), Z20, Z20
 	VORPS        Z20, Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z4, Z19, Z19
@@ -15039,16 +15234,16 @@ l24:
 	VFMSUB213PS  Z20, Z19, Z15
 	VFMSUB213PS  Z20, Z19, Z17
 	VPSRLD       $0x04, 384(DI)(R14*4), Z18
-	VANDPS       constant29<>+0(SB), Z18, Z18
+	VANDPS       constant36<>+0(SB), Z18, Z18
 	VPSRLD       $0x02, 256(DI)(R14*4), Z21
-	VANDPS       constant32<>+0(SB), Z21, Z21
+	VANDPS       constant39<>+0(SB), Z21, Z21
 	VORPS        Z21, Z18, Z18
 	VCVTDQ2PS    Z18, Z18
 	VMULPS       Z3, Z18, Z18
 	VPSRLD       $0x04, 448(DI)(R14*4), Z19
-	VANDPS       constant29<>+0(SB), Z19, Z19
+	VANDPS       constant36<>+0(SB), Z19, Z19
 	VPSRLD       $0x02, 320(DI)(R14*4), Z21
-	VANDPS       constant32<>+0(SB), Z21, Z21
+	VANDPS       constant39<>+0(SB), Z21, Z21
 	VORPS        Z21, Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z5, Z19, Z19
@@ -15204,16 +15399,16 @@ l25:
 	VPDPBUSD     Z21, Z18, Z16
 	VPDPBUSD     Z21, Z19, Z17
 	VPSRLD       $0x08, 384(DI)(R14*4), Z18
-	VANDPS       constant29<>+0(SB), Z18, Z18
+	VANDPS       constant36<>+0(SB), Z18, Z18
 	VPSRLD       $0x0a, 128(DI)(R14*4), Z20
-	VANDPS       constant32<>+0(SB), Z20, Z20
+	VANDPS       constant39<>+0(SB), Z20, Z20
 	VORPS        Z20, Z18, Z18
 	VCVTDQ2PS    Z18, Z18
 	VMULPS       Z2, Z18, Z18
 	VPSRLD       $0x08, 448(DI)(R14*4), Z19
-	VANDPS       constant29<>+0(SB), Z19, Z19
+	VANDPS       constant36<>+0(SB), Z19, Z19
 	VPSRLD       $0x0a, 192(DI)(R14*4), Z20
-	VANDPS       constant32<>+0(SB), Z20, Z20
+	VANDPS       constant39<>+0(SB), Z20, Z20
 	VORPS        Z20, Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z4, Z19, Z19
@@ -15226,16 +15421,16 @@ l25:
 	VFMSUB213PS  Z20, Z19, Z15
 	VFMSUB213PS  Z20, Z19, Z17
 	VPSRLD       $0x0c, 384(DI)(R14*4), Z18
-	VANDPS       constant29<>+0(SB), Z18, Z18
+	VANDPS       constant36<>+0(SB), Z18, Z18
 	VPSRLD       $0x0a, 256(DI)(R14*4), Z21
-	VANDPS       constant32<>+0(SB), Z21, Z21
+	VANDPS       constant39<>+0(SB), Z21, Z21
 	VORPS        Z21, Z18, Z18
 	VCVTDQ2PS    Z18, Z18
 	VMULPS       Z3, Z18, Z18
 	VPSRLD       $0x0c, 448(DI)(R14*4), Z19
-	VANDPS       constant29<>+0(SB), Z19, Z19
+	VANDPS       constant36<>+0(SB), Z19, Z19
 	VPSRLD       $0x0a, 320(DI)(R14*4), Z21
-	VANDPS       constant32<>+0(SB), Z21, Z21
+	VANDPS       constant39<>+0(SB), Z21, Z21
 	VORPS        Z21, Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z5, Z19, Z19
@@ -15375,16 +15570,16 @@ l26:
 	VPDPBUSD     Z21, Z18, Z16
 	VPDPBUSD     Z21, Z19, Z17
 	VPSRLD       $0x10, 384(DI)(R14*4), Z18
-	VANDPS       constant29<>+0(SB), Z18, Z18
+	VANDPS       constant36<>+0(SB), Z18, Z18
 	VPSRLD       $0x12, 128(DI)(R14*4), Z20
-	VANDPS       constant32<>+0(SB), Z20, Z20
+	VANDPS       constant39<>+0(SB), Z20, Z20
 	VORPS        Z20, Z18, Z18
 	VCVTDQ2PS    Z18, Z18
 	VMULPS       Z2, Z18, Z18
 	VPSRLD       $0x10, 448(DI)(R14*4), Z19
-	VANDPS       constant29<>+0(SB), Z19, Z19
+	VANDPS       constant36<>+0(SB), Z19, Z19
 	VPSRLD       $0x12, 192(DI)(R14*4), Z20
-	VANDPS       constant32<>+0(SB), Z20, Z20
+	VANDPS       constant39<>+0(SB), Z20, Z20
 	VORPS        Z20, Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z4, Z19, Z19
@@ -15397,16 +15592,16 @@ l26:
 	VFMSUB213PS  Z20, Z19, Z15
 	VFMSUB213PS  Z20, Z19, Z17
 	VPSRLD       $0x14, 384(DI)(R14*4), Z18
-	VANDPS       constant29<>+0(SB), Z18, Z18
+	VANDPS       constant36<>+0(SB), Z18, Z18
 	VPSRLD       $0x12, 256(DI)(R14*4), Z21
-	VANDPS       constant32<>+0(SB), Z21, Z21
+	VANDPS       constant39<>+0(SB), Z21, Z21
 	VORPS        Z21, Z18, Z18
 	VCVTDQ2PS    Z18, Z18
 	VMULPS       Z3, Z18, Z18
 	VPSRLD       $0x14, 448(DI)(R14*4), Z19
-	VANDPS       constant29<>+0(SB), Z19, Z19
+	VANDPS       constant36<>+0(SB), Z19, Z19
 	VPSRLD       $0x12, 320(DI)(R14*4), Z21
-	VANDPS       constant32<>+0(SB), Z21, Z21
+	VANDPS       constant39<>+0(SB), Z21, Z21
 	VORPS        Z21, Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z5, Z19, Z19
@@ -15570,16 +15765,16 @@ l27:
 	VPDPBUSD     Z21, Z18, Z16
 	VPDPBUSD     Z21, Z19, Z17
 	VPSRLD       $0x18, 384(DI)(R14*4), Z18
-	VANDPS       constant29<>+0(SB), Z18, Z18
+	VANDPS       constant36<>+0(SB), Z18, Z18
 	VPSRLD       $0x1a, 128(DI)(R14*4), Z20
-	VANDPS       constant32<>+0(SB), Z20, Z20
+	VANDPS       constant39<>+0(SB), Z20, Z20
 	VORPS        Z20, Z18, Z18
 	VCVTDQ2PS    Z18, Z18
 	VMULPS       Z2, Z18, Z18
 	VPSRLD       $0x18, 448(DI)(R14*4), Z19
-	VANDPS       constant29<>+0(SB), Z19, Z19
+	VANDPS       constant36<>+0(SB), Z19, Z19
 	VPSRLD       $0x1a, 192(DI)(R14*4), Z20
-	VANDPS       constant32<>+0(SB), Z20, Z20
+	VANDPS       constant39<>+0(SB), Z20, Z20
 	VORPS        Z20, Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z4, Z19, Z19
@@ -15592,16 +15787,16 @@ l27:
 	VFMSUB213PS  Z20, Z19, Z15
 	VFMSUB213PS  Z20, Z19, Z17
 	VPSRLD       $0x1c, 384(DI)(R14*4), Z18
-	VANDPS       constant29<>+0(SB), Z18, Z18
+	VANDPS       constant36<>+0(SB), Z18, Z18
 	VPSRLD       $0x1a, 256(DI)(R14*4), Z21
-	VANDPS       constant32<>+0(SB), Z21, Z21
+	VANDPS       constant39<>+0(SB), Z21, Z21
 	VORPS        Z21, Z18, Z18
 	VCVTDQ2PS    Z18, Z18
 	VMULPS       Z3, Z18, Z18
 	VPSRLD       $0x1c, 448(DI)(R14*4), Z19
-	VANDPS       constant29<>+0(SB), Z19, Z19
+	VANDPS       constant36<>+0(SB), Z19, Z19
 	VPSRLD       $0x1a, 320(DI)(R14*4), Z21
-	VANDPS       constant32<>+0(SB), Z21, Z21
+	VANDPS       constant39<>+0(SB), Z21, Z21
 	VORPS        Z21, Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z5, Z19, Z19
@@ -15652,8 +15847,8 @@ l18:
 	JGE  l15
 
 l16:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant21<>+0(SB), Z1
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant28<>+0(SB), Z1
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x40
@@ -15684,10 +15879,10 @@ l32:
 	LEAQ       (R15)(R14*4), R15
 	VCVTPH2PS  (DI)(R14*2), Z2
 	VCVTPH2PS  64(DI)(R14*2), Z3
-	VMULPS     constant28<>+0(SB), Z3, Z3
+	VMULPS     constant35<>+0(SB), Z3, Z3
 	VCVTPH2PS  32(DI)(R14*2), Z4
 	VCVTPH2PS  96(DI)(R14*2), Z5
-	VMULPS     constant28<>+0(SB), Z5, Z5
+	VMULPS     constant35<>+0(SB), Z5, Z5
 	VMOVUPS    (R15), Z6
 	VMOVUPS    64(R15), Z7
 	VMOVUPS    128(R15), Z8
@@ -15783,11 +15978,11 @@ l33:
 	VPDPBUSD     Z17, Z14, Z12
 	VPDPBUSD     Z17, Z15, Z13
 	VMOVUPS      128(DI)(R14*4), Z14
-	VANDPS       constant34<>+0(SB), Z14, Z14
+	VANDPS       constant41<>+0(SB), Z14, Z14
 	VCVTDQ2PS    Z14, Z14
 	VMULPS       Z2, Z14, Z14
 	VMOVUPS      192(DI)(R14*4), Z15
-	VANDPS       constant34<>+0(SB), Z15, Z15
+	VANDPS       constant41<>+0(SB), Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z4, Z15, Z15
 	VMULPS       Z1, Z14, Z16
@@ -15797,11 +15992,11 @@ l33:
 	VFMSUB213PS  Z16, Z15, Z11
 	VFMSUB213PS  Z16, Z15, Z13
 	VMOVUPS      256(DI)(R14*4), Z14
-	VANDPS       constant34<>+0(SB), Z14, Z14
+	VANDPS       constant41<>+0(SB), Z14, Z14
 	VCVTDQ2PS    Z14, Z14
 	VMULPS       Z3, Z14, Z14
 	VMOVUPS      320(DI)(R14*4), Z15
-	VANDPS       constant34<>+0(SB), Z15, Z15
+	VANDPS       constant41<>+0(SB), Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z5, Z15, Z15
 	VBROADCASTSS 36(R10), Z16
@@ -15924,11 +16119,11 @@ l34:
 	VPDPBUSD     Z17, Z14, Z12
 	VPDPBUSD     Z17, Z15, Z13
 	VPSRLD       $0x08, 128(DI)(R14*4), Z14
-	VANDPS       constant34<>+0(SB), Z14, Z14
+	VANDPS       constant41<>+0(SB), Z14, Z14
 	VCVTDQ2PS    Z14, Z14
 	VMULPS       Z2, Z14, Z14
 	VPSRLD       $0x08, 192(DI)(R14*4), Z15
-	VANDPS       constant34<>+0(SB), Z15, Z15
+	VANDPS       constant41<>+0(SB), Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z4, Z15, Z15
 	VMULPS       Z1, Z14, Z16
@@ -15938,11 +16133,11 @@ l34:
 	VFMSUB213PS  Z16, Z15, Z11
 	VFMSUB213PS  Z16, Z15, Z13
 	VPSRLD       $0x08, 256(DI)(R14*4), Z14
-	VANDPS       constant34<>+0(SB), Z14, Z14
+	VANDPS       constant41<>+0(SB), Z14, Z14
 	VCVTDQ2PS    Z14, Z14
 	VMULPS       Z3, Z14, Z14
 	VPSRLD       $0x08, 320(DI)(R14*4), Z15
-	VANDPS       constant34<>+0(SB), Z15, Z15
+	VANDPS       constant41<>+0(SB), Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z5, Z15, Z15
 	VBROADCASTSS 36(R10), Z16
@@ -16049,11 +16244,11 @@ l35:
 	VPDPBUSD     Z17, Z14, Z12
 	VPDPBUSD     Z17, Z15, Z13
 	VPSRLD       $0x10, 128(DI)(R14*4), Z14
-	VANDPS       constant34<>+0(SB), Z14, Z14
+	VANDPS       constant41<>+0(SB), Z14, Z14
 	VCVTDQ2PS    Z14, Z14
 	VMULPS       Z2, Z14, Z14
 	VPSRLD       $0x10, 192(DI)(R14*4), Z15
-	VANDPS       constant34<>+0(SB), Z15, Z15
+	VANDPS       constant41<>+0(SB), Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z4, Z15, Z15
 	VMULPS       Z1, Z14, Z16
@@ -16063,11 +16258,11 @@ l35:
 	VFMSUB213PS  Z16, Z15, Z11
 	VFMSUB213PS  Z16, Z15, Z13
 	VPSRLD       $0x10, 256(DI)(R14*4), Z14
-	VANDPS       constant34<>+0(SB), Z14, Z14
+	VANDPS       constant41<>+0(SB), Z14, Z14
 	VCVTDQ2PS    Z14, Z14
 	VMULPS       Z3, Z14, Z14
 	VPSRLD       $0x10, 320(DI)(R14*4), Z15
-	VANDPS       constant34<>+0(SB), Z15, Z15
+	VANDPS       constant41<>+0(SB), Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z5, Z15, Z15
 	VBROADCASTSS 36(R10), Z16
@@ -16198,11 +16393,11 @@ l36:
 	VPDPBUSD     Z17, Z14, Z12
 	VPDPBUSD     Z17, Z15, Z13
 	VPSRLD       $0x18, 128(DI)(R14*4), Z14
-	VANDPS       constant34<>+0(SB), Z14, Z14
+	VANDPS       constant41<>+0(SB), Z14, Z14
 	VCVTDQ2PS    Z14, Z14
 	VMULPS       Z2, Z14, Z14
 	VPSRLD       $0x18, 192(DI)(R14*4), Z15
-	VANDPS       constant34<>+0(SB), Z15, Z15
+	VANDPS       constant41<>+0(SB), Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z4, Z15, Z15
 	VMULPS       Z1, Z14, Z16
@@ -16212,11 +16407,11 @@ l36:
 	VFMSUB213PS  Z16, Z15, Z11
 	VFMSUB213PS  Z16, Z15, Z13
 	VPSRLD       $0x18, 256(DI)(R14*4), Z14
-	VANDPS       constant34<>+0(SB), Z14, Z14
+	VANDPS       constant41<>+0(SB), Z14, Z14
 	VCVTDQ2PS    Z14, Z14
 	VMULPS       Z3, Z14, Z14
 	VPSRLD       $0x18, 320(DI)(R14*4), Z15
-	VANDPS       constant34<>+0(SB), Z15, Z15
+	VANDPS       constant41<>+0(SB), Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z5, Z15, Z15
 	VBROADCASTSS 36(R10), Z16
@@ -16323,16 +16518,16 @@ l37:
 	VPDPBUSD     Z17, Z14, Z12
 	VPDPBUSD     Z17, Z15, Z13
 	VMOVUPS      384(DI)(R14*4), Z14
-	VANDPS       constant29<>+0(SB), Z14, Z14
+	VANDPS       constant36<>+0(SB), Z14, Z14
 	VPSRLD       $0x02, 128(DI)(R14*4), Z16
-	VANDPS       constant32<>+0(SB), Z16, Z16
+	VANDPS       constant39<>+0(SB), Z16, Z16
 	VORPS        Z16, Z14, Z14
 	VCVTDQ2PS    Z14, Z14
 	VMULPS       Z2, Z14, Z14
 	VMOVUPS      448(DI)(R14*4), Z15
-	VANDPS       constant29<>+0(SB), Z15, Z15
+	VANDPS       constant36<>+0(SB), Z15, Z15
 	VPSRLD       $0x02, 192(DI)(R14*4), Z16
-	VANDPS       constant32<>+0(SB), Z16, Z16
+	VANDPS       constant39<>+0(SB), Z16, Z16
 	VORPS        Z16, Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z4, Z15, Z15
@@ -16343,16 +16538,16 @@ l37:
 	VFMSUB213PS  Z16, Z15, Z11
 	VFMSUB213PS  Z16, Z15, Z13
 	VPSRLD       $0x04, 384(DI)(R14*4), Z14
-	VANDPS       constant29<>+0(SB), Z14, Z14
+	VANDPS       constant36<>+0(SB), Z14, Z14
 	VPSRLD       $0x02, 256(DI)(R14*4), Z17
-	VANDPS       constant32<>+0(SB), Z17, Z17
+	VANDPS       constant39<>+0(SB), Z17, Z17
 	VORPS        Z17, Z14, Z14
 	VCVTDQ2PS    Z14, Z14
 	VMULPS       Z3, Z14, Z14
 	VPSRLD       $0x04, 448(DI)(R14*4), Z15
-	VANDPS       constant29<>+0(SB), Z15, Z15
+	VANDPS       constant36<>+0(SB), Z15, Z15
 	VPSRLD       $0x02, 320(DI)(R14*4), Z17
-	VANDPS       constant32<>+0(SB), Z17, Z17
+	VANDPS       constant39<>+0(SB), Z17, Z17
 	VORPS        Z17, Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z5, Z15, Z15
@@ -16476,16 +16671,16 @@ l38:
 	VPDPBUSD     Z17, Z14, Z12
 	VPDPBUSD     Z17, Z15, Z13
 	VPSRLD       $0x08, 384(DI)(R14*4), Z14
-	VANDPS       constant29<>+0(SB), Z14, Z14
+	VANDPS       constant36<>+0(SB), Z14, Z14
 	VPSRLD       $0x0a, 128(DI)(R14*4), Z16
-	VANDPS       constant32<>+0(SB), Z16, Z16
+	VANDPS       constant39<>+0(SB), Z16, Z16
 	VORPS        Z16, Z14, Z14
 	VCVTDQ2PS    Z14, Z14
 	VMULPS       Z2, Z14, Z14
 	VPSRLD       $0x08, 448(DI)(R14*4), Z15
-	VANDPS       constant29<>+0(SB), Z15, Z15
+	VANDPS       constant36<>+0(SB), Z15, Z15
 	VPSRLD       $0x0a, 192(DI)(R14*4), Z16
-	VANDPS       constant32<>+0(SB), Z16, Z16
+	VANDPS       constant39<>+0(SB), Z16, Z16
 	VORPS        Z16, Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z4, Z15, Z15
@@ -16496,16 +16691,16 @@ l38:
 	VFMSUB213PS  Z16, Z15, Z11
 	VFMSUB213PS  Z16, Z15, Z13
 	VPSRLD       $0x0c, 384(DI)(R14*4), Z14
-	VANDPS       constant29<>+0(SB), Z14, Z14
+	VANDPS       constant36<>+0(SB), Z14, Z14
 	VPSRLD       $0x0a, 256(DI)(R14*4), Z17
-	VANDPS       constant32<>+0(SB), Z17, Z17
+	VANDPS       constant39<>+0(SB), Z17, Z17
 	VORPS        Z17, Z14, Z14
 	VCVTDQ2PS    Z14, Z14
 	VMULPS       Z3, Z14, Z14
 	VPSRLD       $0x0c, 448(DI)(R14*4), Z15
-	VANDPS       constant29<>+0(SB), Z15, Z15
+	VANDPS       constant36<>+0(SB), Z15, Z15
 	VPSRLD       $0x0a, 320(DI)(R14*4), Z17
-	VANDPS       constant32<>+0(SB), Z17, Z17
+	VANDPS       constant39<>+0(SB), Z17, Z17
 	VORPS        Z17, Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z5, Z15, Z15
@@ -16613,16 +16808,16 @@ l39:
 	VPDPBUSD     Z17, Z14, Z12
 	VPDPBUSD     Z17, Z15, Z13
 	VPSRLD       $0x10, 384(DI)(R14*4), Z14
-	VANDPS       constant29<>+0(SB), Z14, Z14
+	VANDPS       constant36<>+0(SB), Z14, Z14
 	VPSRLD       $0x12, 128(DI)(R14*4), Z16
-	VANDPS       constant32<>+0(SB), Z16, Z16
+	VANDPS       constant39<>+0(SB), Z16, Z16
 	VORPS        Z16, Z14, Z14
 	VCVTDQ2PS    Z14, Z14
 	VMULPS       Z2, Z14, Z14
 	VPSRLD       $0x10, 448(DI)(R14*4), Z15
-	VANDPS       constant29<>+0(SB), Z15, Z15
+	VANDPS       constant36<>+0(SB), Z15, Z15
 	VPSRLD       $0x12, 192(DI)(R14*4), Z16
-	VANDPS       constant32<>+0(SB), Z16, Z16
+	VANDPS       constant39<>+0(SB), Z16, Z16
 	VORPS        Z16, Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z4, Z15, Z15
@@ -16633,16 +16828,16 @@ l39:
 	VFMSUB213PS  Z16, Z15, Z11
 	VFMSUB213PS  Z16, Z15, Z13
 	VPSRLD       $0x14, 384(DI)(R14*4), Z14
-	VANDPS       constant29<>+0(SB), Z14, Z14
+	VANDPS       constant36<>+0(SB), Z14, Z14
 	VPSRLD       $0x12, 256(DI)(R14*4), Z17
-	VANDPS       constant32<>+0(SB), Z17, Z17
+	VANDPS       constant39<>+0(SB), Z17, Z17
 	VORPS        Z17, Z14, Z14
 	VCVTDQ2PS    Z14, Z14
 	VMULPS       Z3, Z14, Z14
 	VPSRLD       $0x14, 448(DI)(R14*4), Z15
-	VANDPS       constant29<>+0(SB), Z15, Z15
+	VANDPS       constant36<>+0(SB), Z15, Z15
 	VPSRLD       $0x12, 320(DI)(R14*4), Z17
-	VANDPS       constant32<>+0(SB), Z17, Z17
+	VANDPS       constant39<>+0(SB), Z17, Z17
 	VORPS        Z17, Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z5, Z15, Z15
@@ -16774,16 +16969,16 @@ l40:
 	VPDPBUSD     Z17, Z14, Z12
 	VPDPBUSD     Z17, Z15, Z13
 	VPSRLD       $0x18, 384(DI)(R14*4), Z14
-	VANDPS       constant29<>+0(SB), Z14, Z14
+	VANDPS       constant36<>+0(SB), Z14, Z14
 	VPSRLD       $0x1a, 128(DI)(R14*4), Z16
-	VANDPS       constant32<>+0(SB), Z16, Z16
+	VANDPS       constant39<>+0(SB), Z16, Z16
 	VORPS        Z16, Z14, Z14
 	VCVTDQ2PS    Z14, Z14
 	VMULPS       Z2, Z14, Z14
 	VPSRLD       $0x18, 448(DI)(R14*4), Z15
-	VANDPS       constant29<>+0(SB), Z15, Z15
+	VANDPS       constant36<>+0(SB), Z15, Z15
 	VPSRLD       $0x1a, 192(DI)(R14*4), Z16
-	VANDPS       constant32<>+0(SB), Z16, Z16
+	VANDPS       constant39<>+0(SB), Z16, Z16
 	VORPS        Z16, Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z4, Z15, Z15
@@ -16794,16 +16989,16 @@ l40:
 	VFMSUB213PS  Z16, Z15, Z11
 	VFMSUB213PS  Z16, Z15, Z13
 	VPSRLD       $0x1c, 384(DI)(R14*4), Z14
-	VANDPS       constant29<>+0(SB), Z14, Z14
+	VANDPS       constant36<>+0(SB), Z14, Z14
 	VPSRLD       $0x1a, 256(DI)(R14*4), Z17
-	VANDPS       constant32<>+0(SB), Z17, Z17
+	VANDPS       constant39<>+0(SB), Z17, Z17
 	VORPS        Z17, Z14, Z14
 	VCVTDQ2PS    Z14, Z14
 	VMULPS       Z3, Z14, Z14
 	VPSRLD       $0x1c, 448(DI)(R14*4), Z15
-	VANDPS       constant29<>+0(SB), Z15, Z15
+	VANDPS       constant36<>+0(SB), Z15, Z15
 	VPSRLD       $0x1a, 320(DI)(R14*4), Z17
-	VANDPS       constant32<>+0(SB), Z17, Z17
+	VANDPS       constant39<>+0(SB), Z17, Z17
 	VORPS        Z17, Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z5, Z15, Z15
@@ -16846,8 +17041,8 @@ l31:
 	JGE  l28
 
 l29:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant21<>+0(SB), Z1
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant28<>+0(SB), Z1
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x20
@@ -16878,10 +17073,10 @@ l45:
 	LEAQ       (R15)(R14*4), R15
 	VCVTPH2PS  (DI)(R14*2), Z2
 	VCVTPH2PS  64(DI)(R14*2), Z3
-	VMULPS     constant28<>+0(SB), Z3, Z3
+	VMULPS     constant35<>+0(SB), Z3, Z3
 	VCVTPH2PS  32(DI)(R14*2), Z4
 	VCVTPH2PS  96(DI)(R14*2), Z5
-	VMULPS     constant28<>+0(SB), Z5, Z5
+	VMULPS     constant35<>+0(SB), Z5, Z5
 	VMOVUPS    (R15), Z6
 	VMOVUPS    64(R15), Z7
 	TESTQ      CX, CX
@@ -16949,11 +17144,11 @@ l46:
 	VPDPBUSD     Z13, Z10, Z8
 	VPDPBUSD     Z13, Z11, Z9
 	VMOVUPS      128(DI)(R14*4), Z10
-	VANDPS       constant34<>+0(SB), Z10, Z10
+	VANDPS       constant41<>+0(SB), Z10, Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z2, Z10, Z10
 	VMOVUPS      192(DI)(R14*4), Z11
-	VANDPS       constant34<>+0(SB), Z11, Z11
+	VANDPS       constant41<>+0(SB), Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z4, Z11, Z11
 	VMULPS       Z1, Z10, Z12
@@ -16961,11 +17156,11 @@ l46:
 	VMULPS       Z1, Z11, Z12
 	VFMSUB213PS  Z12, Z11, Z9
 	VMOVUPS      256(DI)(R14*4), Z10
-	VANDPS       constant34<>+0(SB), Z10, Z10
+	VANDPS       constant41<>+0(SB), Z10, Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z3, Z10, Z10
 	VMOVUPS      320(DI)(R14*4), Z11
-	VANDPS       constant34<>+0(SB), Z11, Z11
+	VANDPS       constant41<>+0(SB), Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z5, Z11, Z11
 	VBROADCASTSS 36(R10), Z12
@@ -17056,11 +17251,11 @@ l47:
 	VPDPBUSD     Z13, Z10, Z8
 	VPDPBUSD     Z13, Z11, Z9
 	VPSRLD       $0x08, 128(DI)(R14*4), Z10
-	VANDPS       constant34<>+0(SB), Z10, Z10
+	VANDPS       constant41<>+0(SB), Z10, Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z2, Z10, Z10
 	VPSRLD       $0x08, 192(DI)(R14*4), Z11
-	VANDPS       constant34<>+0(SB), Z11, Z11
+	VANDPS       constant41<>+0(SB), Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z4, Z11, Z11
 	VMULPS       Z1, Z10, Z12
@@ -17068,11 +17263,11 @@ l47:
 	VMULPS       Z1, Z11, Z12
 	VFMSUB213PS  Z12, Z11, Z9
 	VPSRLD       $0x08, 256(DI)(R14*4), Z10
-	VANDPS       constant34<>+0(SB), Z10, Z10
+	VANDPS       constant41<>+0(SB), Z10, Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z3, Z10, Z10
 	VPSRLD       $0x08, 320(DI)(R14*4), Z11
-	VANDPS       constant34<>+0(SB), Z11, Z11
+	VANDPS       constant41<>+0(SB), Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z5, Z11, Z11
 	VBROADCASTSS 36(R10), Z12
@@ -17147,11 +17342,11 @@ l48:
 	VPDPBUSD     Z13, Z10, Z8
 	VPDPBUSD     Z13, Z11, Z9
 	VPSRLD       $0x10, 128(DI)(R14*4), Z10
-	VANDPS       constant34<>+0(SB), Z10, Z10
+	VANDPS       constant41<>+0(SB), Z10, Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z2, Z10, Z10
 	VPSRLD       $0x10, 192(DI)(R14*4), Z11
-	VANDPS       constant34<>+0(SB), Z11, Z11
+	VANDPS       constant41<>+0(SB), Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z4, Z11, Z11
 	VMULPS       Z1, Z10, Z12
@@ -17159,11 +17354,11 @@ l48:
 	VMULPS       Z1, Z11, Z12
 	VFMSUB213PS  Z12, Z11, Z9
 	VPSRLD       $0x10, 256(DI)(R14*4), Z10
-	VANDPS       constant34<>+0(SB), Z10, Z10
+	VANDPS       constant41<>+0(SB), Z10, Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z3, Z10, Z10
 	VPSRLD       $0x10, 320(DI)(R14*4), Z11
-	VANDPS       constant34<>+0(SB), Z11, Z11
+	VANDPS       constant41<>+0(SB), Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z5, Z11, Z11
 	VBROADCASTSS 36(R10), Z12
@@ -17262,11 +17457,11 @@ l49:
 	VPDPBUSD     Z13, Z10, Z8
 	VPDPBUSD     Z13, Z11, Z9
 	VPSRLD       $0x18, 128(DI)(R14*4), Z10
-	VANDPS       constant34<>+0(SB), Z10, Z10
+	VANDPS       constant41<>+0(SB), Z10, Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z2, Z10, Z10
 	VPSRLD       $0x18, 192(DI)(R14*4), Z11
-	VANDPS       constant34<>+0(SB), Z11, Z11
+	VANDPS       constant41<>+0(SB), Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z4, Z11, Z11
 	VMULPS       Z1, Z10, Z12
@@ -17274,11 +17469,11 @@ l49:
 	VMULPS       Z1, Z11, Z12
 	VFMSUB213PS  Z12, Z11, Z9
 	VPSRLD       $0x18, 256(DI)(R14*4), Z10
-	VANDPS       constant34<>+0(SB), Z10, Z10
+	VANDPS       constant41<>+0(SB), Z10, Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z3, Z10, Z10
 	VPSRLD       $0x18, 320(DI)(R14*4), Z11
-	VANDPS       constant34<>+0(SB), Z11, Z11
+	VANDPS       constant41<>+0(SB), Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z5, Z11, Z11
 	VBROADCASTSS 36(R10), Z12
@@ -17353,16 +17548,16 @@ l50:
 	VPDPBUSD     Z13, Z10, Z8
 	VPDPBUSD     Z13, Z11, Z9
 	VMOVUPS      384(DI)(R14*4), Z10
-	VANDPS       constant29<>+0(SB), Z10, Z10
+	VANDPS       constant36<>+0(SB), Z10, Z10
 	VPSRLD       $0x02, 128(DI)(R14*4), Z12
-	VANDPS       constant32<>+0(SB), Z12, Z12
+	VANDPS       constant39<>+0(SB), Z12, Z12
 	VORPS        Z12, Z10, Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z2, Z10, Z10
 	VMOVUPS      448(DI)(R14*4), Z11
-	VANDPS       constant29<>+0(SB), Z11, Z11
+	VANDPS       constant36<>+0(SB), Z11, Z11
 	VPSRLD       $0x02, 192(DI)(R14*4), Z12
-	VANDPS       constant32<>+0(SB), Z12, Z12
+	VANDPS       constant39<>+0(SB), Z12, Z12
 	VORPS        Z12, Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z4, Z11, Z11
@@ -17371,16 +17566,16 @@ l50:
 	VMULPS       Z1, Z11, Z12
 	VFMSUB213PS  Z12, Z11, Z9
 	VPSRLD       $0x04, 384(DI)(R14*4), Z10
-	VANDPS       constant29<>+0(SB), Z10, Z10
+	VANDPS       constant36<>+0(SB), Z10, Z10
 	VPSRLD       $0x02, 256(DI)(R14*4), Z13
-	VANDPS       constant32<>+0(SB), Z13, Z13
+	VANDPS       constant39<>+0(SB), Z13, Z13
 	VORPS        Z13, Z10, Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z3, Z10, Z10
 	VPSRLD       $0x04, 448(DI)(R14*4), Z11
-	VANDPS       constant29<>+0(SB), Z11, Z11
+	VANDPS       constant36<>+0(SB), Z11, Z11
 	VPSRLD       $0x02, 320(DI)(R14*4), Z13
-	VANDPS       constant32<>+0(SB), Z13, Z13
+	VANDPS       constant39<>+0(SB), Z13, Z13
 	VORPS        Z13, Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z5, Z11, Z11
@@ -17472,16 +17667,16 @@ l51:
 	VPDPBUSD     Z13, Z10, Z8
 	VPDPBUSD     Z13, Z11, Z9
 	VPSRLD       $0x08, 384(DI)(R14*4), Z10
-	VANDPS       constant29<>+0(SB), Z10, Z10
+	VANDPS       constant36<>+0(SB), Z10, Z10
 	VPSRLD       $0x0a, 128(DI)(R14*4), Z12
-	VANDPS       constant32<>+0(SB), Z12, Z12
+	VANDPS       constant39<>+0(SB), Z12, Z12
 	VORPS        Z12, Z10, Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z2, Z10, Z10
 	VPSRLD       $0x08, 448(DI)(R14*4), Z11
-	VANDPS       constant29<>+0(SB), Z11, Z11
+	VANDPS       constant36<>+0(SB), Z11, Z11
 	VPSRLD       $0x0a, 192(DI)(R14*4), Z12
-	VANDPS       constant32<>+0(SB), Z12, Z12
+	VANDPS       constant39<>+0(SB), Z12, Z12
 	VORPS        Z12, Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z4, Z11, Z11
@@ -17490,16 +17685,16 @@ l51:
 	VMULPS       Z1, Z11, Z12
 	VFMSUB213PS  Z12, Z11, Z9
 	VPSRLD       $0x0c, 384(DI)(R14*4), Z10
-	VANDPS       constant29<>+0(SB), Z10, Z10
+	VANDPS       constant36<>+0(SB), Z10, Z10
 	VPSRLD       $0x0a, 256(DI)(R14*4), Z13
-	VANDPS       constant32<>+0(SB), Z13, Z13
+	VANDPS       constant39<>+0(SB), Z13, Z13
 	VORPS        Z13, Z10, Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z3, Z10, Z10
 	VPSRLD       $0x0c, 448(DI)(R14*4), Z11
-	VANDPS       constant29<>+0(SB), Z11, Z11
+	VANDPS       constant36<>+0(SB), Z11, Z11
 	VPSRLD       $0x0a, 320(DI)(R14*4), Z13
-	VANDPS       constant32<>+0(SB), Z13, Z13
+	VANDPS       constant39<>+0(SB), Z13, Z13
 	VORPS        Z13, Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z5, Z11, Z11
@@ -17575,16 +17770,16 @@ l52:
 	VPDPBUSD     Z13, Z10, Z8
 	VPDPBUSD     Z13, Z11, Z9
 	VPSRLD       $0x10, 384(DI)(R14*4), Z10
-	VANDPS       constant29<>+0(SB), Z10, Z10
+	VANDPS       constant36<>+0(SB), Z10, Z10
 	VPSRLD       $0x12, 128(DI)(R14*4), Z12
-	VANDPS       constant32<>+0(SB), Z12, Z12
+	VANDPS       constant39<>+0(SB), Z12, Z12
 	VORPS        Z12, Z10, Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z2, Z10, Z10
 	VPSRLD       $0x10, 448(DI)(R14*4), Z11
-	VANDPS       constant29<>+0(SB), Z11, Z11
+	VANDPS       constant36<>+0(SB), Z11, Z11
 	VPSRLD       $0x12, 192(DI)(R14*4), Z12
-	VANDPS       constant32<>+0(SB), Z12, Z12
+	VANDPS       constant39<>+0(SB), Z12, Z12
 	VORPS        Z12, Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z4, Z11, Z11
@@ -17593,16 +17788,16 @@ l52:
 	VMULPS       Z1, Z11, Z12
 	VFMSUB213PS  Z12, Z11, Z9
 	VPSRLD       $0x14, 384(DI)(R14*4), Z10
-	VANDPS       constant29<>+0(SB), Z10, Z10
+	VANDPS       constant36<>+0(SB), Z10, Z10
 	VPSRLD       $0x12, 256(DI)(R14*4), Z13
-	VANDPS       constant32<>+0(SB), Z13, Z13
+	VANDPS       constant39<>+0(SB), Z13, Z13
 	VORPS        Z13, Z10, Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z3, Z10, Z10
 	VPSRLD       $0x14, 448(DI)(R14*4), Z11
-	VANDPS       constant29<>+0(SB), Z11, Z11
+	VANDPS       constant36<>+0(SB), Z11, Z11
 	VPSRLD       $0x12, 320(DI)(R14*4), Z13
-	VANDPS       constant32<>+0(SB), Z13, Z13
+	VANDPS       constant39<>+0(SB), Z13, Z13
 	VORPS        Z13, Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z5, Z11, Z11
@@ -17702,16 +17897,16 @@ l53:
 	VPDPBUSD     Z13, Z10, Z8
 	VPDPBUSD     Z13, Z11, Z9
 	VPSRLD       $0x18, 384(DI)(R14*4), Z10
-	VANDPS       constant29<>+0(SB), Z10, Z10
+	VANDPS       constant36<>+0(SB), Z10, Z10
 	VPSRLD       $0x1a, 128(DI)(R14*4), Z12
-	VANDPS       constant32<>+0(SB), Z12, Z12
+	VANDPS       constant39<>+0(SB), Z12, Z12
 	VORPS        Z12, Z10, Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z2, Z10, Z10
 	VPSRLD       $0x18, 448(DI)(R14*4), Z11
-	VANDPS       constant29<>+0(SB), Z11, Z11
+	VANDPS       constant36<>+0(SB), Z11, Z11
 	VPSRLD       $0x1a, 192(DI)(R14*4), Z12
-	VANDPS       constant32<>+0(SB), Z12, Z12
+	VANDPS       constant39<>+0(SB), Z12, Z12
 	VORPS        Z12, Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z4, Z11, Z11
@@ -17720,16 +17915,16 @@ l53:
 	VMULPS       Z1, Z11, Z12
 	VFMSUB213PS  Z12, Z11, Z9
 	VPSRLD       $0x1c, 384(DI)(R14*4), Z10
-	VANDPS       constant29<>+0(SB), Z10, Z10
+	VANDPS       constant36<>+0(SB), Z10, Z10
 	VPSRLD       $0x1a, 256(DI)(R14*4), Z13
-	VANDPS       constant32<>+0(SB), Z13, Z13
+	VANDPS       constant39<>+0(SB), Z13, Z13
 	VORPS        Z13, Z10, Z10
 	VCVTDQ2PS    Z10, Z10
 	VMULPS       Z3, Z10, Z10
 	VPSRLD       $0x1c, 448(DI)(R14*4), Z11
-	VANDPS       constant29<>+0(SB), Z11, Z11
+	VANDPS       constant36<>+0(SB), Z11, Z11
 	VPSRLD       $0x1a, 320(DI)(R14*4), Z13
-	VANDPS       constant32<>+0(SB), Z13, Z13
+	VANDPS       constant39<>+0(SB), Z13, Z13
 	VORPS        Z13, Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z5, Z11, Z11
@@ -17771,8 +17966,8 @@ l42:
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·vectorQ5KAVX512(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant23<>+0(SB), Z1
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant30<>+0(SB), Z1
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00001600
 	JGE     l1
@@ -17780,7 +17975,7 @@ TEXT ·vectorQ5KAVX512(SB), NOSPLIT, $0-80
 
 l1:
 	MOVQ    far+72(FP), DX
-	VMOVUPS constant21<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z2
 	MOVQ    sums+0(FP), BX
 	MOVQ    x_base+40(FP), SI
 	MOVQ    x_len+48(FP), DI
@@ -17794,7 +17989,7 @@ l2:
 l4:
 	VCVTPH2PS  (AX)(R9*2), Z4
 	VCVTPH2PS  64(AX)(R9*2), Z5
-	VMULPS     constant28<>+0(SB), Z5, Z5
+	VMULPS     constant35<>+0(SB), Z5, Z5
 	VMOVUPS    (BX)(R9*4), Z3
 	TESTQ      DX, DX
 	JE         l5
@@ -17844,14 +18039,14 @@ l5:
 	VPTERNLOGD    $0xf8, Z8, Z1, Z7
 	VPDPBUSD.BCST 28(SI), Z7, Z6
 	VMOVUPS       128(AX)(R9*4), Z7
-	VANDPS        constant34<>+0(SB), Z7, Z7
+	VANDPS        constant41<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z4, Z7, Z7
 	VMULPS        Z2, Z7, Z8
 	VFMSUB213PS   Z8, Z7, Z6
 	VBROADCASTSS  36(SI), Z8
 	VMOVUPS       256(AX)(R9*4), Z7
-	VANDPS        constant34<>+0(SB), Z7, Z7
+	VANDPS        constant41<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VFMADD231PS   Z7, Z8, Z6
@@ -17915,14 +18110,14 @@ l6:
 	VPTERNLOGD    $0xf8, Z8, Z1, Z7
 	VPDPBUSD.BCST 76(SI), Z7, Z6
 	VPSRLD        $0x08, 128(AX)(R9*4), Z7
-	VANDPS        constant34<>+0(SB), Z7, Z7
+	VANDPS        constant41<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z4, Z7, Z7
 	VMULPS        Z2, Z7, Z8
 	VFMSUB213PS   Z8, Z7, Z6
 	VBROADCASTSS  84(SI), Z8
 	VPSRLD        $0x08, 256(AX)(R9*4), Z7
-	VANDPS        constant34<>+0(SB), Z7, Z7
+	VANDPS        constant41<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VFMADD231PS   Z7, Z8, Z6
@@ -17976,14 +18171,14 @@ l7:
 	VPTERNLOGD    $0xf8, Z8, Z1, Z7
 	VPDPBUSD.BCST 124(SI), Z7, Z6
 	VPSRLD        $0x10, 128(AX)(R9*4), Z7
-	VANDPS        constant34<>+0(SB), Z7, Z7
+	VANDPS        constant41<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z4, Z7, Z7
 	VMULPS        Z2, Z7, Z8
 	VFMSUB213PS   Z8, Z7, Z6
 	VBROADCASTSS  132(SI), Z8
 	VPSRLD        $0x10, 256(AX)(R9*4), Z7
-	VANDPS        constant34<>+0(SB), Z7, Z7
+	VANDPS        constant41<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VFMADD231PS   Z7, Z8, Z6
@@ -18047,14 +18242,14 @@ l8:
 	VPTERNLOGD    $0xf8, Z8, Z1, Z7
 	VPDPBUSD.BCST 172(SI), Z7, Z6
 	VPSRLD        $0x18, 128(AX)(R9*4), Z7
-	VANDPS        constant34<>+0(SB), Z7, Z7
+	VANDPS        constant41<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z4, Z7, Z7
 	VMULPS        Z2, Z7, Z8
 	VFMSUB213PS   Z8, Z7, Z6
 	VBROADCASTSS  180(SI), Z8
 	VPSRLD        $0x18, 256(AX)(R9*4), Z7
-	VANDPS        constant34<>+0(SB), Z7, Z7
+	VANDPS        constant41<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VFMADD231PS   Z7, Z8, Z6
@@ -18100,9 +18295,9 @@ l9:
 	VPTERNLOGD    $0xf8, 1408(AX)(R9*4), Z1, Z7
 	VPDPBUSD.BCST 220(SI), Z7, Z6
 	VMOVUPS       384(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPSRLD        $0x02, 128(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z4, Z7, Z7
@@ -18110,9 +18305,9 @@ l9:
 	VFMSUB213PS   Z8, Z7, Z6
 	VBROADCASTSS  228(SI), Z8
 	VPSRLD        $0x04, 384(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPSRLD        $0x02, 256(AX)(R9*4), Z9
-	VANDPS        constant32<>+0(SB), Z9, Z9
+	VANDPS        constant39<>+0(SB), Z9, Z9
 	VORPS         Z9, Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
@@ -18177,9 +18372,9 @@ l10:
 	VPTERNLOGD    $0xf8, Z8, Z1, Z7
 	VPDPBUSD.BCST 268(SI), Z7, Z6
 	VPSRLD        $0x08, 384(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPSRLD        $0x0a, 128(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z4, Z7, Z7
@@ -18187,9 +18382,9 @@ l10:
 	VFMSUB213PS   Z8, Z7, Z6
 	VBROADCASTSS  276(SI), Z8
 	VPSRLD        $0x0c, 384(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPSRLD        $0x0a, 256(AX)(R9*4), Z9
-	VANDPS        constant32<>+0(SB), Z9, Z9
+	VANDPS        constant39<>+0(SB), Z9, Z9
 	VORPS         Z9, Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
@@ -18244,9 +18439,9 @@ l11:
 	VPTERNLOGD    $0xf8, Z8, Z1, Z7
 	VPDPBUSD.BCST 316(SI), Z7, Z6
 	VPSRLD        $0x10, 384(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPSRLD        $0x12, 128(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z4, Z7, Z7
@@ -18254,9 +18449,9 @@ l11:
 	VFMSUB213PS   Z8, Z7, Z6
 	VBROADCASTSS  324(SI), Z8
 	VPSRLD        $0x14, 384(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPSRLD        $0x12, 256(AX)(R9*4), Z9
-	VANDPS        constant32<>+0(SB), Z9, Z9
+	VANDPS        constant39<>+0(SB), Z9, Z9
 	VORPS         Z9, Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
@@ -18321,9 +18516,9 @@ l12:
 	VPTERNLOGD    $0xf8, Z8, Z1, Z7
 	VPDPBUSD.BCST 364(SI), Z7, Z6
 	VPSRLD        $0x18, 384(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPSRLD        $0x1a, 128(AX)(R9*4), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z4, Z7, Z7
@@ -18331,9 +18526,9 @@ l12:
 	VFMSUB213PS   Z8, Z7, Z6
 	VBROADCASTSS  372(SI), Z8
 	VPSRLD        $0x1c, 384(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPSRLD        $0x1a, 256(AX)(R9*4), Z9
-	VANDPS        constant32<>+0(SB), Z9, Z9
+	VANDPS        constant39<>+0(SB), Z9, Z9
 	VORPS         Z9, Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
@@ -18359,8 +18554,8 @@ l3:
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·unpackQ5KAVX512(SB), NOSPLIT, $0-56
 	MOVQ    weights_base+24(FP), AX
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant23<>+0(SB), Z1
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant30<>+0(SB), Z1
 	MOVQ    tiles_base+0(FP), CX
 	MOVQ    tiles_len+8(FP), DX
 	CMPQ    DX, $0x08
@@ -18373,7 +18568,7 @@ l1:
 l3:
 	VCVTPH2PS  (AX)(SI*2), Z3
 	VCVTPH2PS  64(AX)(SI*2), Z4
-	VMULPS     constant28<>+0(SB), Z4, Z4
+	VMULPS     constant35<>+0(SB), Z4, Z4
 	PREFETCHT0 5632(BX)
 	PREFETCHT0 5696(BX)
 	PREFETCHT0 5760(BX)
@@ -18412,12 +18607,12 @@ l3:
 	VPTERNLOGD $0xf8, Z5, Z1, Z2
 	VMOVUPS    Z2, 896(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Z2
-	VANDPS     constant34<>+0(SB), Z2, Z2
+	VANDPS     constant41<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 1024(CX)(SI*4)
 	VMOVUPS    256(AX)(SI*4), Z2
-	VANDPS     constant34<>+0(SB), Z2, Z2
+	VANDPS     constant41<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z4, Z2, Z2
 	VMOVUPS    Z2, 1280(CX)(SI*4)
@@ -18468,12 +18663,12 @@ l3:
 	VPTERNLOGD $0xf8, Z5, Z1, Z2
 	VMOVUPS    Z2, 3840(CX)(SI*4)
 	VPSRLD     $0x08, 128(AX)(SI*4), Z2
-	VANDPS     constant34<>+0(SB), Z2, Z2
+	VANDPS     constant41<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 3968(CX)(SI*4)
 	VPSRLD     $0x08, 256(AX)(SI*4), Z2
-	VANDPS     constant34<>+0(SB), Z2, Z2
+	VANDPS     constant41<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z4, Z2, Z2
 	VMOVUPS    Z2, 4224(CX)(SI*4)
@@ -18515,12 +18710,12 @@ l3:
 	VPTERNLOGD $0xf8, Z5, Z1, Z2
 	VMOVUPS    Z2, 6784(CX)(SI*4)
 	VPSRLD     $0x10, 128(AX)(SI*4), Z2
-	VANDPS     constant34<>+0(SB), Z2, Z2
+	VANDPS     constant41<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 6912(CX)(SI*4)
 	VPSRLD     $0x10, 256(AX)(SI*4), Z2
-	VANDPS     constant34<>+0(SB), Z2, Z2
+	VANDPS     constant41<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z4, Z2, Z2
 	VMOVUPS    Z2, 7168(CX)(SI*4)
@@ -18571,12 +18766,12 @@ l3:
 	VPTERNLOGD $0xf8, Z5, Z1, Z2
 	VMOVUPS    Z2, 9728(CX)(SI*4)
 	VPSRLD     $0x18, 128(AX)(SI*4), Z2
-	VANDPS     constant34<>+0(SB), Z2, Z2
+	VANDPS     constant41<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 9856(CX)(SI*4)
 	VPSRLD     $0x18, 256(AX)(SI*4), Z2
-	VANDPS     constant34<>+0(SB), Z2, Z2
+	VANDPS     constant41<>+0(SB), Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z4, Z2, Z2
 	VMOVUPS    Z2, 10112(CX)(SI*4)
@@ -18610,17 +18805,17 @@ l3:
 	VPTERNLOGD $0xf8, 1408(AX)(SI*4), Z1, Z2
 	VMOVUPS    Z2, 12672(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VPSRLD     $0x02, 128(AX)(SI*4), Z5
-	VANDPS     constant32<>+0(SB), Z5, Z5
+	VANDPS     constant39<>+0(SB), Z5, Z5
 	VORPS      Z5, Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 12800(CX)(SI*4)
 	VPSRLD     $0x04, 384(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VPSRLD     $0x02, 256(AX)(SI*4), Z5
-	VANDPS     constant32<>+0(SB), Z5, Z5
+	VANDPS     constant39<>+0(SB), Z5, Z5
 	VORPS      Z5, Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z4, Z2, Z2
@@ -18672,17 +18867,17 @@ l3:
 	VPTERNLOGD $0xf8, Z5, Z1, Z2
 	VMOVUPS    Z2, 15616(CX)(SI*4)
 	VPSRLD     $0x08, 384(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VPSRLD     $0x0a, 128(AX)(SI*4), Z5
-	VANDPS     constant32<>+0(SB), Z5, Z5
+	VANDPS     constant39<>+0(SB), Z5, Z5
 	VORPS      Z5, Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 15744(CX)(SI*4)
 	VPSRLD     $0x0c, 384(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VPSRLD     $0x0a, 256(AX)(SI*4), Z5
-	VANDPS     constant32<>+0(SB), Z5, Z5
+	VANDPS     constant39<>+0(SB), Z5, Z5
 	VORPS      Z5, Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z4, Z2, Z2
@@ -18725,17 +18920,17 @@ l3:
 	VPTERNLOGD $0xf8, Z5, Z1, Z2
 	VMOVUPS    Z2, 18560(CX)(SI*4)
 	VPSRLD     $0x10, 384(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VPSRLD     $0x12, 128(AX)(SI*4), Z5
-	VANDPS     constant32<>+0(SB), Z5, Z5
+	VANDPS     constant39<>+0(SB), Z5, Z5
 	VORPS      Z5, Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 18688(CX)(SI*4)
 	VPSRLD     $0x14, 384(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VPSRLD     $0x12, 256(AX)(SI*4), Z5
-	VANDPS     constant32<>+0(SB), Z5, Z5
+	VANDPS     constant39<>+0(SB), Z5, Z5
 	VORPS      Z5, Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z4, Z2, Z2
@@ -18787,17 +18982,17 @@ l3:
 	VPTERNLOGD $0xf8, Z5, Z1, Z2
 	VMOVUPS    Z2, 21504(CX)(SI*4)
 	VPSRLD     $0x18, 384(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VPSRLD     $0x1a, 128(AX)(SI*4), Z5
-	VANDPS     constant32<>+0(SB), Z5, Z5
+	VANDPS     constant39<>+0(SB), Z5, Z5
 	VORPS      Z5, Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z3, Z2, Z2
 	VMOVUPS    Z2, 21632(CX)(SI*4)
 	VPSRLD     $0x1c, 384(AX)(SI*4), Z2
-	VANDPS     constant29<>+0(SB), Z2, Z2
+	VANDPS     constant36<>+0(SB), Z2, Z2
 	VPSRLD     $0x1a, 256(AX)(SI*4), Z5
-	VANDPS     constant32<>+0(SB), Z5, Z5
+	VANDPS     constant39<>+0(SB), Z5, Z5
 	VORPS      Z5, Z2, Z2
 	VCVTDQ2PS  Z2, Z2
 	VMULPS     Z4, Z2, Z2
@@ -18819,8 +19014,8 @@ l2:
 // func directQ5KAVX512(sums []float32, streams *[4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·directQ5KAVX512(SB), NOSPLIT, $0-96
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant23<>+0(SB), Z1
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant30<>+0(SB), Z1
 	MOVQ    near+80(FP), AX
 	CMPQ    AX, $0x00000000
 	JGE     l1
@@ -18828,11 +19023,11 @@ TEXT ·directQ5KAVX512(SB), NOSPLIT, $0-96
 
 l1:
 	MOVQ    far+88(FP), CX
-	VMOVUPS constant21<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z2
 	XORQ    DX, DX
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant23<>+0(SB), Z1
-	VMOVUPS constant21<>+0(SB), Z2
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant30<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z2
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $+128
@@ -18863,10 +19058,10 @@ l6:
 	LEAQ       (R15)(R14*4), R15
 	VCVTPH2PS  (DI)(R14*2), Z3
 	VCVTPH2PS  64(DI)(R14*2), Z4
-	VMULPS     constant28<>+0(SB), Z4, Z4
+	VMULPS     constant35<>+0(SB), Z4, Z4
 	VCVTPH2PS  32(DI)(R14*2), Z5
 	VCVTPH2PS  96(DI)(R14*2), Z6
-	VMULPS     constant28<>+0(SB), Z6, Z6
+	VMULPS     constant35<>+0(SB), Z6, Z6
 	VMOVUPS    (R15), Z7
 	VMOVUPS    64(R15), Z8
 	VMOVUPS    128(R15), Z9
@@ -19050,11 +19245,11 @@ l7:
 	VPDPBUSD     Z26, Z23, Z21
 	VPDPBUSD     Z26, Z24, Z22
 	VMOVUPS      128(DI)(R14*4), Z23
-	VANDPS       constant34<>+0(SB), Z23, Z23
+	VANDPS       constant41<>+0(SB), Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z3, Z23, Z23
 	VMOVUPS      192(DI)(R14*4), Z24
-	VANDPS       constant34<>+0(SB), Z24, Z24
+	VANDPS       constant41<>+0(SB), Z24, Z24
 	VCVTDQ2PS    Z24, Z24
 	VMULPS       Z5, Z24, Z24
 	VMULPS       Z2, Z23, Z25
@@ -19068,11 +19263,11 @@ l7:
 	VFMSUB213PS  Z25, Z24, Z20
 	VFMSUB213PS  Z25, Z24, Z22
 	VMOVUPS      256(DI)(R14*4), Z23
-	VANDPS       constant34<>+0(SB), Z23, Z23
+	VANDPS       constant41<>+0(SB), Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z4, Z23, Z23
 	VMOVUPS      320(DI)(R14*4), Z24
-	VANDPS       constant34<>+0(SB), Z24, Z24
+	VANDPS       constant41<>+0(SB), Z24, Z24
 	VCVTDQ2PS    Z24, Z24
 	VMULPS       Z6, Z24, Z24
 	VBROADCASTSS 36(R10), Z25
@@ -19299,11 +19494,11 @@ l8:
 	VPDPBUSD     Z26, Z23, Z21
 	VPDPBUSD     Z26, Z24, Z22
 	VPSRLD       $0x08, 128(DI)(R14*4), Z23
-	VANDPS       constant34<>+0(SB), Z23, Z23
+	VANDPS       constant41<>+0(SB), Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z3, Z23, Z23
 	VPSRLD       $0x08, 192(DI)(R14*4), Z24
-	VANDPS       constant34<>+0(SB), Z24, Z24
+	VANDPS       constant41<>+0(SB), Z24, Z24
 	VCVTDQ2PS    Z24, Z24
 	VMULPS       Z5, Z24, Z24
 	VMULPS       Z2, Z23, Z25
@@ -19317,11 +19512,11 @@ l8:
 	VFMSUB213PS  Z25, Z24, Z20
 	VFMSUB213PS  Z25, Z24, Z22
 	VPSRLD       $0x08, 256(DI)(R14*4), Z23
-	VANDPS       constant34<>+0(SB), Z23, Z23
+	VANDPS       constant41<>+0(SB), Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z4, Z23, Z23
 	VPSRLD       $0x08, 320(DI)(R14*4), Z24
-	VANDPS       constant34<>+0(SB), Z24, Z24
+	VANDPS       constant41<>+0(SB), Z24, Z24
 	VCVTDQ2PS    Z24, Z24
 	VMULPS       Z6, Z24, Z24
 	VBROADCASTSS 36(R10), Z25
@@ -19532,11 +19727,11 @@ l9:
 	VPDPBUSD     Z26, Z23, Z21
 	VPDPBUSD     Z26, Z24, Z22
 	VPSRLD       $0x10, 128(DI)(R14*4), Z23
-	VANDPS       constant34<>+0(SB), Z23, Z23
+	VANDPS       constant41<>+0(SB), Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z3, Z23, Z23
 	VPSRLD       $0x10, 192(DI)(R14*4), Z24
-	VANDPS       constant34<>+0(SB), Z24, Z24
+	VANDPS       constant41<>+0(SB), Z24, Z24
 	VCVTDQ2PS    Z24, Z24
 	VMULPS       Z5, Z24, Z24
 	VMULPS       Z2, Z23, Z25
@@ -19550,11 +19745,11 @@ l9:
 	VFMSUB213PS  Z25, Z24, Z20
 	VFMSUB213PS  Z25, Z24, Z22
 	VPSRLD       $0x10, 256(DI)(R14*4), Z23
-	VANDPS       constant34<>+0(SB), Z23, Z23
+	VANDPS       constant41<>+0(SB), Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z4, Z23, Z23
 	VPSRLD       $0x10, 320(DI)(R14*4), Z24
-	VANDPS       constant34<>+0(SB), Z24, Z24
+	VANDPS       constant41<>+0(SB), Z24, Z24
 	VCVTDQ2PS    Z24, Z24
 	VMULPS       Z6, Z24, Z24
 	VBROADCASTSS 36(R10), Z25
@@ -19781,11 +19976,11 @@ l10:
 	VPDPBUSD     Z26, Z23, Z21
 	VPDPBUSD     Z26, Z24, Z22
 	VPSRLD       $0x18, 128(DI)(R14*4), Z23
-	VANDPS       constant34<>+0(SB), Z23, Z23
+	VANDPS       constant41<>+0(SB), Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z3, Z23, Z23
 	VPSRLD       $0x18, 192(DI)(R14*4), Z24
-	VANDPS       constant34<>+0(SB), Z24, Z24
+	VANDPS       constant41<>+0(SB), Z24, Z24
 	VCVTDQ2PS    Z24, Z24
 	VMULPS       Z5, Z24, Z24
 	VMULPS       Z2, Z23, Z25
@@ -19799,11 +19994,11 @@ l10:
 	VFMSUB213PS  Z25, Z24, Z20
 	VFMSUB213PS  Z25, Z24, Z22
 	VPSRLD       $0x18, 256(DI)(R14*4), Z23
-	VANDPS       constant34<>+0(SB), Z23, Z23
+	VANDPS       constant41<>+0(SB), Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z4, Z23, Z23
 	VPSRLD       $0x18, 320(DI)(R14*4), Z24
-	VANDPS       constant34<>+0(SB), Z24, Z24
+	VANDPS       constant41<>+0(SB), Z24, Z24
 	VCVTDQ2PS    Z24, Z24
 	VMULPS       Z6, Z24, Z24
 	VBROADCASTSS 36(R10), Z25
@@ -19990,16 +20185,16 @@ l11:
 	VPDPBUSD     Z26, Z23, Z21
 	VPDPBUSD     Z26, Z24, Z22
 	VMOVUPS      384(DI)(R14*4), Z23
-	VANDPS       constant29<>+0(SB), Z23, Z23
+	VANDPS       constant36<>+0(SB), Z23, Z23
 	VPSRLD       $0x02, 128(DI)(R14*4), Z25
-	VANDPS       constant32<>+0(SB), Z25, Z25
+	VANDPS       constant39<>+0(SB), Z25, Z25
 	VORPS        Z25, Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z3, Z23, Z23
 	VMOVUPS      448(DI)(R14*4), Z24
-	VANDPS       constant29<>+0(SB), Z24, Z24
+	VANDPS       constant36<>+0(SB), Z24, Z24
 	VPSRLD       $0x02, 192(DI)(R14*4), Z25
-	VANDPS       constant32<>+0(SB), Z25, Z25
+	VANDPS       constant39<>+0(SB), Z25, Z25
 	VORPS        Z25, Z24, Z24
 	VCVTDQ2PS    Z24, Z24
 	VMULPS       Z5, Z24, Z24
@@ -20014,16 +20209,16 @@ l11:
 	VFMSUB213PS  Z25, Z24, Z20
 	VFMSUB213PS  Z25, Z24, Z22
 	VPSRLD       $0x04, 384(DI)(R14*4), Z23
-	VANDPS       constant29<>+0(SB), Z23, Z23
+	VANDPS       constant36<>+0(SB), Z23, Z23
 	VPSRLD       $0x02, 256(DI)(R14*4), Z26
-	VANDPS       constant32<>+0(SB), Z26, Z26
+	VANDPS       constant39<>+0(SB), Z26, Z26
 	VORPS        Z26, Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z4, Z23, Z23
 	VPSRLD       $0x04, 448(DI)(R14*4), Z24
-	VANDPS       constant29<>+0(SB), Z24, Z24
+	VANDPS       constant36<>+0(SB), Z24, Z24
 	VPSRLD       $0x02, 320(DI)(R14*4), Z26
-	VANDPS       constant32<>+0(SB), Z26, Z26
+	VANDPS       constant39<>+0(SB), Z26, Z26
 	VORPS        Z26, Z24, Z24
 	VCVTDQ2PS    Z24, Z24
 	VMULPS       Z6, Z24, Z24
@@ -20251,16 +20446,16 @@ l12:
 	VPDPBUSD     Z26, Z23, Z21
 	VPDPBUSD     Z26, Z24, Z22
 	VPSRLD       $0x08, 384(DI)(R14*4), Z23
-	VANDPS       constant29<>+0(SB), Z23, Z23
+	VANDPS       constant36<>+0(SB), Z23, Z23
 	VPSRLD       $0x0a, 128(DI)(R14*4), Z25
-	VANDPS       constant32<>+0(SB), Z25, Z25
+	VANDPS       constant39<>+0(SB), Z25, Z25
 	VORPS        Z25, Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z3, Z23, Z23
 	VPSRLD       $0x08, 448(DI)(R14*4), Z24
-	VANDPS       constant29<>+0(SB), Z24, Z24
+	VANDPS       constant36<>+0(SB), Z24, Z24
 	VPSRLD       $0x0a, 192(DI)(R14*4), Z25
-	VANDPS       constant32<>+0(SB), Z25, Z25
+	VANDPS       constant39<>+0(SB), Z25, Z25
 	VORPS        Z25, Z24, Z24
 	VCVTDQ2PS    Z24, Z24
 	VMULPS       Z5, Z24, Z24
@@ -20275,16 +20470,16 @@ l12:
 	VFMSUB213PS  Z25, Z24, Z20
 	VFMSUB213PS  Z25, Z24, Z22
 	VPSRLD       $0x0c, 384(DI)(R14*4), Z23
-	VANDPS       constant29<>+0(SB), Z23, Z23
+	VANDPS       constant36<>+0(SB), Z23, Z23
 	VPSRLD       $0x0a, 256(DI)(R14*4), Z26
-	VANDPS       constant32<>+0(SB), Z26, Z26
+	VANDPS       constant39<>+0(SB), Z26, Z26
 	VORPS        Z26, Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z4, Z23, Z23
 	VPSRLD       $0x0c, 448(DI)(R14*4), Z24
-	VANDPS       constant29<>+0(SB), Z24, Z24
+	VANDPS       constant36<>+0(SB), Z24, Z24
 	VPSRLD       $0x0a, 320(DI)(R14*4), Z26
-	VANDPS       constant32<>+0(SB), Z26, Z26
+	VANDPS       constant39<>+0(SB), Z26, Z26
 	VORPS        Z26, Z24, Z24
 	VCVTDQ2PS    Z24, Z24
 	VMULPS       Z6, Z24, Z24
@@ -20496,16 +20691,16 @@ l13:
 	VPDPBUSD     Z26, Z23, Z21
 	VPDPBUSD     Z26, Z24, Z22
 	VPSRLD       $0x10, 384(DI)(R14*4), Z23
-	VANDPS       constant29<>+0(SB), Z23, Z23
+	VANDPS       constant36<>+0(SB), Z23, Z23
 	VPSRLD       $0x12, 128(DI)(R14*4), Z25
-	VANDPS       constant32<>+0(SB), Z25, Z25
+	VANDPS       constant39<>+0(SB), Z25, Z25
 	VORPS        Z25, Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z3, Z23, Z23
 	VPSRLD       $0x10, 448(DI)(R14*4), Z24
-	VANDPS       constant29<>+0(SB), Z24, Z24
+	VANDPS       constant36<>+0(SB), Z24, Z24
 	VPSRLD       $0x12, 192(DI)(R14*4), Z25
-	VANDPS       constant32<>+0(SB), Z25, Z25
+	VANDPS       constant39<>+0(SB), Z25, Z25
 	VORPS        Z25, Z24, Z24
 	VCVTDQ2PS    Z24, Z24
 	VMULPS       Z5, Z24, Z24
@@ -20520,16 +20715,16 @@ l13:
 	VFMSUB213PS  Z25, Z24, Z20
 	VFMSUB213PS  Z25, Z24, Z22
 	VPSRLD       $0x14, 384(DI)(R14*4), Z23
-	VANDPS       constant29<>+0(SB), Z23, Z23
+	VANDPS       constant36<>+0(SB), Z23, Z23
 	VPSRLD       $0x12, 256(DI)(R14*4), Z26
-	VANDPS       constant32<>+0(SB), Z26, Z26
+	VANDPS       constant39<>+0(SB), Z26, Z26
 	VORPS        Z26, Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z4, Z23, Z23
 	VPSRLD       $0x14, 448(DI)(R14*4), Z24
-	VANDPS       constant29<>+0(SB), Z24, Z24
+	VANDPS       constant36<>+0(SB), Z24, Z24
 	VPSRLD       $0x12, 320(DI)(R14*4), Z26
-	VANDPS       constant32<>+0(SB), Z26, Z26
+	VANDPS       constant39<>+0(SB), Z26, Z26
 	VORPS        Z26, Z24, Z24
 	VCVTDQ2PS    Z24, Z24
 	VMULPS       Z6, Z24, Z24
@@ -20757,16 +20952,16 @@ l14:
 	VPDPBUSD     Z26, Z23, Z21
 	VPDPBUSD     Z26, Z24, Z22
 	VPSRLD       $0x18, 384(DI)(R14*4), Z23
-	VANDPS       constant29<>+0(SB), Z23, Z23
+	VANDPS       constant36<>+0(SB), Z23, Z23
 	VPSRLD       $0x1a, 128(DI)(R14*4), Z25
-	VANDPS       constant32<>+0(SB), Z25, Z25
+	VANDPS       constant39<>+0(SB), Z25, Z25
 	VORPS        Z25, Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z3, Z23, Z23
 	VPSRLD       $0x18, 448(DI)(R14*4), Z24
-	VANDPS       constant29<>+0(SB), Z24, Z24
+	VANDPS       constant36<>+0(SB), Z24, Z24
 	VPSRLD       $0x1a, 192(DI)(R14*4), Z25
-	VANDPS       constant32<>+0(SB), Z25, Z25
+	VANDPS       constant39<>+0(SB), Z25, Z25
 	VORPS        Z25, Z24, Z24
 	VCVTDQ2PS    Z24, Z24
 	VMULPS       Z5, Z24, Z24
@@ -20781,16 +20976,16 @@ l14:
 	VFMSUB213PS  Z25, Z24, Z20
 	VFMSUB213PS  Z25, Z24, Z22
 	VPSRLD       $0x1c, 384(DI)(R14*4), Z23
-	VANDPS       constant29<>+0(SB), Z23, Z23
+	VANDPS       constant36<>+0(SB), Z23, Z23
 	VPSRLD       $0x1a, 256(DI)(R14*4), Z26
-	VANDPS       constant32<>+0(SB), Z26, Z26
+	VANDPS       constant39<>+0(SB), Z26, Z26
 	VORPS        Z26, Z23, Z23
 	VCVTDQ2PS    Z23, Z23
 	VMULPS       Z4, Z23, Z23
 	VPSRLD       $0x1c, 448(DI)(R14*4), Z24
-	VANDPS       constant29<>+0(SB), Z24, Z24
+	VANDPS       constant36<>+0(SB), Z24, Z24
 	VPSRLD       $0x1a, 320(DI)(R14*4), Z26
-	VANDPS       constant32<>+0(SB), Z26, Z26
+	VANDPS       constant39<>+0(SB), Z26, Z26
 	VORPS        Z26, Z24, Z24
 	VCVTDQ2PS    Z24, Z24
 	VMULPS       Z6, Z24, Z24
@@ -20849,9 +21044,9 @@ l5:
 	JGE  l2
 
 l3:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant23<>+0(SB), Z1
-	VMOVUPS constant21<>+0(SB), Z2
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant30<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z2
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x60
@@ -20882,10 +21077,10 @@ l19:
 	LEAQ       (R15)(R14*4), R15
 	VCVTPH2PS  (DI)(R14*2), Z3
 	VCVTPH2PS  64(DI)(R14*2), Z4
-	VMULPS     constant28<>+0(SB), Z4, Z4
+	VMULPS     constant35<>+0(SB), Z4, Z4
 	VCVTPH2PS  32(DI)(R14*2), Z5
 	VCVTPH2PS  96(DI)(R14*2), Z6
-	VMULPS     constant28<>+0(SB), Z6, Z6
+	VMULPS     constant35<>+0(SB), Z6, Z6
 	VMOVUPS    (R15), Z7
 	VMOVUPS    64(R15), Z8
 	VMOVUPS    128(R15), Z9
@@ -21041,11 +21236,11 @@ l20:
 	VPDPBUSD     Z22, Z19, Z17
 	VPDPBUSD     Z22, Z20, Z18
 	VMOVUPS      128(DI)(R14*4), Z19
-	VANDPS       constant34<>+0(SB), Z19, Z19
+	VANDPS       constant41<>+0(SB), Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z3, Z19, Z19
 	VMOVUPS      192(DI)(R14*4), Z20
-	VANDPS       constant34<>+0(SB), Z20, Z20
+	VANDPS       constant41<>+0(SB), Z20, Z20
 	VCVTDQ2PS    Z20, Z20
 	VMULPS       Z5, Z20, Z20
 	VMULPS       Z2, Z19, Z21
@@ -21057,11 +21252,11 @@ l20:
 	VFMSUB213PS  Z21, Z20, Z16
 	VFMSUB213PS  Z21, Z20, Z18
 	VMOVUPS      256(DI)(R14*4), Z19
-	VANDPS       constant34<>+0(SB), Z19, Z19
+	VANDPS       constant41<>+0(SB), Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z4, Z19, Z19
 	VMOVUPS      320(DI)(R14*4), Z20
-	VANDPS       constant34<>+0(SB), Z20, Z20
+	VANDPS       constant41<>+0(SB), Z20, Z20
 	VCVTDQ2PS    Z20, Z20
 	VMULPS       Z6, Z20, Z20
 	VBROADCASTSS 36(R10), Z21
@@ -21256,11 +21451,11 @@ l21:
 	VPDPBUSD     Z22, Z19, Z17
 	VPDPBUSD     Z22, Z20, Z18
 	VPSRLD       $0x08, 128(DI)(R14*4), Z19
-	VANDPS       constant34<>+0(SB), Z19, Z19
+	VANDPS       constant41<>+0(SB), Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z3, Z19, Z19
 	VPSRLD       $0x08, 192(DI)(R14*4), Z20
-	VANDPS       constant34<>+0(SB), Z20, Z20
+	VANDPS       constant41<>+0(SB), Z20, Z20
 	VCVTDQ2PS    Z20, Z20
 	VMULPS       Z5, Z20, Z20
 	VMULPS       Z2, Z19, Z21
@@ -21272,11 +21467,11 @@ l21:
 	VFMSUB213PS  Z21, Z20, Z16
 	VFMSUB213PS  Z21, Z20, Z18
 	VPSRLD       $0x08, 256(DI)(R14*4), Z19
-	VANDPS       constant34<>+0(SB), Z19, Z19
+	VANDPS       constant41<>+0(SB), Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z4, Z19, Z19
 	VPSRLD       $0x08, 320(DI)(R14*4), Z20
-	VANDPS       constant34<>+0(SB), Z20, Z20
+	VANDPS       constant41<>+0(SB), Z20, Z20
 	VCVTDQ2PS    Z20, Z20
 	VMULPS       Z6, Z20, Z20
 	VBROADCASTSS 36(R10), Z21
@@ -21455,11 +21650,11 @@ l22:
 	VPDPBUSD     Z22, Z19, Z17
 	VPDPBUSD     Z22, Z20, Z18
 	VPSRLD       $0x10, 128(DI)(R14*4), Z19
-	VANDPS       constant34<>+0(SB), Z19, Z19
+	VANDPS       constant41<>+0(SB), Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z3, Z19, Z19
 	VPSRLD       $0x10, 192(DI)(R14*4), Z20
-	VANDPS       constant34<>+0(SB), Z20, Z20
+	VANDPS       constant41<>+0(SB), Z20, Z20
 	VCVTDQ2PS    Z20, Z20
 	VMULPS       Z5, Z20, Z20
 	VMULPS       Z2, Z19, Z21
@@ -21471,11 +21666,11 @@ l22:
 	VFMSUB213PS  Z21, Z20, Z16
 	VFMSUB213PS  Z21, Z20, Z18
 	VPSRLD       $0x10, 256(DI)(R14*4), Z19
-	VANDPS       constant34<>+0(SB), Z19, Z19
+	VANDPS       constant41<>+0(SB), Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z4, Z19, Z19
 	VPSRLD       $0x10, 320(DI)(R14*4), Z20
-	VANDPS       constant34<>+0(SB), Z20, Z20
+	VANDPS       constant41<>+0(SB), Z20, Z20
 	VCVTDQ2PS    Z20, Z20
 	VMULPS       Z6, Z20, Z20
 	VBROADCASTSS 36(R10), Z21
@@ -21670,11 +21865,11 @@ l23:
 	VPDPBUSD     Z22, Z19, Z17
 	VPDPBUSD     Z22, Z20, Z18
 	VPSRLD       $0x18, 128(DI)(R14*4), Z19
-	VANDPS       constant34<>+0(SB), Z19, Z19
+	VANDPS       constant41<>+0(SB), Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z3, Z19, Z19
 	VPSRLD       $0x18, 192(DI)(R14*4), Z20
-	VANDPS       constant34<>+0(SB), Z20, Z20
+	VANDPS       constant41<>+0(SB), Z20, Z20
 	VCVTDQ2PS    Z20, Z20
 	VMULPS       Z5, Z20, Z20
 	VMULPS       Z2, Z19, Z21
@@ -21686,11 +21881,11 @@ l23:
 	VFMSUB213PS  Z21, Z20, Z16
 	VFMSUB213PS  Z21, Z20, Z18
 	VPSRLD       $0x18, 256(DI)(R14*4), Z19
-	VANDPS       constant34<>+0(SB), Z19, Z19
+	VANDPS       constant41<>+0(SB), Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z4, Z19, Z19
 	VPSRLD       $0x18, 320(DI)(R14*4), Z20
-	VANDPS       constant34<>+0(SB), Z20, Z20
+	VANDPS       constant41<>+0(SB), Z20, Z20
 	VCVTDQ2PS    Z20, Z20
 	VMULPS       Z6, Z20, Z20
 	VBROADCASTSS 36(R10), Z21
@@ -21845,16 +22040,16 @@ l24:
 	VPDPBUSD     Z22, Z19, Z17
 	VPDPBUSD     Z22, Z20, Z18
 	VMOVUPS      384(DI)(R14*4), Z19
-	VANDPS       constant29<>+0(SB), Z19, Z19
+	VANDPS       constant36<>+0(SB), Z19, Z19
 	VPSRLD       $0x02, 128(DI)(R14*4), Z21
-	VANDPS       constant32<>+0(SB), Z21, Z21
+	VANDPS       constant39<>+0(SB), Z21, Z21
 	VORPS        Z21, Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z3, Z19, Z19
 	VMOVUPS      448(DI)(R14*4), Z20
-	VANDPS       constant29<>+0(SB), Z20, Z20
+	VANDPS       constant36<>+0(SB), Z20, Z20
 	VPSRLD       $0x02, 192(DI)(R14*4), Z21
-	VANDPS       constant32<>+0(SB), Z21, Z21
+	VANDPS       constant39<>+0(SB), Z21, Z21
 	VORPS        Z21, Z20, Z20
 	VCVTDQ2PS    Z20, Z20
 	VMULPS       Z5, Z20, Z20
@@ -21867,16 +22062,16 @@ l24:
 	VFMSUB213PS  Z21, Z20, Z16
 	VFMSUB213PS  Z21, Z20, Z18
 	VPSRLD       $0x04, 384(DI)(R14*4), Z19
-	VANDPS       constant29<>+0(SB), Z19, Z19
+	VANDPS       constant36<>+0(SB), Z19, Z19
 	VPSRLD       $0x02, 256(DI)(R14*4), Z22
-	VANDPS       constant32<>+0(SB), Z22, Z22
+	VANDPS       constant39<>+0(SB), Z22, Z22
 	VORPS        Z22, Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z4, Z19, Z19
 	VPSRLD       $0x04, 448(DI)(R14*4), Z20
-	VANDPS       constant29<>+0(SB), Z20, Z20
+	VANDPS       constant36<>+0(SB), Z20, Z20
 	VPSRLD       $0x02, 320(DI)(R14*4), Z22
-	VANDPS       constant32<>+0(SB), Z22, Z22
+	VANDPS       constant39<>+0(SB), Z22, Z22
 	VORPS        Z22, Z20, Z20
 	VCVTDQ2PS    Z20, Z20
 	VMULPS       Z6, Z20, Z20
@@ -22072,16 +22267,16 @@ l25:
 	VPDPBUSD     Z22, Z19, Z17
 	VPDPBUSD     Z22, Z20, Z18
 	VPSRLD       $0x08, 384(DI)(R14*4), Z19
-	VANDPS       constant29<>+0(SB), Z19, Z19
+	VANDPS       constant36<>+0(SB), Z19, Z19
 	VPSRLD       $0x0a, 128(DI)(R14*4), Z21
-	VANDPS       constant32<>+0(SB), Z21, Z21
+	VANDPS       constant39<>+0(SB), Z21, Z21
 	VORPS        Z21, Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z3, Z19, Z19
 	VPSRLD       $0x08, 448(DI)(R14*4), Z20
-	VANDPS       constant29<>+0(SB), Z20, Z20
+	VANDPS       constant36<>+0(SB), Z20, Z20
 	VPSRLD       $0x0a, 192(DI)(R14*4), Z21
-	VANDPS       constant32<>+0(SB), Z21, Z21
+	VANDPS       constant39<>+0(SB), Z21, Z21
 	VORPS        Z21, Z20, Z20
 	VCVTDQ2PS    Z20, Z20
 	VMULPS       Z5, Z20, Z20
@@ -22094,16 +22289,16 @@ l25:
 	VFMSUB213PS  Z21, Z20, Z16
 	VFMSUB213PS  Z21, Z20, Z18
 	VPSRLD       $0x0c, 384(DI)(R14*4), Z19
-	VANDPS       constant29<>+0(SB), Z19, Z19
+	VANDPS       constant36<>+0(SB), Z19, Z19
 	VPSRLD       $0x0a, 256(DI)(R14*4), Z22
-	VANDPS       constant32<>+0(SB), Z22, Z22
+	VANDPS       constant39<>+0(SB), Z22, Z22
 	VORPS        Z22, Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z4, Z19, Z19
 	VPSRLD       $0x0c, 448(DI)(R14*4), Z20
-	VANDPS       constant29<>+0(SB), Z20, Z20
+	VANDPS       constant36<>+0(SB), Z20, Z20
 	VPSRLD       $0x0a, 320(DI)(R14*4), Z22
-	VANDPS       constant32<>+0(SB), Z22, Z22
+	VANDPS       constant39<>+0(SB), Z22, Z22
 	VORPS        Z22, Z20, Z20
 	VCVTDQ2PS    Z20, Z20
 	VMULPS       Z6, Z20, Z20
@@ -22283,16 +22478,16 @@ l26:
 	VPDPBUSD     Z22, Z19, Z17
 	VPDPBUSD     Z22, Z20, Z18
 	VPSRLD       $0x10, 384(DI)(R14*4), Z19
-	VANDPS       constant29<>+0(SB), Z19, Z19
+	VANDPS       constant36<>+0(SB), Z19, Z19
 	VPSRLD       $0x12, 128(DI)(R14*4), Z21
-	VANDPS       constant32<>+0(SB), Z21, Z21
+	VANDPS       constant39<>+0(SB), Z21, Z21
 	VORPS        Z21, Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z3, Z19, Z19
 	VPSRLD       $0x10, 448(DI)(R14*4), Z20
-	VANDPS       constant29<>+0(SB), Z20, Z20
+	VANDPS       constant36<>+0(SB), Z20, Z20
 	VPSRLD       $0x12, 192(DI)(R14*4), Z21
-	VANDPS       constant32<>+0(SB), Z21, Z21
+	VANDPS       constant39<>+0(SB), Z21, Z21
 	VORPS        Z21, Z20, Z20
 	VCVTDQ2PS    Z20, Z20
 	VMULPS       Z5, Z20, Z20
@@ -22305,16 +22500,16 @@ l26:
 	VFMSUB213PS  Z21, Z20, Z16
 	VFMSUB213PS  Z21, Z20, Z18
 	VPSRLD       $0x14, 384(DI)(R14*4), Z19
-	VANDPS       constant29<>+0(SB), Z19, Z19
+	VANDPS       constant36<>+0(SB), Z19, Z19
 	VPSRLD       $0x12, 256(DI)(R14*4), Z22
-	VANDPS       constant32<>+0(SB), Z22, Z22
+	VANDPS       constant39<>+0(SB), Z22, Z22
 	VORPS        Z22, Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z4, Z19, Z19
 	VPSRLD       $0x14, 448(DI)(R14*4), Z20
-	VANDPS       constant29<>+0(SB), Z20, Z20
+	VANDPS       constant36<>+0(SB), Z20, Z20
 	VPSRLD       $0x12, 320(DI)(R14*4), Z22
-	VANDPS       constant32<>+0(SB), Z22, Z22
+	VANDPS       constant39<>+0(SB), Z22, Z22
 	VORPS        Z22, Z20, Z20
 	VCVTDQ2PS    Z20, Z20
 	VMULPS       Z6, Z20, Z20
@@ -22510,16 +22705,16 @@ l27:
 	VPDPBUSD     Z22, Z19, Z17
 	VPDPBUSD     Z22, Z20, Z18
 	VPSRLD       $0x18, 384(DI)(R14*4), Z19
-	VANDPS       constant29<>+0(SB), Z19, Z19
+	VANDPS       constant36<>+0(SB), Z19, Z19
 	VPSRLD       $0x1a, 128(DI)(R14*4), Z21
-	VANDPS       constant32<>+0(SB), Z21, Z21
+	VANDPS       constant39<>+0(SB), Z21, Z21
 	VORPS        Z21, Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z3, Z19, Z19
 	VPSRLD       $0x18, 448(DI)(R14*4), Z20
-	VANDPS       constant29<>+0(SB), Z20, Z20
+	VANDPS       constant36<>+0(SB), Z20, Z20
 	VPSRLD       $0x1a, 192(DI)(R14*4), Z21
-	VANDPS       constant32<>+0(SB), Z21, Z21
+	VANDPS       constant39<>+0(SB), Z21, Z21
 	VORPS        Z21, Z20, Z20
 	VCVTDQ2PS    Z20, Z20
 	VMULPS       Z5, Z20, Z20
@@ -22532,16 +22727,16 @@ l27:
 	VFMSUB213PS  Z21, Z20, Z16
 	VFMSUB213PS  Z21, Z20, Z18
 	VPSRLD       $0x1c, 384(DI)(R14*4), Z19
-	VANDPS       constant29<>+0(SB), Z19, Z19
+	VANDPS       constant36<>+0(SB), Z19, Z19
 	VPSRLD       $0x1a, 256(DI)(R14*4), Z22
-	VANDPS       constant32<>+0(SB), Z22, Z22
+	VANDPS       constant39<>+0(SB), Z22, Z22
 	VORPS        Z22, Z19, Z19
 	VCVTDQ2PS    Z19, Z19
 	VMULPS       Z4, Z19, Z19
 	VPSRLD       $0x1c, 448(DI)(R14*4), Z20
-	VANDPS       constant29<>+0(SB), Z20, Z20
+	VANDPS       constant36<>+0(SB), Z20, Z20
 	VPSRLD       $0x1a, 320(DI)(R14*4), Z22
-	VANDPS       constant32<>+0(SB), Z22, Z22
+	VANDPS       constant39<>+0(SB), Z22, Z22
 	VORPS        Z22, Z20, Z20
 	VCVTDQ2PS    Z20, Z20
 	VMULPS       Z6, Z20, Z20
@@ -22592,9 +22787,9 @@ l18:
 	JGE  l15
 
 l16:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant23<>+0(SB), Z1
-	VMOVUPS constant21<>+0(SB), Z2
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant30<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z2
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x40
@@ -22625,10 +22820,10 @@ l32:
 	LEAQ       (R15)(R14*4), R15
 	VCVTPH2PS  (DI)(R14*2), Z3
 	VCVTPH2PS  64(DI)(R14*2), Z4
-	VMULPS     constant28<>+0(SB), Z4, Z4
+	VMULPS     constant35<>+0(SB), Z4, Z4
 	VCVTPH2PS  32(DI)(R14*2), Z5
 	VCVTPH2PS  96(DI)(R14*2), Z6
-	VMULPS     constant28<>+0(SB), Z6, Z6
+	VMULPS     constant35<>+0(SB), Z6, Z6
 	VMOVUPS    (R15), Z7
 	VMOVUPS    64(R15), Z8
 	VMOVUPS    128(R15), Z9
@@ -22756,11 +22951,11 @@ l33:
 	VPDPBUSD     Z18, Z15, Z13
 	VPDPBUSD     Z18, Z16, Z14
 	VMOVUPS      128(DI)(R14*4), Z15
-	VANDPS       constant34<>+0(SB), Z15, Z15
+	VANDPS       constant41<>+0(SB), Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z3, Z15, Z15
 	VMOVUPS      192(DI)(R14*4), Z16
-	VANDPS       constant34<>+0(SB), Z16, Z16
+	VANDPS       constant41<>+0(SB), Z16, Z16
 	VCVTDQ2PS    Z16, Z16
 	VMULPS       Z5, Z16, Z16
 	VMULPS       Z2, Z15, Z17
@@ -22770,11 +22965,11 @@ l33:
 	VFMSUB213PS  Z17, Z16, Z12
 	VFMSUB213PS  Z17, Z16, Z14
 	VMOVUPS      256(DI)(R14*4), Z15
-	VANDPS       constant34<>+0(SB), Z15, Z15
+	VANDPS       constant41<>+0(SB), Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z4, Z15, Z15
 	VMOVUPS      320(DI)(R14*4), Z16
-	VANDPS       constant34<>+0(SB), Z16, Z16
+	VANDPS       constant41<>+0(SB), Z16, Z16
 	VCVTDQ2PS    Z16, Z16
 	VMULPS       Z6, Z16, Z16
 	VBROADCASTSS 36(R10), Z17
@@ -22937,11 +23132,11 @@ l34:
 	VPDPBUSD     Z18, Z15, Z13
 	VPDPBUSD     Z18, Z16, Z14
 	VPSRLD       $0x08, 128(DI)(R14*4), Z15
-	VANDPS       constant34<>+0(SB), Z15, Z15
+	VANDPS       constant41<>+0(SB), Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z3, Z15, Z15
 	VPSRLD       $0x08, 192(DI)(R14*4), Z16
-	VANDPS       constant34<>+0(SB), Z16, Z16
+	VANDPS       constant41<>+0(SB), Z16, Z16
 	VCVTDQ2PS    Z16, Z16
 	VMULPS       Z5, Z16, Z16
 	VMULPS       Z2, Z15, Z17
@@ -22951,11 +23146,11 @@ l34:
 	VFMSUB213PS  Z17, Z16, Z12
 	VFMSUB213PS  Z17, Z16, Z14
 	VPSRLD       $0x08, 256(DI)(R14*4), Z15
-	VANDPS       constant34<>+0(SB), Z15, Z15
+	VANDPS       constant41<>+0(SB), Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z4, Z15, Z15
 	VPSRLD       $0x08, 320(DI)(R14*4), Z16
-	VANDPS       constant34<>+0(SB), Z16, Z16
+	VANDPS       constant41<>+0(SB), Z16, Z16
 	VCVTDQ2PS    Z16, Z16
 	VMULPS       Z6, Z16, Z16
 	VBROADCASTSS 36(R10), Z17
@@ -23102,11 +23297,11 @@ l35:
 	VPDPBUSD     Z18, Z15, Z13
 	VPDPBUSD     Z18, Z16, Z14
 	VPSRLD       $0x10, 128(DI)(R14*4), Z15
-	VANDPS       constant34<>+0(SB), Z15, Z15
+	VANDPS       constant41<>+0(SB), Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z3, Z15, Z15
 	VPSRLD       $0x10, 192(DI)(R14*4), Z16
-	VANDPS       constant34<>+0(SB), Z16, Z16
+	VANDPS       constant41<>+0(SB), Z16, Z16
 	VCVTDQ2PS    Z16, Z16
 	VMULPS       Z5, Z16, Z16
 	VMULPS       Z2, Z15, Z17
@@ -23116,11 +23311,11 @@ l35:
 	VFMSUB213PS  Z17, Z16, Z12
 	VFMSUB213PS  Z17, Z16, Z14
 	VPSRLD       $0x10, 256(DI)(R14*4), Z15
-	VANDPS       constant34<>+0(SB), Z15, Z15
+	VANDPS       constant41<>+0(SB), Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z4, Z15, Z15
 	VPSRLD       $0x10, 320(DI)(R14*4), Z16
-	VANDPS       constant34<>+0(SB), Z16, Z16
+	VANDPS       constant41<>+0(SB), Z16, Z16
 	VCVTDQ2PS    Z16, Z16
 	VMULPS       Z6, Z16, Z16
 	VBROADCASTSS 36(R10), Z17
@@ -23283,11 +23478,11 @@ l36:
 	VPDPBUSD     Z18, Z15, Z13
 	VPDPBUSD     Z18, Z16, Z14
 	VPSRLD       $0x18, 128(DI)(R14*4), Z15
-	VANDPS       constant34<>+0(SB), Z15, Z15
+	VANDPS       constant41<>+0(SB), Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z3, Z15, Z15
 	VPSRLD       $0x18, 192(DI)(R14*4), Z16
-	VANDPS       constant34<>+0(SB), Z16, Z16
+	VANDPS       constant41<>+0(SB), Z16, Z16
 	VCVTDQ2PS    Z16, Z16
 	VMULPS       Z5, Z16, Z16
 	VMULPS       Z2, Z15, Z17
@@ -23297,11 +23492,11 @@ l36:
 	VFMSUB213PS  Z17, Z16, Z12
 	VFMSUB213PS  Z17, Z16, Z14
 	VPSRLD       $0x18, 256(DI)(R14*4), Z15
-	VANDPS       constant34<>+0(SB), Z15, Z15
+	VANDPS       constant41<>+0(SB), Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z4, Z15, Z15
 	VPSRLD       $0x18, 320(DI)(R14*4), Z16
-	VANDPS       constant34<>+0(SB), Z16, Z16
+	VANDPS       constant41<>+0(SB), Z16, Z16
 	VCVTDQ2PS    Z16, Z16
 	VMULPS       Z6, Z16, Z16
 	VBROADCASTSS 36(R10), Z17
@@ -23424,16 +23619,16 @@ l37:
 	VPDPBUSD     Z18, Z15, Z13
 	VPDPBUSD     Z18, Z16, Z14
 	VMOVUPS      384(DI)(R14*4), Z15
-	VANDPS       constant29<>+0(SB), Z15, Z15
+	VANDPS       constant36<>+0(SB), Z15, Z15
 	VPSRLD       $0x02, 128(DI)(R14*4), Z17
-	VANDPS       constant32<>+0(SB), Z17, Z17
+	VANDPS       constant39<>+0(SB), Z17, Z17
 	VORPS        Z17, Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z3, Z15, Z15
 	VMOVUPS      448(DI)(R14*4), Z16
-	VANDPS       constant29<>+0(SB), Z16, Z16
+	VANDPS       constant36<>+0(SB), Z16, Z16
 	VPSRLD       $0x02, 192(DI)(R14*4), Z17
-	VANDPS       constant32<>+0(SB), Z17, Z17
+	VANDPS       constant39<>+0(SB), Z17, Z17
 	VORPS        Z17, Z16, Z16
 	VCVTDQ2PS    Z16, Z16
 	VMULPS       Z5, Z16, Z16
@@ -23444,16 +23639,16 @@ l37:
 	VFMSUB213PS  Z17, Z16, Z12
 	VFMSUB213PS  Z17, Z16, Z14
 	VPSRLD       $0x04, 384(DI)(R14*4), Z15
-	VANDPS       constant29<>+0(SB), Z15, Z15
+	VANDPS       constant36<>+0(SB), Z15, Z15
 	VPSRLD       $0x02, 256(DI)(R14*4), Z18
-	VANDPS       constant32<>+0(SB), Z18, Z18
+	VANDPS       constant39<>+0(SB), Z18, Z18
 	VORPS        Z18, Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z4, Z15, Z15
 	VPSRLD       $0x04, 448(DI)(R14*4), Z16
-	VANDPS       constant29<>+0(SB), Z16, Z16
+	VANDPS       constant36<>+0(SB), Z16, Z16
 	VPSRLD       $0x02, 320(DI)(R14*4), Z18
-	VANDPS       constant32<>+0(SB), Z18, Z18
+	VANDPS       constant39<>+0(SB), Z18, Z18
 	VORPS        Z18, Z16, Z16
 	VCVTDQ2PS    Z16, Z16
 	VMULPS       Z6, Z16, Z16
@@ -23617,16 +23812,16 @@ l38:
 	VPDPBUSD     Z18, Z15, Z13
 	VPDPBUSD     Z18, Z16, Z14
 	VPSRLD       $0x08, 384(DI)(R14*4), Z15
-	VANDPS       constant29<>+0(SB), Z15, Z15
+	VANDPS       constant36<>+0(SB), Z15, Z15
 	VPSRLD       $0x0a, 128(DI)(R14*4), Z17
-	VANDPS       constant32<>+0(SB), Z17, Z17
+	VANDPS       constant39<>+0(SB), Z17, Z17
 	VORPS        Z17, Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z3, Z15, Z15
 	VPSRLD       $0x08, 448(DI)(R14*4), Z16
-	VANDPS       constant29<>+0(SB), Z16, Z16
+	VANDPS       constant36<>+0(SB), Z16, Z16
 	VPSRLD       $0x0a, 192(DI)(R14*4), Z17
-	VANDPS       constant32<>+0(SB), Z17, Z17
+	VANDPS       constant39<>+0(SB), Z17, Z17
 	VORPS        Z17, Z16, Z16
 	VCVTDQ2PS    Z16, Z16
 	VMULPS       Z5, Z16, Z16
@@ -23637,16 +23832,16 @@ l38:
 	VFMSUB213PS  Z17, Z16, Z12
 	VFMSUB213PS  Z17, Z16, Z14
 	VPSRLD       $0x0c, 384(DI)(R14*4), Z15
-	VANDPS       constant29<>+0(SB), Z15, Z15
+	VANDPS       constant36<>+0(SB), Z15, Z15
 	VPSRLD       $0x0a, 256(DI)(R14*4), Z18
-	VANDPS       constant32<>+0(SB), Z18, Z18
+	VANDPS       constant39<>+0(SB), Z18, Z18
 	VORPS        Z18, Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z4, Z15, Z15
 	VPSRLD       $0x0c, 448(DI)(R14*4), Z16
-	VANDPS       constant29<>+0(SB), Z16, Z16
+	VANDPS       constant36<>+0(SB), Z16, Z16
 	VPSRLD       $0x0a, 320(DI)(R14*4), Z18
-	VANDPS       constant32<>+0(SB), Z18, Z18
+	VANDPS       constant39<>+0(SB), Z18, Z18
 	VORPS        Z18, Z16, Z16
 	VCVTDQ2PS    Z16, Z16
 	VMULPS       Z6, Z16, Z16
@@ -23794,16 +23989,16 @@ l39:
 	VPDPBUSD     Z18, Z15, Z13
 	VPDPBUSD     Z18, Z16, Z14
 	VPSRLD       $0x10, 384(DI)(R14*4), Z15
-	VANDPS       constant29<>+0(SB), Z15, Z15
+	VANDPS       constant36<>+0(SB), Z15, Z15
 	VPSRLD       $0x12, 128(DI)(R14*4), Z17
-	VANDPS       constant32<>+0(SB), Z17, Z17
+	VANDPS       constant39<>+0(SB), Z17, Z17
 	VORPS        Z17, Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z3, Z15, Z15
 	VPSRLD       $0x10, 448(DI)(R14*4), Z16
-	VANDPS       constant29<>+0(SB), Z16, Z16
+	VANDPS       constant36<>+0(SB), Z16, Z16
 	VPSRLD       $0x12, 192(DI)(R14*4), Z17
-	VANDPS       constant32<>+0(SB), Z17, Z17
+	VANDPS       constant39<>+0(SB), Z17, Z17
 	VORPS        Z17, Z16, Z16
 	VCVTDQ2PS    Z16, Z16
 	VMULPS       Z5, Z16, Z16
@@ -23814,16 +24009,16 @@ l39:
 	VFMSUB213PS  Z17, Z16, Z12
 	VFMSUB213PS  Z17, Z16, Z14
 	VPSRLD       $0x14, 384(DI)(R14*4), Z15
-	VANDPS       constant29<>+0(SB), Z15, Z15
+	VANDPS       constant36<>+0(SB), Z15, Z15
 	VPSRLD       $0x12, 256(DI)(R14*4), Z18
-	VANDPS       constant32<>+0(SB), Z18, Z18
+	VANDPS       constant39<>+0(SB), Z18, Z18
 	VORPS        Z18, Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z4, Z15, Z15
 	VPSRLD       $0x14, 448(DI)(R14*4), Z16
-	VANDPS       constant29<>+0(SB), Z16, Z16
+	VANDPS       constant36<>+0(SB), Z16, Z16
 	VPSRLD       $0x12, 320(DI)(R14*4), Z18
-	VANDPS       constant32<>+0(SB), Z18, Z18
+	VANDPS       constant39<>+0(SB), Z18, Z18
 	VORPS        Z18, Z16, Z16
 	VCVTDQ2PS    Z16, Z16
 	VMULPS       Z6, Z16, Z16
@@ -23987,16 +24182,16 @@ l40:
 	VPDPBUSD     Z18, Z15, Z13
 	VPDPBUSD     Z18, Z16, Z14
 	VPSRLD       $0x18, 384(DI)(R14*4), Z15
-	VANDPS       constant29<>+0(SB), Z15, Z15
+	VANDPS       constant36<>+0(SB), Z15, Z15
 	VPSRLD       $0x1a, 128(DI)(R14*4), Z17
-	VANDPS       constant32<>+0(SB), Z17, Z17
+	VANDPS       constant39<>+0(SB), Z17, Z17
 	VORPS        Z17, Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z3, Z15, Z15
 	VPSRLD       $0x18, 448(DI)(R14*4), Z16
-	VANDPS       constant29<>+0(SB), Z16, Z16
+	VANDPS       constant36<>+0(SB), Z16, Z16
 	VPSRLD       $0x1a, 192(DI)(R14*4), Z17
-	VANDPS       constant32<>+0(SB), Z17, Z17
+	VANDPS       constant39<>+0(SB), Z17, Z17
 	VORPS        Z17, Z16, Z16
 	VCVTDQ2PS    Z16, Z16
 	VMULPS       Z5, Z16, Z16
@@ -24007,16 +24202,16 @@ l40:
 	VFMSUB213PS  Z17, Z16, Z12
 	VFMSUB213PS  Z17, Z16, Z14
 	VPSRLD       $0x1c, 384(DI)(R14*4), Z15
-	VANDPS       constant29<>+0(SB), Z15, Z15
+	VANDPS       constant36<>+0(SB), Z15, Z15
 	VPSRLD       $0x1a, 256(DI)(R14*4), Z18
-	VANDPS       constant32<>+0(SB), Z18, Z18
+	VANDPS       constant39<>+0(SB), Z18, Z18
 	VORPS        Z18, Z15, Z15
 	VCVTDQ2PS    Z15, Z15
 	VMULPS       Z4, Z15, Z15
 	VPSRLD       $0x1c, 448(DI)(R14*4), Z16
-	VANDPS       constant29<>+0(SB), Z16, Z16
+	VANDPS       constant36<>+0(SB), Z16, Z16
 	VPSRLD       $0x1a, 320(DI)(R14*4), Z18
-	VANDPS       constant32<>+0(SB), Z18, Z18
+	VANDPS       constant39<>+0(SB), Z18, Z18
 	VORPS        Z18, Z16, Z16
 	VCVTDQ2PS    Z16, Z16
 	VMULPS       Z6, Z16, Z16
@@ -24059,9 +24254,9 @@ l31:
 	JGE  l28
 
 l29:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant23<>+0(SB), Z1
-	VMOVUPS constant21<>+0(SB), Z2
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant30<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z2
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x20
@@ -24092,10 +24287,10 @@ l45:
 	LEAQ       (R15)(R14*4), R15
 	VCVTPH2PS  (DI)(R14*2), Z3
 	VCVTPH2PS  64(DI)(R14*2), Z4
-	VMULPS     constant28<>+0(SB), Z4, Z4
+	VMULPS     constant35<>+0(SB), Z4, Z4
 	VCVTPH2PS  32(DI)(R14*2), Z5
 	VCVTPH2PS  96(DI)(R14*2), Z6
-	VMULPS     constant28<>+0(SB), Z6, Z6
+	VMULPS     constant35<>+0(SB), Z6, Z6
 	VMOVUPS    (R15), Z7
 	VMOVUPS    64(R15), Z8
 	TESTQ      CX, CX
@@ -24195,11 +24390,11 @@ l46:
 	VPDPBUSD     Z14, Z11, Z9
 	VPDPBUSD     Z14, Z12, Z10
 	VMOVUPS      128(DI)(R14*4), Z11
-	VANDPS       constant34<>+0(SB), Z11, Z11
+	VANDPS       constant41<>+0(SB), Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z3, Z11, Z11
 	VMOVUPS      192(DI)(R14*4), Z12
-	VANDPS       constant34<>+0(SB), Z12, Z12
+	VANDPS       constant41<>+0(SB), Z12, Z12
 	VCVTDQ2PS    Z12, Z12
 	VMULPS       Z5, Z12, Z12
 	VMULPS       Z2, Z11, Z13
@@ -24207,11 +24402,11 @@ l46:
 	VMULPS       Z2, Z12, Z13
 	VFMSUB213PS  Z13, Z12, Z10
 	VMOVUPS      256(DI)(R14*4), Z11
-	VANDPS       constant34<>+0(SB), Z11, Z11
+	VANDPS       constant41<>+0(SB), Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z4, Z11, Z11
 	VMOVUPS      320(DI)(R14*4), Z12
-	VANDPS       constant34<>+0(SB), Z12, Z12
+	VANDPS       constant41<>+0(SB), Z12, Z12
 	VCVTDQ2PS    Z12, Z12
 	VMULPS       Z6, Z12, Z12
 	VBROADCASTSS 36(R10), Z13
@@ -24342,11 +24537,11 @@ l47:
 	VPDPBUSD     Z14, Z11, Z9
 	VPDPBUSD     Z14, Z12, Z10
 	VPSRLD       $0x08, 128(DI)(R14*4), Z11
-	VANDPS       constant34<>+0(SB), Z11, Z11
+	VANDPS       constant41<>+0(SB), Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z3, Z11, Z11
 	VPSRLD       $0x08, 192(DI)(R14*4), Z12
-	VANDPS       constant34<>+0(SB), Z12, Z12
+	VANDPS       constant41<>+0(SB), Z12, Z12
 	VCVTDQ2PS    Z12, Z12
 	VMULPS       Z5, Z12, Z12
 	VMULPS       Z2, Z11, Z13
@@ -24354,11 +24549,11 @@ l47:
 	VMULPS       Z2, Z12, Z13
 	VFMSUB213PS  Z13, Z12, Z10
 	VPSRLD       $0x08, 256(DI)(R14*4), Z11
-	VANDPS       constant34<>+0(SB), Z11, Z11
+	VANDPS       constant41<>+0(SB), Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z4, Z11, Z11
 	VPSRLD       $0x08, 320(DI)(R14*4), Z12
-	VANDPS       constant34<>+0(SB), Z12, Z12
+	VANDPS       constant41<>+0(SB), Z12, Z12
 	VCVTDQ2PS    Z12, Z12
 	VMULPS       Z6, Z12, Z12
 	VBROADCASTSS 36(R10), Z13
@@ -24473,11 +24668,11 @@ l48:
 	VPDPBUSD     Z14, Z11, Z9
 	VPDPBUSD     Z14, Z12, Z10
 	VPSRLD       $0x10, 128(DI)(R14*4), Z11
-	VANDPS       constant34<>+0(SB), Z11, Z11
+	VANDPS       constant41<>+0(SB), Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z3, Z11, Z11
 	VPSRLD       $0x10, 192(DI)(R14*4), Z12
-	VANDPS       constant34<>+0(SB), Z12, Z12
+	VANDPS       constant41<>+0(SB), Z12, Z12
 	VCVTDQ2PS    Z12, Z12
 	VMULPS       Z5, Z12, Z12
 	VMULPS       Z2, Z11, Z13
@@ -24485,11 +24680,11 @@ l48:
 	VMULPS       Z2, Z12, Z13
 	VFMSUB213PS  Z13, Z12, Z10
 	VPSRLD       $0x10, 256(DI)(R14*4), Z11
-	VANDPS       constant34<>+0(SB), Z11, Z11
+	VANDPS       constant41<>+0(SB), Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z4, Z11, Z11
 	VPSRLD       $0x10, 320(DI)(R14*4), Z12
-	VANDPS       constant34<>+0(SB), Z12, Z12
+	VANDPS       constant41<>+0(SB), Z12, Z12
 	VCVTDQ2PS    Z12, Z12
 	VMULPS       Z6, Z12, Z12
 	VBROADCASTSS 36(R10), Z13
@@ -24620,11 +24815,11 @@ l49:
 	VPDPBUSD     Z14, Z11, Z9
 	VPDPBUSD     Z14, Z12, Z10
 	VPSRLD       $0x18, 128(DI)(R14*4), Z11
-	VANDPS       constant34<>+0(SB), Z11, Z11
+	VANDPS       constant41<>+0(SB), Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z3, Z11, Z11
 	VPSRLD       $0x18, 192(DI)(R14*4), Z12
-	VANDPS       constant34<>+0(SB), Z12, Z12
+	VANDPS       constant41<>+0(SB), Z12, Z12
 	VCVTDQ2PS    Z12, Z12
 	VMULPS       Z5, Z12, Z12
 	VMULPS       Z2, Z11, Z13
@@ -24632,11 +24827,11 @@ l49:
 	VMULPS       Z2, Z12, Z13
 	VFMSUB213PS  Z13, Z12, Z10
 	VPSRLD       $0x18, 256(DI)(R14*4), Z11
-	VANDPS       constant34<>+0(SB), Z11, Z11
+	VANDPS       constant41<>+0(SB), Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z4, Z11, Z11
 	VPSRLD       $0x18, 320(DI)(R14*4), Z12
-	VANDPS       constant34<>+0(SB), Z12, Z12
+	VANDPS       constant41<>+0(SB), Z12, Z12
 	VCVTDQ2PS    Z12, Z12
 	VMULPS       Z6, Z12, Z12
 	VBROADCASTSS 36(R10), Z13
@@ -24727,16 +24922,16 @@ l50:
 	VPDPBUSD     Z14, Z11, Z9
 	VPDPBUSD     Z14, Z12, Z10
 	VMOVUPS      384(DI)(R14*4), Z11
-	VANDPS       constant29<>+0(SB), Z11, Z11
+	VANDPS       constant36<>+0(SB), Z11, Z11
 	VPSRLD       $0x02, 128(DI)(R14*4), Z13
-	VANDPS       constant32<>+0(SB), Z13, Z13
+	VANDPS       constant39<>+0(SB), Z13, Z13
 	VORPS        Z13, Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z3, Z11, Z11
 	VMOVUPS      448(DI)(R14*4), Z12
-	VANDPS       constant29<>+0(SB), Z12, Z12
+	VANDPS       constant36<>+0(SB), Z12, Z12
 	VPSRLD       $0x02, 192(DI)(R14*4), Z13
-	VANDPS       constant32<>+0(SB), Z13, Z13
+	VANDPS       constant39<>+0(SB), Z13, Z13
 	VORPS        Z13, Z12, Z12
 	VCVTDQ2PS    Z12, Z12
 	VMULPS       Z5, Z12, Z12
@@ -24745,16 +24940,16 @@ l50:
 	VMULPS       Z2, Z12, Z13
 	VFMSUB213PS  Z13, Z12, Z10
 	VPSRLD       $0x04, 384(DI)(R14*4), Z11
-	VANDPS       constant29<>+0(SB), Z11, Z11
+	VANDPS       constant36<>+0(SB), Z11, Z11
 	VPSRLD       $0x02, 256(DI)(R14*4), Z14
-	VANDPS       constant32<>+0(SB), Z14, Z14
+	VANDPS       constant39<>+0(SB), Z14, Z14
 	VORPS        Z14, Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z4, Z11, Z11
 	VPSRLD       $0x04, 448(DI)(R14*4), Z12
-	VANDPS       constant29<>+0(SB), Z12, Z12
+	VANDPS       constant36<>+0(SB), Z12, Z12
 	VPSRLD       $0x02, 320(DI)(R14*4), Z14
-	VANDPS       constant32<>+0(SB), Z14, Z14
+	VANDPS       constant39<>+0(SB), Z14, Z14
 	VORPS        Z14, Z12, Z12
 	VCVTDQ2PS    Z12, Z12
 	VMULPS       Z6, Z12, Z12
@@ -24886,16 +25081,16 @@ l51:
 	VPDPBUSD     Z14, Z11, Z9
 	VPDPBUSD     Z14, Z12, Z10
 	VPSRLD       $0x08, 384(DI)(R14*4), Z11
-	VANDPS       constant29<>+0(SB), Z11, Z11
+	VANDPS       constant36<>+0(SB), Z11, Z11
 	VPSRLD       $0x0a, 128(DI)(R14*4), Z13
-	VANDPS       constant32<>+0(SB), Z13, Z13
+	VANDPS       constant39<>+0(SB), Z13, Z13
 	VORPS        Z13, Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z3, Z11, Z11
 	VPSRLD       $0x08, 448(DI)(R14*4), Z12
-	VANDPS       constant29<>+0(SB), Z12, Z12
+	VANDPS       constant36<>+0(SB), Z12, Z12
 	VPSRLD       $0x0a, 192(DI)(R14*4), Z13
-	VANDPS       constant32<>+0(SB), Z13, Z13
+	VANDPS       constant39<>+0(SB), Z13, Z13
 	VORPS        Z13, Z12, Z12
 	VCVTDQ2PS    Z12, Z12
 	VMULPS       Z5, Z12, Z12
@@ -24904,16 +25099,16 @@ l51:
 	VMULPS       Z2, Z12, Z13
 	VFMSUB213PS  Z13, Z12, Z10
 	VPSRLD       $0x0c, 384(DI)(R14*4), Z11
-	VANDPS       constant29<>+0(SB), Z11, Z11
+	VANDPS       constant36<>+0(SB), Z11, Z11
 	VPSRLD       $0x0a, 256(DI)(R14*4), Z14
-	VANDPS       constant32<>+0(SB), Z14, Z14
+	VANDPS       constant39<>+0(SB), Z14, Z14
 	VORPS        Z14, Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z4, Z11, Z11
 	VPSRLD       $0x0c, 448(DI)(R14*4), Z12
-	VANDPS       constant29<>+0(SB), Z12, Z12
+	VANDPS       constant36<>+0(SB), Z12, Z12
 	VPSRLD       $0x0a, 320(DI)(R14*4), Z14
-	VANDPS       constant32<>+0(SB), Z14, Z14
+	VANDPS       constant39<>+0(SB), Z14, Z14
 	VORPS        Z14, Z12, Z12
 	VCVTDQ2PS    Z12, Z12
 	VMULPS       Z6, Z12, Z12
@@ -25029,16 +25224,16 @@ l52:
 	VPDPBUSD     Z14, Z11, Z9
 	VPDPBUSD     Z14, Z12, Z10
 	VPSRLD       $0x10, 384(DI)(R14*4), Z11
-	VANDPS       constant29<>+0(SB), Z11, Z11
+	VANDPS       constant36<>+0(SB), Z11, Z11
 	VPSRLD       $0x12, 128(DI)(R14*4), Z13
-	VANDPS       constant32<>+0(SB), Z13, Z13
+	VANDPS       constant39<>+0(SB), Z13, Z13
 	VORPS        Z13, Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z3, Z11, Z11
 	VPSRLD       $0x10, 448(DI)(R14*4), Z12
-	VANDPS       constant29<>+0(SB), Z12, Z12
+	VANDPS       constant36<>+0(SB), Z12, Z12
 	VPSRLD       $0x12, 192(DI)(R14*4), Z13
-	VANDPS       constant32<>+0(SB), Z13, Z13
+	VANDPS       constant39<>+0(SB), Z13, Z13
 	VORPS        Z13, Z12, Z12
 	VCVTDQ2PS    Z12, Z12
 	VMULPS       Z5, Z12, Z12
@@ -25047,16 +25242,16 @@ l52:
 	VMULPS       Z2, Z12, Z13
 	VFMSUB213PS  Z13, Z12, Z10
 	VPSRLD       $0x14, 384(DI)(R14*4), Z11
-	VANDPS       constant29<>+0(SB), Z11, Z11
+	VANDPS       constant36<>+0(SB), Z11, Z11
 	VPSRLD       $0x12, 256(DI)(R14*4), Z14
-	VANDPS       constant32<>+0(SB), Z14, Z14
+	VANDPS       constant39<>+0(SB), Z14, Z14
 	VORPS        Z14, Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z4, Z11, Z11
 	VPSRLD       $0x14, 448(DI)(R14*4), Z12
-	VANDPS       constant29<>+0(SB), Z12, Z12
+	VANDPS       constant36<>+0(SB), Z12, Z12
 	VPSRLD       $0x12, 320(DI)(R14*4), Z14
-	VANDPS       constant32<>+0(SB), Z14, Z14
+	VANDPS       constant39<>+0(SB), Z14, Z14
 	VORPS        Z14, Z12, Z12
 	VCVTDQ2PS    Z12, Z12
 	VMULPS       Z6, Z12, Z12
@@ -25188,16 +25383,16 @@ l53:
 	VPDPBUSD     Z14, Z11, Z9
 	VPDPBUSD     Z14, Z12, Z10
 	VPSRLD       $0x18, 384(DI)(R14*4), Z11
-	VANDPS       constant29<>+0(SB), Z11, Z11
+	VANDPS       constant36<>+0(SB), Z11, Z11
 	VPSRLD       $0x1a, 128(DI)(R14*4), Z13
-	VANDPS       constant32<>+0(SB), Z13, Z13
+	VANDPS       constant39<>+0(SB), Z13, Z13
 	VORPS        Z13, Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z3, Z11, Z11
 	VPSRLD       $0x18, 448(DI)(R14*4), Z12
-	VANDPS       constant29<>+0(SB), Z12, Z12
+	VANDPS       constant36<>+0(SB), Z12, Z12
 	VPSRLD       $0x1a, 192(DI)(R14*4), Z13
-	VANDPS       constant32<>+0(SB), Z13, Z13
+	VANDPS       constant39<>+0(SB), Z13, Z13
 	VORPS        Z13, Z12, Z12
 	VCVTDQ2PS    Z12, Z12
 	VMULPS       Z5, Z12, Z12
@@ -25206,16 +25401,16 @@ l53:
 	VMULPS       Z2, Z12, Z13
 	VFMSUB213PS  Z13, Z12, Z10
 	VPSRLD       $0x1c, 384(DI)(R14*4), Z11
-	VANDPS       constant29<>+0(SB), Z11, Z11
+	VANDPS       constant36<>+0(SB), Z11, Z11
 	VPSRLD       $0x1a, 256(DI)(R14*4), Z14
-	VANDPS       constant32<>+0(SB), Z14, Z14
+	VANDPS       constant39<>+0(SB), Z14, Z14
 	VORPS        Z14, Z11, Z11
 	VCVTDQ2PS    Z11, Z11
 	VMULPS       Z4, Z11, Z11
 	VPSRLD       $0x1c, 448(DI)(R14*4), Z12
-	VANDPS       constant29<>+0(SB), Z12, Z12
+	VANDPS       constant36<>+0(SB), Z12, Z12
 	VPSRLD       $0x1a, 320(DI)(R14*4), Z14
-	VANDPS       constant32<>+0(SB), Z14, Z14
+	VANDPS       constant39<>+0(SB), Z14, Z14
 	VORPS        Z14, Z12, Z12
 	VCVTDQ2PS    Z12, Z12
 	VMULPS       Z6, Z12, Z12
@@ -25257,8 +25452,8 @@ l42:
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·vectorQ6KAVX512(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant35<>+0(SB), Z1
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant42<>+0(SB), Z1
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00001a40
 	JGE     l1
@@ -25266,8 +25461,8 @@ TEXT ·vectorQ6KAVX512(SB), NOSPLIT, $0-80
 
 l1:
 	MOVQ    far+72(FP), DX
-	VMOVUPS constant21<>+0(SB), Z2
-	VMOVUPS constant36<>+0(SB), Z3
+	VMOVUPS constant28<>+0(SB), Z2
+	VMOVUPS constant43<>+0(SB), Z3
 	MOVQ    sums+0(FP), BX
 	MOVQ    x_base+40(FP), SI
 	MOVQ    x_len+48(FP), DI
@@ -25866,32 +26061,32 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA constant35<>+0(SB)/8, $0x3030303030303030
-DATA constant35<>+8(SB)/8, $0x3030303030303030
-DATA constant35<>+16(SB)/8, $0x3030303030303030
-DATA constant35<>+24(SB)/8, $0x3030303030303030
-DATA constant35<>+32(SB)/8, $0x3030303030303030
-DATA constant35<>+40(SB)/8, $0x3030303030303030
-DATA constant35<>+48(SB)/8, $0x3030303030303030
-DATA constant35<>+56(SB)/8, $0x3030303030303030
-GLOBL constant35<>(SB), RODATA|NOPTR, $64
+DATA constant42<>+0(SB)/8, $0x3030303030303030
+DATA constant42<>+8(SB)/8, $0x3030303030303030
+DATA constant42<>+16(SB)/8, $0x3030303030303030
+DATA constant42<>+24(SB)/8, $0x3030303030303030
+DATA constant42<>+32(SB)/8, $0x3030303030303030
+DATA constant42<>+40(SB)/8, $0x3030303030303030
+DATA constant42<>+48(SB)/8, $0x3030303030303030
+DATA constant42<>+56(SB)/8, $0x3030303030303030
+GLOBL constant42<>(SB), RODATA|NOPTR, $64
 
-DATA constant36<>+0(SB)/8, $0x4200000042000000
-DATA constant36<>+8(SB)/8, $0x4200000042000000
-DATA constant36<>+16(SB)/8, $0x4200000042000000
-DATA constant36<>+24(SB)/8, $0x4200000042000000
-DATA constant36<>+32(SB)/8, $0x4200000042000000
-DATA constant36<>+40(SB)/8, $0x4200000042000000
-DATA constant36<>+48(SB)/8, $0x4200000042000000
-DATA constant36<>+56(SB)/8, $0x4200000042000000
-GLOBL constant36<>(SB), RODATA|NOPTR, $64
+DATA constant43<>+0(SB)/8, $0x4200000042000000
+DATA constant43<>+8(SB)/8, $0x4200000042000000
+DATA constant43<>+16(SB)/8, $0x4200000042000000
+DATA constant43<>+24(SB)/8, $0x4200000042000000
+DATA constant43<>+32(SB)/8, $0x4200000042000000
+DATA constant43<>+40(SB)/8, $0x4200000042000000
+DATA constant43<>+48(SB)/8, $0x4200000042000000
+DATA constant43<>+56(SB)/8, $0x4200000042000000
+GLOBL constant43<>(SB), RODATA|NOPTR, $64
 
 // func unpackQ6KAVX512(tiles []byte, weights []byte, book *byte)
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·unpackQ6KAVX512(SB), NOSPLIT, $0-56
 	MOVQ    weights_base+24(FP), AX
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant35<>+0(SB), Z1
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant42<>+0(SB), Z1
 	MOVQ    tiles_base+0(FP), CX
 	MOVQ    tiles_len+8(FP), DX
 	CMPQ    DX, $0x08
@@ -26325,8 +26520,8 @@ l2:
 // func directQ6KAVX512(sums []float32, streams *[4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·directQ6KAVX512(SB), NOSPLIT, $0-96
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant35<>+0(SB), Z1
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant42<>+0(SB), Z1
 	MOVQ    near+80(FP), AX
 	CMPQ    AX, $0x00000000
 	JGE     l1
@@ -26334,13 +26529,13 @@ TEXT ·directQ6KAVX512(SB), NOSPLIT, $0-96
 
 l1:
 	MOVQ    far+88(FP), CX
-	VMOVUPS constant21<>+0(SB), Z2
-	VMOVUPS constant36<>+0(SB), Z3
+	VMOVUPS constant28<>+0(SB), Z2
+	VMOVUPS constant43<>+0(SB), Z3
 	XORQ    DX, DX
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant35<>+0(SB), Z1
-	VMOVUPS constant36<>+0(SB), Z2
-	VMOVUPS constant21<>+0(SB), Z3
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant42<>+0(SB), Z1
+	VMOVUPS constant43<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z3
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $+128
@@ -28537,10 +28732,10 @@ l5:
 	JGE  l2
 
 l3:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant35<>+0(SB), Z1
-	VMOVUPS constant36<>+0(SB), Z2
-	VMOVUPS constant21<>+0(SB), Z3
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant42<>+0(SB), Z1
+	VMOVUPS constant43<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z3
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x60
@@ -30413,10 +30608,10 @@ l18:
 	JGE  l15
 
 l16:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant35<>+0(SB), Z1
-	VMOVUPS constant36<>+0(SB), Z2
-	VMOVUPS constant21<>+0(SB), Z3
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant42<>+0(SB), Z1
+	VMOVUPS constant43<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z3
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x40
@@ -31965,10 +32160,10 @@ l31:
 	JGE  l28
 
 l29:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant35<>+0(SB), Z1
-	VMOVUPS constant36<>+0(SB), Z2
-	VMOVUPS constant21<>+0(SB), Z3
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant42<>+0(SB), Z1
+	VMOVUPS constant43<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z3
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x20
@@ -33200,7 +33395,7 @@ l42:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·vectorIQ4NLAVX512(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant20<>+0(SB), Z0
+	VMOVUPS constant27<>+0(SB), Z0
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00000240
 	JGE     l1
@@ -33210,8 +33405,8 @@ l1:
 	MOVQ            far+72(FP), DX
 	MOVQ            book+32(FP), BX
 	VBROADCASTI32X4 (BX), Z1
-	VMOVUPS         constant21<>+0(SB), Z2
-	VMOVUPS         constant25<>+0(SB), Z3
+	VMOVUPS         constant28<>+0(SB), Z2
+	VMOVUPS         constant32<>+0(SB), Z3
 	MOVQ            sums+0(FP), BX
 	MOVQ            x_base+40(FP), SI
 	MOVQ            x_len+48(FP), DI
@@ -33292,7 +33487,7 @@ l3:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·unpackIQ4NLAVX512(SB), NOSPLIT, $0-56
 	MOVQ            weights_base+24(FP), AX
-	VMOVUPS         constant20<>+0(SB), Z0
+	VMOVUPS         constant27<>+0(SB), Z0
 	MOVQ            tiles_base+0(FP), CX
 	MOVQ            book+48(FP), DX
 	VBROADCASTI32X4 (DX), Z2
@@ -33357,7 +33552,7 @@ l2:
 // func directIQ4NLAVX512(sums []float32, streams *[4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·directIQ4NLAVX512(SB), NOSPLIT, $0-96
-	VMOVUPS constant20<>+0(SB), Z0
+	VMOVUPS constant27<>+0(SB), Z0
 	MOVQ    near+80(FP), AX
 	CMPQ    AX, $0x00000240
 	JGE     l1
@@ -33367,12 +33562,12 @@ l1:
 	MOVQ            far+88(FP), CX
 	MOVQ            book+32(FP), DX
 	VBROADCASTI32X4 (DX), Z1
-	VMOVUPS         constant21<>+0(SB), Z2
-	VMOVUPS         constant25<>+0(SB), Z3
+	VMOVUPS         constant28<>+0(SB), Z2
+	VMOVUPS         constant32<>+0(SB), Z3
 	XORQ            DX, DX
-	VMOVUPS         constant20<>+0(SB), Z0
-	VMOVUPS         constant25<>+0(SB), Z2
-	VMOVUPS         constant21<>+0(SB), Z3
+	VMOVUPS         constant27<>+0(SB), Z0
+	VMOVUPS         constant32<>+0(SB), Z2
+	VMOVUPS         constant28<>+0(SB), Z3
 	MOVQ            sums_len+8(FP), BX
 	SUBQ            DX, BX
 	CMPQ            BX, $+160
@@ -33657,9 +33852,9 @@ l5:
 	JGE  l2
 
 l3:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant25<>+0(SB), Z2
-	VMOVUPS constant21<>+0(SB), Z3
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant32<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z3
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $+128
@@ -33910,9 +34105,9 @@ l11:
 	JGE  l8
 
 l9:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant25<>+0(SB), Z2
-	VMOVUPS constant21<>+0(SB), Z3
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant32<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z3
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x60
@@ -34129,9 +34324,9 @@ l17:
 	JGE  l14
 
 l15:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant25<>+0(SB), Z2
-	VMOVUPS constant21<>+0(SB), Z3
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant32<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z3
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x40
@@ -34314,9 +34509,9 @@ l23:
 	JGE  l20
 
 l21:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant25<>+0(SB), Z2
-	VMOVUPS constant21<>+0(SB), Z3
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant32<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z3
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x20
@@ -34472,7 +34667,7 @@ l27:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·vectorIQ4XSAVX512(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant20<>+0(SB), Z0
+	VMOVUPS constant27<>+0(SB), Z0
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00001100
 	JGE     l1
@@ -34482,8 +34677,8 @@ l1:
 	MOVQ            far+72(FP), DX
 	MOVQ            book+32(FP), BX
 	VBROADCASTI32X4 (BX), Z1
-	VMOVUPS         constant21<>+0(SB), Z2
-	VMOVUPS         constant25<>+0(SB), Z3
+	VMOVUPS         constant28<>+0(SB), Z2
+	VMOVUPS         constant32<>+0(SB), Z3
 	MOVQ            sums+0(FP), BX
 	MOVQ            x_base+40(FP), SI
 	MOVQ            x_len+48(FP), DI
@@ -34540,12 +34735,12 @@ l5:
 	VPSHUFB       Z7, Z1, Z7
 	VPDPBUSD.BCST 28(SI), Z7, Z6
 	VMOVUPS       128(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPMOVZXWD     64(AX)(R9*2), Z8
 	VPSLLD        $0x04, Z8, Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -34595,12 +34790,12 @@ l6:
 	VPSHUFB       Z7, Z1, Z7
 	VPDPBUSD.BCST 76(SI), Z7, Z6
 	VPSRLD        $0x04, 128(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPMOVZXWD     64(AX)(R9*2), Z8
 	VPSLLD        $0x02, Z8, Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -34650,11 +34845,11 @@ l7:
 	VPSHUFB       Z7, Z1, Z7
 	VPDPBUSD.BCST 124(SI), Z7, Z6
 	VPSRLD        $0x08, 128(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPMOVZXWD     64(AX)(R9*2), Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -34706,12 +34901,12 @@ l8:
 	VPSHUFB       Z7, Z1, Z7
 	VPDPBUSD.BCST 172(SI), Z7, Z6
 	VPSRLD        $0x0c, 128(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPMOVZXWD     64(AX)(R9*2), Z8
 	VPSRLD        $0x02, Z8, Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -34761,12 +34956,12 @@ l9:
 	VPSHUFB       Z7, Z1, Z7
 	VPDPBUSD.BCST 220(SI), Z7, Z6
 	VPSRLD        $0x10, 128(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPMOVZXWD     64(AX)(R9*2), Z8
 	VPSRLD        $0x04, Z8, Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -34816,12 +35011,12 @@ l10:
 	VPSHUFB       Z7, Z1, Z7
 	VPDPBUSD.BCST 268(SI), Z7, Z6
 	VPSRLD        $0x14, 128(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPMOVZXWD     64(AX)(R9*2), Z8
 	VPSRLD        $0x06, Z8, Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -34871,12 +35066,12 @@ l11:
 	VPSHUFB       Z7, Z1, Z7
 	VPDPBUSD.BCST 316(SI), Z7, Z6
 	VPSRLD        $0x18, 128(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPMOVZXWD     64(AX)(R9*2), Z8
 	VPSRLD        $0x08, Z8, Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -34928,12 +35123,12 @@ l12:
 	VPSHUFB       Z7, Z1, Z7
 	VPDPBUSD.BCST 364(SI), Z7, Z6
 	VPSRLD        $0x1c, 128(AX)(R9*4), Z7
-	VANDPS        constant29<>+0(SB), Z7, Z7
+	VANDPS        constant36<>+0(SB), Z7, Z7
 	VPMOVZXWD     64(AX)(R9*2), Z8
 	VPSRLD        $0x0a, Z8, Z8
-	VANDPS        constant32<>+0(SB), Z8, Z8
+	VANDPS        constant39<>+0(SB), Z8, Z8
 	VORPS         Z8, Z7, Z7
-	VPSUBD        constant33<>+0(SB), Z7, Z7
+	VPSUBD        constant40<>+0(SB), Z7, Z7
 	VCVTDQ2PS     Z7, Z7
 	VMULPS        Z5, Z7, Z7
 	VMULPS        Z2, Z7, Z8
@@ -34959,7 +35154,7 @@ l3:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·unpackIQ4XSAVX512(SB), NOSPLIT, $0-56
 	MOVQ            weights_base+24(FP), AX
-	VMOVUPS         constant20<>+0(SB), Z0
+	VMOVUPS         constant27<>+0(SB), Z0
 	MOVQ            tiles_base+0(FP), CX
 	MOVQ            book+48(FP), DX
 	VBROADCASTI32X4 (DX), Z2
@@ -35006,12 +35201,12 @@ l3:
 	VPSHUFB    Z1, Z2, Z1
 	VMOVUPS    Z1, 896(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VPMOVZXWD  64(AX)(SI*2), Z4
 	VPSLLD     $0x04, Z4, Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z1, Z1
-	VPSUBD     constant33<>+0(SB), Z1, Z1
+	VPSUBD     constant40<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 1024(CX)(SI*4)
@@ -35048,12 +35243,12 @@ l3:
 	VPSHUFB    Z1, Z2, Z1
 	VMOVUPS    Z1, 3840(CX)(SI*4)
 	VPSRLD     $0x04, 128(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VPMOVZXWD  64(AX)(SI*2), Z4
 	VPSLLD     $0x02, Z4, Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z1, Z1
-	VPSUBD     constant33<>+0(SB), Z1, Z1
+	VPSUBD     constant40<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 3968(CX)(SI*4)
@@ -35090,11 +35285,11 @@ l3:
 	VPSHUFB    Z1, Z2, Z1
 	VMOVUPS    Z1, 6784(CX)(SI*4)
 	VPSRLD     $0x08, 128(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VPMOVZXWD  64(AX)(SI*2), Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z1, Z1
-	VPSUBD     constant33<>+0(SB), Z1, Z1
+	VPSUBD     constant40<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 6912(CX)(SI*4)
@@ -35132,12 +35327,12 @@ l3:
 	VPSHUFB    Z1, Z2, Z1
 	VMOVUPS    Z1, 9728(CX)(SI*4)
 	VPSRLD     $0x0c, 128(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VPMOVZXWD  64(AX)(SI*2), Z4
 	VPSRLD     $0x02, Z4, Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z1, Z1
-	VPSUBD     constant33<>+0(SB), Z1, Z1
+	VPSUBD     constant40<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 9856(CX)(SI*4)
@@ -35174,12 +35369,12 @@ l3:
 	VPSHUFB    Z1, Z2, Z1
 	VMOVUPS    Z1, 12672(CX)(SI*4)
 	VPSRLD     $0x10, 128(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VPMOVZXWD  64(AX)(SI*2), Z4
 	VPSRLD     $0x04, Z4, Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z1, Z1
-	VPSUBD     constant33<>+0(SB), Z1, Z1
+	VPSUBD     constant40<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 12800(CX)(SI*4)
@@ -35216,12 +35411,12 @@ l3:
 	VPSHUFB    Z1, Z2, Z1
 	VMOVUPS    Z1, 15616(CX)(SI*4)
 	VPSRLD     $0x14, 128(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VPMOVZXWD  64(AX)(SI*2), Z4
 	VPSRLD     $0x06, Z4, Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z1, Z1
-	VPSUBD     constant33<>+0(SB), Z1, Z1
+	VPSUBD     constant40<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 15744(CX)(SI*4)
@@ -35258,12 +35453,12 @@ l3:
 	VPSHUFB    Z1, Z2, Z1
 	VMOVUPS    Z1, 18560(CX)(SI*4)
 	VPSRLD     $0x18, 128(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VPMOVZXWD  64(AX)(SI*2), Z4
 	VPSRLD     $0x08, Z4, Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z1, Z1
-	VPSUBD     constant33<>+0(SB), Z1, Z1
+	VPSUBD     constant40<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 18688(CX)(SI*4)
@@ -35301,12 +35496,12 @@ l3:
 	VPSHUFB    Z1, Z2, Z1
 	VMOVUPS    Z1, 21504(CX)(SI*4)
 	VPSRLD     $0x1c, 128(AX)(SI*4), Z1
-	VANDPS     constant29<>+0(SB), Z1, Z1
+	VANDPS     constant36<>+0(SB), Z1, Z1
 	VPMOVZXWD  64(AX)(SI*2), Z4
 	VPSRLD     $0x0a, Z4, Z4
-	VANDPS     constant32<>+0(SB), Z4, Z4
+	VANDPS     constant39<>+0(SB), Z4, Z4
 	VORPS      Z4, Z1, Z1
-	VPSUBD     constant33<>+0(SB), Z1, Z1
+	VPSUBD     constant40<>+0(SB), Z1, Z1
 	VCVTDQ2PS  Z1, Z1
 	VMULPS     Z3, Z1, Z1
 	VMOVUPS    Z1, 21632(CX)(SI*4)
@@ -35420,7 +35615,7 @@ l4:
 	VMOVUPS      (R11), Z24
 	VPSLLD       $0x10, Z24, Z24
 	VMOVUPS      (R11), Z25
-	VANDPS       constant37<>+0(SB), Z25, Z25
+	VANDPS       constant44<>+0(SB), Z25, Z25
 	VBROADCASTSS (DI), Z26
 	VFMADD231PS  Z24, Z26, Z0
 	VFMADD231PS  Z25, Z26, Z1
@@ -35461,7 +35656,7 @@ l4:
 	VMOVUPS      64(R11), Z24
 	VPSLLD       $0x10, Z24, Z24
 	VMOVUPS      64(R11), Z25
-	VANDPS       constant37<>+0(SB), Z25, Z25
+	VANDPS       constant44<>+0(SB), Z25, Z25
 	VBROADCASTSS 4(DI), Z26
 	VFMADD231PS  Z24, Z26, Z0
 	VFMADD231PS  Z25, Z26, Z1
@@ -35502,7 +35697,7 @@ l4:
 	VMOVUPS      128(R11), Z24
 	VPSLLD       $0x10, Z24, Z24
 	VMOVUPS      128(R11), Z25
-	VANDPS       constant37<>+0(SB), Z25, Z25
+	VANDPS       constant44<>+0(SB), Z25, Z25
 	VBROADCASTSS 8(DI), Z26
 	VFMADD231PS  Z24, Z26, Z0
 	VFMADD231PS  Z25, Z26, Z1
@@ -35543,7 +35738,7 @@ l4:
 	VMOVUPS      192(R11), Z24
 	VPSLLD       $0x10, Z24, Z24
 	VMOVUPS      192(R11), Z25
-	VANDPS       constant37<>+0(SB), Z25, Z25
+	VANDPS       constant44<>+0(SB), Z25, Z25
 	VBROADCASTSS 12(DI), Z26
 	VFMADD231PS  Z24, Z26, Z0
 	VFMADD231PS  Z25, Z26, Z1
@@ -35598,7 +35793,7 @@ l6:
 	VMOVUPS      (R11), Z24
 	VPSLLD       $0x10, Z24, Z24
 	VMOVUPS      (R11), Z25
-	VANDPS       constant37<>+0(SB), Z25, Z25
+	VANDPS       constant44<>+0(SB), Z25, Z25
 	VBROADCASTSS (DI), Z26
 	VFMADD231PS  Z24, Z26, Z0
 	VFMADD231PS  Z25, Z26, Z1
@@ -35755,7 +35950,7 @@ l11:
 	VMOVUPS      (R10), Z16
 	VPSLLD       $0x10, Z16, Z16
 	VMOVUPS      (R10), Z17
-	VANDPS       constant37<>+0(SB), Z17, Z17
+	VANDPS       constant44<>+0(SB), Z17, Z17
 	VBROADCASTSS (DI), Z18
 	VFMADD231PS  Z16, Z18, Z0
 	VFMADD231PS  Z17, Z18, Z1
@@ -35784,7 +35979,7 @@ l11:
 	VMOVUPS      64(R10), Z16
 	VPSLLD       $0x10, Z16, Z16
 	VMOVUPS      64(R10), Z17
-	VANDPS       constant37<>+0(SB), Z17, Z17
+	VANDPS       constant44<>+0(SB), Z17, Z17
 	VBROADCASTSS 4(DI), Z18
 	VFMADD231PS  Z16, Z18, Z0
 	VFMADD231PS  Z17, Z18, Z1
@@ -35813,7 +36008,7 @@ l11:
 	VMOVUPS      128(R10), Z16
 	VPSLLD       $0x10, Z16, Z16
 	VMOVUPS      128(R10), Z17
-	VANDPS       constant37<>+0(SB), Z17, Z17
+	VANDPS       constant44<>+0(SB), Z17, Z17
 	VBROADCASTSS 8(DI), Z18
 	VFMADD231PS  Z16, Z18, Z0
 	VFMADD231PS  Z17, Z18, Z1
@@ -35842,7 +36037,7 @@ l11:
 	VMOVUPS      192(R10), Z16
 	VPSLLD       $0x10, Z16, Z16
 	VMOVUPS      192(R10), Z17
-	VANDPS       constant37<>+0(SB), Z17, Z17
+	VANDPS       constant44<>+0(SB), Z17, Z17
 	VBROADCASTSS 12(DI), Z18
 	VFMADD231PS  Z16, Z18, Z0
 	VFMADD231PS  Z17, Z18, Z1
@@ -35884,7 +36079,7 @@ l13:
 	VMOVUPS      (R10), Z16
 	VPSLLD       $0x10, Z16, Z16
 	VMOVUPS      (R10), Z17
-	VANDPS       constant37<>+0(SB), Z17, Z17
+	VANDPS       constant44<>+0(SB), Z17, Z17
 	VBROADCASTSS (DI), Z18
 	VFMADD231PS  Z16, Z18, Z0
 	VFMADD231PS  Z17, Z18, Z1
@@ -35994,7 +36189,7 @@ l18:
 	VMOVUPS      (R9), Z8
 	VPSLLD       $0x10, Z8, Z8
 	VMOVUPS      (R9), Z9
-	VANDPS       constant37<>+0(SB), Z9, Z9
+	VANDPS       constant44<>+0(SB), Z9, Z9
 	VBROADCASTSS (DI), Z10
 	VFMADD231PS  Z8, Z10, Z0
 	VFMADD231PS  Z9, Z10, Z1
@@ -36011,7 +36206,7 @@ l18:
 	VMOVUPS      64(R9), Z8
 	VPSLLD       $0x10, Z8, Z8
 	VMOVUPS      64(R9), Z9
-	VANDPS       constant37<>+0(SB), Z9, Z9
+	VANDPS       constant44<>+0(SB), Z9, Z9
 	VBROADCASTSS 4(DI), Z10
 	VFMADD231PS  Z8, Z10, Z0
 	VFMADD231PS  Z9, Z10, Z1
@@ -36028,7 +36223,7 @@ l18:
 	VMOVUPS      128(R9), Z8
 	VPSLLD       $0x10, Z8, Z8
 	VMOVUPS      128(R9), Z9
-	VANDPS       constant37<>+0(SB), Z9, Z9
+	VANDPS       constant44<>+0(SB), Z9, Z9
 	VBROADCASTSS 8(DI), Z10
 	VFMADD231PS  Z8, Z10, Z0
 	VFMADD231PS  Z9, Z10, Z1
@@ -36045,7 +36240,7 @@ l18:
 	VMOVUPS      192(R9), Z8
 	VPSLLD       $0x10, Z8, Z8
 	VMOVUPS      192(R9), Z9
-	VANDPS       constant37<>+0(SB), Z9, Z9
+	VANDPS       constant44<>+0(SB), Z9, Z9
 	VBROADCASTSS 12(DI), Z10
 	VFMADD231PS  Z8, Z10, Z0
 	VFMADD231PS  Z9, Z10, Z1
@@ -36074,7 +36269,7 @@ l20:
 	VMOVUPS      (R9), Z8
 	VPSLLD       $0x10, Z8, Z8
 	VMOVUPS      (R9), Z9
-	VANDPS       constant37<>+0(SB), Z9, Z9
+	VANDPS       constant44<>+0(SB), Z9, Z9
 	VBROADCASTSS (DI), Z10
 	VFMADD231PS  Z8, Z10, Z0
 	VFMADD231PS  Z9, Z10, Z1
@@ -36152,7 +36347,7 @@ l25:
 	VMOVUPS      (R8), Z6
 	VPSLLD       $0x10, Z6, Z6
 	VMOVUPS      (R8), Z7
-	VANDPS       constant37<>+0(SB), Z7, Z7
+	VANDPS       constant44<>+0(SB), Z7, Z7
 	VBROADCASTSS (DI), Z8
 	VFMADD231PS  Z6, Z8, Z0
 	VFMADD231PS  Z7, Z8, Z1
@@ -36166,7 +36361,7 @@ l25:
 	VMOVUPS      64(R8), Z6
 	VPSLLD       $0x10, Z6, Z6
 	VMOVUPS      64(R8), Z7
-	VANDPS       constant37<>+0(SB), Z7, Z7
+	VANDPS       constant44<>+0(SB), Z7, Z7
 	VBROADCASTSS 4(DI), Z8
 	VFMADD231PS  Z6, Z8, Z0
 	VFMADD231PS  Z7, Z8, Z1
@@ -36180,7 +36375,7 @@ l25:
 	VMOVUPS      128(R8), Z6
 	VPSLLD       $0x10, Z6, Z6
 	VMOVUPS      128(R8), Z7
-	VANDPS       constant37<>+0(SB), Z7, Z7
+	VANDPS       constant44<>+0(SB), Z7, Z7
 	VBROADCASTSS 8(DI), Z8
 	VFMADD231PS  Z6, Z8, Z0
 	VFMADD231PS  Z7, Z8, Z1
@@ -36194,7 +36389,7 @@ l25:
 	VMOVUPS      192(R8), Z6
 	VPSLLD       $0x10, Z6, Z6
 	VMOVUPS      192(R8), Z7
-	VANDPS       constant37<>+0(SB), Z7, Z7
+	VANDPS       constant44<>+0(SB), Z7, Z7
 	VBROADCASTSS 12(DI), Z8
 	VFMADD231PS  Z6, Z8, Z0
 	VFMADD231PS  Z7, Z8, Z1
@@ -36219,7 +36414,7 @@ l27:
 	VMOVUPS      (R8), Z6
 	VPSLLD       $0x10, Z6, Z6
 	VMOVUPS      (R8), Z7
-	VANDPS       constant37<>+0(SB), Z7, Z7
+	VANDPS       constant44<>+0(SB), Z7, Z7
 	VBROADCASTSS (DI), Z8
 	VFMADD231PS  Z6, Z8, Z0
 	VFMADD231PS  Z7, Z8, Z1
@@ -36285,7 +36480,7 @@ l32:
 	VMOVUPS      (R8), Z4
 	VPSLLD       $0x10, Z4, Z4
 	VMOVUPS      (R8), Z5
-	VANDPS       constant37<>+0(SB), Z5, Z5
+	VANDPS       constant44<>+0(SB), Z5, Z5
 	VBROADCASTSS (DI), Z6
 	VFMADD231PS  Z4, Z6, Z0
 	VFMADD231PS  Z5, Z6, Z1
@@ -36296,7 +36491,7 @@ l32:
 	VMOVUPS      64(R8), Z4
 	VPSLLD       $0x10, Z4, Z4
 	VMOVUPS      64(R8), Z5
-	VANDPS       constant37<>+0(SB), Z5, Z5
+	VANDPS       constant44<>+0(SB), Z5, Z5
 	VBROADCASTSS 4(DI), Z6
 	VFMADD231PS  Z4, Z6, Z0
 	VFMADD231PS  Z5, Z6, Z1
@@ -36307,7 +36502,7 @@ l32:
 	VMOVUPS      128(R8), Z4
 	VPSLLD       $0x10, Z4, Z4
 	VMOVUPS      128(R8), Z5
-	VANDPS       constant37<>+0(SB), Z5, Z5
+	VANDPS       constant44<>+0(SB), Z5, Z5
 	VBROADCASTSS 8(DI), Z6
 	VFMADD231PS  Z4, Z6, Z0
 	VFMADD231PS  Z5, Z6, Z1
@@ -36318,7 +36513,7 @@ l32:
 	VMOVUPS      192(R8), Z4
 	VPSLLD       $0x10, Z4, Z4
 	VMOVUPS      192(R8), Z5
-	VANDPS       constant37<>+0(SB), Z5, Z5
+	VANDPS       constant44<>+0(SB), Z5, Z5
 	VBROADCASTSS 12(DI), Z6
 	VFMADD231PS  Z4, Z6, Z0
 	VFMADD231PS  Z5, Z6, Z1
@@ -36340,7 +36535,7 @@ l34:
 	VMOVUPS      (R8), Z4
 	VPSLLD       $0x10, Z4, Z4
 	VMOVUPS      (R8), Z5
-	VANDPS       constant37<>+0(SB), Z5, Z5
+	VANDPS       constant44<>+0(SB), Z5, Z5
 	VBROADCASTSS (DI), Z6
 	VFMADD231PS  Z4, Z6, Z0
 	VFMADD231PS  Z5, Z6, Z1
@@ -36397,7 +36592,7 @@ l39:
 	VPSLLD       $0x10, Z3, Z3
 	VFMADD231PS  Z3, Z2, Z0
 	VMOVUPS      (R8), Z3
-	VANDPS       constant37<>+0(SB), Z3, Z3
+	VANDPS       constant44<>+0(SB), Z3, Z3
 	VFMADD231PS  Z3, Z2, Z1
 	PREFETCHT0   4160(R8)
 	VBROADCASTSS 4(DI), Z2
@@ -36405,7 +36600,7 @@ l39:
 	VPSLLD       $0x10, Z3, Z3
 	VFMADD231PS  Z3, Z2, Z0
 	VMOVUPS      64(R8), Z3
-	VANDPS       constant37<>+0(SB), Z3, Z3
+	VANDPS       constant44<>+0(SB), Z3, Z3
 	VFMADD231PS  Z3, Z2, Z1
 	PREFETCHT0   4224(R8)
 	VBROADCASTSS 8(DI), Z2
@@ -36413,7 +36608,7 @@ l39:
 	VPSLLD       $0x10, Z3, Z3
 	VFMADD231PS  Z3, Z2, Z0
 	VMOVUPS      128(R8), Z3
-	VANDPS       constant37<>+0(SB), Z3, Z3
+	VANDPS       constant44<>+0(SB), Z3, Z3
 	VFMADD231PS  Z3, Z2, Z1
 	PREFETCHT0   4288(R8)
 	VBROADCASTSS 12(DI), Z2
@@ -36421,7 +36616,7 @@ l39:
 	VPSLLD       $0x10, Z3, Z3
 	VFMADD231PS  Z3, Z2, Z0
 	VMOVUPS      192(R8), Z3
-	VANDPS       constant37<>+0(SB), Z3, Z3
+	VANDPS       constant44<>+0(SB), Z3, Z3
 	VFMADD231PS  Z3, Z2, Z1
 	ADDQ         $+256, R8
 	ADDQ         $0x10, DI
@@ -36440,7 +36635,7 @@ l41:
 	VPSLLD       $0x10, Z3, Z3
 	VFMADD231PS  Z3, Z2, Z0
 	VMOVUPS      (R8), Z3
-	VANDPS       constant37<>+0(SB), Z3, Z3
+	VANDPS       constant44<>+0(SB), Z3, Z3
 	VFMADD231PS  Z3, Z2, Z1
 	ADDQ         $0x40, R8
 	ADDQ         $0x04, DI
@@ -36465,25 +36660,25 @@ l37:
 	VZEROUPPER
 	RET
 
-DATA constant37<>+0(SB)/8, $0xffff0000ffff0000
-DATA constant37<>+8(SB)/8, $0xffff0000ffff0000
-DATA constant37<>+16(SB)/8, $0xffff0000ffff0000
-DATA constant37<>+24(SB)/8, $0xffff0000ffff0000
-DATA constant37<>+32(SB)/8, $0xffff0000ffff0000
-DATA constant37<>+40(SB)/8, $0xffff0000ffff0000
-DATA constant37<>+48(SB)/8, $0xffff0000ffff0000
-DATA constant37<>+56(SB)/8, $0xffff0000ffff0000
-GLOBL constant37<>(SB), RODATA|NOPTR, $64
+DATA constant44<>+0(SB)/8, $0xffff0000ffff0000
+DATA constant44<>+8(SB)/8, $0xffff0000ffff0000
+DATA constant44<>+16(SB)/8, $0xffff0000ffff0000
+DATA constant44<>+24(SB)/8, $0xffff0000ffff0000
+DATA constant44<>+32(SB)/8, $0xffff0000ffff0000
+DATA constant44<>+40(SB)/8, $0xffff0000ffff0000
+DATA constant44<>+48(SB)/8, $0xffff0000ffff0000
+DATA constant44<>+56(SB)/8, $0xffff0000ffff0000
+GLOBL constant44<>(SB), RODATA|NOPTR, $64
 
 // func vectorTQ10AVX512(sums *[32]float32, weights []byte, book *byte, x []byte, near int, far int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·vectorTQ10AVX512(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant38<>+0(SB), Z0
-	VMOVUPS constant39<>+0(SB), Z1
-	VMOVUPS constant40<>+0(SB), Z2
-	VMOVUPS constant41<>+0(SB), Z3
-	VMOVUPS constant42<>+0(SB), Z4
+	VMOVUPS constant45<>+0(SB), Z0
+	VMOVUPS constant46<>+0(SB), Z1
+	VMOVUPS constant47<>+0(SB), Z2
+	VMOVUPS constant48<>+0(SB), Z3
+	VMOVUPS constant49<>+0(SB), Z4
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x000006c0
 	JGE     l1
@@ -36491,7 +36686,7 @@ TEXT ·vectorTQ10AVX512(SB), NOSPLIT, $0-80
 
 l1:
 	MOVQ    far+72(FP), DX
-	VMOVUPS constant21<>+0(SB), Z5
+	VMOVUPS constant28<>+0(SB), Z5
 	VMOVUPS constant6<>+0(SB), Z6
 	MOVQ    sums+0(FP), BX
 	MOVQ    x_base+40(FP), SI
@@ -36672,8 +36867,8 @@ l7:
 	VFNMADD132PS  Z6, Z5, Z9
 	VMOVUPS       (AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant43<>+0(SB), Z10, Z10
-	VPMULLW       constant44<>+0(SB), Z11, Z11
+	VPMULLW       constant50<>+0(SB), Z10, Z10
+	VPMULLW       constant51<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -36681,8 +36876,8 @@ l7:
 	VPDPBUSD.BCST 96(SI), Z10, Z9
 	VMOVUPS       128(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant43<>+0(SB), Z10, Z10
-	VPMULLW       constant44<>+0(SB), Z11, Z11
+	VPMULLW       constant50<>+0(SB), Z10, Z10
+	VPMULLW       constant51<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -36690,8 +36885,8 @@ l7:
 	VPDPBUSD.BCST 100(SI), Z10, Z9
 	VMOVUPS       256(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant43<>+0(SB), Z10, Z10
-	VPMULLW       constant44<>+0(SB), Z11, Z11
+	VPMULLW       constant50<>+0(SB), Z10, Z10
+	VPMULLW       constant51<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -36699,8 +36894,8 @@ l7:
 	VPDPBUSD.BCST 104(SI), Z10, Z9
 	VMOVUPS       384(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant43<>+0(SB), Z10, Z10
-	VPMULLW       constant44<>+0(SB), Z11, Z11
+	VPMULLW       constant50<>+0(SB), Z10, Z10
+	VPMULLW       constant51<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -36708,8 +36903,8 @@ l7:
 	VPDPBUSD.BCST 108(SI), Z10, Z9
 	VMOVUPS       512(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant43<>+0(SB), Z10, Z10
-	VPMULLW       constant44<>+0(SB), Z11, Z11
+	VPMULLW       constant50<>+0(SB), Z10, Z10
+	VPMULLW       constant51<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -36717,8 +36912,8 @@ l7:
 	VPDPBUSD.BCST 112(SI), Z10, Z9
 	VMOVUPS       640(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant43<>+0(SB), Z10, Z10
-	VPMULLW       constant44<>+0(SB), Z11, Z11
+	VPMULLW       constant50<>+0(SB), Z10, Z10
+	VPMULLW       constant51<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -36726,8 +36921,8 @@ l7:
 	VPDPBUSD.BCST 116(SI), Z10, Z9
 	VMOVUPS       768(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant43<>+0(SB), Z10, Z10
-	VPMULLW       constant44<>+0(SB), Z11, Z11
+	VPMULLW       constant50<>+0(SB), Z10, Z10
+	VPMULLW       constant51<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -36735,8 +36930,8 @@ l7:
 	VPDPBUSD.BCST 120(SI), Z10, Z9
 	VMOVUPS       896(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant43<>+0(SB), Z10, Z10
-	VPMULLW       constant44<>+0(SB), Z11, Z11
+	VPMULLW       constant50<>+0(SB), Z10, Z10
+	VPMULLW       constant51<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -36758,8 +36953,8 @@ l8:
 	VFNMADD132PS  Z6, Z5, Z9
 	VMOVUPS       (AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant45<>+0(SB), Z10, Z10
-	VPMULLW       constant46<>+0(SB), Z11, Z11
+	VPMULLW       constant52<>+0(SB), Z10, Z10
+	VPMULLW       constant53<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -36767,8 +36962,8 @@ l8:
 	VPDPBUSD.BCST 144(SI), Z10, Z9
 	VMOVUPS       128(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant45<>+0(SB), Z10, Z10
-	VPMULLW       constant46<>+0(SB), Z11, Z11
+	VPMULLW       constant52<>+0(SB), Z10, Z10
+	VPMULLW       constant53<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -36776,8 +36971,8 @@ l8:
 	VPDPBUSD.BCST 148(SI), Z10, Z9
 	VMOVUPS       256(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant45<>+0(SB), Z10, Z10
-	VPMULLW       constant46<>+0(SB), Z11, Z11
+	VPMULLW       constant52<>+0(SB), Z10, Z10
+	VPMULLW       constant53<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -36785,8 +36980,8 @@ l8:
 	VPDPBUSD.BCST 152(SI), Z10, Z9
 	VMOVUPS       384(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant45<>+0(SB), Z10, Z10
-	VPMULLW       constant46<>+0(SB), Z11, Z11
+	VPMULLW       constant52<>+0(SB), Z10, Z10
+	VPMULLW       constant53<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -36794,8 +36989,8 @@ l8:
 	VPDPBUSD.BCST 156(SI), Z10, Z9
 	VMOVUPS       512(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant45<>+0(SB), Z10, Z10
-	VPMULLW       constant46<>+0(SB), Z11, Z11
+	VPMULLW       constant52<>+0(SB), Z10, Z10
+	VPMULLW       constant53<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -36803,8 +36998,8 @@ l8:
 	VPDPBUSD.BCST 160(SI), Z10, Z9
 	VMOVUPS       640(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant45<>+0(SB), Z10, Z10
-	VPMULLW       constant46<>+0(SB), Z11, Z11
+	VPMULLW       constant52<>+0(SB), Z10, Z10
+	VPMULLW       constant53<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -36812,8 +37007,8 @@ l8:
 	VPDPBUSD.BCST 164(SI), Z10, Z9
 	VMOVUPS       768(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant45<>+0(SB), Z10, Z10
-	VPMULLW       constant46<>+0(SB), Z11, Z11
+	VPMULLW       constant52<>+0(SB), Z10, Z10
+	VPMULLW       constant53<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -36821,8 +37016,8 @@ l8:
 	VPDPBUSD.BCST 168(SI), Z10, Z9
 	VMOVUPS       896(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant45<>+0(SB), Z10, Z10
-	VPMULLW       constant46<>+0(SB), Z11, Z11
+	VPMULLW       constant52<>+0(SB), Z10, Z10
+	VPMULLW       constant53<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -36842,8 +37037,8 @@ l9:
 	VFNMADD132PS  Z6, Z5, Z9
 	VMOVUPS       (AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant47<>+0(SB), Z10, Z10
-	VPMULLW       constant48<>+0(SB), Z11, Z11
+	VPMULLW       constant54<>+0(SB), Z10, Z10
+	VPMULLW       constant55<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -36851,8 +37046,8 @@ l9:
 	VPDPBUSD.BCST 192(SI), Z10, Z9
 	VMOVUPS       128(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant47<>+0(SB), Z10, Z10
-	VPMULLW       constant48<>+0(SB), Z11, Z11
+	VPMULLW       constant54<>+0(SB), Z10, Z10
+	VPMULLW       constant55<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -36860,8 +37055,8 @@ l9:
 	VPDPBUSD.BCST 196(SI), Z10, Z9
 	VMOVUPS       256(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant47<>+0(SB), Z10, Z10
-	VPMULLW       constant48<>+0(SB), Z11, Z11
+	VPMULLW       constant54<>+0(SB), Z10, Z10
+	VPMULLW       constant55<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -36869,8 +37064,8 @@ l9:
 	VPDPBUSD.BCST 200(SI), Z10, Z9
 	VMOVUPS       384(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant47<>+0(SB), Z10, Z10
-	VPMULLW       constant48<>+0(SB), Z11, Z11
+	VPMULLW       constant54<>+0(SB), Z10, Z10
+	VPMULLW       constant55<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -36878,8 +37073,8 @@ l9:
 	VPDPBUSD.BCST 204(SI), Z10, Z9
 	VMOVUPS       512(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant47<>+0(SB), Z10, Z10
-	VPMULLW       constant48<>+0(SB), Z11, Z11
+	VPMULLW       constant54<>+0(SB), Z10, Z10
+	VPMULLW       constant55<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -36887,8 +37082,8 @@ l9:
 	VPDPBUSD.BCST 208(SI), Z10, Z9
 	VMOVUPS       640(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant47<>+0(SB), Z10, Z10
-	VPMULLW       constant48<>+0(SB), Z11, Z11
+	VPMULLW       constant54<>+0(SB), Z10, Z10
+	VPMULLW       constant55<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -36896,8 +37091,8 @@ l9:
 	VPDPBUSD.BCST 212(SI), Z10, Z9
 	VMOVUPS       768(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant47<>+0(SB), Z10, Z10
-	VPMULLW       constant48<>+0(SB), Z11, Z11
+	VPMULLW       constant54<>+0(SB), Z10, Z10
+	VPMULLW       constant55<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -36905,8 +37100,8 @@ l9:
 	VPDPBUSD.BCST 216(SI), Z10, Z9
 	VMOVUPS       896(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant47<>+0(SB), Z10, Z10
-	VPMULLW       constant48<>+0(SB), Z11, Z11
+	VPMULLW       constant54<>+0(SB), Z10, Z10
+	VPMULLW       constant55<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -37006,8 +37201,8 @@ l11:
 	VFNMADD132PS  Z6, Z5, Z9
 	VMOVUPS       1024(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant43<>+0(SB), Z10, Z10
-	VPMULLW       constant44<>+0(SB), Z11, Z11
+	VPMULLW       constant50<>+0(SB), Z10, Z10
+	VPMULLW       constant51<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -37015,8 +37210,8 @@ l11:
 	VPDPBUSD.BCST 288(SI), Z10, Z9
 	VMOVUPS       1152(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant43<>+0(SB), Z10, Z10
-	VPMULLW       constant44<>+0(SB), Z11, Z11
+	VPMULLW       constant50<>+0(SB), Z10, Z10
+	VPMULLW       constant51<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -37024,8 +37219,8 @@ l11:
 	VPDPBUSD.BCST 292(SI), Z10, Z9
 	VMOVUPS       1280(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant43<>+0(SB), Z10, Z10
-	VPMULLW       constant44<>+0(SB), Z11, Z11
+	VPMULLW       constant50<>+0(SB), Z10, Z10
+	VPMULLW       constant51<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -37033,8 +37228,8 @@ l11:
 	VPDPBUSD.BCST 296(SI), Z10, Z9
 	VMOVUPS       1408(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant43<>+0(SB), Z10, Z10
-	VPMULLW       constant44<>+0(SB), Z11, Z11
+	VPMULLW       constant50<>+0(SB), Z10, Z10
+	VPMULLW       constant51<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -37042,8 +37237,8 @@ l11:
 	VPDPBUSD.BCST 300(SI), Z10, Z9
 	VMOVUPS       1024(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant45<>+0(SB), Z10, Z10
-	VPMULLW       constant46<>+0(SB), Z11, Z11
+	VPMULLW       constant52<>+0(SB), Z10, Z10
+	VPMULLW       constant53<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -37051,8 +37246,8 @@ l11:
 	VPDPBUSD.BCST 304(SI), Z10, Z9
 	VMOVUPS       1152(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant45<>+0(SB), Z10, Z10
-	VPMULLW       constant46<>+0(SB), Z11, Z11
+	VPMULLW       constant52<>+0(SB), Z10, Z10
+	VPMULLW       constant53<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -37060,8 +37255,8 @@ l11:
 	VPDPBUSD.BCST 308(SI), Z10, Z9
 	VMOVUPS       1280(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant45<>+0(SB), Z10, Z10
-	VPMULLW       constant46<>+0(SB), Z11, Z11
+	VPMULLW       constant52<>+0(SB), Z10, Z10
+	VPMULLW       constant53<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -37069,8 +37264,8 @@ l11:
 	VPDPBUSD.BCST 312(SI), Z10, Z9
 	VMOVUPS       1408(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant45<>+0(SB), Z10, Z10
-	VPMULLW       constant46<>+0(SB), Z11, Z11
+	VPMULLW       constant52<>+0(SB), Z10, Z10
+	VPMULLW       constant53<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -37092,8 +37287,8 @@ l12:
 	VFNMADD132PS  Z6, Z5, Z9
 	VMOVUPS       1024(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant47<>+0(SB), Z10, Z10
-	VPMULLW       constant48<>+0(SB), Z11, Z11
+	VPMULLW       constant54<>+0(SB), Z10, Z10
+	VPMULLW       constant55<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -37101,8 +37296,8 @@ l12:
 	VPDPBUSD.BCST 336(SI), Z10, Z9
 	VMOVUPS       1152(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant47<>+0(SB), Z10, Z10
-	VPMULLW       constant48<>+0(SB), Z11, Z11
+	VPMULLW       constant54<>+0(SB), Z10, Z10
+	VPMULLW       constant55<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -37110,8 +37305,8 @@ l12:
 	VPDPBUSD.BCST 340(SI), Z10, Z9
 	VMOVUPS       1280(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant47<>+0(SB), Z10, Z10
-	VPMULLW       constant48<>+0(SB), Z11, Z11
+	VPMULLW       constant54<>+0(SB), Z10, Z10
+	VPMULLW       constant55<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -37119,8 +37314,8 @@ l12:
 	VPDPBUSD.BCST 344(SI), Z10, Z9
 	VMOVUPS       1408(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant47<>+0(SB), Z10, Z10
-	VPMULLW       constant48<>+0(SB), Z11, Z11
+	VPMULLW       constant54<>+0(SB), Z10, Z10
+	VPMULLW       constant55<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -37144,8 +37339,8 @@ l12:
 	VPDPBUSD.BCST 356(SI), Z10, Z9
 	VMOVUPS       1536(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant43<>+0(SB), Z10, Z10
-	VPMULLW       constant44<>+0(SB), Z11, Z11
+	VPMULLW       constant50<>+0(SB), Z10, Z10
+	VPMULLW       constant51<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -37153,8 +37348,8 @@ l12:
 	VPDPBUSD.BCST 360(SI), Z10, Z9
 	VMOVUPS       1536(AX)(R9*4), Z10
 	VANDPS        Z0, Z10, Z11
-	VPMULLW       constant45<>+0(SB), Z10, Z10
-	VPMULLW       constant46<>+0(SB), Z11, Z11
+	VPMULLW       constant52<>+0(SB), Z10, Z10
+	VPMULLW       constant53<>+0(SB), Z11, Z11
 	VPMULHUW      Z1, Z10, Z10
 	VPMULHUW      Z1, Z11, Z11
 	VPSLLW        $0x08, Z11, Z11
@@ -37179,125 +37374,125 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA constant38<>+0(SB)/8, $0xff00ff00ff00ff00
-DATA constant38<>+8(SB)/8, $0xff00ff00ff00ff00
-DATA constant38<>+16(SB)/8, $0xff00ff00ff00ff00
-DATA constant38<>+24(SB)/8, $0xff00ff00ff00ff00
-DATA constant38<>+32(SB)/8, $0xff00ff00ff00ff00
-DATA constant38<>+40(SB)/8, $0xff00ff00ff00ff00
-DATA constant38<>+48(SB)/8, $0xff00ff00ff00ff00
-DATA constant38<>+56(SB)/8, $0xff00ff00ff00ff00
-GLOBL constant38<>(SB), RODATA|NOPTR, $64
-
-DATA constant39<>+0(SB)/8, $0x0003000300030003
-DATA constant39<>+8(SB)/8, $0x0003000300030003
-DATA constant39<>+16(SB)/8, $0x0003000300030003
-DATA constant39<>+24(SB)/8, $0x0003000300030003
-DATA constant39<>+32(SB)/8, $0x0003000300030003
-DATA constant39<>+40(SB)/8, $0x0003000300030003
-DATA constant39<>+48(SB)/8, $0x0003000300030003
-DATA constant39<>+56(SB)/8, $0x0003000300030003
-GLOBL constant39<>(SB), RODATA|NOPTR, $64
-
-DATA constant40<>+0(SB)/8, $0x5555555555555555
-DATA constant40<>+8(SB)/8, $0x5555555555555555
-DATA constant40<>+16(SB)/8, $0x5555555555555555
-DATA constant40<>+24(SB)/8, $0x5555555555555555
-DATA constant40<>+32(SB)/8, $0x5555555555555555
-DATA constant40<>+40(SB)/8, $0x5555555555555555
-DATA constant40<>+48(SB)/8, $0x5555555555555555
-DATA constant40<>+56(SB)/8, $0x5555555555555555
-GLOBL constant40<>(SB), RODATA|NOPTR, $64
-
-DATA constant41<>+0(SB)/8, $0xaaaaaaaaaaaaaaaa
-DATA constant41<>+8(SB)/8, $0xaaaaaaaaaaaaaaaa
-DATA constant41<>+16(SB)/8, $0xaaaaaaaaaaaaaaaa
-DATA constant41<>+24(SB)/8, $0xaaaaaaaaaaaaaaaa
-DATA constant41<>+32(SB)/8, $0xaaaaaaaaaaaaaaaa
-DATA constant41<>+40(SB)/8, $0xaaaaaaaaaaaaaaaa
-DATA constant41<>+48(SB)/8, $0xaaaaaaaaaaaaaaaa
-DATA constant41<>+56(SB)/8, $0xaaaaaaaaaaaaaaaa
-GLOBL constant41<>(SB), RODATA|NOPTR, $64
-
-DATA constant42<>+0(SB)/8, $0x0101010101010101
-DATA constant42<>+8(SB)/8, $0x0101010101010101
-DATA constant42<>+16(SB)/8, $0x0101010101010101
-DATA constant42<>+24(SB)/8, $0x0101010101010101
-DATA constant42<>+32(SB)/8, $0x0101010101010101
-DATA constant42<>+40(SB)/8, $0x0101010101010101
-DATA constant42<>+48(SB)/8, $0x0101010101010101
-DATA constant42<>+56(SB)/8, $0x0101010101010101
-GLOBL constant42<>(SB), RODATA|NOPTR, $64
-
-DATA constant43<>+0(SB)/8, $0x0900090009000900
-DATA constant43<>+8(SB)/8, $0x0900090009000900
-DATA constant43<>+16(SB)/8, $0x0900090009000900
-DATA constant43<>+24(SB)/8, $0x0900090009000900
-DATA constant43<>+32(SB)/8, $0x0900090009000900
-DATA constant43<>+40(SB)/8, $0x0900090009000900
-DATA constant43<>+48(SB)/8, $0x0900090009000900
-DATA constant43<>+56(SB)/8, $0x0900090009000900
-GLOBL constant43<>(SB), RODATA|NOPTR, $64
-
-DATA constant44<>+0(SB)/8, $0x0009000900090009
-DATA constant44<>+8(SB)/8, $0x0009000900090009
-DATA constant44<>+16(SB)/8, $0x0009000900090009
-DATA constant44<>+24(SB)/8, $0x0009000900090009
-DATA constant44<>+32(SB)/8, $0x0009000900090009
-DATA constant44<>+40(SB)/8, $0x0009000900090009
-DATA constant44<>+48(SB)/8, $0x0009000900090009
-DATA constant44<>+56(SB)/8, $0x0009000900090009
-GLOBL constant44<>(SB), RODATA|NOPTR, $64
-
-DATA constant45<>+0(SB)/8, $0x1b001b001b001b00
-DATA constant45<>+8(SB)/8, $0x1b001b001b001b00
-DATA constant45<>+16(SB)/8, $0x1b001b001b001b00
-DATA constant45<>+24(SB)/8, $0x1b001b001b001b00
-DATA constant45<>+32(SB)/8, $0x1b001b001b001b00
-DATA constant45<>+40(SB)/8, $0x1b001b001b001b00
-DATA constant45<>+48(SB)/8, $0x1b001b001b001b00
-DATA constant45<>+56(SB)/8, $0x1b001b001b001b00
+DATA constant45<>+0(SB)/8, $0xff00ff00ff00ff00
+DATA constant45<>+8(SB)/8, $0xff00ff00ff00ff00
+DATA constant45<>+16(SB)/8, $0xff00ff00ff00ff00
+DATA constant45<>+24(SB)/8, $0xff00ff00ff00ff00
+DATA constant45<>+32(SB)/8, $0xff00ff00ff00ff00
+DATA constant45<>+40(SB)/8, $0xff00ff00ff00ff00
+DATA constant45<>+48(SB)/8, $0xff00ff00ff00ff00
+DATA constant45<>+56(SB)/8, $0xff00ff00ff00ff00
 GLOBL constant45<>(SB), RODATA|NOPTR, $64
 
-DATA constant46<>+0(SB)/8, $0x001b001b001b001b
-DATA constant46<>+8(SB)/8, $0x001b001b001b001b
-DATA constant46<>+16(SB)/8, $0x001b001b001b001b
-DATA constant46<>+24(SB)/8, $0x001b001b001b001b
-DATA constant46<>+32(SB)/8, $0x001b001b001b001b
-DATA constant46<>+40(SB)/8, $0x001b001b001b001b
-DATA constant46<>+48(SB)/8, $0x001b001b001b001b
-DATA constant46<>+56(SB)/8, $0x001b001b001b001b
+DATA constant46<>+0(SB)/8, $0x0003000300030003
+DATA constant46<>+8(SB)/8, $0x0003000300030003
+DATA constant46<>+16(SB)/8, $0x0003000300030003
+DATA constant46<>+24(SB)/8, $0x0003000300030003
+DATA constant46<>+32(SB)/8, $0x0003000300030003
+DATA constant46<>+40(SB)/8, $0x0003000300030003
+DATA constant46<>+48(SB)/8, $0x0003000300030003
+DATA constant46<>+56(SB)/8, $0x0003000300030003
 GLOBL constant46<>(SB), RODATA|NOPTR, $64
 
-DATA constant47<>+0(SB)/8, $0x5100510051005100
-DATA constant47<>+8(SB)/8, $0x5100510051005100
-DATA constant47<>+16(SB)/8, $0x5100510051005100
-DATA constant47<>+24(SB)/8, $0x5100510051005100
-DATA constant47<>+32(SB)/8, $0x5100510051005100
-DATA constant47<>+40(SB)/8, $0x5100510051005100
-DATA constant47<>+48(SB)/8, $0x5100510051005100
-DATA constant47<>+56(SB)/8, $0x5100510051005100
+DATA constant47<>+0(SB)/8, $0x5555555555555555
+DATA constant47<>+8(SB)/8, $0x5555555555555555
+DATA constant47<>+16(SB)/8, $0x5555555555555555
+DATA constant47<>+24(SB)/8, $0x5555555555555555
+DATA constant47<>+32(SB)/8, $0x5555555555555555
+DATA constant47<>+40(SB)/8, $0x5555555555555555
+DATA constant47<>+48(SB)/8, $0x5555555555555555
+DATA constant47<>+56(SB)/8, $0x5555555555555555
 GLOBL constant47<>(SB), RODATA|NOPTR, $64
 
-DATA constant48<>+0(SB)/8, $0x0051005100510051
-DATA constant48<>+8(SB)/8, $0x0051005100510051
-DATA constant48<>+16(SB)/8, $0x0051005100510051
-DATA constant48<>+24(SB)/8, $0x0051005100510051
-DATA constant48<>+32(SB)/8, $0x0051005100510051
-DATA constant48<>+40(SB)/8, $0x0051005100510051
-DATA constant48<>+48(SB)/8, $0x0051005100510051
-DATA constant48<>+56(SB)/8, $0x0051005100510051
+DATA constant48<>+0(SB)/8, $0xaaaaaaaaaaaaaaaa
+DATA constant48<>+8(SB)/8, $0xaaaaaaaaaaaaaaaa
+DATA constant48<>+16(SB)/8, $0xaaaaaaaaaaaaaaaa
+DATA constant48<>+24(SB)/8, $0xaaaaaaaaaaaaaaaa
+DATA constant48<>+32(SB)/8, $0xaaaaaaaaaaaaaaaa
+DATA constant48<>+40(SB)/8, $0xaaaaaaaaaaaaaaaa
+DATA constant48<>+48(SB)/8, $0xaaaaaaaaaaaaaaaa
+DATA constant48<>+56(SB)/8, $0xaaaaaaaaaaaaaaaa
 GLOBL constant48<>(SB), RODATA|NOPTR, $64
+
+DATA constant49<>+0(SB)/8, $0x0101010101010101
+DATA constant49<>+8(SB)/8, $0x0101010101010101
+DATA constant49<>+16(SB)/8, $0x0101010101010101
+DATA constant49<>+24(SB)/8, $0x0101010101010101
+DATA constant49<>+32(SB)/8, $0x0101010101010101
+DATA constant49<>+40(SB)/8, $0x0101010101010101
+DATA constant49<>+48(SB)/8, $0x0101010101010101
+DATA constant49<>+56(SB)/8, $0x0101010101010101
+GLOBL constant49<>(SB), RODATA|NOPTR, $64
+
+DATA constant50<>+0(SB)/8, $0x0900090009000900
+DATA constant50<>+8(SB)/8, $0x0900090009000900
+DATA constant50<>+16(SB)/8, $0x0900090009000900
+DATA constant50<>+24(SB)/8, $0x0900090009000900
+DATA constant50<>+32(SB)/8, $0x0900090009000900
+DATA constant50<>+40(SB)/8, $0x0900090009000900
+DATA constant50<>+48(SB)/8, $0x0900090009000900
+DATA constant50<>+56(SB)/8, $0x0900090009000900
+GLOBL constant50<>(SB), RODATA|NOPTR, $64
+
+DATA constant51<>+0(SB)/8, $0x0009000900090009
+DATA constant51<>+8(SB)/8, $0x0009000900090009
+DATA constant51<>+16(SB)/8, $0x0009000900090009
+DATA constant51<>+24(SB)/8, $0x0009000900090009
+DATA constant51<>+32(SB)/8, $0x0009000900090009
+DATA constant51<>+40(SB)/8, $0x0009000900090009
+DATA constant51<>+48(SB)/8, $0x0009000900090009
+DATA constant51<>+56(SB)/8, $0x0009000900090009
+GLOBL constant51<>(SB), RODATA|NOPTR, $64
+
+DATA constant52<>+0(SB)/8, $0x1b001b001b001b00
+DATA constant52<>+8(SB)/8, $0x1b001b001b001b00
+DATA constant52<>+16(SB)/8, $0x1b001b001b001b00
+DATA constant52<>+24(SB)/8, $0x1b001b001b001b00
+DATA constant52<>+32(SB)/8, $0x1b001b001b001b00
+DATA constant52<>+40(SB)/8, $0x1b001b001b001b00
+DATA constant52<>+48(SB)/8, $0x1b001b001b001b00
+DATA constant52<>+56(SB)/8, $0x1b001b001b001b00
+GLOBL constant52<>(SB), RODATA|NOPTR, $64
+
+DATA constant53<>+0(SB)/8, $0x001b001b001b001b
+DATA constant53<>+8(SB)/8, $0x001b001b001b001b
+DATA constant53<>+16(SB)/8, $0x001b001b001b001b
+DATA constant53<>+24(SB)/8, $0x001b001b001b001b
+DATA constant53<>+32(SB)/8, $0x001b001b001b001b
+DATA constant53<>+40(SB)/8, $0x001b001b001b001b
+DATA constant53<>+48(SB)/8, $0x001b001b001b001b
+DATA constant53<>+56(SB)/8, $0x001b001b001b001b
+GLOBL constant53<>(SB), RODATA|NOPTR, $64
+
+DATA constant54<>+0(SB)/8, $0x5100510051005100
+DATA constant54<>+8(SB)/8, $0x5100510051005100
+DATA constant54<>+16(SB)/8, $0x5100510051005100
+DATA constant54<>+24(SB)/8, $0x5100510051005100
+DATA constant54<>+32(SB)/8, $0x5100510051005100
+DATA constant54<>+40(SB)/8, $0x5100510051005100
+DATA constant54<>+48(SB)/8, $0x5100510051005100
+DATA constant54<>+56(SB)/8, $0x5100510051005100
+GLOBL constant54<>(SB), RODATA|NOPTR, $64
+
+DATA constant55<>+0(SB)/8, $0x0051005100510051
+DATA constant55<>+8(SB)/8, $0x0051005100510051
+DATA constant55<>+16(SB)/8, $0x0051005100510051
+DATA constant55<>+24(SB)/8, $0x0051005100510051
+DATA constant55<>+32(SB)/8, $0x0051005100510051
+DATA constant55<>+40(SB)/8, $0x0051005100510051
+DATA constant55<>+48(SB)/8, $0x0051005100510051
+DATA constant55<>+56(SB)/8, $0x0051005100510051
+GLOBL constant55<>(SB), RODATA|NOPTR, $64
 
 // func unpackTQ10AVX512(tiles []byte, weights []byte, book *byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·unpackTQ10AVX512(SB), NOSPLIT, $0-56
 	MOVQ    weights_base+24(FP), AX
-	VMOVUPS constant38<>+0(SB), Z0
-	VMOVUPS constant39<>+0(SB), Z1
-	VMOVUPS constant40<>+0(SB), Z2
-	VMOVUPS constant41<>+0(SB), Z3
-	VMOVUPS constant42<>+0(SB), Z4
+	VMOVUPS constant45<>+0(SB), Z0
+	VMOVUPS constant46<>+0(SB), Z1
+	VMOVUPS constant47<>+0(SB), Z2
+	VMOVUPS constant48<>+0(SB), Z3
+	VMOVUPS constant49<>+0(SB), Z4
 	MOVQ    tiles_base+0(FP), CX
 	MOVQ    tiles_len+8(FP), DX
 	CMPQ    DX, $0x08
@@ -37446,8 +37641,8 @@ l3:
 	PREFETCHT0 4352(BX)
 	VMOVUPS    (AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant43<>+0(SB), Z5, Z5
-	VPMULLW    constant44<>+0(SB), Z7, Z7
+	VPMULLW    constant50<>+0(SB), Z5, Z5
+	VPMULLW    constant51<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37455,8 +37650,8 @@ l3:
 	VMOVUPS    Z5, 5888(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant43<>+0(SB), Z5, Z5
-	VPMULLW    constant44<>+0(SB), Z7, Z7
+	VPMULLW    constant50<>+0(SB), Z5, Z5
+	VPMULLW    constant51<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37464,8 +37659,8 @@ l3:
 	VMOVUPS    Z5, 6016(CX)(SI*4)
 	VMOVUPS    256(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant43<>+0(SB), Z5, Z5
-	VPMULLW    constant44<>+0(SB), Z7, Z7
+	VPMULLW    constant50<>+0(SB), Z5, Z5
+	VPMULLW    constant51<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37473,8 +37668,8 @@ l3:
 	VMOVUPS    Z5, 6144(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant43<>+0(SB), Z5, Z5
-	VPMULLW    constant44<>+0(SB), Z7, Z7
+	VPMULLW    constant50<>+0(SB), Z5, Z5
+	VPMULLW    constant51<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37482,8 +37677,8 @@ l3:
 	VMOVUPS    Z5, 6272(CX)(SI*4)
 	VMOVUPS    512(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant43<>+0(SB), Z5, Z5
-	VPMULLW    constant44<>+0(SB), Z7, Z7
+	VPMULLW    constant50<>+0(SB), Z5, Z5
+	VPMULLW    constant51<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37491,8 +37686,8 @@ l3:
 	VMOVUPS    Z5, 6400(CX)(SI*4)
 	VMOVUPS    640(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant43<>+0(SB), Z5, Z5
-	VPMULLW    constant44<>+0(SB), Z7, Z7
+	VPMULLW    constant50<>+0(SB), Z5, Z5
+	VPMULLW    constant51<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37500,8 +37695,8 @@ l3:
 	VMOVUPS    Z5, 6528(CX)(SI*4)
 	VMOVUPS    768(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant43<>+0(SB), Z5, Z5
-	VPMULLW    constant44<>+0(SB), Z7, Z7
+	VPMULLW    constant50<>+0(SB), Z5, Z5
+	VPMULLW    constant51<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37509,8 +37704,8 @@ l3:
 	VMOVUPS    Z5, 6656(CX)(SI*4)
 	VMOVUPS    896(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant43<>+0(SB), Z5, Z5
-	VPMULLW    constant44<>+0(SB), Z7, Z7
+	VPMULLW    constant50<>+0(SB), Z5, Z5
+	VPMULLW    constant51<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37521,8 +37716,8 @@ l3:
 	PREFETCHT0 4480(BX)
 	VMOVUPS    (AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant45<>+0(SB), Z5, Z5
-	VPMULLW    constant46<>+0(SB), Z7, Z7
+	VPMULLW    constant52<>+0(SB), Z5, Z5
+	VPMULLW    constant53<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37530,8 +37725,8 @@ l3:
 	VMOVUPS    Z5, 8832(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant45<>+0(SB), Z5, Z5
-	VPMULLW    constant46<>+0(SB), Z7, Z7
+	VPMULLW    constant52<>+0(SB), Z5, Z5
+	VPMULLW    constant53<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37539,8 +37734,8 @@ l3:
 	VMOVUPS    Z5, 8960(CX)(SI*4)
 	VMOVUPS    256(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant45<>+0(SB), Z5, Z5
-	VPMULLW    constant46<>+0(SB), Z7, Z7
+	VPMULLW    constant52<>+0(SB), Z5, Z5
+	VPMULLW    constant53<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37548,8 +37743,8 @@ l3:
 	VMOVUPS    Z5, 9088(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant45<>+0(SB), Z5, Z5
-	VPMULLW    constant46<>+0(SB), Z7, Z7
+	VPMULLW    constant52<>+0(SB), Z5, Z5
+	VPMULLW    constant53<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37557,8 +37752,8 @@ l3:
 	VMOVUPS    Z5, 9216(CX)(SI*4)
 	VMOVUPS    512(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant45<>+0(SB), Z5, Z5
-	VPMULLW    constant46<>+0(SB), Z7, Z7
+	VPMULLW    constant52<>+0(SB), Z5, Z5
+	VPMULLW    constant53<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37566,8 +37761,8 @@ l3:
 	VMOVUPS    Z5, 9344(CX)(SI*4)
 	VMOVUPS    640(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant45<>+0(SB), Z5, Z5
-	VPMULLW    constant46<>+0(SB), Z7, Z7
+	VPMULLW    constant52<>+0(SB), Z5, Z5
+	VPMULLW    constant53<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37575,8 +37770,8 @@ l3:
 	VMOVUPS    Z5, 9472(CX)(SI*4)
 	VMOVUPS    768(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant45<>+0(SB), Z5, Z5
-	VPMULLW    constant46<>+0(SB), Z7, Z7
+	VPMULLW    constant52<>+0(SB), Z5, Z5
+	VPMULLW    constant53<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37584,8 +37779,8 @@ l3:
 	VMOVUPS    Z5, 9600(CX)(SI*4)
 	VMOVUPS    896(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant45<>+0(SB), Z5, Z5
-	VPMULLW    constant46<>+0(SB), Z7, Z7
+	VPMULLW    constant52<>+0(SB), Z5, Z5
+	VPMULLW    constant53<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37595,8 +37790,8 @@ l3:
 	PREFETCHT0 4544(BX)
 	VMOVUPS    (AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant47<>+0(SB), Z5, Z5
-	VPMULLW    constant48<>+0(SB), Z7, Z7
+	VPMULLW    constant54<>+0(SB), Z5, Z5
+	VPMULLW    constant55<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37604,8 +37799,8 @@ l3:
 	VMOVUPS    Z5, 11776(CX)(SI*4)
 	VMOVUPS    128(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant47<>+0(SB), Z5, Z5
-	VPMULLW    constant48<>+0(SB), Z7, Z7
+	VPMULLW    constant54<>+0(SB), Z5, Z5
+	VPMULLW    constant55<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37613,8 +37808,8 @@ l3:
 	VMOVUPS    Z5, 11904(CX)(SI*4)
 	VMOVUPS    256(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant47<>+0(SB), Z5, Z5
-	VPMULLW    constant48<>+0(SB), Z7, Z7
+	VPMULLW    constant54<>+0(SB), Z5, Z5
+	VPMULLW    constant55<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37622,8 +37817,8 @@ l3:
 	VMOVUPS    Z5, 12032(CX)(SI*4)
 	VMOVUPS    384(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant47<>+0(SB), Z5, Z5
-	VPMULLW    constant48<>+0(SB), Z7, Z7
+	VPMULLW    constant54<>+0(SB), Z5, Z5
+	VPMULLW    constant55<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37631,8 +37826,8 @@ l3:
 	VMOVUPS    Z5, 12160(CX)(SI*4)
 	VMOVUPS    512(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant47<>+0(SB), Z5, Z5
-	VPMULLW    constant48<>+0(SB), Z7, Z7
+	VPMULLW    constant54<>+0(SB), Z5, Z5
+	VPMULLW    constant55<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37640,8 +37835,8 @@ l3:
 	VMOVUPS    Z5, 12288(CX)(SI*4)
 	VMOVUPS    640(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant47<>+0(SB), Z5, Z5
-	VPMULLW    constant48<>+0(SB), Z7, Z7
+	VPMULLW    constant54<>+0(SB), Z5, Z5
+	VPMULLW    constant55<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37649,8 +37844,8 @@ l3:
 	VMOVUPS    Z5, 12416(CX)(SI*4)
 	VMOVUPS    768(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant47<>+0(SB), Z5, Z5
-	VPMULLW    constant48<>+0(SB), Z7, Z7
+	VPMULLW    constant54<>+0(SB), Z5, Z5
+	VPMULLW    constant55<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37658,8 +37853,8 @@ l3:
 	VMOVUPS    Z5, 12544(CX)(SI*4)
 	VMOVUPS    896(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant47<>+0(SB), Z5, Z5
-	VPMULLW    constant48<>+0(SB), Z7, Z7
+	VPMULLW    constant54<>+0(SB), Z5, Z5
+	VPMULLW    constant55<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37737,8 +37932,8 @@ l3:
 	PREFETCHT0 4800(BX)
 	VMOVUPS    1024(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant43<>+0(SB), Z5, Z5
-	VPMULLW    constant44<>+0(SB), Z7, Z7
+	VPMULLW    constant50<>+0(SB), Z5, Z5
+	VPMULLW    constant51<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37746,8 +37941,8 @@ l3:
 	VMOVUPS    Z5, 17664(CX)(SI*4)
 	VMOVUPS    1152(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant43<>+0(SB), Z5, Z5
-	VPMULLW    constant44<>+0(SB), Z7, Z7
+	VPMULLW    constant50<>+0(SB), Z5, Z5
+	VPMULLW    constant51<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37755,8 +37950,8 @@ l3:
 	VMOVUPS    Z5, 17792(CX)(SI*4)
 	VMOVUPS    1280(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant43<>+0(SB), Z5, Z5
-	VPMULLW    constant44<>+0(SB), Z7, Z7
+	VPMULLW    constant50<>+0(SB), Z5, Z5
+	VPMULLW    constant51<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37764,8 +37959,8 @@ l3:
 	VMOVUPS    Z5, 17920(CX)(SI*4)
 	VMOVUPS    1408(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant43<>+0(SB), Z5, Z5
-	VPMULLW    constant44<>+0(SB), Z7, Z7
+	VPMULLW    constant50<>+0(SB), Z5, Z5
+	VPMULLW    constant51<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37773,8 +37968,8 @@ l3:
 	VMOVUPS    Z5, 18048(CX)(SI*4)
 	VMOVUPS    1024(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant45<>+0(SB), Z5, Z5
-	VPMULLW    constant46<>+0(SB), Z7, Z7
+	VPMULLW    constant52<>+0(SB), Z5, Z5
+	VPMULLW    constant53<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37782,8 +37977,8 @@ l3:
 	VMOVUPS    Z5, 18176(CX)(SI*4)
 	VMOVUPS    1152(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant45<>+0(SB), Z5, Z5
-	VPMULLW    constant46<>+0(SB), Z7, Z7
+	VPMULLW    constant52<>+0(SB), Z5, Z5
+	VPMULLW    constant53<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37791,8 +37986,8 @@ l3:
 	VMOVUPS    Z5, 18304(CX)(SI*4)
 	VMOVUPS    1280(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant45<>+0(SB), Z5, Z5
-	VPMULLW    constant46<>+0(SB), Z7, Z7
+	VPMULLW    constant52<>+0(SB), Z5, Z5
+	VPMULLW    constant53<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37800,8 +37995,8 @@ l3:
 	VMOVUPS    Z5, 18432(CX)(SI*4)
 	VMOVUPS    1408(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant45<>+0(SB), Z5, Z5
-	VPMULLW    constant46<>+0(SB), Z7, Z7
+	VPMULLW    constant52<>+0(SB), Z5, Z5
+	VPMULLW    constant53<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37812,8 +38007,8 @@ l3:
 	PREFETCHT0 4928(BX)
 	VMOVUPS    1024(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant47<>+0(SB), Z5, Z5
-	VPMULLW    constant48<>+0(SB), Z7, Z7
+	VPMULLW    constant54<>+0(SB), Z5, Z5
+	VPMULLW    constant55<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37821,8 +38016,8 @@ l3:
 	VMOVUPS    Z5, 20608(CX)(SI*4)
 	VMOVUPS    1152(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant47<>+0(SB), Z5, Z5
-	VPMULLW    constant48<>+0(SB), Z7, Z7
+	VPMULLW    constant54<>+0(SB), Z5, Z5
+	VPMULLW    constant55<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37830,8 +38025,8 @@ l3:
 	VMOVUPS    Z5, 20736(CX)(SI*4)
 	VMOVUPS    1280(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant47<>+0(SB), Z5, Z5
-	VPMULLW    constant48<>+0(SB), Z7, Z7
+	VPMULLW    constant54<>+0(SB), Z5, Z5
+	VPMULLW    constant55<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37839,8 +38034,8 @@ l3:
 	VMOVUPS    Z5, 20864(CX)(SI*4)
 	VMOVUPS    1408(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant47<>+0(SB), Z5, Z5
-	VPMULLW    constant48<>+0(SB), Z7, Z7
+	VPMULLW    constant54<>+0(SB), Z5, Z5
+	VPMULLW    constant55<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37864,8 +38059,8 @@ l3:
 	VMOVUPS    Z5, 21248(CX)(SI*4)
 	VMOVUPS    1536(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant43<>+0(SB), Z5, Z5
-	VPMULLW    constant44<>+0(SB), Z7, Z7
+	VPMULLW    constant50<>+0(SB), Z5, Z5
+	VPMULLW    constant51<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37873,8 +38068,8 @@ l3:
 	VMOVUPS    Z5, 21376(CX)(SI*4)
 	VMOVUPS    1536(AX)(SI*4), Z5
 	VANDPS     Z0, Z5, Z7
-	VPMULLW    constant45<>+0(SB), Z5, Z5
-	VPMULLW    constant46<>+0(SB), Z7, Z7
+	VPMULLW    constant52<>+0(SB), Z5, Z5
+	VPMULLW    constant53<>+0(SB), Z7, Z7
 	VPMULHUW   Z1, Z5, Z5
 	VPMULHUW   Z1, Z7, Z7
 	VPSLLW     $0x08, Z7, Z7
@@ -37899,7 +38094,7 @@ l2:
 // Requires: AVX, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·vectorTQ20AVX512(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant34<>+0(SB), Z0
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00000840
 	JGE     l1
@@ -37907,7 +38102,7 @@ TEXT ·vectorTQ20AVX512(SB), NOSPLIT, $0-80
 
 l1:
 	MOVQ    far+72(FP), DX
-	VMOVUPS constant21<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z1
 	VMOVUPS constant6<>+0(SB), Z2
 	MOVQ    sums+0(FP), BX
 	MOVQ    x_base+40(FP), SI
@@ -38231,7 +38426,7 @@ l3:
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·unpackTQ20AVX512(SB), NOSPLIT, $0-56
 	MOVQ    weights_base+24(FP), AX
-	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant34<>+0(SB), Z0
 	MOVQ    tiles_base+0(FP), CX
 	MOVQ    tiles_len+8(FP), DX
 	CMPQ    DX, $0x08
@@ -38462,7 +38657,7 @@ l2:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·vectorMXFP4AVX512(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant20<>+0(SB), Z0
+	VMOVUPS constant27<>+0(SB), Z0
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00000220
 	JGE     l1
@@ -38472,8 +38667,8 @@ l1:
 	MOVQ            far+72(FP), DX
 	MOVQ            book+32(FP), BX
 	VBROADCASTI32X4 (BX), Z1
-	VMOVUPS         constant21<>+0(SB), Z2
-	VMOVUPS         constant24<>+0(SB), Z3
+	VMOVUPS         constant28<>+0(SB), Z2
+	VMOVUPS         constant31<>+0(SB), Z3
 	MOVQ            sums+0(FP), BX
 	MOVQ            x_base+40(FP), SI
 	MOVQ            x_len+48(FP), DI
@@ -38488,8 +38683,8 @@ l4:
 	VPMOVZXBD  (AX)(R9*1), Z5
 	VPSLLD     $0x15, Z5, Z6
 	VPSLLD     $0x17, Z5, Z5
-	VPADDD     constant49<>+0(SB), Z6, Z6
-	VPSUBD     constant50<>+0(SB), Z5, Z5
+	VPADDD     constant56<>+0(SB), Z6, Z6
+	VPSUBD     constant57<>+0(SB), Z5, Z5
 	VPMAXSD    Z6, Z5, Z5
 	VMOVUPS    (BX)(R9*4), Z4
 	TESTQ      DX, DX
@@ -38553,31 +38748,31 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA constant49<>+0(SB)/8, $0x0020000000200000
-DATA constant49<>+8(SB)/8, $0x0020000000200000
-DATA constant49<>+16(SB)/8, $0x0020000000200000
-DATA constant49<>+24(SB)/8, $0x0020000000200000
-DATA constant49<>+32(SB)/8, $0x0020000000200000
-DATA constant49<>+40(SB)/8, $0x0020000000200000
-DATA constant49<>+48(SB)/8, $0x0020000000200000
-DATA constant49<>+56(SB)/8, $0x0020000000200000
-GLOBL constant49<>(SB), RODATA|NOPTR, $64
+DATA constant56<>+0(SB)/8, $0x0020000000200000
+DATA constant56<>+8(SB)/8, $0x0020000000200000
+DATA constant56<>+16(SB)/8, $0x0020000000200000
+DATA constant56<>+24(SB)/8, $0x0020000000200000
+DATA constant56<>+32(SB)/8, $0x0020000000200000
+DATA constant56<>+40(SB)/8, $0x0020000000200000
+DATA constant56<>+48(SB)/8, $0x0020000000200000
+DATA constant56<>+56(SB)/8, $0x0020000000200000
+GLOBL constant56<>(SB), RODATA|NOPTR, $64
 
-DATA constant50<>+0(SB)/8, $0x0080000000800000
-DATA constant50<>+8(SB)/8, $0x0080000000800000
-DATA constant50<>+16(SB)/8, $0x0080000000800000
-DATA constant50<>+24(SB)/8, $0x0080000000800000
-DATA constant50<>+32(SB)/8, $0x0080000000800000
-DATA constant50<>+40(SB)/8, $0x0080000000800000
-DATA constant50<>+48(SB)/8, $0x0080000000800000
-DATA constant50<>+56(SB)/8, $0x0080000000800000
-GLOBL constant50<>(SB), RODATA|NOPTR, $64
+DATA constant57<>+0(SB)/8, $0x0080000000800000
+DATA constant57<>+8(SB)/8, $0x0080000000800000
+DATA constant57<>+16(SB)/8, $0x0080000000800000
+DATA constant57<>+24(SB)/8, $0x0080000000800000
+DATA constant57<>+32(SB)/8, $0x0080000000800000
+DATA constant57<>+40(SB)/8, $0x0080000000800000
+DATA constant57<>+48(SB)/8, $0x0080000000800000
+DATA constant57<>+56(SB)/8, $0x0080000000800000
+GLOBL constant57<>(SB), RODATA|NOPTR, $64
 
 // func unpackMXFP4AVX512(tiles []byte, weights []byte, book *byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·unpackMXFP4AVX512(SB), NOSPLIT, $0-56
 	MOVQ            weights_base+24(FP), AX
-	VMOVUPS         constant20<>+0(SB), Z0
+	VMOVUPS         constant27<>+0(SB), Z0
 	MOVQ            tiles_base+0(FP), CX
 	MOVQ            book+48(FP), DX
 	VBROADCASTI32X4 (DX), Z2
@@ -38593,8 +38788,8 @@ l3:
 	VPMOVZXBD  (AX)(SI*1), Z3
 	VPSLLD     $0x15, Z3, Z4
 	VPSLLD     $0x17, Z3, Z3
-	VPADDD     constant49<>+0(SB), Z4, Z4
-	VPSUBD     constant50<>+0(SB), Z3, Z3
+	VPADDD     constant56<>+0(SB), Z4, Z4
+	VPSUBD     constant57<>+0(SB), Z3, Z3
 	VPMAXSD    Z4, Z3, Z3
 	PREFETCHT0 4096(BX)
 	PREFETCHT0 4160(BX)
@@ -38646,7 +38841,7 @@ l2:
 // func directMXFP4AVX512(sums []float32, streams *[4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·directMXFP4AVX512(SB), NOSPLIT, $0-96
-	VMOVUPS constant20<>+0(SB), Z0
+	VMOVUPS constant27<>+0(SB), Z0
 	MOVQ    near+80(FP), AX
 	CMPQ    AX, $0x00000220
 	JGE     l1
@@ -38656,12 +38851,12 @@ l1:
 	MOVQ            far+88(FP), CX
 	MOVQ            book+32(FP), DX
 	VBROADCASTI32X4 (DX), Z1
-	VMOVUPS         constant21<>+0(SB), Z2
-	VMOVUPS         constant24<>+0(SB), Z3
+	VMOVUPS         constant28<>+0(SB), Z2
+	VMOVUPS         constant31<>+0(SB), Z3
 	XORQ            DX, DX
-	VMOVUPS         constant20<>+0(SB), Z0
-	VMOVUPS         constant24<>+0(SB), Z2
-	VMOVUPS         constant21<>+0(SB), Z3
+	VMOVUPS         constant27<>+0(SB), Z0
+	VMOVUPS         constant31<>+0(SB), Z2
+	VMOVUPS         constant28<>+0(SB), Z3
 	MOVQ            sums_len+8(FP), BX
 	SUBQ            DX, BX
 	CMPQ            BX, $+160
@@ -38888,14 +39083,14 @@ l7:
 	VPMOVZXBD    (DI)(R14*1), Z14
 	VPSLLD       $0x15, Z14, Z16
 	VPSLLD       $0x17, Z14, Z14
-	VPADDD       constant49<>+0(SB), Z16, Z16
-	VPSUBD       constant50<>+0(SB), Z14, Z14
+	VPADDD       constant56<>+0(SB), Z16, Z16
+	VPSUBD       constant57<>+0(SB), Z14, Z14
 	VPMAXSD      Z16, Z14, Z14
 	VPMOVZXBD    16(DI)(R14*1), Z15
 	VPSLLD       $0x15, Z15, Z16
 	VPSLLD       $0x17, Z15, Z15
-	VPADDD       constant49<>+0(SB), Z16, Z16
-	VPSUBD       constant50<>+0(SB), Z15, Z15
+	VPADDD       constant56<>+0(SB), Z16, Z16
+	VPSUBD       constant57<>+0(SB), Z15, Z15
 	VPMAXSD      Z16, Z15, Z15
 	VMULPS       Z3, Z14, Z16
 	VFMSUB213PS  Z16, Z14, Z4
@@ -38954,9 +39149,9 @@ l5:
 	JGE  l2
 
 l3:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant24<>+0(SB), Z2
-	VMOVUPS constant21<>+0(SB), Z3
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant31<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z3
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $+128
@@ -39156,14 +39351,14 @@ l13:
 	VPMOVZXBD    (DI)(R14*1), Z12
 	VPSLLD       $0x15, Z12, Z14
 	VPSLLD       $0x17, Z12, Z12
-	VPADDD       constant49<>+0(SB), Z14, Z14
-	VPSUBD       constant50<>+0(SB), Z12, Z12
+	VPADDD       constant56<>+0(SB), Z14, Z14
+	VPSUBD       constant57<>+0(SB), Z12, Z12
 	VPMAXSD      Z14, Z12, Z12
 	VPMOVZXBD    16(DI)(R14*1), Z13
 	VPSLLD       $0x15, Z13, Z14
 	VPSLLD       $0x17, Z13, Z13
-	VPADDD       constant49<>+0(SB), Z14, Z14
-	VPSUBD       constant50<>+0(SB), Z13, Z13
+	VPADDD       constant56<>+0(SB), Z14, Z14
+	VPSUBD       constant57<>+0(SB), Z13, Z13
 	VPMAXSD      Z14, Z13, Z13
 	VMULPS       Z3, Z12, Z14
 	VFMSUB213PS  Z14, Z12, Z4
@@ -39215,9 +39410,9 @@ l11:
 	JGE  l8
 
 l9:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant24<>+0(SB), Z2
-	VMOVUPS constant21<>+0(SB), Z3
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant31<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z3
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x60
@@ -39390,14 +39585,14 @@ l19:
 	VPMOVZXBD    (DI)(R14*1), Z10
 	VPSLLD       $0x15, Z10, Z12
 	VPSLLD       $0x17, Z10, Z10
-	VPADDD       constant49<>+0(SB), Z12, Z12
-	VPSUBD       constant50<>+0(SB), Z10, Z10
+	VPADDD       constant56<>+0(SB), Z12, Z12
+	VPSUBD       constant57<>+0(SB), Z10, Z10
 	VPMAXSD      Z12, Z10, Z10
 	VPMOVZXBD    16(DI)(R14*1), Z11
 	VPSLLD       $0x15, Z11, Z12
 	VPSLLD       $0x17, Z11, Z11
-	VPADDD       constant49<>+0(SB), Z12, Z12
-	VPSUBD       constant50<>+0(SB), Z11, Z11
+	VPADDD       constant56<>+0(SB), Z12, Z12
+	VPSUBD       constant57<>+0(SB), Z11, Z11
 	VPMAXSD      Z12, Z11, Z11
 	VMULPS       Z3, Z10, Z12
 	VFMSUB213PS  Z12, Z10, Z4
@@ -39442,9 +39637,9 @@ l17:
 	JGE  l14
 
 l15:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant24<>+0(SB), Z2
-	VMOVUPS constant21<>+0(SB), Z3
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant31<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z3
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x40
@@ -39590,14 +39785,14 @@ l25:
 	VPMOVZXBD    (DI)(R14*1), Z8
 	VPSLLD       $0x15, Z8, Z10
 	VPSLLD       $0x17, Z8, Z8
-	VPADDD       constant49<>+0(SB), Z10, Z10
-	VPSUBD       constant50<>+0(SB), Z8, Z8
+	VPADDD       constant56<>+0(SB), Z10, Z10
+	VPSUBD       constant57<>+0(SB), Z8, Z8
 	VPMAXSD      Z10, Z8, Z8
 	VPMOVZXBD    16(DI)(R14*1), Z9
 	VPSLLD       $0x15, Z9, Z10
 	VPSLLD       $0x17, Z9, Z9
-	VPADDD       constant49<>+0(SB), Z10, Z10
-	VPSUBD       constant50<>+0(SB), Z9, Z9
+	VPADDD       constant56<>+0(SB), Z10, Z10
+	VPSUBD       constant57<>+0(SB), Z9, Z9
 	VPMAXSD      Z10, Z9, Z9
 	VMULPS       Z3, Z8, Z10
 	VFMSUB213PS  Z10, Z8, Z4
@@ -39635,9 +39830,9 @@ l23:
 	JGE  l20
 
 l21:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant24<>+0(SB), Z2
-	VMOVUPS constant21<>+0(SB), Z3
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant31<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z3
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x20
@@ -39756,14 +39951,14 @@ l31:
 	VPMOVZXBD    (DI)(R14*1), Z6
 	VPSLLD       $0x15, Z6, Z8
 	VPSLLD       $0x17, Z6, Z6
-	VPADDD       constant49<>+0(SB), Z8, Z8
-	VPSUBD       constant50<>+0(SB), Z6, Z6
+	VPADDD       constant56<>+0(SB), Z8, Z8
+	VPSUBD       constant57<>+0(SB), Z6, Z6
 	VPMAXSD      Z8, Z6, Z6
 	VPMOVZXBD    16(DI)(R14*1), Z7
 	VPSLLD       $0x15, Z7, Z8
 	VPSLLD       $0x17, Z7, Z7
-	VPADDD       constant49<>+0(SB), Z8, Z8
-	VPSUBD       constant50<>+0(SB), Z7, Z7
+	VPADDD       constant56<>+0(SB), Z8, Z8
+	VPSUBD       constant57<>+0(SB), Z7, Z7
 	VPMAXSD      Z8, Z7, Z7
 	VMULPS       Z3, Z6, Z8
 	VFMSUB213PS  Z8, Z6, Z4
@@ -39801,7 +39996,7 @@ l27:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·vectorNVFP4AVX512(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant20<>+0(SB), Z0
+	VMOVUPS constant27<>+0(SB), Z0
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00000480
 	JGE     l1
@@ -39811,8 +40006,8 @@ l1:
 	MOVQ            far+72(FP), DX
 	MOVQ            book+32(FP), BX
 	VBROADCASTI32X4 (BX), Z1
-	VMOVUPS         constant21<>+0(SB), Z2
-	VMOVUPS         constant24<>+0(SB), Z3
+	VMOVUPS         constant28<>+0(SB), Z2
+	VMOVUPS         constant31<>+0(SB), Z3
 	MOVQ            sums+0(FP), BX
 	MOVQ            x_base+40(FP), SI
 	MOVQ            x_len+48(FP), DI
@@ -39825,9 +40020,9 @@ l2:
 
 l4:
 	VMOVUPS    (AX)(R9*4), Z5
-	VXORPS     constant51<>+0(SB), Z5, Z6
-	VPMINUB    constant42<>+0(SB), Z6, Z6
-	VPMULLW    constant52<>+0(SB), Z6, Z6
+	VXORPS     constant58<>+0(SB), Z5, Z6
+	VPMINUB    constant49<>+0(SB), Z6, Z6
+	VPMULLW    constant59<>+0(SB), Z6, Z6
 	VANDPS     Z6, Z5, Z5
 	VMOVUPS    (BX)(R9*4), Z4
 	TESTQ      DX, DX
@@ -39859,10 +40054,10 @@ l5:
 	VPSHUFB       Z7, Z1, Z7
 	VPDPBUSD.BCST 12(SI), Z7, Z6
 	VPSLLD        $0x14, Z5, Z7
-	VANDPS        constant53<>+0(SB), Z7, Z7
-	VPADDD        constant54<>+0(SB), Z7, Z7
+	VANDPS        constant60<>+0(SB), Z7, Z7
+	VPADDD        constant61<>+0(SB), Z7, Z7
 	VADDPS        Z7, Z7, Z8
-	VSUBPS        constant55<>+0(SB), Z8, Z8
+	VSUBPS        constant62<>+0(SB), Z8, Z8
 	VMINPS        Z8, Z7, Z7
 	VMULPS        Z2, Z7, Z8
 	VFMSUB213PS   Z8, Z7, Z6
@@ -39885,10 +40080,10 @@ l5:
 	VPSHUFB       Z7, Z1, Z7
 	VPDPBUSD.BCST 28(SI), Z7, Z6
 	VPSLLD        $0x0c, Z5, Z7
-	VANDPS        constant53<>+0(SB), Z7, Z7
-	VPADDD        constant54<>+0(SB), Z7, Z7
+	VANDPS        constant60<>+0(SB), Z7, Z7
+	VPADDD        constant61<>+0(SB), Z7, Z7
 	VADDPS        Z7, Z7, Z8
-	VSUBPS        constant55<>+0(SB), Z8, Z8
+	VSUBPS        constant62<>+0(SB), Z8, Z8
 	VMINPS        Z8, Z7, Z7
 	VMULPS        Z2, Z7, Z8
 	VFMSUB213PS   Z8, Z7, Z6
@@ -39925,10 +40120,10 @@ l6:
 	VPSHUFB       Z7, Z1, Z7
 	VPDPBUSD.BCST 60(SI), Z7, Z6
 	VPSLLD        $0x04, Z5, Z7
-	VANDPS        constant53<>+0(SB), Z7, Z7
-	VPADDD        constant54<>+0(SB), Z7, Z7
+	VANDPS        constant60<>+0(SB), Z7, Z7
+	VPADDD        constant61<>+0(SB), Z7, Z7
 	VADDPS        Z7, Z7, Z8
-	VSUBPS        constant55<>+0(SB), Z8, Z8
+	VSUBPS        constant62<>+0(SB), Z8, Z8
 	VMINPS        Z8, Z7, Z7
 	VMULPS        Z2, Z7, Z8
 	VFMSUB213PS   Z8, Z7, Z6
@@ -39951,10 +40146,10 @@ l6:
 	VPSHUFB       Z7, Z1, Z7
 	VPDPBUSD.BCST 76(SI), Z7, Z6
 	VPSRLD        $0x04, Z5, Z7
-	VANDPS        constant53<>+0(SB), Z7, Z7
-	VPADDD        constant54<>+0(SB), Z7, Z7
+	VANDPS        constant60<>+0(SB), Z7, Z7
+	VPADDD        constant61<>+0(SB), Z7, Z7
 	VADDPS        Z7, Z7, Z8
-	VSUBPS        constant55<>+0(SB), Z8, Z8
+	VSUBPS        constant62<>+0(SB), Z8, Z8
 	VMINPS        Z8, Z7, Z7
 	VMULPS        Z2, Z7, Z8
 	VFMSUB213PS   Z8, Z7, Z6
@@ -39975,61 +40170,61 @@ l3:
 	VZEROUPPER
 	RET
 
-DATA constant51<>+0(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant51<>+8(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant51<>+16(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant51<>+24(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant51<>+32(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant51<>+40(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant51<>+48(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constant51<>+56(SB)/8, $0x7f7f7f7f7f7f7f7f
-GLOBL constant51<>(SB), RODATA|NOPTR, $64
+DATA constant58<>+0(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant58<>+8(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant58<>+16(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant58<>+24(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant58<>+32(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant58<>+40(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant58<>+48(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constant58<>+56(SB)/8, $0x7f7f7f7f7f7f7f7f
+GLOBL constant58<>(SB), RODATA|NOPTR, $64
 
-DATA constant52<>+0(SB)/8, $0x007f007f007f007f
-DATA constant52<>+8(SB)/8, $0x007f007f007f007f
-DATA constant52<>+16(SB)/8, $0x007f007f007f007f
-DATA constant52<>+24(SB)/8, $0x007f007f007f007f
-DATA constant52<>+32(SB)/8, $0x007f007f007f007f
-DATA constant52<>+40(SB)/8, $0x007f007f007f007f
-DATA constant52<>+48(SB)/8, $0x007f007f007f007f
-DATA constant52<>+56(SB)/8, $0x007f007f007f007f
-GLOBL constant52<>(SB), RODATA|NOPTR, $64
+DATA constant59<>+0(SB)/8, $0x007f007f007f007f
+DATA constant59<>+8(SB)/8, $0x007f007f007f007f
+DATA constant59<>+16(SB)/8, $0x007f007f007f007f
+DATA constant59<>+24(SB)/8, $0x007f007f007f007f
+DATA constant59<>+32(SB)/8, $0x007f007f007f007f
+DATA constant59<>+40(SB)/8, $0x007f007f007f007f
+DATA constant59<>+48(SB)/8, $0x007f007f007f007f
+DATA constant59<>+56(SB)/8, $0x007f007f007f007f
+GLOBL constant59<>(SB), RODATA|NOPTR, $64
 
-DATA constant53<>+0(SB)/8, $0x07f0000007f00000
-DATA constant53<>+8(SB)/8, $0x07f0000007f00000
-DATA constant53<>+16(SB)/8, $0x07f0000007f00000
-DATA constant53<>+24(SB)/8, $0x07f0000007f00000
-DATA constant53<>+32(SB)/8, $0x07f0000007f00000
-DATA constant53<>+40(SB)/8, $0x07f0000007f00000
-DATA constant53<>+48(SB)/8, $0x07f0000007f00000
-DATA constant53<>+56(SB)/8, $0x07f0000007f00000
-GLOBL constant53<>(SB), RODATA|NOPTR, $64
+DATA constant60<>+0(SB)/8, $0x07f0000007f00000
+DATA constant60<>+8(SB)/8, $0x07f0000007f00000
+DATA constant60<>+16(SB)/8, $0x07f0000007f00000
+DATA constant60<>+24(SB)/8, $0x07f0000007f00000
+DATA constant60<>+32(SB)/8, $0x07f0000007f00000
+DATA constant60<>+40(SB)/8, $0x07f0000007f00000
+DATA constant60<>+48(SB)/8, $0x07f0000007f00000
+DATA constant60<>+56(SB)/8, $0x07f0000007f00000
+GLOBL constant60<>(SB), RODATA|NOPTR, $64
 
-DATA constant54<>+0(SB)/8, $0x3b8000003b800000
-DATA constant54<>+8(SB)/8, $0x3b8000003b800000
-DATA constant54<>+16(SB)/8, $0x3b8000003b800000
-DATA constant54<>+24(SB)/8, $0x3b8000003b800000
-DATA constant54<>+32(SB)/8, $0x3b8000003b800000
-DATA constant54<>+40(SB)/8, $0x3b8000003b800000
-DATA constant54<>+48(SB)/8, $0x3b8000003b800000
-DATA constant54<>+56(SB)/8, $0x3b8000003b800000
-GLOBL constant54<>(SB), RODATA|NOPTR, $64
+DATA constant61<>+0(SB)/8, $0x3b8000003b800000
+DATA constant61<>+8(SB)/8, $0x3b8000003b800000
+DATA constant61<>+16(SB)/8, $0x3b8000003b800000
+DATA constant61<>+24(SB)/8, $0x3b8000003b800000
+DATA constant61<>+32(SB)/8, $0x3b8000003b800000
+DATA constant61<>+40(SB)/8, $0x3b8000003b800000
+DATA constant61<>+48(SB)/8, $0x3b8000003b800000
+DATA constant61<>+56(SB)/8, $0x3b8000003b800000
+GLOBL constant61<>(SB), RODATA|NOPTR, $64
 
-DATA constant55<>+0(SB)/8, $0x3c0000003c000000
-DATA constant55<>+8(SB)/8, $0x3c0000003c000000
-DATA constant55<>+16(SB)/8, $0x3c0000003c000000
-DATA constant55<>+24(SB)/8, $0x3c0000003c000000
-DATA constant55<>+32(SB)/8, $0x3c0000003c000000
-DATA constant55<>+40(SB)/8, $0x3c0000003c000000
-DATA constant55<>+48(SB)/8, $0x3c0000003c000000
-DATA constant55<>+56(SB)/8, $0x3c0000003c000000
-GLOBL constant55<>(SB), RODATA|NOPTR, $64
+DATA constant62<>+0(SB)/8, $0x3c0000003c000000
+DATA constant62<>+8(SB)/8, $0x3c0000003c000000
+DATA constant62<>+16(SB)/8, $0x3c0000003c000000
+DATA constant62<>+24(SB)/8, $0x3c0000003c000000
+DATA constant62<>+32(SB)/8, $0x3c0000003c000000
+DATA constant62<>+40(SB)/8, $0x3c0000003c000000
+DATA constant62<>+48(SB)/8, $0x3c0000003c000000
+DATA constant62<>+56(SB)/8, $0x3c0000003c000000
+GLOBL constant62<>(SB), RODATA|NOPTR, $64
 
 // func unpackNVFP4AVX512(tiles []byte, weights []byte, book *byte)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·unpackNVFP4AVX512(SB), NOSPLIT, $0-56
 	MOVQ            weights_base+24(FP), AX
-	VMOVUPS         constant20<>+0(SB), Z0
+	VMOVUPS         constant27<>+0(SB), Z0
 	MOVQ            tiles_base+0(FP), CX
 	MOVQ            book+48(FP), DX
 	VBROADCASTI32X4 (DX), Z2
@@ -40043,9 +40238,9 @@ l1:
 
 l3:
 	VMOVUPS    (AX)(SI*4), Z3
-	VXORPS     constant51<>+0(SB), Z3, Z4
-	VPMINUB    constant42<>+0(SB), Z4, Z4
-	VPMULLW    constant52<>+0(SB), Z4, Z4
+	VXORPS     constant58<>+0(SB), Z3, Z4
+	VPMINUB    constant49<>+0(SB), Z4, Z4
+	VPMULLW    constant59<>+0(SB), Z4, Z4
 	VANDPS     Z4, Z3, Z3
 	PREFETCHT0 4096(BX)
 	PREFETCHT0 4160(BX)
@@ -40080,17 +40275,17 @@ l3:
 	VPSHUFB    Z1, Z2, Z1
 	VMOVUPS    Z1, 896(CX)(SI*4)
 	VPSLLD     $0x14, Z3, Z1
-	VANDPS     constant53<>+0(SB), Z1, Z1
-	VPADDD     constant54<>+0(SB), Z1, Z1
+	VANDPS     constant60<>+0(SB), Z1, Z1
+	VPADDD     constant61<>+0(SB), Z1, Z1
 	VADDPS     Z1, Z1, Z4
-	VSUBPS     constant55<>+0(SB), Z4, Z4
+	VSUBPS     constant62<>+0(SB), Z4, Z4
 	VMINPS     Z4, Z1, Z1
 	VMOVUPS    Z1, 1024(CX)(SI*4)
 	VPSLLD     $0x0c, Z3, Z1
-	VANDPS     constant53<>+0(SB), Z1, Z1
-	VPADDD     constant54<>+0(SB), Z1, Z1
+	VANDPS     constant60<>+0(SB), Z1, Z1
+	VPADDD     constant61<>+0(SB), Z1, Z1
 	VADDPS     Z1, Z1, Z4
-	VSUBPS     constant55<>+0(SB), Z4, Z4
+	VSUBPS     constant62<>+0(SB), Z4, Z4
 	VMINPS     Z4, Z1, Z1
 	VMOVUPS    Z1, 1152(CX)(SI*4)
 	PREFETCHT0 4352(BX)
@@ -40127,17 +40322,17 @@ l3:
 	VPSHUFB    Z1, Z2, Z1
 	VMOVUPS    Z1, 3840(CX)(SI*4)
 	VPSLLD     $0x04, Z3, Z1
-	VANDPS     constant53<>+0(SB), Z1, Z1
-	VPADDD     constant54<>+0(SB), Z1, Z1
+	VANDPS     constant60<>+0(SB), Z1, Z1
+	VPADDD     constant61<>+0(SB), Z1, Z1
 	VADDPS     Z1, Z1, Z4
-	VSUBPS     constant55<>+0(SB), Z4, Z4
+	VSUBPS     constant62<>+0(SB), Z4, Z4
 	VMINPS     Z4, Z1, Z1
 	VMOVUPS    Z1, 3968(CX)(SI*4)
 	VPSRLD     $0x04, Z3, Z1
-	VANDPS     constant53<>+0(SB), Z1, Z1
-	VPADDD     constant54<>+0(SB), Z1, Z1
+	VANDPS     constant60<>+0(SB), Z1, Z1
+	VPADDD     constant61<>+0(SB), Z1, Z1
 	VADDPS     Z1, Z1, Z4
-	VSUBPS     constant55<>+0(SB), Z4, Z4
+	VSUBPS     constant62<>+0(SB), Z4, Z4
 	VMINPS     Z4, Z1, Z1
 	VMOVUPS    Z1, 4096(CX)(SI*4)
 	ADDQ       $+576, BX
@@ -40157,7 +40352,7 @@ l2:
 // func directNVFP4AVX512(sums []float32, streams *[4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·directNVFP4AVX512(SB), NOSPLIT, $0-96
-	VMOVUPS constant20<>+0(SB), Z0
+	VMOVUPS constant27<>+0(SB), Z0
 	MOVQ    near+80(FP), AX
 	CMPQ    AX, $0x00000000
 	JGE     l1
@@ -40167,12 +40362,12 @@ l1:
 	MOVQ            far+88(FP), CX
 	MOVQ            book+32(FP), DX
 	VBROADCASTI32X4 (DX), Z1
-	VMOVUPS         constant21<>+0(SB), Z2
-	VMOVUPS         constant24<>+0(SB), Z3
+	VMOVUPS         constant28<>+0(SB), Z2
+	VMOVUPS         constant31<>+0(SB), Z3
 	XORQ            DX, DX
-	VMOVUPS         constant20<>+0(SB), Z0
-	VMOVUPS         constant24<>+0(SB), Z2
-	VMOVUPS         constant21<>+0(SB), Z3
+	VMOVUPS         constant27<>+0(SB), Z0
+	VMOVUPS         constant31<>+0(SB), Z2
+	VMOVUPS         constant28<>+0(SB), Z3
 	MOVQ            sums_len+8(FP), BX
 	SUBQ            DX, BX
 	CMPQ            BX, $+128
@@ -40202,14 +40397,14 @@ l6:
 	LEAQ       (R15)(DX*4), R15
 	LEAQ       (R15)(R14*4), R15
 	VMOVUPS    (DI)(R14*4), Z4
-	VXORPS     constant51<>+0(SB), Z4, Z5
-	VPMINUB    constant42<>+0(SB), Z5, Z5
-	VPMULLW    constant52<>+0(SB), Z5, Z5
+	VXORPS     constant58<>+0(SB), Z4, Z5
+	VPMINUB    constant49<>+0(SB), Z5, Z5
+	VPMULLW    constant59<>+0(SB), Z5, Z5
 	VANDPS     Z5, Z4, Z4
 	VMOVUPS    64(DI)(R14*4), Z5
-	VXORPS     constant51<>+0(SB), Z5, Z6
-	VPMINUB    constant42<>+0(SB), Z6, Z6
-	VPMULLW    constant52<>+0(SB), Z6, Z6
+	VXORPS     constant58<>+0(SB), Z5, Z6
+	VPMINUB    constant49<>+0(SB), Z6, Z6
+	VPMULLW    constant59<>+0(SB), Z6, Z6
 	VANDPS     Z6, Z5, Z5
 	VMOVUPS    (R15), Z6
 	VMOVUPS    64(R15), Z7
@@ -40322,16 +40517,16 @@ l7:
 	VPDPBUSD     Z25, Z22, Z20
 	VPDPBUSD     Z25, Z23, Z21
 	VPSLLD       $0x14, Z4, Z22
-	VANDPS       constant53<>+0(SB), Z22, Z22
-	VPADDD       constant54<>+0(SB), Z22, Z22
+	VANDPS       constant60<>+0(SB), Z22, Z22
+	VPADDD       constant61<>+0(SB), Z22, Z22
 	VADDPS       Z22, Z22, Z24
-	VSUBPS       constant55<>+0(SB), Z24, Z24
+	VSUBPS       constant62<>+0(SB), Z24, Z24
 	VMINPS       Z24, Z22, Z22
 	VPSLLD       $0x14, Z5, Z23
-	VANDPS       constant53<>+0(SB), Z23, Z23
-	VPADDD       constant54<>+0(SB), Z23, Z23
+	VANDPS       constant60<>+0(SB), Z23, Z23
+	VPADDD       constant61<>+0(SB), Z23, Z23
 	VADDPS       Z23, Z23, Z24
-	VSUBPS       constant55<>+0(SB), Z24, Z24
+	VSUBPS       constant62<>+0(SB), Z24, Z24
 	VMINPS       Z24, Z23, Z23
 	VMULPS       Z3, Z22, Z24
 	VFMSUB213PS  Z24, Z22, Z14
@@ -40436,16 +40631,16 @@ l7:
 	VPDPBUSD     Z25, Z22, Z20
 	VPDPBUSD     Z25, Z23, Z21
 	VPSLLD       $0x0c, Z4, Z22
-	VANDPS       constant53<>+0(SB), Z22, Z22
-	VPADDD       constant54<>+0(SB), Z22, Z22
+	VANDPS       constant60<>+0(SB), Z22, Z22
+	VPADDD       constant61<>+0(SB), Z22, Z22
 	VADDPS       Z22, Z22, Z24
-	VSUBPS       constant55<>+0(SB), Z24, Z24
+	VSUBPS       constant62<>+0(SB), Z24, Z24
 	VMINPS       Z24, Z22, Z22
 	VPSLLD       $0x0c, Z5, Z23
-	VANDPS       constant53<>+0(SB), Z23, Z23
-	VPADDD       constant54<>+0(SB), Z23, Z23
+	VANDPS       constant60<>+0(SB), Z23, Z23
+	VPADDD       constant61<>+0(SB), Z23, Z23
 	VADDPS       Z23, Z23, Z24
-	VSUBPS       constant55<>+0(SB), Z24, Z24
+	VSUBPS       constant62<>+0(SB), Z24, Z24
 	VMINPS       Z24, Z23, Z23
 	VMULPS       Z3, Z22, Z24
 	VFMSUB213PS  Z24, Z22, Z14
@@ -40581,16 +40776,16 @@ l8:
 	VPDPBUSD     Z25, Z22, Z20
 	VPDPBUSD     Z25, Z23, Z21
 	VPSLLD       $0x04, Z4, Z22
-	VANDPS       constant53<>+0(SB), Z22, Z22
-	VPADDD       constant54<>+0(SB), Z22, Z22
+	VANDPS       constant60<>+0(SB), Z22, Z22
+	VPADDD       constant61<>+0(SB), Z22, Z22
 	VADDPS       Z22, Z22, Z24
-	VSUBPS       constant55<>+0(SB), Z24, Z24
+	VSUBPS       constant62<>+0(SB), Z24, Z24
 	VMINPS       Z24, Z22, Z22
 	VPSLLD       $0x04, Z5, Z23
-	VANDPS       constant53<>+0(SB), Z23, Z23
-	VPADDD       constant54<>+0(SB), Z23, Z23
+	VANDPS       constant60<>+0(SB), Z23, Z23
+	VPADDD       constant61<>+0(SB), Z23, Z23
 	VADDPS       Z23, Z23, Z24
-	VSUBPS       constant55<>+0(SB), Z24, Z24
+	VSUBPS       constant62<>+0(SB), Z24, Z24
 	VMINPS       Z24, Z23, Z23
 	VMULPS       Z3, Z22, Z24
 	VFMSUB213PS  Z24, Z22, Z14
@@ -40695,16 +40890,16 @@ l8:
 	VPDPBUSD     Z25, Z22, Z20
 	VPDPBUSD     Z25, Z23, Z21
 	VPSRLD       $0x04, Z4, Z22
-	VANDPS       constant53<>+0(SB), Z22, Z22
-	VPADDD       constant54<>+0(SB), Z22, Z22
+	VANDPS       constant60<>+0(SB), Z22, Z22
+	VPADDD       constant61<>+0(SB), Z22, Z22
 	VADDPS       Z22, Z22, Z24
-	VSUBPS       constant55<>+0(SB), Z24, Z24
+	VSUBPS       constant62<>+0(SB), Z24, Z24
 	VMINPS       Z24, Z22, Z22
 	VPSRLD       $0x04, Z5, Z23
-	VANDPS       constant53<>+0(SB), Z23, Z23
-	VPADDD       constant54<>+0(SB), Z23, Z23
+	VANDPS       constant60<>+0(SB), Z23, Z23
+	VPADDD       constant61<>+0(SB), Z23, Z23
 	VADDPS       Z23, Z23, Z24
-	VSUBPS       constant55<>+0(SB), Z24, Z24
+	VSUBPS       constant62<>+0(SB), Z24, Z24
 	VMINPS       Z24, Z23, Z23
 	VMULPS       Z3, Z22, Z24
 	VFMSUB213PS  Z24, Z22, Z14
@@ -40759,9 +40954,9 @@ l5:
 	JGE  l2
 
 l3:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant24<>+0(SB), Z2
-	VMOVUPS constant21<>+0(SB), Z3
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant31<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z3
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x60
@@ -40791,14 +40986,14 @@ l13:
 	LEAQ       (R15)(DX*4), R15
 	LEAQ       (R15)(R14*4), R15
 	VMOVUPS    (DI)(R14*4), Z4
-	VXORPS     constant51<>+0(SB), Z4, Z5
-	VPMINUB    constant42<>+0(SB), Z5, Z5
-	VPMULLW    constant52<>+0(SB), Z5, Z5
+	VXORPS     constant58<>+0(SB), Z4, Z5
+	VPMINUB    constant49<>+0(SB), Z5, Z5
+	VPMULLW    constant59<>+0(SB), Z5, Z5
 	VANDPS     Z5, Z4, Z4
 	VMOVUPS    64(DI)(R14*4), Z5
-	VXORPS     constant51<>+0(SB), Z5, Z6
-	VPMINUB    constant42<>+0(SB), Z6, Z6
-	VPMULLW    constant52<>+0(SB), Z6, Z6
+	VXORPS     constant58<>+0(SB), Z5, Z6
+	VPMINUB    constant49<>+0(SB), Z6, Z6
+	VPMULLW    constant59<>+0(SB), Z6, Z6
 	VANDPS     Z6, Z5, Z5
 	VMOVUPS    (R15), Z6
 	VMOVUPS    64(R15), Z7
@@ -40894,16 +41089,16 @@ l14:
 	VPDPBUSD     Z21, Z18, Z16
 	VPDPBUSD     Z21, Z19, Z17
 	VPSLLD       $0x14, Z4, Z18
-	VANDPS       constant53<>+0(SB), Z18, Z18
-	VPADDD       constant54<>+0(SB), Z18, Z18
+	VANDPS       constant60<>+0(SB), Z18, Z18
+	VPADDD       constant61<>+0(SB), Z18, Z18
 	VADDPS       Z18, Z18, Z20
-	VSUBPS       constant55<>+0(SB), Z20, Z20
+	VSUBPS       constant62<>+0(SB), Z20, Z20
 	VMINPS       Z20, Z18, Z18
 	VPSLLD       $0x14, Z5, Z19
-	VANDPS       constant53<>+0(SB), Z19, Z19
-	VPADDD       constant54<>+0(SB), Z19, Z19
+	VANDPS       constant60<>+0(SB), Z19, Z19
+	VPADDD       constant61<>+0(SB), Z19, Z19
 	VADDPS       Z19, Z19, Z20
-	VSUBPS       constant55<>+0(SB), Z20, Z20
+	VSUBPS       constant62<>+0(SB), Z20, Z20
 	VMINPS       Z20, Z19, Z19
 	VMULPS       Z3, Z18, Z20
 	VFMSUB213PS  Z20, Z18, Z12
@@ -40988,16 +41183,16 @@ l14:
 	VPDPBUSD     Z21, Z18, Z16
 	VPDPBUSD     Z21, Z19, Z17
 	VPSLLD       $0x0c, Z4, Z18
-	VANDPS       constant53<>+0(SB), Z18, Z18
-	VPADDD       constant54<>+0(SB), Z18, Z18
+	VANDPS       constant60<>+0(SB), Z18, Z18
+	VPADDD       constant61<>+0(SB), Z18, Z18
 	VADDPS       Z18, Z18, Z20
-	VSUBPS       constant55<>+0(SB), Z20, Z20
+	VSUBPS       constant62<>+0(SB), Z20, Z20
 	VMINPS       Z20, Z18, Z18
 	VPSLLD       $0x0c, Z5, Z19
-	VANDPS       constant53<>+0(SB), Z19, Z19
-	VPADDD       constant54<>+0(SB), Z19, Z19
+	VANDPS       constant60<>+0(SB), Z19, Z19
+	VPADDD       constant61<>+0(SB), Z19, Z19
 	VADDPS       Z19, Z19, Z20
-	VSUBPS       constant55<>+0(SB), Z20, Z20
+	VSUBPS       constant62<>+0(SB), Z20, Z20
 	VMINPS       Z20, Z19, Z19
 	VMULPS       Z3, Z18, Z20
 	VFMSUB213PS  Z20, Z18, Z12
@@ -41113,16 +41308,16 @@ l15:
 	VPDPBUSD     Z21, Z18, Z16
 	VPDPBUSD     Z21, Z19, Z17
 	VPSLLD       $0x04, Z4, Z18
-	VANDPS       constant53<>+0(SB), Z18, Z18
-	VPADDD       constant54<>+0(SB), Z18, Z18
+	VANDPS       constant60<>+0(SB), Z18, Z18
+	VPADDD       constant61<>+0(SB), Z18, Z18
 	VADDPS       Z18, Z18, Z20
-	VSUBPS       constant55<>+0(SB), Z20, Z20
+	VSUBPS       constant62<>+0(SB), Z20, Z20
 	VMINPS       Z20, Z18, Z18
 	VPSLLD       $0x04, Z5, Z19
-	VANDPS       constant53<>+0(SB), Z19, Z19
-	VPADDD       constant54<>+0(SB), Z19, Z19
+	VANDPS       constant60<>+0(SB), Z19, Z19
+	VPADDD       constant61<>+0(SB), Z19, Z19
 	VADDPS       Z19, Z19, Z20
-	VSUBPS       constant55<>+0(SB), Z20, Z20
+	VSUBPS       constant62<>+0(SB), Z20, Z20
 	VMINPS       Z20, Z19, Z19
 	VMULPS       Z3, Z18, Z20
 	VFMSUB213PS  Z20, Z18, Z12
@@ -41207,16 +41402,16 @@ l15:
 	VPDPBUSD     Z21, Z18, Z16
 	VPDPBUSD     Z21, Z19, Z17
 	VPSRLD       $0x04, Z4, Z18
-	VANDPS       constant53<>+0(SB), Z18, Z18
-	VPADDD       constant54<>+0(SB), Z18, Z18
+	VANDPS       constant60<>+0(SB), Z18, Z18
+	VPADDD       constant61<>+0(SB), Z18, Z18
 	VADDPS       Z18, Z18, Z20
-	VSUBPS       constant55<>+0(SB), Z20, Z20
+	VSUBPS       constant62<>+0(SB), Z20, Z20
 	VMINPS       Z20, Z18, Z18
 	VPSRLD       $0x04, Z5, Z19
-	VANDPS       constant53<>+0(SB), Z19, Z19
-	VPADDD       constant54<>+0(SB), Z19, Z19
+	VANDPS       constant60<>+0(SB), Z19, Z19
+	VPADDD       constant61<>+0(SB), Z19, Z19
 	VADDPS       Z19, Z19, Z20
-	VSUBPS       constant55<>+0(SB), Z20, Z20
+	VSUBPS       constant62<>+0(SB), Z20, Z20
 	VMINPS       Z20, Z19, Z19
 	VMULPS       Z3, Z18, Z20
 	VFMSUB213PS  Z20, Z18, Z12
@@ -41264,9 +41459,9 @@ l12:
 	JGE  l9
 
 l10:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant24<>+0(SB), Z2
-	VMOVUPS constant21<>+0(SB), Z3
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant31<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z3
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x40
@@ -41296,14 +41491,14 @@ l20:
 	LEAQ       (R15)(DX*4), R15
 	LEAQ       (R15)(R14*4), R15
 	VMOVUPS    (DI)(R14*4), Z4
-	VXORPS     constant51<>+0(SB), Z4, Z5
-	VPMINUB    constant42<>+0(SB), Z5, Z5
-	VPMULLW    constant52<>+0(SB), Z5, Z5
+	VXORPS     constant58<>+0(SB), Z4, Z5
+	VPMINUB    constant49<>+0(SB), Z5, Z5
+	VPMULLW    constant59<>+0(SB), Z5, Z5
 	VANDPS     Z5, Z4, Z4
 	VMOVUPS    64(DI)(R14*4), Z5
-	VXORPS     constant51<>+0(SB), Z5, Z6
-	VPMINUB    constant42<>+0(SB), Z6, Z6
-	VPMULLW    constant52<>+0(SB), Z6, Z6
+	VXORPS     constant58<>+0(SB), Z5, Z6
+	VPMINUB    constant49<>+0(SB), Z6, Z6
+	VPMULLW    constant59<>+0(SB), Z6, Z6
 	VANDPS     Z6, Z5, Z5
 	VMOVUPS    (R15), Z6
 	VMOVUPS    64(R15), Z7
@@ -41382,16 +41577,16 @@ l21:
 	VPDPBUSD     Z17, Z14, Z12
 	VPDPBUSD     Z17, Z15, Z13
 	VPSLLD       $0x14, Z4, Z14
-	VANDPS       constant53<>+0(SB), Z14, Z14
-	VPADDD       constant54<>+0(SB), Z14, Z14
+	VANDPS       constant60<>+0(SB), Z14, Z14
+	VPADDD       constant61<>+0(SB), Z14, Z14
 	VADDPS       Z14, Z14, Z16
-	VSUBPS       constant55<>+0(SB), Z16, Z16
+	VSUBPS       constant62<>+0(SB), Z16, Z16
 	VMINPS       Z16, Z14, Z14
 	VPSLLD       $0x14, Z5, Z15
-	VANDPS       constant53<>+0(SB), Z15, Z15
-	VPADDD       constant54<>+0(SB), Z15, Z15
+	VANDPS       constant60<>+0(SB), Z15, Z15
+	VPADDD       constant61<>+0(SB), Z15, Z15
 	VADDPS       Z15, Z15, Z16
-	VSUBPS       constant55<>+0(SB), Z16, Z16
+	VSUBPS       constant62<>+0(SB), Z16, Z16
 	VMINPS       Z16, Z15, Z15
 	VMULPS       Z3, Z14, Z16
 	VFMSUB213PS  Z16, Z14, Z10
@@ -41456,16 +41651,16 @@ l21:
 	VPDPBUSD     Z17, Z14, Z12
 	VPDPBUSD     Z17, Z15, Z13
 	VPSLLD       $0x0c, Z4, Z14
-	VANDPS       constant53<>+0(SB), Z14, Z14
-	VPADDD       constant54<>+0(SB), Z14, Z14
+	VANDPS       constant60<>+0(SB), Z14, Z14
+	VPADDD       constant61<>+0(SB), Z14, Z14
 	VADDPS       Z14, Z14, Z16
-	VSUBPS       constant55<>+0(SB), Z16, Z16
+	VSUBPS       constant62<>+0(SB), Z16, Z16
 	VMINPS       Z16, Z14, Z14
 	VPSLLD       $0x0c, Z5, Z15
-	VANDPS       constant53<>+0(SB), Z15, Z15
-	VPADDD       constant54<>+0(SB), Z15, Z15
+	VANDPS       constant60<>+0(SB), Z15, Z15
+	VPADDD       constant61<>+0(SB), Z15, Z15
 	VADDPS       Z15, Z15, Z16
-	VSUBPS       constant55<>+0(SB), Z16, Z16
+	VSUBPS       constant62<>+0(SB), Z16, Z16
 	VMINPS       Z16, Z15, Z15
 	VMULPS       Z3, Z14, Z16
 	VFMSUB213PS  Z16, Z14, Z10
@@ -41561,16 +41756,16 @@ l22:
 	VPDPBUSD     Z17, Z14, Z12
 	VPDPBUSD     Z17, Z15, Z13
 	VPSLLD       $0x04, Z4, Z14
-	VANDPS       constant53<>+0(SB), Z14, Z14
-	VPADDD       constant54<>+0(SB), Z14, Z14
+	VANDPS       constant60<>+0(SB), Z14, Z14
+	VPADDD       constant61<>+0(SB), Z14, Z14
 	VADDPS       Z14, Z14, Z16
-	VSUBPS       constant55<>+0(SB), Z16, Z16
+	VSUBPS       constant62<>+0(SB), Z16, Z16
 	VMINPS       Z16, Z14, Z14
 	VPSLLD       $0x04, Z5, Z15
-	VANDPS       constant53<>+0(SB), Z15, Z15
-	VPADDD       constant54<>+0(SB), Z15, Z15
+	VANDPS       constant60<>+0(SB), Z15, Z15
+	VPADDD       constant61<>+0(SB), Z15, Z15
 	VADDPS       Z15, Z15, Z16
-	VSUBPS       constant55<>+0(SB), Z16, Z16
+	VSUBPS       constant62<>+0(SB), Z16, Z16
 	VMINPS       Z16, Z15, Z15
 	VMULPS       Z3, Z14, Z16
 	VFMSUB213PS  Z16, Z14, Z10
@@ -41635,16 +41830,16 @@ l22:
 	VPDPBUSD     Z17, Z14, Z12
 	VPDPBUSD     Z17, Z15, Z13
 	VPSRLD       $0x04, Z4, Z14
-	VANDPS       constant53<>+0(SB), Z14, Z14
-	VPADDD       constant54<>+0(SB), Z14, Z14
+	VANDPS       constant60<>+0(SB), Z14, Z14
+	VPADDD       constant61<>+0(SB), Z14, Z14
 	VADDPS       Z14, Z14, Z16
-	VSUBPS       constant55<>+0(SB), Z16, Z16
+	VSUBPS       constant62<>+0(SB), Z16, Z16
 	VMINPS       Z16, Z14, Z14
 	VPSRLD       $0x04, Z5, Z15
-	VANDPS       constant53<>+0(SB), Z15, Z15
-	VPADDD       constant54<>+0(SB), Z15, Z15
+	VANDPS       constant60<>+0(SB), Z15, Z15
+	VPADDD       constant61<>+0(SB), Z15, Z15
 	VADDPS       Z15, Z15, Z16
-	VSUBPS       constant55<>+0(SB), Z16, Z16
+	VSUBPS       constant62<>+0(SB), Z16, Z16
 	VMINPS       Z16, Z15, Z15
 	VMULPS       Z3, Z14, Z16
 	VFMSUB213PS  Z16, Z14, Z10
@@ -41685,9 +41880,9 @@ l19:
 	JGE  l16
 
 l17:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant24<>+0(SB), Z2
-	VMOVUPS constant21<>+0(SB), Z3
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant31<>+0(SB), Z2
+	VMOVUPS constant28<>+0(SB), Z3
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x20
@@ -41717,14 +41912,14 @@ l27:
 	LEAQ       (R15)(DX*4), R15
 	LEAQ       (R15)(R14*4), R15
 	VMOVUPS    (DI)(R14*4), Z4
-	VXORPS     constant51<>+0(SB), Z4, Z5
-	VPMINUB    constant42<>+0(SB), Z5, Z5
-	VPMULLW    constant52<>+0(SB), Z5, Z5
+	VXORPS     constant58<>+0(SB), Z4, Z5
+	VPMINUB    constant49<>+0(SB), Z5, Z5
+	VPMULLW    constant59<>+0(SB), Z5, Z5
 	VANDPS     Z5, Z4, Z4
 	VMOVUPS    64(DI)(R14*4), Z5
-	VXORPS     constant51<>+0(SB), Z5, Z6
-	VPMINUB    constant42<>+0(SB), Z6, Z6
-	VPMULLW    constant52<>+0(SB), Z6, Z6
+	VXORPS     constant58<>+0(SB), Z5, Z6
+	VPMINUB    constant49<>+0(SB), Z6, Z6
+	VPMULLW    constant59<>+0(SB), Z6, Z6
 	VANDPS     Z6, Z5, Z5
 	VMOVUPS    (R15), Z6
 	VMOVUPS    64(R15), Z7
@@ -41786,16 +41981,16 @@ l28:
 	VPDPBUSD     Z13, Z10, Z8
 	VPDPBUSD     Z13, Z11, Z9
 	VPSLLD       $0x14, Z4, Z10
-	VANDPS       constant53<>+0(SB), Z10, Z10
-	VPADDD       constant54<>+0(SB), Z10, Z10
+	VANDPS       constant60<>+0(SB), Z10, Z10
+	VPADDD       constant61<>+0(SB), Z10, Z10
 	VADDPS       Z10, Z10, Z12
-	VSUBPS       constant55<>+0(SB), Z12, Z12
+	VSUBPS       constant62<>+0(SB), Z12, Z12
 	VMINPS       Z12, Z10, Z10
 	VPSLLD       $0x14, Z5, Z11
-	VANDPS       constant53<>+0(SB), Z11, Z11
-	VPADDD       constant54<>+0(SB), Z11, Z11
+	VANDPS       constant60<>+0(SB), Z11, Z11
+	VPADDD       constant61<>+0(SB), Z11, Z11
 	VADDPS       Z11, Z11, Z12
-	VSUBPS       constant55<>+0(SB), Z12, Z12
+	VSUBPS       constant62<>+0(SB), Z12, Z12
 	VMINPS       Z12, Z11, Z11
 	VMULPS       Z3, Z10, Z12
 	VFMSUB213PS  Z12, Z10, Z8
@@ -41840,16 +42035,16 @@ l28:
 	VPDPBUSD     Z13, Z10, Z8
 	VPDPBUSD     Z13, Z11, Z9
 	VPSLLD       $0x0c, Z4, Z10
-	VANDPS       constant53<>+0(SB), Z10, Z10
-	VPADDD       constant54<>+0(SB), Z10, Z10
+	VANDPS       constant60<>+0(SB), Z10, Z10
+	VPADDD       constant61<>+0(SB), Z10, Z10
 	VADDPS       Z10, Z10, Z12
-	VSUBPS       constant55<>+0(SB), Z12, Z12
+	VSUBPS       constant62<>+0(SB), Z12, Z12
 	VMINPS       Z12, Z10, Z10
 	VPSLLD       $0x0c, Z5, Z11
-	VANDPS       constant53<>+0(SB), Z11, Z11
-	VPADDD       constant54<>+0(SB), Z11, Z11
+	VANDPS       constant60<>+0(SB), Z11, Z11
+	VPADDD       constant61<>+0(SB), Z11, Z11
 	VADDPS       Z11, Z11, Z12
-	VSUBPS       constant55<>+0(SB), Z12, Z12
+	VSUBPS       constant62<>+0(SB), Z12, Z12
 	VMINPS       Z12, Z11, Z11
 	VMULPS       Z3, Z10, Z12
 	VFMSUB213PS  Z12, Z10, Z8
@@ -41925,16 +42120,16 @@ l29:
 	VPDPBUSD     Z13, Z10, Z8
 	VPDPBUSD     Z13, Z11, Z9
 	VPSLLD       $0x04, Z4, Z10
-	VANDPS       constant53<>+0(SB), Z10, Z10
-	VPADDD       constant54<>+0(SB), Z10, Z10
+	VANDPS       constant60<>+0(SB), Z10, Z10
+	VPADDD       constant61<>+0(SB), Z10, Z10
 	VADDPS       Z10, Z10, Z12
-	VSUBPS       constant55<>+0(SB), Z12, Z12
+	VSUBPS       constant62<>+0(SB), Z12, Z12
 	VMINPS       Z12, Z10, Z10
 	VPSLLD       $0x04, Z5, Z11
-	VANDPS       constant53<>+0(SB), Z11, Z11
-	VPADDD       constant54<>+0(SB), Z11, Z11
+	VANDPS       constant60<>+0(SB), Z11, Z11
+	VPADDD       constant61<>+0(SB), Z11, Z11
 	VADDPS       Z11, Z11, Z12
-	VSUBPS       constant55<>+0(SB), Z12, Z12
+	VSUBPS       constant62<>+0(SB), Z12, Z12
 	VMINPS       Z12, Z11, Z11
 	VMULPS       Z3, Z10, Z12
 	VFMSUB213PS  Z12, Z10, Z8
@@ -41979,16 +42174,16 @@ l29:
 	VPDPBUSD     Z13, Z10, Z8
 	VPDPBUSD     Z13, Z11, Z9
 	VPSRLD       $0x04, Z4, Z10
-	VANDPS       constant53<>+0(SB), Z10, Z10
-	VPADDD       constant54<>+0(SB), Z10, Z10
+	VANDPS       constant60<>+0(SB), Z10, Z10
+	VPADDD       constant61<>+0(SB), Z10, Z10
 	VADDPS       Z10, Z10, Z12
-	VSUBPS       constant55<>+0(SB), Z12, Z12
+	VSUBPS       constant62<>+0(SB), Z12, Z12
 	VMINPS       Z12, Z10, Z10
 	VPSRLD       $0x04, Z5, Z11
-	VANDPS       constant53<>+0(SB), Z11, Z11
-	VPADDD       constant54<>+0(SB), Z11, Z11
+	VANDPS       constant60<>+0(SB), Z11, Z11
+	VPADDD       constant61<>+0(SB), Z11, Z11
 	VADDPS       Z11, Z11, Z12
-	VSUBPS       constant55<>+0(SB), Z12, Z12
+	VSUBPS       constant62<>+0(SB), Z12, Z12
 	VMINPS       Z12, Z11, Z11
 	VMULPS       Z3, Z10, Z12
 	VFMSUB213PS  Z12, Z10, Z8
@@ -42029,8 +42224,8 @@ l24:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·vectorTQ31SAVX512(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant27<>+0(SB), Z0
-	VMOVUPS constant30<>+0(SB), Z1
+	VMOVUPS constant34<>+0(SB), Z0
+	VMOVUPS constant37<>+0(SB), Z1
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00000200
 	JGE     l1
@@ -42041,8 +42236,8 @@ l1:
 	MOVQ            book+32(FP), BX
 	VBROADCASTI32X4 (BX), Z2
 	VBROADCASTSS    16(BX), Z3
-	VMOVUPS         constant21<>+0(SB), Z4
-	VMOVUPS         constant25<>+0(SB), Z5
+	VMOVUPS         constant28<>+0(SB), Z4
+	VMOVUPS         constant32<>+0(SB), Z5
 	MOVQ            sums+0(FP), BX
 	MOVQ            x_base+40(FP), SI
 	MOVQ            x_len+48(FP), DI
@@ -42147,8 +42342,8 @@ l3:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·unpackTQ31SAVX512(SB), NOSPLIT, $0-56
 	MOVQ            weights_base+24(FP), AX
-	VMOVUPS         constant27<>+0(SB), Z0
-	VMOVUPS         constant30<>+0(SB), Z1
+	VMOVUPS         constant34<>+0(SB), Z0
+	VMOVUPS         constant37<>+0(SB), Z1
 	MOVQ            tiles_base+0(FP), CX
 	MOVQ            book+48(FP), DX
 	VBROADCASTI32X4 (DX), Z3
@@ -42235,12 +42430,12 @@ l2:
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·expandTQ31SAVX512(SB), NOSPLIT, $0-48
 	MOVQ    weights_base+24(FP), AX
-	VMOVUPS constant27<>+0(SB), Z0
-	VMOVUPS constant30<>+0(SB), Z1
+	VMOVUPS constant34<>+0(SB), Z0
+	VMOVUPS constant37<>+0(SB), Z1
 	MOVQ    dst_base+0(FP), CX
 	MOVQ    dst_len+8(FP), DX
 	SHRQ    $0x0a, DX
-	VMOVUPS constant56<>+0(SB), Z2
+	VMOVUPS constant63<>+0(SB), Z2
 	CMPQ    DX, $0x01
 	JL      l2
 
@@ -42418,21 +42613,21 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA constant56<>+0(SB)/8, $0xbfa54c88bfff9357
-DATA constant56<>+8(SB)/8, $0xbe7d72bdbf3d86fd
-DATA constant56<>+16(SB)/8, $0x3f39a8263e6ba0e8
-DATA constant56<>+24(SB)/8, $0x3ffe95af3fa38538
-DATA constant56<>+32(SB)/8, $0x0000000000000000
-DATA constant56<>+40(SB)/8, $0x0000000000000000
-DATA constant56<>+48(SB)/8, $0x0000000000000000
-DATA constant56<>+56(SB)/8, $0x0000000000000000
-GLOBL constant56<>(SB), RODATA|NOPTR, $64
+DATA constant63<>+0(SB)/8, $0xbfa54c88bfff9357
+DATA constant63<>+8(SB)/8, $0xbe7d72bdbf3d86fd
+DATA constant63<>+16(SB)/8, $0x3f39a8263e6ba0e8
+DATA constant63<>+24(SB)/8, $0x3ffe95af3fa38538
+DATA constant63<>+32(SB)/8, $0x0000000000000000
+DATA constant63<>+40(SB)/8, $0x0000000000000000
+DATA constant63<>+48(SB)/8, $0x0000000000000000
+DATA constant63<>+56(SB)/8, $0x0000000000000000
+GLOBL constant63<>(SB), RODATA|NOPTR, $64
 
 // func vectorTQ41SAVX512(sums *[32]float32, weights []byte, book *byte, x []byte, near int, far int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·vectorTQ41SAVX512(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant20<>+0(SB), Z0
+	VMOVUPS constant27<>+0(SB), Z0
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00000280
 	JGE     l1
@@ -42443,8 +42638,8 @@ l1:
 	MOVQ            book+32(FP), BX
 	VBROADCASTI32X4 (BX), Z1
 	VBROADCASTSS    16(BX), Z2
-	VMOVUPS         constant21<>+0(SB), Z3
-	VMOVUPS         constant25<>+0(SB), Z4
+	VMOVUPS         constant28<>+0(SB), Z3
+	VMOVUPS         constant32<>+0(SB), Z4
 	MOVQ            sums+0(FP), BX
 	MOVQ            x_base+40(FP), SI
 	MOVQ            x_len+48(FP), DI
@@ -42534,7 +42729,7 @@ l3:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·unpackTQ41SAVX512(SB), NOSPLIT, $0-56
 	MOVQ            weights_base+24(FP), AX
-	VMOVUPS         constant20<>+0(SB), Z0
+	VMOVUPS         constant27<>+0(SB), Z0
 	MOVQ            tiles_base+0(FP), CX
 	MOVQ            book+48(FP), DX
 	VBROADCASTI32X4 (DX), Z2
@@ -42604,7 +42799,7 @@ l2:
 // func directTQ41SAVX512(sums []float32, streams *[4][]byte, book *byte, x []byte, stride int, runs int, near int, far int)
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·directTQ41SAVX512(SB), NOSPLIT, $0-96
-	VMOVUPS constant20<>+0(SB), Z0
+	VMOVUPS constant27<>+0(SB), Z0
 	MOVQ    near+80(FP), AX
 	CMPQ    AX, $0x00000280
 	JGE     l1
@@ -42615,12 +42810,12 @@ l1:
 	MOVQ            book+32(FP), DX
 	VBROADCASTI32X4 (DX), Z1
 	VBROADCASTSS    16(DX), Z2
-	VMOVUPS         constant21<>+0(SB), Z3
-	VMOVUPS         constant25<>+0(SB), Z4
+	VMOVUPS         constant28<>+0(SB), Z3
+	VMOVUPS         constant32<>+0(SB), Z4
 	XORQ            DX, DX
-	VMOVUPS         constant20<>+0(SB), Z0
-	VMOVUPS         constant25<>+0(SB), Z3
-	VMOVUPS         constant21<>+0(SB), Z4
+	VMOVUPS         constant27<>+0(SB), Z0
+	VMOVUPS         constant32<>+0(SB), Z3
+	VMOVUPS         constant28<>+0(SB), Z4
 	MOVQ            sums_len+8(FP), BX
 	SUBQ            DX, BX
 	CMPQ            BX, $+160
@@ -42965,9 +43160,9 @@ l5:
 	JGE  l2
 
 l3:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant25<>+0(SB), Z3
-	VMOVUPS constant21<>+0(SB), Z4
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant32<>+0(SB), Z3
+	VMOVUPS constant28<>+0(SB), Z4
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $+128
@@ -43268,9 +43463,9 @@ l11:
 	JGE  l8
 
 l9:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant25<>+0(SB), Z3
-	VMOVUPS constant21<>+0(SB), Z4
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant32<>+0(SB), Z3
+	VMOVUPS constant28<>+0(SB), Z4
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x60
@@ -43527,9 +43722,9 @@ l17:
 	JGE  l14
 
 l15:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant25<>+0(SB), Z3
-	VMOVUPS constant21<>+0(SB), Z4
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant32<>+0(SB), Z3
+	VMOVUPS constant28<>+0(SB), Z4
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x40
@@ -43742,9 +43937,9 @@ l23:
 	JGE  l20
 
 l21:
-	VMOVUPS constant20<>+0(SB), Z0
-	VMOVUPS constant25<>+0(SB), Z3
-	VMOVUPS constant21<>+0(SB), Z4
+	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant32<>+0(SB), Z3
+	VMOVUPS constant28<>+0(SB), Z4
 	MOVQ    sums_len+8(FP), BX
 	SUBQ    DX, BX
 	CMPQ    BX, $0x20
@@ -43920,11 +44115,11 @@ l27:
 // Requires: AVX, AVX512DQ, AVX512F, MMX+
 TEXT ·expandTQ41SAVX512(SB), NOSPLIT, $0-48
 	MOVQ    weights_base+24(FP), AX
-	VMOVUPS constant20<>+0(SB), Z0
+	VMOVUPS constant27<>+0(SB), Z0
 	MOVQ    dst_base+0(FP), CX
 	MOVQ    dst_len+8(FP), DX
 	SHRQ    $0x0a, DX
-	VMOVUPS constant57<>+0(SB), Z1
+	VMOVUPS constant64<>+0(SB), Z1
 	CMPQ    DX, $0x01
 	JL      l2
 
@@ -44086,15 +44281,15 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA constant57<>+0(SB)/8, $0xc0046ac6c02ee2c1
-DATA constant57<>+8(SB)/8, $0xbfa0cc2dbfcf1c22
-DATA constant57<>+16(SB)/8, $0xbf28215cbf713d32
-DATA constant57<>+24(SB)/8, $0xbe0379fbbec6ae3a
-DATA constant57<>+32(SB)/8, $0x3ec6ae3a3e0379fb
-DATA constant57<>+40(SB)/8, $0x3f713d323f28215c
-DATA constant57<>+48(SB)/8, $0x3fcf1c223fa0cc2d
-DATA constant57<>+56(SB)/8, $0x402ee2c140046ac6
-GLOBL constant57<>(SB), RODATA|NOPTR, $64
+DATA constant64<>+0(SB)/8, $0xc0046ac6c02ee2c1
+DATA constant64<>+8(SB)/8, $0xbfa0cc2dbfcf1c22
+DATA constant64<>+16(SB)/8, $0xbf28215cbf713d32
+DATA constant64<>+24(SB)/8, $0xbe0379fbbec6ae3a
+DATA constant64<>+32(SB)/8, $0x3ec6ae3a3e0379fb
+DATA constant64<>+40(SB)/8, $0x3f713d323f28215c
+DATA constant64<>+48(SB)/8, $0x3fcf1c223fa0cc2d
+DATA constant64<>+56(SB)/8, $0x402ee2c140046ac6
+GLOBL constant64<>(SB), RODATA|NOPTR, $64
 
 // func valuesQ80AVX512(dst []float32, rows []byte, rowBytes int, picked []uint16, count int, runs int)
 // Requires: AVX, AVX2, AVX512F, MMX+
@@ -45122,7 +45317,7 @@ l3:
 	PREFETCHT0   71(CX)(R10*1)
 	VPBROADCASTW (R9), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    2(R9), Z5
 	VMOVAPS      Z5, Z3
 	VPERMPS      Z1, Z3, Z2
@@ -45132,7 +45327,7 @@ l3:
 	VMOVUPS      Z2, -64(BX)
 	VPBROADCASTW 18(R9), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    20(R9), Z5
 	VMOVAPS      Z5, Z3
 	VPERMPS      Z1, Z3, Z2
@@ -45142,7 +45337,7 @@ l3:
 	VMOVUPS      Z2, 4032(BX)
 	VPBROADCASTW 36(R9), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    38(R9), Z5
 	VMOVAPS      Z5, Z3
 	VPERMPS      Z1, Z3, Z2
@@ -45152,7 +45347,7 @@ l3:
 	VMOVUPS      Z2, 8128(BX)
 	VPBROADCASTW 54(R9), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    56(R9), Z5
 	VMOVAPS      Z5, Z3
 	VPERMPS      Z1, Z3, Z2
@@ -45195,7 +45390,7 @@ l7:
 	PREFETCHT0   17(CX)(R10*1)
 	VPBROADCASTW (R9), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    2(R9), Z5
 	VMOVAPS      Z5, Z3
 	VPERMPS      Z1, Z3, Z2
@@ -45218,15 +45413,15 @@ l6:
 	VZEROUPPER
 	RET
 
-DATA constant58<>+0(SB)/8, $0xc0e00000c1000000
-DATA constant58<>+8(SB)/8, $0xc0a00000c0c00000
-DATA constant58<>+16(SB)/8, $0xc0400000c0800000
-DATA constant58<>+24(SB)/8, $0xbf800000c0000000
-DATA constant58<>+32(SB)/8, $0x3f80000000000000
-DATA constant58<>+40(SB)/8, $0x4040000040000000
-DATA constant58<>+48(SB)/8, $0x40a0000040800000
-DATA constant58<>+56(SB)/8, $0x40e0000040c00000
-GLOBL constant58<>(SB), RODATA|NOPTR, $64
+DATA constant65<>+0(SB)/8, $0xc0e00000c1000000
+DATA constant65<>+8(SB)/8, $0xc0a00000c0c00000
+DATA constant65<>+16(SB)/8, $0xc0400000c0800000
+DATA constant65<>+24(SB)/8, $0xbf800000c0000000
+DATA constant65<>+32(SB)/8, $0x3f80000000000000
+DATA constant65<>+40(SB)/8, $0x4040000040000000
+DATA constant65<>+48(SB)/8, $0x40a0000040800000
+DATA constant65<>+56(SB)/8, $0x40e0000040c00000
+GLOBL constant65<>(SB), RODATA|NOPTR, $64
 
 // func weighQ40AVX512(sums []float32, sumStride int, weights []float32, weightStride int, queries int, rows []byte, rowBytes int, picked []uint16, count int, runs int)
 // Requires: AVX, AVX2, AVX512F, MMX+
@@ -45298,7 +45493,7 @@ l5:
 	PREFETCHT0   71(DI)(R13*1)
 	VPBROADCASTW (R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    2(R12), Z30
 	VPERMPS      Z1, Z30, Z29
 	VFMADD231PS  Z29, Z26, Z2
@@ -45312,7 +45507,7 @@ l5:
 	VFMADD231PS  Z29, Z28, Z19
 	VPBROADCASTW 18(R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    20(R12), Z30
 	VPERMPS      Z1, Z30, Z29
 	VFMADD231PS  Z29, Z26, Z4
@@ -45326,7 +45521,7 @@ l5:
 	VFMADD231PS  Z29, Z28, Z21
 	VPBROADCASTW 36(R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    38(R12), Z30
 	VPERMPS      Z1, Z30, Z29
 	VFMADD231PS  Z29, Z26, Z6
@@ -45340,7 +45535,7 @@ l5:
 	VFMADD231PS  Z29, Z28, Z23
 	VPBROADCASTW 54(R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    56(R12), Z30
 	VPERMPS      Z1, Z30, Z29
 	VFMADD231PS  Z29, Z26, Z8
@@ -45435,7 +45630,7 @@ l9:
 	PREFETCHT0   35(DI)(R13*1)
 	VPBROADCASTW (R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    2(R12), Z20
 	VMOVAPS      Z20, Z18
 	VPERMPS      Z1, Z18, Z17
@@ -45449,7 +45644,7 @@ l9:
 	VFMADD231PS  Z17, Z16, Z11
 	VPBROADCASTW 18(R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    20(R12), Z20
 	VMOVAPS      Z20, Z18
 	VPERMPS      Z1, Z18, Z17
@@ -45526,7 +45721,7 @@ l13:
 	PREFETCHT0   17(DI)(R13*1)
 	VPBROADCASTW (R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    2(R12), Z14
 	VMOVAPS      Z14, Z12
 	VPERMPS      Z1, Z12, Z11
@@ -45625,7 +45820,7 @@ l19:
 	PREFETCHT0   71(DI)(R13*1)
 	VPBROADCASTW (R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    2(R12), Z23
 	VMOVAPS      Z23, Z21
 	VPERMPS      Z1, Z21, Z20
@@ -45637,7 +45832,7 @@ l19:
 	VFMADD231PS  Z20, Z19, Z11
 	VPBROADCASTW 18(R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    20(R12), Z23
 	VMOVAPS      Z23, Z21
 	VPERMPS      Z1, Z21, Z20
@@ -45649,7 +45844,7 @@ l19:
 	VFMADD231PS  Z20, Z19, Z13
 	VPBROADCASTW 36(R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    38(R12), Z23
 	VMOVAPS      Z23, Z21
 	VPERMPS      Z1, Z21, Z20
@@ -45661,7 +45856,7 @@ l19:
 	VFMADD231PS  Z20, Z19, Z15
 	VPBROADCASTW 54(R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    56(R12), Z23
 	VMOVAPS      Z23, Z21
 	VPERMPS      Z1, Z21, Z20
@@ -45739,7 +45934,7 @@ l23:
 	PREFETCHT0   35(DI)(R13*1)
 	VPBROADCASTW (R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    2(R12), Z15
 	VMOVAPS      Z15, Z13
 	VPERMPS      Z1, Z13, Z12
@@ -45751,7 +45946,7 @@ l23:
 	VFMADD231PS  Z12, Z11, Z7
 	VPBROADCASTW 18(R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    20(R12), Z15
 	VMOVAPS      Z15, Z13
 	VPERMPS      Z1, Z13, Z12
@@ -45817,7 +46012,7 @@ l27:
 	PREFETCHT0   17(DI)(R13*1)
 	VPBROADCASTW (R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    2(R12), Z11
 	VMOVAPS      Z11, Z9
 	VPERMPS      Z1, Z9, Z8
@@ -45899,7 +46094,7 @@ l33:
 	PREFETCHT0   71(DI)(R13*1)
 	VPBROADCASTW (R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    2(R12), Z14
 	VMOVAPS      Z14, Z12
 	VPERMPS      Z1, Z12, Z11
@@ -45909,7 +46104,7 @@ l33:
 	VFMADD231PS  Z11, Z10, Z3
 	VPBROADCASTW 18(R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    20(R12), Z14
 	VMOVAPS      Z14, Z12
 	VPERMPS      Z1, Z12, Z11
@@ -45919,7 +46114,7 @@ l33:
 	VFMADD231PS  Z11, Z10, Z5
 	VPBROADCASTW 36(R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    38(R12), Z14
 	VMOVAPS      Z14, Z12
 	VPERMPS      Z1, Z12, Z11
@@ -45929,7 +46124,7 @@ l33:
 	VFMADD231PS  Z11, Z10, Z7
 	VPBROADCASTW 54(R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    56(R12), Z14
 	VMOVAPS      Z14, Z12
 	VPERMPS      Z1, Z12, Z11
@@ -45990,7 +46185,7 @@ l37:
 	PREFETCHT0   35(DI)(R13*1)
 	VPBROADCASTW (R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    2(R12), Z10
 	VMOVAPS      Z10, Z8
 	VPERMPS      Z1, Z8, Z7
@@ -46000,7 +46195,7 @@ l37:
 	VFMADD231PS  Z7, Z6, Z3
 	VPBROADCASTW 18(R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    20(R12), Z10
 	VMOVAPS      Z10, Z8
 	VPERMPS      Z1, Z8, Z7
@@ -46055,7 +46250,7 @@ l41:
 	PREFETCHT0   17(DI)(R13*1)
 	VPBROADCASTW (R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant58<>+0(SB), Z0, Z1
+	VMULPS       constant65<>+0(SB), Z0, Z1
 	VPMOVZXBD    2(R12), Z8
 	VMOVAPS      Z8, Z6
 	VPERMPS      Z1, Z6, Z5
@@ -46120,7 +46315,7 @@ l3:
 	PREFETCHT0   33(CX)(R10*1)
 	VPBROADCASTW (R9), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant59<>+0(SB), Z0, Z1
+	VMULPS       constant66<>+0(SB), Z0, Z1
 	VPMOVZXBD    2(R9), Z5
 	VMOVAPS      Z5, Z3
 	VPERMPS      Z1, Z3, Z2
@@ -46162,15 +46357,15 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA constant59<>+0(SB)/8, $0xbd23d0c0be08aa43
-DATA constant59<>+8(SB)/8, $0x3e08aa433d23d0c0
-DATA constant59<>+16(SB)/8, $0xbd23d0c0be08aa43
-DATA constant59<>+24(SB)/8, $0x3e08aa433d23d0c0
-DATA constant59<>+32(SB)/8, $0xbd23d0c0be08aa43
-DATA constant59<>+40(SB)/8, $0x3e08aa433d23d0c0
-DATA constant59<>+48(SB)/8, $0xbd23d0c0be08aa43
-DATA constant59<>+56(SB)/8, $0x3e08aa433d23d0c0
-GLOBL constant59<>(SB), RODATA|NOPTR, $64
+DATA constant66<>+0(SB)/8, $0xbd23d0c0be08aa43
+DATA constant66<>+8(SB)/8, $0x3e08aa433d23d0c0
+DATA constant66<>+16(SB)/8, $0xbd23d0c0be08aa43
+DATA constant66<>+24(SB)/8, $0x3e08aa433d23d0c0
+DATA constant66<>+32(SB)/8, $0xbd23d0c0be08aa43
+DATA constant66<>+40(SB)/8, $0x3e08aa433d23d0c0
+DATA constant66<>+48(SB)/8, $0xbd23d0c0be08aa43
+DATA constant66<>+56(SB)/8, $0x3e08aa433d23d0c0
+GLOBL constant66<>(SB), RODATA|NOPTR, $64
 
 // func weighTurbo2AVX512(sums []float32, sumStride int, weights []float32, weightStride int, queries int, rows []byte, rowBytes int, picked []uint16, count int, runs int)
 // Requires: AVX, AVX2, AVX512F, MMX+
@@ -46241,7 +46436,7 @@ l5:
 	PREFETCHT0   33(DI)(R13*1)
 	VPBROADCASTW (R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant59<>+0(SB), Z0, Z1
+	VMULPS       constant66<>+0(SB), Z0, Z1
 	VPMOVZXBD    2(R12), Z30
 	VPERMPS      Z1, Z30, Z29
 	VFMADD231PS  Z29, Z26, Z2
@@ -46392,7 +46587,7 @@ l11:
 	PREFETCHT0   33(DI)(R13*1)
 	VPBROADCASTW (R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant59<>+0(SB), Z0, Z1
+	VMULPS       constant66<>+0(SB), Z0, Z1
 	VPMOVZXBD    2(R12), Z23
 	VMOVAPS      Z23, Z21
 	VPERMPS      Z1, Z21, Z20
@@ -46510,7 +46705,7 @@ l17:
 	PREFETCHT0   33(DI)(R13*1)
 	VPBROADCASTW (R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant59<>+0(SB), Z0, Z1
+	VMULPS       constant66<>+0(SB), Z0, Z1
 	VPMOVZXBD    2(R12), Z14
 	VMOVAPS      Z14, Z12
 	VPERMPS      Z1, Z12, Z11
@@ -46575,7 +46770,7 @@ l14:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·vectorTurbo2AVX512(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant27<>+0(SB), Z0
+	VMOVUPS constant34<>+0(SB), Z0
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00000440
 	JGE     l1
@@ -46586,8 +46781,8 @@ l1:
 	MOVQ            book+32(FP), BX
 	VBROADCASTI32X4 (BX), Z1
 	VBROADCASTSS    16(BX), Z2
-	VMOVUPS         constant21<>+0(SB), Z3
-	VMOVUPS         constant25<>+0(SB), Z4
+	VMOVUPS         constant28<>+0(SB), Z3
+	VMOVUPS         constant32<>+0(SB), Z4
 	MOVQ            sums+0(FP), BX
 	MOVQ            x_base+40(FP), SI
 	MOVQ            x_len+48(FP), DI
@@ -46799,7 +46994,7 @@ l3:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·unpackTurbo2AVX512(SB), NOSPLIT, $0-56
 	MOVQ            weights_base+24(FP), AX
-	VMOVUPS         constant27<>+0(SB), Z0
+	VMOVUPS         constant34<>+0(SB), Z0
 	MOVQ            tiles_base+0(FP), CX
 	MOVQ            book+48(FP), DX
 	VBROADCASTI32X4 (DX), Z2
@@ -46991,48 +47186,48 @@ l3:
 	PREFETCHT0   49(CX)(R10*1)
 	VPBROADCASTW (R9), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant60<>+0(SB), Z0, Z1
+	VMULPS       constant67<>+0(SB), Z0, Z1
 	VPMOVZXBD    2(R9), Z5
 	VMOVAPS      Z5, Z3
 	VPMOVZXBD    34(R9), Z6
 	VPSLLD       $0x02, Z6, Z4
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z4, Z3
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z4, Z3
 	VPERMPS      Z1, Z3, Z2
 	VMOVUPS      Z2, -128(BX)
 	VPMOVZXBD    18(R9), Z7
 	VMOVAPS      Z7, Z3
 	VPSLLD       $0x01, Z6, Z4
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z4, Z3
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z4, Z3
 	VPERMPS      Z1, Z3, Z2
 	VMOVUPS      Z2, -64(BX)
 	VPSRLD       $0x02, Z5, Z3
 	VMOVAPS      Z6, Z4
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z4, Z3
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z4, Z3
 	VPERMPS      Z1, Z3, Z2
 	VMOVUPS      Z2, 3968(BX)
 	VPSRLD       $0x02, Z7, Z3
 	VPSRLD       $0x01, Z6, Z4
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z4, Z3
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z4, Z3
 	VPERMPS      Z1, Z3, Z2
 	VMOVUPS      Z2, 4032(BX)
 	VPSRLD       $0x04, Z5, Z3
 	VPSRLD       $0x02, Z6, Z4
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z4, Z3
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z4, Z3
 	VPERMPS      Z1, Z3, Z2
 	VMOVUPS      Z2, 8064(BX)
 	VPSRLD       $0x04, Z7, Z3
 	VPSRLD       $0x03, Z6, Z4
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z4, Z3
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z4, Z3
 	VPERMPS      Z1, Z3, Z2
 	VMOVUPS      Z2, 8128(BX)
 	VPSRLD       $0x06, Z5, Z3
 	VPSRLD       $0x04, Z6, Z4
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z4, Z3
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z4, Z3
 	VPERMPS      Z1, Z3, Z2
 	VMOVUPS      Z2, 12160(BX)
 	VPSRLD       $0x06, Z7, Z3
 	VPSRLD       $0x05, Z6, Z4
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z4, Z3
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z4, Z3
 	VPERMPS      Z1, Z3, Z2
 	VMOVUPS      Z2, 12224(BX)
 	SUBQ         $0x01, R8
@@ -47050,25 +47245,25 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA constant60<>+0(SB)/8, $0xbdf34613be42c5a0
-DATA constant60<>+8(SB)/8, $0xbcb1769bbd88d9f9
-DATA constant60<>+16(SB)/8, $0x3d88d9f93cb1769b
-DATA constant60<>+24(SB)/8, $0x3e42c5a03df34613
-DATA constant60<>+32(SB)/8, $0xbdf34613be42c5a0
-DATA constant60<>+40(SB)/8, $0xbcb1769bbd88d9f9
-DATA constant60<>+48(SB)/8, $0x3d88d9f93cb1769b
-DATA constant60<>+56(SB)/8, $0x3e42c5a03df34613
-GLOBL constant60<>(SB), RODATA|NOPTR, $64
+DATA constant67<>+0(SB)/8, $0xbdf34613be42c5a0
+DATA constant67<>+8(SB)/8, $0xbcb1769bbd88d9f9
+DATA constant67<>+16(SB)/8, $0x3d88d9f93cb1769b
+DATA constant67<>+24(SB)/8, $0x3e42c5a03df34613
+DATA constant67<>+32(SB)/8, $0xbdf34613be42c5a0
+DATA constant67<>+40(SB)/8, $0xbcb1769bbd88d9f9
+DATA constant67<>+48(SB)/8, $0x3d88d9f93cb1769b
+DATA constant67<>+56(SB)/8, $0x3e42c5a03df34613
+GLOBL constant67<>(SB), RODATA|NOPTR, $64
 
-DATA constant61<>+0(SB)/8, $0x0000000300000003
-DATA constant61<>+8(SB)/8, $0x0000000300000003
-DATA constant61<>+16(SB)/8, $0x0000000300000003
-DATA constant61<>+24(SB)/8, $0x0000000300000003
-DATA constant61<>+32(SB)/8, $0x0000000300000003
-DATA constant61<>+40(SB)/8, $0x0000000300000003
-DATA constant61<>+48(SB)/8, $0x0000000300000003
-DATA constant61<>+56(SB)/8, $0x0000000300000003
-GLOBL constant61<>(SB), RODATA|NOPTR, $64
+DATA constant68<>+0(SB)/8, $0x0000000300000003
+DATA constant68<>+8(SB)/8, $0x0000000300000003
+DATA constant68<>+16(SB)/8, $0x0000000300000003
+DATA constant68<>+24(SB)/8, $0x0000000300000003
+DATA constant68<>+32(SB)/8, $0x0000000300000003
+DATA constant68<>+40(SB)/8, $0x0000000300000003
+DATA constant68<>+48(SB)/8, $0x0000000300000003
+DATA constant68<>+56(SB)/8, $0x0000000300000003
+GLOBL constant68<>(SB), RODATA|NOPTR, $64
 
 // func weighTurbo3AVX512(sums []float32, sumStride int, weights []float32, weightStride int, queries int, rows []byte, rowBytes int, picked []uint16, count int, runs int)
 // Requires: AVX, AVX2, AVX512F, MMX+
@@ -47139,11 +47334,11 @@ l5:
 	PREFETCHT0   49(DI)(R13*1)
 	VPBROADCASTW (R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant60<>+0(SB), Z0, Z1
+	VMULPS       constant67<>+0(SB), Z0, Z1
 	VPMOVZXBD    2(R12), Z30
 	VPMOVZXBD    34(R12), Z31
 	VPSLLD       $0x02, Z31, Z31
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z31, Z30
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z31, Z30
 	VPERMPS      Z1, Z30, Z29
 	VFMADD231PS  Z29, Z26, Z2
 	VFMADD231PS  Z29, Z27, Z10
@@ -47151,7 +47346,7 @@ l5:
 	VPMOVZXBD    18(R12), Z30
 	VPMOVZXBD    34(R12), Z31
 	VPSLLD       $0x01, Z31, Z31
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z31, Z30
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z31, Z30
 	VPERMPS      Z1, Z30, Z29
 	VFMADD231PS  Z29, Z26, Z3
 	VFMADD231PS  Z29, Z27, Z11
@@ -47159,7 +47354,7 @@ l5:
 	VPMOVZXBD    2(R12), Z30
 	VPSRLD       $0x02, Z30, Z30
 	VPMOVZXBD    34(R12), Z31
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z31, Z30
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z31, Z30
 	VPERMPS      Z1, Z30, Z29
 	VFMADD231PS  Z29, Z26, Z4
 	VFMADD231PS  Z29, Z27, Z12
@@ -47168,7 +47363,7 @@ l5:
 	VPSRLD       $0x02, Z30, Z30
 	VPMOVZXBD    34(R12), Z31
 	VPSRLD       $0x01, Z31, Z31
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z31, Z30
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z31, Z30
 	VPERMPS      Z1, Z30, Z29
 	VFMADD231PS  Z29, Z26, Z5
 	VFMADD231PS  Z29, Z27, Z13
@@ -47177,7 +47372,7 @@ l5:
 	VPSRLD       $0x04, Z30, Z30
 	VPMOVZXBD    34(R12), Z31
 	VPSRLD       $0x02, Z31, Z31
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z31, Z30
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z31, Z30
 	VPERMPS      Z1, Z30, Z29
 	VFMADD231PS  Z29, Z26, Z6
 	VFMADD231PS  Z29, Z27, Z14
@@ -47186,7 +47381,7 @@ l5:
 	VPSRLD       $0x04, Z30, Z30
 	VPMOVZXBD    34(R12), Z31
 	VPSRLD       $0x03, Z31, Z31
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z31, Z30
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z31, Z30
 	VPERMPS      Z1, Z30, Z29
 	VFMADD231PS  Z29, Z26, Z7
 	VFMADD231PS  Z29, Z27, Z15
@@ -47195,7 +47390,7 @@ l5:
 	VPSRLD       $0x06, Z30, Z30
 	VPMOVZXBD    34(R12), Z31
 	VPSRLD       $0x04, Z31, Z31
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z31, Z30
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z31, Z30
 	VPERMPS      Z1, Z30, Z29
 	VFMADD231PS  Z29, Z26, Z8
 	VFMADD231PS  Z29, Z27, Z16
@@ -47204,7 +47399,7 @@ l5:
 	VPSRLD       $0x06, Z30, Z30
 	VPMOVZXBD    34(R12), Z31
 	VPSRLD       $0x05, Z31, Z31
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z31, Z30
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z31, Z30
 	VPERMPS      Z1, Z30, Z29
 	VFMADD231PS  Z29, Z26, Z9
 	VFMADD231PS  Z29, Z27, Z17
@@ -47313,55 +47508,55 @@ l11:
 	PREFETCHT0   49(DI)(R13*1)
 	VPBROADCASTW (R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant60<>+0(SB), Z0, Z1
+	VMULPS       constant67<>+0(SB), Z0, Z1
 	VPMOVZXBD    2(R12), Z23
 	VMOVAPS      Z23, Z21
 	VPMOVZXBD    34(R12), Z24
 	VPSLLD       $0x02, Z24, Z22
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z22, Z21
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z22, Z21
 	VPERMPS      Z1, Z21, Z20
 	VFMADD231PS  Z20, Z18, Z2
 	VFMADD231PS  Z20, Z19, Z10
 	VPMOVZXBD    18(R12), Z25
 	VMOVAPS      Z25, Z21
 	VPSLLD       $0x01, Z24, Z22
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z22, Z21
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z22, Z21
 	VPERMPS      Z1, Z21, Z20
 	VFMADD231PS  Z20, Z18, Z3
 	VFMADD231PS  Z20, Z19, Z11
 	VPSRLD       $0x02, Z23, Z21
 	VMOVAPS      Z24, Z22
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z22, Z21
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z22, Z21
 	VPERMPS      Z1, Z21, Z20
 	VFMADD231PS  Z20, Z18, Z4
 	VFMADD231PS  Z20, Z19, Z12
 	VPSRLD       $0x02, Z25, Z21
 	VPSRLD       $0x01, Z24, Z22
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z22, Z21
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z22, Z21
 	VPERMPS      Z1, Z21, Z20
 	VFMADD231PS  Z20, Z18, Z5
 	VFMADD231PS  Z20, Z19, Z13
 	VPSRLD       $0x04, Z23, Z21
 	VPSRLD       $0x02, Z24, Z22
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z22, Z21
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z22, Z21
 	VPERMPS      Z1, Z21, Z20
 	VFMADD231PS  Z20, Z18, Z6
 	VFMADD231PS  Z20, Z19, Z14
 	VPSRLD       $0x04, Z25, Z21
 	VPSRLD       $0x03, Z24, Z22
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z22, Z21
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z22, Z21
 	VPERMPS      Z1, Z21, Z20
 	VFMADD231PS  Z20, Z18, Z7
 	VFMADD231PS  Z20, Z19, Z15
 	VPSRLD       $0x06, Z23, Z21
 	VPSRLD       $0x04, Z24, Z22
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z22, Z21
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z22, Z21
 	VPERMPS      Z1, Z21, Z20
 	VFMADD231PS  Z20, Z18, Z8
 	VFMADD231PS  Z20, Z19, Z16
 	VPSRLD       $0x06, Z25, Z21
 	VPSRLD       $0x05, Z24, Z22
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z22, Z21
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z22, Z21
 	VPERMPS      Z1, Z21, Z20
 	VFMADD231PS  Z20, Z18, Z9
 	VFMADD231PS  Z20, Z19, Z17
@@ -47448,48 +47643,48 @@ l17:
 	PREFETCHT0   49(DI)(R13*1)
 	VPBROADCASTW (R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant60<>+0(SB), Z0, Z1
+	VMULPS       constant67<>+0(SB), Z0, Z1
 	VPMOVZXBD    2(R12), Z14
 	VMOVAPS      Z14, Z12
 	VPMOVZXBD    34(R12), Z15
 	VPSLLD       $0x02, Z15, Z13
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z13, Z12
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z13, Z12
 	VPERMPS      Z1, Z12, Z11
 	VFMADD231PS  Z11, Z10, Z2
 	VPMOVZXBD    18(R12), Z16
 	VMOVAPS      Z16, Z12
 	VPSLLD       $0x01, Z15, Z13
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z13, Z12
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z13, Z12
 	VPERMPS      Z1, Z12, Z11
 	VFMADD231PS  Z11, Z10, Z3
 	VPSRLD       $0x02, Z14, Z12
 	VMOVAPS      Z15, Z13
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z13, Z12
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z13, Z12
 	VPERMPS      Z1, Z12, Z11
 	VFMADD231PS  Z11, Z10, Z4
 	VPSRLD       $0x02, Z16, Z12
 	VPSRLD       $0x01, Z15, Z13
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z13, Z12
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z13, Z12
 	VPERMPS      Z1, Z12, Z11
 	VFMADD231PS  Z11, Z10, Z5
 	VPSRLD       $0x04, Z14, Z12
 	VPSRLD       $0x02, Z15, Z13
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z13, Z12
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z13, Z12
 	VPERMPS      Z1, Z12, Z11
 	VFMADD231PS  Z11, Z10, Z6
 	VPSRLD       $0x04, Z16, Z12
 	VPSRLD       $0x03, Z15, Z13
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z13, Z12
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z13, Z12
 	VPERMPS      Z1, Z12, Z11
 	VFMADD231PS  Z11, Z10, Z7
 	VPSRLD       $0x06, Z14, Z12
 	VPSRLD       $0x04, Z15, Z13
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z13, Z12
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z13, Z12
 	VPERMPS      Z1, Z12, Z11
 	VFMADD231PS  Z11, Z10, Z8
 	VPSRLD       $0x06, Z16, Z12
 	VPSRLD       $0x05, Z15, Z13
-	VPTERNLOGD   $0xe4, constant61<>+0(SB), Z13, Z12
+	VPTERNLOGD   $0xe4, constant68<>+0(SB), Z13, Z12
 	VPERMPS      Z1, Z12, Z11
 	VFMADD231PS  Z11, Z10, Z9
 	SUBQ         $0x01, R11
@@ -47530,8 +47725,8 @@ l14:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·vectorTurbo3AVX512(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant27<>+0(SB), Z0
-	VMOVUPS constant30<>+0(SB), Z1
+	VMOVUPS constant34<>+0(SB), Z0
+	VMOVUPS constant37<>+0(SB), Z1
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00000640
 	JGE     l1
@@ -47542,8 +47737,8 @@ l1:
 	MOVQ            book+32(FP), BX
 	VBROADCASTI32X4 (BX), Z2
 	VBROADCASTSS    16(BX), Z3
-	VMOVUPS         constant21<>+0(SB), Z4
-	VMOVUPS         constant25<>+0(SB), Z5
+	VMOVUPS         constant28<>+0(SB), Z4
+	VMOVUPS         constant32<>+0(SB), Z5
 	MOVQ            sums+0(FP), BX
 	MOVQ            x_base+40(FP), SI
 	MOVQ            x_len+48(FP), DI
@@ -47823,8 +48018,8 @@ l3:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·unpackTurbo3AVX512(SB), NOSPLIT, $0-56
 	MOVQ            weights_base+24(FP), AX
-	VMOVUPS         constant27<>+0(SB), Z0
-	VMOVUPS         constant30<>+0(SB), Z1
+	VMOVUPS         constant34<>+0(SB), Z0
+	VMOVUPS         constant37<>+0(SB), Z1
 	MOVQ            tiles_base+0(FP), CX
 	MOVQ            book+48(FP), DX
 	VBROADCASTI32X4 (DX), Z3
@@ -48081,7 +48276,7 @@ l3:
 	PREFETCHT0   65(CX)(R10*1)
 	VPBROADCASTW (R9), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant62<>+0(SB), Z0, Z1
+	VMULPS       constant69<>+0(SB), Z0, Z1
 	VPMOVZXBD    2(R9), Z5
 	VMOVAPS      Z5, Z3
 	VPERMPS      Z1, Z3, Z2
@@ -48125,15 +48320,15 @@ l2:
 	VZEROUPPER
 	RET
 
-DATA constant62<>+0(SB)/8, $0xbe3b441cbe775361
-DATA constant62<>+8(SB)/8, $0xbde366d8be1272c9
-DATA constant62<>+16(SB)/8, $0xbd6dc5d6bdaa94ff
-DATA constant62<>+24(SB)/8, $0xbc39f128bd0c7d1c
-DATA constant62<>+32(SB)/8, $0x3d0c7d1c3c39f128
-DATA constant62<>+40(SB)/8, $0x3daa94ff3d6dc5d6
-DATA constant62<>+48(SB)/8, $0x3e1272c93de366d8
-DATA constant62<>+56(SB)/8, $0x3e7753613e3b441c
-GLOBL constant62<>(SB), RODATA|NOPTR, $64
+DATA constant69<>+0(SB)/8, $0xbe3b441cbe775361
+DATA constant69<>+8(SB)/8, $0xbde366d8be1272c9
+DATA constant69<>+16(SB)/8, $0xbd6dc5d6bdaa94ff
+DATA constant69<>+24(SB)/8, $0xbc39f128bd0c7d1c
+DATA constant69<>+32(SB)/8, $0x3d0c7d1c3c39f128
+DATA constant69<>+40(SB)/8, $0x3daa94ff3d6dc5d6
+DATA constant69<>+48(SB)/8, $0x3e1272c93de366d8
+DATA constant69<>+56(SB)/8, $0x3e7753613e3b441c
+GLOBL constant69<>(SB), RODATA|NOPTR, $64
 
 // func weighTurbo4AVX512(sums []float32, sumStride int, weights []float32, weightStride int, queries int, rows []byte, rowBytes int, picked []uint16, count int, runs int)
 // Requires: AVX, AVX2, AVX512F, MMX+
@@ -48205,7 +48400,7 @@ l5:
 	PREFETCHT0   65(DI)(R13*1)
 	VPBROADCASTW (R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant62<>+0(SB), Z0, Z1
+	VMULPS       constant69<>+0(SB), Z0, Z1
 	VPMOVZXBD    2(R12), Z30
 	VPERMPS      Z1, Z30, Z29
 	VFMADD231PS  Z29, Z26, Z2
@@ -48355,7 +48550,7 @@ l11:
 	PREFETCHT0   65(DI)(R13*1)
 	VPBROADCASTW (R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant62<>+0(SB), Z0, Z1
+	VMULPS       constant69<>+0(SB), Z0, Z1
 	VPMOVZXBD    2(R12), Z23
 	VMOVAPS      Z23, Z21
 	VPERMPS      Z1, Z21, Z20
@@ -48476,7 +48671,7 @@ l17:
 	PREFETCHT0   65(DI)(R13*1)
 	VPBROADCASTW (R12), Y0
 	VCVTPH2PS    Y0, Z0
-	VMULPS       constant62<>+0(SB), Z0, Z1
+	VMULPS       constant69<>+0(SB), Z0, Z1
 	VPMOVZXBD    2(R12), Z14
 	VMOVAPS      Z14, Z12
 	VPERMPS      Z1, Z12, Z11
@@ -48543,7 +48738,7 @@ l14:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, AVX512VNNI, MMX+
 TEXT ·vectorTurbo4AVX512(SB), NOSPLIT, $0-80
 	MOVQ    weights_base+8(FP), AX
-	VMOVUPS constant20<>+0(SB), Z0
+	VMOVUPS constant27<>+0(SB), Z0
 	MOVQ    near+64(FP), CX
 	CMPQ    CX, $0x00000840
 	JGE     l1
@@ -48554,8 +48749,8 @@ l1:
 	MOVQ            book+32(FP), BX
 	VBROADCASTI32X4 (BX), Z1
 	VBROADCASTSS    16(BX), Z2
-	VMOVUPS         constant21<>+0(SB), Z3
-	VMOVUPS         constant25<>+0(SB), Z4
+	VMOVUPS         constant28<>+0(SB), Z3
+	VMOVUPS         constant32<>+0(SB), Z4
 	MOVQ            sums+0(FP), BX
 	MOVQ            x_base+40(FP), SI
 	MOVQ            x_len+48(FP), DI
@@ -48775,7 +48970,7 @@ l3:
 // Requires: AVX, AVX512BW, AVX512DQ, AVX512F, MMX+
 TEXT ·unpackTurbo4AVX512(SB), NOSPLIT, $0-56
 	MOVQ            weights_base+24(FP), AX
-	VMOVUPS         constant20<>+0(SB), Z0
+	VMOVUPS         constant27<>+0(SB), Z0
 	MOVQ            tiles_base+0(FP), CX
 	MOVQ            book+48(FP), DX
 	VBROADCASTI32X4 (DX), Z2
@@ -48941,8 +49136,8 @@ l2:
 // func multiplyParts1Zero8Max15AVX512(sums []float32, tiles []byte, x []byte, stride int, ahead []byte)
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
 TEXT ·multiplyParts1Zero8Max15AVX512(SB), NOSPLIT, $0-104
-	VMOVUPS constant21<>+0(SB), Z0
-	VMOVUPS constant22<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z0
+	VMOVUPS constant29<>+0(SB), Z1
 	MOVQ    sums_base+0(FP), CX
 	MOVQ    x_base+48(FP), BX
 	MOVQ    sums_len+8(FP), SI
@@ -50116,7 +50311,7 @@ l32:
 // func multiplyParts1Zero0Max15AVX512(sums []float32, tiles []byte, x []byte, stride int, ahead []byte)
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
 TEXT ·multiplyParts1Zero0Max15AVX512(SB), NOSPLIT, $0-104
-	VMOVUPS constant21<>+0(SB), Z0
+	VMOVUPS constant28<>+0(SB), Z0
 	MOVQ    sums_base+0(FP), CX
 	MOVQ    x_base+48(FP), BX
 	MOVQ    sums_len+8(FP), SI
@@ -51344,8 +51539,8 @@ l32:
 // func multiplyParts1Zero16Max31AVX512(sums []float32, tiles []byte, x []byte, stride int, ahead []byte)
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
 TEXT ·multiplyParts1Zero16Max31AVX512(SB), NOSPLIT, $0-104
-	VMOVUPS constant21<>+0(SB), Z0
-	VMOVUPS constant24<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z0
+	VMOVUPS constant31<>+0(SB), Z1
 	MOVQ    sums_base+0(FP), CX
 	MOVQ    x_base+48(FP), BX
 	MOVQ    sums_len+8(FP), SI
@@ -52519,7 +52714,7 @@ l32:
 // func multiplyParts1Zero0Max31AVX512(sums []float32, tiles []byte, x []byte, stride int, ahead []byte)
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
 TEXT ·multiplyParts1Zero0Max31AVX512(SB), NOSPLIT, $0-104
-	VMOVUPS constant21<>+0(SB), Z0
+	VMOVUPS constant28<>+0(SB), Z0
 	MOVQ    sums_base+0(FP), CX
 	MOVQ    x_base+48(FP), BX
 	MOVQ    sums_len+8(FP), SI
@@ -53747,8 +53942,8 @@ l32:
 // func multiplyParts1Zero128Max255AVX512(sums []float32, tiles []byte, x []byte, stride int, ahead []byte)
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
 TEXT ·multiplyParts1Zero128Max255AVX512(SB), NOSPLIT, $0-104
-	VMOVUPS constant21<>+0(SB), Z0
-	VMOVUPS constant25<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z0
+	VMOVUPS constant32<>+0(SB), Z1
 	MOVQ    sums_base+0(FP), CX
 	MOVQ    x_base+48(FP), BX
 	MOVQ    sums_len+8(FP), SI
@@ -54922,7 +55117,7 @@ l32:
 // func multiplyParts2Zero0Max3AVX512(sums []float32, tiles []byte, x []byte, stride int, ahead []byte)
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
 TEXT ·multiplyParts2Zero0Max3AVX512(SB), NOSPLIT, $0-104
-	VMOVUPS constant21<>+0(SB), Z0
+	VMOVUPS constant28<>+0(SB), Z0
 	MOVQ    sums_base+0(FP), CX
 	MOVQ    x_base+48(FP), BX
 	MOVQ    sums_len+8(FP), SI
@@ -56396,8 +56591,8 @@ l32:
 // func multiplyParts2Zero4Max7AVX512(sums []float32, tiles []byte, x []byte, stride int, ahead []byte)
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
 TEXT ·multiplyParts2Zero4Max7AVX512(SB), NOSPLIT, $0-104
-	VMOVUPS constant21<>+0(SB), Z0
-	VMOVUPS constant31<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z0
+	VMOVUPS constant38<>+0(SB), Z1
 	MOVQ    sums_base+0(FP), CX
 	MOVQ    x_base+48(FP), BX
 	MOVQ    sums_len+8(FP), SI
@@ -57763,8 +57958,8 @@ l32:
 // func multiplyParts2Zero32Max63AVX512(sums []float32, tiles []byte, x []byte, stride int, ahead []byte)
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
 TEXT ·multiplyParts2Zero32Max63AVX512(SB), NOSPLIT, $0-104
-	VMOVUPS constant21<>+0(SB), Z0
-	VMOVUPS constant36<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z0
+	VMOVUPS constant43<>+0(SB), Z1
 	MOVQ    sums_base+0(FP), CX
 	MOVQ    x_base+48(FP), BX
 	MOVQ    sums_len+8(FP), SI
@@ -59130,8 +59325,8 @@ l32:
 // func multiplyParts1Zero64Max127AVX512(sums []float32, tiles []byte, x []byte, stride int, ahead []byte)
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
 TEXT ·multiplyParts1Zero64Max127AVX512(SB), NOSPLIT, $0-104
-	VMOVUPS constant21<>+0(SB), Z0
-	VMOVUPS constant63<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z0
+	VMOVUPS constant70<>+0(SB), Z1
 	MOVQ    sums_base+0(FP), CX
 	MOVQ    x_base+48(FP), BX
 	MOVQ    sums_len+8(FP), SI
@@ -60302,21 +60497,21 @@ l32:
 	VZEROUPPER
 	RET
 
-DATA constant63<>+0(SB)/8, $0x4280000042800000
-DATA constant63<>+8(SB)/8, $0x4280000042800000
-DATA constant63<>+16(SB)/8, $0x4280000042800000
-DATA constant63<>+24(SB)/8, $0x4280000042800000
-DATA constant63<>+32(SB)/8, $0x4280000042800000
-DATA constant63<>+40(SB)/8, $0x4280000042800000
-DATA constant63<>+48(SB)/8, $0x4280000042800000
-DATA constant63<>+56(SB)/8, $0x4280000042800000
-GLOBL constant63<>(SB), RODATA|NOPTR, $64
+DATA constant70<>+0(SB)/8, $0x4280000042800000
+DATA constant70<>+8(SB)/8, $0x4280000042800000
+DATA constant70<>+16(SB)/8, $0x4280000042800000
+DATA constant70<>+24(SB)/8, $0x4280000042800000
+DATA constant70<>+32(SB)/8, $0x4280000042800000
+DATA constant70<>+40(SB)/8, $0x4280000042800000
+DATA constant70<>+48(SB)/8, $0x4280000042800000
+DATA constant70<>+56(SB)/8, $0x4280000042800000
+GLOBL constant70<>(SB), RODATA|NOPTR, $64
 
 // func multiplyParts2Zero64Max127AVX512(sums []float32, tiles []byte, x []byte, stride int, ahead []byte)
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
 TEXT ·multiplyParts2Zero64Max127AVX512(SB), NOSPLIT, $0-104
-	VMOVUPS constant21<>+0(SB), Z0
-	VMOVUPS constant63<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z0
+	VMOVUPS constant70<>+0(SB), Z1
 	MOVQ    sums_base+0(FP), CX
 	MOVQ    x_base+48(FP), BX
 	MOVQ    sums_len+8(FP), SI
@@ -61682,8 +61877,8 @@ l32:
 // func multiplyParts1Zero32Max63AVX512(sums []float32, tiles []byte, x []byte, stride int, ahead []byte)
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
 TEXT ·multiplyParts1Zero32Max63AVX512(SB), NOSPLIT, $0-104
-	VMOVUPS constant21<>+0(SB), Z0
-	VMOVUPS constant36<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z0
+	VMOVUPS constant43<>+0(SB), Z1
 	MOVQ    sums_base+0(FP), CX
 	MOVQ    x_base+48(FP), BX
 	MOVQ    sums_len+8(FP), SI
@@ -62857,8 +63052,8 @@ l32:
 // func multiplyParts2Zero16Max31AVX512(sums []float32, tiles []byte, x []byte, stride int, ahead []byte)
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
 TEXT ·multiplyParts2Zero16Max31AVX512(SB), NOSPLIT, $0-104
-	VMOVUPS constant21<>+0(SB), Z0
-	VMOVUPS constant24<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z0
+	VMOVUPS constant31<>+0(SB), Z1
 	MOVQ    sums_base+0(FP), CX
 	MOVQ    x_base+48(FP), BX
 	MOVQ    sums_len+8(FP), SI
@@ -64224,7 +64419,7 @@ l32:
 // func multiplyParts1Zero1Max3AVX512(sums []float32, tiles []byte, x []byte, stride int, ahead []byte)
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
 TEXT ·multiplyParts1Zero1Max3AVX512(SB), NOSPLIT, $0-104
-	VMOVUPS constant21<>+0(SB), Z0
+	VMOVUPS constant28<>+0(SB), Z0
 	VMOVUPS constant6<>+0(SB), Z1
 	MOVQ    sums_base+0(FP), CX
 	MOVQ    x_base+48(FP), BX
@@ -65399,8 +65594,8 @@ l32:
 // func multiplyParts2Zero128Max255AVX512(sums []float32, tiles []byte, x []byte, stride int, ahead []byte)
 // Requires: AVX, AVX512F, AVX512VNNI, MMX+
 TEXT ·multiplyParts2Zero128Max255AVX512(SB), NOSPLIT, $0-104
-	VMOVUPS constant21<>+0(SB), Z0
-	VMOVUPS constant25<>+0(SB), Z1
+	VMOVUPS constant28<>+0(SB), Z0
+	VMOVUPS constant32<>+0(SB), Z1
 	MOVQ    sums_base+0(FP), CX
 	MOVQ    x_base+48(FP), BX
 	MOVQ    sums_len+8(FP), SI

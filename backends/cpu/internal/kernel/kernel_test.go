@@ -37,7 +37,7 @@ func everyRoutine(t *testing.T) []checker {
 		checkerOf(RoPEAdjacent()), checkerOf(RoPEHalves()), checkerOf(GELU()), checkerOf(Chances()), checkerOf(SoftCap()),
 		checkerOf(Clamp()), checkerOf(Sigmoid()), checkerOf(Sqrt()), checkerOf(Softplus()),
 		checkerOf(NormFactor()), checkerOf(Round()), checkerOf(Hadamard()), checkerOf(Pool()), checkerOf(Widen()),
-		checkerOf(MulAdd()), checkerOf(Delta()),
+		checkerOf(MulAdd()), checkerOf(Delta()), checkerOf(LayerNorm()), checkerOf(ExactGELU()),
 	}
 	for _, typ := range dtype.All() {
 		all = append(all, checkerOf(Pack(typ)))
