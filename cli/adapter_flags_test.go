@@ -1,14 +1,17 @@
 package cli_test
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/jacquard/jacquard/core/dtype"
+	"github.com/jacquard/jacquard/core/resolve"
 	"github.com/jacquard/jacquard/internal/check/testmodel"
 )
 
@@ -41,4 +44,15 @@ func TestAdapterFlags(t *testing.T) {
 
 	onHub(t, filepath.Dir(model))
 	assertOneLine(t, run("--lora", "hf:o/r"), "it is a model, and no adapter")
+}
+
+// The trial's process refuses a model whose tensors are not those that its parent saw.
+func TestATrialHasTheAdapter(t *testing.T) {
+	m, flags := newMachine(t, ""), []string{"--lora", "../tests/testdata/adapters/llama"}
+	m.succeed("jacquard", slices.Concat(briefRun, flags)...)
+	out, _ := m.succeed("resolve", append(flags, "--json")...)
+	var plan resolve.Plan
+	require.NoError(t, json.Unmarshal([]byte(out), &plan))
+	assert.Positive(t, plan.Trials[0].Speedup, plan.Trials[0].Reason)
+	assert.Equal(t, resolve.TrialDue, m.plan().Trials[0].Outcome, "the model alone has a verdict of its own")
 }

@@ -40,7 +40,7 @@ def record(job: Job) -> None:
         logits = model(torch.tensor([job["tokens"]])).logits
     # The folder that the model came from is a temporary one.
     model.peft_config["default"].base_model_name_or_path = "tiny"
-    model.half().save_pretrained(out, save_embedding_layers="lm_head" in job["config"]["target_modules"])
+    model.half().save_pretrained(job["out"], save_embedding_layers="lm_head" in job["config"]["target_modules"])
     (out / "README.md").unlink()
     (out / "logits.f32").write_bytes(logits.flatten()[:: job["stride"]].numpy().astype("<f4").tobytes())
     if converter := job.get("converter"):

@@ -17,7 +17,7 @@ const (
 	keyAddBOS       = "tokenizer.ggml.add_bos_token"
 	keyAddEOS       = "tokenizer.ggml.add_eos_token"
 	keyClass        = "tokenizer.ggml.cls_token_id"
-	keySeparator    = "tokenizer.ggml.seperator_token_id" //nolint:misspell // GGUF's
+	keySeparator    = "tokenizer.ggml.seperator_token_id" // GGUF's spelling
 	keyAddSeparator = "tokenizer.ggml.add_sep_token"
 	keyLowercase    = "tokenizer.ggml.normalizer.lowercase"
 	keyStripAccents = "tokenizer.ggml.normalizer.strip_accents"

@@ -76,7 +76,7 @@ def tiny() -> dict[str, Any]:
     bert = variant(Tokenizer(models.WordPiece()), norm.BertNormalizer(lowercase=False), words, None)
     both = LINES + [norm.BertNormalizer().normalize_str(line) for line in LINES] + ["i\u0307"]
     specials = ["[PAD]", "[UNK]", "[CLS]", "[SEP]"]
-    trainer = trainers.WordPieceTrainer(vocab_size=330, special_tokens=specials)
+    trainer: Any = trainers.WordPieceTrainer(vocab_size=330, special_tokens=specials)
     bert.train_from_iterator(both, trainer)
     framed = template(bert, "[CLS] $A [SEP]", "[CLS] $A [SEP] $B:1 [SEP]:1")
     older = processors.BertProcessing(("[SEP]", 3), ("[CLS]", 2))
