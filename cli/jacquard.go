@@ -35,7 +35,7 @@ which optimisations are on, and why.`,
   jacquard bench -m model.gguf
   jacquard --version`,
 	})
-	root.AddCommand(a.runCommand(), a.serveCommand(), a.pullCommand(), a.listCommand(), a.showCommand(), a.rmCommand(), a.quantizeCommand(),
+	root.AddCommand(a.runCommand(), a.serveCommand(), a.embedCommand(), a.pullCommand(), a.listCommand(), a.showCommand(), a.rmCommand(), a.quantizeCommand(),
 		a.tokenizeCommand(), a.perplexityCommand(), a.klCommand(), a.needleCommand(), a.benchCommand(), a.qualifyCommand(), a.tuneCommand(), a.doctorCommand())
 	return root
 }

@@ -15,6 +15,8 @@ const (
 	quietTime = 400 * time.Millisecond
 	// logInterval spaces the lines that stand in for a bar in a log.
 	logInterval = 5 * time.Second
+	// unknownTotal is for work whose end is not in sight.
+	unknownTotal = -1
 )
 
 // progressBar draws a bar on a terminal, and writes a line now and then elsewhere.
@@ -48,10 +50,13 @@ func (p *progressBar) show(report jacquard.Progress, bytes bool) {
 		p.task, p.next = report.Task, now.Add(quietTime)
 	}
 	switch {
-	case report.Total <= 0:
-	case report.Done >= report.Total:
+	case report.Total == 0:
+	case report.Total > 0 && report.Done >= report.Total:
 		p.end()
 	case now.Before(p.next):
+	case !p.terminal && report.Total < 0:
+		fmt.Fprintf(p.w, "%s: %d\n", report.Task, report.Done)
+		p.next = now.Add(logInterval)
 	case !p.terminal:
 		fmt.Fprintf(p.w, "%s: %d%%\n", report.Task, 100*report.Done/report.Total)
 		p.next = now.Add(logInterval)

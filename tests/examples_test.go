@@ -121,3 +121,13 @@ func TestThePluginGuideQuotesTheExample(t *testing.T) {
 		assert.Contains(t, string(source), block[2], "docs/plugins.md no longer matches %s", block[1])
 	}
 }
+
+func TestTheAskExampleAnswersFromOurOwnDocs(t *testing.T) {
+	testenv.Slow(t)
+	o := copyExample(t, "ask")
+	answer, sources, _ := strings.Cut(string(o.goTool("run", ".", "-m", testenv.RealFolder(t),
+		"-embedder", testenv.RealEncoder(t, "all-MiniLM-L6-v2"), "-reranker", testenv.RealEncoder(t, "ms-marco-MiniLM-L6-v2"),
+		filepath.Join(testenv.Root(t), "docs"), "Which environment variable sets the server's API key?")), "Sources:")
+	assert.Contains(t, answer, "JACQUARD_API_KEY")
+	assert.Contains(t, sources, "serve.md: Who may call")
+}

@@ -86,11 +86,13 @@ func blame(err error, input string) error {
 		return badParam("context_length_exceeded", input, err.Error())
 	}
 	switch bad, isBad := errors.AsType[*jacquard.RequestError](err); {
+	case errors.Is(err, jacquard.ErrWrongPurpose):
+		return badParam(codeUnsupported, "model", err.Error())
 	case errors.Is(err, jacquard.ErrNoChatTemplate):
 		return badParam(codeUnsupported, input, "the model has no chat template; send a raw prompt to /v1/completions")
 	case isBad:
 		return badParam(codeValue, map[string]string{
-			"Prompt": input, "Messages": input, "MaxTokens": "max_tokens", "Stop": "stop",
+			"Prompt": input, "Messages": input, "MaxTokens": "max_tokens", "Dimensions": "dimensions", "Stop": "stop",
 			"LogProbs": "logprobs", "TopLogProbs": "top_logprobs", "Schema": "response_format",
 			"Tools": "tools", "RequireTool": "tool_choice", "NoReasoning": "reasoning_effort", "TemplateKwargs": "chat_template_kwargs",
 			"Sampling": "logit_bias", // its tokens are the one thing there that only the model can check

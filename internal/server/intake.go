@@ -6,15 +6,29 @@ import (
 	"time"
 )
 
-func decode(body []byte, read func(*object) textRequest) (textRequest, error) {
+// readBody has read take the fields of a request, and refuses any that it leaves.
+func readBody(body []byte, read func(*object)) error {
 	o, err := parseBody(body)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	read(o)
+	o.refuseRest()
+	return o.err()
+}
+
+func readText(o *object, read func(*object) textRequest) textRequest {
 	q := read(o)
 	readCaller(o, &q.outline().generation)
-	o.refuseRest()
-	return q, o.err()
+	return q
+}
+
+// admit takes a place for a request that names a model, or none. The gate's leave gives it back.
+func (s *Server) admit(model string) error {
+	if s.config.OnlyName && model != "" && model != s.config.Name {
+		return s.noSuchModel(model)
+	}
+	return s.gate.enter()
 }
 
 // replier answers the requests that read understands. One takes its place only once it has arrived and is sound.
@@ -22,17 +36,14 @@ func (s *Server) replier(read func(*object) textRequest) func(*response, *http.R
 	return func(w *response, r *http.Request, model Model) error {
 		body := &upload{gate: s.gate}
 		defer body.release()
-		q, err := body.decode(w, r, read)
-		if err != nil {
+		var q textRequest
+		if err := body.decode(w, r, func(o *object) { q = readText(o, read) }); err != nil {
 			return err
 		}
 		e := &exchange{request: q, outline: q.outline(), w: w, source: model, metrics: s.metrics, arrived: time.Now()}
 		// A key counts even if this server asks for none, since a proxy may have checked it.
 		e.generation.CacheScope = joinScope(bearer(r), e.generation.CacheScope)
-		if s.config.OnlyName && e.model != "" && e.model != s.config.Name {
-			return s.noSuchModel(e.model)
-		}
-		if err := s.gate.enter(); err != nil {
+		if err := s.admit(e.model); err != nil {
 			return err
 		}
 		defer s.gate.leave()

@@ -49,7 +49,7 @@ func newMetrics(config Config, g *gate) *metrics {
 
 		requests:  with.NewCounterVec(counter("requests_total", "Requests, by how they ended. The code 499 is a client that left."), []string{"route", "code"}),
 		replies:   with.NewCounterVec(counter("replies_total", "Replies that ran to their end."), []string{"finish_reason"}),
-		prompt:    with.NewCounter(counter("prompt_tokens_total", "Tokens of those replies' prompts.")),
+		prompt:    with.NewCounter(counter("prompt_tokens_total", "Tokens of those replies' prompts, and of the texts that were embedded or reranked.")),
 		cached:    with.NewCounter(counter("cached_tokens_total", "Prompt tokens that a cache already held.")),
 		generated: with.NewCounter(counter("completion_tokens_total", "Tokens of those replies.")),
 		reasoning: with.NewCounter(counter("reasoning_tokens_total", "Completion tokens that were reasoning.")),

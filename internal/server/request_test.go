@@ -18,6 +18,11 @@ import (
 const twoTools = `"tools":[{"type":"function","function":{"name":"a","description":"A","parameters":{"z":1,"b":2},"strict":true}},` +
 	`{"type":"function","function":{"name":"b"}}]`
 
+func decode(body []byte, read func(*object) textRequest) (q textRequest, err error) {
+	err = readBody(body, func(o *object) { q = readText(o, read) })
+	return q, err
+}
+
 func chatWith(t *testing.T, fields string) *chat {
 	t.Helper()
 	q, err := decode([]byte("{"+hello+","+fields+"}"), readChat)

@@ -28,6 +28,10 @@ func (s *Server) route(path string) route {
 		return route{path, http.MethodPost, s.replier(readChat)}
 	case "/v1/completions":
 		return route{path, http.MethodPost, s.replier(readCompletion)}
+	case "/v1/embeddings":
+		return route{path, http.MethodPost, s.encoder(readEmbeddings)}
+	case "/v1/rerank":
+		return route{path, http.MethodPost, s.encoder(readReranking)}
 	case modelsPath:
 		return route{path, http.MethodGet, s.listModels}
 	case healthPath:
@@ -76,7 +80,7 @@ func (s *Server) dispatch(w *response, r *http.Request, to route) (err error) {
 	switch model := s.model.Load(); {
 	case to.answer == nil:
 		return refuse(http.StatusNotFound, "unknown_url",
-			"there is nothing at %s; try /v1/chat/completions, /v1/completions, /v1/models, /health, /metrics or /plan", quote(r.URL.Path))
+			"there is nothing at %s; try /v1/chat/completions, /v1/completions, /v1/embeddings, /v1/rerank, /v1/models, /health, /metrics or /plan", quote(r.URL.Path))
 	case r.Method != to.method && (r.Method != http.MethodHead || to.method != http.MethodGet):
 		w.Header().Set("Allow", to.method)
 		return refuse(http.StatusMethodNotAllowed, "method_not_allowed", "%s takes %s, not %s", to.name, to.method, quote(r.Method))

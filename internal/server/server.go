@@ -37,6 +37,9 @@ const (
 type Model interface {
 	Chat(ctx context.Context, messages []jacquard.Message, g jacquard.Generation) iter.Seq2[jacquard.Chunk, error]
 	Complete(ctx context.Context, prompt string, g jacquard.Generation) iter.Seq2[jacquard.Chunk, error]
+	Embed(ctx context.Context, texts []string, e jacquard.Embedding) ([]jacquard.Vector, error)
+	EmbedTokens(ctx context.Context, texts [][]int32, e jacquard.Embedding) ([]jacquard.Vector, error)
+	Rerank(ctx context.Context, query string, documents []string, r jacquard.Reranking) ([]jacquard.Rank, error)
 	Forget(scope string)
 	Health(ctx context.Context) error
 	Tokenizer() *jacquard.Tokenizer

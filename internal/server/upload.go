@@ -36,11 +36,11 @@ type upload struct {
 	reading bool
 }
 
-// decode reads a request. What it returns shares no memory with the body, which is gone by then.
-func (u *upload) decode(w *response, r *http.Request, read func(*object) textRequest) (textRequest, error) {
+// decode reads a request. What read keeps must share no memory with the body, which is then gone.
+func (u *upload) decode(w *response, r *http.Request, read func(*object)) error {
 	defer u.free()
 	if err := u.read(r); err != nil {
-		return nil, err
+		return err
 	}
 	w.unread = false
 	if u.large != nil {
@@ -48,10 +48,10 @@ func (u *upload) decode(w *response, r *http.Request, read func(*object) textReq
 		case u.gate.decoding <- struct{}{}:
 			defer func() { <-u.gate.decoding }()
 		case <-r.Context().Done():
-			return nil, r.Context().Err()
+			return r.Context().Err()
 		}
 	}
-	return decode(u.data, read)
+	return readBody(u.data, read)
 }
 
 func (u *upload) read(r *http.Request) error {
