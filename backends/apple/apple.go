@@ -1,5 +1,9 @@
 // Package apple runs models on a Mac's GPU, through Metal. It sends Objective-C
 // messages itself, so the same code runs against a stand-in on Linux.
+//
+// Metal runs a command buffer only once. An indirect one can be kept, but holds no copies or inline parameters. llama.cpp and MLX
+// refill theirs too, though they start the GPU meanwhile, which gave a 1B model 5% (https://github.com/ggml-
+// org/llama.cpp/pull/9698); Jacquard does not.
 package apple
 
 import (

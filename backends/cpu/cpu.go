@@ -6,6 +6,17 @@
 //
 // A feature brings a [Kernel] for each operation that it defines, and builds it
 // from what a [Compiler] offers.
+//
+// The routines of a product:
+//
+//   - Vector: For one token: decodes packed weights in registers, and multiplies at once.
+//   - Direct: The same for a few tokens, which share each decoding.
+//   - Unpack, Multiply: For more: unpack some columns of a panel, and take a tile's tokens past them.
+//   - Float: For float weights and the f16 cache.
+//   - Stored, Pack: For experts that stay in the mapped file: multiply one token by rows as stored, or pack a panel for several.
+//
+// A worker starts on its own contiguous share of a job's tasks, such as one panel each, then takes from the far end of the
+// others'.
 package cpu
 
 import (

@@ -2,10 +2,36 @@
 //
 // Weights, activations and states stay on the device. A step of each size is recorded
 // once and then replayed: each token's sequence, position and pages are listed in
-// a table that the kernels read. docs/gpu.md gives the layouts and the limits.
+// a table that the kernels read. docs/gpu.md gives the limits.
 //
 // A feature brings a [Kernel] for each operation that it defines. It builds that from
 // what a [Compiler] offers, or from a [Library] of its own. This package links no driver.
+//
+// Only the logits come back. The host works out RoPE's angles, since a GPU's sine is not accurate at a long context's.
+//
+// A layer's keys have one buffer for the pages of all sequences, and so do its values. When the pages run out, each buffer
+// doubles. Memory goes back when a sequence closes and three quarters of the pages are free.
+//
+// The kernels:
+//
+//   - Weights: The CPU's panels, regrouped so that neighbouring threads load neighbouring 16 bytes. Only scales and a few high
+//     bits take narrower loads.
+//   - IQ1, IQ2 and IQ3: Signs are transposed at load, and each point of a grid is one word. Decode keeps the grid in shared
+//     memory.
+//   - A product of a few tokens: A work group reads a panel once for up to 8 tokens, with int8 dot products.
+//   - A product in fast prefill, from 8 tokens: Tiles of 64 rows and 32 tokens, staged in shared memory.
+//   - Experts: Chosen on the device, and all multiplied in one launch. Tokens that chose one expert share a work group.
+//   - Attention: A group takes up to 8 of one sequence's queries through tiles of 256 positions. Outside fast prefill, up to 32
+//     groups share a query's tiles, and a second kernel joins them.
+//   - Caches: Keys are interleaved 32 positions at a time, since a thread scores one position. Values are whole rows.
+//
+// On a matrix unit:
+//
+//   - A product: One launch rounds the tokens. In the next, a group unpacks 128 rows to shared memory for 64 tokens, or for 32
+//     that chose one expert. MXFP4's rows are scaled into range.
+//   - Attention: A group takes 64 queries through tiles of 32 positions, which it decodes to shared memory. It skips tiles that
+//     none of them sees.
+//   - On CUDA: Dense quantised weights but MXFP4, and f16 caches with heads of 64, 128 or 256, go straight to registers instead.
 package gpu
 
 import (
