@@ -22,7 +22,8 @@ type Chatter interface {
 
 // Ask returns the assistant's next turn as a value of T. The reply is held to T's JSON Schema, which the model is also
 // shown after the user's last message. Tags such as `jsonschema:"enum=low,enum=high,description=How urgent"` add
-// to it: see github.com/invopop/jsonschema. Any tools are run on the way, as by [RunTools].
+// to it: see github.com/invopop/jsonschema. Bounds in a tag miss a field of a named slice or map type. A pointer may be null, or with
+// omitempty left out. Any tools are run on the way, as by [RunTools].
 func Ask[T any](ctx context.Context, chatter Chatter, messages []Message, g Generation) (T, error) {
 	var value, none T
 	if len(g.Schema) > 0 {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"sync/atomic"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/text/encoding/unicode"
@@ -83,10 +84,11 @@ func (e *embedder) stream(ctx context.Context, model *jacquard.Model, input io.R
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	lines := make(chan string, linesAhead)
-	scanner := bufio.NewScanner(transform.NewReader(counted{input, &e.read}, unicode.BOMOverride(transform.Nop)))
-	scanner.Buffer(nil, longestLine)
+	var scanner *bufio.Scanner
 	go func() {
 		defer close(lines)
+		scanner = bufio.NewScanner(decoded(counted{input, &e.read}))
+		scanner.Buffer(nil, longestLine)
 		for scanner.Scan() {
 			select {
 			case lines <- scanner.Text():
@@ -114,6 +116,15 @@ func (e *embedder) stream(ctx context.Context, model *jacquard.Model, input io.R
 		}
 		e.showProgress()
 	}
+}
+
+// decoded follows a byte order mark. That takes three bytes to rule out, which a short first line must not wait for.
+func decoded(input io.Reader) io.Reader {
+	buffered := bufio.NewReader(input)
+	if first, err := buffered.Peek(1); err == nil && first[0] < utf8.RuneSelf {
+		return buffered
+	}
+	return transform.NewReader(buffered, unicode.BOMOverride(transform.Nop))
 }
 
 func (e *embedder) readError(err error) error {

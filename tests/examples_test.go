@@ -124,7 +124,7 @@ func TestThePluginGuideQuotesTheExample(t *testing.T) {
 
 func TestTheAskExampleAnswersFromOurOwnDocs(t *testing.T) {
 	testenv.Slow(t)
-	o := copyExample(t, "ask")
+	o := copyModule(t, filepath.Join(testenv.Root(t), "examples", "ask"), "example.com/ask")
 	answer, sources, _ := strings.Cut(string(o.goTool("run", ".", "-m", testenv.RealFolder(t),
 		"-embedder", testenv.RealEncoder(t, "all-MiniLM-L6-v2"), "-reranker", testenv.RealEncoder(t, "ms-marco-MiniLM-L6-v2"),
 		filepath.Join(testenv.Root(t), "docs"), "Which environment variable sets the server's API key?")), "Sources:")

@@ -68,6 +68,7 @@ func TestTheServersVectorsAreTheLibrarys(t *testing.T) {
 		`{"input": ["a", "` + long + `"]}`:                     "input[1] context_length_exceeded",
 		`{"input": [[5], [1000000]]}`:                          "input[1] invalid_value",
 		`{"input": [[]]}`:                                      "input[0] invalid_value",
+		`{"input": ["a", null]}`:                               "input[1] invalid_type",
 		`{"input": []}`:                                        "input invalid_value",
 		`{"input": [` + strings.Repeat(`"a",`, 2048) + `"a"]}`: "input invalid_value",
 		`{"input": [5, "a"]}`:                                  "input invalid_type",

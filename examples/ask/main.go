@@ -1,6 +1,6 @@
 // Command ask answers a question from a folder of Markdown, and names its sources.
 //
-//	go run . ../../docs "How do I turn a feature off?"
+//	go run github.com/jacquard/jacquard/examples/ask@latest docs "How do I set an API key?"
 package main
 
 import (

@@ -76,13 +76,36 @@ func readEmbeddings(o *object) encoderRequest {
 	}}
 	q.base64 = o.oneOf("encoding_format", "float", "base64") == "base64"
 	o.require("input")
+	checkList(o, "input")
+	if o.err() != nil {
+		return q
+	}
 	if q.tokens = readTokenLists(o.view("input")); q.tokens == nil {
 		q.texts = o.texts("input", ", or a list of token ids or of such lists")
 	}
-	if count := len(q.texts) + len(q.tokens); count < 1 || count > maxInputs {
-		o.fail(codeValue, "input", "has %d texts, but must have from 1 to %d", count, maxInputs)
+	if len(q.texts)+len(q.tokens) == 0 {
+		o.fail(codeValue, "input", "is empty; give at least one text")
 	}
 	return q
+}
+
+// checkList refuses too many texts, and a null among them, which would be read as an empty one. Numbers are the tokens of one text.
+func checkList(o *object, name string) {
+	if !o.startsWith(name, '[') {
+		return
+	}
+	count := 0
+	for item := range o.view(name).items() {
+		if string(item) == "null" {
+			o.fail(codeType, fmt.Sprintf("%s[%d]", name, count), "is null, but must be a text")
+		}
+		if item[0] < '0' || item[0] > '9' {
+			count++
+		}
+	}
+	if count > maxInputs {
+		o.fail(codeValue, name, "has %d texts, but may have %d", count, maxInputs)
+	}
 }
 
 // readTokenLists returns nil for anything but a list of ids, or a list of such lists.

@@ -40,7 +40,7 @@ type asked struct {
 
 // scripted is a model that plays chunks, with a pause before each, and then fails if it has an error.
 type scripted struct {
-	Model // nil: the routes of encoders are tested with real ones
+	Model     // nil: the routes of encoders are tested with real ones
 	chunks    []jacquard.Chunk
 	pause     time.Duration
 	err       error

@@ -22,15 +22,13 @@ func readReranking(o *object) encoderRequest {
 		query: o.text("query"), top: o.integer("top_n", maxInputs, 1, math.MaxInt32), echo: o.flag("return_documents", false),
 		how: jacquard.Reranking{Truncate: o.flag("truncate", false)},
 	}
-	if o.opens("documents", "a list", '[') && !o.view("documents").decode(&q.documents) {
+	checkList(o, "documents")
+	if o.opens("documents", "a list", '[') && o.err() == nil && !o.view("documents").decode(&q.documents) {
 		q.documents = nil
 		o.each("documents", func(document *object) {
 			document.require("text")
 			q.documents = append(q.documents, document.text("text"))
 		})
-	}
-	if len(q.documents) > maxInputs {
-		o.fail(codeValue, "documents", "has %d texts, but may have %d", len(q.documents), maxInputs)
 	}
 	return q
 }

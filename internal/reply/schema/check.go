@@ -6,10 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"net/netip"
+	"regexp"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/dlclark/regexp2/v2"
+	"github.com/samber/lo"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/jacquard/jacquard/internal/diag/printable"
@@ -51,10 +54,7 @@ func newChecker(source any) (*checker, error) {
 	if len(text) > maxCheckedSize {
 		return nil, fmt.Errorf("the schema is longer than %d KiB", maxCheckedSize>>10)
 	}
-	if hasHugeNumber(source) {
-		return nil, errors.New("the schema has a number that float64 cannot hold")
-	}
-	document, err := jsonschema.UnmarshalJSON(strings.NewReader(text))
+	document, err := readValue([]byte(text))
 	if err != nil {
 		return nil, err
 	}
@@ -63,16 +63,23 @@ func newChecker(source any) (*checker, error) {
 	compiler.UseRegexpEngine(c.compilePattern)
 	compiler.AssertFormat()
 	compiler.AssertContent()
-	for _, name := range []string{"ipv6network", "ipvanynetwork"} {
-		compiler.RegisterFormat(&jsonschema.Format{Name: name, Validate: checkNetwork})
+	compiler.RegisterContentMediaType(&jsonschema.MediaType{Name: "application/json", UnmarshalJSON: readValue, Validate: func(text []byte) error {
+		_, err := readValue(text)
+		return err
+	}})
+	for name := range formats {
+		if !slices.Contains(standardFormats, name) {
+			compiler.RegisterFormat(&jsonschema.Format{Name: name, Validate: func(value any) error { return checkFormat(name, value) }})
+		}
 	}
 	var all []*jsonschema.Schema
 	compiler.AssertVocabs()
 	compiler.RegisterVocabulary(&jsonschema.Vocabulary{
 		URL: "urn:jacquard:visits", Schema: &jsonschema.Schema{Bool: new(true)},
-		Compile: func(at *jsonschema.CompilerContext, _ map[string]any) (jsonschema.SchemaExt, error) {
+		// The vocabulary has no keywords, and only gets to see every subschema.
+		Compile: func(at *jsonschema.CompilerContext, keywords map[string]any) (jsonschema.SchemaExt, error) {
 			all = append(all, at.Enqueue(nil))
-			return nil, nil //nolint:nilnil // the vocabulary has no keywords, and only lists the subschemas
+			return nil, checkable(keywords, at.Enqueue(nil).DraftVersion)
 		},
 	})
 	const name = "jacquard:///schema"
@@ -86,6 +93,36 @@ func newChecker(source any) (*checker, error) {
 		c.countVisits(part)
 	}
 	return c, nil
+}
+
+// checkable finds what the validator would pass over in silence.
+func checkable(keywords map[string]any, draft int) error {
+	for name, since := range map[string]int{
+		"contains": 6, "propertyNames": 6, "const": 6, "if": 7, "dependentRequired": 2019, "dependentSchemas": 2019, "unevaluatedItems": 2019,
+		"unevaluatedProperties": 2019, "minContains": 2019, "maxContains": 2019, "prefixItems": 2020, "$dynamicRef": 2020,
+	} {
+		if _, used := keywords[name]; used && draft < since {
+			return fmt.Errorf(`%q is newer than the draft that "$schema" names`, name)
+		}
+	}
+	if name, ok := keywords["format"].(string); ok {
+		if _, spelledOut := keywords["pattern"]; !knownFormat(name, spelledOut) {
+			return fmt.Errorf(`the "format" %.40q is unknown`, name)
+		}
+	}
+	return nil
+}
+
+// readValue refuses a number that the validator would fail on, or work at for ever.
+func readValue(text []byte) (any, error) {
+	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
+	if err != nil {
+		return nil, fmt.Errorf("it is not JSON: %w", err)
+	}
+	if hasHugeNumber(value) {
+		return nil, errors.New("it has a number that float64 cannot hold")
+	}
+	return value, nil
 }
 
 // countVisits goes by way of the format, which is tested before a subschema's parts are entered.
@@ -105,9 +142,9 @@ func (c *checker) countVisits(part *jsonschema.Schema) {
 func (c *checker) spent() bool { return c.visits < 0 || time.Now().After(c.deadline) }
 
 func (c *checker) check(text []byte) error {
-	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(text))
+	value, err := readValue(text)
 	if err != nil {
-		return fmt.Errorf("it is not JSON: %w", err)
+		return err
 	}
 	c.visits, c.deadline = baseVisits+visitsPerByte*len(text), time.Now().Add(maxCheckTime)
 	err = c.schema.Validate(value)
@@ -151,16 +188,22 @@ func (p timedPattern) MatchString(text string) bool {
 	return found
 }
 
-func checkNetwork(value any) error {
+// checkFormat holds a string to one of the formats that the validator lacks.
+func checkFormat(name string, value any) error {
 	text, ok := value.(string)
-	if !ok {
+	switch {
+	case !ok:
 		return nil
+	case strings.HasSuffix(name, "network") && name != "ipv4network":
+		network, err := netip.ParsePrefix(text)
+		if err == nil && (network != network.Masked() || name == "ipv6network" && network.Addr().Is4()) {
+			return errors.New("it has host bits set, or is of another version")
+		}
+		return err
+	case !regexp.MustCompile(formats[name]).MatchString(text):
+		return errors.New("it has another form")
 	}
-	network, err := netip.ParsePrefix(text)
-	if err == nil && network != network.Masked() {
-		return errors.New("it has host bits set")
-	}
-	return err
+	return nil
 }
 
 func hasHugeNumber(value any) bool {
@@ -169,17 +212,9 @@ func hasHugeNumber(value any) bool {
 		_, ok := rational(v)
 		return !ok
 	case []any:
-		for _, item := range v {
-			if hasHugeNumber(item) {
-				return true
-			}
-		}
-	case *jsontree.Object:
-		for _, item := range v.Values {
-			if hasHugeNumber(item) {
-				return true
-			}
-		}
+		return slices.ContainsFunc(v, hasHugeNumber)
+	case map[string]any:
+		return hasHugeNumber(lo.Values(v))
 	}
 	return false
 }

@@ -72,24 +72,26 @@ const padded = `^(?:[\w-]{4})*(?:[\w-][AQgw]==|[\w-]{2}[AEIMQUYcgkosw048]=)?$`
 // checkedFormats are those that no pattern here is enough for, but the checker knows.
 var checkedFormats = []string{"iri", "iri-reference", "uri-template", "relative-json-pointer", "regex", "ipv6network", "ipvanynetwork"}
 
+// standardFormats are those with a pattern here that the checker knows better.
+var standardFormats = []string{"date", "time", "date-time", "duration", "email", "hostname", "ipv4", "ipv6", "uuid", "uri", "uri-reference", "json-pointer"}
+
+// knownFormat reports whether a format can be enforced or checked. A pattern beside it stands in for those that zod makes up, but not for the standard's.
+func knownFormat(name string, spelledOut bool) bool {
+	_, listed := formats[name]
+	return listed || name == "base64url" || slices.Contains(checkedFormats, name) || spelledOut && !strings.HasPrefix(name, "idn-")
+}
+
 // format returns the pattern for a format, if it has one.
 func (k keyword) format() string {
 	name := k.text()
-	source, known := formats[name]
 	_, spelledOut := k.schema.Values["pattern"]
-	refusal := fmt.Errorf(`the "format" %.40q cannot be enforced; give a "pattern" instead`, name)
-	switch {
-	case slices.Contains(checkedFormats, name):
-		k.d.unsupported(k.n.path, refusal)
-	case known, spelledOut && !strings.HasPrefix(name, "idn-"): // a pattern stands in for what zod makes up, but not for the standard's
-	case name == "base64url":
-		return padded
-	case k.d.checked:
-		k.d.fail(k.n.path, refusal)
-	default:
-		k.d.unsupported(k.n.path, refusal)
+	if !knownFormat(name, spelledOut) || slices.Contains(checkedFormats, name) {
+		k.d.unsupported(k.n.path, fmt.Errorf(`the "format" %.40q cannot be enforced; give a "pattern" instead`, name))
 	}
-	return source
+	if name == "base64url" && !spelledOut {
+		return padded
+	}
+	return formats[name]
 }
 
 func uuid(version int) string {

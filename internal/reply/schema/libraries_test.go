@@ -108,6 +108,8 @@ func TestWhatCannotBeEnforcedIsReported(t *testing.T) {
 		{`{"format": "regex", "type": "string"}`, `"a(b)"`, `"a(b"`, "regex"},
 		{`{"format": "ipv6network"}`, `"2001:db8::/32"`, `"2001:db8::1/32"`, "host bits"},
 		{`{"type": "string", "contentMediaType": "application/json"}`, `"[1]"`, `"[1"`, "application/json"},
+		{`{"type": "string", "contentMediaType": "application/json", "contentSchema": {"minimum": 0}}`, `"1"`, `"1e9999999"`, "float64"},
+		{`{"type": "array", "contains": {"format": "base64"}}`, `["YQ=="]`, `["Y"]`, "base64"},
 	} {
 		s := must(schema.Compile([]byte(c[0])))
 		assert.True(t, grammar.Matches(s, c[1]) && grammar.Matches(s, c[2]), c[0])

@@ -2,15 +2,18 @@ package schema
 
 import (
 	"bytes"
+	"cmp"
 	"encoding"
 	"encoding/json"
 	"fmt"
 	"reflect"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/invopop/jsonschema"
+	"github.com/samber/lo"
 )
 
 var notInNames = regexp.MustCompile(`\W+`)
@@ -35,6 +38,7 @@ func For(t reflect.Type) (_ json.RawMessage, err error) {
 	}
 	root := (&jsonschema.Reflector{Anonymous: true, Namer: namer, Mapper: narrowed}).ReflectFromType(t)
 	definitions := root.Definitions
+	allowNull(t, root, definitions, map[*jsonschema.Schema]bool{})
 	// Chat templates look for a tool's properties at the top.
 	if name, ok := strings.CutPrefix(root.Ref, "#/$defs/"); ok {
 		all, err := json.Marshal(definitions)
@@ -48,6 +52,41 @@ func For(t reflect.Type) (_ json.RawMessage, err error) {
 	}
 	root.Version, root.Definitions = "", definitions
 	return json.Marshal(root)
+}
+
+// allowNull lets a required field that is a pointer be null, or the model would have to invent its value.
+func allowNull(t reflect.Type, s *jsonschema.Schema, definitions jsonschema.Definitions, seen map[*jsonschema.Schema]bool) {
+	if s != nil && s.Ref != "" {
+		s = definitions[strings.TrimPrefix(s.Ref, "#/$defs/")]
+	}
+	for t.Kind() == reflect.Pointer {
+		t = t.Elem()
+	}
+	if s == nil || seen[s] {
+		return
+	}
+	seen[s] = true
+	switch kind := t.Kind(); {
+	case kind == reflect.Slice, kind == reflect.Array:
+		allowNull(t.Elem(), s.Items, definitions, seen)
+	case kind == reflect.Map:
+		for _, value := range append(lo.Values(s.PatternProperties), s.AdditionalProperties) {
+			allowNull(t.Elem(), value, definitions, seen)
+		}
+	case kind == reflect.Struct && s.Properties != nil:
+		for _, field := range reflect.VisibleFields(t) {
+			tag, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+			name := cmp.Or(tag, field.Name)
+			own, ok := s.Properties.Get(name)
+			if !ok || !field.IsExported() {
+				continue
+			}
+			allowNull(field.Type, own, definitions, seen)
+			if field.Type.Kind() == reflect.Pointer && slices.Contains(s.Required, name) && own.OneOf == nil {
+				s.Properties.Set(name, &jsonschema.Schema{AnyOf: []*jsonschema.Schema{own, {Type: "null"}}})
+			}
+		}
+	}
 }
 
 // narrowed has the types that encoding/json reads less of, or otherwise, than the library supposes.

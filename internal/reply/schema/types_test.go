@@ -19,6 +19,11 @@ type pair[T any] struct{ Left, Right T }
 // Source has the name of a type in slog.
 type Source struct{ Flag bool }
 
+type link struct {
+	Price *float64
+	Next  *link
+}
+
 type tree struct {
 	Kind   string `json:"kind" jsonschema:"enum=leaf,enum=fork"`
 	Small  int8
@@ -32,6 +37,7 @@ func TestWhatATypesSchemaLetsThroughDecodesIntoIt(t *testing.T) {
 	for _, value := range []any{
 		tree{"fork", -128, map[int]uint16{7: 65535}, new(time.Unix(9, 0).UTC()), []tree{{Kind: "leaf"}}, nil},
 		pair[pair[uint]]{},
+		[]link{{Next: &link{Price: new(1.5)}}},
 		struct {
 			Ours   Source
 			Theirs slog.Source
