@@ -83,7 +83,9 @@ func (m *Model) Embed(ctx context.Context, texts []string, e Embedding) ([]Vecto
 	if err != nil {
 		return nil, cmp.Or(m.serves(capabilities.PurposeEmbed), err)
 	}
-	return m.embed(ctx, len(texts), e, func(i int) (tokenizer.Input, error) { return m.input(ctx, e.Truncate, prompt+texts[i]) })
+	return m.embed(ctx, len(texts), e, func(i int) (tokenizer.Input, error) {
+		return m.tokenizer.words.EncodeInput(ctx, m.run.Context, e.Truncate, m.cased(prompt+texts[i]))
+	})
 }
 
 // EmbedTokens is [Model.Embed] for the tokens that the model is to read. It adds none, so they must have any marks such as [CLS], and
@@ -107,7 +109,14 @@ func (m *Model) Rerank(ctx context.Context, query string, documents []string, r 
 	if err := m.serves(capabilities.PurposeRerank); err != nil {
 		return nil, err
 	}
-	scored, err := m.summarise(ctx, len(documents), func(i int) (tokenizer.Input, error) { return m.input(ctx, r.Truncate, query, documents[i]) })
+	with, err := m.tokenizer.words.Pairs(ctx, m.run.Context, r.Truncate, m.cased(m.encoding.Prompts[m.encoding.DefaultPrompt]+query))
+	if long, ok := errors.AsType[*tokenizer.LimitError](err); ok {
+		err = contextError(long, m.run.Context)
+	}
+	if err != nil {
+		return nil, cmp.Or[error](ctx.Err(), &RequestError{"Query", fmt.Errorf("the query is too long: %w", err)})
+	}
+	scored, err := m.summarise(ctx, len(documents), func(i int) (tokenizer.Input, error) { return with(m.cased(documents[i])) })
 	if err != nil {
 		return nil, err
 	}
@@ -148,15 +157,11 @@ func (m *Model) prompt(name string) (string, error) {
 	return "", &RequestError{"Prompt", fmt.Errorf("the model has no prompt named %.40q; it takes %s", name, strings.Join(slices.Compact(names), ", "))}
 }
 
-func (m *Model) input(ctx context.Context, truncate bool, texts ...string) (tokenizer.Input, error) {
-	for i := 0; m.encoding.Lowercase && i < len(texts); i++ {
-		texts[i] = strings.ToLower(texts[i])
+func (m *Model) cased(text string) string {
+	if m.encoding.Lowercase {
+		return strings.ToLower(text)
 	}
-	in, err := m.tokenizer.words.EncodeInput(ctx, m.run.Context, truncate, texts...)
-	if long, ok := errors.AsType[*tokenizer.LimitError](err); ok {
-		err = contextError(long, m.run.Context)
-	}
-	return in, err
+	return text
 }
 
 func (m *Model) embed(ctx context.Context, count int, e Embedding, input func(i int) (tokenizer.Input, error)) ([]Vector, error) {
@@ -199,6 +204,9 @@ func (m *Model) summarise(ctx context.Context, count int, input func(i int) (tok
 	var texts []engine.Text
 	for i, tokens := 0, 0; i < count; i++ {
 		in, err := input(i)
+		if long, ok := errors.AsType[*tokenizer.LimitError](err); ok {
+			err = contextError(long, m.run.Context)
+		}
 		text := engine.Text{Tokens: in.IDs, Second: len(in.IDs) - in.Second}
 		if err := cmp.Or(err, m.engine.CheckText(text)); err != nil {
 			return nil, cmp.Or[error](ctx.Err(), &TextError{i, err})

@@ -191,6 +191,8 @@ func TestAnEncodersVariationsAreRefusedByName(t *testing.T) {
 		{"bert", "1_Pooling/config.json", "mean_tokens", "max_tokens", `"max_tokens" is not supported`},
 		{"bert", "1_Pooling/config.json", "{", `{"include_prompt": false,`, "include_prompt"},
 		{"bert", "modules.json", "models.Normalize", "models.LSTM", "module 2"},
+		{"bert", "modules.json", "models.Pooling", "models.SpladePooling", "SpladePooling"},
+		{"bert", "config_sentence_transformers.json", "{", `{"truncate_dim": 8,`, "truncate_dim"},
 		{"bert", "modules.json", "1_Pooling", "../1_Pooling", "outside the folder"},
 		{"bert", "modules.json", "1_Pooling", "9_Pooling", "whole folder"},
 		{"bert", "config.json", `"gelu"`, `"relu"`, "other than GELU"},

@@ -38,7 +38,7 @@ type ContextError = engine.ContextError
 
 // RequestError reports a fault in what was asked for, which asking again will not mend.
 type RequestError struct {
-	// Field is "Prompt", "Messages", "Continuations", or the name of a field of [Generation].
+	// Field is "Prompt", "Messages", "Continuations", "Query", or the name of a field of [Generation].
 	Field string
 	Err   error
 }

@@ -9,6 +9,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/jacquard/jacquard"
+	"github.com/jacquard/jacquard/internal/modelfile"
+	"github.com/jacquard/jacquard/internal/sys/environ"
 )
 
 // adapterFlags name LoRA adapters, as llama.cpp's do.
@@ -20,6 +22,17 @@ func (f *adapterFlags) register(flags *pflag.FlagSet) {
 }
 
 func (f *adapterFlags) given() bool { return len(f.plain)+len(f.scaled) > 0 }
+
+// files lists what the adapters are read from.
+func (f *adapterFlags) files(env environ.Snapshot) (paths []string) {
+	for _, ref := range f.plain {
+		paths = append(paths, modelfile.Files(ref, env)...)
+	}
+	for _, both := range f.scaled {
+		paths = append(paths, modelfile.Files(both[:max(strings.LastIndexByte(both, ':'), 0)], env)...)
+	}
+	return paths
+}
 
 func (f *adapterFlags) options() (options []jacquard.Option, _ error) {
 	for _, ref := range f.plain {

@@ -41,6 +41,7 @@ func TestAdapterFlags(t *testing.T) {
 	}
 	assert.Contains(t, jacquardWith(t, "", "qualify", "-m", model, "--lora", file, "fuse_qkv").err, "leave out --lora")
 	assertRefused(t, jacquardWith(t, "", "quantize", model, file, "q8_0", "--lora", file))
+	assertRefused(t, jacquardWith(t, "", "perplexity", "-m", model, "-f", "cli.go", "--lora-scaled", file+":1", "--logits", file))
 
 	onHub(t, filepath.Dir(model))
 	assertOneLine(t, run("--lora", "hf:o/r"), "it is a model, and no adapter")

@@ -69,7 +69,7 @@ text into chunks of -c tokens (512 here), and score the second half of each.`,
 	return cmd
 }
 
-// checkNotInput refuses an output that is the text, a file of the model, the matrix or an overlay.
+// checkNotInput refuses an output that is the text, a file of the model or an adapter, the matrix or an overlay.
 func (a *app) checkNotInput(output, text string) error {
 	if output == "" {
 		return nil
@@ -77,7 +77,7 @@ func (a *app) checkNotInput(output, text string) error {
 	if text == "-" && a.isStandardInput(output) {
 		return fmt.Errorf("%w: the output %s and standard input are the same file; name another output", atomicfile.ErrInput, output)
 	}
-	return atomicfile.CheckNotInput(output, slices.Concat([]string{text}, modelfile.Files(a.model.model, a.env), a.plan.files(a.env))...)
+	return atomicfile.CheckNotInput(output, slices.Concat([]string{text}, modelfile.Files(a.model.model, a.env), a.model.adapters.files(a.env), a.plan.files(a.env))...)
 }
 
 func (a *app) printScore(s quality.Score, chunks int) error {

@@ -95,6 +95,7 @@ func TestTheServersRanksAreTheLibrarys(t *testing.T) {
 	server.refuses(t, rerankRoute, map[string]string{
 		`{"query": "a", "documents": ["b", "` + strings.Repeat("a b ", 4000) + `"]}`: "documents[1] context_length_exceeded",
 		`{"query": "a", "documents": [{"image": "b"}]}`:                              "documents[0].text missing_required_parameter",
+		`{"documents": ["b"], "query": "` + strings.Repeat("a b ", 4000) + `"}`:      "query context_length_exceeded",
 		`{"documents": ["b"]}`: "query missing_required_parameter",
 	})
 }

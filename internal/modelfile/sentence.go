@@ -1,7 +1,6 @@
 package modelfile
 
 import (
-	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -35,6 +34,8 @@ type sentence struct {
 	dense []*graph.Weight
 	// skipsPrompt says that the pooling leaves a prompt's tokens out.
 	skipsPrompt bool
+	// strange is a module that takes the place of a pooling, as in SPLADE and ColBERT.
+	strange string
 }
 
 type module struct{ Path, Type string }
@@ -49,7 +50,7 @@ func (s *sentence) read(name string, optional bool, into any) error {
 		return nil
 	}
 	if err == nil {
-		err = json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), into)
+		err = json.Unmarshal(text, into)
 	}
 	if err != nil {
 		return fmt.Errorf("%s cannot be read: %w; download the model's whole folder", name, err)
@@ -62,6 +63,8 @@ func (o opener) readSentence(dir string) (*sentence, error) {
 	var modules []module
 	err := s.read("modules.json", true, &modules)
 	if err != nil || !slices.ContainsFunc(modules, func(m module) bool { return lastName(m.Type) == "Pooling" }) {
+		other, _ := lo.Find(modules, func(m module) bool { return lastName(m.Type) != "Transformer" })
+		s.strange = other.Type
 		return s, err
 	}
 	s.keys["text.normalize"] = false
@@ -171,6 +174,9 @@ func (s *sentence) addTo(file *plugin.File) error {
 	if len(s.keys) == 0 && file.Metadata[architecture+"."+poolingKey] == nil {
 		return nil
 	}
+	if s.strange != "" {
+		return fmt.Errorf("the module %.80q in modules.json is not supported; a model that embeds needs Transformer and Pooling", s.strange)
+	}
 	if err := s.readSettings(); err != nil {
 		return err
 	}
@@ -193,11 +199,15 @@ func (s *sentence) readSettings() error {
 		Prompts map[string]string `json:"prompts"`
 		Default string            `json:"default_prompt_name"`
 		Scoring string            `json:"activation_fn"`
+		Cut     int               `json:"truncate_dim"`
 	}
 	err := errors.Join(s.read("tokenizer_config.json", true, &words), s.read("sentence_bert_config.json", true, &transformer),
 		s.read("config_sentence_transformers.json", true, &whole))
 	if err != nil {
 		return err
+	}
+	if whole.Cut != 0 {
+		return errors.New("truncate_dim in config_sentence_transformers.json is not supported; remove it, and ask for that many dimensions")
 	}
 	if longest := cmp.Or(transformer.Longest, words.Longest); longest >= 1 && longest <= math.MaxInt32 {
 		s.keys["text.max_length"] = uint32(longest)

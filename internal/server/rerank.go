@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"math"
 
 	"github.com/jacquard/jacquard"
@@ -35,7 +36,9 @@ func readReranking(o *object) encoderRequest {
 
 func (q *reranking) run(ctx context.Context, model Model) (_ map[string]any, tokens int, _ error) {
 	ranks, err := model.Rerank(ctx, q.query, q.documents, q.how)
-	if err != nil {
+	if _, ofQuery := errors.AsType[*jacquard.RequestError](err); ofQuery {
+		return nil, 0, badParam("context_length_exceeded", "query", err.Error())
+	} else if err != nil {
 		return nil, 0, blameText(err, "documents")
 	}
 	results := []any{}

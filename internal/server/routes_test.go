@@ -24,7 +24,7 @@ func TestModelsAndUnknownRoutes(t *testing.T) {
 		assert.Equal(t, invalid(404, "model", "model_not_found"), r.post(chatPath, `{"model":"other",`+hello+`}`).fault(t))
 		assert.Equal(t, http.StatusOK, r.post(chatPath, `{"model":"org/tiny",`+hello+`}`).status)
 
-		assert.Equal(t, invalid(404, "", "unknown_url"), r.post("/v1/embeddings", "{}").fault(t))
+		assert.Equal(t, invalid(404, "", "unknown_url"), r.post("/v1/moderations", "{}").fault(t))
 		assert.Equal(t, invalid(405, "", "method_not_allowed"), r.get(chatPath).fault(t))
 		assert.Equal(t, http.MethodGet, r.post("/plan", "").header.Get("Allow"))
 		assert.Equal(t, http.StatusOK, r.send(t.Context(), http.MethodHead, healthPath, nil).status)

@@ -102,9 +102,7 @@ func (f *folder) describe(md plugin.Metadata, size int) error {
 		return err
 	}
 	f.describeRoles(md, v)
-	if err := f.describeFrames(md, v); err != nil {
-		return err
-	}
+	f.describeFrames(md, v)
 	v.describe(md, &f.tokenizer)
 	if f.template != "" {
 		md[keyChatTemplate] = f.template

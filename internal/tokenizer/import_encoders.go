@@ -2,7 +2,6 @@ package tokenizer
 
 import (
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 
@@ -124,7 +123,7 @@ func (s step) templates() [2][]templateItem {
 }
 
 // describeFrames keeps the templates under our own keys, and says what it can of them under GGUF's.
-func (f *folder) describeFrames(md plugin.Metadata, v *vocabulary) error {
+func (f *folder) describeFrames(md plugin.Metadata, v *vocabulary) {
 	var frames [2][]int32
 	for i, template := range f.tokenizer.PostProcessor.templates() {
 		for _, item := range template {
@@ -138,7 +137,7 @@ func (f *folder) describeFrames(md plugin.Metadata, v *vocabulary) error {
 			case item.Sequence.ID == "B":
 				id = secondText
 			case !known:
-				return fmt.Errorf("its post-processor adds %.40q, which is not a token", item.SpecialToken.ID)
+				return // as when a fine-tune has renamed its BOS; GGUF's own keys then make the frames
 			}
 			frames[i] = append(frames[i], id)
 		}
@@ -152,5 +151,4 @@ func (f *folder) describeFrames(md plugin.Metadata, v *vocabulary) error {
 		md[keyAddEOS], md[keySeparator] = true, uint32(end)
 		md[keyAddSeparator] = len(pair) > len(single) && pair[len(single)] == end
 	}
-	return nil
 }

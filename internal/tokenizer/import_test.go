@@ -59,7 +59,6 @@ func TestImportRefuses(t *testing.T) {
 	for _, c := range [][3]string{
 		{`"BPE"`, `"WordLevel"`, "WordLevel model is not supported"},
 		{`"BPE"`, `"WordPiece"`, "only with BERT's own rules"},
-		{`{"id": "<b>"}`, `{"id": "<c>"}`, `adds "<c>", which is not a token`},
 		{`{"a": 0, "b": 1, "ab": 2, "</s>": 3}`, `[["a", 0]]`, "only with an unknown token"},
 		{`"ab": 2`, `"ab": 1`, "two tokens have the id 1"},
 		{`"ab": 2`, `"ab": 2000000000`, "do not fit the model's 8"},

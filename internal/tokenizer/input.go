@@ -77,33 +77,93 @@ func holdsTexts(frame []int32, n int) bool {
 	return slices.Equal(texts, []int32{firstText, secondText}[:n])
 }
 
+// ErrSparse refuses a text that is all but white space or unknown characters, since nothing else would bound the work.
+var ErrSparse = errors.New("it is very long, though it has few tokens; shorten it, or ask for truncation")
+
 // EncodeInput frames one text, or a pair. A control token that is written out in them is ordinary text.
 //
-// More tokens than limit, the frame's included, are a [*LimitError], unless truncate is set: then the texts lose their ends, the
-// longer one first. The work is in step with the limit, but for passing over what yields next to no tokens, such as white space.
+// More tokens than limit, the frame's included, are a [*LimitError], unless truncate is set: then the texts
+// lose their ends, the longer one first. The work is in step with the limit.
 func (t *Tokenizer) EncodeInput(ctx context.Context, limit int, truncate bool, texts ...string) (Input, error) {
-	if len(texts) != 1 && len(texts) != 2 {
-		return Input{}, errors.New("an input is one text or two")
+	switch len(texts) {
+	case 1:
+		// A refusal gives the count.
+		text, err := t.begin(ctx, texts[0], limit, truncate, !truncate)
+		if err != nil {
+			return Input{}, err
+		}
+		return t.frame(limit, truncate, text)
+	case 2:
+		with, err := t.Pairs(ctx, limit, truncate, texts[0])
+		if err != nil {
+			return Input{}, err
+		}
+		return with(texts[1])
 	}
+	return Input{}, errors.New("an input is one text or two")
+}
+
+// Pairs is [Tokenizer.EncodeInput] for any number of second texts, and encodes the first once. It refuses a first that could never fit.
+func (t *Tokenizer) Pairs(ctx context.Context, limit int, truncate bool, first string) (func(second string) (Input, error), error) {
+	one, err := t.begin(ctx, first, limit, truncate, true)
+	if err != nil {
+		return nil, err
+	}
+	if !truncate {
+		if _, err := t.frame(limit, false, one, begun{all: true}); err != nil {
+			return nil, err
+		}
+	}
+	return func(second string) (Input, error) {
+		// Of two long texts, the longer gets the odd token.
+		two, err := t.begin(ctx, second, limit, truncate, !truncate || len(one.ids) > (limit-len(t.frames[1]))/2)
+		if err != nil {
+			return Input{}, err
+		}
+		return t.frame(limit, truncate, one, two)
+	}, nil
+}
+
+// begun is all the tokens of a text, or some of its first.
+type begun struct {
+	ids []int32
+	all bool
+}
+
+func (t *Tokenizer) begin(ctx context.Context, text string, limit int, truncate, counted bool) (b begun, _ error) {
+	const mostBytesPerToken = 256
+	most := ShortText + min(max(limit, 0), len(text))*mostBytesPerToken
+	e := encoder{Tokenizer: t, ctx: ctx, reserved: t.isControl}
+	b.ids, b.all = e.start(startOf(text, most), limit, counted)
+	if err := cmp.Or(e.err, ctx.Err()); err != nil || len(text) <= most {
+		return b, err
+	}
+	if b.all = false; !truncate && len(b.ids) <= limit {
+		return b, ErrSparse
+	}
+	return b, nil
+}
+
+// startOf cuts a text between characters, to at most size bytes.
+func startOf(text string, size int) string {
+	end := min(size, len(text))
+	for end < len(text) && end > size-utf8.UTFMax && !utf8.RuneStart(text[end]) {
+		end--
+	}
+	return text[:end]
+}
+
+func (t *Tokenizer) frame(limit int, truncate bool, texts ...begun) (Input, error) {
 	frame, framing := t.frames[len(texts)-1], 0
 	for _, id := range frame {
 		if id >= 0 {
 			framing++
 		}
 	}
-	room := max(limit, 0) - framing
-	e := encoder{Tokenizer: t, ctx: ctx, reserved: t.isControl}
+	room, whole := max(limit, 0)-framing, true
 	var ids [2][]int32
-	whole := true
 	for i, text := range texts {
-		// A refusal gives the count, and of two long texts the longer gets the odd token.
-		counted := !truncate || len(texts) == 2 && (i == 0 || len(ids[0]) > room/2)
-		var all bool
-		ids[i], all = e.start(text, room, counted)
-		whole = whole && all
-	}
-	if err := cmp.Or(e.err, ctx.Err()); err != nil {
-		return Input{}, err
+		ids[i], whole = text.ids, whole && text.all
 	}
 	in := Input{Second: -1, Truncated: len(ids[0])+len(ids[1]) > room}
 	if in.Truncated {
@@ -117,6 +177,7 @@ func (t *Tokenizer) EncodeInput(ctx context.Context, limit int, truncate bool, t
 		*shorter = (*shorter)[:min(len(*shorter), room/2)]
 		*longer = (*longer)[:room-len(*shorter)]
 	}
+	in.Truncated = in.Truncated || !whole
 	in.IDs = make([]int32, 0, framing+len(ids[0])+len(ids[1]))
 	for _, id := range frame {
 		switch id {
@@ -146,11 +207,7 @@ func (e *encoder) start(text string, room int, counted bool) (ids []int32, all b
 		size = max(size, ShortText)
 	}
 	for ; size < len(text) && e.err == nil; size *= 2 {
-		end := size
-		for end > size-utf8.UTFMax && !utf8.RuneStart(text[end]) {
-			end--
-		}
-		if e.encode(text[:end]); len(e.out)-unsettled > max(room, 0) {
+		if e.encode(startOf(text, size)); len(e.out)-unsettled > max(room, 0) {
 			return e.out[:len(e.out)-unsettled], false
 		}
 	}

@@ -151,6 +151,13 @@ func TestAnInputsWorkIsBoundByItsLimit(t *testing.T) {
 	assert.True(t, tooLong.AtLeast)
 	assert.Less(t, tooLong.Tokens, ShortText)
 
+	blank := strings.Repeat(" ", 2*ShortText) + "loom"
+	_, err = kinds["uncased"].EncodeInput(t.Context(), 64, false, blank)
+	require.ErrorIs(t, err, ErrSparse)
+	cut, err := kinds["uncased"].EncodeInput(t.Context(), 64, true, blank)
+	require.NoError(t, err)
+	assert.True(t, cut.Truncated)
+
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	_, err = kinds["split"].EncodeInput(ctx, 64, true, "loom")

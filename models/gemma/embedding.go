@@ -22,6 +22,10 @@ func (embedding) Load(file *plugin.File) (plugin.Network, error) {
 	own.Metadata = maps.Clone(file.Metadata)
 	delete(own.Metadata, embeddingName+".attention.causal") // which a decoder would refuse
 	h := header.New(embeddingName, &own)
+	if !h.Has("dense_2.weight") && file.Metadata[embeddingName+".text.normalize"] == nil { // a folder gives that key
+		h.Failf("the file lacks EmbeddingGemma's dense layers, so its vectors would not be the model's; " +
+			"use the folder, or convert it with --sentence-transformers-dense-modules")
+	}
 	p := loadPlan(h)
 	p.scoreScale = 1 / root(p.headSizes[full])
 	summary := decoder.LoadSummary(h, p.Width, false)

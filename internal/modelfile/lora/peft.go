@@ -34,7 +34,6 @@ var understood = strings.Fields(`peft_type r lora_alpha use_rslora rank_pattern 
 
 func parseConfig(text []byte) (*peftConfig, error) {
 	c, keys := &peftConfig{Rank: 8, Alpha: 8}, map[string]any{}
-	text = bytes.TrimPrefix(text, []byte("\ufeff"))
 	for _, into := range []any{&keys, c} {
 		if err := json.Unmarshal(text, into); err != nil {
 			return nil, fmt.Errorf("adapter_config.json cannot be read: %w", err)
