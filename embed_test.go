@@ -21,6 +21,7 @@ import (
 	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/internal/check/testmodel"
+	"github.com/jacquard/jacquard/internal/testkit/fakegpu"
 )
 
 func openEncoder(t *testing.T, path string, options ...jacquard.Option) *jacquard.Model {
@@ -206,5 +207,16 @@ func TestAnEncodersVariationsAreRefusedByName(t *testing.T) {
 		require.NoError(t, os.WriteFile(path, []byte(strings.Replace(string(lo.Must(os.ReadFile(path))), c.old, c.with, 1)), 0o644))
 		_, err := jacquard.Open(t.Context(), folder, jacquard.WithEnvironment(nil))
 		assert.ErrorContains(t, err, c.words)
+	}
+}
+
+func TestATrialJudgesAGPUForAnEncoder(t *testing.T) {
+	wrong := hopper(func(c *fakegpu.Card) { c.Touch = fakegpu.Skew("attend_span", 0.1, 0) })
+	for device, card := range map[string]fakegpu.Card{"fake": fakegpu.Hopper(), "cpu": wrong} {
+		r := newRig(t, card)
+		m := openEncoder(t, testmodel.Encoder(t, "bert"), r.options()...)
+		require.Len(t, m.Plan().Trials, 1)
+		assert.Equal(t, device, m.Plan().Device.API, m.Plan().Trials[0].Reason)
+		assert.Len(t, lo.Must(m.Embed(t.Context(), someTexts(2), jacquard.Embedding{})), 2)
 	}
 }

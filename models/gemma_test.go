@@ -95,7 +95,7 @@ func TestUnsupportedGemmaConfigsAreNamed(t *testing.T) {
 	}{
 		{"gemma3", config{"hidden_activation": "relu"}, `"relu" (hidden_activation)`},
 		{"gemma3", config{"attn_logit_softcapping": 50}, "attn_logit_softcapping"},
-		{"gemma4", config{"use_bidirectional_attention": true}, "bidirectional"},
+		{"gemma4-wide", config{"use_bidirectional_attention": true}, "bidirectional"},
 		{"gemma3", config{"query_pre_attn_scalar": 0}, "query_pre_attn_scalar"},
 		{"gemma3", config{"head_dim": nil}, "head_dim"},
 		{"gemma3", config{"layer_types": absent{}, "sliding_window_pattern": 0}, "sliding_window_pattern"},

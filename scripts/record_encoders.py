@@ -44,7 +44,8 @@ def convert(converter: Path, job: Job) -> None:
         self.set_vocab = lambda: None
 
     text_model.__init__ = start_with_no_vocabulary if job["tiny"] else start
-    sys.argv[1:] = [job["folder"], "--outtype", "f32", "--outfile", job["gguf"], "--sentence-transformers-dense-modules"]
+    sys.argv[1:] = [job["folder"], "--outtype", "f32", "--outfile", job["gguf"]]
+    sys.argv.append("--sentence-transformers-dense-modules")
     runpy.run_path(str(converter / "convert_hf_to_gguf.py"), run_name="__main__")
     text_model.__init__ = start
 

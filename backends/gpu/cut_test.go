@@ -95,3 +95,37 @@ func TestAStepOfSeveralSequencesKeepsItsBitsWhenCut(t *testing.T) {
 		modeltest.RequireSameBits(t, run(1<<30), run(1), phase)
 	}
 }
+
+// A token there sees keys on both sides of its part.
+func TestAttentionWithinSpansKeepsItsBitsWhenCut(t *testing.T) {
+	const width, tokens = 64, 71
+	run := func(budget int) (rows []float32) {
+		g := graph.New(graph.FastPrefill, tokens)
+		x := g.Given(width)
+		attended := g.Apply(graph.AttendSpan{HeadSize: width / 2, Back: graph.Everywhere, Ahead: graph.Everywhere, Scale: 1}, *x, x, x, x)
+		require.NoError(t, g.Finish(g.KeepOutputs(attended)))
+		backend := vulkan.New(testenv.Vulkan(t))
+		devices, err := backend.Probe()
+		require.NoError(t, err)
+		executor, err := backend.Open(t.Context(), plugin.Config{
+			Device: devices[0], Graphs: []*graph.Graph{g}, Outputs: tokens, Logger: slog.New(slog.DiscardHandler),
+			Run: capabilities.Run{CacheTypeK: "f16", CacheTypeV: "f16", Batch: tokens, Context: tokens},
+		})
+		require.NoError(t, err)
+		defer func() { assert.NoError(t, executor.Close()) }()
+		gpu.SetBudget(executor, budget)
+		spans := newSpans(t, executor, 3, 1, 37, 30)
+		for i := range spans {
+			spans[i].Outputs, spans[i].Given = len(spans[i].Tokens), make([]float32, len(spans[i].Tokens)*width)
+			for j := range spans[i].Given {
+				spans[i].Given[j] = float32((i+j*j)%101) / 101
+			}
+		}
+		require.NoError(t, executor.Run(t.Context(), plugin.Step{Spans: spans}))
+		for i := range tokens {
+			rows = append(rows, executor.Logits(i)...)
+		}
+		return rows
+	}
+	modeltest.RequireSameBits(t, run(1<<30), run(1))
+}

@@ -53,3 +53,10 @@ func TestAnEncodersOperations(t *testing.T) {
 		assert.NotEqual(t, first, run(4)[:len(first)], "a token sees later ones")
 	})
 }
+
+// The CPU parts such a span among tasks, which a GPU does not.
+func TestAttentionWithinALongSpan(t *testing.T) {
+	probe(t, simulated()["lavapipe"](t), 0).check(t, trial{phase: graph.FastPrefill, steps: []int{620}, build: building(func(m maker) []*graph.Value {
+		return []*graph.Value{spanAttending(m, 1, 1, 4, graph.Everywhere, graph.Everywhere), spanAttending(m, 2, 1, 40, 50, 7)}
+	})})
+}

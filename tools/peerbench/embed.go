@@ -52,7 +52,7 @@ With --jacquard, it first shows the peak memory of "jacquard embed" over a tenth
 	f.StringVarP(&b.text, "file", "f", "", "a long text")
 	f.StringVar(&b.peer, "peer", "", "llama.cpp's llama-server, with its llama-perplexity beside it")
 	f.StringVar(&b.onnx, "onnx", "", "the same model for ONNX Runtime, with tokenizer.json in the folder above it; it is mean-pooled")
-	f.StringVar(&b.python, "python", "python3", "a Python that has onnxruntime and tokenizers")
+	f.StringVar(&b.python, "python", "python3", "a Python that has onnxruntime, and tokenizers before 1.0")
 	f.StringVar(&b.jacquard, "jacquard", "", "the jacquard program, for its memory")
 	f.IntVarP(&b.threads, "threads", "t", 2, "threads")
 	f.IntVar(&b.rounds, "rounds", 2, "rounds, each of which runs every side twice")
