@@ -139,7 +139,7 @@ func TestEmbeddingOptions(t *testing.T) {
 }
 
 func TestAModelRefusesWhatItWasNotMadeFor(t *testing.T) {
-	ctx := t.Context()
+	ctx, brief := t.Context(), jacquard.Generation{MaxTokens: 1}
 	calls := map[string][]func(*jacquard.Model) error{
 		capabilities.PurposeEmbed:  {func(m *jacquard.Model) error { return lo.T2(m.Embed(ctx, []string{"a"}, jacquard.Embedding{})).B }},
 		capabilities.PurposeRerank: {func(m *jacquard.Model) error { return lo.T2(m.Rerank(ctx, "a", []string{"b"}, jacquard.Reranking{})).B }},
@@ -148,15 +148,9 @@ func TestAModelRefusesWhatItWasNotMadeFor(t *testing.T) {
 			func(m *jacquard.Model) error {
 				return lo.T2(m.ScoreText(ctx, "a b", []string{" c"}, jacquard.Generation{})).B
 			},
-			func(m *jacquard.Model) (err error) {
-				for _, err = range m.Complete(ctx, "a", jacquard.Generation{MaxTokens: 1}) {
-				}
-				return err
-			},
-			func(m *jacquard.Model) (err error) {
-				for _, err = range m.Chat(ctx, []jacquard.Message{{Role: "user", Content: "a"}}, jacquard.Generation{MaxTokens: 1}) {
-				}
-				return err
+			func(m *jacquard.Model) error { return lo.T2(jacquard.Collect(m.Complete(ctx, "a", brief))).B },
+			func(m *jacquard.Model) error {
+				return lo.T2(jacquard.Collect(m.Chat(ctx, []jacquard.Message{{Role: "user", Content: "a"}}, brief))).B
 			},
 		},
 	}

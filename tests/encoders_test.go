@@ -66,12 +66,12 @@ func encoded(t *testing.T, m *jacquard.Model, prompts ...string) (all []float32)
 	if m.Facts().Purpose == capabilities.PurposeRerank {
 		ranks, err := m.Rerank(t.Context(), encoderQuery, encoderTexts(), jacquard.Reranking{Truncate: true})
 		require.NoError(t, err)
-		all = make([]float32, len(ranks))
+		scores := make([]float32, len(ranks))
 		for i, r := range ranks {
-			all[r.Index] = float32(r.Score)
+			scores[r.Index] = float32(r.Score)
 			assert.GreaterOrEqual(t, ranks[max(0, i-1)].Score, r.Score)
 		}
-		return all
+		return scores
 	}
 	for _, prompt := range prompts {
 		vectors, err := m.Embed(t.Context(), encoderTexts(), jacquard.Embedding{Prompt: prompt, Truncate: true})
