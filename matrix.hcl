@@ -694,7 +694,7 @@ feature "sparse_v_tau" {
   rule "nvidia_iswa" {
     devices  = ["nvidia"]
     models   = ["iswa"]
-    when     = run.quantized_v
+    when     = run.quantized_v && model.architecture != "gpt-oss" # its sinks make it unlike Gemma
     enabled  = true
     status   = "reported"
     announce = true

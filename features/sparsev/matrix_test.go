@@ -8,7 +8,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/jacquard/jacquard"
+	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/resolve"
+	"github.com/jacquard/jacquard/internal/check/testmodel"
 )
 
 // Admitted is what the rules say, whether or not this build has the device's back end.
@@ -27,6 +29,7 @@ func TestTheMatrixRows(t *testing.T) {
 		{"sparse_v", "ice_lake", "llama", "q8_0", false, "regressed"},
 		{"sparse_v_tau", "hopper", "gemma4", "q8_0", true, "reported"},
 		{"sparse_v_tau", "hopper", "gemma4", "bf16", false, "untested"},
+		{"sparse_v_tau", "hopper", testmodel.GGUF(t, "gpt-oss", dtype.F32), "q8_0", false, "untested"},
 		{"sparse_v_tau", "hopper", "qwen3", "q8_0", false, "untested"},
 		{"sparse_v_tau", "hopper", "deepseek4", "q8_0", false, "untested"},
 		{"sparse_v_tau", "rdna3", "gemma4", "q8_0", false, "untested"},
