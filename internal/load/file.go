@@ -96,7 +96,7 @@ func (o *Options) present(registry *plugin.Registry, stored *modelfile.Model) (*
 			return nil, err
 		}
 	}
-	if !o.merges {
+	if !o.writes {
 		file, err := o.convert(stored.File)
 		if err != nil {
 			return nil, err
@@ -128,7 +128,10 @@ func (o *Options) convert(stored plugin.File) (*plugin.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return modelfile.Requantize(file, target, o.Pure)
+	if o.writes {
+		return modelfile.Requantize(file, target, o.Pure)
+	}
+	return modelfile.RequantizeToRun(file, target, o.Pure)
 }
 
 // warnOfStrayKeys speaks up for overrides that look like slips. Many keys are

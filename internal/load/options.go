@@ -60,8 +60,8 @@ type Options struct {
 	// fetched has the path of each model that has been downloaded, and outlines says that only their headers are read.
 	fetched  map[string]string
 	outlines bool
-	// merges puts the adapters into the weights, before those are quantised.
-	merges bool
+	// writes says that the model goes to a file: adapters are put into the weights before those are quantised, and all are checked.
+	writes bool
 }
 
 func (o *Options) registry() (*plugin.Registry, error) {

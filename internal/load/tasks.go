@@ -41,7 +41,7 @@ func Quantize(ctx context.Context, ref, out string, o *Options) (err error) {
 	if o, err = o.withAdaptersHere(ctx); err != nil {
 		return err
 	}
-	o.merges = true
+	o.writes = true
 	file, mapping, err := o.mapFile(ctx, registry, ref)
 	if err != nil {
 		return err

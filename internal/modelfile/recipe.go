@@ -57,7 +57,7 @@ func newRecipe(file *plugin.File, m mix, pure bool) recipe {
 	r.seventyB = r.layers == 80 && (architecture == "qwen2" || architecture == "llama" && cmp.Or(size("attention.head_count_kv"), heads) != heads)
 
 	for _, w := range file.Weights {
-		if named(w, "attn_v.weight", "attn_qkv.weight", "attn_kv_b.weight") {
+		if named(w, "attn_v.weight", "attn_qkv.weight", "attn_qkv_gate.weight", "attn_kv_b.weight") {
 			r.values = append(r.values, w)
 		}
 	}

@@ -114,3 +114,21 @@ func TestKTypesLoseLessOfRealMatricesThanLlamaCPPs(t *testing.T) {
 		}
 	}
 }
+
+func TestAWeightThatKeepsItsTypeRunsFromItsFile(t *testing.T) {
+	experts := &graph.Weight{Name: "blk.0.ffn_up_exps.weight", Type: dtype.MXFP4, Shape: []int{32, 2, 2}}
+	file := &plugin.File{Weights: []*graph.Weight{experts, gaussian("blk.0.attn_q.weight", 32, 2)}}
+	out := lo.Must(RequantizeToRun(file, "Q8_0", false))
+	assert.Same(t, experts, out.Weights[0])
+	assert.Equal(t, dtype.Q80, out.Weights[1].Type)
+	assert.Equal(t, dtype.Q80, lo.Must(RequantizeToRun(file, "Q8_0", true)).Weights[0].Type)
+}
+
+// The test tools' llama-quantize is older than this tensor. Today's counts it as it does attn_qkv.
+func TestValuesFusedWithAGateAreMixedAsValues(t *testing.T) {
+	types := func(name string) []dtype.Type {
+		file := lo.Must(Requantize(skeleton{"qwen35", 9, 0, 1, 256, "", []string{name, "attn_v"}}.file(), "Q4_K_M", false))
+		return lo.Map(file.Weights, func(w *graph.Weight, _ int) dtype.Type { return w.Type })
+	}
+	assert.Equal(t, types("attn_qkv"), types("attn_qkv_gate"))
+}

@@ -49,6 +49,21 @@ func Requantize(file *plugin.File, target Target, pure bool) (*plugin.File, erro
 	return out, nil
 }
 
+// RequantizeToRun is [Requantize] for a model that is to be loaded. A weight whose type stays
+// is the stored one, unchecked, so that a back end can leave it in its mapped file.
+func RequantizeToRun(file *plugin.File, target Target, pure bool) (*plugin.File, error) {
+	out, err := Requantize(file, target, pure)
+	if err != nil {
+		return nil, err
+	}
+	for i, w := range file.Weights {
+		if out.Weights[i].Type == w.Type {
+			out.Weights[i] = w
+		}
+	}
+	return out, nil
+}
+
 // find returns the weight of that name, or nil.
 func find(file *plugin.File, name string) *graph.Weight {
 	w, _ := lo.Find(file.Weights, func(w *graph.Weight) bool { return w.Name == name })

@@ -152,7 +152,7 @@ func (s *subject) openNetwork() error {
 		if err != nil {
 			return err
 		}
-		if file, err = modelfile.Requantize(file, target, s.Pure); err != nil {
+		if file, err = modelfile.RequantizeToRun(file, target, s.Pure); err != nil {
 			return err
 		}
 	}
