@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"os"
 	"path/filepath"
 	"slices"
 
@@ -62,6 +63,9 @@ func readFolder(dir string) (*folder, error) {
 	f := &folder{}
 	err := readJSON(dir, "tokenizer.json", &f.tokenizer)
 	if errors.Is(err, fs.ErrNotExist) {
+		if _, err := os.Stat(filepath.Join(dir, "tekken.json")); err == nil {
+			return nil, fmt.Errorf("the tokenizer of %s is only in tekken.json, which is not supported; use a GGUF of the model", dir)
+		}
 		return nil, fmt.Errorf("%s has no tokenizer.json; transformers writes one with AutoTokenizer's save_pretrained", dir)
 	}
 	optional := func(err error) error {

@@ -74,6 +74,8 @@ func TestImportRefuses(t *testing.T) {
 	}
 	_, err := Import(t.TempDir(), 8)
 	assert.ErrorContains(t, err, "has no tokenizer.json")
+	_, err = Import(writeFolder(t, map[string]string{"tekken.json": "{}"}), 8)
+	assert.ErrorContains(t, err, "only in tekken.json, which is not supported; use a GGUF")
 	_, err = Import(writeFolder(t, map[string]string{"tokenizer.json": tinyJSON}), 1<<30)
 	assert.ErrorContains(t, err, "the limit of")
 }

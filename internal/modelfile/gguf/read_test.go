@@ -173,6 +173,7 @@ func TestRefusals(t *testing.T) {
 		`"vector" overlaps`:                patch(good, "matrix", offset, uint64(0)),
 		"offset 33, not a multiple of 32":  patch(good, "matrix", offset, uint64(33)),
 		"impossible offset":                patch(good, "matrix", offset, int64(-32)),
+		"convert it with --fp8-as-q8":      patch(good, "matrix", typeID, uint32(43)),
 		"weight type 999":                  patch(good, "matrix", typeID, uint32(999)),
 		"48, not a power of two":           patch(aligned, alignmentKey, 4, uint32(48)),
 		"0, not a power of two":            patch(aligned, alignmentKey, 4, uint32(0)),

@@ -12,8 +12,11 @@ import (
 var otherTypes = map[dtype.Type]string{
 	4: "Q4_2", 5: "Q4_3", 9: "Q8_1", 15: "Q8_K", 24: "I8", 25: "I16", 28: "F64",
 	31: "Q4_0_4_4", 32: "Q4_0_4_8", 33: "Q4_0_8_8", 36: "IQ4_NL_4_4", 37: "IQ4_NL_4_8", 38: "IQ4_NL_8_8",
-	41: "Q1_0", 42: "Q2_0", 43: "F8_E4M3",
+	41: "Q1_0", 42: "Q2_0",
 }
+
+// fp8 is what llama.cpp's converter keeps an FP8 model in, unless it is told otherwise.
+const fp8 dtype.Type = 43
 
 // reading is one thing that an ambiguous id may mean.
 type reading struct {
@@ -77,6 +80,9 @@ func (n numbering) typeOf(t *tensor) (dtype.Type, error) {
 		}
 	case t.id.Supported():
 		return t.id, nil
+	case t.id == fp8:
+		return 0, fmt.Errorf("tensor %.80q has weight type F8_E4M3, which is not supported in a GGUF; "+
+			"use the model's folder, or convert it with --fp8-as-q8", t.name)
 	case !known:
 		name = fmt.Sprint(uint32(t.id))
 	}

@@ -19,6 +19,7 @@ import (
 const (
 	configFile        = "config.json"
 	adapterConfigFile = "adapter_config.json"
+	tokenizerFile     = "tokenizer.json"
 	weightsFile       = "model.safetensors"
 	indexFile         = "model.safetensors.index.json"
 	maxJSON           = 64 << 20
@@ -66,15 +67,29 @@ func choose(files []string, r reference, locate func(name string) (string, error
 	return s, nil
 }
 
-func isFolder(files []string, dir string) bool {
+func isFolder(files []string, dir string) bool { return len(lacking(files, dir)) == 0 }
+
+// lacking lists what a folder needs to be a model, and does not have.
+func lacking(files []string, dir string) []string {
 	has := func(name string) bool { return slices.Contains(files, dir+name) }
-	return has(configFile) && has("tokenizer.json") && (has(weightsFile) || has(indexFile))
+	return lo.Reject([]string{configFile, tokenizerFile, weightsFile}, func(name string, _ int) bool {
+		return has(name) || name == weightsFile && has(indexFile)
+	})
+}
+
+// whyNoModel is for a repository that has no GGUF file.
+func whyNoModel(files []string, dir string) error {
+	names := lacking(files, dir)
+	if slices.Contains(names, tokenizerFile) && slices.Contains(files, dir+"tekken.json") {
+		return errors.New("the model's tokenizer is only in tekken.json, which is not supported; use a GGUF of the model")
+	}
+	return fmt.Errorf("the repository has neither a GGUF file nor a whole model's folder: it lacks %s%s", dir, strings.Join(names, ", "+dir))
 }
 
 func chooseFolder(files []string, dir string, locate func(string) (string, error)) (selection, error) {
 	has := func(name string, _ int) bool { return slices.Contains(files, dir+name) }
 	names := lo.Filter([]string{
-		configFile, "generation_config.json", "tokenizer.json", "tokenizer_config.json",
+		configFile, "generation_config.json", tokenizerFile, "tokenizer_config.json",
 		"special_tokens_map.json", "chat_template.jinja", "chat_template.json",
 		"modules.json", "sentence_bert_config.json", "config_sentence_transformers.json",
 	}, has)
@@ -116,7 +131,7 @@ func chooseGGUF(files []string, r reference) (string, error) {
 	case len(all) == 0 && r.file != "":
 		return "", errors.New("the repository has no GGUF files")
 	case len(all) == 0:
-		return "", fmt.Errorf("the repository has neither a GGUF file nor all of %s%s, tokenizer.json and %s", r.dir, configFile, weightsFile)
+		return "", whyNoModel(files, r.dir)
 	case r.file != "":
 		return "", fmt.Errorf("the repository has no such file; it has:%s", listed(all))
 	case len(models) == 0:

@@ -81,6 +81,9 @@ func TestChoosingByQuantisation(t *testing.T) {
 		{[]string{"a\x1b[2J.gguf", "b.gguf"}, "", "", `a\x1b[2J.gguf`},
 		{[]string{configFile, "tokenizer.json", weightsFile}, ":Q8_0", "", "leave out :Q8_0"},
 		{[]string{configFile, "tokenizer.json", weightsFile, "m-Q8_0.gguf"}, ":Q8_0", "m-Q8_0.gguf", ""},
+		{[]string{configFile, indexFile}, "", "", "it lacks tokenizer.json"},
+		{[]string{"it/tokenizer.json"}, "/it", "", "it lacks it/config.json, it/model.safetensors"},
+		{[]string{configFile, "tekken.json", weightsFile}, "", "", "only in tekken.json, which is not supported; use a GGUF"},
 		{[]string{"it/" + configFile, "it/tokenizer.json", "it/" + weightsFile}, "/it", "it", ""},
 	} {
 		r, err := parseRef("hf:o/r"+c.suffix, environ.Snapshot{})
