@@ -33,7 +33,7 @@ func newConfig(options []Option) *config {
 func WithThreads(n int) Option { return func(c *config) { c.Run.Threads = n } }
 
 // WithContext sets how many tokens a reply or a session can hold. The default, 0, is what the model
-// was trained for. Past 4096 it is cut to what memory allows.
+// was trained for. Past 4096 it is cut to what memory allows, and to the model's ShortContext.
 func WithContext(tokens int) Option { return func(c *config) { c.Run.Context = tokens } }
 
 // WithBatch sets the most tokens of one forward pass. The default, 0, is 128, or 512 for a model with experts.

@@ -53,6 +53,9 @@ type Model struct {
 	Vocabulary int `json:"vocabulary"`
 	// Context is the number of positions that the model was trained on.
 	Context int `json:"context"`
+	// ShortContext, if not 0, is the context beyond which even a short text gets other logits, as under LongRoPE.
+	// The default context does not grow past it.
+	ShortContext int `json:"short_context,omitempty"`
 	// WeightTypes lists the types of its matrices, in lower case and sorted.
 	WeightTypes []string `json:"weight_types"`
 	// Prediction says where its prediction layer is. If it has none that can serve, NoPrediction may say why.

@@ -50,6 +50,12 @@ func TestAnOlderFileOfDeepSeekV3HasItsGroups(t *testing.T) {
 	assert.Equal(t, graph.Groups{Count: 8, Kept: 4, ByTwo: true}, groups)
 }
 
+func TestDeepSeek2PassesOverHeadDim(t *testing.T) {
+	f, err := importWith(t, "glm4-lite", config{"head_dim": 64})
+	require.NoError(t, err)
+	assert.EqualValues(t, 32, f.Metadata["deepseek2.rope.dimension_count"])
+}
+
 func TestVariationsOfDeepSeek2AreRefusedByName(t *testing.T) {
 	for _, c := range []struct {
 		key   string

@@ -30,6 +30,8 @@ func TestQuantisedExpertsOfGPTOSSNeedNoTransposing(t *testing.T) {
 func TestVariationsOfGPTOSSAreRefusedByName(t *testing.T) {
 	_, err := importWith(t, "gpt-oss", config{"swiglu_alpha": 1})
 	assert.ErrorContains(t, err, "swiglu_alpha is 1")
+	_, err = importWith(t, "gpt-oss", nil, &graph.Weight{Name: "model.layers.2.mlp.experts.down_proj", Type: dtype.Q80, Shape: []int{32, 32, 2}})
+	assert.ErrorContains(t, err, "down_proj is quantised, but not in MXFP4")
 	for _, shape := range [][]int{{7, 4, 2}, {8, 4}, {8, 0, 2}} {
 		_, err = importWith(t, "gpt-oss", nil, &graph.Weight{Name: "model.layers.2.mlp.experts.gate_up_proj", Type: dtype.BF16, Shape: shape})
 		assert.ErrorContains(t, err, "does not suit a stack of experts", shape)

@@ -15,6 +15,7 @@ import (
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/modelfile"
+	"github.com/jacquard/jacquard/internal/quant"
 	"github.com/jacquard/jacquard/internal/quant/panel"
 	"github.com/jacquard/jacquard/internal/testkit/modeltest"
 	"github.com/jacquard/jacquard/internal/testkit/testenv"
@@ -66,6 +67,25 @@ func TestEveryFamilyAppliesTheGainsOfItsMatrices(t *testing.T) {
 			modeltest.RequireSameBits(t, modeltest.Decoded(t, plain, tokens, 7), modeltest.Decoded(t, scaled, tokens, 7))
 		})
 	}
+}
+
+// Gemma 4 has tensors of its own by the same names.
+func TestFloatMatricesHaveGainsToo(t *testing.T) {
+	decoded := func(file *plugin.File) []float32 {
+		floats := &plugin.File{Metadata: file.Metadata}
+		for _, w := range file.Weights {
+			values, err := quant.DecodeWeight(w)
+			require.NoError(t, err)
+			source := graph.Vector("", values).Source.(graph.Memory)
+			source.RowBytes = dtype.F32.Bytes(w.Cols())
+			floats.Weights = append(floats.Weights, &graph.Weight{Name: w.Name, Type: dtype.F32, Shape: w.Shape, Source: source})
+		}
+		return logits(t, open(t, save(t, floats)), modeltest.Tokens(9, 1), 7)
+	}
+	file := quantisedModel(t, "gemma4-experts")
+	plain := decoded(file)
+	addGains(t, file, func(*graph.Weight) bool { return true })
+	assert.Equal(t, plain, decoded(file))
 }
 
 func TestGainsOfTheWrongShapeAreRefused(t *testing.T) {

@@ -1,6 +1,7 @@
 package load
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/jacquard/jacquard/capabilities"
@@ -13,7 +14,11 @@ import (
 //
 // The plan stays as it is if the model cannot be estimated, or if a rule refuses the longer context.
 func (p *planner) growContext(ctx context.Context, device capabilities.Device, plan *resolve.Plan, known *plugin.Memory) *resolve.Plan {
-	if p.options.Run.Context > 0 || p.network == nil || p.summarises() || p.devices.absent || p.facts.Context <= p.run.Context {
+	if p.options.Run.Context > 0 || p.network == nil || p.summarises() || p.devices.absent {
+		return plan
+	}
+	most := min(cmp.Or(p.facts.ShortContext, p.facts.Context), maxContext) // so that free memory never sways the logits
+	if most <= p.run.Context {
 		return plan
 	}
 	longest := func(most int, known *plugin.Memory) int {
@@ -25,7 +30,6 @@ func (p *planner) growContext(ctx context.Context, device capabilities.Device, p
 			return needs, err
 		})
 	}
-	most := min(p.facts.Context, maxContext)
 	if known != nil {
 		most = longest(most, known)
 	}

@@ -1,12 +1,11 @@
 package deepseek2
 
 import (
-	"bytes"
 	"cmp"
-	"encoding/json"
 	"errors"
 
 	"github.com/jacquard/jacquard/core/plugin"
+	"github.com/jacquard/jacquard/models/internal/hf"
 )
 
 const glm, v2, v3 = "glm4_moe_lite", "deepseek_v2", "deepseek_v3"
@@ -53,7 +52,7 @@ func parseConfig(data []byte, modelType string) (*config, error) {
 		c.Epsilon, *c.QueryRank, c.Plain, c.ValueSize = 1e-5, 768, 192, 256
 		c.Shared, c.Scale, c.Normalized, c.gating = 1, 1.8, true, sigmoid
 	}
-	if err := json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), c); err != nil {
+	if err := hf.Unmarshal(data, c); err != nil {
 		return nil, err
 	}
 	if modelType == v2 {

@@ -24,11 +24,12 @@ func (architecture) Import(data []byte, tensors []*graph.Weight) (*plugin.File, 
 		return nil, fmt.Errorf("config.json: %w", err)
 	}
 	common, err := hf.Parse(data, func(string) hf.Config {
-		return hf.Config{HeadDim: &c.Turned, Mixture: hf.Mixture{HasExperts: true}, Names: names()}
+		return hf.Config{HeadDim: new(c.Turned), Mixture: hf.Mixture{HasExperts: true}, Names: names()}
 	})
 	if err != nil {
 		return nil, err
 	}
+	common.HeadDim = new(c.Turned) // whatever head_dim says
 	common.Experts, common.LocalExperts, common.UseWindow = c.Experts, 0, false
 	file, err := common.File(name, slices.DeleteFunc(slices.Clone(tensors), func(t *graph.Weight) bool { return predicts(t, int(common.Layers)) }))
 	if err != nil {

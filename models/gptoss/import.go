@@ -1,12 +1,12 @@
 package gptoss
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 
+	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/models/internal/hf"
@@ -67,7 +67,7 @@ func parseConfig(data []byte) (c *hf.Config, limit float32, err error) {
 		Sharpness float32 `json:"swiglu_alpha"`
 		Limit     float32 `json:"swiglu_limit"`
 	}{1e-5, sharpness, usualLimit}
-	err = json.Unmarshal(bytes.TrimPrefix(data, []byte("\ufeff")), &own)
+	err = hf.Unmarshal(data, &own)
 	if err == nil && c.RopeScaling == nil && c.RopeParameters == nil {
 		err = json.Unmarshal([]byte(`{"rope_type": "yarn", "factor": 32, "original_max_position_embeddings": 4096, "truncate": false}`), &c.RopeScaling)
 	}
@@ -109,6 +109,8 @@ func separate(name string, t *graph.Weight, isBias bool, outputs view.Stride) (*
 	case isBias && len(t.Shape) == 2 && t.Cols()%outputs.Step == 0:
 		return outputs.Elements(name+".bias", t)
 	case isBias || len(t.Shape) != 3:
+	case t.Type.Quantized() && t.Type != dtype.MXFP4:
+		return nil, fmt.Errorf("tensor %s is quantised, but not in MXFP4, which is not supported; use the model in MXFP4 or floats, or a GGUF", t.Name)
 	case t.Type.Quantized() && outputs.Step == 1:
 		return &graph.Weight{Name: name + ".weight", Type: t.Type, Shape: t.Shape, Source: t.Source}, nil
 	case t.Type.Quantized() && t.Shape[1]%outputs.Step == 0:

@@ -21,11 +21,7 @@ type expertSizes struct {
 }
 
 func loadExpertSizes(h *header.Reader) expertSizes {
-	h.Count("expert_count") // 0 would mean a dense model
-	if key := "expert_weights_scale"; h.Set(key) && h.Positive(key) != 1 {
-		h.Refuse(key, "scaled weights of experts")
-	}
-	return expertSizes{decoder.LoadExpertSizes(h), float32(h.PositiveOr(limitKey, usualLimit))}
+	return expertSizes{decoder.LoadUnscaledExpertSizes(h), float32(h.PositiveOr(limitKey, usualLimit))}
 }
 
 // mixture sends a token to the experts with the highest scores, and weighs them by the softmax of those.

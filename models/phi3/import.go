@@ -54,6 +54,9 @@ func (architecture) Import(data []byte, tensors []*graph.Weight) (*plugin.File, 
 		return nil, err
 	}
 	file.Metadata[name+".rope.dimension_count"], file.Metadata[name+"."+originalKey] = turned, c.Original
+	if key := name + "." + windowKey; file.Metadata[key] == nil {
+		file.Metadata[key] = uint32(0) // or the loader might take it for an old file
+	}
 	if err := r.addLongRoPE(file, int(turned/2), float64(c.Original), float64(common.Context)); err != nil {
 		return nil, fmt.Errorf("config.json: %w", err)
 	}

@@ -5,6 +5,7 @@ package phi3
 import (
 	"maps"
 
+	"github.com/jacquard/jacquard/capabilities"
 	"github.com/jacquard/jacquard/core/graph"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/models/internal/decoder"
@@ -13,7 +14,8 @@ import (
 )
 
 const (
-	name = "phi3"
+	name      = "phi3"
+	windowKey = "attention.sliding_window"
 
 	// LongRoPE divides each frequency by a factor: the short one within the original context, and the long one beyond.
 	shortFactors = "rope_factors_short.weight"
@@ -32,9 +34,13 @@ func (architecture) Load(file *plugin.File) (plugin.Network, error) {
 	h := header.New(name, withoutScalingName(file))
 	h.Refuse("expert_count", "experts")
 	s := decoder.LoadSizes(h)
-	turned, window := decoder.LoadTurned(h, s), h.CountOrNone("attention.sliding_window")
+	turned, window := decoder.LoadTurned(h, s), h.CountOrNone(windowKey)
 	if err := h.Err(); err != nil {
 		return nil, err
+	}
+	// Microsoft's own files of the 4k models lack the key. Those are known by their sizes: mini's, and medium's.
+	if file.Metadata[h.Key(windowKey)] == nil && s.Context == 4096 && (s.Layers == 32 || s.Layers == 40) {
+		window = 2047
 	}
 	if window >= s.Context {
 		window = 0 // the long-context models' way to say that they have none
@@ -80,6 +86,14 @@ type network struct {
 	plugin.Network
 	long     plugin.Network
 	original int
+}
+
+func (n network) Facts() capabilities.Model {
+	m := n.Network.Facts()
+	if n.original < m.Context {
+		m.ShortContext = n.original
+	}
+	return m
 }
 
 func (n network) Build(g *graph.Graph) *graph.Value {

@@ -56,6 +56,43 @@ func (o gptOSS) adjust(_ spec, w *graph.Weight, n noise) {
 	}
 }
 
+// separateStack takes a stack apart as the importer would, if it has a type that no checkpoint does.
+func separateStack(w *graph.Weight, _ int) []*graph.Weight {
+	if len(w.Shape) < 3 || !w.Type.Quantized() || w.Type == dtype.MXFP4 {
+		return []*graph.Weight{w}
+	}
+	layer, both := strings.CutSuffix(w.Name, "gate_up_proj")
+	if !both {
+		return []*graph.Weight{{Name: w.Name + ".weight", Type: w.Type, Shape: w.Shape, Source: w.Source}}
+	}
+	shape := []int{w.Cols(), w.Shape[1] / 2, w.Shape[2]}
+	return []*graph.Weight{
+		{Name: layer + "gate_proj.weight", Type: w.Type, Shape: shape, Source: everyOther{w, 0}},
+		{Name: layer + "up_proj.weight", Type: w.Type, Shape: shape, Source: everyOther{w, 1}},
+	}
+}
+
+// everyOther is a weight's even rows, or its odd ones.
+type everyOther struct {
+	of    *graph.Weight
+	first int
+}
+
+func (e everyOther) Rows(lo, hi int, buf []byte) ([]byte, error) {
+	size := e.of.RowBytes()
+	for i := lo; i < hi; i++ {
+		to := buf[(i-lo)*size:][:size]
+		row, err := e.of.Source.Rows(2*i+e.first, 2*i+e.first+1, to)
+		if err != nil {
+			return nil, err
+		}
+		copy(to, row)
+	}
+	return buf[:(hi-lo)*size], nil
+}
+
+func (everyOther) Release(_, _ int) {}
+
 // transposed gives some matrices of floats, of so many rows each, column by column.
 func (n noise) transposed(rows, matrices int) (data []byte) {
 	size := n.typ.BlockBytes()

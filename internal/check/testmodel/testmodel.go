@@ -13,6 +13,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/samber/lo"
+
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/modelfile/gguf"
@@ -70,7 +72,11 @@ func (s spec) file(typ dtype.Type) (*plugin.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Architecture(s.modelType).(plugin.Importer).Import(config, s.tensors(typ, dtype.F32))
+	tensors := s.tensors(typ, dtype.F32)
+	if _, ok := s.family.(gptOSS); ok {
+		tensors = lo.FlatMap(tensors, separateStack)
+	}
+	return Architecture(s.modelType).(plugin.Importer).Import(config, tensors)
 }
 
 // Architecture returns the family that reads a model_type or a GGUF architecture, or nil.

@@ -24,6 +24,15 @@ func LoadExpertSizes(h *header.Reader) ExpertSizes {
 	return e
 }
 
+// LoadUnscaledExpertSizes is for a model that must have experts, and puts no factor on their weights.
+func LoadUnscaledExpertSizes(h *header.Reader) ExpertSizes {
+	h.Count("expert_count") // 0 would mean a dense model
+	if key := "expert_weights_scale"; h.Set(key) && h.Positive(key) != 1 {
+		h.Refuse(key, "scaled weights of experts")
+	}
+	return LoadExpertSizes(h)
+}
+
 // Experts is a stack of gated feed-forward blocks.
 type Experts struct {
 	gate, up, down *graph.Weight

@@ -16,11 +16,7 @@ type Mixture struct {
 
 // LoadMixture reads the block of the layer whose tensors begin with prefix.
 func LoadMixture(h *header.Reader, prefix string, s Sizes) Mixture {
-	h.Count("expert_count") // 0 would mean a dense model
-	if key := "expert_weights_scale"; h.Set(key) && h.Positive(key) != 1 {
-		h.Refuse(key, "scaled weights of experts")
-	}
-	sizes := LoadExpertSizes(h)
+	sizes := LoadUnscaledExpertSizes(h)
 	return Mixture{
 		router:     h.Tensor(prefix+"ffn_gate_inp.weight", s.Width, sizes.Count),
 		used:       sizes.Used,

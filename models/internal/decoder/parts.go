@@ -40,6 +40,22 @@ func LoadJoined(h *header.Reader, name string, in int, parts ...Part) []Linear {
 	return maps
 }
 
+// addJoinedBias cuts name.bias, if there is one, as [LoadJoined] cut the matrix.
+func addJoinedBias(h *header.Reader, name string, maps []Linear, parts []Part) {
+	whole := h.Optional(name+".bias", lo.SumBy(parts, func(p Part) int { return p.Rows }))
+	if whole == nil || h.Err() != nil {
+		return
+	}
+	first := 0
+	for i, p := range parts {
+		var err error
+		if maps[i].Bias, err = view.Span(p.Name+".bias", whole, first, p.Rows); err != nil {
+			h.Failf("%w", err)
+		}
+		first += p.Rows
+	}
+}
+
 // Apply returns Wx + b.
 func (l Linear) Apply(g *graph.Graph, x *graph.Value) *graph.Value {
 	return g.Bias(g.MatMul(x, l.Matrix), l.Bias)
@@ -122,7 +138,9 @@ type QKV struct{ Query, Key, Value Linear }
 func LoadQKV(h *header.Reader, prefix string, s Sizes) QKV {
 	if h.Has(prefix + "attn_qkv.weight") {
 		keys := s.KVHeads * s.HeadSize
-		maps := LoadJoined(h, prefix+"attn_qkv", s.Width, Part{prefix + "attn_q", s.Heads * s.HeadSize}, Part{prefix + "attn_k", keys}, Part{prefix + "attn_v", keys})
+		parts := []Part{{prefix + "attn_q", s.Heads * s.HeadSize}, {prefix + "attn_k", keys}, {prefix + "attn_v", keys}}
+		maps := LoadJoined(h, prefix+"attn_qkv", s.Width, parts...)
+		addJoinedBias(h, prefix+"attn_qkv", maps, parts)
 		return QKV{maps[0], maps[1], maps[2]}
 	}
 	return QKV{

@@ -69,6 +69,27 @@ func Rows(name string, of *graph.Weight, first, count int) *graph.Weight {
 	return Join(name, []int{of.Cols(), count}, Run{of, first, count})
 }
 
+// Span is count elements of a vector, from first on.
+func Span(name string, of *graph.Weight, first, count int) (*graph.Weight, error) {
+	return &graph.Weight{Name: name, Type: of.Type, Shape: []int{count}, Source: span{of, first, count}}, checkUnquantised(of)
+}
+
+type span struct {
+	of           *graph.Weight
+	first, count int
+}
+
+func (s span) Rows(lo, hi int, buf []byte) ([]byte, error) {
+	row, err := s.of.Source.Rows(lo, hi, make([]byte, s.of.RowBytes()))
+	if err != nil || lo == hi {
+		return nil, err
+	}
+	return append(buf[:0], row[s.of.Type.Bytes(s.first):][:s.of.Type.Bytes(s.count)]...), nil
+}
+
+// Release does nothing, since the other spans share the row.
+func (span) Release(_, _ int) {}
+
 // Half is the stack of the first or the second half of each matrix in both.
 func Half(name string, both *graph.Weight, which int) *graph.Weight {
 	count, rows := both.Stack()
