@@ -36,7 +36,7 @@ func WithThreads(n int) Option { return func(c *config) { c.Run.Threads = n } }
 // was trained for. Past 4096 it is cut to what memory allows, and to the model's ShortContext.
 func WithContext(tokens int) Option { return func(c *config) { c.Run.Context = tokens } }
 
-// WithBatch sets the most tokens of one forward pass. The default, 0, is 128, or 512 for a model with experts.
+// WithBatch sets the most tokens of one forward pass. The default, 0, is 128, 512 for a model with experts, or 528 for an encoder.
 // With 1, every token is a decode step, whatever the prefill mode.
 func WithBatch(tokens int) Option { return func(c *config) { c.Run.Batch = tokens } }
 

@@ -70,7 +70,7 @@ func (f *modelFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&f.pure, "pure", false, "with --quant, give every matrix that type")
 	flags.IntVarP(&f.threads, "threads", "t", 0, "CPU threads (default: the physical cores allowed)")
 	flags.IntVarP(&f.context, "ctx-size", "c", 0, "tokens of context (default: the model's, as far as memory allows)")
-	flags.IntVarP(&f.batch, "batch-size", "b", 0, "most tokens in one forward pass (default: the matrix's 128, or 512 with experts)")
+	flags.IntVarP(&f.batch, "batch-size", "b", 0, "most tokens in one forward pass (default: the matrix's 128, 512 with experts, or 528 for an encoder)")
 	flags.StringVar(&f.cacheK, "cache-type-k", "", "type of the key cache (default: f16, or q8_0 beside turbo values)")
 	flags.StringVar(&f.cacheV, "cache-type-v", "", "type of the value cache: f16 (the default), q8_0, q4_0, turbo2, turbo3 or turbo4")
 	flags.StringVar(&f.prefill, "prefill", "fast", "fast, or exact for the very bits of one token at a time")
