@@ -44,10 +44,11 @@ func TestTheRarerSamplersLeaveWhatLlamaCppsDo(t *testing.T) {
 			s.adjust(logits, history)
 			kept, temperature := s.shortlist(logits, i)
 			require.Len(t, kept, want.Left, "%v, step %d", given, i)
-			for id, p := range want.Likeliest {
+			for id, expected := range want.Likeliest {
 				require.Contains(t, kept, candidate{id, logits[id]}, given)
 				// Five digits were recorded, of sums in float32.
-				assert.InEpsilon(t, p, math.Exp(float64(logits[id])/temperature-logTotal(kept, temperature)), 2e-4, "%v, step %d", given, i)
+				got := math.Exp(float64(logits[id])/temperature - logTotal(kept, temperature))
+				assert.InEpsilon(t, expected, got, 2e-4, "%v, step %d", given, i)
 			}
 			s.adapt(kept, logits[want.Chosen])
 			history = append(history, want.Chosen)

@@ -1,7 +1,7 @@
 """Records the JSON Schemas that pydantic and zod write, each with a value that its library takes.
 
-    python record.py          # rewrites libraries.jsonl; needs npm, which fetches zod
-    python record.py judge    # reads lines of [name, text], and prints those that pydantic refuses
+python record.py          # rewrites libraries.jsonl; needs npm, which fetches zod
+python record.py judge    # reads lines of [name, text], and prints those that pydantic refuses
 """
 
 import collections
