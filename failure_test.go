@@ -124,7 +124,7 @@ func TestOpenNamesWhatIsWrong(t *testing.T) {
 	}
 	_, err := jacquard.Open(t.Context(), edited(t, func(f *plugin.File) { f.Metadata["general.architecture"] = "mamba" }))
 	assert.ErrorContains(t, err, `"mamba" is not supported`)
-	assert.ErrorContains(t, err, "llama, qwen2, qwen3")
+	assert.ErrorContains(t, err, "llama, mistral3, phi3, qwen2")
 
 	_, session := modeltest.Open(t, path)
 	assert.ErrorContains(t, session.Evaluate(t.Context(), []int32{1, 320}, 0, nil), "token 320 at position 1 is outside the vocabulary of 320")

@@ -75,7 +75,7 @@ func TestExitStatuses(t *testing.T) {
 		"run hi":                                {2, "", "name a model with -m"},
 		"run -m M --temp -1 hi":                 {2, "", "temperature is -1"},
 		"run -m M --raw":                        {2, "", "--raw needs a prompt"},
-		"run -m M --quant q4_k hi":              {2, "", "Q4_0"},
+		"run -m M --quant q3_k hi":              {2, "", "Q4_0"},
 		"run -m M --enable tq4_mmx hi":          {2, "", "tq4_mmq"},
 		"run -m M --cache-type-v q9 hi":         {2, "", "turbo3"},
 		"bench -m M -p 0 -n 0":                  {2, "", "must be above 0"},

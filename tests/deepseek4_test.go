@@ -11,12 +11,16 @@ import (
 	"github.com/jacquard/jacquard/core/dtype"
 	"github.com/jacquard/jacquard/core/plugin"
 	"github.com/jacquard/jacquard/internal/check/testmodel"
+	"github.com/jacquard/jacquard/internal/testkit/testenv"
 )
 
 // longDeepSeek names the logits of a prompt that ends two blocks of 128, and outruns the window's ring.
 const longDeepSeek, longDeepSeekTokens = "deepseek4-long", 300
 
 func TestRecordedLogitsAreCurrentForDeepSeek(t *testing.T) {
+	if !*update {
+		testenv.Slow(t)
+	}
 	folder, tokens := testmodel.Folder(t, "deepseek4"), randomTokens(longDeepSeekTokens)
 	want := transformers(t, tokens, folder)[0]
 	assertRecorded(t, longDeepSeek, want)

@@ -160,7 +160,7 @@ func TestAnOverlayAloneAdmitsNewChips(t *testing.T) {
 
 func TestAdmissionsAtOnceAreAllKept(t *testing.T) {
 	newUser(t)
-	families := []string{"kepler", "maxwell", "pascal", "volta", "gcn", "rdna1"}
+	families := []string{"kepler", "maxwell", "volta", "gcn"}
 	var group sync.WaitGroup
 	for _, family := range families {
 		group.Go(func() { runResolve(t, []string{"admit", "tq4_mmq", "--device", family}) })

@@ -13,6 +13,7 @@ import (
 	"github.com/jacquard/jacquard/internal/check/testmodel"
 	"github.com/jacquard/jacquard/internal/engine"
 	"github.com/jacquard/jacquard/internal/testkit/modeltest"
+	"github.com/jacquard/jacquard/internal/testkit/testenv"
 )
 
 // rowCase is a tiny model with rows in the place of some tokens, and a mask if all of its layers attend.
@@ -72,6 +73,9 @@ func TestToleranceCatchesAnInputThatIsPassedOver(t *testing.T) {
 
 // With the oracle at hand, every element is compared, and so are the rows of plain tokens.
 func TestRecordedRowsAreCurrent(t *testing.T) {
+	if !*update {
+		testenv.Slow(t)
+	}
 	var cases []rowCase
 	var jobs []map[string]any
 	for _, name := range testmodel.Names() {

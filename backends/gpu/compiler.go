@@ -46,6 +46,7 @@ type Compiler struct {
 	uploads                         []upload
 	// step and tables are given to every kernel that asks. stepOnHost is where the first is written.
 	step, stepOnHost, tables *Buffer
+	grids                    *Buffer // nil until a weight needs it
 	counters                 []counter
 	// exchanges has, by their width, the room for rows that go to and from a delegate.
 	exchanges map[int]*Buffer

@@ -68,6 +68,9 @@ func (m *matrix) pack(dst []byte, lo, hi int) error {
 // weightArgs are those of weights.h for one part. A step above 0 rounds a rotated type's centroids in its own way.
 func (c *Compiler) weightArgs(m *matrix, p part, step float32) Args {
 	args := Args{"weights": p.buffer, "weight_quads": p.buffer, "runs": m.runs, "panel_words": m.panelBytes / 4, "first_row": p.firstRow, "part_rows": p.rows}
+	if quant.GridOf(m.weight.Type).Width > 0 {
+		args["tables"] = c.tablesAndGrids()
+	}
 	format := m.layout.Levels()
 	if format == nil {
 		return args
@@ -124,6 +127,14 @@ func tables() []uint32 {
 		book(turboCentroids, int(t), t.Centroids())
 		book(turboThresholds, int(t), t.Thresholds())
 	}
-	grids, _ := lowbit.Grids()
-	return slices.Concat(words, grids)
+	return words
+}
+
+// tablesAndGrids has the IQ types' grids after the tables. They are forty times as large, so only those types' kernels get them.
+func (c *Compiler) tablesAndGrids() *Buffer {
+	if c.grids == nil {
+		grids, _ := lowbit.Grids()
+		c.grids = c.constant(view[byte](slices.Concat(tables(), grids)))
+	}
+	return c.grids
 }

@@ -8,7 +8,7 @@ package lanes
 import (
 	"runtime"
 
-	"golang.org/x/sys/cpu"
+	"github.com/jacquard/jacquard/internal/sys/host"
 )
 
 // Count is the number of lanes.
@@ -16,5 +16,5 @@ const Count = 8
 
 // Supported reports whether this processor runs the routines.
 func Supported() bool {
-	return runtime.GOARCH == "arm64" || runtime.GOARCH == "amd64" && cpu.X86.HasAVX2
+	return runtime.GOARCH == "arm64" || host.HasAVX2()
 }

@@ -16,6 +16,9 @@ import (
 // or under macOS, which hides that register, the start of the brand: "apple-m4". It is empty if nothing says.
 func Chip() string { return chip(runtime.GOARCH, &cpuid.CPU, os.DirFS("/")) }
 
+// HasAVX2 reports whether the processor and the system both allow those instructions.
+func HasAVX2() bool { return cpuid.CPU.Has(cpuid.AVX2) }
+
 func chip(arch string, cpu *cpuid.CPUInfo, root fs.FS) string {
 	brand := strings.Fields(strings.ToLower(cpu.BrandName))
 	switch {

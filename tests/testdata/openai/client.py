@@ -135,7 +135,8 @@ def errors(client: openai.OpenAI) -> None:
     refused(bad, "invalid_value", "logit_bias", lambda: create(model=MODEL, messages=CAPITAL, logit_bias={"99999": 1}))
     refused(bad, "invalid_value", "tools", lambda: create(model=MODEL, messages=CAPITAL, tools=weather * 2))
     refused(openai.NotFoundError, "model_not_found", "model", lambda: create(model="other", messages=CAPITAL))
-    refused(openai.NotFoundError, "unknown_url", None, lambda: client.embeddings.create(model=MODEL, input="a"))
+    refused(openai.NotFoundError, "unknown_url", None, lambda: client.moderations.create(input="a"))
+    refused(bad, "unsupported_value", "model", lambda: client.embeddings.create(model=MODEL, input="a"))
     refused(openai.AuthenticationError, "invalid_api_key", None, client.with_options(api_key="wrong").models.list)
     refused(
         openai.APIStatusError,
