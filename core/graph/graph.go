@@ -1,6 +1,14 @@
 // Package graph describes a forward pass as operations on rows of values, in a
 // form that no back end owns. Architectures build graphs, features rewrite
 // them, and back ends compile them.
+//
+// Beyond one step and one device:
+//
+//   - State outlives a step: a KVCache, a History of rows, or a recurrent Carry. A write yields an Effect value that reads take
+//     as an input, so no rewrite can reorder them.
+//   - Two devices share a model through a cut between layers, made before any rewrite. The second reads the first's result as
+//     graph.Given. Experts that stay on the CPU become one graph.Delegated node, at which the GPU hands rows to small graphs of
+//     their own, and waits.
 package graph
 
 import (
